@@ -1,0 +1,10 @@
+"""The harness's own tests use pytester, and stay out of a run that asks only for matrices."""
+
+pytest_plugins = ["pytester"]
+
+
+def pytest_ignore_collect(collection_path, config):
+    # They import development tools that a machine which only runs matrices need not have.
+    if config.getoption("markexpr") == "matrix" and collection_path == config.rootpath / "tests":
+        return True
+    return None

@@ -1,0 +1,1 @@
+"""One file per vendor behind one Protocol; leases; the memory gate."""

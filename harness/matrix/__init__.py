@@ -1,0 +1,1 @@
+"""YAML to cases and expectations. Starts no process and touches no device."""

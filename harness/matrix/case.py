@@ -1,0 +1,96 @@
+"""A loaded matrix and its cases."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from harness.matrix.schema import MatrixFile, Rule
+from harness.matrix.settings import Settings, lifted_modes, merge, satisfies
+from harness.matrix.vocabulary import AUTO, MODE_AXES, PRESETS
+
+Selection = dict[str, frozenset[str]]
+"""Axis name to the labels that match."""
+
+
+@dataclass(eq=False)
+class Matrix:
+    name: str
+    path: Path
+    file: MatrixFile
+    axes: dict[str, dict[str, dict[str, Any]]] = field(default_factory=dict)
+    """Axis name to label to the settings that the label brings, in the file's order."""
+    rules: list[tuple[Selection, Rule]] = field(default_factory=list)
+    cases: list[Case] = field(default_factory=list)
+
+    def packages(self) -> set[str]:
+        """Every package that this matrix has a condition on."""
+        layers = [self.file.given(), *(layer for axis in self.axes.values() for layer in axis.values())]
+        layers += [case.own for case in self.cases if case.own]
+        required = {name for layer in layers for name in layer.get("requires", {}).get("packages", {})}
+        return required | {name for _, rule in self.rules for name in rule.versions}
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Case:
+    """One cell. It holds little, and works out its settings when asked: a matrix may have very many."""
+
+    matrix: Matrix
+    id: str
+    axes: dict[str, str]
+    own: dict[str, Any] | None = None
+    """Settings that an included case brings itself."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.matrix.name}::{self.id}"
+
+    @property
+    def device(self) -> str:
+        return self.axes["device"]
+
+    def given(self) -> dict[str, Any]:
+        """The matrix's settings, under those of each axis in the file's order, under the case's own."""
+        layers = [labels[self.axes[axis]] for axis, labels in self.matrix.axes.items() if axis in self.axes]
+        return merge(self.matrix.file.given(), *layers, self.own or {})
+
+    def settings(self) -> Settings:
+        return Settings.model_validate(self.given())
+
+    def modes(self, engine: Mapping[str, Any]) -> dict[str, str]:
+        """The backend and modes asked for, under vLLM's names. An axis wins over the engine arguments."""
+        asked = {axis: self.axes[axis] for axis in MODE_AXES if self.axes.get(axis, AUTO) != AUTO}
+        modes = dict.fromkeys(MODE_AXES, AUTO) | lifted_modes(engine) | asked
+        if modes["backend"] in PRESETS:
+            modes["backend"] = PRESETS[modes["backend"]].backend
+        return modes
+
+    def definition(self) -> str:
+        """A digest that changes when an edit changes what this case runs."""
+        device = self.matrix.file.devices.get(self.device)
+        text = json.dumps([self.given(), device and device.model_dump(exclude_unset=True)], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    def rules(self) -> list[Rule]:
+        """The rules whose `when` matches, the strongest first."""
+        return [rule for selection, rule in reversed(self.matrix.rules) if matches(selection, self.axes)]
+
+    def rule(self, versions: Mapping[str, str]) -> Rule | None:
+        """The rule that holds with these packages installed."""
+        for rule in self.rules():
+            if all(name in versions and satisfies(versions[name], spec or "") for name, spec in rule.versions.items()):
+                return rule
+        return None
+
+
+def matches(selection: Selection, axes: Mapping[str, str]) -> bool:
+    return all(label_of(axes, axis) in labels for axis, labels in selection.items())
+
+
+def label_of(axes: Mapping[str, str], axis: str) -> str | None:
+    """A case's label on an axis. An included case that leaves out a backend or mode leaves it to vLLM."""
+    return axes.get(axis, AUTO if axis in MODE_AXES else None)

@@ -1,0 +1,233 @@
+"""Axes, `exclude` and `include` to cases with stable ids, and `expect` to the cases that it speaks of."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import itertools
+import math
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+from pydantic import ValidationError
+
+from harness.matrix.block import as_list, as_text, first_mistake
+from harness.matrix.case import Case, Matrix, Selection, label_of
+from harness.matrix.labels import OWN_AXES, check_axis_name, label
+from harness.matrix.settings import Settings
+from harness.matrix.source import BOOLEANS, Mistake
+from harness.matrix.vocabulary import AUTO, MODE_AXES, PRESETS, device_name, unknown
+
+MAX_CASES = 200_000
+"""Counted before `exclude`."""
+MAX_AXES = 32
+
+_INLINE = frozenset(Settings.model_fields) - {"model"}
+
+
+def expand(matrix: Matrix, devices: Collection[str]) -> None:
+    """Fill in a matrix's axes, cases and rules. `devices` are the names that exist without being declared."""
+    _Expander(matrix, {*devices, *map(device_name, matrix.file.devices)}).run()
+
+
+def case_id(axes: Mapping[str, str]) -> str:
+    """Backend and modes first, the device last and the rest by name, so that the file's order does not matter."""
+    return "-".join(_id_part(axis, axes[axis]) for axis in _id_order(tuple(axes)))
+
+
+@functools.lru_cache(maxsize=256)
+def _id_order(axes: tuple[str, ...]) -> list[str]:
+    others = sorted(axis for axis in axes if axis not in (*MODE_AXES, "device"))
+    return [*(axis for axis in MODE_AXES if axis in axes), *others, "device"]
+
+
+@functools.lru_cache(maxsize=4096)
+def _id_part(axis: str, text: str) -> str:
+    """Text that pytest can take back as a node id. A digest keeps labels apart that differ only in what is dropped."""
+    plain = re.sub(r"[^\w.+/-]+", "_", text)[:80]
+    if plain != text:
+        plain += "_" + hashlib.sha256(text.encode(errors="replace")).hexdigest()[:6]
+    return f"{axis}={plain}"
+
+
+@contextlib.contextmanager
+def _at(*place: str | int) -> Iterator[None]:
+    try:
+        yield
+    except (Mistake, ValidationError) as error:
+        mistake = error if isinstance(error, Mistake) else first_mistake(error)
+        raise Mistake(str(mistake), *place, *mistake.place) from None
+
+
+class _Index:
+    """Finds the rows that a selection matches without looking at the others."""
+
+    def __init__(self, rows: Sequence[Mapping[str, str]]) -> None:
+        self._rows = rows
+        self._by_axis: dict[str, dict[str | None, set[int]]] = {}
+
+    def find(self, selection: Selection) -> set[int]:
+        groups = []
+        for axis, labels in selection.items():
+            sets = [self._axis(axis).get(text, set()) for text in labels]
+            groups.append(sets[0] if len(sets) == 1 else set().union(*sets))
+        groups.sort(key=len)
+        return groups[0].intersection(*groups[1:]) if groups else set(range(len(self._rows)))
+
+    def _axis(self, axis: str) -> dict[str | None, set[int]]:
+        if axis not in self._by_axis:
+            positions = self._by_axis[axis] = {}
+            for position, row in enumerate(self._rows):
+                positions.setdefault(label_of(row, axis), set()).add(position)
+        return self._by_axis[axis]
+
+
+class _Expander:
+    def __init__(self, matrix: Matrix, devices: set[str]) -> None:
+        self._matrix = matrix
+        self._file = matrix.file
+        self._axes = matrix.axes
+        self._devices = devices
+        self._variants = {axis for axis, values in matrix.file.axes.items() if isinstance(values, dict)}
+
+    def run(self) -> None:
+        with _at("axes"):
+            self._read_axes()
+            self._count = self._within_limit(math.prod(map(len, self._axes.values())))
+        rows = [dict(zip(self._axes, labels, strict=True)) for labels in itertools.product(*self._axes.values())]
+        cases: dict[str, Case] = {}
+        for row in self._without_excluded(rows):
+            self._add(cases, row, None)
+        for number, entry in enumerate(self._file.include):
+            with _at("include", number):
+                self._include(cases, entry)
+        if not cases:
+            raise Mistake("'exclude' leaves no case", "exclude")
+        self._matrix.cases = list(cases.values())
+        index = _Index([case.axes for case in self._matrix.cases])
+        for number, rule in enumerate(self._file.expect):
+            with _at("expect", number, "when"):
+                selection = self._selection(rule.when)
+                if not index.find(selection):
+                    raise Mistake("this 'expect' rule can match no case: that combination is excluded or absent")
+            self._matrix.rules.append((selection, rule))
+
+    def _within_limit(self, count: int) -> int:
+        if count > MAX_CASES:
+            raise Mistake(f"{count:,} cases are over the limit of {MAX_CASES:,}, counted before 'exclude'")
+        if len(self._axes) > MAX_AXES:
+            raise Mistake(f"{len(self._axes)} axes are over the limit of {MAX_AXES}")
+        return count
+
+    def _read_axes(self) -> None:
+        for axis, values in self._file.axes.items():
+            with _at(axis):
+                self._axes[axis] = {}
+                self._within_limit(len(values))
+                if not values or values == [None]:
+                    raise Mistake(f"the axis {axis!r} has no values")
+                if isinstance(values, dict):
+                    self._read_variants(axis, values)
+                    continue
+                for number, value in enumerate(values):
+                    with _at(number):
+                        text = self._declare(axis, value)
+                        if len(self._axes[axis]) <= number:
+                            raise Mistake(f"the axis {axis!r} has {text!r} twice")
+        if "device" not in self._axes:
+            raise Mistake("'axes' needs 'device', such as 'device: [cpu]'")
+
+    def _read_variants(self, axis: str, variants: dict[str, Settings]) -> None:
+        if axis in ("device", *MODE_AXES):
+            raise Mistake(f"{axis!r} takes a list; give labelled variants an axis of their own")
+        if not axis.isidentifier():
+            raise Mistake(f"an axis's name has only letters, digits and '_', unlike {axis!r}")
+        self._axes[axis] = {text: variant.given() for text, variant in variants.items()}
+
+    def _declare(self, axis: str, value: Any) -> str:
+        """Add a value to a list axis, or find the variant that it names."""
+        if axis in self._variants:
+            return self._known(axis, value)
+        check_axis_name(axis)
+        text = label(axis, value)
+        if axis == "device" and text not in self._devices:
+            raise Mistake(unknown("device", text, self._devices) + " A new one goes under 'devices'.")
+        layer: dict[str, Any] = {}
+        if axis == "backend" and text in PRESETS:
+            layer = PRESETS[text].settings
+        elif axis == "model":
+            layer = {"model": text}
+        elif axis not in OWN_AXES:
+            layer = Settings(engine={axis: value}).given()
+        self._axes.setdefault(axis, {}).setdefault(text, layer)
+        return text
+
+    def _known(self, axis: str, value: Any) -> str:
+        """The label on `axis` that `value` means."""
+        labels = self._axes.get(axis, {})
+        text = str(as_text(value)) if axis in self._variants else label(axis, value)
+        if text in labels or (axis in MODE_AXES and text == AUTO):
+            return text
+        alike = [known for known in labels if _fold(known) == _fold(text)]
+        if len(alike) > 1:
+            raise Mistake(f"{text!r} could mean {' or '.join(map(repr, alike))}; quote the one that you mean")
+        if not alike:
+            raise Mistake(f"this can match no case: {unknown(axis, text, labels)}")
+        return alike[0]
+
+    def _selection(self, selector: Mapping[str, Any]) -> Selection:
+        selection = {}
+        for axis, values in selector.items():
+            with _at(axis):
+                if axis not in self._axes:
+                    raise Mistake(f"this can match no case: {unknown('axis', axis, self._axes)}")
+                labels = set()
+                for number, value in enumerate(as_list(values)):
+                    with _at(number):
+                        labels.add(self._known(axis, value))
+                selection[axis] = frozenset(labels)
+        return selection
+
+    def _without_excluded(self, rows: list[dict[str, str]]) -> list[dict[str, str]]:
+        index = _Index(rows)
+        excluded: set[int] = set()
+        for number, selector in enumerate(self._file.exclude):
+            with _at("exclude", number):
+                if not selector:
+                    raise Mistake("an 'exclude' entry with no keys would remove every case")
+                if not (found := index.find(self._selection(selector))):
+                    raise Mistake("this 'exclude' can match no case")
+                excluded |= found
+        return [row for position, row in enumerate(rows) if position not in excluded]
+
+    def _include(self, cases: dict[str, Case], entry: Mapping[str, Any]) -> None:
+        inline = {key: value for key, value in entry.items() if key in _INLINE and key not in self._axes}
+        own = Settings.model_validate(inline).given() if inline else None
+        choices: dict[str, list[str]] = {}
+        for axis, values in entry.items():
+            if axis not in inline:
+                with _at(axis):
+                    choices[axis] = [self._declare(axis, value) for value in as_list(values)]
+                    if not choices[axis]:
+                        raise Mistake(f"{axis!r} has no values")
+        for axis, values in self._file.axes.items():
+            if axis not in choices and len(values) == 1:
+                choices[axis] = [next(iter(self._axes[axis]))]
+        if "device" not in choices:
+            raise Mistake("an included case needs 'device'")
+        self._count = self._within_limit(self._count + math.prod(map(len, choices.values())))
+        order = [axis for axis in self._axes if axis in choices]
+        for labels in itertools.product(*(choices[axis] for axis in order)):
+            self._add(cases, dict(zip(order, labels, strict=True)), own)
+
+    def _add(self, cases: dict[str, Case], row: dict[str, str], own: dict[str, Any] | None) -> None:
+        case = Case(self._matrix, case_id(row), row, own)
+        earlier = cases.setdefault(case.id, case)
+        if (earlier.axes, earlier.own) != (row, own):
+            raise Mistake(f"the case {case.id} is already in the matrix with other settings; exclude that one")
+
+
+def _fold(text: str) -> str | bool:
+    return BOOLEANS.get(text.lower(), text.lower())

@@ -1,0 +1,64 @@
+"""Finds matrix files and loads them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Sequence
+from importlib.metadata import entry_points
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from harness.matrix import source
+from harness.matrix.block import first_mistake
+from harness.matrix.case import Matrix
+from harness.matrix.expand import expand
+from harness.matrix.schema import MatrixFile
+from harness.matrix.vocabulary import DEVICES, device_name
+
+SUFFIXES = (".yaml", ".yml")
+FOLDER = "matrices"
+DEVICE_ENTRY_POINTS = "vllm_matrix.devices"
+
+
+def load(path: Path, folders: Sequence[str] = (FOLDER,)) -> Matrix:
+    """Load and expand a matrix, or raise `MatrixError`."""
+    text = source.read(path)
+    try:
+        file = MatrixFile.model_validate(text.data)
+        matrix = Matrix(file.name or name_below(path, folders) or path.stem, path, file)
+        expand(matrix, known_devices())
+    except (source.Mistake, ValidationError) as error:
+        mistake = error if isinstance(error, source.Mistake) else first_mistake(error)
+        raise text.error(mistake.place, str(mistake)) from None
+    return matrix
+
+
+def name_below(path: Path, folders: Sequence[str]) -> str | None:
+    """The file's path below the nearest of `folders`, without its suffix. None if it is under none."""
+    for parent in path.absolute().parents:
+        if any(parent.match(folder) for folder in folders):
+            return path.absolute().relative_to(parent).with_suffix("").as_posix()
+    return None
+
+
+def find(paths: Iterable[Path]) -> list[Path]:
+    """The files named, and the YAML files under the folders named."""
+    found = []
+    for path in paths:
+        found += (
+            sorted(file for file in path.rglob("*") if file.suffix.lower() in SUFFIXES) if path.is_dir() else [path]
+        )
+    return found
+
+
+def shipped() -> Path:
+    """The folder of shipped matrices: in the wheel, or beside the package in a checkout."""
+    package = Path(__file__).parents[1]
+    return package / FOLDER if (package / FOLDER).is_dir() else package.parent / FOLDER
+
+
+@functools.cache
+def known_devices() -> frozenset[str]:
+    """The built-in devices, and those that installed packages add."""
+    return frozenset(DEVICES) | {device_name(point.name) for point in entry_points(group=DEVICE_ENTRY_POINTS)}

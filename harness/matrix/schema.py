@@ -1,0 +1,110 @@
+"""The shape of a matrix file."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
+
+from harness.matrix.block import Block, Many, Pattern, Text, Variables, each_item, fold_keys, one_of
+from harness.matrix.labels import mode_name
+from harness.matrix.settings import Arguments, Packages, Settings
+from harness.matrix.source import Mistake
+from harness.matrix.vocabulary import AUTO, MODE_AXES, NO_VERDICT, STATUSES, WORKING, Status
+
+Selector = Annotated[dict[str, Any], AfterValidator(fold_keys)]
+"""Axis name to a label, or to a list that means any of them."""
+
+
+def _effective(key: str, value: Any) -> Any:
+    if key not in MODE_AXES or value is None:
+        return value
+    # A vendor's backend may be close to one of vLLM's, and a preset's name is not what the workers report.
+    name = str(value).upper() if key == "backend" else mode_name(key, str(value))
+    if name.lower() == AUTO:
+        raise Mistake(f"{AUTO!r} is a request, never what ran")
+    return name
+
+
+class ExpectedError(Block):
+    """The error must have this type, or derive from it, and its message must match."""
+
+    type: str | None = None
+    match: Pattern | None = None
+    """A regular expression, searched for in the message."""
+
+    @model_validator(mode="after")
+    def _says_something(self) -> ExpectedError:
+        if not self.type and not self.match:
+            raise Mistake("'error' needs 'type' or 'match'")
+        return self
+
+
+class Rule(Block):
+    """What some cases are expected to do. The last matching rule wins."""
+
+    when: Selector = {}
+    versions: Packages = {}
+    """The rule holds only with these package versions."""
+    status: Annotated[Status, one_of("status", STATUSES)]
+    effective: Annotated[dict[str, Any], AfterValidator(fold_keys), each_item(_effective)] = {}
+    """What must have run. Any fallback that it does not list fails the case."""
+    error: ExpectedError | None = None
+    """Required for `rejected`."""
+    reason: Text | None = None
+    basis: Annotated[Literal["measured", "source"], one_of("basis", ["measured", "source"])] | None = None
+    """`source` marks an expectation that comes from reading the code alone."""
+
+    @model_validator(mode="after")
+    def _can_hold(self) -> Rule:
+        if self.status in NO_VERDICT:
+            raise Mistake(f"{self.status!r} is no verdict, so it cannot be expected; use 'requires'", "status")
+        if self.status == "rejected" and self.error is None:
+            raise Mistake("'rejected' needs 'error', with the refusal's 'type' or 'match'", "status")
+        if self.status in WORKING and self.error is not None:
+            raise Mistake(f"a {self.status!r} case has no error; did you mean 'rejected'?", "error")
+        return self
+
+
+class DeviceDeclaration(Block):
+    """A new device, or new fields for a built-in one."""
+
+    platform: Annotated[str, AfterValidator(str.lower)] | None = None
+    """The vLLM device type that must be active. The default is the device's name."""
+    visible_env: Many[str] | None = None
+    """The variables that list the visible units' ids."""
+    query: Many[Text] | None = None
+    """A command that prints a JSON list of units, each with `id`, `name`, `total_bytes` and `used_bytes`."""
+    model: str | None = None
+    engine: Arguments = {}
+    env: Variables = {}
+    eager: bool | None = None
+    """Run eagerly unless the case asks for a graph or compile mode."""
+
+
+def _axis_kind(value: Any) -> str:
+    return "<variants>" if isinstance(value, dict) else "<list>"
+
+
+Axis = Annotated[
+    Annotated[Many[Any], Tag("<list>")] | Annotated[dict[str, Settings], Tag("<variants>")], Discriminator(_axis_kind)
+]
+
+
+def _drop_empty(items: Any) -> Any:
+    return [item for item in items if item is not None] if isinstance(items, list) else items
+
+
+class MatrixFile(Settings):
+    """A matrix of vllm-matrix."""
+
+    name: Annotated[str, Field(pattern=r"^[\w./-]+$")] | None = None
+    """Names the matrix in results. The default is the file's path below `matrices`, without its suffix."""
+    description: Text | None = None
+    axes: Annotated[dict[str, Axis], AfterValidator(fold_keys)]
+    """Each axis is a list of values or a mapping of labelled variants. `device` is required."""
+    exclude: Annotated[Many[Selector], BeforeValidator(_drop_empty)] = []
+    include: Annotated[Many[Selector], BeforeValidator(_drop_empty)] = []
+    """Whole extra cases, added after `exclude`."""
+    expect: Annotated[Many[Rule], BeforeValidator(_drop_empty)] = []
+    devices: Annotated[dict[str, DeviceDeclaration], AfterValidator(fold_keys)] = {}

@@ -1,0 +1,183 @@
+"""What a case is run with. A matrix, a labelled variant and an included case can each give any of it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, get_args
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import InvalidVersion, Version
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from harness.matrix.block import Block, Many, Pattern, Text, Variables, as_list, each_item, fold_keys, one_of
+from harness.matrix.labels import check_argument_name, label
+from harness.matrix.source import Mistake
+from harness.matrix.vocabulary import Stage, device_name
+
+Positive = Annotated[float, Field(gt=0, le=1e7)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+def _specifier(text: str | None) -> str:
+    """A version range. A bare version means that release and its patches, and nothing or `*` means any."""
+    text = (text or "").strip()
+    if text in ("", "*"):
+        return ""
+    if re.fullmatch(r"\d+(\.\d+)*", text):
+        return f"=={text}.*"
+    try:
+        SpecifierSet(text)
+    except InvalidSpecifier:
+        raise Mistake(f"{text!r} is not a version range; write it like '>=0.11,<0.12'") from None
+    return text
+
+
+def satisfies(version: str, specifier: str) -> bool:
+    """Whether `version` lies in a range. Vendors' development builds count, and no range holds an unreadable one."""
+    try:
+        return not specifier or SpecifierSet(specifier).contains(Version(version), prereleases=True)
+    except InvalidVersion:
+        return False
+
+
+def _packages(value: Any) -> Any:
+    return value if isinstance(value, dict) else dict.fromkeys(map(str, as_list(value)))
+
+
+def _argument(name: str, value: Any) -> Any:
+    check_argument_name(name)
+    if name.endswith("dtype") and isinstance(value, str):
+        return value.lower()
+    lifted_modes({name: value})
+    return value
+
+
+def lifted_modes(engine: Mapping[str, Any]) -> dict[str, str]:
+    """The backend and modes that engine arguments ask for, by axis."""
+    compilation = engine.get("compilation_config")
+    if not isinstance(compilation, dict):
+        compilation = {"mode": compilation}
+    attention = engine.get("attention_config")
+    asked = {
+        "backend": (attention.get("backend") if isinstance(attention, dict) else None)
+        or engine.get("attention_backend"),
+        "cudagraph_mode": compilation.get("cudagraph_mode"),
+        "compilation_mode": compilation.get("mode", compilation.get("level")),
+    }
+    return {axis: label(axis, value) for axis, value in asked.items() if value is not None}
+
+
+Range = Annotated[Text | None, AfterValidator(_specifier)]
+Packages = Annotated[dict[str, Range], BeforeValidator(_packages), AfterValidator(fold_keys)]
+Arguments = Annotated[dict[str, Any], AfterValidator(fold_keys), each_item(_argument)]
+
+
+class Requires(Block):
+    """What a case needs. Where any of it is missing, the case skips and says so."""
+
+    packages: Packages = {}
+    """Distribution or module name to a version range."""
+    device_count: Annotated[int, Field(ge=1)] = 1
+    """At least this many units. Tensor, pipeline and data parallel sizes count by themselves."""
+    capability: Range = ""
+    """The device's compute capability, such as `9.0` or `>=8.0`."""
+    device: Many[Annotated[str, AfterValidator(device_name)]] = []
+    """The case runs only on these devices."""
+
+
+class Timeouts(Block):
+    """Seconds for each phase."""
+
+    fetch: Positive = 1800
+    build: Positive = 900
+    """For importing vLLM, for resolving its configuration, and for building the engine: each."""
+    generate: Positive = 300
+    shutdown: Positive = 30
+    memory: Annotated[float, Field(ge=0, le=1e7)] = 120
+    score: Positive = 900
+
+
+class Judge(Block):
+    """How the output is scored. Tolerances are in nats, and default by dtype and quantisation."""
+
+    reference: Annotated[Literal["transformers", "eager"], one_of("reference", ["transformers", "eager"])] = (
+        "transformers"
+    )
+    """Transformers in float32 on the host, or the same engine in eager mode."""
+    model: str | None = None
+    """Score with this model, such as the unquantised original."""
+    max_gap: Positive | None = None
+    """How far below the reference's best token a generated token may be."""
+    max_request_gap: Positive | None = None
+    """The same, summed over one request."""
+    max_logprob_error: Positive | None = None
+    """How far a reported logprob may be from the reference's."""
+    mean_logprob_error: Positive | None = None
+    """The same, averaged over one step of the workload."""
+
+
+class MemoryGate(Block):
+    """When a device counts as clear. Without either, that is the level measured at the start of the run."""
+
+    threshold_ratio: Share | None = None
+    """Used memory is at most this share of the total."""
+    threshold_bytes: Annotated[int, Field(ge=0)] | None = None
+    """Used memory is at most this many bytes."""
+    shm_bytes: Annotated[int, Field(ge=0)] | None = None
+    """The free space that `/dev/shm` must have."""
+
+
+class Workload(Block):
+    shrink: bool = True
+    """Shrink the context, the step budget and the captured graph sizes, unless `engine` sets them."""
+    ranks: Annotated[Literal["busy", "idle", "uneven"], one_of("ranks", ["busy", "idle", "uneven"])] = "busy"
+    """Under data parallelism: requests go to every rank alike, to all but the last, or by their length."""
+
+
+class Proof(Block):
+    """What must be seen to happen, since the output is right without it too."""
+
+    acceptance_rate: Share | None = None
+    """The least share of draft tokens that are accepted. Below it the case is `wrong_output`."""
+    preemption: bool = False
+    """A request must be preempted. Otherwise the case is a `fallback`."""
+    effective: dict[str, Any] = {}
+    """Values that the workers must report, such as `proposer`. Another value is a `fallback`."""
+
+
+class Settings(Block):
+    model: str | None = None
+    """A hub name or a folder. Each device has a default."""
+    engine: Arguments = {}
+    """Keyword arguments of `vllm.LLM`, under vLLM's own names."""
+    env: Variables = {}
+    """Environment variables of the engine."""
+    requires: Requires = Requires()
+    stage: Annotated[Stage, one_of("stage", get_args(Stage))] = "generate"
+    """`config` resolves vLLM's configuration and stops."""
+    timeouts: Timeouts = Timeouts()
+    judge: Judge = Judge()
+    memory: MemoryGate = MemoryGate()
+    workload: Workload = Workload()
+    prove: Proof = Proof()
+    fallback_logs: Many[Pattern] = []
+    """A log line that matches one of these makes the case a `fallback`."""
+    compile_cache: Annotated[Literal["any", "cold", "warm"], one_of("compile_cache", ["any", "cold", "warm"])] = "any"
+    """`cold` compiles afresh. `warm` builds twice and judges the second engine, which must load from the cache."""
+    contract: bool = False
+    """Run a plugin's code without its hardware."""
+
+    def given(self) -> dict[str, Any]:
+        """The settings that were written, as plain data for `merge`."""
+        return self.model_dump(exclude_unset=True, include=set(Settings.model_fields))
+
+
+def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Lay mappings over one another. Nested mappings merge, and otherwise the last value wins."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for key, value in layer.items():
+            below = merged.get(key)
+            merged[key] = merge(below if isinstance(below, dict) else {}, value) if isinstance(value, dict) else value
+    return merged

@@ -1,0 +1,84 @@
+"""The argument and backend names of vLLM 0.11.0, 0.32.0 and 0.35.0.
+
+They serve only to catch a typing slip when a matrix loads. A name that is close to none of them goes to the vLLM at
+hand, since vendors and later releases have more.
+"""
+
+_ARGUMENTS = """
+    additional_config aggregate_engine_logging all2all_backend allow_deprecated_quantization
+    allowed_local_media_path allowed_media_domains async_scheduling async_scheduling_depth attention_backend
+    attention_config aux_output_config block_size cache_aware_admission_threshold cache_aware_admission_window
+    calculate_kv_scales chat_template checkpoint_prepare_on_startup code_revision collect_detailed_traces
+    compilation_config config_format convert cp_kv_cache_interleave_size cpu_distributed_timeout_seconds
+    cpu_offload_gb cpu_offload_params cuda_graph_sizes cudagraph_capture_sizes cudagraph_metrics
+    custom_histogram_buckets data_parallel_address data_parallel_backend
+    data_parallel_coordinator_startup_timeout_seconds data_parallel_external_lb data_parallel_hybrid_lb
+    data_parallel_multi_port_external_lb data_parallel_rank data_parallel_rpc_port data_parallel_size
+    data_parallel_size_local data_parallel_start_rank dbo_decode_token_threshold dbo_prefill_token_threshold
+    dbo_schedule dcp_comm_backend dcp_kv_cache_interleave_size dcp_q_replicate decode_context_parallel_size
+    default_mm_loras device_ids diffusion_config disable_cascade_attn disable_chunked_mm_input
+    disable_custom_all_reduce disable_hybrid_kv_cache_manager disable_log_stats disable_mm_preprocessor_cache
+    disable_nccl_for_dp_synchronization disable_sliding_window distributed_executor_backend
+    distributed_timeout_seconds download_dir dp_sync_interval dtype ec_events_config ec_manager_config
+    ec_transfer_config elastic_ep_max_dp_size enable_batch_sharded_sampling enable_chunked_prefill
+    enable_cumem_allocator enable_dbo enable_elastic_ep enable_ep_weight_filter enable_eplb enable_expert_parallel
+    enable_extensible_kv_cache enable_fault_tolerance enable_flashinfer_autotune enable_hc_sp
+    enable_layerwise_nvtx_tracing enable_log_requests enable_logging_iteration_details enable_lora enable_lora_bias
+    enable_lora_embedding_modules enable_mamba_cache_stochastic_rounding enable_mamba_shared_prefix_checkpoint
+    enable_mfu_metrics enable_mixed_moe_lora_format enable_mm_embeds enable_mm_processor_stats
+    enable_moe_shared_loras enable_multimodal_encoder_data_parallel enable_nccl_comm_suspend enable_prefix_caching
+    enable_prompt_embeds enable_return_routed_experts enable_shm_tensor_arena enable_sleep_mode
+    enable_tower_connector_lora enable_trace_replay encoder_cache_size enforce_eager engram_config eplb_config
+    eplb_log_balancedness eplb_step_interval eplb_window_size expert_placement_strategy fail_on_environ_validation
+    fault_tolerance_config fully_sharded_loras gdn_prefill_backend generation_config gpu_memory_utilization
+    guided_decoding_backend guided_decoding_disable_additional_properties guided_decoding_disable_any_whitespace
+    guided_decoding_disable_fallback hf_config_path hf_overrides hf_token ignore_patterns interleave_mm_strings
+    io_processor_plugin ir_op_priority jit_monitor_mode jit_monitor_verbose kda_decode_backend kda_prefill_backend
+    kernel_config kv_cache_dtype kv_cache_dtype_skip_layers kv_cache_memory_bytes kv_cache_metrics
+    kv_cache_metrics_sample kv_events_config kv_offloading_backend kv_offloading_size kv_sharing_fast_prefill
+    kv_transfer_config language_model_only limit_mm_per_prompt linear_backend load_format log_config_file log_level
+    logging_config logits_processor_pattern logits_processors logprobs_mode long_prefill_token_threshold
+    long_prefill_token_threshold_adaptive lora_dtype lora_extra_vocab_size lora_split_k_reduction
+    lora_target_modules mamba_backend mamba_block_size mamba_cache_dtype mamba_cache_mode mamba_cache_philox_rounds
+    mamba_config mamba_prefill_backend mamba_ssm_cache_dtype mamba_ssu_algorithm masked_token_ids master_addr
+    master_port max_async_kv_loads_per_step max_cpu_loras max_cudagraph_capture_size max_expert_lora_rank
+    max_logprobs max_long_partial_prefills max_lora_cls_labels max_lora_rank max_loras max_model_len
+    max_num_active_seqs max_num_batched_tokens max_num_inflight_kv_loads max_num_partial_prefills
+    max_num_queued_reqs max_num_queued_tokens max_num_scheduled_tokens max_num_seqs max_parallel_loading_workers
+    media_io_kwargs mm_device_do_normalize mm_encoder_attn_backend mm_encoder_attn_dtype mm_encoder_fp8_scale_path
+    mm_encoder_fp8_scale_save_margin mm_encoder_fp8_scale_save_path mm_encoder_only mm_encoder_tp_mode
+    mm_hasher_algorithm mm_ipc_gpu_memory_gb mm_processor_cache_gb mm_processor_cache_type mm_processor_device
+    mm_processor_kwargs mm_shm_cache_buffer_name mm_shm_cache_max_object_size_mb mm_tensor_ipc model
+    model_class_overrides model_impl model_loader_extra_config model_weights moe_backend monokernel nnodes node_rank
+    num_gpu_blocks_override num_lookahead_slots num_redundant_experts numa_bind numa_bind_cpus numa_bind_nodes
+    offload_backend offload_group_size offload_num_in_group offload_params offload_prefetch_step optimization_level
+    otlp_traces_endpoint override_attention_dtype override_generation_config override_pooler_config
+    per_request_spec_decode_metrics performance_mode pipeline_parallel_size pooler_config pp_microbatch_min_tokens
+    prefill_context_parallel_size prefill_schedule_interval prefix_cache_retention_interval prefix_caching_hash_algo
+    prefix_match_unit profiler_config pt_load_map_location quantization quantization_config ray_workers_use_nsight
+    reasoning_config reasoning_parser reasoning_parser_plugin renderer_num_workers replayssm_buffer_len
+    return_sampling_mask revision rope_scaling rope_theta runner safetensors_load_strategy
+    safetensors_prefetch_block_size safetensors_prefetch_num_threads scheduler_cls scheduler_reserve_full_isl
+    scheduling_policy seed served_model_name show_hidden_metrics_for_version shuffle_safetensors_files
+    shutdown_timeout skip_mm_profiling skip_tokenizer_init sleep_mode_backend sleep_mode_offload_cudagraph
+    sleep_preserve_parameter_names sparse_indexer_topk_backend spec_method spec_model spec_tokens
+    specialize_active_lora speculative_config stream_interval structured_outputs_config swa_bounded_replay
+    swap_space task tensor_parallel_size tokenizer tokenizer_mode tokenizer_revision tokens_only trust_remote_code
+    ubatch_size use_fp64_gumbel use_replayssm use_tqdm_on_load video_pruning_method video_pruning_rate
+    watchdog_config watermark watermark_config weight_transfer_config worker_cls worker_extension_cls
+"""
+_BACKENDS = """
+    AMX_MLA B12X CPU_ATTN CPU_MLA CUSTOM CUTLASS_MLA CUTLASS_MSA DIFFERENTIAL_FLASH_ATTN DUAL_CHUNK_FLASH_ATTN
+    FLASHINFER FLASHINFER_MLA FLASHINFER_MLA_SPARSE FLASHINFER_MLA_SPARSE_DSV4 FLASHINFER_MLA_SPARSE_DSV41
+    FLASHINFER_MLA_SPARSE_SM120 FLASHINFER_MLA_SPARSE_SM90 FLASHINFER_TS FLASHMLA FLASHMLA_MEGA_ATTN_DSV41
+    FLASHMLA_SPARSE FLASHMLA_SPARSE_DSV4 FLASHMLA_SPARSE_DSV41 FLASH_ATTN FLASH_ATTN_DIFFKV FLASH_ATTN_MLA
+    FLASH_ATTN_MLA_SPARSE FLASH_ATTN_MLA_SPARSE_FA4 FLEX_ATTENTION HPC_ATTN IPEX KIMI_K3_KV_BALANCED_MLA
+    MINIMAX_M3_SPARSE NEMOTRON_SHORTCUT_SDSA NO_ATTENTION PALLAS ROCM_AITER_FA ROCM_AITER_MLA ROCM_AITER_MLA_SPARSE
+    ROCM_AITER_TRITON_MLA ROCM_AITER_UNIFIED_ATTN ROCM_ATTN ROCM_FLASH ROCM_FLASHMLA_SPARSE_DSV4
+    ROCM_FLASHMLA_SPARSE_DSV41 ROCM_OCTAVE ROCM_RDNA_ATTN ROCM_SEGMENTED_ATTN STEP5_DSA TOKENSPEED_MLA TORCH_SDPA
+    TREE_ATTN TRITON_ATTN TRITON_ATTN_DIFFKV TRITON_FLASHINFER TRITON_FLASH_ATTN TRITON_MLA TRITON_MSA TURBOQUANT
+    ULTRAQUANT XFORMERS XPU_MLA_SPARSE
+"""
+
+ENGINE_ARGUMENTS = frozenset(_ARGUMENTS.split())
+BACKENDS = frozenset(_BACKENDS.split())

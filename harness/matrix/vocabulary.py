@@ -1,0 +1,89 @@
+"""The names that matrices and results share: statuses, modes, devices and backends."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+Status = Literal[
+    "supported",
+    "fallback",
+    "rejected",
+    "wrong_output",
+    "crashed",
+    "timeout",
+    "out_of_memory",
+    "leaked",
+    "blocked",
+    "skipped",
+    "not_run",
+]
+STATUSES: tuple[Status, ...] = get_args(Status)
+WORKING: frozenset[Status] = frozenset({"supported", "fallback"})
+FAILING: frozenset[Status] = frozenset({"wrong_output", "crashed", "timeout", "out_of_memory", "leaked"})
+NO_VERDICT: frozenset[Status] = frozenset({"blocked", "skipped", "not_run"})
+
+Stage = Literal["generate", "config", "call"]
+
+AUTO = "auto"
+"""The label of a backend or mode that is left to vLLM."""
+
+MODE_AXES = ("backend", "cudagraph_mode", "compilation_mode")
+CUDAGRAPH_MODES = ("NONE", "PIECEWISE", "FULL", "FULL_DECODE_ONLY", "FULL_AND_PIECEWISE")
+# vLLM's number for a compile mode is its position in either tuple. The second has the names of vLLM 0.11.
+COMPILATION_MODES = ("NONE", "STOCK_TORCH_COMPILE", "DYNAMO_TRACE_ONCE", "VLLM_COMPILE")
+COMPILATION_LEVELS = ("NO_COMPILATION", "DYNAMO_AS_IS", "DYNAMO_ONCE", "PIECEWISE")
+
+DEVICES = ("cpu", "cuda", "rocm", "xpu", "npu", "mlu", "vacc")
+DEVICE_ALIASES = {"ascend": "npu"}
+
+
+@dataclass(frozen=True)
+class Preset:
+    """A named attention backend, with the settings that it brings."""
+
+    backend: str
+    settings: dict[str, Any] = field(default_factory=dict)
+
+
+def _flash_attention(**options: int) -> dict[str, Any]:
+    return {"attention_config": {**options, "flash_attn_max_num_splits_for_cuda_graph": 16}}
+
+
+def _nvidia(capability: str) -> dict[str, Any]:
+    # AMD's gfx90a also reports capability 9.0, so the vendor is part of the condition.
+    return {"device": "cuda", "capability": capability}
+
+
+PRESETS = {
+    "FA2": Preset("FLASH_ATTN", {"engine": _flash_attention(flash_attn_version=2)}),
+    "FA3": Preset("FLASH_ATTN", {"engine": _flash_attention(flash_attn_version=3), "requires": _nvidia("9.0")}),
+    "FlashInfer": Preset("FLASHINFER", {"requires": {"packages": {"flashinfer": ""}}}),
+    "TritonAttn": Preset("TRITON_ATTN"),
+    "RocmAttn": Preset("ROCM_ATTN", {"requires": {"device": "rocm"}}),
+    "FlashMLA": Preset("FLASHMLA", {"requires": _nvidia("9.0")}),
+    "FlashAttentionMLA": Preset("FLASH_ATTN_MLA", {"engine": _flash_attention(), "requires": _nvidia("9.0")}),
+    "CutlassMLA": Preset("CUTLASS_MLA", {"requires": _nvidia("10.0")}),
+    "FlashInferMLA": Preset("FLASHINFER_MLA", {"requires": _nvidia("10.0")}),
+}
+
+
+def device_name(typed: str) -> str:
+    """A device's name as ids and results spell it."""
+    name = typed.strip().lower()
+    return DEVICE_ALIASES.get(name, name)
+
+
+def nearest(typed: str, names: Iterable[str], cutoff: float = 0.0) -> str | None:
+    """The name most like `typed`, whatever the letter case, if any is at least `cutoff` alike."""
+    folded = {name.lower(): name for name in names}
+    matches = difflib.get_close_matches(typed.lower()[:200], folded, n=1, cutoff=cutoff)
+    return folded[matches[0]] if matches else None
+
+
+def unknown(kind: str, typed: str, names: Iterable[str]) -> str:
+    """The message for a name that is not among `names`."""
+    match = nearest(typed, names)
+    return f"unknown {kind} {typed!r}" + (f"; did you mean {match!r}?" if match else "")

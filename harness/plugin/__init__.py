@@ -1,0 +1,1 @@
+"""The pytest front door: options, collection, items and xdist."""

@@ -1,0 +1,1 @@
+"""The record of a run, its journal, merging and diffing."""

@@ -1,0 +1,236 @@
+"""The models of `results.json`. Stored results must open in every later release: add fields with defaults only."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, JsonValue
+
+from harness.matrix.vocabulary import MODE_AXES, Stage, Status
+
+Outcome = Literal["passed", "failed", "xfailed", "error", "skipped"]
+Values = dict[str, JsonValue]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True, protected_namespaces=())
+
+
+def _no_modes() -> Values:
+    return dict.fromkeys(MODE_AXES)
+
+
+class Cause(Record):
+    """The first real error, not vLLM's wrapper around it."""
+
+    type: str
+    message: str
+    phase: str
+    traceback: str | None = None
+    """The error's traceback, or the stacks of every process after a timeout."""
+    bases: list[str] = []
+    """The names of the classes that `type` derives from."""
+
+
+class Expected(Record):
+    """The `expect` rule that applied."""
+
+    status: Status
+    reason: str | None = None
+    effective: Values = {}
+    error: dict[str, str] = {}
+    basis: Literal["measured", "source"] | None = None
+    """`source`: the expectation comes from reading the code alone."""
+
+
+class Token(Record):
+    """One generated token beside the reference. A number that was not finite, or not reported, is null."""
+
+    text: str
+    best: str | None = None
+    """The reference's best token at this position."""
+    gap: float | None = None
+    """How far, in nats, the reference puts this token below its best."""
+    logprob_error: float | None = None
+    wrong: bool = False
+
+
+class WrongRequest(Record):
+    """The first request that the judge refused."""
+
+    step: str
+    prompt_tokens: int
+    prompt_end: str
+    tokens: list[Token]
+
+
+class Judgement(Record):
+    reference: str
+    """What scored the output, such as `transformers float32`."""
+    weaker: str | None = None
+    """Why this case was judged by less than the default, if it was."""
+    requests: int = 0
+    tokens: int = 0
+    measured: dict[str, float] = {}
+    """The worst value of each bounded quantity, in nats."""
+    tolerances: dict[str, float] = {}
+    wrong_steps: list[str] = []
+    wrong: WrongRequest | None = None
+
+
+class MemoryUse(Record):
+    """One leased unit's used memory around a case, in bytes. Null is unknown."""
+
+    unit: str
+    total: int | None = None
+    before: int | None = None
+    after: int | None = None
+
+
+class Attempt(Record):
+    """An earlier try at a case."""
+
+    status: Status
+    cause: Cause | None = None
+    duration: float = 0
+    log: str | None = None
+    shortcuts: list[str] = []
+
+
+class CaseResult(Record):
+    """One case. `matrix` and `id` together name it, in every run and version."""
+
+    matrix: str
+    id: str
+    axes: dict[str, str]
+    """Axis name to label. Always has `device`."""
+    status: Status
+    outcome: Outcome | None = None
+    """Whether the status was expected. Null for a case that never finished."""
+    reason: str | None = None
+    """Why the case was skipped or not run, or why its outcome is not `passed`."""
+    left_out: Literal["sample", "budget"] | None = None
+    """Set on a `not_run` case that was left out on purpose."""
+    stage: Stage = "generate"
+    """Only `generate` builds an engine and judges its output."""
+    contract: bool = False
+    """A contract case runs a plugin's code without its hardware."""
+    stubs: list[str] = []
+    """The modules and attributes that the matrix replaced."""
+    requested: Values = Field(default_factory=_no_modes)
+    """`backend`, `cudagraph_mode` and `compilation_mode` (`auto` if left to vLLM), and other settings asked for."""
+    effective: Values = Field(default_factory=_no_modes)
+    """The same keys as read back from the workers, and a few more. Null could not be read."""
+    fallbacks: list[str] = []
+    """Each thing that ran otherwise than requested, such as `cudagraph_mode: FULL -> NONE`."""
+    unverified: list[str] = []
+    """The requested keys that could not be read back."""
+    cause: Cause | None = None
+    expected: Expected | None = None
+    judgement: Judgement | None = None
+    steps_not_run: dict[str, str] = {}
+    """Workload steps that this engine could not run, or not in full, and why."""
+    evidence: Values = {}
+    """What vLLM did: graphs captured and replayed, compilations, cache hits, drafts. Null is unknown."""
+    model: str | None = None
+    revisions: dict[str, str] = {}
+    """The hub revision of each model that the case used."""
+    arguments: Values = {}
+    """The final keyword arguments of `vllm.LLM`."""
+    env: dict[str, str] = {}
+    """The variables that the device and the matrix set."""
+    environment: str | None = None
+    """The `id` of the environment that ran it."""
+    memory: list[MemoryUse] = []
+    gate: str | None = None
+    """Why the memory gate was not applied, on a device that has one."""
+    started: AwareDatetime | None = None
+    duration: float = 0
+    phases: dict[str, float] = {}
+    """Seconds in each phase, in order."""
+    shortcuts: list[str] = []
+    """Which of `fork`, `compile cache` and `shared engine` this result rests on."""
+    shared_with: str | None = None
+    """The case, as `matrix::id`, whose engine run this one rests on."""
+    attempts: list[Attempt] = []
+    """Earlier tries, oldest first."""
+    flaky: bool = False
+    """It passed, but an earlier attempt did not."""
+    log: str | None = None
+    """The log's path within the report folder."""
+    log_tail: str | None = None
+    rerun: str | None = None
+    """A shell command that runs this case again."""
+    definition: str | None = None
+    """A digest of the case's settings, by which a resumed run sees an edit."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.matrix}::{self.id}"
+
+    @property
+    def device(self) -> str:
+        return self.axes.get("device", "")
+
+
+class DeviceInfo(Record):
+    state: Literal["present", "absent", "broken"]
+    reason: str | None = None
+    units: list[str] = []
+    """The product name of each visible unit."""
+    capability: str | None = None
+    total_bytes: int | None = None
+    driver: str | None = None
+    toolkit: str | None = None
+
+
+class Environment(Record):
+    """One machine and interpreter, as measured."""
+
+    id: str
+    host: str
+    runner: str | None = None
+    """The label of `--matrix-runner`."""
+    system: str
+    python: str
+    """The version of the engine's interpreter."""
+    packages: dict[str, str] = {}
+    """The versions of vLLM, torch, Transformers and the plugins."""
+    packages_digest: str | None = None
+    """A digest of the versions of everything installed."""
+    devices: dict[str, DeviceInfo] = {}
+    variables: dict[str, str] = {}
+    """The user's variables that steer vLLM, torch or a device."""
+
+
+class MatrixInfo(Record):
+    path: str
+    """The file, relative to the folder that pytest ran in if it lies below that."""
+    description: str | None = None
+    axes: dict[str, list[str]] = {}
+    """Each axis with its labels, in the file's order."""
+    deselected: list[str] = []
+    """The ids of cases that this run left to others: by `--device`, `-k`, a node id or a shard."""
+    coverage: str | None = None
+    """For a sampled run, what the sample covers."""
+
+
+class Results(Record):
+    """One run."""
+
+    format: Literal[1]
+    run: str
+    """A random id. A resumed run keeps it."""
+    harness: str
+    """The version of vllm-matrix."""
+    runner: str | None = None
+    """The label of `--matrix-runner`."""
+    started: AwareDatetime
+    finished: AwareDatetime | None = None
+    """Null while the run goes on, and if it was killed."""
+    problems: list[str] = []
+    """What failed the run apart from its cases, such as a required device that is absent."""
+    environments: list[Environment] = []
+    matrices: dict[str, MatrixInfo] = {}
+    """Every matrix that was collected, by name."""
+    cases: list[CaseResult]

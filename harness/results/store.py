@@ -1,0 +1,86 @@
+"""A report folder's `results.json` and its journal.
+
+Rewriting the whole file after each case would take quadratic time in a large run. So a finished case is first
+appended to the journal, and `load` replays the journal over the last whole file. A run that ends removes it.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from harness.errors import UserError
+from harness.results.record import CaseResult, Results
+
+RESULTS = "results.json"
+JOURNAL = "journal.jsonl"
+FORMAT = 1
+
+
+def load(path: Path) -> Results:
+    """Open a report folder or a results file."""
+    file = path / RESULTS if path.is_dir() else path
+    try:
+        data = json.loads(file.read_bytes())
+    except OSError as error:
+        raise UserError(f"{file}: cannot read results: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{file}: not a whole JSON file, perhaps cut short: {error}") from None
+    if not isinstance(data, dict) or type(data.get("format")) is not int:
+        raise UserError(f"{file}: not a vllm-matrix results file: it has no format number")
+    if data["format"] > FORMAT:
+        raise UserError(f"{file}: results format {data['format']} is newer than this vllm-matrix reads; upgrade it")
+    try:
+        results = Results.model_validate(data)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        raise UserError(f"{file}: not a vllm-matrix results file: {place}: {first['msg']}") from None
+    if results.finished is None and file.name == RESULTS:
+        _replay(results, file.with_name(JOURNAL))
+    return results
+
+
+def save(results: Results, folder: Path) -> None:
+    """Write `results.json`, which then holds all that the journal held."""
+    replace_file(folder / RESULTS, results.model_dump_json(indent=1))
+    (folder / JOURNAL).unlink(missing_ok=True)
+
+
+def append(case: CaseResult, folder: Path) -> None:
+    """Put a finished case on disk."""
+    with (folder / JOURNAL).open("a", encoding="utf-8") as journal:
+        journal.write(case.model_dump_json(exclude_defaults=True) + "\n")
+        if case.duration:  # A skip costs nothing to decide again, and there may be thousands.
+            journal.flush()
+            os.fsync(journal.fileno())
+
+
+def replace_file(path: Path, text: str) -> None:
+    """Write a file whole or not at all, so that a full disk or a kill leaves the earlier one."""
+    draft = path.with_name(f".{path.name}.part")
+    try:
+        with draft.open("w", encoding="utf-8", newline="") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _replay(results: Results, journal: Path) -> None:
+    if not journal.exists():
+        return
+    cases = {case.name: case for case in results.cases}
+    # What follows the last newline is a write that was cut short.
+    for number, line in enumerate(journal.read_bytes().split(b"\n")[:-1], 1):
+        try:
+            case = CaseResult.model_validate_json(line)
+        except ValidationError:
+            raise UserError(f"{journal}:{number}: not a case's result") from None
+        cases[case.name] = case
+    results.cases = list(cases.values())
