@@ -215,8 +215,19 @@ class MatrixInfo(Record):
     """For a sampled run, what the sample covers."""
 
 
+class Part(Record):
+    """One of the runs that were merged."""
+
+    run: str
+    runner: str | None = None
+    started: AwareDatetime
+    finished: AwareDatetime | None = None
+    deselected: dict[str, list[str]] = {}
+    """Each matrix that it collected, with the ids of the cases that it left to others."""
+
+
 class Results(Record):
-    """One run."""
+    """One run, or the merged runs of one night."""
 
     format: Literal[1]
     run: str
@@ -233,4 +244,8 @@ class Results(Record):
     environments: list[Environment] = []
     matrices: dict[str, MatrixInfo] = {}
     """Every matrix that was collected, by name."""
+    parts: list[Part] | None = None
+    """Null for one run. In merged results a case comes once for each part that selected it."""
+    missing_runners: list[str] = []
+    """In merged results, the runners that were expected and never reported."""
     cases: list[CaseResult]
