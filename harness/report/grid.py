@@ -1,0 +1,104 @@
+"""One matrix's cases as a table, for any format."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from harness.matrix.case import label_of
+from harness.results.record import CaseResult, MatrixInfo
+
+MAX_COLUMNS = 6
+"""A second axis goes across only if the table then has at most this many columns."""
+
+
+class Column(NamedTuple):
+    device: str
+    lane: str
+    """Tells one device's hardware or versions apart. Empty unless `layout` was given `lane`."""
+    label: str
+    """The label on `Grid.column_axis`. Empty if there is none."""
+
+
+class Row(NamedTuple):
+    labels: tuple[str, ...]
+    """One for each of `Grid.row_axes`. Empty where an included case lacks that axis."""
+    cells: list[list[CaseResult]]
+    """One for each of `Grid.columns`."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Every case is in exactly one cell. All text is as the matrix gave it, so escape it for the format.
+
+    `columns` has the devices side by side, each split by `column_axis` if that is not None. The other axes that vary
+    are `row_axes`; with none there is one row, with no labels. `fixed` has the axes on which all cases agree, but
+    never `device`. A cell is empty where the matrix has no such case, and has several only if one case came twice.
+    """
+
+    fixed: dict[str, str]
+    row_axes: list[str]
+    column_axis: str | None
+    columns: list[Column]
+    rows: list[Row]
+
+
+def layout(
+    cases: Sequence[CaseResult], info: MatrixInfo | None, lane: Callable[[CaseResult], str] = lambda case: ""
+) -> Grid:
+    """Lay out one matrix's cases, with axes and labels in the order of `info`."""
+    order = _order(cases, info)
+    devices = order.pop("device", {})
+    fixed = {axis: next(iter(labels)) for axis, labels in order.items() if len(labels) == 1}
+    varying = [axis for axis in order if axis not in fixed]
+    lanes = [(case.device, lane(case)) for case in cases]
+    across = _column_axis(cases, lanes, varying)
+    row_axes = [axis for axis in varying if axis != across]
+
+    cells: dict[tuple[str, ...], dict[Column, list[CaseResult]]] = defaultdict(lambda: defaultdict(list))
+    for case, place in zip(cases, lanes, strict=True):
+        column = Column(*place, _label(case, across) if across else "")
+        cells[tuple(_label(case, axis) for axis in row_axes)][column].append(case)
+    columns = sorted(
+        {column for row in cells.values() for column in row},
+        key=lambda column: (devices.get(column.device, 0), column.lane, order[across][column.label] if across else 0),
+    )
+    rows = [
+        Row(labels, [cells[labels][column] for column in columns])
+        for labels in sorted(cells, key=lambda labels: [order[axis][labels[n]] for n, axis in enumerate(row_axes)])
+    ]
+    return Grid(fixed, row_axes, across, columns, rows)
+
+
+def _label(case: CaseResult, axis: str) -> str:
+    return label_of(case.axes, axis) or ""
+
+
+def _order(cases: Sequence[CaseResult], info: MatrixInfo | None) -> dict[str, dict[str, int]]:
+    """Each axis in use, with the position of each label in use."""
+    declared = info.axes if info else {}
+    used = dict.fromkeys(axis for case in cases for axis in case.axes)
+    order = {}
+    for axis in dict.fromkeys([*declared, *used]):
+        if axis in used:
+            labels = dict.fromkeys(_label(case, axis) for case in cases)
+            ranked = (label for label in dict.fromkeys([*declared.get(axis, []), *labels]) if label in labels)
+            order[axis] = {label: position for position, label in enumerate(ranked)}
+    return order
+
+
+def _column_axis(cases: Sequence[CaseResult], lanes: list[tuple[str, str]], varying: list[str]) -> str | None:
+    """The axis that makes the table shortest, while it stays narrow and at least half full."""
+    if len(varying) < 2:
+        return None
+    heights = {}
+    for axis in varying:
+        width = len({(place, _label(case, axis)) for case, place in zip(cases, lanes, strict=True)})
+        if width <= MAX_COLUMNS and all(_label(case, axis) for case in cases):
+            others = [other for other in varying if other != axis]
+            height = len({tuple(_label(case, other) for other in others) for case in cases})
+            if width * height <= 2 * len(cases):
+                heights[axis] = height
+    return min(reversed(heights), key=heights.__getitem__, default=None)

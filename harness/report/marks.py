@@ -1,0 +1,85 @@
+"""How a status is spelt in every report, and what must be said beside it."""
+
+from __future__ import annotations
+
+from harness.matrix.vocabulary import WORKING, Status
+from harness.results.reading import changed_values
+from harness.results.record import CaseResult
+
+# Each is one terminal column wide, and none has an emoji form.
+SYMBOLS: dict[Status, str] = {
+    "supported": "✓",
+    "fallback": "↳",
+    "rejected": "⊘",
+    "wrong_output": "≠",
+    "crashed": "✗",
+    "timeout": "◷",
+    "out_of_memory": "▲",
+    "leaked": "◆",
+    "blocked": "■",
+    "skipped": "○",
+    "not_run": "…",
+}
+WORDS: dict[Status, str] = {status: status.replace("_", " ") for status in SYMBOLS}
+MEANINGS: dict[Status, str] = {
+    "supported": "ran as requested, and the output is right",
+    "fallback": "the output is right, but something else ran than was requested",
+    "rejected": "refused on purpose while configuring or building",
+    "wrong_output": "ran, and the result is wrong",
+    "crashed": "an exception, a signal, or an exit with no result",
+    "timeout": "a phase passed its deadline",
+    "out_of_memory": "memory ran out",
+    "leaked": "the output is right, but device memory did not come back",
+    "blocked": "no verdict: the device, the model or the platform was not to be had",
+    "skipped": "no verdict: the hardware, capability or package is absent",
+    "not_run": "no verdict: selected, but never finished",
+}
+NOTES = {
+    "unexpected": "it works, but not as the matrix expects, so it failed the run",
+    "known failure": "the matrix expects this failure",
+    "expected": "the matrix expects this refusal",
+    "unverified": "a requested value could not be read back from the workers",
+    "flaky": "it passed only on a retry",
+    "contract": "a plugin's code ran without its hardware",
+    "stubbed": "the matrix replaced a module or attribute",
+    "config only": "the configuration was resolved, and no engine was built",
+    "call only": "a function was called, and no engine was built",
+    "judged less strictly": "the output was checked by less than the default judge",
+    "partial workload": "a step of the workload could not be run in full",
+    "expectation from source": "the expectation comes from reading the code alone",
+}
+"""Every mark that `notes` gives, with its meaning."""
+
+
+def notes(case: CaseResult) -> list[str]:
+    """The short marks that must show wherever the case's status shows."""
+    holds = {
+        "unexpected": case.status in WORKING and case.outcome in ("failed", "error"),
+        "known failure": case.outcome == "xfailed",
+        "expected": case.status == "rejected" and case.outcome == "passed",
+        "unverified": case.unverified,
+        "flaky": case.flaky,
+        "contract": case.contract,
+        "stubbed": case.stubs,
+        "config only": case.stage == "config",
+        "call only": case.stage == "call" and not case.contract,
+        "judged less strictly": case.judgement and case.judgement.weaker,
+        "partial workload": case.steps_not_run and case.status in WORKING,
+        "expectation from source": case.expected and case.expected.basis == "source",
+    }
+    return [note for note, held in holds.items() if held]
+
+
+def ran_instead(case: CaseResult) -> list[str]:
+    """For a fallback, each thing that ran in place of the request, such as `cudagraph_mode=NONE`."""
+    if case.status != "fallback":
+        return []
+    changed = changed_values(case)
+    return [f"{key}={changed[key]}" if (key := line.partition(":")[0]) in changed else line for line in case.fallbacks]
+
+
+def why(case: CaseResult) -> str:
+    """The cause of a case's status, or else the reason for its outcome. Not yet made `plain`."""
+    if case.cause:
+        return f"{case.cause.type}: {case.cause.message}" if case.cause.message else case.cause.type
+    return case.reason or "; ".join(case.fallbacks)

@@ -1,0 +1,177 @@
+"""What changed between two results, and which of it is a regression."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from harness.matrix.vocabulary import WORKING
+from harness.results.reading import Setup, Setups, has_verdict, is_red, parts_of
+from harness.results.record import CaseResult, Results
+
+Kind = Literal["broke", "new_failure", "fixed", "new_fallback", "no_longer_ran", "declared", "other", "new", "left_out"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+Pair = tuple[CaseResult | None, CaseResult | None]
+
+_LIKENESS: tuple[Callable[[Setup], Hashable], ...] = (
+    lambda setup: setup,
+    lambda setup: (setup.runner, setup.hardware),
+    lambda setup: (setup.hardware, setup.versions),
+    lambda setup: setup.hardware,
+    lambda setup: setup.runner,
+    lambda setup: None,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    kind: Kind
+    regression: bool
+    case: CaseResult
+    """The new result, or the old one if there is no new."""
+    old: CaseResult | None
+    new: CaseResult | None
+    runner: str | None
+
+    @property
+    def matrix(self) -> str:
+        return self.case.matrix
+
+    @property
+    def id(self) -> str:
+        return self.case.id
+
+    def statuses(self) -> tuple[str, str]:
+        """Before and after. A case with no result is `absent` before, and `missing` or `deselected` after."""
+        gone = "deselected" if self.kind == "left_out" else "missing"
+        return self.old.status if self.old else "absent", self.new.status if self.new else gone
+
+    def remark(self) -> str:
+        """What the two statuses alone do not say."""
+        old, new = self.old, self.new
+        if new is None:
+            return ""
+        if new.left_out:
+            return f"left out by the {new.left_out}"
+        if new.outcome == "xfailed":
+            return "known failure"
+        if old and old.status == new.status and old.outcome != new.outcome:
+            return f"{old.outcome} -> {new.outcome}"
+        return "; ".join(new.fallbacks if self.kind == "new_fallback" else _doubts(new))
+
+    def describe(self) -> str:
+        """One line with the case's name and both statuses. It holds users' text as it came."""
+        where = f" on {self.runner}" if self.runner else ""
+        remark = self.remark()
+        return f"{self.case.name}{where}: {' -> '.join(self.statuses())}" + (f" ({remark})" if remark else "")
+
+
+def compare(old: Results, new: Results) -> list[Change]:
+    """Every change, regressions first and then in the order of `KINDS`."""
+    old_setup, new_setup = Setups(old), Setups(new)
+    excused = _Excuses(old, new)
+    changes = []
+    for before, after in pair(old, new):
+        if after:
+            case, runner = after, new_setup(after).runner
+        else:
+            assert before
+            case, runner = before, old_setup(before).runner
+        if kind := _kind(before, after, after is None and excused(case, runner)):
+            regression = kind == "broke" or (kind == "no_longer_ran" and before is not None and _passed(before))
+            changes.append(Change(kind, regression, case, before, after, runner))
+    return sorted(changes, key=lambda change: (not change.regression, KINDS.index(change.kind)))
+
+
+def pair(old: Results, new: Results) -> Iterator[Pair]:
+    """Match cases by matrix and id. Of several results of one case, those from the most alike setups go together."""
+    old_setup, new_setup = Setups(old), Setups(new)
+    groups: dict[str, tuple[list[CaseResult], list[CaseResult]]] = defaultdict(lambda: ([], []))
+    for case in new.cases:
+        groups[case.name][1].append(case)
+    for case in old.cases:
+        if old_setup(case).runner in new.missing_runners:
+            yield case, None
+        else:
+            groups[case.name][0].append(case)
+    for olds, news in groups.values():
+        if len(olds) == len(news) == 1:
+            yield olds[0], news[0]
+            continue
+        for likeness in _LIKENESS:
+            waiting: dict[Hashable, list[CaseResult]] = defaultdict(list)
+            for case in _verdicts_first(olds):
+                waiting[likeness(old_setup(case))].append(case)
+            unmatched = []
+            for case in _verdicts_first(news):
+                if alike := waiting[likeness(new_setup(case))]:
+                    yield alike.pop(0), case
+                else:
+                    unmatched.append(case)
+            olds, news = [case for cases in waiting.values() for case in cases], unmatched
+        yield from ((case, None) for case in olds)
+        yield from ((None, case) for case in news)
+
+
+class _Excuses:
+    """Says whether the new results lack a case on purpose."""
+
+    def __init__(self, old: Results, new: Results) -> None:
+        self._new = new
+        self._names = {case.name for case in new.cases}
+        self._old_runners = {part.runner for part in parts_of(old)}
+        self._deselected: dict[str | None, set[str]] = {}
+        for part in parts_of(new):
+            names = (f"{matrix}::{case}" for matrix, cases in part.deselected.items() for case in cases)
+            self._deselected.setdefault(part.runner, set()).update(names)
+
+    def __call__(self, case: CaseResult, runner: str | None) -> bool:
+        new = self._new
+        if new.parts is None:
+            # One run answers only for its own share of a merged baseline.
+            anothers = new.runner is not None and new.runner != runner and new.runner in self._old_runners
+            return anothers or case.name in self._names or case.name in self._deselected[new.runner]
+        if runner in self._deselected:
+            return case.name in self._deselected[runner]
+        # Every runner deselects the others' devices, which does not excuse one that is gone.
+        gone = runner in new.missing_runners or (runner is not None and any(self._deselected))
+        return not gone and any(case.name in names for names in self._deselected.values())
+
+
+def _verdicts_first(cases: list[CaseResult]) -> list[CaseResult]:
+    return sorted(cases, key=lambda case: not has_verdict(case))
+
+
+def _kind(old: CaseResult | None, new: CaseResult | None, excused: bool) -> Kind | None:
+    if old and has_verdict(old):
+        if new and has_verdict(new):
+            return _between_verdicts(old, new)
+        return "left_out" if excused or (new and new.left_out) else "no_longer_ran"
+    if new is None:
+        return None
+    if has_verdict(new):
+        return "new_failure" if is_red(new) else "new"
+    return "other" if old and old.status != new.status and "blocked" in (old.status, new.status) else None
+
+
+def _between_verdicts(old: CaseResult, new: CaseResult) -> Kind | None:
+    if new.status in WORKING and old.status not in (new.status, "supported"):
+        return "fixed"
+    if (old.outcome == "passed" and is_red(new)) or (_passed(old) and not _passed(new) and new.outcome != "xfailed"):
+        return "broke"
+    if new.status == "fallback" and (old.status, old.fallbacks) != (new.status, new.fallbacks):
+        return "new_fallback"
+    if (old.status, old.outcome) == (new.status, new.outcome):
+        return "other" if set(_doubts(new)) - set(_doubts(old)) else None
+    return "declared" if new.expected and not is_red(new) else "other"
+
+
+def _passed(case: CaseResult) -> bool:
+    """It worked, or was refused as its rule says."""
+    return case.status in WORKING or (case.status == "rejected" and case.outcome == "passed")
+
+
+def _doubts(case: CaseResult) -> list[str]:
+    return [word for word, held in (("unverified", case.unverified), ("flaky", case.flaky)) if held]

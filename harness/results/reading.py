@@ -1,0 +1,68 @@
+"""Questions about a stored case that the diff, `accept` and the reports all ask."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from harness.matrix.vocabulary import NO_VERDICT
+from harness.results.record import CaseResult, Part, Results, Values
+
+
+class Setup(NamedTuple):
+    """Where a case ran."""
+
+    runner: str | None
+    hardware: tuple[str, ...]
+    """The product names of its device's units. Empty where the device is absent."""
+    versions: tuple[tuple[str, str], ...]
+    """Packages, Python, driver and toolkit."""
+
+
+class Setups:
+    """Looks up the `Setup` of each case of some results."""
+
+    def __init__(self, results: Results) -> None:
+        self._runner = results.runner
+        self._environments = {environment.id: environment for environment in results.environments}
+        self._known: dict[tuple[str | None, str], Setup] = {}
+
+    def __call__(self, case: CaseResult) -> Setup:
+        key = case.environment, case.device
+        if key not in self._known:
+            self._known[key] = self._read(case)
+        return self._known[key]
+
+    def _read(self, case: CaseResult) -> Setup:
+        environment = self._environments.get(case.environment or "")
+        if environment is None:
+            return Setup(self._runner, (), ())
+        versions = {**dict(sorted(environment.packages.items())), "python": environment.python}
+        hardware: tuple[str, ...] = ()
+        if device := environment.devices.get(case.device):
+            hardware = tuple(sorted(set(device.units)))
+            versions |= {"driver": device.driver or "", "toolkit": device.toolkit or ""}
+        return Setup(environment.runner or self._runner, hardware, tuple(item for item in versions.items() if item[1]))
+
+
+def parts_of(results: Results) -> list[Part]:
+    """The runs that these results are made of, be it only one."""
+    if results.parts is not None:
+        return results.parts
+    deselected = {name: matrix.deselected for name, matrix in results.matrices.items()}
+    times = {"started": results.started, "finished": results.finished}
+    return [Part.model_validate({"run": results.run, "runner": results.runner, "deselected": deselected, **times})]
+
+
+def has_verdict(case: CaseResult) -> bool:
+    return case.status not in NO_VERDICT
+
+
+def is_red(case: CaseResult) -> bool:
+    """Whether the case failed its run."""
+    return case.outcome in ("failed", "error")
+
+
+def changed_values(case: CaseResult) -> Values:
+    """The effective values that the case's fallbacks name."""
+    keys = (line.partition(":")[0] for line in case.fallbacks)
+    return {key: case.effective[key] for key in keys if case.effective.get(key) is not None}
