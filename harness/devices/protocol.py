@@ -67,7 +67,8 @@ class Defaults:
 
     model: str = ACCELERATOR_MODEL
     engine: Mapping[str, Any] = field(default_factory=dict)
-    env: Mapping[str, str] = field(default_factory=dict)
+    env: Mapping[str, str | None] = field(default_factory=dict)
+    """None removes a variable."""
     eager: bool = False
     """Pass `enforce_eager` unless the case asks for a graph or compile mode other than NONE."""
 

@@ -1,0 +1,254 @@
+"""Asks one vendor library about its devices and prints the answer as JSON: `probe.py LIBRARY [ARGUMENT...]`.
+
+The answer has `rows`, `driver` and `toolkit`; or `absent`, for the library's known reply on a machine without the
+hardware; or `broken`, for any other failure.
+"""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import json
+import os
+import re
+import runpy
+import sys
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+Data = dict[str, Any]
+
+# Device name to torch's namespace, the package that adds it, and the `torch.version` field of a build that has it.
+TORCH = {
+    "cuda": ("cuda", None, "cuda"),
+    "rocm": ("cuda", None, "hip"),
+    "xpu": ("xpu", None, "xpu"),
+    "npu": ("npu", "torch_npu", "cann"),
+    "mlu": ("mlu", "torch_mlu", "mlu"),
+    "vacc": ("vacc", "torch_vacc", "vacc"),
+}
+# torch_npu cannot even be imported on a machine that has no Ascend driver or toolkit.
+NO_ASCEND = re.compile(r"lib(ascend_hal|hccl)\.so: cannot open shared object file")
+
+
+class Broken(Exception):
+    pass
+
+
+class Absent(Exception):
+    pass
+
+
+def optional(call: Callable[..., Any], *arguments: Any) -> Any:
+    """None for a detail that this version or this part does not give."""
+    try:
+        return call(*arguments)
+    except Exception:
+        return None
+
+
+def require(*modules: str) -> None:
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            raise Absent(f"{module} is not installed for {sys.executable}")
+
+
+def text(value: Any) -> str | None:
+    value = value.decode(errors="replace") if isinstance(value, bytes) else value
+    return None if value in (None, "", "N/A") else str(value)
+
+
+def nvml() -> Data:
+    import pynvml
+
+    try:
+        pynvml.nvmlInit()
+    except pynvml.NVMLError as error:
+        if error.value in (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED):
+            raise Absent(f"there is no NVIDIA driver ({error})") from None
+        raise
+    rows: list[Data] = []
+    indexes_hold = True
+    for index in range(pynvml.nvmlDeviceGetCount()):
+        try:
+            found = _nvml_gpu(pynvml, index)
+        except pynvml.NVMLError as error:
+            found = [] if error.value == pynvml.NVML_ERROR_NO_PERMISSION else [{"id": str(index), "error": str(error)}]
+        indexes_hold &= [row["id"] for row in found if "error" not in row] == [str(index)]
+        rows += found
+    # vLLM 0.11 takes only indexes. But CUDA counts otherwise than NVML once a GPU is sliced, lost or denied to us.
+    if not indexes_hold:
+        rows = [{**row, "id": row.get("uuid") or row["id"]} for row in rows]
+    return {"rows": rows, "driver": text(optional(lambda: pynvml.nvmlSystemGetDriverVersion()))}
+
+
+def _nvml_gpu(pynvml: Any, index: int) -> list[Data]:
+    """A GPU, or its slices in MIG mode."""
+    gpu = pynvml.nvmlDeviceGetHandleByIndex(index)
+    uuid = text(pynvml.nvmlDeviceGetUUID(gpu))
+    capability = optional(lambda: "{}.{}".format(*pynvml.nvmlDeviceGetCudaComputeCapability(gpu)))
+    shared = {"capability": capability, "aliases": [str(index), uuid]}
+    if not optional(lambda: pynvml.nvmlDeviceGetMigMode(gpu)[0]):
+        return [{**_nvml_unit(pynvml, gpu), **shared, "id": str(index)}]
+    slots = range(pynvml.nvmlDeviceGetMaxMigDeviceCount(gpu))
+    slices = [optional(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, gpu, slot) for slot in slots]
+    return [{**_nvml_unit(pynvml, handle), **shared} for handle in slices if handle is not None]
+
+
+def _nvml_unit(pynvml: Any, handle: Any) -> Data:
+    uuid = text(pynvml.nvmlDeviceGetUUID(handle))
+    row: Data = {"id": uuid, "uuid": uuid, "name": text(pynvml.nvmlDeviceGetName(handle))}
+    try:
+        memory = pynvml.nvmlDeviceGetMemoryInfo(handle)
+        row.update(total_bytes=memory.total, used_bytes=memory.used)
+    except pynvml.NVMLError as error:
+        if error.value not in (pynvml.NVML_ERROR_NOT_SUPPORTED, pynvml.NVML_ERROR_NO_PERMISSION):
+            raise
+    compute = optional(lambda: pynvml.nvmlDeviceGetComputeRunningProcesses(handle))
+    graphics = optional(lambda: pynvml.nvmlDeviceGetGraphicsRunningProcesses(handle)) or []
+    if compute is not None:
+        # A process that both computes and draws is in both lists.
+        both = [*compute, *(drawing for drawing in graphics if drawing.pid not in {item.pid for item in compute})]
+        row["holders"] = [{"pid": item.pid, "used_bytes": item.usedGpuMemory} for item in both]
+    return row
+
+
+def amdsmi() -> Data:
+    require("amdsmi")
+    try:
+        smi = importlib.import_module("amdsmi")
+    except KeyError as error:
+        raise Absent(f"amdsmi cannot load {error}") from None
+    try:
+        smi.amdsmi_init()
+    except Exception as error:
+        if "DRIVER_NOT_LOADED" in str(error):
+            raise Absent("the amdgpu driver is not loaded") from None
+        raise
+    gpus = smi.amdsmi_get_processor_handles()
+    places = [optional(lambda gpu: smi.amdsmi_get_gpu_enumeration_info(gpu), gpu) or {} for gpu in gpus]
+    if len(gpus) > 1 and not all(isinstance(place.get("hip_id"), int) for place in places):
+        raise Absent("this amdsmi does not tell in which order HIP counts the GPUs")
+    ordered = sorted(zip(gpus, places), key=lambda pair: pair[1].get("hip_id", 0))
+    return {
+        "rows": [{**_amdsmi_unit(smi, gpu, place), "id": str(index)} for index, (gpu, place) in enumerate(ordered)],
+        "driver": text(optional(lambda: smi.amdsmi_get_gpu_driver_info(gpus[0])["driver_version"])),
+    }
+
+
+def _amdsmi_unit(smi: Any, gpu: Any, place: Data) -> Data:
+    asic = smi.amdsmi_get_gpu_asic_info(gpu)
+    target = re.fullmatch(r"gfx(\d+)(\d)[0-9a-f]", str(asic.get("target_graphics_version")))
+    return {
+        "name": " ".join(filter(None, (text(asic.get("market_name")), target and target[0]))) or None,
+        "capability": target and f"{target[1]}.{target[2]}",
+        "uuid": text(optional(lambda: smi.amdsmi_get_gpu_device_bdf(gpu))),
+        "aliases": [place["hip_uuid"]] if place.get("hip_uuid") else [],
+        "total_bytes": optional(smi.amdsmi_get_gpu_memory_total, gpu, smi.AmdSmiMemoryType.VRAM),
+        "used_bytes": optional(smi.amdsmi_get_gpu_memory_usage, gpu, smi.AmdSmiMemoryType.VRAM),
+        "holders": optional(
+            lambda: [
+                {"pid": item["pid"], "name": text(item["name"]), "used_bytes": item["memory_usage"]["vram_mem"]}
+                for item in smi.amdsmi_get_gpu_process_list(gpu)
+            ]
+        ),
+    }
+
+
+def vaststreamx(*wanted: str) -> Data:
+    require("vaststreamx")
+    vsx = importlib.import_module("vaststreamx")
+    # The vendor's sample selects a die before any other call, which may start a context on it.
+    if status := vsx.set_device(int(wanted[0]) if wanted else 0):
+        raise Absent(f"vaststreamx.set_device returned {status}")
+    rows = []
+    for card in vsx.get_all_cards():
+        for die in card.dies:
+            if not wanted or str(die.device_id) in wanted:
+                memory = optional(lambda number: vsx.Die(number).memory, die.device_id)
+                amounts = {"total_bytes": int(memory["total"]), "used_bytes": int(memory["used"])} if memory else {}
+                rows.append({"id": str(die.device_id), "name": text(card.card_type), **amounts})
+    return {"rows": sorted(rows, key=lambda row: int(str(row["id"])))}
+
+
+def torch(device: str, depth: str) -> Data:
+    """The visible units. `count` starts no context, `list` adds their names, and `memory` their use."""
+    namespace, extension, build = TORCH[device]
+    require(*filter(None, (extension, "torch")))
+    # Only the extension that was asked for is loaded, so another's failure is not charged to this device.
+    os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
+    if not extension and not _built_for(build):
+        raise Absent(f"the torch of {sys.executable} is not built for {device}")
+    library = importlib.import_module("torch")
+    try:
+        if extension:
+            importlib.import_module(extension)
+    except Exception as error:
+        if NO_ASCEND.search(str(error)):
+            raise Absent(f"{extension} cannot be loaded ({summary(error)})") from None
+        raise Broken(f"{extension} cannot be loaded ({summary(error)})") from None
+    api = getattr(library, namespace)
+    # Torch gives the reason, such as a driver that is too old, only as a warning.
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        count = api.device_count() if api.is_available() else 0
+    if not count and caught and depth == "count":
+        raise Broken(f"torch sees none: {caught[-1].message}")
+    rows = [_torch_unit(api, index, depth) for index in range(count)]
+    return {
+        "rows": rows,
+        "driver": text(optional(lambda: api.get_device_properties(0).driver_version)) if depth == "list" else None,
+        "toolkit": text(optional(lambda: getattr(library.version, build))),
+    }
+
+
+def _built_for(build: str) -> bool:
+    """Whether `torch.version` names this toolkit. Its file is run alone, since importing torch takes seconds."""
+    package = importlib.util.find_spec("torch")
+    path = Path(str(package and package.origin)).with_name("version.py")
+    version = runpy.run_path(str(path)) if path.exists() else vars(importlib.import_module("torch").version)
+    return bool(version.get(build))
+
+
+def _torch_unit(api: Any, index: int, depth: str) -> Data:
+    row: Data = {"id": str(index)}
+    if depth == "list":
+        properties = optional(lambda: api.get_device_properties(index))
+        row["name"] = text(optional(lambda: api.get_device_name(index)))
+        row["total_bytes"] = getattr(properties, "total_memory", None)
+        row["uuid"] = text(getattr(properties, "uuid", None))
+        capability = optional(lambda: api.get_device_capability(index))
+        row["capability"] = "{}.{}".format(*capability) if isinstance(capability, tuple) else None
+    if depth == "memory" and (amounts := optional(lambda: api.mem_get_info(index))):
+        free, total = amounts
+        row.update(total_bytes=total, used_bytes=total - free)
+    return row
+
+
+def summary(error: BaseException) -> str:
+    return " ".join(f"{type(error).__name__}: {error}".split())[:500]
+
+
+def main(library: str, *arguments: str) -> None:
+    # Vendors' libraries print as they load, so the answer gets standard output to itself.
+    answer = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    # This folder's modules must not shadow the user's.
+    sys.path[:] = [entry for entry in sys.path if Path(entry) != Path(__file__).resolve().parent]
+    probes: dict[str, Callable[..., Data]] = {probe.__name__: probe for probe in (nvml, amdsmi, vaststreamx, torch)}
+    try:
+        reply = probes[library](*arguments)
+    except Absent as error:
+        reply = {"absent": str(error)}
+    except Exception as error:
+        reply = {"broken": str(error) if isinstance(error, Broken) else f"{library} fails with {summary(error)}"}
+    with answer:
+        json.dump(reply, answer)
+    # A runtime that crashes or hangs while it shuts down must not spoil an answer that is complete.
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

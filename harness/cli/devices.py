@@ -1,0 +1,75 @@
+"""`vllm-matrix devices`: what is here, and why each other device is not."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness.devices import registry
+from harness.devices.amounts import size, usage
+from harness.devices.protocol import Device, Host
+from harness.errors import UserError
+from harness.matrix import loader
+from harness.matrix.schema import DeviceDeclaration
+from harness.matrix.vocabulary import DEVICES, device_name
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "matrices",
+        nargs="*",
+        type=Path,
+        metavar="MATRIX",
+        help=f"files or folders whose declared devices to show too (default: ./{loader.FOLDER}, if there is one)",
+    )
+    parser.add_argument(
+        "--matrix-python", default=sys.executable, metavar="PATH", help="the interpreter that has vLLM and the plugins"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    python = shutil.which(os.path.expanduser(args.matrix_python))  # noqa: PTH111 (Path would drop a leading "./")
+    if python is None:
+        raise UserError(f"--matrix-python={args.matrix_python} is not a program")
+    host = Host(python, dict(os.environ))
+    for title, device in _devices(args.matrices or [path for path in [Path(loader.FOLDER)] if path.is_dir()]):
+        for line in _describe(title, device, host):
+            print("".join(letter if letter.isprintable() else " " for letter in line), flush=True)
+    return 0
+
+
+def _devices(paths: list[Path]) -> list[tuple[str, Device]]:
+    """Every known device, and each different declaration under the first file that has it."""
+    names = [*DEVICES, *sorted(loader.known_devices() - set(DEVICES))]
+    devices = [(name, registry.get(name)) for name in names]
+    seen: list[tuple[str, DeviceDeclaration]] = []
+    for path in loader.find(paths):
+        for typed, declaration in loader.load(path).file.devices.items():
+            name = device_name(typed)
+            probes_alike = name in names and not (declaration.query or declaration.visible_env)
+            if not probes_alike and (name, declaration) not in seen:
+                seen.append((name, declaration))
+                devices.append((f"{name} ({path})", registry.get(name, declaration)))
+    return devices
+
+
+def _describe(title: str, device: Device, host: Host) -> Iterator[str]:
+    try:
+        inventory = device.probe(host)
+        readings = device.memory(host, inventory.units) if inventory.state == "present" else []
+    except Exception as error:  # A third party's device must not hide the others.
+        yield f"{title:<5} broken   {type(error).__name__}: {error}"
+        return
+    versions = [f"{kind} {value}" for kind in ("driver", "toolkit") if (value := getattr(inventory, kind))]
+    yield f"{title:<5} {inventory.state:<8} {', '.join(filter(None, [*versions, inventory.reason]))}".rstrip()
+    for unit, memory in zip(inventory.units, readings, strict=False):
+        facts = [unit.name, unit.capability and f"capability {unit.capability}"]
+        if memory:
+            facts.append(usage(memory))
+        else:
+            facts += [size(unit.total_bytes) if unit.total_bytes else None, "use unknown, so no memory gate"]
+        yield f"      {unit.id}: {', '.join(filter(None, facts))}"

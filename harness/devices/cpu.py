@@ -1,0 +1,37 @@
+"""The host's own processor."""
+
+from __future__ import annotations
+
+import contextlib
+import platform
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import psutil
+
+from harness.devices.protocol import Defaults, Host, Inventory, Memory, Unit
+
+
+class Cpu:
+    name = "cpu"
+    platform = "cpu"
+    exclusive = False
+    defaults = Defaults(model="HuggingFaceTB/SmolLM2-135M-Instruct", env={"VLLM_ENABLE_V1_MULTIPROCESSING": "0"})
+
+    def probe(self, host: Host) -> Inventory:
+        return Inventory("present", units=(Unit("0", "cpu:0", _model(), total_bytes=psutil.virtual_memory().total),))
+
+    def memory(self, host: Host, units: Sequence[Unit]) -> list[Memory | None]:
+        ram = psutil.virtual_memory()
+        return [Memory(ram.total, ram.total - ram.available) for _ in units]
+
+    def visibility(self, host: Host, units: Sequence[Unit]) -> dict[str, str]:
+        return {}
+
+
+def _model() -> str:
+    with contextlib.suppress(OSError):
+        if match := re.search(r"^model name\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE):
+            return match[1].strip()
+    return platform.machine()

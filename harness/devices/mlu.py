@@ -1,0 +1,67 @@
+"""Cambricon cards, through `cnmon`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from harness.devices.amounts import MIB
+from harness.devices.hardware import Signs
+from harness.devices.protocol import Holder, Host, Unit
+from harness.devices.survey import Row, Survey, run_tool, unreadable
+from harness.devices.torch_backed import TorchBacked
+
+
+class Mlu(TorchBacked):
+    name = "mlu"
+    platform = "mlu"
+    variables = ("CN_VISIBLE_DEVICES", "MLU_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
+    signs = Signs(("cabc",), nodes="cambricon_dev[0-9]*")
+
+    def survey(self, host: Host, wanted: Sequence[Unit]) -> Survey:
+        text = run_tool(["cnmon", "info"], host)
+        cards = re.split(r"^Card +\d+ *$", text, flags=re.MULTILINE)[1:]
+        if not cards:
+            raise unreadable("cnmon info", text, "no card in it")
+        return Survey(rows=[_row(index, card) for index, card in enumerate(cards)], driver=_field(cards[0], "Driver"))
+
+
+def _row(index: int, card: str) -> Row:
+    # Virtual memory has the same keys in another section.
+    physical = _section(card, "Physical Memory Usage") or ""
+    processes = _section(card, "Processes")
+    uuid = _field(card, "UUID")
+    return Row(
+        id=str(index),
+        name=_field(card, "Product Name"),
+        total_bytes=_bytes(physical, "Total"),
+        used_bytes=_bytes(physical, "Used"),
+        holders=None if processes is None else _holders(processes),
+        uuid=uuid,
+        aliases=(uuid.removeprefix("MLU-"),) if uuid else (),
+    )
+
+
+def _holders(processes: str) -> tuple[Holder, ...]:
+    parts = re.split(r"^ *PID *: *(\d+) *$", processes, flags=re.MULTILINE)[1:]
+    # A command line may hold a secret, so only its first word is kept.
+    return tuple(
+        Holder(int(pid), (_field(rest, "cmdline") or "").partition(" ")[0] or None, _bytes(rest, "MLU Memory Usage"))
+        for pid, rest in zip(parts[::2], parts[1::2], strict=True)
+    )
+
+
+def _section(text: str, title: str) -> str | None:
+    """The lines that are indented below a title."""
+    match = re.search(rf"^( *){title} *(?::.*)?$((?:\n\1 +.*)*)", text, re.MULTILINE)
+    return match[2] if match else None
+
+
+def _field(text: str, key: str) -> str | None:
+    match = re.search(rf"^ *{key} *: *(\S.*?) *$", text, re.MULTILINE)
+    return match[1] if match and match[1] != "N/A" else None
+
+
+def _bytes(text: str, key: str) -> int | None:
+    match = re.fullmatch(r"(\d+) *MiB", _field(text, key) or "")
+    return int(match[1]) * MIB if match else None

@@ -1,0 +1,84 @@
+"""Huawei Ascend chips, through `npu-smi`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+
+from harness.devices.amounts import MIB
+from harness.devices.hardware import Signs
+from harness.devices.protocol import Holder, Host, Unit
+from harness.devices.survey import Absent, Row, Survey, run_tool, unreadable
+from harness.devices.torch_backed import TorchBacked
+from harness.devices.visibility import hidden
+
+Chip = tuple[str, str]
+"""The NPU's number, and the chip's within it."""
+
+_LOGIC_ID = re.compile(r"^\s*(\d+)\s+(\d+)\s+(\d+)\s", re.MULTILINE)
+_CHIP = re.compile(
+    r"^\| *(?P<npu>\d+) +(?P<name>[^|]*?) *\|.*\n"
+    r"\| *(?P<chip>\d+)[^|]*\| *(?P<bus>[^| ]*) *\|(?P<usage>[^|]*)\|",
+    re.MULTILINE,
+)
+_PROCESS = re.compile(r"^\| *(\d+)(?: +(\d+))? *\| *(\d+) *\|([^|]*)\| *(\S+?) *\|", re.MULTILINE)
+
+
+class Npu(TorchBacked):
+    name = "npu"
+    platform = "npu"
+    variables = ("ASCEND_RT_VISIBLE_DEVICES",)
+    signs = Signs(("19e5",), ("1200",), "davinci[0-9]*")
+
+    def survey(self, host: Host, wanted: Sequence[Unit]) -> Survey:
+        mapping = run_tool(["npu-smi", "info", "-m"], host)
+        if "There is no NPU card" in mapping:
+            raise Absent("npu-smi finds no NPU card")
+        # Ascend 950 has other numbers in these columns.
+        if not re.search(r"NPU ID\s+Chip ID\s+Chip Logic ID", mapping):
+            raise unreadable("npu-smi info -m", mapping, "no column of logic ids")
+        table = run_tool(["npu-smi", "info"], host)
+        logic_ids = {(npu, chip): logic for npu, chip, logic in _LOGIC_ID.findall(mapping)}
+        chips, has_processes, processes = table.partition("Process id")
+        holders = _holders(processes)
+        rows = []
+        for match in _CHIP.finditer(chips):
+            chip = (match["npu"], match["chip"])
+            if chip not in logic_ids:
+                raise unreadable("npu-smi info -m", mapping, f"no logic id for NPU {chip[0]} chip {chip[1]}")
+            # The last pair is HBM, or the only memory of a part that has none.
+            pairs = re.findall(r"(\d+) */ *(\d+)", match["usage"])
+            used, total = (int(number) * MIB for number in pairs[-1]) if pairs else (None, None)
+            rows.append(
+                Row(
+                    id=logic_ids[chip],
+                    name=match["name"],
+                    total_bytes=total,
+                    used_bytes=used,
+                    holders=tuple(holders.get(chip, ())) if has_processes else None,
+                    uuid=f"{match['bus']}-{match['chip']}" if ":" in match["bus"] else None,
+                )
+            )
+        if not rows:
+            raise unreadable("npu-smi info", table, "no chip in the table")
+        version = re.search(r"Version: *([^\s|]+)", table)
+        return Survey(rows=sorted(rows, key=lambda row: int(row.id)), driver=version[1] if version else None)
+
+    def listed(self, env: Mapping[str, str]) -> list[str] | None:
+        """The runtime stops reading at anything but a digit or a comma."""
+        value = env.get(self.variables[0])
+        return None if value is None else re.findall(r"\d+", re.split(r"[^\d,]", value)[0])
+
+    def visible(self, rows: Sequence[Row], env: Mapping[str, str]) -> list[Row]:
+        listed = self.listed(env)
+        if listed and list(map(int, listed)) != sorted(set(map(int, listed))):
+            raise hidden(env, self.variables, "the ids must ascend")
+        return super().visible(rows, {self.variables[0]: ",".join(listed)} if listed else env)
+
+
+def _holders(table: str) -> dict[Chip, list[Holder]]:
+    holders: dict[Chip, list[Holder]] = {}
+    for npu, chip, pid, name, used in _PROCESS.findall(table):
+        holder = Holder(int(pid), name.strip() or None, int(used) * MIB if used.isdigit() else None)
+        holders.setdefault((npu, chip or "0"), []).append(holder)
+    return holders

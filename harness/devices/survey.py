@@ -1,0 +1,143 @@
+"""Asks a vendor's tool or library what is there. Each question runs in a child process, with a deadline."""
+
+from __future__ import annotations
+
+import math
+import os
+import shutil
+import subprocess
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+
+from harness.child import keeper
+from harness.devices.protocol import Holder, Host, Memory, Unit
+
+TIMEOUT_VARIABLE = "VLLM_MATRIX_PROBE_TIMEOUT"
+TOOL_SECONDS = 30.0
+TORCH_SECONDS = 120.0
+PROBE_SCRIPT = Path(keeper.__file__).with_name("probe.py")
+
+Count = Annotated[int, Field(ge=0)]
+T = TypeVar("T")
+
+
+class Absent(Exception):
+    """This way of asking finds no hardware, or is not installed."""
+
+
+class Broken(Exception):
+    """Asking failed, so there may be hardware that cannot be used."""
+
+
+class Unreadable(Broken):
+    """The answer has a layout that we do not know."""
+
+
+class Row(BaseModel):
+    """One unit, as a vendor reports it. A declared device's `query` prints a list of these."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True, frozen=True)
+
+    id: Annotated[str, Field(pattern=r"^[^,\s\x00]+$")]
+    """What the engine's visibility variable is set to."""
+    name: str | None = None
+    total_bytes: Count | None = None
+    used_bytes: Count | None = None
+    capability: str | None = None
+    holders: tuple[Holder, ...] | None = None
+    uuid: str | None = None
+    """Any name that stays the same where ids are renumbered, as in a container."""
+    aliases: tuple[str, ...] = ()
+    """What else a user's visibility variable may call it."""
+    error: str | None = None
+    """Why this unit cannot be used."""
+
+    def key(self, device: str) -> str:
+        return f"{device}:{self.uuid or self.id}"
+
+    def unit(self, device: str) -> Unit:
+        return Unit(self.id, self.key(device), self.name or device, self.capability, self.total_bytes or None)
+
+    def memory(self) -> Memory | None:
+        # Parts that share the host's memory report a total of 0.
+        if not self.total_bytes or self.used_bytes is None:
+            return None
+        return Memory(self.total_bytes, self.used_bytes, self.holders)
+
+
+class Survey(BaseModel):
+    """What a vendor's tool or library found."""
+
+    rows: list[Row] = []
+    driver: str | None = None
+    toolkit: str | None = None
+
+
+class _Reply(Survey):
+    absent: str | None = None
+    broken: str | None = None
+
+
+def run(argv: Sequence[str], host: Host, seconds: float = TOOL_SECONDS, what: str | None = None) -> str:
+    """What a command prints. Raises `Absent` if there is no such command, and `Broken` if it fails or hangs."""
+    what = what or " ".join(argv)
+    if not shutil.which(argv[0], os.F_OK, host.env.get("PATH", os.defpath)):
+        raise Absent(f"{argv[0]} was not found")
+    seconds = _deadline(host, seconds)
+    try:
+        done = keeper.run(argv, host.env, seconds)
+    except subprocess.TimeoutExpired:
+        raise Broken(f"{what} did not answer in {seconds:g} s") from None
+    if done.returncode:
+        ending = f"exited with {done.returncode}" if done.returncode > 0 else f"died of signal {-done.returncode}"
+        last_words = " ".join((done.stderr.strip() or done.stdout).split())[-400:]
+        raise Broken(f"{what} {ending}: {last_words}" if last_words else f"{what} {ending}")
+    return done.stdout
+
+
+def run_tool(argv: Sequence[str], host: Host) -> str:
+    """`run` for a vendor's tool, whose wording and numbers follow the locale."""
+    return run(argv, Host(host.python, {**host.env, "LC_ALL": "C"}))
+
+
+def ask(host: Host, library: str, arguments: Iterable[str] = (), seconds: float = TOOL_SECONDS) -> Survey:
+    """Ask one of the libraries that the child's `probe.py` knows, in the host's interpreter."""
+    what = f"the {library} probe"
+    reply = parse(_Reply, run([host.python, str(PROBE_SCRIPT), library, *arguments], host, seconds, what), what)
+    if reply.absent:
+        raise Absent(reply.absent)
+    if reply.broken:
+        raise Broken(reply.broken)
+    return reply
+
+
+def parse(shape: type[T], text: str, what: str) -> T:
+    """JSON text as `shape`, or `Unreadable`."""
+    try:
+        return TypeAdapter(shape).validate_json(text)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = "".join(f"[{step}]" for step in first["loc"])
+        raise unreadable(what, text, f"{place} {first['msg']}".strip()) from None
+
+
+def unreadable(what: str, text: str, why: str) -> Unreadable:
+    return Unreadable(f"cannot read the answer of {what} ({why}): {' '.join(text.split())[:200]!r}")
+
+
+def without(host: Host, variables: Sequence[str]) -> Host:
+    return Host(host.python, {name: value for name, value in host.env.items() if name not in variables})
+
+
+def _deadline(host: Host, default: float) -> float:
+    typed = host.env.get(TIMEOUT_VARIABLE)
+    try:
+        seconds = float(typed or default)
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds <= 1e7:
+        raise Broken(f"{TIMEOUT_VARIABLE} must be a positive number of seconds, not {typed!r}")
+    return seconds

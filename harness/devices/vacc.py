@@ -1,0 +1,22 @@
+"""Vastai dies, through `vaststreamx` where it is installed. Torch only counts them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from harness.devices.hardware import Signs
+from harness.devices.protocol import Defaults, Host, Unit
+from harness.devices.survey import Survey, ask
+from harness.devices.torch_backed import TorchBacked
+
+
+class Vacc(TorchBacked):
+    name = "vacc"
+    platform = "vacc"
+    # The runtime obeys the first, and vLLM's platform class reads the second.
+    variables = ("VACC_VISIBLE_DEVICES", "VACC_VISIBLE_MODULES")
+    signs = Signs(("1ec6", "1edb"))
+    defaults = Defaults(engine={"max_num_seqs": 4}, eager=True)
+
+    def survey(self, host: Host, wanted: Sequence[Unit]) -> Survey:
+        return ask(host, "vaststreamx", [unit.id for unit in wanted])
