@@ -45,6 +45,9 @@ def residue(before: Memory, after: Memory, ours: Collection[int]) -> Residue:
         grown = max(after.used_bytes - _held(others), 0) - unheld(before)
     if own > noise(after):
         return Residue(max(own, grown), certain=True)
+    if before.holders is None and others and grown < -noise(after):
+        # Some of the others were there already, unlisted.
+        return Residue(after.used_bytes - before.used_bytes, certain=False)
     return Residue(grown, certain=all(holder.used_bytes is not None for holder in others))
 
 

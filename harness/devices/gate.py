@@ -6,7 +6,7 @@ import math
 import shutil
 import time
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from harness.devices.amounts import size, usage
 from harness.devices.blame import noise, residue, unheld
@@ -40,7 +40,7 @@ class _Stuck:
 
     limit: int
     lowest: Memory
-    checked: float = field(default_factory=time.monotonic)
+    checked: float
 
 
 @dataclass
@@ -93,7 +93,7 @@ class Gate:
             memory = reading or hopeless(unit)
             if memory and memory.used_bytes > limit(memory):
                 if hopeless(unit) or not known_full:
-                    history.stuck = _Stuck(limit(memory), memory)
+                    history.stuck = _Stuck(limit(memory), memory, time.monotonic())
                 need = _need(memory, share, settings)
                 problems.append(f"{self._label(unit)} is busy: {usage(memory)}; the case needs {need} ({waited})")
             elif memory:
@@ -120,7 +120,7 @@ class Gate:
                 left = residue(before, memory, ours)
                 levels = f"{size(before.used_bytes)} used before the case, now {usage(memory)}"
                 if pending(unit, memory):
-                    history.stuck = _Stuck(before.used_bytes + noise(memory), memory)
+                    history.stuck = _Stuck(before.used_bytes + noise(memory), memory, time.monotonic())
                     if left.certain:
                         leaks.append(f"{size(left.count)} on {label} did not come back in {timeout:g} s: {levels}")
                     else:

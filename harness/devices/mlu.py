@@ -17,6 +17,7 @@ class Mlu(TorchBacked):
     platform = "mlu"
     variables = ("CN_VISIBLE_DEVICES", "MLU_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
     signs = Signs(("cabc",), nodes="cambricon_dev[0-9]*")
+    check_depth = "list"
 
     def survey(self, host: Host, wanted: Sequence[Unit]) -> Survey:
         text = run_tool(["cnmon", "info"], host)

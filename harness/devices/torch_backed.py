@@ -9,12 +9,14 @@ from dataclasses import replace
 from harness.devices.accelerator import Accelerator
 from harness.devices.protocol import Host, Inventory, Memory, Unit
 from harness.devices.survey import TORCH_SECONDS, Absent, Broken, Survey, Unreadable, ask
-from harness.devices.visibility import Hidden, entries, hidden
+from harness.devices.visibility import Hidden, entries, first_set, hidden
 
 
 class TorchBacked(Accelerator):
     extension = True
     """Whether torch needs a package of the vendor's. Hardware without that package is broken."""
+    check_depth = "count"
+    """How much torch is asked once the vendor's tool has answered. `list` adds the capability."""
 
     def listed(self, env: Mapping[str, str]) -> list[str] | None:
         """The id of each unit that torch counts, in torch's order. None where that is its index."""
@@ -29,7 +31,7 @@ class TorchBacked(Accelerator):
             return self._inventory_by_torch(host, error)
         found = ", ".join(f"{count} x {name}" for name, count in Counter(u.name for u in inventory.units).items())
         try:
-            torch = self._torch(host, "count", self.visibility(host, inventory.units))
+            torch = self._torch(host, self.check_depth, self.visibility(host, inventory.units))
             if not torch.rows:
                 raise Broken("torch sees none")
         except (Absent, Broken) as error:
@@ -37,14 +39,17 @@ class TorchBacked(Accelerator):
             if isinstance(error, Absent) and not self.extension:
                 return replace(inventory, reason=str(error))
             raise Broken(f"found {found}, but {error}") from None
-        return replace(inventory, toolkit=torch.toolkit or inventory.toolkit)
+        capabilities = {unit: row.capability for unit, row in zip(inventory.units, torch.rows, strict=False)}
+        units = tuple(replace(unit, capability=unit.capability or capabilities.get(unit)) for unit in inventory.units)
+        return replace(inventory, units=units, toolkit=torch.toolkit)
 
     def _inventory_by_torch(self, host: Host, first: Absent | Unreadable) -> Inventory:
         listed = self.listed(host.env)
         try:
             survey = self._torch(host, "list", {})
             if not survey.rows:
-                raise hidden(host.env, self.variables, "torch sees none") if listed else Absent("torch sees none")
+                why = "torch sees none"
+                raise hidden(host.env, self.variables, why) if first_set(host.env, self.variables) else Absent(why)
         except Absent as error:
             if isinstance(first, Unreadable):
                 raise first from None

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from harness.devices.hardware import Signs
 from harness.devices.protocol import Defaults, Host, Unit
-from harness.devices.survey import Survey, ask
+from harness.devices.survey import Broken, Survey, Unreadable, ask
 from harness.devices.torch_backed import TorchBacked
 
 
@@ -19,4 +19,7 @@ class Vacc(TorchBacked):
     defaults = Defaults(engine={"max_num_seqs": 4}, eager=True)
 
     def survey(self, host: Host, wanted: Sequence[Unit]) -> Survey:
-        return ask(host, "vaststreamx", [unit.id for unit in wanted])
+        try:
+            return ask(host, "vaststreamx", [unit.id for unit in wanted])
+        except Broken as error:  # vLLM does not need this library, so torch has the last word.
+            raise Unreadable(str(error)) from None

@@ -1,0 +1,116 @@
+"""On a real NVIDIA GPU: `pytest -m hardware`, with torch in pytest's interpreter."""
+
+import contextlib
+import importlib.util
+import json
+import os
+import socket
+import sys
+import threading
+
+import pytest
+
+from harness.child import keeper
+from harness.devices import registry
+from harness.devices.gate import Gate
+from harness.devices.lease import lease
+from harness.devices.protocol import Host
+from harness.matrix.settings import MemoryGate
+from tests.devices.machine import GIB
+
+pytestmark = pytest.mark.hardware
+
+CUDA = registry.get("cuda")
+HOST = Host(sys.executable, dict(os.environ))
+DESCRIBE = """
+import json, torch
+p = torch.cuda.get_device_properties(0)
+print(json.dumps([torch.cuda.device_count(), p.name, f"{p.major}.{p.minor}", p.total_memory, str(p.uuid),
+                  torch.version.cuda]))
+"""
+ALLOCATE = """
+import os, sys, time, torch
+block = torch.ones(int(sys.argv[1]), dtype=torch.uint8, device="cuda")
+torch.cuda.synchronize()
+print(os.getpid(), flush=True)
+time.sleep(600)
+"""
+
+
+@pytest.fixture(scope="module")
+def inventory():
+    if importlib.util.find_spec("torch") is None:
+        pytest.skip("torch is not installed")
+    inventory = CUDA.probe(HOST)
+    assert inventory.state != "broken", inventory.reason
+    if inventory.reason:
+        pytest.skip(inventory.reason)
+    return inventory
+
+
+@pytest.fixture
+def units(inventory):
+    with lease(inventory.units, 1) as held:
+        yield held.units
+
+
+@pytest.fixture
+def idle(units):
+    (memory,) = CUDA.memory(HOST, units)
+    if memory is None:
+        pytest.skip("NVML does not report this GPU's memory")
+    return memory
+
+
+@contextlib.contextmanager
+def allocation(units, count):
+    """A process that holds `count` bytes. Gives its pid, and a function that ends it."""
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        env = {**HOST.env, **CUDA.visibility(HOST, units)}
+        process, lifeline = keeper.start([sys.executable, "-c", ALLOCATE, str(count)], env, theirs.fileno(), 2)
+        theirs.close()
+        ours.settimeout(180)
+        try:
+            yield int(ours.recv(64)), process.terminate
+        finally:
+            keeper.release(lifeline)
+            process.wait()
+
+
+def test_the_probe_agrees_with_torch(inventory, units):
+    done = keeper.run([sys.executable, "-c", DESCRIBE], {**HOST.env, **CUDA.visibility(HOST, units)}, 180)
+    assert done.returncode == 0, done.stderr
+    count, name, capability, total, uuid, toolkit = json.loads(done.stdout)
+    (unit,) = units
+    assert (count, name, capability, toolkit) == (1, unit.name, unit.capability, inventory.toolkit)
+    assert unit.key.endswith(uuid) or "MIG-" in unit.key
+    # NVML's total includes what the driver reserves.
+    assert unit.total_bytes is None or unit.total_bytes == pytest.approx(total, rel=0.1)
+
+
+def test_the_gate_waits_on_an_allocation_and_names_its_holder(inventory, units, idle):
+    gate = Gate(CUDA, HOST, inventory)
+    free = idle.total_bytes - idle.used_bytes
+    share = 0.8 * free / idle.total_bytes
+    with allocation(units, free // 2) as (_, end):
+        blocked = gate.before(units, share, MemoryGate(), 2)
+        assert "is busy" in blocked.problem
+        # A container may be shown no holders at all, or their ids on the host.
+        for holder in blocked.memory[0].holders or ():
+            assert f"pid {holder.pid}" in blocked.problem
+        patient = Gate(CUDA, HOST, inventory)
+        threading.Timer(3, end).start()
+        assert patient.before(units, share, MemoryGate(), 60).problem is None
+    if not blocked.memory[0].holders:
+        pytest.skip("the gate waited, but NVML shows no holders here")
+    assert max(holder.used_bytes or 0 for holder in blocked.memory[0].holders) >= free // 2
+
+
+def test_a_leak_is_blamed_on_its_case_alone(inventory, units, idle):
+    gate = Gate(CUDA, HOST, inventory)
+    assert gate.before(units, 0.1, MemoryGate(), 60).problem is None
+    with allocation(units, GIB) as (pid, _):
+        assert "did not come back" in gate.after(units, MemoryGate(), 2, [pid]).problem
+        assert gate.before(units, 0.1, MemoryGate(), 2).problem is None
+        assert gate.after(units, MemoryGate(), 2, []).problem is None
