@@ -44,6 +44,11 @@ class Grid:
     columns: list[Column]
     rows: list[Row]
 
+    def heading(self, column: Column) -> str:
+        """A column's name on one line, such as `cuda · dtype=float16`."""
+        label = column.label and f"{self.column_axis}={column.label}"
+        return " · ".join(filter(None, (column.device, column.lane, label)))
+
 
 def layout(
     cases: Sequence[CaseResult], info: MatrixInfo | None, lane: Callable[[CaseResult], str] = lambda case: ""

@@ -2,21 +2,74 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
+from collections import Counter
 from collections.abc import Sequence
+from importlib.resources import files
+from urllib.parse import quote
 
 import jinja2
 
-from harness.report import marks
-from harness.report.grid import layout
+from harness.report import marks, text
+from harness.report.digest import REGRESSIONS, TITLES, Digest, Entry, moment
+from harness.report.payload import payload
+from harness.results.merge import merge, nights
 from harness.results.record import Results
+
+STRIP_NIGHTS = 14
 
 
 def render(runs: Sequence[Results], baseline: Results | None = None) -> str:
-    """The page for these runs."""
-    grids = [
-        (name, layout([case for case in run.cases if case.matrix == name], info))
-        for run in runs
-        for name, info in run.matrices.items()
-    ]
-    templates = jinja2.Environment(loader=jinja2.PackageLoader("harness.report", "page"), autoescape=True)
-    return templates.get_template("page.html").render(grids=grids, marks=marks)
+    """The page for the last night among `runs`, against `baseline` or else the night before."""
+    return page(Digest([night[0] if len(night) == 1 else merge(night) for night in nights(runs)], baseline))
+
+
+def page(digest: Digest) -> str:
+    cells = (cell for table in digest.tables for row in table.grid.rows for cell in row.cells)
+    entries = [digest.entries[id(case)] for cell in cells for case in cell]
+    labels: dict[str, dict[str, None]] = {}
+    for entry in entries:
+        for axis, label in entry.case.axes.items():
+            labels.setdefault(axis, {})[label] = None
+    return _template().render(
+        digest=digest,
+        payload=payload(digest, entries),
+        labels=labels,
+        statuses={entry.case.status for entry in entries},
+        notes={note for entry in entries for note in entry.notes},
+        nights=digest.night_names(),
+        plot=[Counter(map(marks.tone, night.cases)) for night in digest.nights],
+    )
+
+
+def _strip(entry: Entry) -> list[tuple[str, int]]:
+    """The latest nights' colours, each with how many nights it lasted."""
+    tones = (marks.tone(case) if case else "not_run" for case in entry.history[-STRIP_NIGHTS:])
+    return [(tone, len(list(same))) for tone, same in itertools.groupby(tones)]
+
+
+def _asset(name: str) -> str:
+    return files("harness.report").joinpath("page").joinpath(name).read_text(encoding="utf-8")
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_asset),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: text.plain(value) if type(value) is str else value,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.filters |= {
+        "fragment": lambda anchor: "#" + quote(anchor, safe="/:=@+"),
+        "line": text.one_line,
+        "moment": moment,
+        "number": "{:,}".format,
+    }
+    environment.globals |= {"asset": _asset, "count": text.count, "marks": marks, "strip": _strip}
+    environment.globals |= {"REGRESSIONS": REGRESSIONS, "QUIET": (TITLES["new"], TITLES["left_out"])}
+    return environment.get_template("page.html")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from harness.matrix.vocabulary import WORKING, Status
-from harness.results.reading import changed_values
+from harness.results.reading import changed_values, is_red
 from harness.results.record import CaseResult
 
 # Each is one terminal column wide, and none has an emoji form.
@@ -47,8 +47,20 @@ NOTES = {
     "judged less strictly": "the output was checked by less than the default judge",
     "partial workload": "a step of the workload could not be run in full",
     "expectation from source": "the expectation comes from reading the code alone",
+    "missing": "the baseline has this case, and these results lack it",
 }
-"""Every mark that `notes` gives, with its meaning."""
+"""Every mark, with its meaning."""
+TONES = {
+    "supported": "supported",
+    "fallback": "fallback",
+    "rejected": "rejected as expected",
+    "known": "known failure",
+    "bad": "failed",
+    "blocked": "blocked",
+    "skipped": "skipped",
+    "not_run": "not run",
+}
+"""Every colour that `tone` gives, with its name in a legend."""
 
 
 def notes(case: CaseResult) -> list[str]:
@@ -68,6 +80,13 @@ def notes(case: CaseResult) -> list[str]:
         "expectation from source": case.expected and case.expected.basis == "source",
     }
     return [note for note, held in holds.items() if held]
+
+
+def tone(case: CaseResult) -> str:
+    """Which colour a case has. One that failed its run is never green, whatever its status."""
+    if is_red(case) and case.status != "blocked":
+        return "bad"
+    return "known" if case.outcome == "xfailed" else case.status
 
 
 def ran_instead(case: CaseResult) -> list[str]:

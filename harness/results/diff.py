@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from harness.matrix.vocabulary import WORKING
-from harness.results.reading import Setup, Setups, has_verdict, is_red, parts_of
+from harness.results.reading import Setup, Setups, has_verdict, is_red, parts_of, passed
 from harness.results.record import CaseResult, Results
 
 Kind = Literal["broke", "new_failure", "fixed", "new_fallback", "no_longer_ran", "declared", "other", "new", "left_out"]
@@ -80,7 +80,7 @@ def compare(old: Results, new: Results) -> list[Change]:
             assert before
             case, runner = before, old_setup(before).runner
         if kind := _kind(before, after, after is None and excused(case, runner)):
-            regression = kind == "broke" or (kind == "no_longer_ran" and before is not None and _passed(before))
+            regression = kind == "broke" or (kind == "no_longer_ran" and before is not None and passed(before))
             changes.append(Change(kind, regression, case, before, after, runner))
     return sorted(changes, key=lambda change: (not change.regression, KINDS.index(change.kind)))
 
@@ -159,18 +159,13 @@ def _kind(old: CaseResult | None, new: CaseResult | None, excused: bool) -> Kind
 def _between_verdicts(old: CaseResult, new: CaseResult) -> Kind | None:
     if new.status in WORKING and old.status not in (new.status, "supported"):
         return "fixed"
-    if (old.outcome == "passed" and is_red(new)) or (_passed(old) and not _passed(new) and new.outcome != "xfailed"):
+    if passed(old) and is_red(new) and not (is_red(old) and passed(new)):
         return "broke"
     if new.status == "fallback" and (old.status, old.fallbacks) != (new.status, new.fallbacks):
         return "new_fallback"
     if (old.status, old.outcome) == (new.status, new.outcome):
         return "other" if set(_doubts(new)) - set(_doubts(old)) else None
     return "declared" if new.expected and not is_red(new) else "other"
-
-
-def _passed(case: CaseResult) -> bool:
-    """It worked, or was refused as its rule says."""
-    return case.status in WORKING or (case.status == "rejected" and case.outcome == "passed")
 
 
 def _doubts(case: CaseResult) -> list[str]:

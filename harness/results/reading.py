@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from harness.matrix.vocabulary import NO_VERDICT
+from harness.matrix.vocabulary import NO_VERDICT, WORKING
 from harness.results.record import CaseResult, Part, Results, Values
 
 
@@ -57,9 +57,16 @@ def has_verdict(case: CaseResult) -> bool:
     return case.status not in NO_VERDICT
 
 
+def passed(case: CaseResult) -> bool:
+    """Whether the case worked, or was refused as its rule says."""
+    return case.status in WORKING or (case.status == "rejected" and case.outcome == "passed")
+
+
 def is_red(case: CaseResult) -> bool:
     """Whether the case failed its run."""
-    return case.outcome in ("failed", "error")
+    if case.outcome in ("failed", "error") or case.status == "blocked":
+        return True
+    return has_verdict(case) and not passed(case) and case.outcome != "xfailed"
 
 
 def changed_values(case: CaseResult) -> Values:

@@ -1,0 +1,39 @@
+"""`vllm-matrix diff`: name every change between two results."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from harness.report.digest import TITLES, sections
+from harness.report.environments import machines
+from harness.report.marks import why
+from harness.report.text import count, one_line
+from harness.results.archive import load_night
+from harness.results.diff import compare
+
+_LINE = 2000
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("old", type=Path, metavar="OLD", help="the baseline: a results file or a report folder")
+    parser.add_argument("new", type=Path, metavar="NEW", help="the results to judge against it")
+
+
+def run(args: argparse.Namespace) -> int:
+    old, new = load_night(args.old), load_night(args.new)
+    changes = compare(old, new)
+    for title, listed in sections(changes).items():
+        print(f"{title} ({len(listed):,})")
+        for change in listed:
+            print(f"  {one_line(change.describe(), _LINE)}")
+            if change.new and (change.regression or title == TITLES["new_failure"]) and why(change.new):
+                print(f"    {one_line(why(change.new))}")
+    for machine in machines(new, old):
+        if machine.differences():
+            print(one_line(f"Environment of {machine.name}: {', '.join(machine.differences())}", _LINE))
+    for runner in new.missing_runners:
+        print(one_line(f"Runner {runner} is missing."))
+    regressions = sum(change.regression for change in changes)
+    print(f"{count(regressions, 'regression')} among {count(len(changes), 'change')}.")
+    return int(regressions > 0)

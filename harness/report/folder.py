@@ -1,0 +1,65 @@
+"""Writes a merged report's folder."""
+
+from __future__ import annotations
+
+import hashlib
+import shutil
+from pathlib import Path
+
+from harness.errors import UserError
+from harness.report import html, markdown
+from harness.report.digest import Digest
+from harness.report.payload import safe_log
+from harness.report.sheet import sheet
+from harness.results import store
+from harness.results.record import Results
+
+PAGE = "index.html"
+BASELINE = "baseline.json"
+LOGS = "run-logs"
+
+
+def check_writable(folder: Path) -> None:
+    """Refuse a folder in which the report would replace anything but an earlier merged report."""
+    if (folder / store.RESULTS).exists():
+        if store.load(folder).parts is None:
+            raise UserError(
+                f"{folder}: holds a run's own results, which the report would replace; choose another --out"
+            )
+    elif folder.exists() and any(folder.iterdir()):
+        raise UserError(f"{folder}: not empty, and not an earlier merged report; choose another --out")
+
+
+def relocate_logs(file: Path, results: Results) -> dict[str, Path]:
+    """Point the cases at their logs' places in a merged report, and give the file to copy to each."""
+    source = file.parent.resolve()
+    prefix = hashlib.sha256(f"{results.run} {source}".encode()).hexdigest()[:12]
+    copies = {}
+    for case in results.cases:
+        log, case.log = safe_log(case), None
+        if log and (original := (source / log).resolve()).is_relative_to(source) and original.is_file():
+            case.log = f"{LOGS}/{prefix}/{log}"
+            copies[case.log] = original
+    return copies
+
+
+def write(folder: Path, digest: Digest, logs: dict[str, Path]) -> None:
+    """Write every format, and copy the last night's logs beside the page."""
+    texts = {
+        store.RESULTS: digest.tonight.model_dump_json(indent=1),
+        PAGE: html.page(digest),
+        "summary.md": markdown.summary(digest),
+        "support.md": markdown.support_table(digest),
+        "results.csv": sheet(digest.nights),
+    }
+    if digest.baseline:
+        texts[BASELINE] = digest.baseline.model_dump_json(exclude_defaults=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / BASELINE).unlink(missing_ok=True)
+    for name, text in texts.items():
+        store.replace_file(folder / name, text)
+    if (folder / LOGS).exists():
+        shutil.rmtree(folder / LOGS)
+    for log in filter(None, (case.log for case in digest.tonight.cases)):
+        (folder / log).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(logs[log], folder / log)

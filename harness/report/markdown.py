@@ -1,0 +1,132 @@
+"""The report as Markdown: a job summary, and a support table for a vendor's docs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+
+from harness.report import marks
+from harness.report.digest import Digest, Entry, Table, moment
+from harness.report.text import count, one_line
+from harness.results.diff import Change
+
+LISTED = 25
+SUMMARY_BYTES = 900_000
+"""GitHub drops a job summary of over 1 MiB."""
+
+# Also what starts a list, a link, an emoji or a template tag. An underscore within a word is only that.
+_MARKUP = re.compile(
+    r"[\\`*\[\]<>|&~#!$@{}]|(?<![^\W_])_|_(?![^\W_])|:(?=//|[\w+-]+:)|(?<=www)\.|^[-+=]|(?<=\d)[.)](?= |$)", re.I
+)
+
+
+def escape(text: str, limit: int = 300) -> str:
+    """One line that stays text. Every dialect reads character references, while backslashes differ among them."""
+    return _MARKUP.sub(lambda match: f"&#{ord(match[0])};", one_line(text, limit))
+
+
+def summary(digest: Digest) -> str:
+    """The verdict, the changes, the failures, and as many grids as a job summary has room for."""
+    verdict = digest.verdict
+    blocks = [f"## {verdict.symbol} {verdict.headline}", verdict.detail]
+    blocks.append(" · ".join(f"{marks.SYMBOLS[s]} {n:,} {marks.WORDS[s]}" for s, n in digest.counts.items()))
+    blocks.append("\n".join(f"- **{escape(problem)}**" for problem in verdict.problems[:LISTED]))
+    if digest.baseline:
+        lead = "Compared with" if digest.changes else "No case changed since"
+        blocks.append(f"{lead} {moment(digest.baseline.started)}.")
+    for title, changes in digest.sections().items():
+        blocks.append(f"### {title} ({len(changes):,})")
+        blocks += _listing(["Case", "Before", "Now", "Why"], [_change_row(change) for change in changes])
+    for machine in digest.machines:
+        if machine.differences():
+            blocks.append(f"Environment of {escape(machine.name)}: {escape(', '.join(machine.differences()))}")
+    if digest.groups:
+        rows = [
+            [
+                marks.WORDS[first.status] + (" (known failure)" if group.known else ""),
+                f"{len(group.cases):,}",
+                escape(marks.why(first)),
+                escape(group.pattern() or first.name),
+            ]
+            for group in digest.groups
+            for first in group.cases[:1]
+        ]
+        blocks += ["### Failures by cause", *_listing(["Status", "Cases", "Cause", "Where"], rows)]
+    room = SUMMARY_BYTES - len(_joined(blocks).encode())
+    for table in digest.tables:
+        grid = _joined(_matrix(digest, table))
+        if len(grid.encode()) > room:
+            grid = f"The grid of {escape(table.name)} is too large to show here. It is in the HTML report."
+        room -= len(grid.encode())
+        blocks.append(grid.rstrip())
+    return _joined(blocks)
+
+
+def support_table(digest: Digest) -> str:
+    """Every grid, what it was measured on, and a legend."""
+    blocks = ["## vLLM compatibility", f"Measured by vllm-matrix on {moment(digest.tonight.started)}."]
+    blocks.append("\n".join(f"- **{escape(problem)}**" for problem in digest.verdict.problems))
+    for table in digest.tables:
+        blocks += _matrix(digest, table)
+    blocks.append("### Measured on")
+    for machine in digest.machines:
+        facts = (f"{key} {value}" for key, value in machine.facts.items() if value and _is_public(key))
+        blocks.append(f"- **{escape(machine.name)}**: {escape(', '.join(facts), 2000)}")
+    statuses = {entry.case.status for entry in digest.entries.values()}
+    notes = {note for entry in digest.entries.values() for note in entry.notes}
+    legend = [f"- {marks.SYMBOLS[s]} {marks.WORDS[s]}: {text}" for s, text in marks.MEANINGS.items() if s in statuses]
+    legend += [f"- *{note}*: {text}" for note, text in marks.NOTES.items() if note in notes]
+    return _joined([*blocks, "### Legend", "\n".join([*legend, "- An empty cell was not tested."])])
+
+
+def _is_public(fact: str) -> bool:
+    return fact not in ("host", "all packages") and not fact.startswith("$")
+
+
+def _matrix(digest: Digest, table: Table) -> Iterator[str]:
+    grid = table.grid
+    yield f"### {escape(table.name)}"
+    if table.info:
+        yield escape(table.info.description or "", 2000)
+        yield escape(f"Sampled: {table.info.coverage}" if table.info.coverage else "")
+    if grid.fixed:
+        yield escape("Every case has " + ", ".join(f"{axis}={label}" for axis, label in grid.fixed.items()), 2000)
+    rows = (
+        [*map(escape, row.labels), *("; ".join(_cell(digest.entries[id(case)]) for case in cell) for cell in row.cells)]
+        for row in grid.rows
+    )
+    yield _table([*map(escape, grid.row_axes), *(escape(grid.heading(column)) for column in grid.columns)], rows)
+
+
+def _cell(entry: Entry) -> str:
+    case = entry.case
+    text = f"{marks.SYMBOLS[case.status]} {marks.WORDS[case.status]}"
+    if instead := marks.ran_instead(case):
+        text += f": ran {escape(', '.join(instead))}"
+    return text + _notes(entry.notes)
+
+
+def _notes(notes: list[str]) -> str:
+    return f" (*{', '.join(notes)}*)" if notes else ""
+
+
+def _change_row(change: Change) -> list[str]:
+    sides = [
+        status.replace("_", " ") + _notes(marks.notes(case) if case else [])
+        for status, case in zip(change.statuses(), (change.old, change.new), strict=True)
+    ]
+    why = change.new and (marks.why(change.new) or change.remark())
+    return [escape(change.case.name + (f" on {change.runner}" if change.runner else "")), *sides, escape(why or "")]
+
+
+def _listing(headings: list[str], rows: list[list[str]]) -> list[str]:
+    rest = f"And {count(len(rows) - LISTED, 'other')}." if len(rows) > LISTED else ""
+    return [_table(headings, rows[:LISTED]), rest]
+
+
+def _table(headings: list[str], rows: Iterable[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *rows))
+
+
+def _joined(blocks: Iterable[str]) -> str:
+    return "\n\n".join(filter(None, blocks)) + "\n"

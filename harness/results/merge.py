@@ -1,0 +1,94 @@
+"""Runs to nights, and a night's runs to one `Results`."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta, timezone
+from importlib.metadata import version
+
+from harness.results.reading import Setup, Setups, has_verdict, parts_of
+from harness.results.record import CaseResult, Environment, MatrixInfo, Results
+
+NIGHT = timedelta(hours=12)
+
+
+def nights(runs: Iterable[Results]) -> list[list[Results]]:
+    """Group runs, oldest first. A night lasts `NIGHT` from its first run, or until a run repeats one of its cases."""
+    grouped: list[list[Results]] = []
+    seen: dict[tuple[str, Setup], bool] = {}
+    for run in sorted(runs, key=lambda run: run.started):
+        setup = Setups(run)
+        verdicts = {(case.name, setup(case)): has_verdict(case) for case in run.cases}
+        repeats = any(key in seen and (verdict or seen[key]) for key, verdict in verdicts.items())
+        if not grouped or repeats or run.started - grouped[-1][0].started >= NIGHT:
+            grouped.append([])
+            seen = {}
+        grouped[-1].append(run)
+        seen |= verdicts
+    return grouped
+
+
+def merge(runs: Sequence[Results], expected_runners: Iterable[str] = ()) -> Results:
+    """One night's results, with every case of every run."""
+    parts = [part for run in runs for part in parts_of(run)]
+    reported = {part.runner for part in parts}
+    expected = dict.fromkeys([*expected_runners, *(runner for run in runs for runner in run.missing_runners)])
+    ends = [run.finished for run in runs if run.finished]
+    merged = Results(
+        format=1,
+        run=hashlib.sha256(" ".join(sorted(part.run for part in parts)).encode()).hexdigest()[:16],
+        harness=version("vllm-matrix"),
+        started=min((run.started for run in runs), default=datetime.now(timezone.utc)),
+        finished=max(ends, default=None) if len(ends) == len(runs) else None,
+        parts=parts,
+        missing_runners=[runner for runner in expected if runner not in reported],
+        cases=[],
+    )
+    for run in runs:
+        merged.problems += [f"{run.runner}: {problem}" if run.runner else problem for problem in run.problems]
+        merged.cases += _adopt_cases(run, merged.environments)
+        for name, info in run.matrices.items():
+            merged.matrices[name] = _joined(merged.matrices.get(name, info), info)
+    selected = {case.name for case in merged.cases}
+    for name, info in merged.matrices.items():
+        info.deselected = [case for case in info.deselected if f"{name}::{case}" not in selected]
+    return merged
+
+
+def adopt_environment(environment: Environment, environments: list[Environment]) -> str:
+    """Add an environment to a list unless it is there, and give its id in that list."""
+    known = {other.id: other for other in environments}
+    adopted, number = environment, 1
+    while known.get(adopted.id, adopted) != adopted:
+        number += 1
+        adopted = environment.model_copy(update={"id": f"{environment.id}-{number}"})
+    if adopted.id not in known:
+        environments.append(adopted)
+    return adopted.id
+
+
+def _adopt_cases(run: Results, environments: list[Environment]) -> list[CaseResult]:
+    """The run's cases, each naming an environment: after merging, that alone tells whose case it is."""
+    own = run.environments or [Environment(id=run.run, host="", system="", python="")]
+    ids: dict[str | None, str] = {
+        one.id: adopt_environment(one.model_copy(update={"runner": one.runner or run.runner}), environments)
+        for one in own
+    }
+    homes = {name: ids[one.id] for one in own for name, device in one.devices.items() if device.state != "absent"}
+    cases = []
+    for case in run.cases:
+        home = ids.get(case.environment) or homes.get(case.device) or ids[own[0].id]
+        cases.append(case if home == case.environment else case.model_copy(update={"environment": home}))
+    return cases
+
+
+def _joined(first: MatrixInfo, second: MatrixInfo) -> MatrixInfo:
+    axes = {axis: _union(first.axes.get(axis, []), second.axes.get(axis, [])) for axis in first.axes | second.axes}
+    coverage = "; ".join(_union(*(info.coverage.split("; ") for info in (first, second) if info.coverage))) or None
+    deselected = _union(first.deselected, second.deselected)
+    return second.model_copy(update={"axes": axes, "deselected": deselected, "coverage": coverage})
+
+
+def _union(*lists: list[str]) -> list[str]:
+    return list(dict.fromkeys(item for items in lists for item in items))
