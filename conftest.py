@@ -5,6 +5,6 @@ pytest_plugins = ["pytester"]
 
 def pytest_ignore_collect(collection_path, config):
     # They import development tools that a machine which only runs matrices need not have.
-    if config.getoption("markexpr") == "matrix" and collection_path == config.rootpath / "tests":
+    if config.getoption("markexpr") == "matrix" and collection_path.is_relative_to(config.rootpath / "tests"):
         return True
     return None

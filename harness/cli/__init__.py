@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from harness.errors import UserError
+from harness.report.text import plain
 
 __all__ = ["main"]
 
@@ -42,5 +43,5 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return int(module.run(args))
     except UserError as error:
-        print(f"vllm-matrix: {error}", file=sys.stderr)
+        print(f"vllm-matrix: {plain(str(error))}", file=sys.stderr)
         return 2

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import os
-import shutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,10 +11,10 @@ from pathlib import Path
 from harness.devices import registry
 from harness.devices.amounts import size, usage
 from harness.devices.protocol import Device, Host
-from harness.errors import UserError
 from harness.matrix import loader
 from harness.matrix.schema import DeviceDeclaration
 from harness.matrix.vocabulary import DEVICES, device_name
+from harness.run.launcher import engine_python
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,10 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    python = shutil.which(os.path.expanduser(args.matrix_python))  # noqa: PTH111 (Path would drop a leading "./")
-    if python is None:
-        raise UserError(f"--matrix-python={args.matrix_python} is not a program")
-    host = Host(python, dict(os.environ))
+    host = Host(engine_python(args.matrix_python), dict(os.environ))
     for title, device in _devices(args.matrices or [path for path in [Path(loader.FOLDER)] if path.is_dir()]):
         for line in _describe(title, device, host):
             print("".join(letter if letter.isprintable() else " " for letter in line), flush=True)

@@ -131,10 +131,10 @@ class Gate:
             history.before = None
         return self._verdict(units, readings, leaks, doubts)
 
-    def stuck(self, unit: Unit) -> bool:
+    def stuck(self, unit: Unit, fresh: bool = False) -> bool:
         """Whether a wait for this unit ran out, and its memory has not come back since."""
         history = self._history[unit.key]
-        if (stuck := history.stuck) and time.monotonic() - stuck.checked > RECHECK_SECONDS:
+        if (stuck := history.stuck) and (fresh or time.monotonic() - stuck.checked > RECHECK_SECONDS):
             self._read([unit])
             stuck.checked = time.monotonic()
         return history.stuck is not None

@@ -97,6 +97,14 @@ class Attempt(Record):
     shortcuts: list[str] = []
 
 
+class LastVerdict(Record):
+    """When a case last had a verdict, by which a time budget orders the work."""
+
+    started: AwareDatetime
+    duration: float
+    red: bool
+
+
 class CaseResult(Record):
     """One case. `matrix` and `id` together name it, in every run and version."""
 
@@ -111,6 +119,8 @@ class CaseResult(Record):
     """Why the case was skipped or not run, or why its outcome is not `passed`."""
     left_out: Literal["sample", "budget"] | None = None
     """Set on a `not_run` case that was left out on purpose."""
+    last_verdict: LastVerdict | None = None
+    """Handed on from night to night while the case does not run."""
     stage: Stage = "generate"
     """Only `generate` builds an engine and judges its output."""
     contract: bool = False

@@ -1,0 +1,122 @@
+"""Turns a case into arguments for the vLLM at hand.
+
+It asks what that vLLM has and never compares versions, since vendors' builds report odd ones.
+"""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import os
+from typing import Any
+
+CONTEXT = 1024
+STEP_BUDGET = 256
+MAX_REQUESTS = 16
+GRAPH_REQUESTS = (1, 2, 4, 8)
+CPU_CACHE_BYTES = 256 * 2**20
+USER_EXTENSION = "MATRIX_WORKER_EXTENSION"
+
+_AUTO = "auto"
+_COMPILATION_NUMBERS = {"NONE": 0, "STOCK_TORCH_COMPILE": 1, "DYNAMO_TRACE_ONCE": 2, "VLLM_COMPILE": 3}
+_ATTENTION_VARIABLES = {
+    "backend": "VLLM_ATTENTION_BACKEND",
+    "flash_attn_version": "VLLM_FLASH_ATTN_VERSION",
+    "flash_attn_max_num_splits_for_cuda_graph": "VLLM_FLASH_ATTN_MAX_NUM_SPLITS_FOR_CUDA_GRAPH",
+}
+
+
+def attention_variables(engine: dict[str, Any], modes: dict[str, str]) -> dict[str, str]:
+    """The attention settings as a vLLM without `attention_config` takes them."""
+    attention = _attention(engine, modes)
+    return {variable: str(attention[key]) for key, variable in _ATTENTION_VARIABLES.items() if key in attention}
+
+
+def _attention(engine: dict[str, Any], modes: dict[str, str]) -> dict[str, Any]:
+    attention = dict(engine.get("attention_config") or {})
+    if modes["backend"] != _AUTO:
+        attention["backend"] = modes["backend"]
+    return attention
+
+
+def _fields(config: Any) -> set[str]:
+    return {field.name for field in dataclasses.fields(config)}
+
+
+def arguments(engine: dict[str, Any], modes: dict[str, str]) -> dict[str, Any]:
+    """What the case itself asks of `vllm.LLM`."""
+    from vllm.config import CompilationConfig
+    from vllm.engine.arg_utils import EngineArgs
+
+    kwargs = copy.deepcopy(engine)
+    kwargs.pop("attention_backend", None)
+    kwargs.pop("attention_config", None)
+    attention = _attention(engine, modes)
+    if "attention_config" not in _fields(EngineArgs):
+        attention = {key: value for key, value in attention.items() if key not in _ATTENTION_VARIABLES}
+    if attention:
+        kwargs["attention_config"] = attention
+
+    given = kwargs.pop("compilation_config", None)
+    compilation = {k: v for k, v in given.items() if k not in ("mode", "level")} if isinstance(given, dict) else {}
+    if modes["compilation_mode"] != _AUTO:
+        key = "mode" if "mode" in _fields(CompilationConfig) else "level"
+        compilation[key] = _COMPILATION_NUMBERS[modes["compilation_mode"]]
+    if modes["cudagraph_mode"] != _AUTO:
+        compilation["cudagraph_mode"] = modes["cudagraph_mode"]
+    if compilation:
+        kwargs["compilation_config"] = compilation
+    return kwargs
+
+
+def limits(kwargs: dict[str, Any]) -> dict[str, int]:
+    """The small limits that let a small workload reach the engine's edges, where the case sets none itself."""
+    small = {"max_model_len": CONTEXT, "max_num_batched_tokens": STEP_BUDGET, "max_num_seqs": MAX_REQUESTS}
+    if kwargs.get("enable_chunked_prefill") is False:
+        del small["max_num_batched_tokens"]
+    return {name: value for name, value in small.items() if name not in kwargs}
+
+
+def shrink_graphs(kwargs: dict[str, Any]) -> None:
+    """Capture graphs for at most 8 decoding requests, unless the case chooses sizes itself."""
+    from vllm.config import CompilationConfig
+
+    compilation = kwargs.setdefault("compilation_config", {})
+    if any("cudagraph_capture" in key or key == "cuda_graph_sizes" for key in (*kwargs, *compilation)):
+        return
+    per_request = 1 + ((kwargs.get("speculative_config") or {}).get("num_speculative_tokens") or 0)
+    tokens = [requests * per_request for requests in GRAPH_REQUESTS]
+    if "cudagraph_capture_sizes" in _fields(CompilationConfig):
+        compilation["cudagraph_capture_sizes"] = tokens
+    else:
+        compilation["prefill_cudagraph_capture_token_sizes"] = tokens
+        compilation["decode_cudagraph_capture_request_sizes"] = list(GRAPH_REQUESTS)
+
+
+def shrink_cpu_cache(kwargs: dict[str, Any]) -> None:
+    """vLLM's own choice on the CPU takes much of the host's memory."""
+    from vllm.config import CacheConfig
+
+    if "cpu_kvcache_space_bytes" in _fields(CacheConfig):
+        os.environ.setdefault("VLLM_CPU_KVCACHE_SPACE", "1")
+    elif "VLLM_CPU_KVCACHE_SPACE" not in os.environ:
+        kwargs.setdefault("kv_cache_memory_bytes", CPU_CACHE_BYTES)
+
+
+def instrument(kwargs: dict[str, Any]) -> None:
+    """Turn on what the read-back needs, beside any worker extension of the case's own."""
+    if kwargs.get("worker_extension_cls"):
+        os.environ[USER_EXTENSION] = kwargs["worker_extension_cls"]
+    kwargs["worker_extension_cls"] = f"{__package__}.worker.Extension"
+    kwargs.setdefault("disable_log_stats", False)
+    if kwargs.get("data_parallel_size", 1) > 1:
+        kwargs.setdefault("data_parallel_address", "127.0.0.1")
+
+
+def drafts_with_logprobs() -> bool:
+    """vLLM 0.11 stops drafting for a request that asks for logprobs."""
+    from vllm import SamplingParams
+    from vllm.v1.spec_decode import utils
+
+    unsupported = getattr(utils, "is_spec_decode_unsupported", None)
+    return not (unsupported and unsupported(SamplingParams(logprobs=1)))

@@ -1,0 +1,79 @@
+"""Digests that say when two cases would build the very same engine.
+
+`VllmConfig.compute_hash()` will not do: it covers only what its authors think shapes the compiled graph. This takes
+every attribute of the resolved configuration, and a value that it cannot see into matches nothing.
+"""
+
+from __future__ import annotations
+
+import enum
+import hashlib
+import json
+import os
+import re
+import sys
+import types
+import uuid
+from typing import Any
+
+IGNORED_FIELDS = frozenset(
+    {
+        "instance_id",  # Drawn anew for each configuration; names only log and profile files.
+        "engine_id",  # The same, for KV transfer.
+        "data_parallel_master_port",  # These are free ports that vLLM picks while it resolves.
+        "_data_parallel_master_port_list",
+        "_coord_store_port",
+    }
+)
+# Bookkeeping of shells, CI services and pytest, which changes from run to run and which no engine reads.
+IGNORED_VARIABLES = re.compile(
+    r"(_|PWD|OLDPWD|SHLVL|HOSTNAME|COLUMNS|LINES|TERM|TMUX.*|SSH_.*|XDG_SESSION_.*|INVOCATION_ID|JOURNAL_STREAM"
+    r"|MAKE.*|MFLAGS|PYTEST_.*|MATRIX_NOTES|GITHUB_.*|RUNNER_.*|ACTIONS_.*|CI_.*|GITLAB_.*|BUILDKITE.*)$"
+)
+_MAX_DEPTH = 12
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """A configuration as JSON data."""
+    if isinstance(value, enum.Enum):
+        return value.name
+    if value is None or isinstance(value, (bool, int, float, str)):
+        return value
+    if isinstance(value, (type, types.FunctionType)) and "<" not in value.__qualname__:
+        return f"{value.__module__}.{value.__qualname__}"
+    if isinstance(value, (bytes, os.PathLike)) or type(value).__name__ in ("dtype", "device"):
+        return str(value)
+    if depth < _MAX_DEPTH:
+        if isinstance(value, dict):
+            return {str(key): plain(item, depth + 1) for key, item in value.items()}
+        if isinstance(value, (list, tuple)):
+            return [plain(item, depth + 1) for item in value]
+        if isinstance(value, (set, frozenset)):
+            return sorted((plain(item, depth + 1) for item in value), key=repr)
+        if hasattr(value, "__dict__") and not callable(value) and not hasattr(value, "__array__"):
+            fields = {key: item for key, item in vars(value).items() if key not in IGNORED_FIELDS}
+            return {"class": type(value).__qualname__, **plain(fields, depth)}
+    return f"unreadable {type(value).__qualname__} {uuid.uuid4()}"
+
+
+def digest(data: Any) -> str:
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:24]
+
+
+def engine(config: Any, beside: dict[str, Any]) -> str:
+    """Covers the configuration, the arguments that go `beside` it, and the environment as resolving left it."""
+    variables = {name: value for name, value in os.environ.items() if not IGNORED_VARIABLES.match(name)}
+    return digest([plain(config), plain(beside), variables])
+
+
+def loaded_code() -> str:
+    """Covers every file imported so far, since an editable install changes without changing its version."""
+    stamps = []
+    for name, module in list(sys.modules.items()):
+        path = getattr(module, "__dict__", {}).get("__file__")
+        if isinstance(path, str) and "-packages/" not in path and name.split(".")[0] not in ("__main__", "__mp_main__"):
+            try:
+                stamps.append((name, os.stat(path).st_mtime_ns))  # noqa: PTH116
+            except OSError:
+                continue
+    return digest(sorted(stamps))

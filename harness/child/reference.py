@@ -1,0 +1,84 @@
+"""The default reference: Transformers in float32 on the host. It stays loaded and scores the engine's own tokens."""
+
+from __future__ import annotations
+
+import copy
+from pathlib import Path
+from typing import Any
+
+from .channel import Channel
+
+REMEMBERED_TOKENS = 4096
+"""Most cases send the same prompts, so the attention state of this many prompt tokens is kept."""
+
+
+def run(request: dict[str, Any], channel: Channel) -> None:
+    from transformers import AutoConfig
+
+    path, trust = request["model"], request["trust_remote_code"]
+    try:
+        config = AutoConfig.from_pretrained(path, trust_remote_code=trust, **request["overrides"])
+        cannot = _why_not(path, config)
+    except ValueError as error:  # What Transformers raises for an architecture that it does not know.
+        cannot = str(error).splitlines()[0]
+    if cannot:
+        channel.send("result", cannot=cannot)
+        return
+    scorer = _Scorer(path, request["tokenizer"], config, trust)
+    channel.send("result", cannot=None)
+    while True:
+        channel.send("result", scores=[scorer.score(**sequence) for sequence in channel.receive()["sequences"]])
+
+
+def _why_not(path: str, config: Any) -> str | None:
+    import psutil
+    from transformers import MODEL_FOR_CAUSAL_LM_MAPPING
+
+    if getattr(config, "quantization_config", None):
+        return "the checkpoint is quantised"
+    if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING and "AutoModelForCausalLM" not in getattr(
+        config, "auto_map", ()
+    ):
+        return f"Transformers has no causal language model for {config.model_type}"
+    files = list(Path(path).glob("*.safetensors")) or list(Path(path).glob("*.bin"))
+    needed = 2 * sum(file.stat().st_size for file in files)
+    if needed > 0.8 * psutil.virtual_memory().total:
+        return f"the model needs {needed / 2**30:.0f} GiB of host memory in float32"
+    return None
+
+
+class _Scorer:
+    def __init__(self, path: str, tokenizer: str, config: Any, trust: bool) -> None:
+        import torch
+        from transformers import AutoModelForCausalLM, AutoTokenizer
+
+        torch.set_grad_enabled(False)
+        self._model = AutoModelForCausalLM.from_pretrained(path, config=config, trust_remote_code=trust).float().eval()
+        self._decode = AutoTokenizer.from_pretrained(tokenizer, trust_remote_code=trust).decode
+        self._states: dict[tuple[int, ...], Any] = {}
+
+    def score(self, prompt: list[int], tokens: list[int], asked: list[list[int]]) -> dict[str, Any]:
+        """At each position, the best logprob and those of the `asked` tokens."""
+        import torch
+
+        state = self._state(tuple(prompt[:-1]))
+        inputs = prompt + tokens[:-1] if state is None else prompt[-1:] + tokens[:-1]
+        logits = self._model(torch.tensor([inputs]), past_key_values=state, use_cache=True).logits
+        positions = []
+        for token, ids, row in zip(tokens, asked, logits[0, -len(tokens) :].log_softmax(-1)):
+            best = int(row.argmax())
+            texts = {"text": self._decode([token]), "best_text": self._decode([best])}
+            positions.append({"best": float(row[best]), "logprobs": list(zip(ids, row[ids].tolist())), **texts})
+        return {"prompt_end": self._decode(prompt[-24:]), "positions": positions}
+
+    def _state(self, prefix: tuple[int, ...]) -> Any:
+        """The attention state after a long prefix. Recurrent layers cannot resume with several tokens at once."""
+        import torch
+
+        if len(prefix) < 64 or getattr(self._model, "_is_stateful", False):
+            return None
+        if prefix not in self._states:
+            while self._states and sum(map(len, self._states)) + len(prefix) > REMEMBERED_TOKENS:
+                del self._states[next(iter(self._states))]
+            self._states[prefix] = self._model.base_model(torch.tensor([prefix]), use_cache=True).past_key_values
+        return copy.deepcopy(self._states[prefix])

@@ -1,0 +1,63 @@
+"""`vllm-matrix list`: the cases and what each expects."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from harness.errors import UserError
+from harness.matrix import loader
+from harness.matrix.case import Case
+from harness.matrix.schema import Rule
+from harness.matrix.vocabulary import device_name, unknown
+from harness.report.text import count, one_line
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "paths", nargs="*", type=Path, help="matrix files or folders (default: ./matrices, or else the shipped ones)"
+    )
+    parser.add_argument("--device", "--matrix-device", action="append", default=[], help="only this device's cases")
+
+
+def run(args: argparse.Namespace) -> int:
+    default = Path(loader.FOLDER) if Path(loader.FOLDER).is_dir() else loader.shipped()
+    matrices = [loader.load(path) for path in loader.find(args.paths or [default])]
+    devices = {device_name(name) for value in args.device for name in value.split(",")}
+    known = loader.known_devices() | {case.device for matrix in matrices for case in matrix.cases}
+    for name in devices - known:
+        raise UserError(f"--device: {unknown('device', name, known)}")
+    total = 0
+    for matrix in matrices:
+        if cases := [case for case in matrix.cases if case.device in devices or not devices]:
+            print(one_line(f"{matrix.name}: {matrix.file.description or ''}".rstrip(": ")))
+            print("\n".join(f"  {case.id}  {one_line(_expects(case), 1000)}" for case in cases))
+            total += len(cases)
+    print(count(total, "case"))
+    return 0
+
+
+def _expects(case: Case) -> str:
+    """Each rule that may hold, down to the first that holds whatever is installed."""
+    said = []
+    for rule in case.rules():
+        said.append(_describe(rule))
+        if not rule.versions:
+            break
+    else:
+        said.append("supported or fallback")
+    return "expects " + "; otherwise ".join(said)
+
+
+def _describe(rule: Rule) -> str:
+    details = [f"{name}={value}" for name, value in rule.effective.items()]
+    details += rule.error.model_dump(exclude_none=True).values() if rule.error else []
+    versions = ", ".join(f"{name}{specifier}" for name, specifier in rule.versions.items())
+    parts = [
+        rule.status,
+        details and f"({', '.join(details)})",
+        versions and f"with {versions}",
+        rule.basis == "source" and "[from source]",
+        rule.reason and f"- {rule.reason}",
+    ]
+    return " ".join(str(part) for part in parts if part)

@@ -1,0 +1,133 @@
+"""Matrix files as pytest collectors, and their cases as items."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from harness.errors import UserError
+from harness.matrix import loader
+from harness.matrix.case import Case, Matrix
+from harness.matrix.vocabulary import MODE_AXES, device_name, unknown
+from harness.plugin import options
+from harness.report.text import plain
+from harness.results.record import CaseResult
+
+
+def selected_devices(config: pytest.Config) -> list[str]:
+    typed = config.option.matrix_device or ()
+    return list(dict.fromkeys(device_name(name) for value in typed for name in value.split(",")))
+
+
+def widen_arguments(config: pytest.Config) -> None:
+    """With no path named, look where the matrices are, even if `testpaths` leaves them out."""
+    if config.args_source == pytest.Config.ArgsSource.ARGS:
+        return
+    if config.option.matrix_shipped:
+        config.args = [str(loader.shipped())]
+    elif config.args_source == pytest.Config.ArgsSource.TESTPATHS:
+        folders = [config.rootpath / folder for folder in config.getini("matrix_paths")]
+        named = [config.rootpath / argument for argument in config.args]
+        config.args += [str(f) for f in folders if f.is_dir() and not any(f.is_relative_to(path) for path in named)]
+
+
+class CaseItem(pytest.Item):
+    """The case runs in `setup`, since pytest calls a failure there an error, and that is what `blocked` is."""
+
+    def __init__(self, *, case: Case, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.case = case
+        self._verdict: tuple[str | None, str] = None, ""
+
+    def setup(self) -> None:
+        if self.config.getoption("setuponly", False):
+            return
+        record: CaseResult = self.config.pluginmanager.get_plugin("matrix-executor").run(self)  # type: ignore[union-attr]
+        self.user_properties[:] = [
+            ("status", record.status),
+            *((axis, record.effective.get(axis) or "unknown") for axis in MODE_AXES),
+            *((mark, "true") for mark in ("unverified", "flaky", "contract") if getattr(record, mark)),
+        ]
+        self._verdict = record.outcome, plain(record.reason or "")
+        if record.outcome == "skipped":
+            raise pytest.skip.Exception(self._verdict[1], _use_item_location=True)
+        if record.outcome == "error":
+            pytest.fail(self._verdict[1], pytrace=False)
+
+    def runtest(self) -> None:
+        outcome, reason = self._verdict
+        if outcome == "xfailed":
+            pytest.xfail(reason)
+        if outcome != "passed":
+            pytest.fail(reason, pytrace=False)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.name
+
+
+class MatrixFile(pytest.File):
+    def collect(self) -> Iterator[CaseItem]:
+        collection: Collection = self.config.pluginmanager.get_plugin("matrix-collection")  # type: ignore[assignment]
+        try:
+            matrix = collection.load(self.path)
+        except UserError as error:
+            raise self.CollectError(plain(str(error))) from None
+        self.add_marker("matrix")
+        for case in matrix.cases:
+            yield CaseItem.from_parent(self, name=case.id, case=case)
+
+
+class Collection:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._folders: list[str] = config.getini("matrix_paths")
+        self._named = {os.path.normpath(path) for path in options.named_files(config)}
+        self._everything = options.by_marker(config)
+        self.matrices: dict[str, Matrix] = {}
+
+    def wants(self, path: Path) -> bool:
+        if path.suffix.lower() not in loader.SUFFIXES:
+            return False
+        if os.path.normpath(path) in self._named:
+            return True
+        shipped = self._config.option.matrix_shipped and any(
+            path.is_relative_to(os.path.normpath(self._config.invocation_params.dir / arg)) for arg in self._config.args
+        )
+        return bool(shipped or (self._everything and loader.name_below(path, self._folders)))
+
+    def load(self, path: Path) -> Matrix:
+        matrix = loader.load(path, self._folders)
+        other = self.matrices.setdefault(matrix.name, matrix)
+        if other.path != path:
+            raise UserError(f"{path}:1: {other.path} is also named {matrix.name!r}; give one of them a 'name'")
+        return other
+
+    def check_devices(self) -> None:
+        declared = {device_name(name) for matrix in self.matrices.values() for name in matrix.file.devices}
+        known = loader.known_devices() | declared
+        for name in selected_devices(self._config):
+            if name not in known:
+                raise UserError(f"--device: {unknown('device', name, known)}")
+
+    def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> MatrixFile | None:
+        if not self.wants(file_path):
+            return None
+        if file_path.is_relative_to(self._config.rootpath):
+            return MatrixFile.from_parent(parent, path=file_path)
+        # pytest would give every file outside its root the same empty id.
+        name = loader.name_below(file_path, self._folders) or file_path.stem
+        return MatrixFile.from_parent(parent, path=file_path, nodeid=name + file_path.suffix)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        if devices := selected_devices(self._config):
+            kept: list[pytest.Item] = []
+            dropped: list[pytest.Item] = []
+            for item in items:
+                (dropped if isinstance(item, CaseItem) and item.case.device not in devices else kept).append(item)
+            items[:] = kept
+            self._config.hook.pytest_deselected(items=dropped)

@@ -1,0 +1,158 @@
+"""The part of the plugin that runs cases: in an xdist worker, or in pytest itself."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import time
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from harness.errors import UserError
+from harness.matrix import sample
+from harness.matrix.case import Case, Matrix
+from harness.plugin.collection import CaseItem, Collection, selected_devices
+from harness.plugin.link import Link, Message, RemoteLink
+from harness.results.record import CaseResult, MatrixInfo
+from harness.run.launcher import engine_python
+from harness.run.runner import Finished, Options, Runner, blank
+
+
+class Executor:
+    def __init__(self, config: pytest.Config, collection: Collection, link: Link) -> None:
+        self._config, self._collection, self._link = config, collection, link
+        self._runner: Runner | None = None
+        self._answer: Message = {}
+        self._sampled_out: set[str] = set()
+        self._to_fetch: list[Case] = []
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        """Tell the controller what is selected and what this machine has, before xdist hands out any work."""
+        items = [item for item in session.items if isinstance(item, CaseItem)]
+        option = self._config.option
+        try:
+            self._collection.check_devices()
+            if option.collectonly or option.setuponly or session.testsfailed or not (items or option.matrix_require):
+                return
+            message = self._plan(items)
+        except UserError as error:
+            message = {"kind": "refuse", "why": str(error)}
+        self._answer = self._link.ask(message)
+        if "stop" in self._answer:
+            if not isinstance(self._link, RemoteLink):
+                raise pytest.UsageError(self._answer["stop"])
+            return
+        assert self._runner is not None
+        self._runner.begin(self._answer["revisions"], time.monotonic() + self._answer["seconds_left"])
+        self._to_fetch = [case for case in self._to_fetch if case.name not in self._answer["kept"]]
+        if not isinstance(self._link, RemoteLink):
+            ranks = {nodeid: rank for rank, nodeid in enumerate(self._answer["order"])}
+            session.items.sort(key=lambda item: ranks.get(item.nodeid, -1))
+
+    def _plan(self, items: list[CaseItem]) -> Message:
+        option, matrices = self._config.option, self._collection.matrices.values()
+        options = Options(
+            python=engine_python(option.matrix_python),
+            model=option.matrix_model,
+            strict=option.matrix_strict,
+            isolate=option.matrix_isolate,
+            retries=option.matrix_retries,
+            runner=option.matrix_runner,
+        )
+        runner = self._runner = Runner(options, {name for matrix in matrices for name in matrix.packages()})
+        if option.matrix_sample:
+            for matrix in matrices:
+                chosen = sample.pairwise(matrix.cases, option.matrix_seed)
+                self._sampled_out.update(case.name for case in matrix.cases if case.id not in chosen)
+        cases = []
+        for item in items:
+            record = self._blank(item.case)
+            obstacle = None if record.left_out else runner.obstacle(item.case)
+            if not obstacle and not record.left_out:
+                self._to_fetch.append(item.case)
+            cases.append(
+                {"nodeid": item.nodeid, "record": _dump(record), "obstacle": obstacle.status if obstacle else None}
+            )
+        # A device that was asked for is looked at even if a shard or -k leaves it no case.
+        wanted = selected_devices(self._config)
+        for matrix in matrices:
+            for case in {case.device: case for case in matrix.cases if case.device in wanted}.values():
+                runner.machine.hardware(case)
+        selected = {item.case.name for item in items}
+        return {
+            "kind": "plan",
+            "cases": cases,
+            "matrices": {matrix.name: _dump(self._info(matrix, selected)) for matrix in matrices},
+            "environment": _dump(runner.environment()),
+        }
+
+    def _blank(self, case: Case) -> CaseResult:
+        assert self._runner is not None
+        record = blank(case)
+        record.definition = self._runner.definition(case)
+        if case.name in self._sampled_out:
+            record.left_out, record.reason, record.outcome = "sample", "left out of the pairwise sample", "skipped"
+        return record
+
+    def _info(self, matrix: Matrix, selected: set[str]) -> MatrixInfo:
+        return MatrixInfo(
+            path=self._shown(matrix.path),
+            description=matrix.file.description,
+            axes={axis: list(labels) for axis, labels in matrix.axes.items()},
+            deselected=[case.id for case in matrix.cases if case.name not in selected],
+        )
+
+    def _shown(self, path: Path) -> str:
+        here = self._config.invocation_params.dir
+        return os.path.relpath(path, here) if path.is_relative_to(here) else str(path)
+
+    def run(self, item: CaseItem) -> CaseResult:
+        """Run a case, or replay the one that a resumed run kept, and have it recorded."""
+        case, runner = item.case, self._runner
+        if runner is None or "stop" in self._answer:
+            pytest.exit(self._answer.get("stop", "no case runs while collection has errors"), 2)
+
+        def on_phase(phase: str) -> None:
+            self._link.ask({"kind": "phase", "case": case.name, "phase": phase})
+
+        if case.name in self._sampled_out and case.name not in self._answer["kept"]:
+            return self._blank(case)
+        try:
+            if kept := self._answer["kept"].get(case.name):
+                finished = Finished(runner.resettle(case, CaseResult.model_validate(kept)))
+            else:
+                if self._to_fetch and not runner.obstacle(case):
+                    runner.prefetch(self._to_fetch, on_phase)
+                    self._to_fetch = []
+                finished = runner.run(case, on_phase, self._answer["durations"].get(case.name, 0))
+        except (OSError, UserError) as error:
+            self._link.ask({"kind": "refuse", "why": f"cannot go on: {error}"})
+            pytest.exit(f"vllm-matrix cannot go on: {error}", 2)
+        finished.record.rerun = self._rerun(case)
+        answer = self._link.ask({"kind": "finished", "record": _dump(finished.record), "logs": finished.logs})
+        if "stop" in answer:
+            item.session.shouldstop = answer["stop"]
+        return finished.record
+
+    def _rerun(self, case: Case) -> str:
+        assert self._runner is not None
+        option = self._config.option
+        words = ["pytest", "-m", "matrix", f"{self._shown(case.matrix.path)}::{case.id}"]
+        words += [
+            f"--matrix-{name}={value}" for name in ("python", "model") if (value := vars(option)[f"matrix_{name}"])
+        ]
+        words += [f"--matrix-{name}" for name in ("strict", "isolate") if vars(option)[f"matrix_{name}"]]
+        return self._runner.redactor.text(shlex.join(words))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self) -> None:
+        if self._runner:
+            self._runner.close()
+
+
+def _dump(record: Any) -> Message:
+    dumped: Message = record.model_dump(mode="json", exclude_defaults=True)
+    return dumped

@@ -1,0 +1,88 @@
+"""The command line, and whether it asks for a matrix."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from pathlib import Path
+
+import pytest
+
+SUFFIXES = (".yaml", ".yml")
+_UNITS = {"h": 3600, "m": 60, "s": 1, "": 1}
+
+
+def duration(text: str) -> float:
+    parts = re.findall(r"(\d+(?:\.\d+)?)([hms]?)", text.lower())
+    # A bare number after a unit, as in 1h30, could be minutes or seconds.
+    if "".join(map("".join, parts)) != text.lower() or not parts or (len(parts) > 1 and not parts[-1][1]):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a duration such as 90s, 45m or 1h30m")
+    return sum(float(number) * _UNITS[unit] for number, unit in parts)
+
+
+def count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 0 or more")
+    return int(text)
+
+
+def declare(parser: pytest.Parser) -> None:
+    add = parser.getgroup("matrix", "vLLM compatibility matrices (-m matrix)").addoption
+    add("--matrix-device", action="append", metavar="NAME", help="keep only this device's cases; also --device")
+    add("--matrix-python", metavar="PATH", help="the interpreter that has vLLM (default: this one)")
+    add("--matrix-model", metavar="NAME", help="use this hub name or folder in every case")
+    add("--matrix-require", action="store_true", help="fail if a selected device is absent, or if no case runs")
+    add("--matrix-strict", action="store_true", help="fail undeclared fallbacks and unverified cases")
+    add("--matrix-report", metavar="DIR", help="where results go (default: a new folder under reports/)")
+    add("--matrix-resume", action="store_true", help="keep that folder's finished cases and run the rest")
+    add("--matrix-baseline", metavar="PATH", help="earlier results: show regressions against them, and fail on any")
+    add("--matrix-runner", metavar="LABEL", help="name this machine in the results")
+    add("--matrix-retries", type=count, default=0, metavar="N", help="try a failing case up to N more times")
+    add("--matrix-isolate", action="store_true", help="no shortcuts: a new process and an empty cache for each case")
+    add("--matrix-sample", type=str.lower, choices=["pairwise"], help="run only cases enough to cover every pair")
+    add("--matrix-seed", default="0", metavar="TEXT", help="choose another sample, such as by the date")
+    add("--matrix-budget", type=duration, metavar="DURATION", help="run the most useful cases first, and stop in time")
+    add("--matrix-history", action="append", metavar="PATH", help="earlier results that order the work")
+    add("--matrix-shipped", action="store_true", help="run the shipped matrices unless paths are named")
+    parser.addini("matrix_paths", "names of the folders that hold matrix files", type="args", default=["matrices"])
+
+
+def adopt_device_option(parser: pytest.Parser, args: list[str]) -> None:
+    """Make `--device` mean `--matrix-device` without declaring it: other plugins do, and a second owner is an error.
+
+    If it has an owner, that one still gets the value.
+    """
+    end = args.index("--") if "--" in args else len(args)
+    typed = [position for position in range(end) if args[position].partition("=")[0] == "--device"]
+    if not typed:
+        return
+    unowned = "--device=x" in parser.parse_known_and_unknown_args([*args[:end], "--device=x"])[1]
+    for position in reversed(typed):
+        words = args[position : position + (1 if "=" in args[position] else 2)]
+        ours = ["--matrix-device" + words[0].removeprefix("--device"), *words[1:]]
+        if unowned:
+            args[position] = ours[0]
+        elif "=" in words[0] or (len(words) == 2 and not words[1].startswith("-")):
+            args[position:position] = ours
+
+
+def named_files(config: pytest.Config) -> list[Path]:
+    """The YAML files on the command line."""
+    paths = (config.invocation_params.dir / str(argument).partition("::")[0] for argument in config.args)
+    return [path for path in paths if path.suffix.lower() in SUFFIXES]
+
+
+def by_marker(config: pytest.Config) -> bool:
+    """Whether every matrix that collection meets is wanted."""
+    expression = re.sub(r"\bnot\s+(matrix\b|\([^()]*\))", "", config.option.markexpr)
+    return bool(config.option.matrix_shipped or re.search(r"(?<![\w.:-])matrix(?![\w.:-])", expression))
+
+
+def asked(config: pytest.Config) -> bool:
+    """A YAML file outside a matrix folder may be another plugin's, so it takes one of our options too."""
+    option = config.option
+    ours = option.matrix_python or option.matrix_report or option.matrix_device or option.matrix_require
+    return by_marker(config) or any(
+        ours or any(parent.match(folder) for parent in path.parents for folder in config.getini("matrix_paths"))
+        for path in named_files(config)
+    )

@@ -1,0 +1,79 @@
+"""Puts the terminal view on pytest's screen, around its capturing."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from typing import Any, TextIO
+
+import pytest
+from rich.console import Console, RenderableType
+
+from harness.report import terminal
+from harness.report.live import Running
+from harness.results.record import CaseResult
+
+
+class Screen:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._reporter: Any = None
+        self._file: TextIO | None = None
+        self._live: Running | None = None
+        self._current: dict[str, str] = {}
+
+    def attach(self) -> None:
+        self._reporter = self._config.pluginmanager.get_plugin("terminalreporter")
+        if self._reporter and self._config.option.markexpr == "matrix":
+            self._reporter.showfspath = False
+        if self._reporter and sys.stdout.isatty():
+            # pytest redirects the descriptor while a case runs, and the view must go on ticking.
+            self._file = os.fdopen(os.dup(sys.stdout.fileno()), "w", encoding=sys.stdout.encoding, errors="replace")
+            self._live = Running(Console(file=self._file, no_color=not self._reporter.hasmarkup))
+
+    def phase(self, worker: str, case: str, phase: str) -> None:
+        new = self._current.get(worker) != case
+        self._current[worker] = case
+        if self._live:
+            if new:
+                with self._uncaptured():
+                    self._reporter.ensure_newline()
+            self._live.update(worker, case, phase)
+        elif new and self._config.option.verbose >= 0:
+            self.show(terminal.started(case))
+
+    def idle(self, worker: str) -> None:
+        self._current.pop(worker, None)
+        if self._live:
+            self._live.remove(worker)
+
+    def finished(self, worker: str, case: CaseResult, kept: bool) -> None:
+        self.idle(worker)
+        if case.status not in ("skipped", "not_run") and self._config.option.verbose >= -1:
+            self.show(terminal.line(case, kept))
+
+    def show(self, renderable: RenderableType) -> None:
+        if not self._reporter:
+            return
+        with self._uncaptured():
+            self._reporter.ensure_newline()
+            if self._live:
+                self._live.console.print(renderable, soft_wrap=True)
+                return
+            # With no terminal there is no edge, and a log is searched by whole lines.
+            console = Console(width=400, force_terminal=self._reporter.hasmarkup, color_system="standard")
+            with console.capture() as capture:
+                console.print(renderable, soft_wrap=True)
+            text = capture.get() if self._reporter.hasmarkup else terminal.plain(capture.get())
+            self._reporter.write("".join(f"{line.rstrip()}\n" for line in text.splitlines()), flush=True)
+
+    def close(self) -> None:
+        for worker in list(self._current):
+            self.idle(worker)
+        if self._file:
+            self._config.add_cleanup(self._file.close)
+
+    def _uncaptured(self) -> contextlib.AbstractContextManager[object]:
+        capture: Any = self._config.pluginmanager.get_plugin("capturemanager")
+        return capture.global_and_fixture_disabled() if capture else contextlib.nullcontext()

@@ -1,0 +1,52 @@
+"""The cases that are running now, with their phase and elapsed time, redrawn in place."""
+
+from __future__ import annotations
+
+import time
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.text import Text
+
+from harness.report.terminal import seconds
+from harness.report.text import one_line
+
+
+class Running:
+    def __init__(self, console: Console) -> None:
+        self.console = console
+        self._cases: dict[str, tuple[str, str, float]] = {}
+        self._live: Live | None = None
+
+    def update(self, worker: str, case: str, phase: str) -> None:
+        earlier = self._cases.get(worker)
+        self._cases[worker] = case, phase, earlier[2] if earlier and earlier[0] == case else time.monotonic()
+        if self._live is None:
+            self._live = Live(
+                console=self.console,
+                get_renderable=self._render,
+                refresh_per_second=2,
+                transient=True,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
+            self._live.start(refresh=True)
+
+    def remove(self, worker: str) -> None:
+        self._cases.pop(worker, None)
+        if self._live and not self._cases:
+            self._live.stop()
+            self._live = None
+
+    def _render(self) -> Group:
+        lines = [
+            Text.assemble(
+                (f"▸ {phase:<13}", "cyan"),
+                (f" {seconds(time.monotonic() - since):>7}  ", "dim"),
+                one_line(case),
+                no_wrap=True,
+                overflow="ellipsis",
+            )
+            for case, phase, since in list(self._cases.values())
+        ]
+        return Group(*lines)

@@ -1,0 +1,126 @@
+"""A run for the terminal: a line for each case, then the grid, then each failure. All is `Text`, never markup."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from harness.report import marks
+from harness.report.grid import layout
+from harness.report.text import count, one_line, plain
+from harness.results.diff import Change
+from harness.results.reading import is_red
+from harness.results.record import CaseResult, MatrixInfo, Results
+
+__all__ = ["line", "plain", "seconds", "started", "summary"]
+
+MAX_ROWS = 60
+MAX_LISTED = 20
+_STYLES = {"supported": "green", "fallback": "yellow", "rejected": "cyan", "known": "magenta", "bad": "bold red"}
+_STYLES |= {"blocked": "red"}
+
+
+def seconds(elapsed: float) -> str:
+    return f"{elapsed:.1f}s" if elapsed < 60 else f"{int(elapsed // 60)}m{int(elapsed % 60):02}s"
+
+
+def _status(case: CaseResult, width: int = 0) -> Text:
+    word = f"{marks.SYMBOLS[case.status]} {marks.WORDS[case.status]:<{width}}"
+    return Text(word, _STYLES.get(marks.tone(case), "dim"))
+
+
+def _notes(case: CaseResult) -> Text:
+    notes = marks.notes(case)
+    return Text(f" ({', '.join(notes)})" if notes else "", "italic")
+
+
+def started(name: str) -> Text:
+    return Text(f"  {'running':<13} {'':>7}  {one_line(name)}", "dim")
+
+
+def line(case: CaseResult, kept: bool) -> Text:
+    time = "kept" if kept else seconds(case.duration)
+    return Text.assemble(_status(case, 13), (f" {time:>7}  ", "dim"), one_line(case.name), _notes(case))
+
+
+def summary(results: Results, folder: Path, page: Path, changes: Sequence[Change]) -> RenderableType:
+    by_matrix: dict[str, list[CaseResult]] = defaultdict(list)
+    for case in results.cases:
+        by_matrix[case.matrix].append(case)
+    parts: list[RenderableType] = []
+    for name, cases in by_matrix.items():
+        parts += _matrix(name, cases, results.matrices.get(name))
+    parts += _failures([case for case in results.cases if is_red(case)], folder)
+    if changes:
+        parts += [Text(), Text("Changes since the baseline", "bold")]
+        parts += [Text(f"  {one_line(c.describe())}", "red" if c.regression else "") for c in changes[:MAX_ROWS]]
+        parts += _more(len(changes) - MAX_ROWS)
+    parts += [Text(f"\n{plain(problem)}", "bold red") for problem in results.problems]
+    statuses = Counter(case.status for case in results.cases)
+    totals = ", ".join(f"{statuses[status]:,} {word}" for status, word in marks.WORDS.items() if statuses[status])
+    return Group(*parts, Text(f"\n{totals or 'no cases'}"), Text.assemble("Report: ", (plain(str(page)), "bold")))
+
+
+def _more(number: int) -> list[Text]:
+    return [Text(f"  and {number:,} more, in the report", "dim")] if number > 0 else []
+
+
+def _matrix(name: str, cases: list[CaseResult], info: MatrixInfo | None) -> Iterator[RenderableType]:
+    description = f"  {one_line(info.description)}" if info and info.description else ""
+    yield Text.assemble("\n", (one_line(name), "bold"), (description, "dim"))
+    if info and info.coverage:
+        yield Text(f"  {one_line(info.coverage)}")
+    # A device or a row on which nothing ran is told by its reason alone.
+    active = {case.device for case in cases if case.status != "skipped"}
+    if shown := [case for case in cases if case.device in active and case.left_out != "sample"]:
+        yield from _grid(shown, info)
+    reasons = Counter((case.status, case.reason or "") for case in cases if case.status in ("skipped", "not_run"))
+    for (status, reason), number in reasons.most_common(MAX_LISTED):
+        yield Text(f"  {marks.SYMBOLS[status]} {number:,} {marks.WORDS[status]}: {one_line(reason)}", "dim")
+
+
+def _grid(cases: list[CaseResult], info: MatrixInfo | None) -> Iterator[RenderableType]:
+    grid = layout(cases, info)
+    if grid.fixed:
+        yield Text("  " + one_line(", ".join(f"{axis}={label}" for axis, label in grid.fixed.items())), "dim")
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 2))
+    for heading in (*grid.row_axes, *map(grid.heading, grid.columns)):
+        table.add_column(Text(one_line(heading)), overflow="fold", no_wrap=False)
+    for row in grid.rows[:MAX_ROWS]:
+        cells = [Text("\n").join(map(_cell, cell)) for cell in row.cells]
+        table.add_row(*(Text(one_line(label, 60)) for label in row.labels), *cells)
+    yield table
+    yield from _more(len(grid.rows) - MAX_ROWS)
+
+
+def _cell(case: CaseResult) -> Text:
+    instead = [Text(f"\n  {one_line(ran, 60)}", "dim") for ran in marks.ran_instead(case)]
+    return Text.assemble(_status(case), _notes(case), *instead)
+
+
+def _failures(cases: list[CaseResult], folder: Path) -> Iterator[Text]:
+    """Cases that failed for one and the same reason are told once."""
+    groups: dict[str, list[CaseResult]] = defaultdict(list)
+    for case in cases:
+        groups[case.reason or marks.why(case)].append(case)
+    for reason, group in list(groups.items())[:MAX_ROWS]:
+        first = group[0]
+        title = one_line(first.name) if len(group) == 1 else count(len(group), "case")
+        yield Text.assemble("\n", _status(first), "  ", (title, "bold"), _notes(first))
+        phase = f" [{first.cause.phase}]" if first.cause else ""
+        yield Text(f"    cause: {one_line(reason.removeprefix(f'{first.status}: '), 1000)}{phase}")
+        for case in group[:MAX_LISTED]:
+            if len(group) > 1:
+                yield Text(f"  {one_line(case.name)}")
+            if case.log:
+                yield Text(f"    log:   {plain(str(folder / case.log))}", "dim")
+            if case.rerun and (case.log or case is first):
+                yield Text(f"    rerun: {plain(case.rerun)}", "dim")
+        yield from _more(len(group) - MAX_LISTED)
+    yield from _more(len(groups) - MAX_ROWS)

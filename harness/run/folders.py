@@ -1,0 +1,31 @@
+"""Folders that one run at a time may use."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import shutil
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Raises `BlockingIOError` if another run has the folder. The kernel frees it however this one ends."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def prune(folders: Iterable[Path], seconds: float) -> None:
+    """Remove those that no run has, and that have not changed for `seconds`."""
+    for folder in folders:
+        with contextlib.suppress(OSError):
+            if time.time() - folder.stat().st_mtime > seconds:
+                with locked(folder):
+                    shutil.rmtree(folder)

@@ -1,0 +1,52 @@
+"""A job's output, kept within a fixed size however much it prints."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+HEAD_BYTES = 256 * 2**10
+TAIL_BYTES = 768 * 2**10
+LINE_BYTES = 64 * 2**10
+
+
+class Log:
+    """Keeps the start and the end. Every line is searched for `patterns`, even one that is then dropped."""
+
+    def __init__(self, patterns: Sequence[str] = ()) -> None:
+        self._patterns = [re.compile(pattern) for pattern in patterns]
+        self._head = bytearray()
+        self._tail = bytearray()
+        self._unfinished = b""
+        self._dropped = 0
+        self.matches: dict[str, str] = {}
+        """The first line that each pattern matched."""
+
+    def feed(self, chunk: bytes) -> None:
+        if self._patterns:
+            self._search(chunk)
+        room = HEAD_BYTES - len(self._head)
+        self._head += chunk[:room]
+        self._tail += chunk[room:]
+        if (excess := len(self._tail) - TAIL_BYTES) > 0:
+            del self._tail[:excess]
+            self._dropped += excess
+
+    def say(self, text: str) -> None:
+        """Add a line of the harness's own."""
+        self.feed(f"vllm-matrix: {text}\n".encode(errors="replace"))
+
+    def text(self) -> str:
+        if not self._dropped:
+            return (self._head + self._tail).decode(errors="replace")
+        # Cut at whole lines, so that no half of a secret escapes masking.
+        head, tail = self._head.rpartition(b"\n")[0], self._tail.partition(b"\n")[2]
+        return (head + b"\n[... about %d bytes left out ...]\n" % self._dropped + tail).decode(errors="replace")
+
+    def _search(self, chunk: bytes) -> None:
+        text = self._unfinished + chunk
+        self._unfinished = text.rpartition(b"\n")[2][-LINE_BYTES:]
+        lines = text.decode(errors="replace").splitlines()
+        for pattern in self._patterns:
+            if pattern.pattern not in self.matches and (line := next(filter(pattern.search, lines), None)) is not None:
+                self.matches[pattern.pattern] = line.strip()

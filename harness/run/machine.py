@@ -1,0 +1,122 @@
+"""What this machine has: the engine's packages and each device. Each is looked at once."""
+
+from __future__ import annotations
+
+import functools
+import os
+import platform
+import re
+import socket
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from harness.child.fingerprint import digest
+from harness.devices import registry
+from harness.devices.gate import Gate
+from harness.devices.protocol import Device, Host, Inventory
+from harness.errors import UserError
+from harness.matrix.case import Case
+from harness.results.record import DeviceInfo, Environment
+from harness.run.clock import Clock
+from harness.run.launcher import JobFailed, Launcher
+
+SURVEY_SECONDS = 120
+SHOWN_PACKAGES = ("vllm", "torch", "transformers", "triton")
+_SHOWN_DISTRIBUTIONS = re.compile(r"(vllm|torch)[-_](?!matrix)|flashinfer|flash-attn|sglang|mooncake")
+_STEERING = re.compile(r"VLLM_(?!MATRIX_)|TORCH|PYTORCH_|TRITON_|NCCL_|OMP_|SGLANG_|PYTHONPATH$|.*_VISIBLE_|ZE_")
+
+
+@dataclass(frozen=True)
+class Packages:
+    python: str
+    installed: dict[str, str]
+    """Every distribution's version."""
+    versions: dict[str, str]
+    """The versions of the packages that matrices have conditions on, where installed."""
+    plugins: list[dict[str, str]]
+    backend_by_variable: bool
+
+
+@dataclass
+class Hardware:
+    device: Device
+    host: Host
+    inventory: Inventory
+
+    @functools.cached_property
+    def gate(self) -> Gate:
+        return Gate(self.device, self.host, self.inventory)
+
+
+def user_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+
+
+class Machine:
+    def __init__(self, launcher: Launcher, wanted: Collection[str] = ()) -> None:
+        """`wanted` are the packages that matrices have conditions on."""
+        self.host = Host(launcher.python, user_environment())
+        self._launcher = launcher
+        self._wanted = sorted({*SHOWN_PACKAGES, *wanted})
+        self._packages: dict[str | None, Packages] = {}
+        self._hardware: dict[tuple[str, str], Hardware] = {}
+
+    def packages(self, env: Mapping[str, str | None] | None = None) -> Packages:
+        """What the engine's interpreter has, with a case's `PYTHONPATH` if it sets one."""
+        path = {**self.host.env, **(env or {})}.get("PYTHONPATH")
+        if path not in self._packages:
+            clock = Clock()
+            clock.enter("survey", SURVEY_SECONDS)
+            request = {"job": "survey", "packages": self._wanted}
+            try:
+                found: dict[str, Any] = self._launcher.ask(request, {**self.host.env, "PYTHONPATH": path or ""}, clock)
+            except JobFailed as failure:
+                raise UserError(f"{self.host.python} does not work as the engine's Python: {failure}") from None
+            del found["event"]
+            self._packages[path] = Packages(**found)
+        return self._packages[path]
+
+    def hardware(self, case: Case) -> Hardware:
+        declaration = case.matrix.file.devices.get(case.device)
+        key = case.device, declaration.model_dump_json() if declaration else ""
+        if key not in self._hardware:
+            device = registry.get(case.device, declaration)
+            try:
+                inventory = device.probe(self.host)
+            except Exception as error:  # A third party's device must not end the run.
+                inventory = Inventory("broken", f"probing failed: {type(error).__name__}: {error}")
+            self._hardware[key] = Hardware(device, self.host, inventory)
+        return self._hardware[key]
+
+    def describe(self, runner: str | None) -> Environment:
+        """The packages, and the devices that have been looked at."""
+        packages = self.packages()
+        plugins = {plugin["distribution"] for plugin in packages.plugins}
+        shown = {n: v for n, v in packages.installed.items() if n in plugins or _SHOWN_DISTRIBUTIONS.match(n)}
+        shown |= {name: version for name, version in packages.versions.items() if name in SHOWN_PACKAGES}
+        environment = Environment(
+            id="",
+            host=socket.gethostname(),
+            runner=runner,
+            system=f"{platform.system()} {platform.release()} {platform.machine()}",
+            python=packages.python,
+            packages=dict(sorted(shown.items())),
+            packages_digest=digest(packages.installed),
+            devices={name: _info(hardware.inventory) for (name, _), hardware in self._hardware.items()},
+            variables={name: value for name, value in sorted(self.host.env.items()) if _STEERING.match(name)},
+        )
+        return environment.model_copy(update={"id": digest(environment.model_dump())[:12]})
+
+
+def _info(inventory: Inventory) -> DeviceInfo:
+    first = next(iter(inventory.units), None)
+    return DeviceInfo(
+        state=inventory.state,
+        reason=inventory.reason,
+        units=[unit.name for unit in inventory.units],
+        capability=first.capability if first else None,
+        total_bytes=first.total_bytes if first else None,
+        driver=inventory.driver,
+        toolkit=inventory.toolkit,
+    )

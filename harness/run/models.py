@@ -1,0 +1,89 @@
+"""Fetches each model once, at one revision, so that engines can run offline."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness.run.clock import Clock
+from harness.run.launcher import JobFailed, Launcher
+from harness.run.plan import NoVerdict, Plan, with_variables
+
+TARGET = "{model}"
+"""As a drafter's name: the case's own model."""
+_DRAFTERS_WITHOUT_MODEL = ("ngram", "[ngram]", "ngram_gpu", "suffix")
+_HUB_VARIABLES = ("HF_", "HUGGING", "MODELSCOPE", "VLLM_USE_MODELSCOPE")
+_CONFIGS = ("config.json", "params.json")
+
+
+@dataclass(frozen=True)
+class Fetched:
+    engine: dict[str, Any]
+    """The case's engine arguments, with `model`, and with every model as a local folder."""
+    reference: str
+    """The folder of the model that scores the output."""
+    revisions: dict[str, str]
+
+
+class Models:
+    def __init__(self, launcher: Launcher) -> None:
+        self._launcher = launcher
+        self.pinned: dict[str, str] = {}
+        """The revisions that this run has used, before an interruption too."""
+        self._answers: dict[tuple[object, ...], dict[str, Any] | JobFailed] = {}
+
+    def fetch(self, plan: Plan, clock: Clock) -> Fetched:
+        """Raises `NoVerdict` where a model is not to be had."""
+        revisions: dict[str, str] = {}
+        weights = plan.settings.stage == "generate"
+
+        def folder(name: Any, revision: Any = None, weights: bool = weights) -> str:
+            if local := _local(str(name), plan):
+                return local
+            answer = self._download(str(name), revision or self.pinned.get(name), weights, plan, clock)
+            if answer["revision"]:
+                revisions[name] = answer["revision"]
+            return str(answer["path"])
+
+        engine = copy.deepcopy(plan.engine)
+        real_weights = weights and engine.get("load_format") != "dummy"
+        engine["model"] = folder(plan.model, engine.pop("revision", None), real_weights)
+        if engine.get("tokenizer"):
+            engine["tokenizer"] = folder(engine["tokenizer"], engine.pop("tokenizer_revision", None), False)
+        drafter = engine.get("speculative_config")
+        if isinstance(drafter, dict) and drafter.get("model") not in (None, *_DRAFTERS_WITHOUT_MODEL):
+            own = drafter["model"] == TARGET
+            drafter["model"] = engine["model"] if own else folder(drafter["model"], drafter.pop("revision", None))
+        judge = plan.settings.judge.model
+        reference = folder(judge) if judge and weights else engine["model"]
+        if Path(engine["model"]).is_dir() and not any(Path(engine["model"], name).exists() for name in _CONFIGS):
+            raise NoVerdict("blocked", f"{plan.model} is no model: it has no config.json", "ModelUnavailable", "fetch")
+        return Fetched(engine, reference, revisions)
+
+    def _download(self, name: str, revision: str | None, weights: bool, plan: Plan, clock: Clock) -> dict[str, Any]:
+        hub = {variable: value for variable, value in plan.env.items() if variable.startswith(_HUB_VARIABLES)}
+        key = name, revision, weights, tuple(sorted(hub.items()))
+        if key not in self._answers:
+            clock.enter("fetch", plan.settings.timeouts.fetch)
+            request = {"job": "fetch", "model": name, "revision": revision, "weights": weights}
+            try:
+                self._answers[key] = self._launcher.ask(request, with_variables(plan.hardware.host.env, hub), clock)
+            except JobFailed as failure:
+                self._answers[key] = failure
+        answer = self._answers[key]
+        if isinstance(answer, JobFailed):
+            message = f"cannot fetch {name}: {answer.kind}: {answer}"
+            raise NoVerdict("blocked", message, "ModelUnavailable", "fetch")
+        return answer
+
+
+def _local(name: str, plan: Plan) -> str | None:
+    """A path, from the current folder or from the matrix file's."""
+    for path in (Path(name).expanduser(), plan.case.matrix.path.parent / name):
+        if path.exists():
+            return str(path.absolute())
+    if name.startswith(("/", ".", "~")):
+        raise NoVerdict("blocked", f"the model folder {name} does not exist", "ModelUnavailable", "fetch")
+    return None

@@ -1,0 +1,124 @@
+"""A case on this machine: its settings over the device's defaults, and whether it can run here."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from harness.child.adapter import attention_variables
+from harness.devices.protocol import Unit
+from harness.matrix.case import Case
+from harness.matrix.settings import Settings, merge, satisfies
+from harness.matrix.vocabulary import AUTO, Status
+from harness.results.record import Cause
+from harness.run.machine import Hardware, Machine, Packages
+
+MEMORY_SHARE = 0.45
+"""`gpu_memory_utilization` unless the case sets it: ample for a small model, and quick to allocate."""
+PARALLEL_SIZES = ("tensor_parallel_size", "pipeline_parallel_size", "data_parallel_size")
+
+# Otherwise vLLM reports usage, and finds its own address by opening a socket towards a public one.
+_QUIET = {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
+# A fixed port would be the same for engines that run side by side. Without these, the kernel picks free ones.
+_FIXED_PORTS = ("VLLM_PORT", "VLLM_DP_MASTER_PORT", "MASTER_PORT")
+
+
+class NoVerdict(Exception):
+    """A case that is skipped or blocked."""
+
+    def __init__(self, status: Status, message: str, kind: str = "", phase: str = "setup") -> None:
+        super().__init__(message)
+        self.status = status
+        self.cause = Cause(type=kind, message=message, phase=phase) if status == "blocked" else None
+
+
+@dataclass(frozen=True)
+class Plan:
+    case: Case
+    settings: Settings
+    hardware: Hardware
+    packages: Packages
+    model: str
+    modes: dict[str, str]
+    engine: dict[str, Any]
+    env: dict[str, str | None]
+    """The device's and the case's variables."""
+    units: tuple[Unit, ...]
+    """The units that are fit for this case."""
+    count: int
+
+    def environment(self) -> dict[str, str]:
+        """The engine's whole environment, but for the choice of units."""
+        user = {name: value for name, value in self.hardware.host.env.items() if name not in _FIXED_PORTS}
+        return with_variables({**_QUIET, **user, "HF_HUB_OFFLINE": "1"}, self.env)
+
+
+def with_variables(env: Mapping[str, str], changes: Mapping[str, str | None]) -> dict[str, str]:
+    return {name: value for name, value in {**env, **changes}.items() if value is not None}
+
+
+def make_plan(case: Case, machine: Machine, model: str | None) -> Plan:
+    """Raises `NoVerdict` where the case cannot run here."""
+    settings = case.settings()
+    hardware = machine.hardware(case)
+    defaults = hardware.device.defaults
+    if settings.contract:
+        engine, env, units, count = dict(settings.engine), dict(settings.env), hardware.inventory.units, 0
+    else:
+        engine = merge(defaults.engine, settings.engine)
+        env = {name: value for name, value in defaults.env.items() if name not in machine.host.env} | settings.env
+        count = max(settings.requires.device_count, math.prod(_size(engine.get(name)) for name in PARALLEL_SIZES))
+        units = _fit_units(case, settings, hardware, count)
+    packages = machine.packages(env)
+    _check_packages(settings, packages, machine.host.python)
+    modes = case.modes(engine)
+    if packages.backend_by_variable:
+        env = {**env, **attention_variables(engine, modes)}
+    if not settings.contract:
+        if defaults.eager and {modes["cudagraph_mode"], modes["compilation_mode"]} <= {AUTO, "NONE"}:
+            engine.setdefault("enforce_eager", True)
+        if hardware.device.exclusive:
+            engine.setdefault("gpu_memory_utilization", MEMORY_SHARE)
+    return Plan(
+        case, settings, hardware, packages, model or settings.model or defaults.model, modes, engine, env, units, count
+    )
+
+
+def _size(value: Any) -> int:
+    """A parallel size. One that makes no sense is for vLLM to refuse."""
+    return value if isinstance(value, int) and value > 1 else 1
+
+
+def _fit_units(case: Case, settings: Settings, hardware: Hardware, count: int) -> tuple[Unit, ...]:
+    inventory, requires = hardware.inventory, settings.requires
+    if inventory.state == "absent":
+        raise NoVerdict("skipped", f"no {case.device} device: {inventory.reason}")
+    if requires.device and case.device not in requires.device:
+        raise NoVerdict("skipped", f"needs the device {' or '.join(requires.device)}")
+    if inventory.state == "broken":
+        raise NoVerdict("blocked", f"{case.device} is broken: {inventory.reason}", "DeviceBroken")
+    units = tuple(unit for unit in inventory.units if satisfies(unit.capability or "", requires.capability or ""))
+    if not units:
+        found = ", ".join(sorted({unit.capability or "unknown" for unit in inventory.units}))
+        raise NoVerdict("skipped", f"needs capability {_range(requires.capability)}, and {case.device} has {found}")
+    # Parallel ranks share the host's CPU, so there only a stated count is a condition.
+    needed = count if hardware.device.exclusive else requires.device_count
+    if len(units) < needed:
+        raise NoVerdict("skipped", f"needs {needed} {case.device} devices, and there are {len(units)}")
+    return units
+
+
+def _check_packages(settings: Settings, packages: Packages, python: str) -> None:
+    needed = settings.requires.packages if settings.stage == "call" else {"vllm": "", **settings.requires.packages}
+    for name, specifier in needed.items():
+        if name not in packages.versions:
+            hint = "; name the interpreter that has it with --matrix-python" if name == "vllm" else ""
+            raise NoVerdict("skipped", f"needs the package {name}, which {python} does not have{hint}")
+        if not satisfies(packages.versions[name], specifier or ""):
+            raise NoVerdict("skipped", f"needs {name} {_range(specifier)}, and {packages.versions[name]} is installed")
+
+
+def _range(specifier: str | None) -> str:
+    return (specifier or "").removeprefix("==").removesuffix(".*")
