@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness.report.marks import why
 from harness.report.text import one_line
-from harness.results.reading import is_red
+from harness.results.reading import INCIDENTAL, is_red
 from harness.results.record import CaseResult
-
-# Addresses, sizes, times and process ids differ between two showings of one fault. A signal's number does not.
-_INCIDENTAL = re.compile(r"0x[0-9a-fA-F]+|\d+\.\d+|\d{4,}|/tmp/\S+")
 
 
 @dataclass(frozen=True)
@@ -60,4 +56,4 @@ def group(cases: Sequence[CaseResult]) -> list[Group]:
 def _signature(case: CaseResult) -> object:
     if case.status == "wrong_output" and case.judgement and case.judgement.wrong_steps:
         return tuple(case.judgement.wrong_steps)
-    return _INCIDENTAL.sub("#", one_line(why(case)))
+    return INCIDENTAL.sub("#", one_line(why(case)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 from harness.errors import UserError
@@ -12,7 +13,7 @@ from harness.report.digest import Digest
 from harness.report.payload import safe_log
 from harness.report.sheet import sheet
 from harness.results import store
-from harness.results.record import Results
+from harness.results.record import Attempt, CaseResult, Results
 
 PAGE = "index.html"
 BASELINE = "baseline.json"
@@ -35,11 +36,11 @@ def relocate_logs(file: Path, results: Results) -> dict[str, Path]:
     source = file.parent.resolve()
     prefix = hashlib.sha256(f"{results.run} {source}".encode()).hexdigest()[:12]
     copies = {}
-    for case in results.cases:
-        log, case.log = safe_log(case), None
+    for attempt in _attempts(results):
+        log, attempt.log = safe_log(attempt.log), None
         if log and (original := (source / log).resolve()).is_relative_to(source) and original.is_file():
-            case.log = f"{LOGS}/{prefix}/{log}"
-            copies[case.log] = original
+            attempt.log = f"{LOGS}/{prefix}/{log}"
+            copies[attempt.log] = original
     return copies
 
 
@@ -60,6 +61,12 @@ def write(folder: Path, digest: Digest, logs: dict[str, Path]) -> None:
         store.replace_file(folder / name, text)
     if (folder / LOGS).exists():
         shutil.rmtree(folder / LOGS)
-    for log in filter(None, (case.log for case in digest.tonight.cases)):
+    for log in filter(None, (attempt.log for attempt in _attempts(digest.tonight))):
         (folder / log).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(logs[log], folder / log)
+
+
+def _attempts(results: Results) -> Iterator[CaseResult | Attempt]:
+    for case in results.cases:
+        yield case
+        yield from case.attempts

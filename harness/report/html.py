@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import gc
 import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from urllib.parse import quote
 
@@ -20,11 +22,25 @@ from harness.results.record import Results
 STRIP_NIGHTS = 14
 
 
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Each full collection walks every case, so with them the time grows faster than the number of cases."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def render(runs: Sequence[Results], baseline: Results | None = None) -> str:
     """The page for the last night among `runs`, against `baseline` or else the night before."""
     return page(Digest([night[0] if len(night) == 1 else merge(night) for night in nights(runs)], baseline))
 
 
+@_collector_paused()
 def page(digest: Digest) -> str:
     cells = (cell for table in digest.tables for row in table.grid.rows for cell in row.cells)
     entries = [digest.entries[id(case)] for cell in cells for case in cell]

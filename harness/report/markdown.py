@@ -115,7 +115,7 @@ def _change_row(change: Change) -> list[str]:
         status.replace("_", " ") + _notes(marks.notes(case) if case else [])
         for status, case in zip(change.statuses(), (change.old, change.new), strict=True)
     ]
-    why = change.new and (marks.why(change.new) or change.remark())
+    why = change.new and marks.why(change.new)
     return [escape(change.case.name + (f" on {change.runner}" if change.runner else "")), *sides, escape(why or "")]
 
 

@@ -90,11 +90,11 @@ def tone(case: CaseResult) -> str:
 
 
 def ran_instead(case: CaseResult) -> list[str]:
-    """For a fallback, each thing that ran in place of the request, such as `cudagraph_mode=NONE`."""
+    """For a fallback, each thing that ran in place of the request, such as `cudagraph NONE`."""
     if case.status != "fallback":
         return []
-    changed = changed_values(case)
-    return [f"{key}={changed[key]}" if (key := line.partition(":")[0]) in changed else line for line in case.fallbacks]
+    changed = {key: f"{key.removesuffix('_mode')} {value}" for key, value in changed_values(case).items()}
+    return [changed.get(line.partition(":")[0], line) for line in case.fallbacks]
 
 
 def why(case: CaseResult) -> str:

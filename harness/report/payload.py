@@ -14,7 +14,6 @@ from harness.report import marks
 from harness.report.digest import Digest, Entry
 from harness.report.text import one_line, plain
 from harness.results.reading import is_red
-from harness.results.record import CaseResult
 
 CHUNK = 100
 """Evidence is compressed this many cells at a time, so that opening one unpacks little."""
@@ -42,9 +41,9 @@ def payload(digest: Digest, entries: list[Entry]) -> dict[str, Any]:
     }
 
 
-def safe_log(case: CaseResult) -> PurePosixPath | None:
+def safe_log(log: str | None) -> PurePosixPath | None:
     """The log's path, unless it leads out of the report folder: results may come from anyone."""
-    path = PurePosixPath(case.log or "/")
+    path = PurePosixPath(log or "/")
     return None if path.is_absolute() or ".." in path.parts or not str(path).isprintable() else path
 
 
@@ -64,7 +63,7 @@ def _terms(entry: Entry) -> list[str]:
 def _evidence(entry: Entry, nights: list[str]) -> dict[str, Any]:
     case = entry.case
     shown = case.model_dump(exclude_defaults=True)
-    log, since = safe_log(case), entry.failing_since()
+    log, since = safe_log(case.log), entry.failing_since()
     if case.cause:
         shown["cause"] |= {"message": _excerpt(case.cause.message), "traceback": _excerpt(case.cause.traceback)}
     return shown | {

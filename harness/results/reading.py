@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 from harness.matrix.vocabulary import NO_VERDICT, WORKING
 from harness.results.record import CaseResult, Part, Results, Values
+
+# Addresses, sizes, times and process ids differ between two showings of one fault. A signal's number does not.
+INCIDENTAL = re.compile(r"0x[0-9a-fA-F]+|\d+\.\d+|\d{4,}|/tmp/\S+")
 
 
 class Setup(NamedTuple):

@@ -155,3 +155,28 @@ def week():
     for one in runs:
         one.matrices["graphs"].description = "Graph modes across attention backends"
     return runs
+
+
+MARKUP = (
+    '</script><img src=x onerror="window.hacked=1"> [a](https://x.example) **b** | `c` _d_ {{ 7*7 }} '
+    "\x1b]0;title\x07\x1b[2J\x08\n# e"
+)
+
+
+def marked_up(night=1):
+    """Results with `MARKUP` in every text that comes from a user or an engine."""
+    text = MARKUP
+    request = {"step": text, "prompt_tokens": 1, "prompt_end": text, "tokens": [{"text": text, "wrong": True}]}
+    fields = {
+        "cause": {"type": text, "message": text, "phase": text, "traceback": text},
+        "judgement": {"reference": text, "weaker": text, "wrong": request},
+        "log": "javascript:window.hacked=1",
+        **dict.fromkeys(("reason", "log_tail", "rerun", "model", "gate"), text),
+    }
+    cases = [
+        case("wrong_output" if night else "supported", {"label": text}, **fields),
+        case("fallback", {"label": "=1+1"}, fallbacks=[text]),
+    ]
+    results = run(*cases, night=night, runner=text, gpu=text, vllm=text * night, problems=[text])
+    results.matrices["m"].description = results.matrices["m"].coverage = text
+    return results

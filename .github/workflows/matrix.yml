@@ -1,0 +1,150 @@
+# Runs matrices on each runner, then merges, compares and publishes the results. docs/ci.md shows how to call it.
+name: Compatibility matrix
+
+on:
+  workflow_call:
+    inputs:
+      runners:
+        description: 'A JSON list with an entry for each runner, such as {"label": "h100", "device": "cuda"}'
+        type: string
+        required: true
+      harness:
+        description: Where pip finds vllm-matrix, as a git URL or a path in the calling repository
+        type: string
+        required: true
+      arguments:
+        description: More arguments of `vllm-matrix run`, such as matrix files; split at spaces
+        type: string
+        default: ""
+      python:
+        description: The runner's interpreter that has vLLM; an entry's own "python" wins
+        type: string
+        default: python3
+      budget:
+        description: The time for cases. Keep it well below timeout-minutes.
+        type: string
+        default: 150m
+      timeout-minutes:
+        description: When the run is killed
+        type: number
+        default: 180
+      pages:
+        description: Publish the report on GitHub Pages
+        type: boolean
+        default: false
+    secrets:
+      HF_TOKEN:
+        description: For gated models
+        required: false
+
+env:
+  HARNESS: ${{ inputs.harness }}
+
+jobs:
+  run:
+    name: ${{ matrix.runner.label }}
+    strategy:
+      fail-fast: false
+      matrix:
+        runner: ${{ fromJSON(inputs.runners) }}
+    runs-on: ${{ matrix.runner.label }}
+    timeout-minutes: 1440
+    env:
+      LABEL: ${{ matrix.runner.label }}
+      DEVICE: ${{ matrix.runner.device }}
+      ENGINE: ${{ matrix.runner.python || inputs.python }}
+    steps:
+      - uses: actions/checkout@v5
+        timeout-minutes: 15
+      - name: Install the harness beside the engine's environment
+        timeout-minutes: 15
+        run: |
+          python3 -m venv "$RUNNER_TEMP/harness"
+          "$RUNNER_TEMP/harness/bin/pip" install "$HARNESS"
+      - uses: actions/cache/restore@v4
+        with:
+          path: .vllm-matrix-nights
+          key: vllm-matrix-${{ github.workflow }}-${{ github.run_id }}
+          restore-keys: vllm-matrix-${{ github.workflow }}-
+      # The limit is on this step, so that the upload still runs after it.
+      - name: Run the matrices
+        timeout-minutes: ${{ inputs.timeout-minutes }}
+        env:
+          ARGUMENTS: ${{ inputs.arguments }}
+          BUDGET: ${{ inputs.budget }}
+          HF_TOKEN: ${{ secrets.HF_TOKEN }}
+        run: |
+          shopt -s nullglob
+          nights=(.vllm-matrix-nights/night-*.json)
+          read -ra arguments <<< "${ARGUMENTS//$'\n'/ }"
+          exec "$RUNNER_TEMP/harness/bin/vllm-matrix" run --device "$DEVICE" --matrix-require \
+            --matrix-runner="$LABEL" --matrix-python="$(command -v "$ENGINE" || echo "$ENGINE")" \
+            --matrix-budget="$BUDGET" --matrix-report="$RUNNER_TEMP/results/$LABEL" \
+            "${nights[@]/#/--matrix-history=}" "${arguments[@]}"
+        shell: bash
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: vllm-matrix-results-${{ strategy.job-index }}
+          path: ${{ runner.temp }}/results
+          overwrite: true
+
+  report:
+    needs: run
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    outputs:
+      written: ${{ steps.merge.outcome == 'success' }}
+    steps:
+      - uses: actions/checkout@v5
+      - run: pipx install "$HARNESS"
+      - uses: actions/download-artifact@v5
+        with:
+          pattern: vllm-matrix-results-*
+          path: vllm-matrix-results
+      - uses: actions/cache/restore@v4
+        with:
+          path: .vllm-matrix-nights
+          key: vllm-matrix-${{ github.workflow }}-${{ github.run_id }}
+          restore-keys: vllm-matrix-${{ github.workflow }}-
+      - name: Merge the runners' results
+        id: merge
+        env:
+          LABELS: ${{ join(fromJSON(inputs.runners).*.label, ',') }}
+        run: |
+          vllm-matrix report vllm-matrix-results --expect-runner="$LABELS" \
+            --archive=.vllm-matrix-nights --out=vllm-matrix-report
+          cat vllm-matrix-report/summary.md >> "$GITHUB_STEP_SUMMARY"
+      - uses: actions/cache/save@v4
+        with:
+          path: .vllm-matrix-nights
+          key: vllm-matrix-${{ github.workflow }}-${{ github.run_id }}-${{ github.run_attempt }}
+      - uses: actions/upload-artifact@v4
+        with:
+          name: vllm-matrix-report
+          path: vllm-matrix-report
+          overwrite: true
+      - uses: actions/upload-pages-artifact@v4
+        if: inputs.pages
+        with:
+          name: pages-${{ github.run_attempt }}
+          path: vllm-matrix-report
+      - name: Compare with last night
+        if: hashFiles('vllm-matrix-report/baseline.json') != ''
+        run: vllm-matrix diff vllm-matrix-report/baseline.json vllm-matrix-report
+
+  # It takes its permissions from the caller, so that one who publishes nothing need grant none.
+  publish:
+    needs: report
+    if: ${{ !cancelled() && inputs.pages && needs.report.outputs.written == 'true' }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 15
+    environment:
+      name: github-pages
+      url: ${{ steps.deploy.outputs.page_url }}
+    steps:
+      - uses: actions/deploy-pages@v4
+        id: deploy
+        with:
+          artifact_name: pages-${{ github.run_attempt }}

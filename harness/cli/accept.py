@@ -1,0 +1,155 @@
+"""`vllm-matrix accept`: write observed statuses into their matrices as `expect` rules."""
+
+from __future__ import annotations
+
+import argparse
+import difflib
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+
+import yaml
+
+from harness.errors import UserError
+from harness.matrix import amend, loader
+from harness.matrix.case import Matrix
+from harness.report.marks import why
+from harness.report.text import count, one_line, plain
+from harness.results import archive, store
+from harness.results.accept import Observation, Proposal, holds, is_undeclared, plan
+from harness.results.record import Results
+
+LISTED = 5
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("results", type=Path, metavar="RESULTS", help="a results file or a report folder, of one run or one night")
+    add("-k", dest="text", default="", metavar="TEXT", help="only cases whose matrix::id contains this")
+    add(
+        "--matrix",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="PATH",
+        help="a matrix file or a folder of them, if not where the run had it; repeatable",
+    )
+    add("--reason", metavar="TEXT", help="the reason for every failure, in place of a question for each")
+    add("-y", "--yes", action="store_true", help="write without asking")
+    add("--dry-run", action="store_true", help="show the change, and neither ask nor write")
+
+
+def run(args: argparse.Namespace) -> int:
+    results = archive.load_night(args.results)
+    given = {matrix.name: matrix for matrix in map(loader.load, loader.find(args.matrix))}
+    if given and given.keys().isdisjoint(results.matrices):
+        raise UserError(f"the results have none of these matrices, but: {one_line(', '.join(results.matrices))}")
+    edits: dict[Path, tuple[str, str]] = {}
+    refused = 0
+    for name, observations in _observed(results, args.text).items():
+        matrix = given.get(name) or _recorded(results, name)
+        made = plan(matrix, observations)
+        for case, reason in made.refused:
+            print(one_line(f"Not accepted: {case.name} ({case.status}): {reason}", 2000))
+        refused += len(made.refused)
+        if made.proposals:
+            before = _read(matrix.path)
+            for proposal in made.proposals:
+                proposal.reason = _reason(proposal, args)
+            edits[matrix.path] = before, _amended(matrix, before, made.proposals)
+    for path, (before, after) in edits.items():
+        lines = difflib.unified_diff(before.splitlines(), after.splitlines(), str(path), str(path), lineterm="")
+        print(plain("\n".join(lines)))
+    if not edits:
+        print("Nothing to accept.")
+    elif not args.dry_run:
+        if not args.yes and _ask("Write this? [y/N] ", "--yes").lower() not in ("y", "yes"):
+            print("Nothing was written.")
+            return 1
+        for path, (before, after) in edits.items():
+            _write(path, before, after)
+    return int(refused > 0)
+
+
+def _observed(results: Results, text: str) -> dict[str, list[Observation]]:
+    """Each matrix that has something to accept, with its results."""
+    packages = {environment.id: environment.packages for environment in results.environments}
+    observed = defaultdict(list)
+    for case in results.cases:
+        if text.lower() in case.name.lower():
+            observed[case.matrix].append(Observation(case, packages.get(case.environment or "", {})))
+    if text and not observed:
+        raise UserError(f"no case's name contains {text!r}")
+    return {name: seen for name, seen in observed.items() if any(map(is_undeclared, seen))}
+
+
+def _recorded(results: Results, name: str) -> Matrix:
+    path = Path(results.matrices[name].path if name in results.matrices else "")
+    if not path.is_file():
+        raise UserError(one_line(f"the matrix {name} is not at {path}; name its file with --matrix", 2000))
+    return loader.load(path)
+
+
+def _read(path: Path) -> str:
+    if path.resolve().is_relative_to(Path(loader.__file__).resolve().parents[1]):
+        raise UserError(
+            f"{path} is part of the installed package; copy it out with `vllm-matrix init`, and use --matrix"
+        )
+    try:
+        return path.read_bytes().decode()
+    except UnicodeDecodeError:
+        raise UserError(f"{path}: accept edits only UTF-8 files") from None
+
+
+def _reason(proposal: Proposal, args: argparse.Namespace) -> str | None:
+    if not proposal.needs_reason:
+        return None
+    reason = one_line(args.reason or ("REASON" if args.dry_run else ""), 2000)
+    if not reason:
+        first = proposal.seen[0].case
+        print(f"\n{count(len(proposal.seen), 'case')} {first.status}: {one_line(why(first))}")
+        print("\n".join(f"  {one_line(seen.case.name)}" for seen in proposal.seen[:LISTED]))
+    while not reason:
+        reason = one_line(_ask("Why is this expected? ", "--reason"), 2000)
+    return reason
+
+
+def _ask(question: str, option: str) -> str:
+    try:
+        return input(question).strip()
+    except (EOFError, KeyboardInterrupt):
+        print()
+        raise UserError(f"no answer, so nothing was written; use {option} to go without this question") from None
+
+
+def _amended(matrix: Matrix, before: str, proposals: list[Proposal]) -> str:
+    """The new text, once it has been loaded and found to differ by the new rules alone."""
+    rules = [rule for proposal in proposals for rule in proposal.rules()]
+    try:
+        after = amend.with_rules(before, rules)
+        with tempfile.TemporaryDirectory() as folder:
+            draft = Path(folder, matrix.path.name)
+            draft.write_bytes(after.encode())
+            new = loader.load(draft)
+    except (UserError, yaml.YAMLError):
+        new = None
+    if new and new.file.model_copy(update={"expect": new.file.expect[: -len(rules)]}) == matrix.file:
+        cases = {case.id: case for case in new.cases}
+        observations = (seen for proposal in proposals for seen in proposal.seen)
+        if all(holds(cases[case.id].rule(packages), case) for case, packages in observations):
+            return after
+    by_hand = plain("\n".join(amend.block(rules, 2)))
+    raise UserError(f"{matrix.path}: cannot add to its 'expect' safely, so nothing was written. Add these:\n{by_hand}")
+
+
+def _write(path: Path, before: str, after: str) -> None:
+    file = path.resolve()
+    try:
+        if _read(file) != before:
+            raise UserError(f"{path}: changed meanwhile, so it was not written")
+        mode = file.stat().st_mode
+        store.replace_file(file, after)
+        file.chmod(mode)
+    except OSError as error:
+        raise UserError(f"{path}: cannot write: {error.strerror}") from None
+    print(f"Wrote {path}")

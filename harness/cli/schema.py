@@ -1,0 +1,118 @@
+"""`vllm-matrix schema`: the JSON Schema of matrix files or of results, generated from the models."""
+
+from __future__ import annotations
+
+import argparse
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
+
+from harness.errors import UserError
+from harness.matrix.block import as_list, as_text
+from harness.matrix.schema import MatrixFile
+from harness.matrix.settings import Requires
+from harness.matrix.vllm_names import BACKENDS
+from harness.matrix.vocabulary import AUTO, COMPILATION_MODES, CUDAGRAPH_MODES, DEVICES, PRESETS
+from harness.results.record import Results
+
+KINDS = ("matrix", "results")
+_SCALAR = {"type": ["string", "number", "boolean"]}
+_NOTHING = {"type": "null"}
+_LABELS = {
+    "device": DEVICES,
+    "backend": (AUTO, *PRESETS, *sorted(BACKENDS)),
+    "cudagraph_mode": (AUTO, *CUDAGRAPH_MODES),
+    "compilation_mode": (AUTO, *COMPILATION_MODES),
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    what = parser.add_mutually_exclusive_group(required=True)
+    what.add_argument("kind", nargs="?", choices=KINDS, help="the schema to print")
+    what.add_argument("--write", type=Path, metavar="DIR", help="write both, as DIR/KIND.schema.json")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.kind:
+        print(schema_text(args.kind), end="")
+        return 0
+    try:
+        args.write.mkdir(parents=True, exist_ok=True)
+        for kind in KINDS:
+            (args.write / f"{kind}.schema.json").write_text(schema_text(kind), encoding="utf-8")
+    except OSError as error:
+        raise UserError(f"{error.filename}: {error.strerror}") from None
+    return 0
+
+
+def schema_text(kind: str) -> str:
+    schema = _matrix_schema() if kind == "matrix" else Results.model_json_schema(schema_generator=_Untitled)
+    return json.dumps({"$schema": GenerateJsonSchema.schema_dialect, **schema}, indent=1) + "\n"
+
+
+class _Untitled(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+
+class _AsTyped(_Untitled):
+    """Describes what the loader takes, where pydantic would describe what it makes of that."""
+
+    def function_before_schema(self, schema: core_schema.BeforeValidatorFunctionSchema) -> JsonSchemaValue:
+        inner = super().function_before_schema(schema)
+        function: object = schema["function"]["function"]
+        if function is as_text:
+            return dict(_SCALAR)
+        if function is as_list:
+            return _one_or_many(inner.get("items", {}))
+        if function is _names_to_packages():
+            return {"anyOf": [inner, _one_or_many({"type": "string"})]}
+        if "enum" in inner:
+            words = ("".join(f"[{char}{char.upper()}]" for char in word) for word in inner["enum"])
+            return {"anyOf": [inner, {"type": "string", "pattern": f"^({'|'.join(words)})$"}]}
+        return inner
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        """A block, or one of its optional keys, may have nothing after it."""
+        block = super().model_schema(schema)
+        for key, field in block["properties"].items():
+            if key not in block.get("required", ()) and _NOTHING not in field.get("anyOf", ()):
+                notes = {note: field.pop(note) for note in ("description", "default") if note in field}
+                block["properties"][key] = {**notes, "anyOf": [field, _NOTHING]}
+        return block if "required" in block else block | {"type": ["object", "null"]}
+
+
+def _names_to_packages() -> object:
+    """The validator that takes a name, or a list of names, for a mapping of packages."""
+    return Requires.model_fields["packages"].metadata[0].func
+
+
+def _matrix_schema() -> JsonSchemaValue:
+    schema = MatrixFile.model_json_schema(schema_generator=_AsTyped)
+    # Any other scalar is let through: a vendor's name, another letter case, or a mode's number.
+    schema["$defs"] |= {axis: {"anyOf": [{"enum": list(labels)}, _SCALAR]} for axis, labels in _LABELS.items()}
+    completions = {axis: _one_or_many({"$ref": f"#/$defs/{axis}"}) for axis in _LABELS}
+    keys = schema["properties"]
+    for field in (keys["axes"], keys["exclude"], keys["include"], schema["$defs"]["Rule"]["properties"]["when"]):
+        for mapping in _mappings(field):
+            mapping["properties"] = completions
+    axis = keys["axes"]["additionalProperties"]
+    axis["anyOf"] = axis.pop("oneOf")
+    axis["anyOf"][0] = _one_or_many({"type": ["string", "number", "boolean", "null"]})
+    keys["axes"]["required"] = ["device"]
+    return schema
+
+
+def _one_or_many(item: JsonSchemaValue) -> JsonSchemaValue:
+    return {"anyOf": [item, {"type": "array", "items": item}]}
+
+
+def _mappings(schema: JsonSchemaValue) -> Iterator[dict[str, Any]]:
+    if schema.get("type") == "object":
+        yield schema
+    for inner in (*schema.get("anyOf", ()), *([schema["items"]] if "items" in schema else ())):
+        yield from _mappings(inner)

@@ -1,0 +1,165 @@
+import io
+import itertools
+import random
+import re
+from pathlib import Path
+
+import pytest
+
+from harness.matrix import loader
+from tests.report.builders import case, known, run, saved
+
+AXES = "# My matrix, é\naxes:\n  device: [cuda]  # the only one\n  dtype: [float16, float32]\n"
+RULE = "{when: {dtype: float32}, status: supported}"
+HALF, SINGLE = {"dtype": "float16"}, {"dtype": "float32"}
+FILE = Path("matrices/m.yaml")
+UNASKED = ("--yes", "--reason=bug #12: it's [known]")
+
+
+@pytest.fixture
+def accept(command, tmp_path):
+    def call(text, *runs, options=UNASKED):
+        FILE.parent.mkdir(exist_ok=True)
+        if text is not None:
+            FILE.write_bytes(text.encode())
+        for number, results in enumerate(runs):
+            saved(results, tmp_path / "runs" / str(number))
+        return command("accept", "runs", *options)
+
+    return call
+
+
+def expected(vllm="0.32.0"):
+    """Each case that has a rule, with the status that it expects."""
+    rules = ((one.id, one.rule({"vllm": vllm})) for one in loader.load(FILE).cases)
+    return {name: rule.status for name, rule in rules if rule}
+
+
+LAYOUTS = {
+    "no expect": AXES + "# the end\n",
+    "no last newline": AXES.rstrip(),
+    "document markers": f"---\n{AXES}...\n",
+    "indented file": "  axes: {device: cuda, dtype: [float16, float32]}\n",
+    "empty": f"expect:  # none yet\n{AXES}",
+    "empty at the end": f"{AXES}Expect:",
+    "empty list": f"expect: []  # none yet\n{AXES}",
+    "list": f"expect:\n    - {RULE}  # first\n      # more on it\n\n# The axes\n{AXES}",
+    "unindented list": f"expect:\n- status: supported\n  reason: |\n    - two\n    lines\n{AXES}",
+    "flow list": f"{AXES}expect: [\n  {RULE},  # first\n]\n",
+    "lone rule": f"expect:\n  when: {{dtype: float32}}\n  # why\n  status: supported  # first\n{AXES}",
+    "lone flow rule": f"{AXES}expect: {RULE}\n",
+    "json": '{"axes": {"device": ["cuda"], "dtype": ["float16", "float32"]}}',
+}
+
+
+@pytest.mark.parametrize("windows", [False, True])
+@pytest.mark.parametrize("text", LAYOUTS.values(), ids=LAYOUTS)
+def test_every_character_of_the_file_stays(accept, text, windows):
+    text = "\ufeff" + text.replace("\n", "\r\n") if windows else text
+    code, output = accept(text, run(case("crashed", HALF), case(axes=SINGLE)))
+    after = FILE.read_bytes().decode()
+    assert code == 0, output
+    assert expected()["dtype=float16-device=cuda"] == "crashed"
+    assert loader.load(FILE).file.expect[-1].reason == "bug #12: it's [known]"
+    remaining = iter(after)
+    assert all(character in remaining for character in text.replace(" []", ""))
+    assert after.count("\r\n") == (after.count("\n") if "\r" in text else 0)
+
+
+def test_the_change_is_shown_and_a_reason_is_asked_for(accept, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO("\nno kernel for it\ny\n"))
+    code, output = accept(AXES, run(case("rejected", HALF), case("fallback", SINGLE)), options=())
+    added = [
+        "",
+        "expect:",
+        "  - when: {device: cuda, dtype: float16}",
+        "    status: rejected",
+        "    error: {type: ValueError, match: head size 80 is not supported}",
+        "    reason: no kernel for it",
+        "  - when: {device: cuda, dtype: float32}",
+        "    status: fallback",
+        "    effective: {cudagraph_mode: NONE}",
+    ]
+    assert (code, FILE.read_text()) == (0, AXES + "\n".join(added) + "\n")
+    assert output.index("\n+".join(added)) < output.index("Write this?")
+    assert accept(None) == (0, "Nothing to accept.\n")
+
+
+@pytest.mark.parametrize(
+    ("answers", "options", "code"),
+    [("why\nn\n", (), 1), ("", ("--yes",), 2), ("why\n", (), 2), ("", ("--dry-run",), 0)],
+)
+def test_nothing_is_written_without_a_reason_and_consent(accept, monkeypatch, answers, options, code):
+    monkeypatch.setattr("sys.stdin", io.StringIO(answers))
+    assert accept(AXES, run(case("crashed", HALF)), options=options)[0] == code
+    assert FILE.read_text() == AXES
+
+
+def test_blocked_is_never_accepted(accept):
+    code, output = accept(AXES, run(case("blocked", HALF), case("timeout", SINGLE)))
+    assert (code, "Not accepted: m::dtype=float16-device=cuda (blocked)" in output) == (1, True)
+    assert expected() == {"dtype=float32-device=cuda": "timeout"}
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_rules_cover_the_observed_cases_and_no_other(accept, seed):
+    dice = random.Random(seed)
+    text = "axes:\n  device: [cpu, cuda]\n  seed: [1, 2, 3]\n  enforce_eager: [true, false]\n  v: {1e3: {}, oN: {}}\n"
+    rows = itertools.product(("cpu", "cuda"), "123", ("true", "false"), ("1e3", "oN"))
+    axes = [dict(zip(("device", "seed", "enforce_eager", "v"), row, strict=True)) for row in rows]
+    cases = [case(dice.choice(["timeout", "timeout", "leaked", "supported", "skipped"]), one) for one in axes]
+    observed = dice.sample(cases, 20)
+    assert accept(text, run(*observed))[0] == 0
+    assert expected() == {one.id: one.status for one in observed if one.outcome == "failed"}
+    assert len(loader.load(FILE).rules) < len(expected())
+
+
+def test_an_included_case_that_no_rule_can_single_out_is_refused(accept):
+    code, output = accept(AXES + "include: [{device: cuda}]\n", run(case("timeout")))
+    assert (code, "give it a label on every axis" in output, expected()) == (1, True, {})
+
+
+def test_versions_that_disagree_get_a_rule_each(accept):
+    assert accept(AXES, run(case("timeout", HALF), vllm="0.11.0+cpu"), run(case(axes=HALF)))[0] == 0
+    assert (list(expected("0.11.0+cpu").values()), expected()) == (["timeout"], {})
+
+
+def test_hardware_that_disagrees_is_refused(accept):
+    code, output = accept(AXES, run(case("timeout", HALF), gpu="A100"), run(case(axes=HALF)))
+    assert (code, "another result too (supported)" in output, expected()) == (1, True, {})
+
+
+def test_a_rule_for_other_versions_keeps_holding(accept):
+    accept(AXES + "expect: {versions: {vllm: <0.12}, status: leaked}\n", run(case("timeout", HALF)))
+    assert (set(expected("0.11.0").values()), set(expected().values())) == ({"leaked"}, {"timeout"})
+
+
+def test_a_fixed_failure_is_expected_to_work_again(accept):
+    accept(AXES + "expect: {status: timeout}\n", run(case(axes=HALF, outcome="failed"), known("timeout", SINGLE)))
+    assert list(expected().values()) == ["supported", "timeout"]
+
+
+def test_an_error_matches_again_with_other_addresses_but_not_another_error(accept):
+    cause = {"type": "OSError", "message": "read (x[0]) at 0x7f31 took 1.25 s: 'a'\nmore", "phase": "generate"}
+    accept(AXES, run(case("crashed", HALF, cause=cause)))
+    pattern = loader.load(FILE).file.expect[0].error.match
+    assert re.search(pattern, "read (x[0]) at 0xffe0 took 30.5 s: 'a'")
+    assert not re.search(pattern, "read (x[1]) at 0x7f31 took 1.25 s: 'a'")
+
+
+def test_a_file_that_cannot_be_edited_safely_is_left_alone(accept):
+    text = AXES + "<<: {expect: {status: leaked}}\n"
+    code, output = accept(text, run(case("timeout", HALF)))
+    assert (code, "status: timeout" in output, FILE.read_text()) == (2, True, text)
+
+
+def test_a_moved_matrix_is_named_and_keeps_its_link_and_mode(accept):
+    moved = Path("real.txt")
+    moved.write_text(AXES)
+    moved.chmod(0o640)
+    Path("m.yaml").symlink_to(moved)
+    code, output = accept(None, run(case("timeout", HALF), case("leaked", SINGLE)))
+    assert (code, "name its file with --matrix" in output) == (2, True)
+    assert accept(None, options=(*UNASKED, "--matrix=m.yaml", "-k", "float16"))[0] == 0
+    assert ("timeout" in moved.read_text(), "leaked" in moved.read_text()) == (True, False)
+    assert moved.stat().st_mode & 0o777 == 0o640

@@ -1,0 +1,57 @@
+"""The workflows pass actionlint, and the nightly's own scripts work."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.report.builders import case, run, saved
+
+ROOT = Path(__file__).parents[2]
+WORKFLOWS = ROOT / ".github" / "workflows"
+JOBS = yaml.safe_load((WORKFLOWS / "matrix.yml").read_text())["jobs"]
+
+
+def test_actionlint_passes_on_the_workflows_and_the_documented_call(program, tmp_path):
+    example = re.search(r"```yaml\n(.*?)```", (ROOT / "docs" / "ci.md").read_text(), re.S)[1]
+    shutil.copytree(WORKFLOWS, tmp_path / ".github" / "workflows")
+    (tmp_path / ".git").mkdir()
+    # Called by path, its inputs are checked too.
+    local = re.sub(r"uses: .*", "uses: ./.github/workflows/matrix.yml", example)
+    (tmp_path / ".github" / "workflows" / "vendor.yml").write_text(local)
+    arguments = [program("actionlint"), f"-shellcheck={program('shellcheck')}"]
+    linted = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True, timeout=60)
+    assert (linted.returncode, linted.stdout + linted.stderr) == (0, "")
+
+
+@pytest.fixture
+def step(tmp_path):
+    def call(job, name, **variables):
+        (script,) = (step["run"] for step in JOBS[job]["steps"] if step.get("name") == name)
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        env = os.environ | {"PATH": path, "GITHUB_STEP_SUMMARY": str(tmp_path / "summary")} | variables
+        return subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=env, capture_output=True, text=True)
+
+    return call
+
+
+def test_the_second_night_fails_on_a_regression_and_a_missing_runner(step, tmp_path):
+    downloads = tmp_path / "vllm-matrix-results"
+    for runner in ("h100", "a100"):
+        saved(run(case(), runner=runner, gpu=runner), downloads / f"artifact-{runner}" / runner)
+    assert step("report", "Merge the runners' results", LABELS="h100,a100").returncode == 0
+    assert not (tmp_path / "vllm-matrix-report" / "baseline.json").exists()
+
+    shutil.rmtree(downloads)
+    saved(run(case("crashed"), runner="h100", gpu="h100", night=1), downloads / "h100")
+    assert step("report", "Merge the runners' results", LABELS="h100,a100").returncode == 0
+    assert "## ✗ 2 regressions, 1 failed case, 1 runner missing" in (tmp_path / "summary").read_text()
+    compared = step("report", "Compare with last night")
+    assert compared.returncode == 1
+    assert "on h100: supported -> crashed" in compared.stdout
+    assert "on a100: supported -> missing" in compared.stdout
