@@ -29,6 +29,7 @@ _CONFIG_SECTIONS = (
     "observability_config",
     "attention_config",
 )
+_built: dict[str, int] = {}
 _steps: Counter[str] = Counter()
 _replays: Counter[str] = Counter()
 
@@ -38,6 +39,7 @@ class Extension(_Base):  # type: ignore[misc]
 
     def matrix_watch(self) -> None:
         """Start counting steps and graph replays. Runs between the build and the first request."""
+        _built.update(_attempt(_counters) or {})
         _attempt(_count_steps, self)
         _attempt(_count_replays)
 
@@ -49,7 +51,7 @@ class Extension(_Base):  # type: ignore[misc]
             "drafter_backends": lambda worker: _drafter_backends(_drafter(worker)),
             "proposer": lambda worker: type(_drafter(worker)).__name__,
             "flash_attn_version": _flash_attn_version,
-            "counters": _counters,
+            "counters": lambda _: _built or None,
             "compiled": _compiled,
             "steps": lambda _: dict(_steps) or None,
             "replays": lambda _: dict(_replays) or None,
@@ -88,7 +90,7 @@ def settings(config: Any) -> dict[str, Any]:
                 values.setdefault(name, value)
     compilation, scheduler, speculative = config.compilation_config, config.scheduler_config, config.speculative_config
     mode = getattr(compilation, "mode" if hasattr(compilation, "mode") else "level")
-    scheduler_class = scheduler.scheduler_cls
+    scheduler_class = scheduler.scheduler_cls or _attempt(scheduler.get_scheduler_cls)
     values.update(
         cudagraph_mode=getattr(getattr(compilation, "cudagraph_mode", None), "name", None),
         compilation_mode=None if mode is None else int(mode),
@@ -97,7 +99,7 @@ def settings(config: Any) -> dict[str, Any]:
         kv_cache_dtype=config.cache_config.cache_dtype,
         enable_chunked_prefill=getattr(scheduler, "chunked_prefill_enabled", scheduler.enable_chunked_prefill),
         scheduling_policy=scheduler.policy,
-        scheduler=getattr(scheduler_class, "__name__", scheduler_class),
+        scheduler=getattr(scheduler_class, "__name__", None) or str(scheduler_class).rpartition(".")[2],
         speculation=speculative.method if speculative else "none",
         num_speculative_tokens=speculative.num_speculative_tokens if speculative else 0,
     )
@@ -146,7 +148,8 @@ def _flash_attn_version(worker: Any) -> int | None:
     return versions.pop() if len(versions) == 1 else None
 
 
-def _counters(_: Any) -> dict[str, int]:
+def _counters() -> dict[str, int]:
+    """Taken before the first request, since asking for logprobs compiles a function of the sampler."""
     from vllm.compilation.counter import compilation_counter
 
     counters: dict[str, int] = dataclasses.asdict(compilation_counter)
