@@ -17,7 +17,7 @@ from harness.report.html import render
 from tests.report.builders import large
 
 SIZES = (5_000, 50_000)
-REPEATS = 3
+ROUNDS = 2
 SEARCHES = ("crashed", "", "cuda", "", "head size", "")
 # From the keystroke until the frame after the one that shows its result.
 FILTER = """async (text) => {
@@ -29,29 +29,40 @@ FILTER = """async (text) => {
 }"""
 
 
-def measure(size: int, file: Path, browser: Browser) -> str:
-    baseline, tonight = large(size), large(size, night=1)
-    seconds = []
-    for _ in range(REPEATS):
-        start = time.process_time()
-        page = render([tonight], baseline)
-        seconds.append(time.process_time() - start)
-    file.write_text(page, encoding="utf-8")
+def time_renders() -> tuple[dict[int, float], dict[int, str]]:
+    """Mean CPU seconds, and the pages. The sizes take turns and get equal work, so that both meet the same noise."""
+    nights = {size: (large(size), large(size, night=1)) for size in SIZES}
+    seconds: dict[int, list[float]] = {size: [] for size in SIZES}
+    pages = {}
+    for _ in range(ROUNDS):
+        for size, (baseline, tonight) in nights.items():
+            for _ in range(max(SIZES) // size):
+                start = time.process_time()
+                pages[size] = render([tonight], baseline)
+                seconds[size].append(time.process_time() - start)
+    return {size: statistics.mean(times) for size, times in seconds.items()}, pages
+
+
+def time_filters(file: Path, browser: Browser) -> list[float]:
     tab = browser.new_page()
     tab.goto(file.as_uri(), timeout=120_000)
     tab.locator("#filters").scroll_into_view_if_needed()
     waits = [tab.evaluate(FILTER, text) for text in SEARCHES]
     tab.close()
-    figures = f"{min(seconds):.2f} s | {file.stat().st_size / 1e6:.1f} MB"
-    return f"| {size:,} | {figures} | {statistics.median(waits):.0f} ms | {max(waits):.0f} ms |"
+    return waits
 
 
 def main() -> None:
+    seconds, pages = time_renders()
     print("| Cases | Render | Size | Filter, median | Filter, worst |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        for size in SIZES:
-            print(measure(size, Path(folder, "index.html"), browser), flush=True)
+        for size, page in pages.items():
+            file = Path(folder, f"{size}.html")
+            megabytes = file.write_bytes(page.encode()) / 1e6
+            waits = time_filters(file, browser)
+            filters = f"{statistics.median(waits):.0f} ms | {max(waits):.0f} ms"
+            print(f"| {size:,} | {seconds[size]:.2f} s | {megabytes:.1f} MB | {filters} |")
 
 
 if __name__ == "__main__":

@@ -15,10 +15,11 @@ from harness.matrix.settings import satisfies
 from harness.matrix.vocabulary import MODE_AXES, WORKING
 from harness.results.reading import INCIDENTAL, changed_values, has_verdict, is_red
 from harness.results.record import CaseResult
+from harness.results.redact import MASK
 
 MATCH_CHARACTERS = 120
 # A stored message also differs from the engine's where a secret was hidden.
-_CHANGING = re.compile(rf"{INCIDENTAL.pattern}|\*\*\*|[<\[](?i:redacted)[^>\]]*[>\]]")
+_CHANGING = re.compile(rf"{INCIDENTAL.pattern}|{re.escape(MASK)}")
 
 
 class Observation(NamedTuple):
@@ -138,7 +139,9 @@ def _body(case: CaseResult) -> dict[str, Any]:
 
 def _pattern(message: str) -> str:
     """A regular expression for the start of a message, open where the message changes from run to run."""
-    line = re.split(r"[\x00-\x1f\x7f-\x9f]", message.strip())[0]
+    # Pydantic puts the refusal's own words after a heading, and before a dump of the arguments.
+    refusal = re.search(r"(?m)^\s*(?:\w+ \w+, )?(.*?) \[type=\w+, input_value=", message)
+    line = re.split(r"[\x00-\x1f\x7f-\x9f]", (refusal[1] if refusal else message).strip())[0]
     pieces = []
     room = MATCH_CHARACTERS
     for piece in _CHANGING.split(line):

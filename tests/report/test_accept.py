@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness.matrix import loader
+from harness.run.expectation import settle
 from tests.report.builders import case, known, run, saved
 
 AXES = "# My matrix, é\naxes:\n  device: [cuda]  # the only one\n  dtype: [float16, float32]\n"
@@ -145,6 +146,27 @@ def test_an_error_matches_again_with_other_addresses_but_not_another_error(accep
     pattern = loader.load(FILE).file.expect[0].error.match
     assert re.search(pattern, "read (x[0]) at 0xffe0 took 30.5 s: 'a'")
     assert not re.search(pattern, "read (x[1]) at 0x7f31 took 1.25 s: 'a'")
+
+
+def refusal(words):
+    message = f"1 validation error for ModelConfig\n  Value error, {words} [type=value_error, input_value=()]\n more"
+    return case("rejected", HALF, cause={"type": "ValidationError", "message": message, "phase": "config"})
+
+
+@pytest.mark.parametrize(
+    ("seen", "other"),
+    [
+        *((case(status, HALF), case(axes=HALF)) for status in ("crashed", "wrong_output", "timeout", "leaked")),
+        (case("fallback", HALF), case("fallback", HALF, effective={"cudagraph_mode": "PIECEWISE"})),
+        (refusal("no float16 (yet)"), refusal("no such model")),
+    ],
+)
+def test_the_accepted_result_is_then_green_and_another_is_not(accept, seen, other):
+    assert accept(AXES, run(seen))[0] == 0
+    rule = loader.load(FILE).cases[0].rule({})
+    for record in (seen, other):
+        settle(record, rule, strict=True)
+    assert (seen.outcome in ("passed", "xfailed"), other.outcome) == (True, "failed")
 
 
 def test_a_file_that_cannot_be_edited_safely_is_left_alone(accept):
