@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.matrix.schema import MatrixFile, Rule
-from harness.matrix.settings import Settings, lifted_modes, merge, satisfies
+from harness.matrix.settings import Settings, lifted_modes, merge, satisfies, staged
 from harness.matrix.vocabulary import AUTO, MODE_AXES, PRESETS
 
 Selection = dict[str, frozenset[str]]
@@ -32,6 +32,8 @@ class Matrix:
         layers = [self.file.given(), *(layer for axis in self.axes.values() for layer in axis.values())]
         layers += [case.own for case in self.cases if case.own]
         required = {name for layer in layers for name in layer.get("requires", {}).get("packages", {})}
+        words = {layer.get("requires", {}).get("platform_plugin") for layer in layers}
+        required |= {f"torch_{word}" for word in words if word}
         return required | {name for _, rule in self.rules for name in rule.versions}
 
 
@@ -56,7 +58,7 @@ class Case:
     def given(self) -> dict[str, Any]:
         """The matrix's settings, under those of each axis in the file's order, under the case's own."""
         layers = [labels[self.axes[axis]] for axis, labels in self.matrix.axes.items() if axis in self.axes]
-        return merge(self.matrix.file.given(), *layers, self.own or {})
+        return staged(merge(self.matrix.file.given(), *layers, self.own or {}))
 
     def settings(self) -> Settings:
         return Settings.model_validate(self.given())

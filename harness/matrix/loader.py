@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from harness.matrix import source
+from harness.matrix import contract_rules, source
 from harness.matrix.block import first_mistake
 from harness.matrix.case import Matrix
 from harness.matrix.expand import expand
@@ -28,6 +28,7 @@ def load(path: Path, folders: Sequence[str] = (FOLDER,)) -> Matrix:
         file = MatrixFile.model_validate(text.data)
         matrix = Matrix(file.name or name_below(path, folders) or path.stem, path, file)
         expand(matrix, known_devices())
+        contract_rules.check(matrix)
     except (source.Mistake, ValidationError) as error:
         mistake = error if isinstance(error, source.Mistake) else first_mistake(error)
         raise text.error(mistake.place, str(mistake)) from None

@@ -11,12 +11,16 @@ from packaging.version import InvalidVersion, Version
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from harness.matrix.block import Block, Many, Pattern, Text, Variables, as_list, each_item, fold_keys, one_of
+from harness.matrix.contract import Assignments, Call, Calls, Check, FollowUps, Late, Stubs, names, references
 from harness.matrix.labels import check_argument_name, label
 from harness.matrix.source import Mistake
 from harness.matrix.vocabulary import Stage, device_name
 
 Positive = Annotated[float, Field(gt=0, le=1e7)]
 Share = Annotated[float, Field(ge=0, le=1)]
+
+SCRIPT_KEYS = frozenset({"contract", "stubs", "late", "prepare", "assign", "call", "then", "check"})
+"""The keys of a case that runs a plugin's code in place of an engine."""
 
 
 def _specifier(text: str | None) -> str:
@@ -84,6 +88,8 @@ class Requires(Block):
     """The device's compute capability, such as `9.0` or `>=8.0`."""
     device: Many[Annotated[str, AfterValidator(device_name)]] = []
     """The case runs only on these devices."""
+    platform_plugin: Annotated[str, AfterValidator(str.lower)] | None = None
+    """A word in the entry point or distribution of a vLLM platform plugin. With `torch_WORD` installed, any counts."""
 
 
 class Timeouts(Block):
@@ -155,7 +161,7 @@ class Settings(Block):
     """Environment variables of the engine."""
     requires: Requires = Requires()
     stage: Annotated[Stage, one_of("stage", get_args(Stage))] = "generate"
-    """`config` resolves vLLM's configuration and stops."""
+    """`config` resolves vLLM's configuration and stops. A case with a `call` block has the stage `call`."""
     timeouts: Timeouts = Timeouts()
     judge: Judge = Judge()
     memory: MemoryGate = MemoryGate()
@@ -167,10 +173,45 @@ class Settings(Block):
     """`cold` compiles afresh. `warm` builds twice and judges the second engine, which must load from the cache."""
     contract: bool = False
     """Run a plugin's code without its hardware."""
+    stubs: Stubs = {}
+    """`package.module` or `package.module:attribute`, to what replaces it before anything is imported."""
+    late: Late = Late()
+    prepare: Calls = {}
+    """Calls that make named values, in order. An error here is never a refusal."""
+    assign: Assignments = {}
+    """Attributes to set before the call, such as `config.cache_config.block_size`."""
+    call: Call | None = None
+    """The call under test. Its value is `$result`."""
+    then: FollowUps = {}
+    """Calls that make more named values after it."""
+    check: Check = Check()
+
+    def scripted(self) -> bool:
+        """Whether the case runs a plugin's code in place of an engine."""
+        blocks = self.stubs, self.late.env, self.late.stubs, self.prepare, self.assign, self.call, self.then
+        return self.contract or self.stage == "call" or any(blocks) or not self.check.empty()
+
+    def names_used(self) -> set[str]:
+        """The named values that the case refers to. The stage `config` makes `config` in any event."""
+        steps = self.model_dump(include={"prepare", "assign", "call", "then"})
+        paths = [*references([steps, self.check.values]), *self.assign, *self.check.values]
+        return names(paths) | (set() if self.call else {"config"})
 
     def given(self) -> dict[str, Any]:
         """The settings that were written, as plain data for `merge`."""
         return self.model_dump(exclude_unset=True, include=set(Settings.model_fields))
+
+
+def staged(given: dict[str, Any]) -> dict[str, Any]:
+    """A case's merged settings, with the stage that they imply if none is written."""
+    if "stage" not in given and ("call" in given or given.get("contract")):
+        return {**given, "stage": "call" if "call" in given else "config"}
+    return given
+
+
+def stubbed(given: Mapping[str, Any]) -> list[str]:
+    """The name of everything that a case's merged settings replace."""
+    return list({**given.get("stubs", {}), **given.get("late", {}).get("stubs", {})})
 
 
 def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,10 +11,11 @@ from harness.child.fingerprint import digest
 from harness.devices.gate import Verdict, shm_problem
 from harness.devices.lease import lease
 from harness.devices.protocol import Unit
-from harness.matrix.vocabulary import AUTO
+from harness.matrix.vocabulary import AUTO, WORKING
 from harness.results.record import CaseResult, Cause, Judgement, MemoryUse
-from harness.run import compile_cache, effective, judge
+from harness.run import compile_cache, contract, effective, judge
 from harness.run.clock import Clock
+from harness.run.doctor import Doctor
 from harness.run.engine import EngineRun, follow
 from harness.run.job import Event, Job
 from harness.run.launcher import Launcher
@@ -46,6 +47,7 @@ class Tools:
 
     launcher: Launcher
     reference: Reference
+    doctor: Doctor
     shared: dict[str, SharedRun] = field(default_factory=dict)
 
 
@@ -67,11 +69,27 @@ class Attempt:
 
     def run(self) -> None:
         try:
-            self._run()
+            if self._settings.scripted():
+                self._script()
+            else:
+                self._run()
+            if self.record.cause and self.record.cause.type == "WrongPlatform":
+                hidden = self._tools.doctor.unregistered(self._plan.packages, self._env, self._clock)
+                self.record.cause = hidden or self.record.cause
         except NoVerdict as none:
             self.record.status, self.record.cause = none.status, none.cause
         finally:
             self.log.feed(self._build_log.text().encode())
+
+    def _script(self) -> None:
+        request, settings = contract.request(self._plan, self._fetched.engine), self._settings
+        with self._devices(gated=settings.stage == "call" and not settings.contract):
+            run = follow(self._start(request), self._clock, settings.timeouts, request["platform"], lambda _: None)
+            self._pids |= run.pids
+        contract.conclude(self.record, self._plan, run, self.log)
+        if self._leak and self.record.status in WORKING:
+            self.record.status = "leaked"
+            self.record.cause = Cause(type="MemoryLeak", message=self._leak, phase="release")
 
     def _run(self) -> None:
         record = self.record
@@ -110,7 +128,7 @@ class Attempt:
         shm = PARALLEL_SHM_BYTES if plan.count > 1 else SHM_BYTES
         if gated and (problem := shm_problem(shm if limits.shm_bytes is None else limits.shm_bytes)):
             raise NoVerdict("blocked", problem, "SharedMemoryFull", "memory")
-        if not plan.hardware.device.exclusive:
+        if self._settings.contract or not plan.hardware.device.exclusive:
             yield
             return
         gate, timeout = plan.hardware.gate, self._settings.timeouts.memory
@@ -209,7 +227,7 @@ class Attempt:
         launcher, log = self._tools.launcher, self._build_log if self._pids else self.log
         self._clock.enter("import", self._settings.timeouts.build)
         if not self._isolate:
-            preload = {"job": "engine", "model": self._fetched.engine["model"]}
+            preload = request.get("preload") or {"job": "engine", "model": self._fetched.engine["model"]}
             if job := launcher.fork(request, preload, self._env, log, self._clock, self._leases):
                 self.record.shortcuts = ["fork"]
                 return job

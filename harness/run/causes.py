@@ -11,6 +11,7 @@ from typing import Any
 
 from harness.matrix.vocabulary import Status
 from harness.results.record import Cause
+from harness.run import doctor_drift
 
 Note = dict[str, Any]
 
@@ -63,6 +64,13 @@ def unloaded_plugin(notes: Sequence[Note]) -> Cause | None:
     return None
 
 
+def not_loaded(error: Note, phase: str) -> Cause:
+    """A failed import, by the symbol and the file. A plugin may have wrapped the error in one of its own."""
+    links: list[Note] = error["chain"]
+    link = next(filter(doctor_drift.is_drift, links), _real(error) or links[0])
+    return _cause({**link, "message": doctor_drift.finding(link)}, phase)
+
+
 def oom_kills() -> int:
     """How many processes the kernel has killed for memory since it booted."""
     with contextlib.suppress(OSError):
@@ -84,13 +92,16 @@ def _judge(error: Note, phase: str) -> tuple[Status, Cause]:
         if {"MemoryError", "OutOfMemoryError"} & _kinds(link) or _MEMORY.search(link["message"].split("[type=")[0]):
             return "out_of_memory", _cause(link, phase)
     link = _real(error) or error["chain"][0]
+    if phase == "import" or doctor_drift.broken_plugin(link):
+        return "blocked", not_loaded(error, phase)
     refusals = {
+        "call": {"ValueError", "NotImplementedError", "RuntimeError", "AssertionError"},
         "configure": {"ValueError", "NotImplementedError", "RuntimeError", "AssertionError"},
         "build": {"ValueError", "NotImplementedError"},
     }
     if _kinds(link) & refusals.get(phase, set()) and not _kinds(link) & _ACCIDENTS:
         return "rejected", _cause(link, phase)
-    return "blocked" if phase == "import" else "crashed", _cause(link, phase)
+    return "blocked" if phase == "prepare" else "crashed", _cause(link, phase)
 
 
 def _kinds(link: Note) -> set[str]:

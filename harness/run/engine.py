@@ -83,7 +83,7 @@ def _converse(
     while event := job.next(clock):
         kind = event["event"]
         if kind == "phase":
-            allowed = {"generate": timeouts.generate, "shutdown": timeouts.shutdown}
+            allowed = {"generate": timeouts.generate, "call": timeouts.generate, "shutdown": timeouts.shutdown}
             clock.enter(event["name"], allowed.get(event["name"], timeouts.build))
         elif kind == "platform":
             run.platform = event

@@ -15,7 +15,7 @@ TARGET = "{model}"
 """As a drafter's name: the case's own model."""
 _DRAFTERS_WITHOUT_MODEL = ("ngram", "[ngram]", "ngram_gpu", "suffix")
 _HUB_VARIABLES = ("HF_", "HUGGING", "MODELSCOPE", "VLLM_USE_MODELSCOPE")
-_CONFIGS = ("config.json", "params.json")
+CONFIGS = ("config.json", "params.json")
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,8 @@ class Models:
 
     def fetch(self, plan: Plan, clock: Clock) -> Fetched:
         """Raises `NoVerdict` where a model is not to be had."""
+        if not plan.model:
+            return Fetched(plan.engine, "", {})
         revisions: dict[str, str] = {}
         weights = plan.settings.stage == "generate"
 
@@ -58,7 +60,7 @@ class Models:
             drafter["model"] = engine["model"] if own else folder(drafter["model"], drafter.pop("revision", None))
         judge = plan.settings.judge.model
         reference = folder(judge) if judge and weights else engine["model"]
-        if Path(engine["model"]).is_dir() and not any(Path(engine["model"], name).exists() for name in _CONFIGS):
+        if Path(engine["model"]).is_dir() and not any(Path(engine["model"], name).exists() for name in CONFIGS):
             raise NoVerdict("blocked", f"{plan.model} is no model: it has no config.json", "ModelUnavailable", "fetch")
         return Fetched(engine, reference, revisions)
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from harness.child.adapter import attention_variables
+from harness.child.survey import PLUGIN_GROUPS
 from harness.devices.protocol import Unit
 from harness.matrix.case import Case
 from harness.matrix.settings import Settings, merge, satisfies
@@ -18,6 +19,7 @@ from harness.run.machine import Hardware, Machine, Packages
 MEMORY_SHARE = 0.45
 """`gpu_memory_utilization` unless the case sets it: ample for a small model, and quick to allocate."""
 PARALLEL_SIZES = ("tensor_parallel_size", "pipeline_parallel_size", "data_parallel_size")
+PLATFORM_PLUGINS, GENERAL_PLUGINS = PLUGIN_GROUPS
 
 # Otherwise vLLM reports usage, and finds its own address by opening a socket towards a public one.
 _QUIET = {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
@@ -41,6 +43,7 @@ class Plan:
     hardware: Hardware
     packages: Packages
     model: str
+    """Empty for a call that needs none."""
     modes: dict[str, str]
     engine: dict[str, Any]
     env: dict[str, str | None]
@@ -48,11 +51,17 @@ class Plan:
     units: tuple[Unit, ...]
     """The units that are fit for this case."""
     count: int
+    unfit: str | None = None
+    """Why the case skips, once its platform plugin is seen to load. One that does not load blocks it."""
 
     def environment(self) -> dict[str, str]:
         """The engine's whole environment, but for the choice of units."""
-        user = {name: value for name, value in self.hardware.host.env.items() if name not in _FIXED_PORTS}
-        return with_variables({**_QUIET, **user, "HF_HUB_OFFLINE": "1"}, self.env)
+        return engine_environment(self.hardware.host.env, self.env)
+
+
+def engine_environment(host: Mapping[str, str], changes: Mapping[str, str | None]) -> dict[str, str]:
+    user = {name: value for name, value in host.items() if name not in _FIXED_PORTS}
+    return with_variables({**_QUIET, **user, "HF_HUB_OFFLINE": "1"}, changes)
 
 
 def with_variables(env: Mapping[str, str], changes: Mapping[str, str | None]) -> dict[str, str]:
@@ -72,7 +81,15 @@ def make_plan(case: Case, machine: Machine, model: str | None) -> Plan:
         count = max(settings.requires.device_count, math.prod(_size(engine.get(name)) for name in PARALLEL_SIZES))
         units = _fit_units(case, settings, hardware, count)
     packages = machine.packages(env)
-    _check_packages(settings, packages, machine.host.python)
+    unfit = _unmet_package(settings, packages, machine.host.python)
+    on_plugin = False
+    if word := settings.requires.platform_plugin:
+        own = _own_plugins(word, packages, machine.host.python)
+        on_plugin = settings.contract and "vllm" in packages.versions
+        if settings.contract:
+            env.setdefault("VLLM_PLUGINS", ",".join(own))
+    if unfit and not on_plugin:
+        raise NoVerdict("skipped", unfit)
     modes = case.modes(engine)
     if packages.backend_by_variable:
         env = {**env, **attention_variables(engine, modes)}
@@ -81,9 +98,9 @@ def make_plan(case: Case, machine: Machine, model: str | None) -> Plan:
             engine.setdefault("enforce_eager", True)
         if hardware.device.exclusive:
             engine.setdefault("gpu_memory_utilization", MEMORY_SHARE)
-    return Plan(
-        case, settings, hardware, packages, model or settings.model or defaults.model, modes, engine, env, units, count
-    )
+    needs_model = not settings.call or settings.names_used() & {"config", "model"}
+    model = (model or settings.model or defaults.model) if needs_model else ""
+    return Plan(case, settings, hardware, packages, model, modes, engine, env, units, count, unfit)
 
 
 def _size(value: Any) -> int:
@@ -110,14 +127,27 @@ def _fit_units(case: Case, settings: Settings, hardware: Hardware, count: int) -
     return units
 
 
-def _check_packages(settings: Settings, packages: Packages, python: str) -> None:
-    needed = settings.requires.packages if settings.stage == "call" else {"vllm": "", **settings.requires.packages}
+def _own_plugins(word: str, packages: Packages, python: str) -> list[str]:
+    """The entry points of the distributions that bring this platform. A closed plugin's names may say nothing."""
+    platforms = [point for point in packages.plugins if point["group"] == PLATFORM_PLUGINS]
+    own = [point for point in platforms if word in "{name} {value} {distribution}".format(**point).lower()]
+    if not (own := own or (platforms if f"torch_{word}" in packages.versions else [])):
+        raise NoVerdict("skipped", f"needs vLLM's platform plugin for {word}, which {python} does not have")
+    distributions = {point["distribution"] for point in own}
+    return sorted({point["name"] for point in packages.plugins if point["distribution"] in distributions})
+
+
+def _unmet_package(settings: Settings, packages: Packages, python: str) -> str | None:
+    needed = settings.requires.packages
+    if not settings.call or settings.names_used() & {"config", "platform"}:
+        needed = {"vllm": "", **needed}
     for name, specifier in needed.items():
         if name not in packages.versions:
             hint = "; name the interpreter that has it with --matrix-python" if name == "vllm" else ""
-            raise NoVerdict("skipped", f"needs the package {name}, which {python} does not have{hint}")
+            return f"needs the package {name}, which {python} does not have{hint}"
         if not satisfies(packages.versions[name], specifier or ""):
-            raise NoVerdict("skipped", f"needs {name} {_range(specifier)}, and {packages.versions[name]} is installed")
+            return f"needs {name} {_range(specifier)}, and {packages.versions[name]} is installed"
+    return None
 
 
 def _range(specifier: str | None) -> str:

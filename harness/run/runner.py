@@ -11,6 +11,7 @@ from datetime import datetime, timezone
 
 from harness.child.fingerprint import digest
 from harness.matrix.case import Case
+from harness.matrix.settings import stubbed
 from harness.matrix.vocabulary import WORKING
 from harness.results import record as records
 from harness.results.record import CaseResult, Environment
@@ -18,6 +19,7 @@ from harness.results.redact import Redactor
 from harness.run import compile_cache, effective, expectation
 from harness.run.attempt import Attempt, Tools
 from harness.run.clock import Clock, OverBudget
+from harness.run.doctor import Doctor
 from harness.run.launcher import Launcher
 from harness.run.machine import Machine
 from harness.run.models import Models
@@ -59,6 +61,7 @@ def blank(case: Case) -> CaseResult:
         reason="interrupted: the run ended before this case did",
         stage=given.get("stage", "generate"),
         contract=given.get("contract", False),
+        stubs=stubbed(given),
         requested=dict(case.modes(given.get("engine", {}))),
     )
 
@@ -71,7 +74,7 @@ class Runner:
         self.machine = Machine(launcher, packages)
         self._models = Models(launcher)
         self._budget_end = math.inf
-        self._tools = Tools(launcher, Reference(launcher, self.machine.host.env))
+        self._tools = Tools(launcher, Reference(launcher, self.machine.host.env), Doctor(launcher))
         self.redactor = Redactor(self.machine.host.env)
         self._environment: str | None = None
         compile_cache.prune(compile_cache.root(self.machine.host.env))
@@ -139,7 +142,7 @@ class Runner:
         return Finished(self.resettle(case, record))
 
     def _tries(self, plan: Plan, base: CaseResult, clock: Clock) -> Finished:
-        base.model, base.requested = plan.model, effective.requested(plan)
+        base.model, base.requested = plan.model or None, effective.requested(plan)
         base.env = {name: value for name, value in plan.env.items() if value is not None}
         fetched = self._models.fetch(plan, clock)
         base.revisions, base.arguments = fetched.revisions, fetched.engine
@@ -184,7 +187,7 @@ class Runner:
         tries.insert(-1 if could_not_start else len(tries), again)
 
     def _finish(self, plan: Plan, tries: list[tuple[CaseResult, str]]) -> Finished:
-        redactor = Redactor(self.machine.host.env, plan.env, plan.engine)
+        redactor = Redactor(self.machine.host.env, plan.env, plan.settings.late.env, plan.engine)
         stem = f"logs/{plan.case.matrix.name.replace('/', '-')[:60]}/{plan.case.id.replace('/', '-')[:150]}"
         stem = f"{stem.encode()[:200].decode(errors='ignore')}-{digest(plan.case.name)[:6]}".replace("..", "_")
         logs = {}
