@@ -1,6 +1,4 @@
-"""The harness's own tests use pytester, and stay out of a run that asks only for matrices."""
-
-pytest_plugins = ["pytester"]
+"""The harness's own tests stay out of a run that asks only for matrices."""
 
 
 def pytest_ignore_collect(collection_path, config):

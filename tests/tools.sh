@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs what the report's tests need besides Python packages: Chromium, and axe-core and actionlint into DIR.
+# Installs what the tests need besides Python packages: Chromium, a compiler, and axe-core and actionlint into DIR.
 set -eu
 
 AXE=4.14.1
@@ -15,6 +15,7 @@ need() { # PROGRAM, from the Debian package of that name
 }
 
 need chromium
+need g++  # vLLM compiles with it on the CPU, and the cuda tests build a stand-in driver.
 mkdir -p "$dir"
 
 if ! grep -qs "axe v$AXE" "$dir/node_modules/axe-core/axe.min.js"; then
@@ -24,8 +25,8 @@ fi
 
 if ! "$dir/conda/bin/actionlint" -version 2>/dev/null | grep -q "$ACTIONLINT"; then
     command -v micromamba >/dev/null || {
-        echo "tests/tools.sh: actionlint comes from conda-forge, so install micromamba first" >&2
-        exit 1
+        echo "tests/tools.sh: no micromamba, so no actionlint; only 'make lint' needs it" >&2
+        exit 0
     }
     rm -rf "$dir/conda"
     micromamba create -q -y -p "$(cd "$dir" && pwd)/conda" -c conda-forge "actionlint=$ACTIONLINT" "shellcheck=$SHELLCHECK"

@@ -6,6 +6,7 @@ every attribute of the resolved configuration, and a value that it cannot see in
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import hashlib
 import json
@@ -14,6 +15,7 @@ import re
 import sys
 import types
 import uuid
+from pathlib import Path
 from typing import Any
 
 IGNORED_FIELDS = frozenset(
@@ -71,9 +73,8 @@ def loaded_code() -> str:
     stamps = []
     for name, module in list(sys.modules.items()):
         path = getattr(module, "__dict__", {}).get("__file__")
-        if isinstance(path, str) and "-packages/" not in path and name.split(".")[0] not in ("__main__", "__mp_main__"):
-            try:
-                stamps.append((name, os.stat(path).st_mtime_ns))  # noqa: PTH116
-            except OSError:
-                continue
+        ours = name.split(".")[0] in ("__main__", "__mp_main__", __package__)
+        if isinstance(path, str) and "-packages/" not in path and not ours:
+            with contextlib.suppress(OSError):
+                stamps.append((name, Path(path).stat().st_mtime_ns))
     return digest(sorted(stamps))

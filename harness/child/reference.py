@@ -65,11 +65,13 @@ class _Scorer:
         inputs = prompt + tokens[:-1] if state is None else prompt[-1:] + tokens[:-1]
         logits = self._model(torch.tensor([inputs]), past_key_values=state, use_cache=True).logits
         positions = []
-        for token, ids, row in zip(tokens, asked, logits[0, -len(tokens) :].log_softmax(-1)):
+        logits = logits[0, -len(tokens) :]
+        for token, ids, row in zip(tokens, asked, logits.log_softmax(-1)):
             best = int(row.argmax())
             texts = {"text": self._decode([token]), "best_text": self._decode([best])}
             positions.append({"best": float(row[best]), "logprobs": list(zip(ids, row[ids].tolist())), **texts})
-        return {"prompt_end": self._decode(prompt[-24:]), "positions": positions}
+        size = float(logits.max(-1).values.abs().mean())
+        return {"prompt_end": self._decode(prompt[-24:]), "positions": positions, "logit_size": size}
 
     def _state(self, prefix: tuple[int, ...]) -> Any:
         """The attention state after a long prefix. Recurrent layers cannot resume with several tokens at once."""

@@ -27,7 +27,7 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = list(sys.argv[1:] if argv is None else argv)
+    arguments = [*(sys.argv[1:] if argv is None else argv)]  # Here `list` may name the subcommand's module.
     parser = argparse.ArgumentParser(prog="vllm-matrix", description="Hardware compatibility tests for vLLM.")
     parser.add_argument("--version", action="version", version=version("vllm-matrix"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")

@@ -102,7 +102,8 @@ class _Builder:
     def document(self) -> Any:
         root = None
         for event in self._events:
-            if isinstance(event, yaml.NodeEvent):
+            empty = isinstance(event, yaml.ScalarEvent) and not event.value
+            if isinstance(event, yaml.NodeEvent) and not empty:
                 if root is not None:
                     raise self._error(event, "a second YAML document; give each matrix a file of its own")
                 root = self._node(event, 1, "", "")

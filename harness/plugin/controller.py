@@ -23,7 +23,7 @@ from harness.plugin.recorder import PAGE, Recorder
 from harness.plugin.scheduler import DeviceScheduling
 from harness.plugin.screen import Screen
 from harness.report import terminal
-from harness.results import diff, history, store
+from harness.results import archive, diff, history, store
 from harness.results.reading import has_verdict
 from harness.results.record import CaseResult, Environment, MatrixInfo, Results
 from harness.results.redact import Redactor
@@ -37,12 +37,12 @@ class Controller:
         # Ending the last engine and writing the report take a moment too.
         self._budget_end = time.monotonic() + budget - min(budget / 20, 10)
         self._baseline = (
-            store.load(here / Path(option.matrix_baseline).expanduser()) if option.matrix_baseline else None
+            archive.load_night(here / Path(option.matrix_baseline).expanduser()) if option.matrix_baseline else None
         )
         self._recorder = Recorder(
             here, option.matrix_report, option.matrix_resume, option.matrix_runner, self._baseline
         )
-        self._earlier = [store.load(here / Path(path).expanduser()) for path in option.matrix_history or ()]
+        self._earlier = [archive.load_night(here / Path(path).expanduser()) for path in option.matrix_history or ()]
         self._screen = Screen(config)
         self._lock = threading.RLock()
         self._stop: str | None = None

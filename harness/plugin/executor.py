@@ -35,7 +35,8 @@ class Executor:
         option = self._config.option
         try:
             self._collection.check_devices()
-            if option.collectonly or option.setuponly or session.testsfailed or not (items or option.matrix_require):
+            aborting = session.testsfailed and not option.continue_on_collection_errors
+            if option.collectonly or option.setuponly or aborting or not (items or option.matrix_require):
                 return
             message = self._plan(items)
         except UserError as error:

@@ -78,6 +78,8 @@ class Recorder:
             self.earlier = found
             resume.check(found, environment)
             self.kept = resume.carry_over(found, self.results)
+        else:  # It belongs to the results that are about to be replaced.
+            (self.folder / store.JOURNAL).unlink(missing_ok=True)
         self._positions = {case.name: position for position, case in enumerate(self.results.cases)}
         self.results.environments = [e for e in self.results.environments if e.id != environment.id] + [environment]
         self.flush(force=True)

@@ -277,7 +277,7 @@ class Attempt:
         except judge.Malformed as malformed:
             self.record.judgement = Judgement(reference="none needed", wrong_steps=[malformed.step])
             return malformed.cause
-        limits, weaker = judge.bounds(result["settings"], self._settings.judge)
+        weaker = []
         if result["logprobs"] is None:
             weaker.append("this vLLM does not draft with logprobs on, so only the gaps were judged")
         questions = [sample.question() for sample in samples]
@@ -294,8 +294,9 @@ class Attempt:
         finally:
             if self._isolate:
                 self._tools.reference.forget()
+        limits, looser = judge.bounds(result["settings"], self._settings.judge, scores)
         self.record.judgement, wrong = judge.weigh(samples, scores, limits, name)
-        self.record.judgement.weaker = "; ".join(weaker) or None
+        self.record.judgement.weaker = "; ".join(weaker + looser) or None
         return wrong or self._too_few_accepted()
 
     def _score_eagerly(self, questions: list[dict[str, Any]], settings: dict[str, Any]) -> list[dict[str, Any]]:

@@ -24,7 +24,7 @@ _WRAPPER = re.compile(
 _FATAL_LOGGER = re.compile(r"engine|executor")
 _MACHINE_FULL = re.compile(r"Free memory on device|Available memory on node .* on startup|No space left on device")
 _MEMORY = re.compile(
-    r"out[ _]of[ _](device_|host_)?memory|\bOOM\b|No available memory for the cache blocks"
+    r"out[ _]of[ _](device_|host_)?memory|No available memory for the cache blocks"
     r"|To serve at least one request|tokens that can be stored in KV cache|less than requested memory"
     r"|(can't|cannot|failed to|unable to) allocate|not enough memory|insufficient memory|bad_alloc|ALLOC_FAILED",
     re.IGNORECASE,

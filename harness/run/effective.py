@@ -190,4 +190,4 @@ def compare(record: CaseResult, plan: Plan, values: Reading) -> None:
 
 
 def same(asked: Any, ran: Any) -> bool:
-    return bool(asked == ran or str(asked).lower() == str(ran).lower())
+    return ran is not None and bool(asked == ran or str(asked).lower() == str(ran).lower())

@@ -27,6 +27,8 @@ TOLERANCES: dict[str, Bounds] = {
         "quantised": (3.0, 6.0, 6.0, 0.8),
     }.items()
 }
+LOGIT_SIZE = 20
+"""The tolerances suit best logits up to this size. Rounding grows with larger ones, and so do the tolerances."""
 _MEANINGS = {
     "max_gap": "a token is {:.3g} nats below the reference's best",
     "max_request_gap": "a request's tokens are {:.3g} nats below the reference's best in all",
@@ -96,12 +98,14 @@ def _flaws(sample: Sample, new_tokens: int, result: dict[str, Any]) -> Iterator[
             yield "greedy decoding chose a token that the engine's own logprobs do not put first"
 
 
-def bounds(settings: dict[str, Any], judge: Judge) -> tuple[Bounds, list[str]]:
-    """The tolerances for an engine, and each way in which they are looser than the measured defaults."""
+def bounds(settings: dict[str, Any], judge: Judge, scores: Sequence[dict[str, Any]]) -> tuple[Bounds, list[str]]:
+    """The tolerances for an engine, and each way in which they are looser than the defaults."""
+    dtype = settings["dtype"] if settings["dtype"] in TOLERANCES else "bfloat16"
     quantised = settings.get("quantization") or settings["kv_cache_dtype"] not in ("auto", settings["dtype"])
-    defaults = TOLERANCES[
-        "quantised" if quantised else settings["dtype"] if settings["dtype"] in TOLERANCES else "bfloat16"
-    ]
+    scale = max(1, statistics.fmean([score.get("logit_size", 0) for score in scores] or [0]) / LOGIT_SIZE)
+    defaults = {
+        name: round(scale * value, 3) for name, value in TOLERANCES["quantised" if quantised else dtype].items()
+    }
     given = judge.model_dump(include=set(_NAMES), exclude_none=True)
     weaker = ["quantised, so the tolerances are wide"] if quantised else []
     if looser := [name for name, value in given.items() if value > defaults[name]]:

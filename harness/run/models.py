@@ -44,7 +44,7 @@ class Models:
         def folder(name: Any, revision: Any = None, weights: bool = weights) -> str:
             if local := _local(str(name), plan):
                 return local
-            answer = self._download(str(name), revision or self.pinned.get(name), weights, plan, clock)
+            answer = self._download(str(name), revision, weights, plan, clock)
             if answer["revision"]:
                 revisions[name] = answer["revision"]
             return str(answer["path"])
@@ -66,10 +66,12 @@ class Models:
 
     def _download(self, name: str, revision: str | None, weights: bool, plan: Plan, clock: Clock) -> dict[str, Any]:
         hub = {variable: value for variable, value in plan.env.items() if variable.startswith(_HUB_VARIABLES)}
+        if isinstance(token := plan.engine.get("hf_token"), str):
+            hub["HF_TOKEN"] = token
         key = name, revision, weights, tuple(sorted(hub.items()))
         if key not in self._answers:
             clock.enter("fetch", plan.settings.timeouts.fetch)
-            request = {"job": "fetch", "model": name, "revision": revision, "weights": weights}
+            request = {"job": "fetch", "model": name, "revision": revision or self.pinned.get(name), "weights": weights}
             try:
                 self._answers[key] = self._launcher.ask(request, with_variables(plan.hardware.host.env, hub), clock)
             except JobFailed as failure:
@@ -78,6 +80,8 @@ class Models:
         if isinstance(answer, JobFailed):
             message = f"cannot fetch {name}: {answer.kind}: {answer}"
             raise NoVerdict("blocked", message, "ModelUnavailable", "fetch")
+        if not revision and answer["revision"]:
+            self.pinned.setdefault(name, answer["revision"])
         return answer
 
 

@@ -4,7 +4,6 @@ With this folder on `PYTHONPATH`, vLLM loads it as a general plugin. A case choo
 `additional_config: {fault: NAME}`, or every case does with the variable `PLANTED_FAULT`.
 """
 
-import contextlib
 import ctypes
 import functools
 import json
@@ -36,11 +35,22 @@ def register():
     from vllm.model_executor.models.llama import LlamaForCausalLM
     from vllm.v1.worker.cpu_model_runner import CPUModelRunner
 
+    if os.environ.get("STAND_IN_CPU_SPECULATION"):
+        import stand_in_speculation
+
+        stand_in_speculation.enable(CPUModelRunner)
+
     @wrap(CPUModelRunner, "load_model")
     def load_model(original, runner, *args, **kwargs):
         state.runner, state.options = runner, runner.vllm_config.additional_config
         while_building()
         return original(runner, *args, **kwargs)
+
+    @wrap(CPUModelRunner, "initialize_kv_cache")
+    def initialize_kv_cache(original, runner, *args, **kwargs):
+        original(runner, *args, **kwargs)
+        if active("closed_runner"):  # A vendor's runner need not keep its backends where vLLM's does.
+            runner.attn_groups = [tuple(groups) for groups in runner.attn_groups]
 
     @wrap(CPUModelRunner, "execute_model")
     def execute_model(original, runner, step, *args, **kwargs):
@@ -84,6 +94,11 @@ def padded_batch(ids, positions):
         ids[8:] = ids[0]
 
 
+def padded_batch_in_float16(ids, positions):
+    if str(state.runner.dtype) == "torch.float16":
+        padded_batch(ids, positions)
+
+
 def mixed_step(ids, positions):
     """Beside a later chunk of a prefill, the decodes get that prefill's last token."""
     if 1 < len(state.step.num_scheduled_tokens) < len(ids) and positions.max() > 400:
@@ -107,18 +122,20 @@ def last_call(ids, positions):
         state.reached_end = True
     elif state.reached_end:
         state.reached_end = False
-        state.runner.model.model.layers[15].post_attention_layernorm.weight.data.zero_()
+        state.runner.model.model.layers[25].post_attention_layernorm.weight.data.mul_(4)
 
 
 INPUT_FAULTS = {
     fault.__name__: fault
     for fault in (first_call, lone_prefill, padded_batch, mixed_step, prefix_cache, full_context, last_call)
-}
+} | {"padded_batch_in_float16": padded_batch_in_float16}
 
 
 def while_building():
     import torch
 
+    if active("replays_graphs"):
+        torch.cpu.CPUGraph = type("StandInGraph", (), {"replay": lambda self: None})
     if active("refusal"):
         raise ValueError("planted refusal")
     if active("build_error"):
@@ -129,10 +146,12 @@ def while_building():
 
 def while_generating():
     if state.steps == 1:
-        if active("claims_graphs"):
+        if active("claims_graphs") or active("replays_graphs"):
             from vllm.config import CUDAGraphMode
 
             state.runner.compilation_config.cudagraph_mode = CUDAGraphMode.FULL
+        if active("replays_graphs"):
+            sys.modules["torch"].cpu.CPUGraph().replay()
         if active("leak"):
             path = Path(state.options["file"])
             units = json.loads(path.read_text())
@@ -150,10 +169,6 @@ def while_generating():
         os._exit(0)
     if active("exception"):
         raise ValueError("planted exception")
-    if active("flaky"):
-        with contextlib.suppress(FileExistsError):
-            Path(state.options["file"]).touch(exist_ok=False)
-            raise ValueError("planted once")
     if active("stubborn"):
         for _ in range(50_000):
             print("flood", os.environ.get("PLANTED_TOKEN", ""), "x" * 1000)

@@ -17,6 +17,7 @@ WORKFLOWS = ROOT / ".github" / "workflows"
 JOBS = yaml.safe_load((WORKFLOWS / "matrix.yml").read_text())["jobs"]
 
 
+@pytest.mark.actionlint
 def test_actionlint_passes_on_the_workflows_and_the_documented_call(program, tmp_path):
     example = re.search(r"```yaml\n(.*?)```", (ROOT / "docs" / "ci.md").read_text(), re.S)[1]
     shutil.copytree(WORKFLOWS, tmp_path / ".github" / "workflows")

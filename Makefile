@@ -1,0 +1,52 @@
+# Each target needs only Python 3.10 or later and make. PYTHON= names an interpreter that has your own vLLM.
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/vllm-matrix
+BIN := .venv/bin
+HAS_VLLM := import importlib.util as u, sys; s = u.find_spec("vllm"); sys.exit(not (s and s.origin))
+CPU_ENGINE = $$($(BIN)/python tests/engines.py current)
+
+.PHONY: matrix test test-all test-plugins lint bench example
+
+matrix: .venv/run
+	@python="$(PYTHON)"; \
+	if [ -z "$$python" ] && python3 -c '$(HAS_VLLM)'; then python=$$(command -v python3); fi; \
+	if [ -z "$$python" ]; then \
+		echo "No vLLM here, so using a pinned CPU build by a third party, kept in $(CACHE). PYTHON= names your own."; \
+		python=$(CPU_ENGINE) || exit; device="--device cpu"; \
+		command -v g++ >/dev/null || { echo "No g++ here, so torch.compile is off."; export TORCHDYNAMO_DISABLE=1; }; \
+	fi; \
+	$(BIN)/pytest -m matrix matrices/smoke.yaml --matrix-require --matrix-python="$$python" \
+		$(if $(DEVICE),--device $(DEVICE),$${device:-$$($(BIN)/python tests/active_device.py "$$python")})
+
+test: .venv/tools
+	$(BIN)/pytest tests -m "not slow and not plugins and not actionlint"
+
+test-all: .venv/tools
+	$(BIN)/pytest tests
+
+test-plugins: .venv/dev
+	$(BIN)/pytest tests -m "plugins and not slow" -rs
+
+lint: .venv/tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest tests/report -q -m actionlint
+
+bench: .venv/run
+	$(BIN)/python -m benchmarks.ten_rows --python "$(or $(PYTHON),$(CPU_ENGINE))"
+
+example: .venv/tools
+	$(BIN)/python -m benchmarks.example --python "$(or $(PYTHON),$(CPU_ENGINE))"
+
+.venv/run: pyproject.toml
+	python3 -m venv .venv
+	$(BIN)/python -m pip install --quiet -e .
+	@touch $@
+
+.venv/dev: .venv/run
+	$(BIN)/python -m pip install --quiet -e ".[dev]"
+	@touch $@
+
+.venv/tools: .venv/dev tests/tools.sh
+	tests/tools.sh "$(CACHE)/tools"
+	@touch $@

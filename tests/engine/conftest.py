@@ -1,0 +1,44 @@
+"""Real vLLM on the CPU. A missing engine is built, and if that fails so do these tests."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests import engines
+from tests.running import TESTS, Project
+
+MAKE_MODELS = Path(__file__).with_name("make_models.py")
+# Asking for logprobs makes vLLM compile a function of its sampler, which takes half a minute on two cores.
+QUICK = {"TORCHDYNAMO_DISABLE": "1"}
+PLANTED = {**QUICK, "PYTHONPATH": str(TESTS / "planted")}
+
+
+def faults(*names, **options):
+    """An axis of planted faults."""
+    return {name: {"engine": {"additional_config": {"fault": name, **options}}} for name in names}
+
+
+def on(engine, root):
+    project = Project(root)
+    project.options = [f"--matrix-python={engines.engine(engine)}"]
+    return project
+
+
+@pytest.fixture
+def project(tmp_path):
+    return on("current", tmp_path)
+
+
+@pytest.fixture(scope="session")
+def models():
+    def make(folder):
+        subprocess.run([engines.engine("current"), MAKE_MODELS, folder], check=True)
+
+    return engines.once(engines.CACHE / "test-models", MAKE_MODELS.read_text(), make)
+
+
+@pytest.fixture(scope="session")
+def small(models):
+    """The default model's first two layers: quick, for tests that do not turn on the judge's margins."""
+    return str(models / "small")

@@ -1,0 +1,46 @@
+"""Healthy engines raise no false alarm. With `-s` this prints the margins that the docs give."""
+
+import pytest
+
+from tests.engine.conftest import QUICK, on
+
+pytestmark = [pytest.mark.engine, pytest.mark.slow]
+PROCESS = {"inside": {}, "apart": {"env": {"VLLM_ENABLE_V1_MULTIPROCESSING": "1"}}}
+DTYPES = ["bfloat16", "float16", "float32"]
+
+
+def margins(run):
+    for case in run.results.cases:
+        print(case.id, case.status, case.evidence.get("engine_process"), case.judgement and case.judgement.measured)
+    return run.results.cases
+
+
+def test_across_dtypes_eager_and_compiled_in_process_and_not(project):
+    compiled = {"compilation_mode": "VLLM_COMPILE", "env": {"TORCHDYNAMO_DISABLE": None}}
+    project.matrix(
+        env=QUICK,
+        axes={"device": "cpu", "compilation_mode": "NONE", "process": PROCESS, "dtype": DTYPES},
+        include=[
+            compiled | {"dtype": "float16", "process": "inside"},
+            compiled | {"dtype": "float32", "process": "apart"},
+        ],
+    )
+    cases = margins(project.run())
+    assert [case.status for case in cases] == ["supported"] * 6 + ["fallback"] * 2
+    assert {case.effective["compilation_mode"] for case in cases[6:]} == {"DYNAMO_TRACE_ONCE"}
+    assert {case.evidence["engine_process"] for case in cases} == {"in-process", "multi-process"}
+
+
+@pytest.mark.parametrize("engine", ["current", "oldest"])
+def test_compiled_as_vllm_does_by_default(tmp_path, engine):
+    project = on(engine, tmp_path)
+    project.matrix(axes={"device": "cpu", "backend": ["auto", "FLASH_ATTN"], "cudagraph_mode": ["NONE", "FULL"]})
+    cases = margins(project.run("--matrix-strict"))
+    assert [(case.status, case.outcome) for case in cases] == [("supported", "passed"), *[("fallback", "failed")] * 3]
+    assert {case.effective["compilation_mode"] for case in cases} == {"DYNAMO_TRACE_ONCE"}
+
+
+def test_a_model_with_large_logits(project):
+    axes = {"device": "cpu", "compilation_mode": "NONE", "dtype": DTYPES}
+    project.matrix(model="openai-community/gpt2", env=QUICK, axes=axes)
+    assert [case.status for case in margins(project.run())] == ["supported"] * 3

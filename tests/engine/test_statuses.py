@@ -1,0 +1,133 @@
+"""Each status on real vLLM, with the fault planted in the engine."""
+
+import pytest
+
+from harness.child import workload
+from tests.engine.conftest import PLANTED, QUICK, faults, on
+from tests.running import alive
+
+pytestmark = pytest.mark.engine
+EAGER = {"device": "cpu", "compilation_mode": "NONE"}
+STEP_FAULTS = {
+    "first_call": workload.FIRST,
+    "lone_prefill": workload.LONE,
+    "padded_batch": workload.PADDED,
+    "mixed_step": workload.MIXED,
+    "prefix_cache": workload.CACHED,
+    "full_context": workload.FULL,
+    "last_call": workload.LAST,
+}
+
+
+@pytest.fixture(scope="module", params=["shortcuts", pytest.param("isolated", marks=pytest.mark.slow)])
+def isolation(request):
+    return ["--matrix-isolate"] if request.param == "isolated" else []
+
+
+@pytest.mark.parametrize(("engine", "backend"), [("current", "CPU_ATTN"), ("oldest", "TORCH_SDPA")])
+def test_a_fallback_says_what_really_ran(tmp_path, small, engine, backend):
+    project = on(engine, tmp_path)
+    axes = EAGER | {"backend": ["auto", "FLASH_ATTN"], "cudagraph_mode": ["NONE", "FULL"]}
+    project.matrix(model=small, env=QUICK, axes=axes)
+    run = project.run()
+    assert run.code == 0
+    assert [(case.status, case.fallbacks) for case in run.results.cases] == [
+        ("supported", []),
+        ("fallback", ["cudagraph_mode: FULL -> NONE"]),
+        ("fallback", [f"backend: FLASH_ATTN -> {backend}"]),
+        ("fallback", [f"backend: FLASH_ATTN -> {backend}", "cudagraph_mode: FULL -> NONE"]),
+    ]
+    for case in run.results.cases:
+        assert [case.effective[axis] for axis in ("backend", "cudagraph_mode")] == [backend, "NONE"]
+        assert (case.unverified, case.steps_not_run, case.judgement.weaker) == ([], {}, None)
+    strict = project.run("--matrix-resume", "--matrix-strict")
+    assert (strict.code, [case.outcome for case in strict.results.cases]) == (1, ["passed", *["failed"] * 3])
+
+
+def test_each_step_of_the_workload_reveals_a_fault_that_no_other_does(project, isolation):
+    project.matrix(env=PLANTED, axes=EAGER | {"fault": faults("healthy", *STEP_FAULTS, "flat_probabilities")})
+    cases = project.run(*isolation).by("fault")
+    assert cases.pop("healthy").status == "supported"
+    assert {case.status for case in cases.values()} == {"wrong_output"}
+    flat = cases.pop("flat_probabilities").judgement
+    assert flat.measured["max_gap"] < flat.tolerances["max_gap"]
+    assert {fault: case.judgement.wrong_steps for fault, case in cases.items()} == {
+        fault: [step] for fault, step in STEP_FAULTS.items()
+    }
+
+
+def test_failures_get_their_status_and_leave_no_process(project, small, tmp_path, isolation):
+    pids = tmp_path / "pids"
+    axis = faults("signal", "exit", "exception", "allocation", "nan", "refusal") | faults("hang", file=str(pids))
+    axis["hang"]["timeouts"] = {"generate": 4}
+    axis["small_cache"] = {"engine": {"kv_cache_memory_bytes": 2**18}}
+    axis["other_refusal"] = {"engine": {"max_model_len": 10**6}}
+    axis["healthy"] = {}
+    refused = {"status": "rejected", "error": {"type": "ValueError", "match": "planted refusal|To serve"}}
+    when = {"fault": ["refusal", "other_refusal", "small_cache", "healthy"]}
+    project.matrix(model=small, env=PLANTED, axes=EAGER | {"fault": axis}, expect=[{"when": when, **refused}])
+    run = project.run(*isolation)
+    cases = run.by("fault")
+    assert {
+        fault: (case.status, case.cause and (case.cause.type, case.cause.phase)) for fault, case in cases.items()
+    } == {
+        "signal": ("crashed", ("SIGSEGV", "generate")),
+        "exit": ("crashed", ("Exit", "generate")),
+        "exception": ("crashed", ("ValueError", "generate")),
+        "allocation": ("out_of_memory", ("RuntimeError", "build")),
+        "nan": ("wrong_output", ("WrongOutput", "generate")),
+        "refusal": ("rejected", ("ValueError", "build")),
+        "hang": ("timeout", ("Timeout", "generate")),
+        "small_cache": ("out_of_memory", ("ValueError", "build")),
+        "other_refusal": ("rejected", ("ValidationError", "configure")),
+        "healthy": ("supported", None),
+    }
+    assert [fault for fault, case in cases.items() if case.outcome != "failed"] == ["refusal"]
+    assert "in planted_hang" in cases["hang"].cause.traceback
+    assert not any(alive(int(pid)) for pid in pids.read_text().split())
+    assert cases["signal"].shortcuts == []
+
+
+def test_the_read_back_rests_on_evidence(project, small, tmp_path):
+    pids = tmp_path / "pids"
+    axis = faults("claims_graphs", "replays_graphs", "closed_runner", "warning") | faults("stubborn", file=str(pids))
+    axis["closed_runner"]["engine"]["attention_config"] = {"backend": "CPU_ATTN"}
+    for name in ("claims_graphs", "replays_graphs"):
+        axis[name]["engine"]["compilation_config"] = {"cudagraph_mode": "FULL"}
+    env = PLANTED | {"PLANTED_TOKEN": "not-for-the-report"}
+    project.matrix(model=small, env=env, fallback_logs="running in eager mode", axes=EAGER | {"fault": axis})
+    run = project.run("--matrix-strict")
+    cases = run.by("fault")
+    assert {fault: (case.status, case.outcome, case.unverified) for fault, case in cases.items()} == {
+        "claims_graphs": ("fallback", "failed", []),
+        "replays_graphs": ("supported", "passed", []),
+        "closed_runner": ("supported", "failed", ["backend"]),
+        "warning": ("fallback", "failed", []),
+        "stubborn": ("supported", "passed", []),
+    }
+    assert cases["closed_runner"].effective["backend"] is None
+    assert "planted warning" in cases["warning"].fallbacks[0]
+    assert not any(alive(int(pid)) for pid in pids.read_text().split())
+    assert "flood ***" in run.log(cases["stubborn"])
+    assert len(run.log(cases["stubborn"])) < 1.1 * 2**20
+    assert not any("not-for-the-report" in path.read_text() for path in run.folder.rglob("*") if path.is_file())
+
+
+@pytest.mark.parametrize(
+    ("engine", "fault", "status", "kind"),
+    [
+        ("current", "exception", "crashed", "ValueError"),
+        pytest.param("current", "signal", "crashed", "SIGSEGV", marks=pytest.mark.slow),
+        pytest.param("current", "refusal", "rejected", "ValueError", marks=pytest.mark.slow),
+        pytest.param("current", "hang", "timeout", "Timeout", marks=pytest.mark.slow),
+        pytest.param("oldest", "exception", "crashed", "ValueError", marks=pytest.mark.slow),
+        pytest.param("oldest", "signal", "crashed", "SIGSEGV", marks=pytest.mark.slow),
+    ],
+)
+def test_a_multi_process_engine_gives_the_workers_own_error(tmp_path, small, engine, fault, status, kind):
+    project = on(engine, tmp_path)
+    env = PLANTED | {"VLLM_ENABLE_V1_MULTIPROCESSING": "1"}
+    project.matrix(model=small, env=env, timeouts={"generate": 20}, axes=EAGER | {"fault": faults(fault)})
+    (case,) = project.run("--matrix-isolate").results.cases
+    assert (case.status, case.cause.type) == (status, kind)
+    assert fault != "hang" or "in planted_hang" in case.cause.traceback

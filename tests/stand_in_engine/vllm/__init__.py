@@ -1,0 +1,143 @@
+"""A stand-in for vLLM that starts in no time, for tests of scheduling, leases, interruptions and reports.
+
+It proves nothing about engines: tests/engine does that on real vLLM. A case steers it through `additional_config`:
+`sleep` (seconds in the build), `trace` (a file that gets a line for each build), `fail` (a status to provoke) and
+`once` (a file, so that it fails only the first time).
+"""
+
+import dataclasses
+import json
+import os
+import pkgutil
+import sys
+import time
+import types
+from pathlib import Path
+from types import SimpleNamespace as Namespace
+
+from transformers import AutoTokenizer
+
+SamplingParams = Namespace
+
+
+@dataclasses.dataclass
+class CompilationConfig:
+    mode: int = 0
+    cudagraph_mode: object = None
+    cudagraph_capture_sizes: list = None
+
+
+@dataclasses.dataclass
+class CacheConfig:
+    cache_dtype: str = "auto"
+    block_size: int = 16
+    enable_prefix_caching: bool = True
+
+
+class ModelConfig(Namespace):
+    def get_vocab_size(self):
+        return 256
+
+
+@dataclasses.dataclass
+class EngineArgs:
+    given: dict
+    attention_config: None = None
+    compilation_config: None = None
+
+    def create_engine_config(self):
+        given = self.given
+        options = given.get("additional_config", {})
+        if options.get("fail") == "rejected":
+            raise ValueError("the stand-in refuses")
+        model = {
+            "tokenizer": "",
+            "trust_remote_code": False,
+            "max_logprobs": 20,
+            "dtype": given.get("dtype", "float32"),
+        }
+        return Namespace(
+            additional_config=options,
+            model_config=ModelConfig(**model, max_model_len=given["max_model_len"], seed=given.get("seed", 0)),
+            cache_config=CacheConfig(),
+            parallel_config=Namespace(
+                tensor_parallel_size=given.get("tensor_parallel_size", 1), pipeline_parallel_size=1
+            ),
+            scheduler_config=Namespace(
+                enable_chunked_prefill=True, max_num_batched_tokens=256, policy="fcfs", scheduler_cls="StandIn"
+            ),
+            compilation_config=CompilationConfig(cudagraph_mode=Namespace(name="NONE"), cudagraph_capture_sizes=[]),
+            speculative_config=None,
+        )
+
+
+def _row(previous, shift=0):
+    return {(previous + shift + rank) % 256: Namespace(logprob=-0.5 - rank) for rank in range(1, 21)}
+
+
+class LLM:
+    def __init__(self, **kwargs):
+        config = EngineArgs(kwargs).create_engine_config()
+        self.llm_engine, self.options = None, config.additional_config
+        self.worker = pkgutil.resolve_name(kwargs["worker_extension_cls"])()
+        self.worker.vllm_config = config
+        self.fail = None if kwargs.get("max_logprobs") else self.options.get("fail")
+        if self.fail and "once" in self.options:
+            self.fail = None if Path(self.options["once"]).exists() else self.fail
+            Path(self.options["once"]).touch()
+        if not kwargs.get("max_logprobs"):
+            self._build()
+
+    def _build(self):
+        cache = Path(os.environ["VLLM_CACHE_ROOT"])
+        warm = (cache / "graph").exists()
+        cache.mkdir(parents=True, exist_ok=True)
+        (cache / "graph").touch()
+        start = time.time()
+        print("building", self.options.get("say", ""), os.environ.get("SOME_TOKEN", ""))
+        self._trace(start=start, cache=str(cache), warm=warm)
+        time.sleep(self.options.get("sleep", 0))
+        self._trace(start=start, end=time.time())
+
+    def _trace(self, **fields):
+        if "trace" in self.options:
+            units = os.environ.get("ACME_VISIBLE_DEVICES")
+            with Path(self.options["trace"]).open("a") as file:
+                print(
+                    json.dumps({"pid": os.getpid(), "units": units, "tag": self.options.get("tag"), **fields}),
+                    file=file,
+                )
+
+    def collective_rpc(self, method, args):
+        return [getattr(self.worker, method)(*args)] * self.worker.vllm_config.parallel_config.tensor_parallel_size
+
+    def get_tokenizer(self):
+        return AutoTokenizer()
+
+    def generate(self, prompts, params, **_):
+        if isinstance(prompts, dict):
+            return [Namespace(prompt_logprobs=[None, *map(_row, prompts["prompt_token_ids"][:-1])])]
+        if self.fail == "crashed":
+            raise RuntimeError(f"the stand-in crashes {self.options.get('say', '')}")
+        return [self._complete(prompt["prompt_token_ids"], each) for prompt, each in zip(prompts, params, strict=True)]
+
+    def _complete(self, prompt, params):
+        tokens, rows = [], []
+        for _ in range(params.max_tokens):
+            rows.append(_row([*prompt, *tokens][-1], shift=3 * (self.fail == "wrong_output")))
+            tokens.append(next(iter(rows[-1])))
+        completion = Namespace(token_ids=tokens, logprobs=rows)
+        return Namespace(prompt_token_ids=prompt, num_cached_tokens=16, outputs=[completion])
+
+
+def _module(name, **members):
+    sys.modules[f"vllm.{name}"] = module = types.ModuleType(f"vllm.{name}")
+    vars(module).update(members)
+
+
+_module("config", CompilationConfig=CompilationConfig, CacheConfig=CacheConfig)
+_module("engine.arg_utils", EngineArgs=EngineArgs)
+_module("entrypoints.llm")
+_module("platforms", current_platform=Namespace(device_type="cpu", is_rocm=lambda: False))
+_module("plugins", load_general_plugins=lambda: None)
+_module("v1.metrics.reader", get_metrics_snapshot=list)

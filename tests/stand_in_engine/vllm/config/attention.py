@@ -1,0 +1,1 @@
+"""The harness looks for this file to learn that a vLLM has `attention_config`."""
