@@ -69,6 +69,9 @@ class _Examination:
 
 def run(request: dict[str, Any], channel: Channel) -> None:
     examination = _Examination(channel)
+    # In a run vLLM comes first, and an entry point may rely on that. What fails here fails again below, by name.
+    with contextlib.suppress(Exception):
+        importlib.import_module("vllm.platforms")
     registered = [examination.plugin("platform plugin", point) for point in request["platforms"]]
     if (
         all(registered)

@@ -1,0 +1,24 @@
+import dataclasses
+from types import SimpleNamespace as Namespace
+
+from vllm import platforms
+
+
+@dataclasses.dataclass
+class CompilationConfig:
+    mode: int = 0
+    cudagraph_mode: object = None
+    cudagraph_capture_sizes: list = None
+
+
+class VllmConfig:
+    def __init__(self, block_size=None, **_):
+        self.model_config = Namespace(max_model_len=8, dtype="float32")
+        self.cache_config = Namespace(cache_dtype="auto", block_size=block_size)
+        self.parallel_config = Namespace(worker_cls="auto")
+        self.scheduler_config = Namespace(
+            enable_chunked_prefill=True, max_num_batched_tokens=8, policy="fcfs", scheduler_cls="StandIn"
+        )
+        self.compilation_config = CompilationConfig()
+        self.speculative_config = None
+        platforms.current_platform.check_and_update_config(self)
