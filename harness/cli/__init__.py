@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -40,6 +41,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         args = argparse.Namespace(pytest_args=arguments[1:])
     else:
         args = parser.parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return int(module.run(args))
     except UserError as error:

@@ -17,7 +17,11 @@ class Cpu:
     name = "cpu"
     platform = "cpu"
     exclusive = False
-    defaults = Defaults(model="HuggingFaceTB/SmolLM2-135M-Instruct", env={"VLLM_ENABLE_V1_MULTIPROCESSING": "0"})
+    defaults = Defaults(
+        model="HuggingFaceTB/SmolLM2-135M-Instruct",
+        # Spinning OpenMP threads are ten times slower as soon as another process wants one of their cores.
+        env={"VLLM_ENABLE_V1_MULTIPROCESSING": "0", "OMP_WAIT_POLICY": "PASSIVE"},
+    )
 
     def probe(self, host: Host) -> Inventory:
         return Inventory("present", units=(Unit("0", "cpu:0", _model(), total_bytes=psutil.virtual_memory().total),))

@@ -26,7 +26,7 @@ class CannotRun(Exception):
 class Reference:
     def __init__(self, launcher: Launcher, env: Mapping[str, str]) -> None:
         self._launcher = launcher
-        self._env = {**env, **_HOST_ONLY}
+        self._env = {"OMP_WAIT_POLICY": "PASSIVE", **env, **_HOST_ONLY}  # It may share its cores with an engine.
         self._job: Job | None = None
         self._model = ""
         self._ready = False

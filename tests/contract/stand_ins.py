@@ -41,7 +41,7 @@ def around_vacc_platform(folder, source):
     )
 
 
-def platform_plugin(name="acme", **replaced):
+def platform_plugin(name="acme", device_type="cpu", **replaced):
     """The files of a platform plugin for the stand-in vLLM. `replaced` gives a module of it other text."""
     modules = {
         "__init__": f"def register():\n    return '{name}.platform.AcmePlatform'\n\ndef patch():\n    pass\n",
@@ -50,7 +50,7 @@ def platform_plugin(name="acme", **replaced):
             from vllm.platforms import Platform
 
             class AcmePlatform(Platform):
-                device_type = "cpu"
+                device_type = "{device_type}"
 
                 def check_and_update_config(self, config):
                     config.parallel_config.worker_cls = "{name}.worker.Acme" + "Worker"

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.contract import stand_ins
-from tests.running import STAND_IN_SETTINGS
+from tests.running import STAND_IN_SETTINGS, TESTS
 
 DRIFT = "from vllm.config import Gone"
 FINDING = "acme/{}.py:1 needs Gone from vllm.config, which this vLLM does not have"
@@ -75,9 +75,16 @@ def test_a_broken_platform_blocks_and_never_skips(project, module, text):
     [(DRIFT, FINDING.format("worker")), ("raise ValueError('no')", "worker.py:1 fails to load: no")],
 )
 def test_a_broken_worker_blocks_the_cases_that_build(project, text, message):
-    plugin = stand_ins.platform_plugin(worker=text)
-    plugin["acme/platform.py"] = plugin["acme/platform.py"].replace('type = "cpu"', 'type = "acme"')
+    plugin = stand_ins.platform_plugin(device_type="acme", worker=text)
     variants = {"builds": {}, "resolves": {"stage": "config"}}
     cases = run(project, [plugin], variants, devices={"cpu": {"platform": "acme"}})
     assert (cases["builds"].status, cases["resolves"].status) == ("blocked", "supported")
     assert cases["builds"].cause.message.endswith(message)
+
+
+def test_the_example_of_the_docs_passes(project):
+    example = (TESTS.parent / "docs/plugins.md").read_text().split("```yaml\n")[1].split("```")[0]
+    (project.root / "matrices/acme.yaml").write_text(example)
+    project.env["PYTHONPATH"] = stand_ins.site(project.root / "site", stand_ins.platform_plugin(device_type="acme"))
+    result = project.run("--matrix-require", f"--matrix-model={STAND_IN_SETTINGS['model']}")
+    assert (result.code, [case.outcome for case in result.results.cases]) == (0, ["passed"] * 3)

@@ -22,6 +22,8 @@ def faults(*names, **options):
 def on(engine, root):
     project = Project(root)
     project.options = [f"--matrix-python={engines.engine(engine)}"]
+    # The two engines would overwrite each other's notes on models there, which take ten seconds to make again.
+    project.env["VLLM_CACHE_ROOT"] = str(engines.CACHE / "vllm" / engine)
     return project
 
 
