@@ -238,9 +238,11 @@ class Attempt:
         """The engine, its units, and everything of the case that shapes or watches its run."""
         watching = self._settings.model_dump(include={"workload", "timeouts", "memory", "fallback_logs"})
         units = [unit.key for unit in self._units]
-        return digest(
-            [resolved["fingerprint"], self._plan.case.device, units, watching, self._settings.prove.preemption]
-        )
+        return digest([self._same(resolved), self._plan.case.device, units, watching, self._settings.prove.preemption])
+
+    def _same(self, resolved: Event) -> list[Any]:
+        """A variable that the case sets counts, even if the fingerprint takes its name for a CI service's."""
+        return [resolved["fingerprint"], self._plan.env]
 
     def _cache(self, resolved: Event) -> contextlib.AbstractContextManager[compile_cache.Cache]:
         scratch, hardware = self._tools.launcher.scratch, self._plan.hardware
@@ -248,7 +250,7 @@ class Attempt:
             return compile_cache.empty(scratch)
         software = [self._plan.packages.installed, self._plan.packages.python, resolved["code"]]
         device = [hardware.inventory.driver, [unit.name for unit in self._units or hardware.inventory.units]]
-        key = digest([resolved["fingerprint"], software, device])
+        key = digest([self._same(resolved), software, device])
         return compile_cache.lasting(compile_cache.root(hardware.host.env), key, scratch)
 
     def _share(self, run: EngineRun) -> Event | None:

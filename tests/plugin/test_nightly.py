@@ -102,15 +102,16 @@ def test_a_pass_on_a_retry_or_without_shortcuts_is_flaky(project, tmp_path):
 def test_only_the_very_same_engine_is_shared_and_only_it_shares_a_cache(project, tmp_path):
     trace = tmp_path / "trace"
     variants = {"plain": {}, "variable": {"env": {"ANY": "1"}}, "setting": {"engine": {"seed": 1}}}
+    variants["named_as_ci_bookkeeping"] = {"env": {"CI_FAST_PATH": "1"}}
     axes = {"device": "cpu", "v": variants, "cudagraph_mode": ["NONE", "FULL"]}
     project.matrix(**STAND_IN_SETTINGS, engine={"additional_config": {"trace": str(trace)}}, axes=axes)
     cases = project.run().results.cases
-    assert [case.status for case in cases] == ["supported", "fallback"] * 3
+    assert [case.status for case in cases] == ["supported", "fallback"] * 4
     assert [case.shared_with for case in cases] == [name for case in cases[::2] for name in (None, case.name)]
-    assert len({build["cache"] for build in builds(trace)}) == len(builds(trace)) == 3
+    assert len({build["cache"] for build in builds(trace)}) == len(builds(trace)) == 4
     project.run()
     isolated = project.run("--matrix-isolate").results.cases
-    assert [build["warm"] for build in builds(trace)] == [False] * 3 + [True] * 3 + [False] * 6
+    assert [build["warm"] for build in builds(trace)] == [False] * 4 + [True] * 4 + [False] * 8
     assert [(case.status, case.shortcuts) for case in isolated] == [(case.status, []) for case in cases]
 
 

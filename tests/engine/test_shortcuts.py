@@ -1,0 +1,33 @@
+"""The shortcuts change no verdict on real vLLM."""
+
+import pytest
+
+from harness.matrix import loader
+from tests.engine.conftest import QUICK
+
+pytestmark = [pytest.mark.engine, pytest.mark.slow]
+
+
+def test_one_variable_or_one_unhashed_setting_makes_another_engine(project, small):
+    """`compute_hash()` leaves the seed out."""
+    variants = {"plain": {}, "variable": {"env": {"ANY": "1"}}, "setting": {"engine": {"seed": 1}}}
+    axes = {"device": "cpu", "compilation_mode": "NONE", "v": variants, "cudagraph_mode": ["NONE", "FULL"]}
+    project.matrix(model=small, env=QUICK, axes=axes)
+    cases = project.run().results.cases
+    assert [case.status for case in cases] == ["supported", "fallback"] * 3
+    assert [case.shared_with for case in cases] == [name for case in cases[::2] for name in (None, case.name)]
+    assert len(list((project.root / "cache/compile").iterdir())) == 3
+
+
+@pytest.mark.parametrize("name", ["smoke", "cudagraph_modes", "engine_features", "speculative_decoding"])
+def test_a_shipped_matrix_gives_the_same_statuses_without_them(project, small, name):
+    arguments = [loader.shipped() / f"{name}.yaml", "--device=cpu", f"--matrix-model={small}"]
+    if name in ("smoke", "speculative_decoding"):  # No row of these compiles the model.
+        project.env |= QUICK
+    quick, isolated = project.run(*arguments, report="quick"), project.run(*arguments, "--matrix-isolate")
+    assert (quick.code, isolated.code) == (0, 0)
+    assert [(case.id, case.status, case.effective) for case in quick.results.cases] == [
+        (case.id, case.status, case.effective) for case in isolated.results.cases
+    ]
+    assert all(case.shortcuts for case in quick.results.cases)
+    assert not any(case.shortcuts for case in isolated.results.cases)
