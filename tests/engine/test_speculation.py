@@ -35,7 +35,8 @@ def test_a_drafter_is_proved_by_its_acceptance_and_its_class(project, small):
 def test_ngram_really_drafts_on_the_oldest_vllm(tmp_path, small):
     """Its CPU runner refuses all speculation, so a stand-in lifts that and replaces the one Triton kernel."""
     project = on("oldest", tmp_path)
-    env = PLANTED | {"STAND_IN_CPU_SPECULATION": "1"}
+    # In process, that release never hands the drafts to its scheduler.
+    env = PLANTED | {"STAND_IN_CPU_SPECULATION": "1", "VLLM_ENABLE_V1_MULTIPROCESSING": "1"}
     project.matrix(
         model=small, env=env, engine={"speculative_config": NGRAM}, prove={"acceptance_rate": 0.05}, axes=EAGER
     )
