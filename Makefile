@@ -18,7 +18,8 @@ matrix: .venv/run
 		$(if $(DEVICE),--device $(DEVICE),$${device:-$$($(BIN)/python tests/active_device.py "$$python")})
 
 test: .venv/tools
-	$(BIN)/pytest tests -m "not slow and not plugins and not actionlint"
+	$(BIN)/pytest tests -n 2 -m "not engine and not slow and not plugins and not actionlint"
+	$(BIN)/pytest tests -m "engine and not slow"
 
 test-all: .venv/tools
 	$(BIN)/pytest tests

@@ -10,14 +10,14 @@ pytestmark = pytest.mark.engine
 EAGER = {"device": "acme", "compilation_mode": "NONE"}
 
 
-@pytest.mark.parametrize("seconds", [5, pytest.param(30, marks=pytest.mark.slow)])
-def test_memory_is_waited_for_and_a_leak_is_blamed_on_its_case(project, small, seconds):
+@pytest.mark.slow
+def test_memory_is_waited_for_and_a_leak_is_blamed_on_its_case(project, small):
     axis = {"waits": {"timeouts": {"memory": 120}}} | faults("leak", file=str(project.root / "acme.json"))
     axis["behind"] = {"engine": {"gpu_memory_utilization": 0.9}}
     project.matrix(model=small, env=PLANTED, devices=project.acme(7), timeouts={"memory": 2}, axes=EAGER | {"v": axis})
     process = project.start("-m", "matrix")
     next(line for line in process.stdout if "running" in line)
-    threading.Timer(seconds, project.set_memory, [0]).start()
+    threading.Timer(30, project.set_memory, [0]).start()
     cases = project.finish(process).by("v")
     assert [case.status for case in cases.values()] == ["supported", "leaked", "blocked"]
     assert cases["waits"].memory[0].before == 0

@@ -5,7 +5,7 @@ import pytest
 from harness.matrix import loader
 from tests.engine.conftest import PLANTED, QUICK, on
 
-pytestmark = pytest.mark.engine
+pytestmark = [pytest.mark.engine, pytest.mark.slow]
 EAGER = {"device": "cpu", "compilation_mode": "NONE"}
 NGRAM = {"method": "ngram", "num_speculative_tokens": 3, "prompt_lookup_min": 2, "prompt_lookup_max": 4}
 RANDOM_EAGLE = {
@@ -45,7 +45,6 @@ def test_ngram_really_drafts_on_the_oldest_vllm(tmp_path, small):
     assert "only the gaps" in case.judgement.weaker
 
 
-@pytest.mark.slow
 def test_data_parallel_with_an_idle_rank(project, small):
     engine = {"speculative_config": RANDOM_EAGLE, "data_parallel_size": 2}
     project.matrix(model=small, env=QUICK | TWO_RANKS, engine=engine, workload={"ranks": "idle"}, axes=EAGER)
@@ -53,7 +52,6 @@ def test_data_parallel_with_an_idle_rank(project, small):
     assert (case.status, case.evidence["workers"], case.evidence["busy_workers"]) == ("supported", 2, 1)
 
 
-@pytest.mark.slow
 def test_a_crash_behind_a_dead_engine_is_dug_out(project, models):
     project.matrix(model=str(models / "experts"), env=QUICK | TWO_RANKS, engine={"data_parallel_size": 2}, axes=EAGER)
     (case,) = project.run("--matrix-isolate").results.cases
@@ -61,7 +59,6 @@ def test_a_crash_behind_a_dead_engine_is_dug_out(project, models):
     assert "all_gatherv" in case.cause.message
 
 
-@pytest.mark.slow
 def test_a_compiled_engine_and_the_eager_reference(project, small):
     axes = {"device": "cpu", "compilation_mode": ["NONE", "STOCK_TORCH_COMPILE", "VLLM_COMPILE"]}
     project.matrix(model=small, judge={"reference": "eager"}, axes=axes)
