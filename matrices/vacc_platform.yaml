@@ -7,7 +7,7 @@ model: data/tiny_llama  # A configuration without weights, so nothing is downloa
 engine: {max_model_len: 1024, skip_tokenizer_init: true}
 env: {VLLM_USE_V1: null, VLLM_WORKER_MULTIPROC_METHOD: null, VLLM_ATTENTION_BACKEND: null}
 check:
-  no_logs: {level: [warning, error, critical], match: (?i)vacc}
+  no_logs: {level: [warning, error, critical], match: "(?i)vacc"}
 
 axes:
   device: [vacc]

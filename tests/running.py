@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -20,6 +21,8 @@ STAND_IN_SETTINGS = {
     "env": {"PYTHONPATH": str(STAND_IN)},
     "judge": {"reference": "eager"},
 }
+# A shell starts a background job with SIGINT ignored. The runs that we interrupt must not inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @dataclass

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import signal
+import threading
 from typing import Any, Protocol
 
 import pytest
@@ -19,6 +21,9 @@ class Link(Protocol):
 class RemoteLink:
     def __init__(self, config: pytest.Config) -> None:
         self._channel = config.workerinput.pop(CHANNEL)  # type: ignore[attr-defined]
+        # execnet stops a worker whose controller has died with SIGINT, which a shell's background job ignores.
+        if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def ask(self, message: Message) -> Message:
         try:

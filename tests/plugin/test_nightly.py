@@ -53,6 +53,17 @@ def test_an_interrupted_run_leaves_no_process_and_resumes(project, tmp_path, num
     assert [build["tag"] for build in builds(trace)] == ["first", "second", "second", "third"]
 
 
+def test_the_worker_of_a_background_job_can_still_be_stopped_by_execnet(project):
+    (project.root / "conftest.py").write_text(
+        "import pathlib, signal\n"
+        "def pytest_runtest_setup():\n"
+        "    pathlib.Path('handler').write_text(repr(signal.getsignal(signal.SIGINT)))\n"
+    )
+    project.stand_in({"only": {}})
+    assert project.run("-n1", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_IGN)).code == 0
+    assert (project.root / "handler").read_text() == repr(signal.default_int_handler)
+
+
 def test_resuming_keeps_failures_red_reruns_edits_and_refuses_another_environment(project, tmp_path):
     noted = {"trace": str(tmp_path / "trace")}
     project.stand_in({"bad": {"fail": "wrong_output"}, "edited": noted})
