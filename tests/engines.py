@@ -90,6 +90,8 @@ def environment(name, install, overrides=()):
         uv("venv", "--quiet", "--allow-existing", "--python", sys.executable, folder)
         options = ["--quiet", "--compile-bytecode", "--python", folder / "bin/python"]
         uv("pip", "install", *options, "--override", folder / "overrides.txt", "-r", folder / "install.txt")
+        # The 0.11.0 rebuild installs an alias of itself when first imported, which a resumed run would see as a change.
+        call(folder / "bin/python", "-c", "import vllm")
 
     return once(CACHE / "engines" / name, (install, overrides), make) / "bin/python"
 
