@@ -116,7 +116,9 @@ def instrument(kwargs: dict[str, Any]) -> None:
 def drafts_with_logprobs() -> bool:
     """vLLM 0.11 stops drafting for a request that asks for logprobs."""
     from vllm import SamplingParams
-    from vllm.v1.spec_decode import utils
 
-    unsupported = getattr(utils, "is_spec_decode_unsupported", None)
-    return not (unsupported and unsupported(SamplingParams(logprobs=1)))
+    try:
+        from vllm.v1.spec_decode.utils import is_spec_decode_unsupported
+    except ImportError:  # 0.32 lacks the function, and 0.35 its module too.
+        return True
+    return not is_spec_decode_unsupported(SamplingParams(logprobs=1))

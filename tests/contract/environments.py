@@ -1,4 +1,4 @@
-"""The vendors' real packages, each in a small environment that borrows the rest from the oldest test engine."""
+"""The vendors' real packages, each in a small environment that borrows the rest from a test engine."""
 
 from pathlib import Path
 
@@ -9,6 +9,8 @@ LAYERS = {
     "ascend": {"bare": ["vllm==0.9.1", "vllm-ascend==0.9.1", "transformers==4.52.4", "tokenizers==0.21.4"]},
     "sglang": {"bare": ["sglang==0.5.10"], "whole": ["IPython", "orjson"]},
     "sglang-0.5.9": {"bare": ["sglang==0.5.9"], "whole": ["IPython", "orjson"]},
+    # A CUDA build, which resolves a configuration here but cannot run it.
+    "newest": {"bare": ["vllm==0.35.0"], "base": "current"},
 }
 
 
@@ -18,7 +20,8 @@ def site_packages(python):
 
 def interpreter(name):
     """`bare` packages come without their dependencies."""
-    base, layer = engines.engine("oldest"), LAYERS[name]
+    layer = LAYERS[name]
+    base = engines.engine(layer.get("base", "oldest"))
 
     def make(folder):
         python = folder / "bin/python"
