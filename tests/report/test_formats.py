@@ -36,6 +36,7 @@ def test_the_published_schema_is_current(command, kind):
 def test_every_stored_sample_opens(command, sample):
     stored = json.loads(sample.read_text())
     assert complaints("results", stored) == []
+    assert store.load(sample).model_dump(mode="json", exclude_unset=True) == stored
     assert command("report", sample, "--out=out")[0] == 0
     assert [one.status for one in store.load(Path("out")).cases] == [one["status"] for one in stored["cases"]]
     assert command("diff", sample, "out") == (0, "0 regressions among 0 changes.\n")
