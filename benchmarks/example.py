@@ -43,33 +43,32 @@ def main():
         run = ["run", "matrices", f"--matrix-python={args.python}", "--matrix-runner=cpu-runner", "--matrix-require"]
         for night, code in (("first", 0), ("second", 1)):
             command(*run, f"--matrix-report={night}", code=code)
-            command("report", night, "--archive=nights", "--out=site")
+            copy_without_paths(project.root, night, args.python)
+            command("report", f"public/{night}", "--archive=nights", "--out=site")
             project.env["PLANTED_FAULT"] = "padded_batch_in_float16"
         command("diff", "site/baseline.json", "site", code=1)
-        publish(project.root, args.python)
+        shutil.rmtree(EXAMPLE, ignore_errors=True)
+        shutil.copytree(project.root / "site", EXAMPLE)
         command("accept", "second", "--reason=planted", "--yes")
         command(*run, "--matrix-report=second", "--matrix-resume", "--matrix-baseline=first")
     screenshot()
 
 
-def publish(root, python):
-    """Copy the page, its results and its logs, without the paths of the machine that made them."""
+def copy_without_paths(root, night, python):
+    """This machine's paths must go before the page is made, since the page compresses its evidence."""
     paths = {Path(python).parents[1]: "/engine", root: "/project", TESTS.parent: "/vllm-matrix", Path.home(): "~"}
-    shutil.rmtree(EXAMPLE, ignore_errors=True)
-    site = root / "site"
-    for file in (site / "index.html", site / "results.json", site / "summary.md", *site.rglob("*.log")):
+    copy = shutil.copytree(root / night, root / "public" / night)
+    for file in (copy / "results.json", *copy.rglob("*.log")):
         text = file.read_text()
         for path, shown in paths.items():
             text = text.replace(str(path), shown)
-        copy = EXAMPLE / file.relative_to(site)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        copy.write_text(text)
+        file.write_text(text)
 
 
 def screenshot():
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1200, "height": 1250})
+        page = browser.new_page(viewport={"width": 1200, "height": 1400})
         page.goto((EXAMPLE / "index.html").as_uri())
         page.screenshot(path=EXAMPLE / "screenshot.png")
 
