@@ -33,7 +33,7 @@ def test_a_drafter_is_proved_by_its_acceptance_and_its_class(project, small):
 
 
 def test_ngram_really_drafts_on_the_oldest_vllm(tmp_path, small):
-    """Its CPU runner refuses all speculation, so a stand-in lifts that and replaces the one Triton kernel."""
+    """Its CPU runner refuses all speculation, so a stand-in lifts that and supplies what the runner lacks."""
     project = on("oldest", tmp_path)
     # In process, that release never hands the drafts to its scheduler.
     env = PLANTED | {"STAND_IN_CPU_SPECULATION": "1", "VLLM_ENABLE_V1_MULTIPROCESSING": "1"}

@@ -1,10 +1,12 @@
-"""Lets vLLM 0.11.0 speculate on the CPU, which its runner asserts against because the sampler needs Triton.
+"""Lets vLLM 0.11.0 speculate on the CPU, which its runner asserts against.
 
+Two things are missing there: the sampler needs Triton, and the decode kernel takes only one token of a request.
 The scheduler, the n-gram proposer, the model and the metrics stay vLLM's own.
 """
 
 
 def enable(runner_class):
+    from vllm.v1.attention.backends.cpu_attn import TorchSDPAMetadataBuilderV1
     from vllm.v1.sample import rejection_sampler
     from vllm.v1.worker.gpu_model_runner import GPUModelRunner
 
@@ -20,6 +22,11 @@ def enable(runner_class):
 
     GPUModelRunner.__init__, runner_class.__init__ = build_base_and_hide, build_and_reveal
     rejection_sampler.rejection_greedy_sample_kernel = GreedyKernel()
+    TorchSDPAMetadataBuilderV1.reorder_batch = send_all_to_the_prefill_kernel
+
+
+def send_all_to_the_prefill_kernel(builder, batch, _):
+    builder.num_prompt_req = batch.num_reqs
 
 
 class GreedyKernel:
