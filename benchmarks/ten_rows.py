@@ -3,6 +3,8 @@
 harness   `pytest -m matrix`, with the judge on.
 baseline  A fresh process for each row, which builds `LLM` with its defaults, generates ten prompts and checks nothing.
 floor     A process for each distinct engine, which builds it and runs the workload, and does nothing else.
+
+Each of the three has one cache folder for all of its processes.
 """
 
 import argparse
@@ -56,6 +58,7 @@ def main():
     parser.add_argument("--python", required=True, help="an interpreter that has vLLM for the CPU")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("-k", default="", help="only these rows, as for pytest")
+    parser.add_argument("--no-baseline", action="store_true", help="leave out the baseline, which takes longest")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         root = Path(temporary)
@@ -82,15 +85,16 @@ def main():
             print("          ", ", ".join(f"{phase} {seconds:.0f} s" for phase, seconds in phases.items()), flush=True)
 
             engines = [case.arguments | {"worker_extension_cls": ""} for case in cases if not case.shared_with]
-            floor = report("floor", [bare("workload", each, f"floor{n}", IN_PROCESS) for n, each in enumerate(engines)])
+            floor = report("floor", [bare("workload", each, "floor", IN_PROCESS) for each in engines])
+            print(f"  the harness is at {harness / floor:.2f} times the floor", flush=True)
+            if args.no_baseline:
+                continue
             rows = [plain_arguments(case.arguments) for case in cases]
             runs = [bare("prompts", row, "baseline", {}) for row in rows]
-            baseline = report("baseline", runs)
-            print(
-                f"  the harness is {baseline / harness:.2f} times as fast, and at {harness / floor:.2f} times the floor"
-            )
-        inside = bare("prompts", rows[0], "baseline", IN_PROCESS)[0]
-        print(f"the baseline's first row takes {runs[0][0]:.0f} s, and {inside:.0f} s with the engine in process")
+            print(f"  the harness is {report('baseline', runs) / harness:.2f} times as fast", flush=True)
+        if not args.no_baseline:
+            inside = bare("prompts", rows[0], "baseline", IN_PROCESS)[0]
+            print(f"the baseline's first row takes {runs[0][0]:.0f} s, and {inside:.0f} s with the engine in process")
 
 
 def plain_arguments(arguments):
