@@ -5,8 +5,10 @@ It asks what that vLLM has and never compares versions, since vendors' builds re
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import dataclasses
+import importlib
 import os
 from typing import Any
 
@@ -122,3 +124,15 @@ def drafts_with_logprobs() -> bool:
     except ImportError:  # 0.32 lacks the function, and 0.35 its module too.
         return True
     return not is_spec_decode_unsupported(SamplingParams(logprobs=1))
+
+
+def warm_up(plain_cpu: bool) -> None:
+    """Do the first steps of `LLM(...)`, which are the same for every case and take most of the time to resolve one."""
+    with contextlib.suppress(ImportError):
+        from vllm.config.logging import LoggingConfig
+        from vllm.logger import configure_logging_if_needed
+
+        configure_logging_if_needed(LoggingConfig())
+        importlib.import_module("vllm.entrypoints.launchers.cli_args")
+        if plain_cpu:  # vLLM imports this after the platform's first hooks, in which a vendor may patch what it binds.
+            importlib.import_module("vllm._aiter_ops")

@@ -23,7 +23,13 @@ _METRICS = {
 
 
 def preload(request: dict[str, Any]) -> None:
-    """Do all that comes before a case's own arguments matter."""
+    """Do all that comes before a case's own arguments matter, once for all the forks of this process."""
+    _import()
+    platform = worker.platform()
+    adapter.warm_up(plain_cpu=platform["in_tree"] and platform["name"] == "cpu")
+
+
+def _import() -> None:
     from vllm.plugins import load_general_plugins
 
     importlib.import_module("vllm.entrypoints.llm")
@@ -34,7 +40,7 @@ def preload(request: dict[str, Any]) -> None:
 def run(request: dict[str, Any], channel: Channel) -> bool:
     """Returns whether an engine was built, whose exit is then part of the test."""
     channel.phase("import")
-    preload(request)
+    _import()
     platform = worker.platform()
     channel.send("platform", **platform)
     if platform["name"] != request["platform"]:
