@@ -40,7 +40,9 @@ def main():
             modes = ["NONE", "PIECEWISE", "FULL", "FULL_DECODE_ONLY", "FULL_AND_PIECEWISE"]
             axes = {"cudagraph_mode": modes, "compilation_mode": [0, 3], "max_num_seqs": list(range(1, 21))}
             project.matrix(stage="config", axes={"device": "cpu", **axes})
-            print(f"200 configuration cases: {measure(project, f'--matrix-python={args.python}')[0]:.1f} s")
+            for workers in (0, 2):
+                seconds, _ = measure(project, f"--matrix-python={args.python}", f"-n{workers}")
+                print(f"200 configuration cases, -n {workers}: {seconds:.1f} s")
 
 
 if __name__ == "__main__":

@@ -26,6 +26,8 @@ _ATTENTION_VARIABLES = {
     "flash_attn_version": "VLLM_FLASH_ATTN_VERSION",
     "flash_attn_max_num_splits_for_cuda_graph": "VLLM_FLASH_ATTN_MAX_NUM_SPLITS_FOR_CUDA_GRAPH",
 }
+# vLLM imports these after the platform's hooks, in which a vendor may patch what they bind.
+_IMPORTED_LATE = ("vllm._aiter_ops", "vllm.model_executor.models.config", "vllm.v1.core.sched.scheduler")
 
 
 def attention_variables(engine: dict[str, Any], modes: dict[str, str]) -> dict[str, str]:
@@ -134,5 +136,5 @@ def warm_up(plain_cpu: bool) -> None:
 
         configure_logging_if_needed(LoggingConfig())
         importlib.import_module("vllm.entrypoints.launchers.cli_args")
-        if plain_cpu:  # vLLM imports this after the platform's first hooks, in which a vendor may patch what it binds.
-            importlib.import_module("vllm._aiter_ops")
+        for name in _IMPORTED_LATE if plain_cpu else ():
+            importlib.import_module(name)

@@ -58,7 +58,7 @@ def run(request: dict[str, Any], channel: Channel) -> bool:
 
     def on_resolved(config: Any, arguments: dict[str, Any]) -> None:
         configs.append(config)
-        _ask_to_build(channel, config, arguments)
+        _ask_to_build(channel, config, arguments, request["identify"])
 
     try:
         driver = construct(_builder(request), kwargs, limits, on_resolved)
@@ -84,19 +84,14 @@ def _builder(request: dict[str, Any]) -> Callable[[dict[str, Any]], Driver]:
     return Offline
 
 
-def _ask_to_build(channel: Channel, config: Any, arguments: dict[str, Any]) -> None:
+def _ask_to_build(channel: Channel, config: Any, arguments: dict[str, Any], identify: bool) -> None:
     """The parent may want no build: the case stops here, or the same engine has already run."""
     from vllm.engine.arg_utils import EngineArgs
 
     in_config = {field.name for field in dataclasses.fields(EngineArgs)} - {"disable_log_stats"}
     beside = {name: value for name, value in arguments.items() if name not in in_config}
-    channel.send(
-        "resolved",
-        arguments=arguments,
-        config=worker.settings(config),
-        fingerprint=fingerprint.engine(config, beside),
-        code=fingerprint.loaded_code(),
-    )
+    digests = {"fingerprint": fingerprint.engine(config, beside), "code": fingerprint.loaded_code()} if identify else {}
+    channel.send("resolved", arguments=arguments, config=worker.settings(config), **digests)
     answer = channel.receive()
     if not answer["build"]:
         raise Resolved

@@ -182,6 +182,7 @@ class Attempt:
             "shrink": self._settings.workload.shrink,
             "ranks": self._settings.workload.ranks,
             "preempt": self._settings.prove.preemption,
+            "identify": self._settings.stage == "generate",
         }
 
     def _engine(self) -> EngineRun:
