@@ -32,23 +32,28 @@ def serve(descriptor: int) -> int:
     channel.send("result", unsafe=_why_unsafe())
     gc.freeze()  # Or each job's first collection copies every page that it shares with us.
     while True:
-        message, descriptors, _, _ = socket.recv_fds(control, 1, MAX_DESCRIPTORS)
-        if not message:
+        taken, took = os.pipe()
+        if not os.fork():  # The next job's keeper, forked while this job runs: a fork of vLLM takes a while.
+            os.close(taken)
+            return _fork_job(control, took)
+        os.close(took)
+        if not os.read(taken, 1):
             os._exit(0)
-        lifeline, job_channel, output = descriptors[:3]  # Any others are leases, which the keeper holds open.
-        if not os.fork():
-            control.close()
-            _fork_job(lifeline, output)
-            return job_channel
-        for passed in descriptors:
-            os.close(passed)
+        os.close(taken)
         with contextlib.suppress(ChildProcessError):
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
 
 
-def _fork_job(lifeline: int, output: int) -> None:
-    """Become a keeper, and return in its child."""
+def _fork_job(control: socket.socket, took: int) -> int:
+    """Wait for a job, become its keeper, and return the job's channel in the child."""
+    message, descriptors, _, _ = socket.recv_fds(control, 1, MAX_DESCRIPTORS)
+    if not message:
+        os._exit(0)
+    os.write(took, b".")
+    os.close(took)
+    control.close()
+    lifeline, channel, output = descriptors[:3]  # Any others are leases, which the keeper holds open.
     keeper.adopt_orphans()
     if job := os.fork():
         try:
@@ -60,6 +65,7 @@ def _fork_job(lifeline: int, output: int) -> None:
     os.dup2(output, 1)
     os.dup2(output, 2)
     os.close(output)
+    return channel
 
 
 def _why_unsafe() -> str | None:
