@@ -18,7 +18,12 @@ class Accelerator:
     name: str
     platform: str
     variables: tuple[str, ...] = ()
-    """The visibility variables. The first that is set is obeyed, and an engine gets them all."""
+    """The visibility variables. The first that is set is obeyed."""
+    withheld: tuple[str, ...] = ()
+    """Those of `variables` that are removed for an engine, which gets all the others.
+
+    To give each data-parallel rank its units, vLLM rewrites one variable. Any other would still list them all.
+    """
     signs = Signs()
     defaults = Defaults()
     exclusive = True
@@ -33,8 +38,9 @@ class Accelerator:
     def visible(self, rows: Sequence[Row], env: Mapping[str, str]) -> list[Row]:
         return narrow(rows, env, self.variables)
 
-    def visibility(self, host: Host, units: Sequence[Unit]) -> dict[str, str]:
-        return dict.fromkeys(self.variables, ",".join(unit.id for unit in units))
+    def visibility(self, host: Host, units: Sequence[Unit]) -> dict[str, str | None]:
+        ids = ",".join(unit.id for unit in units)
+        return {name: None if name in self.withheld else ids for name in self.variables}
 
     def probe(self, host: Host) -> Inventory:
         try:

@@ -22,7 +22,7 @@ class Cuda(TorchBacked):
         # `pynvml` is our own dependency, so our own interpreter runs it.
         return ask(Host(sys.executable, host.env), "nvml")
 
-    def visibility(self, host: Host, units: Sequence[Unit]) -> dict[str, str]:
+    def visibility(self, host: Host, units: Sequence[Unit]) -> dict[str, str | None]:
         # NVML counts in PCI order, and CUDA does so only when told.
         return super().visibility(host, units) | {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
 

@@ -41,8 +41,9 @@ class Declared(Accelerator):
             rows = self._base.visible(rows, env)
         return narrow(rows, env, self._own_variables)
 
-    def visibility(self, host: Host, units: Sequence[Unit]) -> dict[str, str]:
-        return super().visibility(host, units) | (self._base.visibility(host, units) if self._base else {})
+    def visibility(self, host: Host, units: Sequence[Unit]) -> dict[str, str | None]:
+        inherited = self._base.visibility(host, units) if self._base else {}
+        return {**super().visibility(host, units), **inherited}
 
     def memory(self, host: Host, units: Sequence[Unit]) -> list[Memory | None]:
         return self._base.memory(host, units) if self._base and not self._query else super().memory(host, units)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from harness.devices.amounts import MIB
 from harness.devices.hardware import Signs
-from harness.devices.protocol import Holder, Host, Unit
+from harness.devices.protocol import SPAWN, Defaults, Holder, Host, Unit
 from harness.devices.survey import Row, Survey, run_tool, unreadable
 from harness.devices.torch_backed import TorchBacked
 
@@ -16,6 +16,9 @@ class Mlu(TorchBacked):
     name = "mlu"
     platform = "mlu"
     variables = ("CN_VISIBLE_DEVICES", "MLU_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
+    # vLLM rewrites MLU_ for each rank. The runtime puts CN_ before it, so every rank would take the first card.
+    withheld = ("CN_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
+    defaults = Defaults(env=SPAWN)
     signs = Signs(("cabc",), nodes="cambricon_dev[0-9]*")
     check_depth = "list"
 

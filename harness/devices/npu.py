@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from harness.devices.amounts import MIB
 from harness.devices.hardware import Signs
-from harness.devices.protocol import Holder, Host, Unit
+from harness.devices.protocol import SPAWN, Defaults, Holder, Host, Unit
 from harness.devices.survey import Absent, Row, Survey, run_tool, unreadable
 from harness.devices.torch_backed import TorchBacked
 from harness.devices.visibility import hidden
@@ -29,6 +29,7 @@ class Npu(TorchBacked):
     platform = "npu"
     variables = ("ASCEND_RT_VISIBLE_DEVICES",)
     signs = Signs(("19e5",), ("1200",), "davinci[0-9]*")
+    defaults = Defaults(env=SPAWN)
 
     def survey(self, host: Host, wanted: Sequence[Unit]) -> Survey:
         mapping = run_tool(["npu-smi", "info", "-m"], host)

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 ACCELERATOR_MODEL = "Qwen/Qwen3-0.6B"
+SPAWN = {"VLLM_WORKER_MULTIPROC_METHOD": "spawn"}
+"""For a runtime that cannot start again in a forked process. vLLM sees that by itself only for CUDA and XPU."""
 
 
 @dataclass(frozen=True)
@@ -97,5 +99,5 @@ class Device(Protocol):
     def memory(self, host: Host, units: Sequence[Unit]) -> list[Memory | None]:
         """Read each unit's memory now. None is unknown, never free."""
 
-    def visibility(self, host: Host, units: Sequence[Unit]) -> dict[str, str]:
-        """The variables that give an engine exactly these units."""
+    def visibility(self, host: Host, units: Sequence[Unit]) -> Mapping[str, str | None]:
+        """The variables that give an engine exactly these units. None removes one."""

@@ -16,8 +16,9 @@ ROCR = ("ROCR_VISIBLE_DEVICES",)
 class Rocm(TorchBacked):
     name = "rocm"
     platform = "rocm"
-    # vLLM refuses to start if these two differ.
     variables = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
+    # vLLM 0.11.0 rewrites CUDA_ for each rank. HIP puts its own variable first, and vLLM refuses two that differ.
+    withheld = ("HIP_VISIBLE_DEVICES",)
     signs = Signs(("1002",), ("0380", "1200"))
     extension = False
 

@@ -31,7 +31,7 @@ class TorchBacked(Accelerator):
             return self._inventory_by_torch(host, error)
         found = ", ".join(f"{count} x {name}" for name, count in Counter(u.name for u in inventory.units).items())
         try:
-            torch = self._torch(host, self.check_depth, self.visibility(host, inventory.units))
+            torch = self._torch(self._seeing(host, inventory.units), self.check_depth)
             if not torch.rows:
                 raise Broken("torch sees none")
         except (Absent, Broken) as error:
@@ -46,7 +46,7 @@ class TorchBacked(Accelerator):
     def _inventory_by_torch(self, host: Host, first: Absent | Unreadable) -> Inventory:
         listed = self.listed(host.env)
         try:
-            survey = self._torch(host, "list", {})
+            survey = self._torch(host, "list")
             if not survey.rows:
                 why = "torch sees none"
                 raise hidden(host.env, self.variables, why) if first_set(host.env, self.variables) else Absent(why)
@@ -66,13 +66,18 @@ class TorchBacked(Accelerator):
         try:
             return super()._memory(host, units)
         except (Absent, Unreadable):
-            visibility = self.visibility(host, units)
+            narrowed = self._seeing(host, units)
         # Reading starts a context on each unit that torch sees, so it sees only these.
-        rows = self._torch(host, "memory", visibility).rows
+        rows = self._torch(narrowed, "memory").rows
         if len(rows) != len(units):
             raise Broken(f"torch sees {len(rows)} of {len(units)} units")
-        found = {entry: row.memory() for entry, row in zip(self.listed(visibility) or (), rows, strict=False)}
+        found = {entry: row.memory() for entry, row in zip(self.listed(narrowed.env) or (), rows, strict=False)}
         return [found.get(unit.id) for unit in units]
 
-    def _torch(self, host: Host, depth: str, visibility: Mapping[str, str]) -> Survey:
-        return ask(Host(host.python, {**host.env, **visibility}), "torch", [self.name, depth], TORCH_SECONDS)
+    def _seeing(self, host: Host, units: Sequence[Unit]) -> Host:
+        """The host as an engine on these units would have it."""
+        env = {**host.env, **self.visibility(host, units)}
+        return Host(host.python, {name: value for name, value in env.items() if value is not None})
+
+    def _torch(self, host: Host, depth: str) -> Survey:
+        return ask(host, "torch", [self.name, depth], TORCH_SECONDS)

@@ -21,7 +21,7 @@ from harness.run.job import Event, Job
 from harness.run.launcher import Launcher
 from harness.run.log import Log
 from harness.run.models import Fetched
-from harness.run.plan import MEMORY_SHARE, NoVerdict, Plan
+from harness.run.plan import MEMORY_SHARE, NoVerdict, Plan, with_variables
 from harness.run.reference import CannotRun, Reference, finite
 
 SHM_BYTES = 16 * 2**20
@@ -140,7 +140,7 @@ class Attempt:
 
         with lease(plan.units, plan.count, prefer=prefer) as held:
             self._leases, self._units = held.fds, held.units
-            self._env |= plan.hardware.device.visibility(plan.hardware.host, held.units)
+            self._env = with_variables(self._env, plan.hardware.device.visibility(plan.hardware.host, held.units))
             if not gated:
                 yield
                 return

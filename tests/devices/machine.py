@@ -21,6 +21,11 @@ TORCH = {
     "mlu": ("mlu", "mlu", "MLU_VISIBLE_DEVICES"),
     "vacc": ("vacc", "vacc", "VACC_VISIBLE_DEVICES"),
 }
+# Where a runtime reads several variables: all of them, the strongest first.
+OBEYED = {
+    "rocm": ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"],
+    "mlu": ["CN_VISIBLE_DEVICES", "MLU_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"],
+}
 
 
 class Machine:
@@ -59,7 +64,8 @@ class Machine:
 
     def torch(self, device, used, warning=None):
         namespace, build, variable = TORCH[device]
-        state = {"namespace": namespace, "build": build, "variable": variable, "used": used, "warning": warning}
+        variables = OBEYED.get(device, [variable])
+        state = {"namespace": namespace, "build": build, "variables": variables, "used": used, "warning": warning}
         self.stand_in("torch", "STAND_IN_TORCH", **state)
         if device in ("npu", "mlu", "vacc"):
             self.module(f"torch_{device}", "")

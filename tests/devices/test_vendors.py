@@ -6,9 +6,11 @@ import pytest
 from harness.devices import registry
 from harness.devices.gate import Gate
 from harness.devices.protocol import Holder, Memory
+from harness.matrix.schema import DeviceDeclaration
 from harness.matrix.settings import MemoryGate
 from harness.matrix.vocabulary import DEVICES
-from tests.devices.machine import GIB, MIB, TORCH, TOTAL, ids
+from harness.run.plan import with_variables
+from tests.devices.machine import GIB, MIB, OBEYED, TORCH, TOTAL, ids
 
 NPU_MAPPING = """\
 \tNPU ID     Chip ID    Chip Logic ID    Chip Name
@@ -158,7 +160,7 @@ def test_the_unit_that_is_watched_is_the_one_that_the_engine_gets(machine, name,
     equip(machine, name) if with_tool else machine.torch(name, USED)
     variable = TORCH[name][2]
     units = machine.probe(name, **{variable: "1"}).units
-    assert registry.get(name).visibility(machine.host(), units)[variable] == "1"
+    assert set(registry.get(name).visibility(machine.host(), units).values()) - {None} == {"1"}
     assert [memory.used_bytes for memory in machine.memory(name, units, **{variable: "1"})] == [60 * GIB]
 
 
@@ -273,7 +275,7 @@ def test_hip_counts_what_rocr_leaves(machine, env, entry):
     units = machine.probe("rocm", **env).units
     assert [unit.key for unit in units] == ["rocm:0000:c1:00.0"]
     given = registry.get("rocm").visibility(machine.host(**env), units)
-    assert given == {"HIP_VISIBLE_DEVICES": entry, "CUDA_VISIBLE_DEVICES": entry}
+    assert given == {"HIP_VISIBLE_DEVICES": None, "CUDA_VISIBLE_DEVICES": entry}
     assert machine.memory("rocm", units, **env)[0].used_bytes == 60 * GIB
 
 
@@ -318,7 +320,7 @@ def test_ascend_software_without_hardware_is_absent(machine):
 def test_the_first_mlu_variable_that_is_set_decides(machine, env):
     equip(machine, "mlu")
     given = registry.get("mlu").visibility(machine.host(), machine.probe("mlu", **env).units)
-    assert given == {"CN_VISIBLE_DEVICES": "1", "MLU_VISIBLE_DEVICES": "1", "CUDA_VISIBLE_DEVICES": "1"}
+    assert given == {"CN_VISIBLE_DEVICES": None, "MLU_VISIBLE_DEVICES": "1", "CUDA_VISIBLE_DEVICES": None}
 
 
 @pytest.mark.parametrize("installed", [False, True])
@@ -331,3 +333,22 @@ def test_vacc_without_a_working_vaststreamx_has_no_gate(machine, installed):
     assert device.visibility(host, inventory.units) == {"VACC_VISIBLE_DEVICES": "1", "VACC_VISIBLE_MODULES": "1"}
     verdict = Gate(device, host, inventory).before(inventory.units, 0.45, MemoryGate(), 60)
     assert (verdict.problem, verdict.not_applied) == (None, "the memory of vacc:1 could not be read")
+
+
+@pytest.mark.parametrize("declaration", [None, DeviceDeclaration(model="tiny")], ids=["built in", "declared"])
+@pytest.mark.parametrize(("name", "rewritten"), [("mlu", "MLU_VISIBLE_DEVICES"), ("rocm", "CUDA_VISIBLE_DEVICES")])
+def test_each_data_parallel_rank_gets_a_unit_of_its_own(machine, name, rewritten, declaration):
+    """`rewritten` is the platform's `device_control_env_var`, which vLLM narrows for each rank."""
+    equip(machine, name)
+    device = registry.get(name, declaration)
+    host = machine.host(**dict.fromkeys(OBEYED[name], "0,1"))
+    engine = with_variables(host.env, device.visibility(host, device.probe(host).units))
+    assert engine[rewritten] == "0,1"
+    for rank in "01":
+        env = engine | {rewritten: rank}
+        assert {env[variable] for variable in OBEYED[name] if variable in env} == {rank}
+
+
+@pytest.mark.parametrize("name", ["npu", "mlu"])
+def test_a_runtime_that_cannot_be_forked_has_its_workers_spawned(name):
+    assert registry.get(name).defaults.env["VLLM_WORKER_MULTIPROC_METHOD"] == "spawn"

@@ -11,7 +11,7 @@ version = SimpleNamespace(**{_state["build"]: "12.3"})
 
 
 def _visible():
-    listed = os.environ.get(_state["variable"])
+    listed = next((os.environ[name] for name in _state["variables"] if name in os.environ), None)
     if listed is None or "GPU-" in listed or "MIG-" in listed:
         return _state["used"]
     indexes = [int(entry) for entry in listed.split(",") if entry]
