@@ -22,7 +22,10 @@ _WRAPPER = re.compile(
     r"|Call to \w+ method failed|Server shutting down|^cancelled$|Connection (closed|reset) by (peer|remote)"
 )
 _FATAL_LOGGER = re.compile(r"engine|executor")
-_MACHINE_FULL = re.compile(r"Free memory on device|Available memory on node .* on startup|No space left on device")
+# The machine's state is to blame. Profiling fails when another process frees memory on the device meanwhile.
+_MACHINE_AT_FAULT = re.compile(
+    r"Free memory on device|Available memory on node .* on startup|No space left on device|Error in memory profiling"
+)
 _MEMORY = re.compile(
     r"out[ _]of[ _](device_|host_)?memory|No available memory for the cache blocks"
     r"|To serve at least one request|tokens that can be stored in KV cache|less than requested memory"
@@ -86,7 +89,7 @@ def _real(error: Note) -> Note | None:
 
 def _judge(error: Note, phase: str) -> tuple[Status, Cause]:
     for link in error["chain"]:
-        if _MACHINE_FULL.search(link["message"]):
+        if _MACHINE_AT_FAULT.search(link["message"]):
             return "blocked", _cause(link, phase)
         # Pydantic's errors go on to quote every argument.
         if {"MemoryError", "OutOfMemoryError"} & _kinds(link) or _MEMORY.search(link["message"].split("[type=")[0]):

@@ -102,6 +102,7 @@ def raised(error, cause=None):
         (raised(ValueError("no")), "generate", "crashed"),
         (raised(ImportError("no")), "import", "blocked"),
         (raised(ValueError("Free memory on device (1/80 GiB) on startup is less")), "build", "blocked"),
+        (raised(AssertionError("Error in memory profiling. Initial free memory 60 GiB")), "build", "blocked"),
         (raised(OSError(28, "No space left on device")), "build", "blocked"),
         (raised(ValueError("No available memory for the cache blocks.")), "build", "out_of_memory"),
         (raised(ValueError("To serve at least one request with the model's max seq len")), "build", "out_of_memory"),
