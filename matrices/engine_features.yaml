@@ -15,9 +15,9 @@ axes:
     preemption:  # A context that 20 blocks of any size can hold, and requests that outgrow them.
       engine: {max_model_len: 288, num_gpu_blocks_override: 20}
       prove: {preemption: true}
-    vllm_defaults:  # The model's own context length, and vLLM's own step budget and graph sizes.
+    vllm_defaults:  # The model's own context length, and vLLM's own step budget, graph sizes and memory share.
       workload: {shrink: false}
-      engine: {gpu_memory_utilization: 0.85}
+      engine: {gpu_memory_utilization: null}
       timeouts: {generate: 900}
     cold_compile_cache: {compile_cache: cold, engine: {compilation_config: {mode: VLLM_COMPILE}}}
     warm_compile_cache: {compile_cache: warm, engine: {compilation_config: {mode: VLLM_COMPILE}}}

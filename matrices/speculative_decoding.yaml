@@ -15,6 +15,7 @@ axes:
       prove: {acceptance_rate: 0.7}
     eagle3:
       model: Qwen/Qwen3-8B
+      requires: {memory: 22GB}  # 17GB of weights, a cache and the runtime must fit in the share below.
       engine:
         gpu_memory_utilization: 0.85
         speculative_config: {method: eagle3, model: AngelSlim/Qwen3-8B_eagle3}
@@ -25,7 +26,7 @@ axes:
         speculative_config: {method: eagle, model: data/eagle_head, draft_load_config: {load_format: dummy}}
       requires: {packages: {vllm: ">=0.32"}}
     mlu_mtp:
-      model: vllm/DeepSeek-V3-4layers-MTP-FP8
+      model: vllm/DeepSeek-V3-4layers-MTP-FP8  # The model of vLLM 0.35.0's own test of DeepSeek's MTP.
       engine: {enable_expert_parallel: true, speculative_config: {method: mtp}}
       # For most models vllm-mlu picks its plain proposer, and says nothing.
       prove: {effective: {proposer: DPMluEagleProposer}}

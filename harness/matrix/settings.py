@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from harness.matrix.block import Block, Many, Pattern, Text, Variables, as_list, each_item, fold_keys, one_of
 from harness.matrix.contract import Assignments, Call, Calls, Check, FollowUps, Late, Stubs, names, references
@@ -45,6 +45,20 @@ def satisfies(version: str, specifier: str) -> bool:
         return False
 
 
+def _bytes(size: Any) -> int:
+    """A size such as `20GB`, `1.5 TiB` or `512m`. A bare number counts bytes."""
+    typed = re.fullmatch(r"(\d{1,20}(?:\.\d+)?) *(?:([kmgt])(i?))?b?", str(size).strip().lower())
+    if not typed:
+        raise Mistake(f"{size!r} is not a size; write it like '20GB' or '24GiB'")
+    number, prefix, binary = typed.groups()
+    power = "kmgt".index(prefix) + 1 if prefix else 0
+    count = round(float(number) * (1024 if binary else 1000) ** power)
+    # Every device has this much, so `memory: 20` would ask for nothing without a word.
+    if count < 10**6:
+        raise Mistake(f"{size!r} is less than 1MB; write a size with its unit, like '20GB'")
+    return count
+
+
 def _packages(value: Any) -> Any:
     return value if isinstance(value, dict) else dict.fromkeys(map(str, as_list(value)))
 
@@ -73,6 +87,7 @@ def lifted_modes(engine: Mapping[str, Any]) -> dict[str, str]:
 
 
 Range = Annotated[Text | None, AfterValidator(_specifier)]
+Size = Annotated[int, BeforeValidator(_bytes), WithJsonSchema({"type": ["string", "integer"]})]
 Packages = Annotated[dict[str, Range], BeforeValidator(_packages), AfterValidator(fold_keys)]
 Arguments = Annotated[dict[str, Any], AfterValidator(fold_keys), each_item(_argument)]
 
@@ -86,6 +101,8 @@ class Requires(Block):
     """At least this many units. Tensor, pipeline and data parallel sizes count by themselves."""
     capability: Range = ""
     """The device's compute capability, such as `9.0` or `>=8.0`."""
+    memory: Size | None = None
+    """The total memory that each unit must have, such as `20GB` or `24GiB`."""
     device: Many[Annotated[str, AfterValidator(device_name)]] = []
     """The case runs only on these devices."""
     platform_plugin: Annotated[str, AfterValidator(str.lower)] | None = None

@@ -21,7 +21,7 @@ from harness.run.job import Event, Job
 from harness.run.launcher import Launcher
 from harness.run.log import Log
 from harness.run.models import Fetched
-from harness.run.plan import MEMORY_SHARE, NoVerdict, Plan, with_variables
+from harness.run.plan import NoVerdict, Plan, with_variables
 from harness.run.reference import CannotRun, Reference, finite
 
 SHM_BYTES = 16 * 2**20
@@ -145,9 +145,7 @@ class Attempt:
                 yield
                 return
             clock.enter("memory", timeout)
-            share = plan.engine.get("gpu_memory_utilization")
-            share = share if isinstance(share, (int, float)) and 0 < share <= 1 else MEMORY_SHARE
-            before = gate.before(held.units, share, limits, min(timeout, clock.budget_left()))
+            before = gate.before(held.units, plan.memory_share(), limits, min(timeout, clock.budget_left()))
             self._note_memory(before, None)
             if before.problem:
                 clock.check()

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from harness.child.adapter import attention_variables
 from harness.child.survey import PLUGIN_GROUPS
+from harness.devices.amounts import size
 from harness.devices.protocol import Unit
 from harness.matrix.case import Case
 from harness.matrix.settings import Settings, merge, satisfies
@@ -18,6 +20,8 @@ from harness.run.machine import Hardware, Machine, Packages
 
 MEMORY_SHARE = 0.45
 """`gpu_memory_utilization` unless the case sets it: ample for a small model, and quick to allocate."""
+VLLM_MEMORY_SHARE = 0.9
+"""The least that vLLM takes when the choice is its own: 0.9 in 0.11, 0.92 in 0.32, and up to all of it in 0.35."""
 PARALLEL_SIZES = ("tensor_parallel_size", "pipeline_parallel_size", "data_parallel_size")
 PLATFORM_PLUGINS, GENERAL_PLUGINS = PLUGIN_GROUPS
 
@@ -53,6 +57,12 @@ class Plan:
     count: int
     unfit: str | None = None
     """Why the case skips, once its platform plugin is seen to load. One that does not load blocks it."""
+
+    def memory_share(self) -> float:
+        """The share of each unit's memory that must be free before the engine starts."""
+        share = self.engine.get("gpu_memory_utilization", VLLM_MEMORY_SHARE)
+        # A share that makes no sense is for vLLM to refuse.
+        return share if isinstance(share, (int, float)) and 0 < share <= 1 else MEMORY_SHARE
 
     def environment(self) -> dict[str, str]:
         """The engine's whole environment, but for the choice of units."""
@@ -98,6 +108,9 @@ def make_plan(case: Case, machine: Machine, model: str | None) -> Plan:
             engine.setdefault("enforce_eager", True)
         if hardware.device.exclusive:
             engine.setdefault("gpu_memory_utilization", MEMORY_SHARE)
+        # Null leaves the share to vLLM, whose older releases take no None for it.
+        if engine.get("gpu_memory_utilization") is None:
+            engine.pop("gpu_memory_utilization", None)
     needs_model = not settings.call or settings.names_used() & {"config", "model"}
     model = (model or settings.model or defaults.model) if needs_model else ""
     return Plan(case, settings, hardware, packages, model, modes, engine, env, units, count, unfit)
@@ -124,7 +137,18 @@ def _fit_units(case: Case, settings: Settings, hardware: Hardware, count: int) -
     needed = count if hardware.device.exclusive else requires.device_count
     if len(units) < needed:
         raise NoVerdict("skipped", f"needs {needed} {case.device} devices, and there are {len(units)}")
-    return units
+    return _large_enough(units, requires.memory, needed, case.device) if requires.memory else units
+
+
+def _large_enough(units: tuple[Unit, ...], memory: int, needed: int, device: str) -> tuple[Unit, ...]:
+    # A unit that does not tell its size gets its try, since a skip would hide the case there for good.
+    large = tuple(unit for unit in units if not unit.total_bytes or unit.total_bytes >= memory)
+    if len(large) >= needed:
+        return large
+    each = f" on each of {needed} devices" if needed > 1 else ""
+    sizes = Counter(size(unit.total_bytes) if unit.total_bytes else "unknown" for unit in units)
+    found = ", ".join(f"{count} x {total}" for total, count in sizes.items())
+    raise NoVerdict("skipped", f"needs {size(memory)} of memory{each}, and {device} has {found}")
 
 
 def _own_plugins(word: str, packages: Packages, python: str) -> list[str]:

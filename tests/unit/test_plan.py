@@ -1,0 +1,103 @@
+"""What a case needs of a machine's memory."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from harness.devices import registry
+from harness.devices.protocol import Host, Inventory, Unit
+from harness.matrix import loader
+from harness.matrix.source import MatrixError
+from harness.run.machine import Hardware, Packages
+from harness.run.plan import NoVerdict, make_plan
+
+GIB = 2**30
+
+
+@pytest.fixture
+def case(tmp_path):
+    def load(settings):
+        path = tmp_path / "m.yaml"
+        path.write_text(f"axes: {{device: cuda}}\n{settings}\n")
+        return loader.load(path).cases[0]
+
+    return load
+
+
+def shipped(name, **labels):
+    cases = loader.load(loader.shipped() / f"{name}.yaml").cases
+    return [case for case in cases if labels.items() <= case.axes.items()]
+
+
+def plan(case, *sizes):
+    """The case on a machine whose units have these sizes in GiB."""
+    units = tuple(Unit(str(n), str(n), "A1", total_bytes=size and size * GIB) for n, size in enumerate(sizes))
+    host = Host("python", {})
+    hardware = Hardware(registry.get(case.device), host, Inventory("present", units=units))
+    packages = Packages("3.11", {}, {"vllm": "0.35.0"}, [], False)
+    machine = SimpleNamespace(host=host, hardware=lambda _: hardware, packages=lambda _: packages)
+    return make_plan(case, machine, None)
+
+
+@pytest.mark.parametrize(
+    ("typed", "count"),
+    [
+        ("20GB", 20 * 10**9),
+        ("20 gb", 20 * 10**9),
+        ("20G", 20 * 10**9),
+        ("24 GiB", 24 * GIB),
+        ("24Gi", 24 * GIB),
+        ("1.5TB", 1500 * 10**9),
+        ("512mib", GIB // 2),
+        ("8589934592", 8 * GIB),
+    ],
+)
+def test_a_size_as_people_type_it(case, typed, count):
+    assert case(f"requires: {{memory: {typed}}}").settings().requires.memory == count
+
+
+@pytest.mark.parametrize("typed", ["20", "0", "-1GB", "much", "20 GiBs", "true", "[20GB]", ".inf"])
+def test_an_unclear_size_is_refused_with_an_example(case, typed):
+    with pytest.raises(MatrixError, match=r"m\.yaml:2.*like '20GB'"):
+        case(f"requires: {{memory: {typed}}}")
+
+
+def test_only_units_that_are_not_known_to_be_too_small_are_fit(case):
+    units = plan(case("requires: {memory: 24GiB}"), 16, 24, None, 80).units
+    assert [unit.id for unit in units] == ["1", "2", "3"]
+
+
+@pytest.mark.parametrize(
+    ("ranks", "sizes", "reason"),
+    [
+        (1, (16, 16), "needs 24.0 GiB of memory, and cuda has 2 x 16.0 GiB"),
+        (2, (16, 80), "needs 24.0 GiB of memory on each of 2 devices, and cuda has 1 x 16.0 GiB, 1 x 80.0 GiB"),
+    ],
+)
+def test_too_few_large_units_skip_the_case(case, ranks, sizes, reason):
+    with pytest.raises(NoVerdict) as raised:
+        plan(case(f"requires: {{memory: 24GiB}}\nengine: {{data_parallel_size: {ranks}}}"), *sizes)
+    assert (raised.value.status, str(raised.value)) == ("skipped", reason)
+
+
+def test_every_eagle3_row_skips_on_small_cards_and_runs_on_one_sold_as_24_gb():
+    cases = shipped("speculative_decoding", drafter="eagle3")
+    assert cases
+    for case in cases:
+        assert len(plan(case, 22, 22).units) == 2
+        with pytest.raises(NoVerdict, match="of memory"):
+            plan(case, 16, 16)
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_the_row_of_vllms_defaults_leaves_the_memory_share_to_vllm(device):
+    (case,) = shipped("engine_features", feature="vllm_defaults", device=device)
+    made = plan(case, 80)
+    assert "gpu_memory_utilization" not in made.engine
+    assert made.memory_share() == 0.9
+
+
+@pytest.mark.parametrize(("engine", "share"), [("{}", 0.45), ("{gpu_memory_utilization: 0.7}", 0.7)])
+def test_the_gate_waits_for_the_share_that_the_engine_gets(case, engine, share):
+    made = plan(case(f"engine: {engine}"), 80)
+    assert made.memory_share() == made.engine["gpu_memory_utilization"] == share
