@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 from pathlib import Path
 from typing import Any
@@ -15,20 +16,19 @@ _OTHER_FORMATS = ["*/*", "*.gguf", "*.h5", "*.msgpack", "*.onnx", "*.onnx_data",
 
 def run(request: dict[str, Any], channel: Channel) -> None:
     name, revision = request["model"], request["revision"]
-    if os.environ.get("VLLM_USE_MODELSCOPE", "").lower() in ("1", "true"):
-        import modelscope
-
-        channel.send("result", path=modelscope.snapshot_download(name, revision=revision), revision=revision)
-        return
-    from huggingface_hub import snapshot_download
+    from_modelscope = os.environ.get("VLLM_USE_MODELSCOPE", "").lower() in ("1", "true")
+    hub = importlib.import_module("modelscope" if from_modelscope else "huggingface_hub")
 
     def download(ignored: list[str]) -> Path:
-        return Path(snapshot_download(name, revision=revision, ignore_patterns=_OTHER_FORMATS + ignored))
+        return Path(hub.snapshot_download(name, revision=revision, ignore_patterns=_OTHER_FORMATS + ignored))
 
     path = download(_PICKLES if request["weights"] else _PICKLES + _SAFETENSORS)
-    revision = path.name
+    # Only Hugging Face names the folder after the commit.
+    if not from_modelscope:
+        revision = path.name
     if request["weights"] and not any(path.glob("*.safetensors")):
         path = download([])
         if not any(file for pattern in _PICKLES for file in path.glob(pattern)):
-            raise FileNotFoundError(f"{name} has no weights at revision {revision}, or they could not be downloaded")
+            where = f" at revision {revision}" if revision else ""
+            raise FileNotFoundError(f"{name} has no weights{where}, or they could not be downloaded")
     channel.send("result", path=str(path), revision=revision)

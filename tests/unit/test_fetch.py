@@ -1,0 +1,60 @@
+"""A fetch takes only the files that the case needs, from either hub."""
+
+import sys
+from fnmatch import fnmatch
+from types import SimpleNamespace
+
+import pytest
+
+from harness.child import fetch
+
+NEVER_NEEDED = ["model.gguf", "onnx/model.onnx", "original/consolidated.pth"]
+
+
+@pytest.fixture(params=["huggingface_hub", "modelscope"])
+def hub(request):
+    return request.param
+
+
+@pytest.fixture
+def fetched(hub, tmp_path, monkeypatch):
+    """Fetches from a stand-in for the hub's client. Gives the files that arrived, and the revision."""
+    folder = tmp_path / "c0ffee"
+    folder.mkdir()
+    monkeypatch.setenv("VLLM_USE_MODELSCOPE", str(hub == "modelscope"))
+
+    def run(files, weights=True):
+        def snapshot_download(name, revision, ignore_patterns=()):
+            for file in ["config.json", *files, *NEVER_NEEDED]:
+                if not any(fnmatch(file, pattern) for pattern in ignore_patterns):
+                    (folder / file.replace("/", "-")).touch()
+            return str(folder)
+
+        monkeypatch.setitem(sys.modules, hub, SimpleNamespace(snapshot_download=snapshot_download))
+        answer = {}
+        channel = SimpleNamespace(send=lambda _, **fields: answer.update(fields))
+        fetch.run({"model": "acme/tiny", "revision": None, "weights": weights}, channel)
+        return {file.name for file in folder.iterdir()}, answer["revision"]
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("offered", "weights", "taken"),
+    [
+        (["model.safetensors", "model.bin"], True, ["model.safetensors"]),
+        (["model.bin"], True, ["model.bin"]),
+        (["model.safetensors", "model.bin"], False, []),
+    ],
+)
+def test_at_most_one_format_of_the_weights_is_fetched(fetched, offered, weights, taken):
+    assert fetched(offered, weights)[0] == {"config.json", *taken}
+
+
+def test_a_model_without_weights_is_an_error(fetched):
+    with pytest.raises(FileNotFoundError, match="acme/tiny has no weights"):
+        fetched([])
+
+
+def test_only_a_folder_that_is_named_after_its_commit_pins_the_revision(fetched, hub):
+    assert fetched(["model.safetensors"])[1] == ("c0ffee" if hub == "huggingface_hub" else None)
