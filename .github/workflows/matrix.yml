@@ -41,8 +41,31 @@ env:
   HARNESS: ${{ inputs.harness }}
 
 jobs:
+  # A cache that was saved with zstd is invisible to a runner that has none. So the runners get the earlier nights as
+  # an artifact, from the kind of machine that saved them.
+  history:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 15
+    steps:
+      - uses: actions/cache/restore@v5
+        with:
+          path: .vllm-matrix-nights
+          key: vllm-matrix-${{ github.workflow }}-${{ github.run_id }}
+          restore-keys: vllm-matrix-${{ github.workflow }}-
+      - uses: actions/upload-artifact@v7
+        with:
+          name: vllm-matrix-nights
+          path: .vllm-matrix-nights
+          include-hidden-files: true
+          if-no-files-found: ignore
+          retention-days: 3
+          overwrite: true
+
   run:
     name: ${{ matrix.runner.label }}
+    needs: history
+    # Earlier nights only set the order of the cases, so the night goes on without them.
+    if: ${{ !cancelled() }}
     strategy:
       fail-fast: false
       matrix:
@@ -61,19 +84,24 @@ jobs:
         run: |
           python3 -m venv "$RUNNER_TEMP/harness"
           "$RUNNER_TEMP/harness/bin/pip" install "$HARNESS"
-      - uses: actions/cache/restore@v4
+      # By pattern, since a name that is not there is an error, and the first night has none.
+      - uses: actions/download-artifact@v8
+        continue-on-error: true
         with:
+          pattern: vllm-matrix-nights
+          merge-multiple: true
           path: .vllm-matrix-nights
-          key: vllm-matrix-${{ github.workflow }}-${{ github.run_id }}
-          restore-keys: vllm-matrix-${{ github.workflow }}-
       # The limit is on this step, so that the upload still runs after it.
       - name: Run the matrices
         timeout-minutes: ${{ inputs.timeout-minutes }}
         env:
           ARGUMENTS: ${{ inputs.arguments }}
           BUDGET: ${{ inputs.budget }}
-          HF_TOKEN: ${{ secrets.HF_TOKEN }}
+          GIVEN_TOKEN: ${{ secrets.HF_TOKEN }}
         run: |
+          # A secret that is not set reads as blank, which must not replace the runner's own token.
+          if [[ -n "${GIVEN_TOKEN//[[:space:]]/}" ]]; then export HF_TOKEN="$GIVEN_TOKEN"; fi
+          unset GIVEN_TOKEN
           shopt -s nullglob
           nights=(.vllm-matrix-nights/night-*.json)
           read -ra arguments <<< "${ARGUMENTS//$'\n'/ }"
@@ -82,7 +110,7 @@ jobs:
             --matrix-budget="$BUDGET" --matrix-report="$RUNNER_TEMP/results/$LABEL" \
             "${nights[@]/#/--matrix-history=}" "${arguments[@]}"
         shell: bash
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: always()
         with:
           name: vllm-matrix-results-${{ strategy.job-index }}
@@ -99,11 +127,11 @@ jobs:
     steps:
       - uses: actions/checkout@v5
       - run: pipx install "$HARNESS"
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
           pattern: vllm-matrix-results-*
           path: vllm-matrix-results
-      - uses: actions/cache/restore@v4
+      - uses: actions/cache/restore@v5
         with:
           path: .vllm-matrix-nights
           key: vllm-matrix-${{ github.workflow }}-${{ github.run_id }}
@@ -116,16 +144,16 @@ jobs:
           vllm-matrix report vllm-matrix-results --expect-runner="$LABELS" \
             --archive=.vllm-matrix-nights --out=vllm-matrix-report
           cat vllm-matrix-report/summary.md >> "$GITHUB_STEP_SUMMARY"
-      - uses: actions/cache/save@v4
+      - uses: actions/cache/save@v5
         with:
           path: .vllm-matrix-nights
           key: vllm-matrix-${{ github.workflow }}-${{ github.run_id }}-${{ github.run_attempt }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: vllm-matrix-report
           path: vllm-matrix-report
           overwrite: true
-      - uses: actions/upload-pages-artifact@v4
+      - uses: actions/upload-pages-artifact@v5
         if: inputs.pages
         with:
           name: pages-${{ github.run_attempt }}
@@ -144,7 +172,7 @@ jobs:
       name: github-pages
       url: ${{ steps.deploy.outputs.page_url }}
     steps:
-      - uses: actions/deploy-pages@v4
+      - uses: actions/deploy-pages@v5
         id: deploy
         with:
           artifact_name: pages-${{ github.run_attempt }}

@@ -56,3 +56,52 @@ def test_the_second_night_fails_on_a_regression_and_a_missing_runner(step, tmp_p
     assert compared.returncode == 1
     assert "on h100: supported -> crashed" in compared.stdout
     assert "on a100: supported -> missing" in compared.stdout
+
+
+@pytest.mark.parametrize(
+    ("secret", "own", "passed"),
+    [("given", "own", "given"), ("", "own", "own"), (" \n", "own", "own"), ("", None, "unset")],
+)
+def test_a_blank_secret_is_not_passed_on(step, tmp_path, monkeypatch, secret, own, passed):
+    harness = tmp_path / "harness" / "bin" / "vllm-matrix"
+    harness.parent.mkdir(parents=True)
+    harness.write_text('#!/bin/sh\nprintf %s "${HF_TOKEN-unset}"\n')
+    harness.chmod(0o755)
+    monkeypatch.delenv("HF_TOKEN", raising=False)
+    if own:
+        monkeypatch.setenv("HF_TOKEN", own)
+    (declared,) = (each["env"] for each in JOBS["run"]["steps"] if each.get("name") == "Run the matrices")
+    variables = {name: secret if "secrets.HF_TOKEN" in value else "" for name, value in declared.items()}
+    assert step("run", "Run the matrices", RUNNER_TEMP=str(tmp_path), **variables).stdout == passed
+
+
+def uses(job, action):
+    return [step for step in job["steps"] if step.get("uses", "").startswith(action)]
+
+
+def test_one_kind_of_machine_uses_the_cache_and_hands_the_nights_to_the_runners():
+    assert {job["runs-on"] for job in JOBS.values() if uses(job, "actions/cache")} == {"ubuntu-24.04"}
+    (sent,) = uses(JOBS[JOBS["run"]["needs"]], "actions/upload-artifact")
+    (received,) = uses(JOBS["run"], "actions/download-artifact")
+    assert (sent["with"]["name"], sent["with"]["path"]) == (received["with"]["pattern"], received["with"]["path"])
+    # The folder's name starts with a dot.
+    assert sent["with"]["include-hidden-files"]
+
+
+FIRST_ON_NODE_24 = {
+    "actions/cache": 5,
+    "actions/checkout": 5,
+    "actions/deploy-pages": 5,
+    "actions/download-artifact": 7,
+    "actions/setup-python": 6,
+    "actions/upload-artifact": 6,
+    "actions/upload-pages-artifact": 5,
+    "mamba-org/setup-micromamba": 3,
+}
+
+
+def test_no_action_runs_on_node_20():
+    text = "".join(path.read_text() for path in WORKFLOWS.iterdir())
+    used = re.findall(r"uses: ([\w-]+/[\w-]+)\S*@v(\d+)", text)
+    assert {action for action, _ in used} == set(FIRST_ON_NODE_24)
+    assert [(action, major) for action, major in used if int(major) < FIRST_ON_NODE_24[action]] == []
