@@ -8,7 +8,9 @@ axes:
     none: {}
     ngram:
       engine: {speculative_config: {method: ngram, prompt_lookup_min: 2, prompt_lookup_max: 4}}
-      prove: {acceptance_rate: 0.2}
+      # The V2 runner drafts at every step, with filler where nothing matches. So over the whole workload a healthy
+      # drafter has few drafts accepted, and only repeated text tells it from a broken one.
+      prove: {repeat_acceptance_rate: 0.5}
     draft_model:  # The model drafts for itself, so nearly every draft must be accepted.
       engine: {speculative_config: {method: draft_model, model: "{model}"}}
       requires: {packages: {vllm: ">=0.32"}}

@@ -124,9 +124,12 @@ def _generate(driver: Driver, config: Any, request: dict[str, Any]) -> dict[str,
     calls = []
     for step, requests in plan.calls:
         print(f"vllm-matrix: {step}: prompts of {[len(each.prompt) for each in requests]} tokens")
+        before = _optional(_metrics) if step == workload.REPEATED else None
         sent, outputs = driver.generate(requests, logprobs)
         asked = [dataclasses.asdict(each) for each in sent]
         calls.append({"step": step, "requests": asked, "outputs": [_output(output) for output in outputs]})
+        if before is not None:
+            calls[-1]["metrics"] = {name: total - before.get(name, 0) for name, total in _metrics().items()}
     return {
         "calls": calls,
         "logprobs": logprobs,

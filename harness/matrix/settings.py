@@ -163,6 +163,8 @@ class Proof(Block):
 
     acceptance_rate: Share | None = None
     """The least share of draft tokens that are accepted. Below it the case is `wrong_output`."""
+    repeat_acceptance_rate: Share | None = None
+    """The same, over the one prompt that repeats itself. That is where an n-gram drafter has something to find."""
     preemption: bool = False
     """A request must be preempted. Otherwise the case is a `fallback`."""
     effective: dict[str, Any] = {}

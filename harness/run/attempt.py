@@ -13,7 +13,7 @@ from harness.devices.lease import lease
 from harness.devices.protocol import Unit
 from harness.matrix.vocabulary import AUTO, WORKING
 from harness.results.record import CaseResult, Cause, Judgement, MemoryUse
-from harness.run import compile_cache, contract, effective, judge
+from harness.run import acceptance, compile_cache, contract, effective, judge
 from harness.run.clock import Clock
 from harness.run.doctor import Doctor
 from harness.run.engine import EngineRun, follow
@@ -298,7 +298,7 @@ class Attempt:
         limits, looser = judge.bounds(result["settings"], self._settings.judge, scores)
         self.record.judgement, wrong = judge.weigh(samples, scores, limits, name)
         self.record.judgement.weaker = "; ".join(weaker + looser) or None
-        return wrong or self._too_few_accepted()
+        return wrong or acceptance.too_low(self.record, self._settings.prove)
 
     def _score_eagerly(self, questions: list[dict[str, Any]], settings: dict[str, Any]) -> list[dict[str, Any]]:
         dropped = ("speculative_config", "compilation_config", "data_parallel_size")
@@ -318,16 +318,3 @@ class Attempt:
             why = f"{run.failure[1].type}: {run.failure[1].message}" if run.failure else "no result"
             raise NoVerdict("blocked", f"the eager reference failed: {why}", "ReferenceFailed", "score")
         return finite(run.result["scores"])
-
-    def _too_few_accepted(self) -> Cause | None:
-        least, evidence = self._settings.prove.acceptance_rate, self.record.evidence
-        if least is None:
-            return None
-        if evidence["draft_tokens"] is None and self.record.effective.get("speculation", False) is None:
-            self.record.unverified.append("acceptance_rate")
-            return None
-        rate = evidence["acceptance_rate"]
-        if isinstance(rate, float) and rate >= least:
-            return None
-        counts = f"{evidence['accepted_tokens'] or 0} of {evidence['draft_tokens'] or 0} draft tokens were accepted"
-        return Cause(type="LowAcceptance", message=f"{counts}, and the case needs {least:.0%}", phase="generate")

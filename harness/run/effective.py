@@ -140,6 +140,10 @@ def _evidence(result: Reading) -> Reading:
     hits = [out["cached"] for call in result["calls"] if call["step"] == workload.CACHED for out in call["outputs"]]
     metrics = {name: result["metrics"].get(name) for name in ("draft_tokens", "accepted_tokens", "preemptions")}
     drafts = metrics["draft_tokens"]
+    repeated: Reading = next(
+        (call.get("metrics", {}) for call in result["calls"] if call["step"] == workload.REPEATED), {}
+    )
+    metrics |= {f"repeat_{name}": repeated.get(name) for name in ("draft_tokens", "accepted_tokens")}
     return {
         "engine_process": "in-process" if result["in_process"] else "multi-process",
         "workers": len(workers),
