@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import sys
 from pathlib import Path
 
 from harness.errors import UserError
 from harness.matrix import loader
-from harness.matrix.case import Case
+from harness.matrix.case import Case, Matrix, matches
 from harness.matrix.schema import Rule
 from harness.matrix.vocabulary import device_name, unknown
 from harness.report.text import count, one_line
@@ -28,13 +29,29 @@ def run(args: argparse.Namespace) -> int:
     for name in devices - known:
         raise UserError(f"--device: {unknown('device', name, known)}")
     total = 0
+    warnings = []
     for matrix in matrices:
         if cases := [case for case in matrix.cases if case.device in devices or not devices]:
             print(one_line(f"{matrix.name}: {matrix.file.description or ''}".rstrip(": ")))
             print("\n".join(f"  {case.id}  {one_line(_expects(case), 1000)}" for case in cases))
             total += len(cases)
-    print(count(total, "case"))
+            warnings += _open_rules(matrix, cases)
+    print(count(total, "case"), flush=True)
+    for warning in warnings:
+        print(one_line(f"warning: {warning}", 2000), file=sys.stderr)
     return 0
+
+
+def _open_rules(matrix: Matrix, cases: list[Case]) -> list[str]:
+    """A warning for each of these cases' rules that expects a fallback and does not say which."""
+    return [
+        f"{matrix.path}: expect rule {number} names no fallback, so any passes, and none under --matrix-strict; "
+        "give it 'effective' or 'fallbacks'"
+        for number, (selection, rule) in enumerate(matrix.rules, 1)
+        if rule.status == "fallback"
+        and not (rule.effective or rule.fallbacks)
+        and any(matches(selection, case.axes) for case in cases)
+    ]
 
 
 def _expects(case: Case) -> str:
@@ -51,6 +68,7 @@ def _expects(case: Case) -> str:
 
 def _describe(rule: Rule) -> str:
     details = [f"{name}={value}" for name, value in rule.effective.items()]
+    details += rule.fallbacks
     details += rule.error.model_dump(exclude_none=True).values() if rule.error else []
     versions = ", ".join(f"{name}{specifier}" for name, specifier in rule.versions.items())
     parts = [

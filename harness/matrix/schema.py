@@ -48,7 +48,9 @@ class Rule(Block):
     """The rule holds only with these package versions."""
     status: Annotated[Status, one_of("status", STATUSES)]
     effective: Annotated[dict[str, Any], AfterValidator(fold_keys), each_item(_effective)] = {}
-    """What must have run. Any fallback that it does not list fails the case."""
+    """What must have run. A requested value that changed and is not listed fails the case."""
+    fallbacks: Many[Pattern] = []
+    """Regular expressions for the fallbacks that are no changed value, such as a logged one. Each must find one."""
     error: ExpectedError | None = None
     """Required for `rejected`."""
     reason: Text | None = None
@@ -63,6 +65,10 @@ class Rule(Block):
             raise Mistake("'rejected' needs 'error', with the refusal's 'type' or 'match'", "status")
         if self.status in WORKING and self.error is not None:
             raise Mistake(f"a {self.status!r} case has no error; did you mean 'rejected'?", "error")
+        if self.fallbacks and self.status != "fallback":
+            raise Mistake(
+                f"only a 'fallback' rule lists 'fallbacks', and this one expects {self.status!r}", "fallbacks"
+            )
         return self
 
 

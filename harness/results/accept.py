@@ -13,6 +13,7 @@ from harness.matrix.case import Case, Matrix, label_of
 from harness.matrix.schema import Rule
 from harness.matrix.settings import satisfies
 from harness.matrix.vocabulary import MODE_AXES, WORKING
+from harness.results import fallbacks
 from harness.results.reading import INCIDENTAL, changed_values, has_verdict, is_red
 from harness.results.record import CaseResult
 from harness.results.redact import MASK
@@ -20,6 +21,11 @@ from harness.results.redact import MASK
 MATCH_CHARACTERS = 120
 # A stored message also differs from the engine's where a secret was hidden.
 _CHANGING = re.compile(rf"{INCIDENTAL.pattern}|{re.escape(MASK)}")
+# In a log, so do counts, clock times and colours.
+_CHANGING_IN_LOGS = re.compile(rf"{_CHANGING.pattern}|\x1b\[[\d;]*m|\b\d+\b|[\x00-\x1f\x7f-\x9f]")
+# What vLLM puts before a message: the process, the level, the time, and last the file and line.
+_LOG_PREFIX = re.compile(r"^.*?\[[\w./-]+\.py:\d+\] *")
+LOGGED = "logged: "
 
 
 class Observation(NamedTuple):
@@ -87,7 +93,10 @@ def holds(rule: Rule | None, case: CaseResult) -> bool:
     if rule is None:
         return case.status == "supported"
     said = rule.model_dump(include={"status", "effective", "error"}, exclude_defaults=True)
-    return said == Rule.model_validate(_body(case)).model_dump(exclude_defaults=True)
+    if said != Rule.model_validate(_body(case)).model_dump(exclude={"fallbacks"}, exclude_defaults=True):
+        return False
+    # Patterns may be worded in any way, as long as they find just these fallbacks.
+    return case.status != "fallback" or not (fallbacks.unlisted(case, rule) or fallbacks.unseen(case, rule.fallbacks))
 
 
 class _Refusal(Exception):
@@ -95,8 +104,11 @@ class _Refusal(Exception):
 
 
 def is_undeclared(seen: Observation) -> bool:
-    """Whether the case failed its run, or fell back with no rule for it."""
-    return is_red(seen.case) or (seen.case.status == "fallback" and seen.case.expected is None)
+    """Whether the case failed its run, or fell back in a way that no rule lists."""
+    case = seen.case
+    if is_red(case):
+        return True
+    return case.status == "fallback" and (case.expected is None or bool(fallbacks.unlisted(case, case.expected)))
 
 
 def _new_body(case: Case, seen: Observation, everywhere: Sequence[Observation]) -> dict[str, Any] | None:
@@ -129,6 +141,8 @@ def _body(case: CaseResult) -> dict[str, Any]:
     body: dict[str, Any] = {"status": case.status}
     if case.status == "fallback" and (changed := changed_values(case)):
         body["effective"] = changed
+    if case.status == "fallback" and (lines := fallbacks.others(case)):
+        body["fallbacks"] = sorted(set(map(_fallback_pattern, lines)))
     if case.status in ("rejected", "crashed") and case.cause:
         pattern = _pattern(case.cause.message)
         body["error"] = {"type": case.cause.type, **({"match": pattern} if pattern else {})}
@@ -142,13 +156,31 @@ def _pattern(message: str) -> str:
     # Pydantic puts the refusal's own words after a heading, and before a dump of the arguments.
     refusal = re.search(r"(?m)^\s*(?:\w+ \w+, )?(.*?) \[type=\w+, input_value=", message)
     line = re.split(r"[\x00-\x1f\x7f-\x9f]", (refusal[1] if refusal else message).strip())[0]
+    return _start_of(line, _CHANGING)
+
+
+def _fallback_pattern(line: str) -> str:
+    """A regular expression for a fallback that is no changed value."""
+    if line.startswith(LOGGED):
+        message = _LOG_PREFIX.sub("", line.removeprefix(LOGGED))
+        return f"^{LOGGED}.*{_start_of(message, _CHANGING_IN_LOGS)}"
+    # These are the harness's own words, in which every word and count tells one fallback from another.
+    return f"^{'.+'.join(map(_escaped, _CHANGING.split(line)))}$"
+
+
+def _start_of(text: str, changing: re.Pattern[str]) -> str:
     pieces = []
     room = MATCH_CHARACTERS
-    for piece in _CHANGING.split(line):
+    for piece in changing.split(text):
         if room > 0 and piece:
-            pieces.append(re.sub(r"[.^$*+?{}\[\]\\|()]", r"\\\g<0>", piece[:room]))
+            pieces.append(_escaped(piece[:room]))
         room -= len(piece)
     return ".+".join(pieces).strip()
+
+
+def _escaped(text: str) -> str:
+    """As `re.escape`, which also escapes spaces and so is hard to read."""
+    return re.sub(r"[.^$*+?{}\[\]\\|()]", r"\\\g<0>", text)
 
 
 def _selector(case: Case, shapes: set[frozenset[str]]) -> dict[str, str]:

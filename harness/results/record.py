@@ -38,6 +38,8 @@ class Expected(Record):
     status: Status
     reason: str | None = None
     effective: Values = {}
+    fallbacks: list[str] = []
+    """Regular expressions for the fallbacks that are no changed value."""
     error: dict[str, str] = {}
     basis: Literal["measured", "source"] | None = None
     """`source`: the expectation comes from reading the code alone."""

@@ -6,6 +6,7 @@ import re
 
 from harness.matrix.schema import ExpectedError, Rule
 from harness.matrix.vocabulary import FAILING, WORKING
+from harness.results import fallbacks
 from harness.results.record import CaseResult, Cause, Expected, Outcome
 from harness.run.effective import same
 
@@ -19,6 +20,7 @@ def settle(record: CaseResult, rule: Rule | None, strict: bool) -> None:
             status=rule.status,
             reason=rule.reason,
             effective=rule.effective,
+            fallbacks=rule.fallbacks,
             error=rule.error.model_dump(exclude_none=True) if rule.error else {},
             basis=rule.basis,
         )
@@ -45,10 +47,15 @@ def _outcome(record: CaseResult, rule: Rule | None, strict: bool) -> tuple[Outco
             else ""
         )
         return "failed", f"expected {rule.status}, got {happened}{fixed}"
-    elif problem := _error_differs(rule.error, record.cause) or _effective_differs(rule, record):
+    elif problem := _error_differs(rule.error, record.cause) or _what_ran_differs(rule, record):
         return "failed", f"{problem}, got {happened}"
     elif rule.status in FAILING:
         return "xfailed", f"known failure ({rule.reason or 'no reason given'}): {happened}"
+    elif strict and record.status == "fallback" and (unlisted := fallbacks.unlisted(record, rule)):
+        return (
+            "failed",
+            f"fallback: {'; '.join(unlisted)}; its expect rule does not list that, and --matrix-strict is on",
+        )
     if strict and record.unverified and record.status in WORKING:
         return "failed", f"{', '.join(record.unverified)} could not be read back, and --matrix-strict is on"
     return "passed", None
@@ -77,14 +84,18 @@ def _found(pattern: str, message: str) -> bool:
     return re.search(pattern, re.sub(r" \[type=\w+, input_value=.*", "", message)) is not None
 
 
-def _effective_differs(rule: Rule, record: CaseResult) -> str | None:
-    if record.status not in WORKING or not rule.effective:
+def _what_ran_differs(rule: Rule, record: CaseResult) -> str | None:
+    """A rule that lists nothing takes any fallback here. Only `--matrix-strict` holds it to more."""
+    if record.status not in WORKING or not (rule.effective or rule.fallbacks):
         return None
     for name, value in rule.effective.items():
         if not same(value, record.effective.get(name)):
             return f"expected {name} {value} to run, not {record.effective.get(name) or 'an unknown one'}"
-    for fallback in record.fallbacks:
-        name = fallback.partition(":")[0]
-        if name in record.requested and name not in rule.effective:
-            return f"expected no change of {name}"
+    if unseen := fallbacks.unseen(record, rule.fallbacks):
+        return f"expected a fallback that matches {unseen[0]!r}"
+    for line in fallbacks.unlisted(record, rule):
+        if changed := fallbacks.changed_name(record, line):
+            return f"expected no change of {changed}"
+        if rule.fallbacks:
+            return f"expected no fallback {line!r}"
     return None

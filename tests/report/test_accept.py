@@ -169,6 +169,56 @@ def test_the_accepted_result_is_then_green_and_another_is_not(accept, seen, othe
     assert (seen.outcome in ("passed", "xfailed"), other.outcome) == (True, "failed")
 
 
+def fell_back(*lines, **fields):
+    return case("fallback", HALF, fallbacks=["cudagraph_mode: FULL -> NONE", *lines], **fields)
+
+
+def logged(pid, time, words):
+    return f"logged: \x1b[1;36m(EngineCore pid={pid})\x1b[0;0m WARNING 03-01 {time} [eagle.py:{pid}] {words}"
+
+
+@pytest.mark.parametrize(
+    ("seen", "again", "other"),
+    [
+        (
+            logged(7, "02:00:01", "drafter (MTP) runs eagerly: tokens=44."),
+            logged(812, "23:59:10", "drafter (MTP) runs eagerly: tokens=8."),
+            logged(7, "02:00:01", "sampler runs eagerly: tokens=44."),
+        ),
+        ("logged: 02:00:01 no pool\nat 0x7f31", "logged: 11:12:13 no pool\nat 0xffe0", "logged: 02:00:01 no graph"),
+        ("logged: using FA2", "logged: using FA2", "logged: using FA3"),
+        ("dispatch: decode ran eagerly", "dispatch: decode ran eagerly", "dispatch: decode ran eagerly when padded"),
+    ],
+)
+def test_a_fallback_that_is_no_changed_value_is_listed_for_later_runs(accept, seen, again, other):
+    assert accept(AXES, run(fell_back(seen)), run(fell_back(again), gpu="A100"))[0] == 0
+    rule = loader.load(FILE).cases[0].rule({})
+    records = [fell_back(seen), fell_back(again), fell_back(other), fell_back(seen, other), fell_back()]
+    for record in records:
+        settle(record, rule, strict=True)
+    assert [record.outcome for record in records] == ["passed", "passed", "failed", "failed", "failed"]
+
+
+@pytest.mark.parametrize(
+    ("listed", "added"),
+    [
+        ("", 1),
+        (", effective: {cudagraph_mode: NONE}", 1),
+        (", effective: {cudagraph_mode: NONE}, fallbacks: pool", 0),
+    ],
+)
+def test_a_rule_that_passed_only_without_strict_is_completed(accept, listed, added):
+    text = f"{AXES}expect: {{status: fallback{listed}}}\n"
+    FILE.parent.mkdir()
+    FILE.write_text(text)
+    record = fell_back("logged: no pool")
+    settle(record, loader.load(FILE).cases[0].rule({}), strict=False)
+    assert (record.outcome, accept(text, run(record))[0]) == ("passed", 0)
+    matrix = loader.load(FILE)
+    settle(record, matrix.cases[0].rule({}), strict=True)
+    assert (record.outcome, len(matrix.rules)) == ("passed", 1 + added)
+
+
 def test_a_file_that_cannot_be_edited_safely_is_left_alone(accept):
     text = AXES + "<<: {expect: {status: leaked}}\n"
     code, output = accept(text, run(case("timeout", HALF)))

@@ -229,6 +229,30 @@ def test_list_shows_what_each_case_expects(capsys):
     assert lines[-1] == "3 cases"
 
 
+def test_list_warns_once_of_each_rule_that_names_no_fallback(load, capsys):
+    rules = "  - {when: {device: cpu}, status: fallback}\n  - {status: fallback, fallbacks: default pool}\n"
+    path = load(CLEAN + rules).path
+    assert main(["list", str(path)]) == 0
+    output = capsys.readouterr()
+    (warning,) = output.err.splitlines()
+    assert warning.startswith(f"warning: {path}: expect rule 2 names no fallback")
+    assert "expects fallback (default pool)" in output.out
+    main(["list", str(path), "--device", "npu"])
+    assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    ("rule", "words"),
+    [
+        ("{status: supported, fallbacks: pool}", "only a 'fallback' rule lists"),
+        ("{status: fallback, fallbacks: '('}", "not a valid regular expression"),
+    ],
+)
+def test_fallbacks_that_cannot_hold_are_refused(load, rule, words):
+    with pytest.raises(MatrixError, match=words):
+        load(f"{CLEAN}  - {rule}\n")
+
+
 def test_init_copies_every_shipped_matrix_and_keeps_edits(tmp_path):
     (tmp_path / "matrices").mkdir()
     (tmp_path / "matrices/smoke.yaml").write_text("axes: {device: cpu}")

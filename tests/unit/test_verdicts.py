@@ -213,6 +213,43 @@ def test_the_outcome_says_whether_the_status_was_expected(status, details, rule,
     assert record.outcome == outcome
 
 
+LOGGED = "logged: WARNING [pool.py:7] no allocator, so the default pool"
+EAGER_STEP = "dispatch: a padded decode ran eagerly"
+CHANGED = FELL_BACK["fallbacks"][0]
+
+
+@pytest.mark.parametrize(
+    ("lines", "listed", "lax", "strict"),
+    [
+        ([CHANGED], {}, "passed", "failed"),
+        ([LOGGED], {}, "passed", "failed"),
+        ([CHANGED, LOGGED], NARROWED, "passed", "failed"),
+        ([CHANGED, EAGER_STEP], NARROWED, "passed", "failed"),
+        ([LOGGED], {"fallbacks": "default pool"}, "passed", "passed"),
+        ([CHANGED, LOGGED, EAGER_STEP], NARROWED | {"fallbacks": ["pool", "^dispatch: .*decode"]}, "passed", "passed"),
+        ([LOGGED, EAGER_STEP], {"fallbacks": "default pool"}, "failed", "failed"),
+        ([LOGGED], {"fallbacks": ["default pool", "dispatch"]}, "failed", "failed"),
+        ([CHANGED], NARROWED | {"fallbacks": "default pool"}, "failed", "failed"),
+        ([CHANGED, LOGGED], {"fallbacks": "."}, "failed", "failed"),
+    ],
+)
+def test_a_rule_passes_only_the_fallbacks_that_it_lists(lines, listed, lax, strict):
+    rule = Rule(**{"status": "fallback"} | listed)
+    outcomes = []
+    for is_strict in (False, True):
+        record = CaseResult(matrix="m", id="i", axes={}, status="fallback", **FELL_BACK | {"fallbacks": lines})
+        expectation.settle(record, rule, is_strict)
+        outcomes.append(record.outcome)
+    assert outcomes == [lax, strict]
+    assert record.expected.fallbacks == rule.fallbacks
+
+
+def test_strict_names_the_fallback_that_is_not_listed():
+    record = CaseResult(matrix="m", id="i", axes={}, status="fallback", **FELL_BACK | {"fallbacks": [CHANGED, LOGGED]})
+    expectation.settle(record, Rule(**NARROWED), strict=True)
+    assert record.reason == f"fallback: {LOGGED}; its expect rule does not list that, and --matrix-strict is on"
+
+
 ENGINE = {
     "max_model_len": 1024,
     "block_size": 16,

@@ -120,8 +120,8 @@ function memoryUse({ memory = [], gate }) {
   return [table(["unit", "used before", "used after", "total"], rows), gate && paragraph(muted("Memory gate not applied: "), gate)];
 }
 
-function expectation({ status, reason, effective, error, basis }) {
-  return facts([["status", data.words[status]], ["reason", reason], ["effective", effective && spelt(effective)], ["error", error && spelt(error)], ["basis", basis]]);
+function expectation({ status, reason, effective, fallbacks, error, basis }) {
+  return facts([["status", data.words[status]], ["reason", reason], ["effective", effective && spelt(effective)], ["fallbacks", fallbacks?.join("; ")], ["error", error && spelt(error)], ["basis", basis]]);
 }
 
 function attempt({ status, cause }, at) {
