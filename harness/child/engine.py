@@ -121,7 +121,7 @@ def _generate(driver: Driver, config: Any, request: dict[str, Any]) -> dict[str,
     if settings["num_speculative_tokens"] and not adapter.drafts_with_logprobs():
         logprobs = None
 
-    calls = []
+    calls: list[dict[str, Any]] = []
     for step, requests in plan.calls:
         print(f"vllm-matrix: {step}: prompts of {[len(each.prompt) for each in requests]} tokens")
         before = _optional(_metrics) if step == workload.REPEATED else None

@@ -52,7 +52,7 @@ def _bytes(size: Any) -> int:
         raise Mistake(f"{size!r} is not a size; write it like '20GB' or '24GiB'")
     number, prefix, binary = typed.groups()
     power = "kmgt".index(prefix) + 1 if prefix else 0
-    count = round(float(number) * (1024 if binary else 1000) ** power)
+    count: int = round(float(number) * (1024 if binary else 1000) ** power)
     # Every device has this much, so `memory: 20` would ask for nothing without a word.
     if count < 10**6:
         raise Mistake(f"{size!r} is less than 1MB; write a size with its unit, like '20GB'")
