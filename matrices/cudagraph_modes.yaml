@@ -37,27 +37,33 @@ expect:
     effective: {cudagraph_mode: FULL_DECODE_ONLY}
     reason: FA2 can capture only uniform batches, and piecewise graphs need compilation
     basis: source
-  # What FULL_AND_PIECEWISE becomes depends on the release, so the first of these two leaves it open.
-  - when: {device: [cuda, rocm], cudagraph_mode: FULL_AND_PIECEWISE, compilation_mode: NONE}
-    status: fallback
-    reason: Piecewise graphs need compilation
-    basis: source
-  - when: {device: [cuda, rocm], cudagraph_mode: FULL_AND_PIECEWISE, compilation_mode: NONE}
-    versions: {vllm: ">=0.32"}
-    status: fallback
-    effective: {cudagraph_mode: FULL_DECODE_ONLY}
-    reason: Piecewise graphs need compilation
-    basis: source
   - when: {device: [cuda, rocm], cudagraph_mode: PIECEWISE, compilation_mode: NONE}
     status: fallback
     effective: {cudagraph_mode: NONE}
     reason: Piecewise graphs need compilation
     basis: source
+  - when: {device: [cuda, rocm], cudagraph_mode: FULL_AND_PIECEWISE, compilation_mode: NONE}
+    status: fallback
+    effective: {cudagraph_mode: FULL_DECODE_ONLY}
+    reason: Piecewise graphs need compilation
+    basis: source
+  - when: {device: [cuda, rocm], cudagraph_mode: FULL_AND_PIECEWISE, compilation_mode: NONE}
+    versions: {vllm: "<0.30"}
+    status: fallback
+    effective: {cudagraph_mode: NONE}
+    reason: Piecewise graphs need compilation, and before 0.30 vLLM drops the full graphs with them
+    basis: source
+  - when: {device: [cuda, rocm], cudagraph_mode: [FULL, FULL_DECODE_ONLY], compilation_mode: NONE}
+    versions: {vllm: "0.12"}
+    status: fallback
+    effective: {cudagraph_mode: NONE}
+    reason: vLLM 0.12 turns every graph off without compilation
+    basis: source
   - when: {device: [cuda, rocm], cudagraph_mode: [PIECEWISE, FULL_AND_PIECEWISE], compilation_mode: NONE}
-    versions: {vllm: "<0.11.1"}
+    versions: {vllm: "<0.12"}
     status: rejected
-    error: {match: Compilation level should be}
-    reason: vLLM 0.11.0 refuses piecewise graphs without compilation
+    error: {match: Compilation (level|mode) should be}
+    reason: vLLM 0.11 refuses piecewise graphs without compilation
     basis: source
 
   - when: {device: cpu, compilation_mode: NONE}

@@ -53,4 +53,5 @@ expect:
     reason: The CPU platform of vLLM 0.11.0 refuses a quantised cache beside chunked prefill or prefix caching
   - when: {device: cpu, feature: [cold_compile_cache, warm_compile_cache]}
     status: fallback
+    effective: {compilation_mode: DYNAMO_TRACE_ONCE}
     reason: The CPU compiles the model in one piece

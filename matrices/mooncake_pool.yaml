@@ -182,6 +182,7 @@ expect:
         [nvlink_without_mooncake, nvlink_class_missing, nvlink_library_missing, barex_without_mooncake,
          barex_class_missing, nvlink_allocator_fails, torch_pool_fails, barex_allocator_fails, listed_without_allocator]
     status: fallback
+    fallbacks: Falling back to default memory pool
     reason: Without a working allocator, SGLang uses the default memory pool
   - when: {pool: off_intra_nvlink}
     versions: {sglang: 0.5.9}

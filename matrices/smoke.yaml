@@ -7,10 +7,16 @@ axes:
 
 expect:
   - when: {cudagraph_mode: PIECEWISE, device: [cuda, rocm]}
-    versions: {vllm: "<0.11.1"}
+    versions: {vllm: "<0.12"}
     status: rejected
-    error: {match: Compilation level should be}
-    reason: vLLM 0.11.0 refuses piecewise graphs without compilation, where later ones turn them off
+    error: {match: Compilation (level|mode) should be}
+    reason: vLLM 0.11 refuses piecewise graphs without compilation, where later ones turn them off
+    basis: source
+  - when: {cudagraph_mode: PIECEWISE, device: npu}
+    versions: {vllm-ascend: ">=0.11.0rc1,<0.12"}
+    status: rejected
+    error: {match: When enabling piecewise aclgraph}
+    reason: vllm-ascend 0.11 refuses piecewise graphs without compilation
     basis: source
   - when: {cudagraph_mode: [PIECEWISE, FULL], device: cpu}
     status: fallback

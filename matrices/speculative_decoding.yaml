@@ -86,5 +86,6 @@ expect:
     reason: The CPU runner of vLLM 0.11.0 has no speculation
   - when: {device: mlu, ranks: above_largest_graph}
     status: fallback
+    fallbacks: Full-MLUGraph mode with drafter.*captured_already=False
     reason: The drafter runs eagerly on a batch above its largest graph, and warns
     basis: source

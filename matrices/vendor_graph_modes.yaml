@@ -20,7 +20,14 @@ expect:
     basis: source
   - when: {device: vacc, cudagraph_mode: [PIECEWISE, FULL, FULL_DECODE_ONLY, FULL_AND_PIECEWISE], compilation_mode: VLLM_COMPILE}
     status: fallback
-    reason: The VACC platform declares no graph support
+    effective: {cudagraph_mode: NONE}
+    reason: The VACC platform declares no graph support. Eager mode leaves a requested compilation on.
+    basis: source
+  - when: {device: vacc, compilation_mode: VLLM_COMPILE}
+    versions: {vllm: ">=0.17"}
+    status: fallback
+    effective: {cudagraph_mode: NONE, compilation_mode: NONE}
+    reason: From vLLM 0.17, eager mode turns compilation off too
     basis: source
   - when: {device: vacc, cudagraph_mode: NONE, compilation_mode: NONE}
     status: supported
@@ -33,6 +40,7 @@ expect:
     basis: source
   - when: {device: mlu, cudagraph_mode: NONE, compilation_mode: VLLM_COMPILE}
     status: fallback
+    effective: {compilation_mode: NONE}
     reason: vllm-mlu never compiles
     basis: source
   - when: {device: mlu, cudagraph_mode: FULL_DECODE_ONLY, compilation_mode: NONE}
@@ -52,21 +60,35 @@ expect:
     effective: {cudagraph_mode: PIECEWISE}
     reason: Before 0.21 vllm-ascend keeps only the piecewise half
     basis: source
-  - when: {device: npu, cudagraph_mode: FULL, compilation_mode: VLLM_COMPILE}
-    versions: {vllm-ascend: ">=0.11,<0.12"}
+  - when: {device: npu, cudagraph_mode: FULL}
+    versions: {vllm-ascend: ">=0.11.0rc1,<0.12"}
     status: fallback
-    reason: vllm-ascend 0.11 turns graphs off for FULL
+    effective: {cudagraph_mode: NONE, compilation_mode: NONE}
+    reason: vllm-ascend 0.11 turns graphs and compilation off for FULL
     basis: source
   - when: {device: npu, cudagraph_mode: NONE, compilation_mode: VLLM_COMPILE}
-    versions: {vllm-ascend: ">=0.23"}
+    versions: {vllm-ascend: ">=0.11.0rc1"}
     status: fallback
     effective: {compilation_mode: NONE}
     reason: Without graphs vllm-ascend does not compile
     basis: source
   - when: {device: npu, cudagraph_mode: [PIECEWISE, FULL_AND_PIECEWISE], compilation_mode: NONE}
-    versions: {vllm-ascend: ">=0.23"}
+    versions: {vllm-ascend: ">=0.12.0rc1"}
     status: fallback
+    effective: {cudagraph_mode: NONE}
     reason: Piecewise graphs need compilation
+    basis: source
+  - when: {device: npu, cudagraph_mode: FULL_AND_PIECEWISE, compilation_mode: NONE}
+    versions: {vllm: ">=0.30"}
+    status: fallback
+    effective: {cudagraph_mode: FULL_DECODE_ONLY}
+    reason: Piecewise graphs need compilation, and from 0.30 vLLM keeps the full graphs
+    basis: source
+  - when: {device: npu, cudagraph_mode: [PIECEWISE, FULL_AND_PIECEWISE], compilation_mode: NONE}
+    versions: {vllm-ascend: ">=0.11.0rc1,<0.12"}
+    status: rejected
+    error: {match: When enabling piecewise aclgraph}
+    reason: vllm-ascend 0.11 refuses piecewise graphs without compilation
     basis: source
 
   - when: {device: xpu}
