@@ -77,3 +77,15 @@ def test_a_killed_worker_costs_only_its_own_case(project, tmp_path):
     worker.send_signal(signal.SIGKILL)
     run = project.finish(process)
     assert (run.code, run.statuses("v")) == (1, {"slow": "not_run", "next": "supported", "last": "supported"})
+
+
+def test_a_withheld_visibility_variable_does_not_reach_the_job(project):
+    project.env |= {"CN_VISIBLE_DEVICES": "1", "CUDA_VISIBLE_DEVICES": "1"}
+    project.matrix(
+        axes={"device": "mlu"},
+        devices=project.acme(0, 0, name="mlu"),
+        call={"target": "os:getpid"},
+        check={"env": {"MLU_VISIBLE_DEVICES": "1", "CN_VISIBLE_DEVICES": None, "CUDA_VISIBLE_DEVICES": None}},
+    )
+    (case,) = project.run().results.cases
+    assert (case.status, case.cause) == ("supported", None)
