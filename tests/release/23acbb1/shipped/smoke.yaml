@@ -1,0 +1,18 @@
+description: A first check of any device, with and without graphs
+
+axes:
+  device: [cpu, cuda, rocm, xpu, npu, mlu, vacc]
+  cudagraph_mode: [NONE, PIECEWISE, FULL]
+  compilation_mode: NONE
+
+expect:
+  - when: {cudagraph_mode: PIECEWISE, device: [cuda, rocm]}
+    versions: {vllm: "<0.11.1"}
+    status: rejected
+    error: {match: Compilation level should be}
+    reason: vLLM 0.11.0 refuses piecewise graphs without compilation, where later ones turn them off
+    basis: source
+  - when: {cudagraph_mode: [PIECEWISE, FULL], device: cpu}
+    status: fallback
+    effective: {cudagraph_mode: NONE}
+    reason: The CPU has no graphs, and vLLM turns them off without a word

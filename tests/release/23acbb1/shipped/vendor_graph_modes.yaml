@@ -1,0 +1,87 @@
+description: Graph mode and compile mode on Vastai, Cambricon, Ascend and Intel
+
+# No row here has been run on its hardware. Where the source leaves the result open there is no rule, so the row
+# passes if its output is right. `vllm-matrix accept` turns what your machine does into rules.
+axes:
+  device: [vacc, mlu, npu, xpu]
+  cudagraph_mode: [NONE, PIECEWISE, FULL, FULL_DECODE_ONLY, FULL_AND_PIECEWISE]
+  compilation_mode: [NONE, VLLM_COMPILE]
+
+# The vendor requires eager mode, so here it stays on whatever a row asks for.
+devices:
+  vacc:
+    engine: {enforce_eager: true}
+
+expect:
+  - when: {device: vacc, compilation_mode: NONE}
+    status: fallback
+    effective: {cudagraph_mode: NONE}
+    reason: The VACC platform declares no graph support
+    basis: source
+  - when: {device: vacc, cudagraph_mode: [PIECEWISE, FULL, FULL_DECODE_ONLY, FULL_AND_PIECEWISE], compilation_mode: VLLM_COMPILE}
+    status: fallback
+    reason: The VACC platform declares no graph support
+    basis: source
+  - when: {device: vacc, cudagraph_mode: NONE, compilation_mode: NONE}
+    status: supported
+    basis: source
+
+  - when: {device: mlu, cudagraph_mode: [PIECEWISE, FULL, FULL_DECODE_ONLY, FULL_AND_PIECEWISE]}
+    status: fallback
+    effective: {cudagraph_mode: FULL_DECODE_ONLY, compilation_mode: NONE}
+    reason: vllm-mlu always selects decode graphs and no compilation
+    basis: source
+  - when: {device: mlu, cudagraph_mode: NONE, compilation_mode: VLLM_COMPILE}
+    status: fallback
+    reason: vllm-mlu never compiles
+    basis: source
+  - when: {device: mlu, cudagraph_mode: FULL_DECODE_ONLY, compilation_mode: NONE}
+    status: supported
+    basis: source
+
+  - when: {device: npu, cudagraph_mode: NONE, compilation_mode: NONE}
+    status: supported
+    basis: source
+  - when: {device: npu, cudagraph_mode: [PIECEWISE, FULL, FULL_DECODE_ONLY, FULL_AND_PIECEWISE], compilation_mode: VLLM_COMPILE}
+    versions: {vllm-ascend: ">=0.11"}
+    status: supported
+    basis: source
+  - when: {device: npu, cudagraph_mode: FULL_AND_PIECEWISE, compilation_mode: VLLM_COMPILE}
+    versions: {vllm-ascend: ">=0.11,<0.21"}
+    status: fallback
+    effective: {cudagraph_mode: PIECEWISE}
+    reason: Before 0.21 vllm-ascend keeps only the piecewise half
+    basis: source
+  - when: {device: npu, cudagraph_mode: FULL, compilation_mode: VLLM_COMPILE}
+    versions: {vllm-ascend: ">=0.11,<0.12"}
+    status: fallback
+    reason: vllm-ascend 0.11 turns graphs off for FULL
+    basis: source
+  - when: {device: npu, cudagraph_mode: NONE, compilation_mode: VLLM_COMPILE}
+    versions: {vllm-ascend: ">=0.23"}
+    status: fallback
+    effective: {compilation_mode: NONE}
+    reason: Without graphs vllm-ascend does not compile
+    basis: source
+  - when: {device: npu, cudagraph_mode: [PIECEWISE, FULL_AND_PIECEWISE], compilation_mode: NONE}
+    versions: {vllm-ascend: ">=0.23"}
+    status: fallback
+    reason: Piecewise graphs need compilation
+    basis: source
+
+  - when: {device: xpu}
+    versions: {vllm: ">=0.35"}
+    status: supported
+    basis: source
+  - when: {device: xpu, cudagraph_mode: PIECEWISE, compilation_mode: NONE}
+    versions: {vllm: ">=0.35"}
+    status: fallback
+    effective: {cudagraph_mode: NONE}
+    reason: Piecewise graphs need compilation
+    basis: source
+  - when: {device: xpu, cudagraph_mode: FULL_AND_PIECEWISE, compilation_mode: NONE}
+    versions: {vllm: ">=0.35"}
+    status: fallback
+    effective: {cudagraph_mode: FULL_DECODE_ONLY}
+    reason: Piecewise graphs need compilation
+    basis: source
