@@ -86,7 +86,7 @@ class Collection:
         self._config = config
         self._folders: list[str] = config.getini("matrix_paths")
         self._named = {os.path.normpath(path) for path in options.named_files(config)}
-        self._everything = options.by_marker(config)
+        self._everything = options.wants_every_matrix(config)
         self.matrices: dict[str, Matrix] = {}
 
     def wants(self, path: Path) -> bool:

@@ -21,7 +21,7 @@ def pytest_load_initial_conftests(parser: pytest.Parser, args: list[str]) -> Gen
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "matrix: a case of a vllm-matrix file; select them with -m matrix")
-    if options.asked(config) or config.option.matrix_require:
+    if options.asks_for_matrices(config) or config.option.matrix_require:
         from harness.plugin.wiring import register
 
         register(config)
@@ -29,8 +29,8 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(optionalhook=True, tryfirst=True)
 def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
-    if not options.asked(config):
+    if not options.asks_for_matrices(config):
         return None
-    from harness.plugin.workers import count_units
+    from harness.plugin.worker_count import count_units
 
     return count_units(config)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import os
 import shlex
 import time
 from pathlib import Path
-from typing import Any
 
 import pytest
 
@@ -14,7 +14,8 @@ from harness.errors import UserError
 from harness.matrix import sample
 from harness.matrix.case import Case, Matrix
 from harness.plugin.collection import CaseItem, Collection, selected_devices
-from harness.plugin.link import Link, Message, RemoteLink
+from harness.plugin.link import Link
+from harness.plugin.messages import Agenda, CannotGoOn, CaseFinished, Collected, PhaseBegan, SelectedCase, Stop
 from harness.results.record import CaseResult, MatrixInfo
 from harness.run.launcher import engine_python
 from harness.run.runner import Finished, Options, Runner, blank
@@ -24,7 +25,7 @@ class Executor:
     def __init__(self, config: pytest.Config, collection: Collection, link: Link) -> None:
         self._config, self._collection, self._link = config, collection, link
         self._runner: Runner | None = None
-        self._answer: Message = {}
+        self._agenda: Agenda | Stop = Stop(reason="no case runs while collection has errors")
         self._sampled_out: set[str] = set()
         self._to_fetch: list[Case] = []
 
@@ -38,22 +39,28 @@ class Executor:
             aborting = session.testsfailed and not option.continue_on_collection_errors
             if option.collectonly or option.setuponly or aborting or not (items or option.matrix_require):
                 return
-            message = self._plan(items)
+            collected = self._describe(items)
         except UserError as error:
-            message = {"kind": "refuse", "why": str(error)}
-        self._answer = self._link.ask(message)
-        if "stop" in self._answer:
-            if not isinstance(self._link, RemoteLink):
-                raise pytest.UsageError(self._answer["stop"])
-            return
+            answer = self._link.tell(CannotGoOn(reason=str(error)))
+            assert isinstance(answer, Stop)
+            self._agenda = answer
+        else:
+            self._agenda = self._link.ask_for_agenda(collected)
+        if isinstance(self._agenda, Agenda):
+            self._begin(self._agenda, session)
+        elif not self._link.remote:  # For a worker, the controller raises it.
+            raise pytest.UsageError(self._agenda.reason)
+
+    def _begin(self, agenda: Agenda, session: pytest.Session) -> None:
         assert self._runner is not None
-        self._runner.begin(self._answer["revisions"], time.monotonic() + self._answer["seconds_left"])
-        self._to_fetch = [case for case in self._to_fetch if case.name not in self._answer["kept"]]
-        if not isinstance(self._link, RemoteLink):
-            ranks = {nodeid: rank for rank, nodeid in enumerate(self._answer["order"])}
+        seconds_left = math.inf if agenda.seconds_left is None else agenda.seconds_left
+        self._runner.begin(agenda.revisions, time.monotonic() + seconds_left)
+        self._to_fetch = [case for case in self._to_fetch if case.name not in agenda.kept]
+        if not self._link.remote:  # A worker is handed its cases in order, by their positions in this list.
+            ranks = {nodeid: rank for rank, nodeid in enumerate(agenda.order)}
             session.items.sort(key=lambda item: ranks.get(item.nodeid, -1))
 
-    def _plan(self, items: list[CaseItem]) -> Message:
+    def _describe(self, items: list[CaseItem]) -> Collected:
         option, matrices = self._config.option, self._collection.matrices.values()
         options = Options(
             python=engine_python(option.matrix_python),
@@ -75,7 +82,7 @@ class Executor:
             if not obstacle and not record.left_out:
                 self._to_fetch.append(item.case)
             cases.append(
-                {"nodeid": item.nodeid, "record": _dump(record), "obstacle": obstacle.status if obstacle else None}
+                SelectedCase(nodeid=item.nodeid, record=record, obstacle=obstacle.status if obstacle else None)
             )
         # A device that was asked for is looked at even if a shard or -k leaves it no case.
         wanted = selected_devices(self._config)
@@ -83,12 +90,11 @@ class Executor:
             for case in {case.device: case for case in matrix.cases if case.device in wanted}.values():
                 runner.machine.hardware(case)
         selected = {item.case.name for item in items}
-        return {
-            "kind": "plan",
-            "cases": cases,
-            "matrices": {matrix.name: _dump(self._info(matrix, selected)) for matrix in matrices},
-            "environment": _dump(runner.environment()),
-        }
+        return Collected(
+            cases=cases,
+            matrices={matrix.name: self._matrix_info(matrix, selected) for matrix in matrices},
+            environment=runner.environment(),
+        )
 
     def _blank(self, case: Case) -> CaseResult:
         assert self._runner is not None
@@ -98,50 +104,51 @@ class Executor:
             record.left_out, record.reason, record.outcome = "sample", "left out of the pairwise sample", "skipped"
         return record
 
-    def _info(self, matrix: Matrix, selected: set[str]) -> MatrixInfo:
+    def _matrix_info(self, matrix: Matrix, selected: set[str]) -> MatrixInfo:
         return MatrixInfo(
-            path=self._shown(matrix.path),
+            path=self._short_path(matrix.path),
             description=matrix.file.description,
             axes={axis: list(labels) for axis, labels in matrix.axes.items()},
             deselected=[case.id for case in matrix.cases if case.name not in selected],
         )
 
-    def _shown(self, path: Path) -> str:
+    def _short_path(self, path: Path) -> str:
         here = self._config.invocation_params.dir
         return os.path.relpath(path, here) if path.is_relative_to(here) else str(path)
 
     def run(self, item: CaseItem) -> CaseResult:
         """Run a case, or replay the one that a resumed run kept, and have it recorded."""
-        case, runner = item.case, self._runner
-        if runner is None or "stop" in self._answer:
-            pytest.exit(self._answer.get("stop", "no case runs while collection has errors"), 2)
+        case, runner, agenda = item.case, self._runner, self._agenda
+        if isinstance(agenda, Stop):
+            pytest.exit(agenda.reason, 2)
+        assert runner is not None
 
         def on_phase(phase: str) -> None:
-            self._link.ask({"kind": "phase", "case": case.name, "phase": phase})
+            self._link.tell(PhaseBegan(case=case.name, phase=phase))
 
-        if case.name in self._sampled_out and case.name not in self._answer["kept"]:
+        if case.name in self._sampled_out and case.name not in agenda.kept:
             return self._blank(case)
         try:
-            if kept := self._answer["kept"].get(case.name):
-                finished = Finished(runner.resettle(case, CaseResult.model_validate(kept)))
+            if kept := agenda.kept.get(case.name):
+                finished = Finished(runner.resettle(case, kept))
             else:
                 if self._to_fetch and not runner.obstacle(case):
                     runner.prefetch(self._to_fetch, on_phase)
                     self._to_fetch = []
-                finished = runner.run(case, on_phase, self._answer["durations"].get(case.name, 0))
+                finished = runner.run(case, on_phase, agenda.durations.get(case.name, 0))
         except (OSError, UserError) as error:
-            self._link.ask({"kind": "refuse", "why": f"cannot go on: {error}"})
+            self._link.tell(CannotGoOn(reason=f"cannot go on: {error}"))
             pytest.exit(f"vllm-matrix cannot go on: {error}", 2)
-        finished.record.rerun = self._rerun(case)
-        answer = self._link.ask({"kind": "finished", "record": _dump(finished.record), "logs": finished.logs})
-        if "stop" in answer:
-            item.session.shouldstop = answer["stop"]
+        finished.record.rerun = self._rerun_command(case)
+        answer = self._link.tell(CaseFinished(record=finished.record, logs=finished.logs))
+        if isinstance(answer, Stop):
+            item.session.shouldstop = answer.reason
         return finished.record
 
-    def _rerun(self, case: Case) -> str:
+    def _rerun_command(self, case: Case) -> str:
         assert self._runner is not None
         option = self._config.option
-        words = ["pytest", "-m", "matrix", f"{self._shown(case.matrix.path)}::{case.id}"]
+        words = ["pytest", "-m", "matrix", f"{self._short_path(case.matrix.path)}::{case.id}"]
         words += [
             f"--matrix-{name}={value}" for name in ("python", "model") if (value := vars(option)[f"matrix_{name}"])
         ]
@@ -152,8 +159,3 @@ class Executor:
     def pytest_sessionfinish(self) -> None:
         if self._runner:
             self._runner.close()
-
-
-def _dump(record: Any) -> Message:
-    dumped: Message = record.model_dump(mode="json", exclude_defaults=True)
-    return dumped

@@ -2,40 +2,59 @@
 
 from __future__ import annotations
 
-import json
 import signal
 import threading
-from typing import Any, Protocol
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, cast
 
 import pytest
 
+from harness.plugin.messages import Agenda, CannotGoOn, CaseFinished, Collected, Noted, PhaseBegan, Stop, decode, encode
+
 CHANNEL = "matrix_channel"
-Message = dict[str, Any]
+
+Responder = Callable[[str, str | None], str]
+"""Answers a request's text, given the id of the xdist worker that sent it, if one did."""
 
 
-class Link(Protocol):
-    def ask(self, message: Message) -> Message:
-        """Returns once the message has been acted on, so a finished case is on disk before the next one starts."""
+@dataclass(frozen=True)
+class Link:
+    """A call returns once its message has been acted on, so a finished case is on disk before the next one starts."""
+
+    exchange: Callable[[str], str]
+    remote: bool
+
+    def ask_for_agenda(self, collected: Collected) -> Agenda | Stop:
+        return cast(Agenda | Stop, decode(self.exchange(encode(collected)), Agenda, Stop))
+
+    def tell(self, news: PhaseBegan | CaseFinished | CannotGoOn) -> Noted | Stop:
+        return cast(Noted | Stop, decode(self.exchange(encode(news)), Noted, Stop))
 
 
-class RemoteLink:
-    def __init__(self, config: pytest.Config) -> None:
-        self._channel = config.workerinput.pop(CHANNEL)  # type: ignore[attr-defined]
-        # execnet stops a worker whose controller has died with SIGINT, which a shell's background job ignores.
-        if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
+def within_process(respond: Responder) -> Link:
+    """Messages go as text here too, so they are validated alike and neither side holds the other's records."""
+    return Link(lambda text: respond(text, None), remote=False)
 
-    def ask(self, message: Message) -> Message:
+
+def from_worker(config: pytest.Config) -> Link:
+    channel = config.workerinput.pop(CHANNEL)  # type: ignore[attr-defined]
+    # execnet stops a worker whose controller has died with SIGINT, which a shell's background job ignores.
+    if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def exchange(text: str) -> str:
         try:
-            self._channel.send(json.dumps(message))
-            answer: Message = json.loads(self._channel.receive())
+            channel.send(text)
+            return str(channel.receive())
         except (OSError, EOFError):
-            return {"stop": "the controlling pytest is gone"}
-        return answer
+            return encode(Stop(reason="the controlling pytest is gone"))
+
+    return Link(exchange, remote=True)
 
 
-def connect(node: Any, link: Link) -> None:
-    """Give an xdist worker a channel of its own to `link`. Its messages arrive on the gateway's thread."""
+def serve_worker(node: Any, respond: Responder) -> None:
+    """Give an xdist worker a channel of its own. Its messages arrive on the gateway's thread."""
     channel = node.workerinput[CHANNEL] = node.gateway.newchannel()
     worker = node.gateway.id
-    channel.setcallback(lambda text: channel.send(json.dumps(link.ask({**json.loads(text), "worker": worker}))))
+    channel.setcallback(lambda text: channel.send(respond(text, worker)))

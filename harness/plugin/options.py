@@ -72,17 +72,17 @@ def named_files(config: pytest.Config) -> list[Path]:
     return [path for path in paths if path.suffix.lower() in SUFFIXES]
 
 
-def by_marker(config: pytest.Config) -> bool:
+def wants_every_matrix(config: pytest.Config) -> bool:
     """Whether every matrix that collection meets is wanted."""
     expression = re.sub(r"\bnot\s+(matrix\b|\([^()]*\))", "", config.option.markexpr)
     return bool(config.option.matrix_shipped or re.search(r"(?<![\w.:-])matrix(?![\w.:-])", expression))
 
 
-def asked(config: pytest.Config) -> bool:
+def asks_for_matrices(config: pytest.Config) -> bool:
     """A YAML file outside a matrix folder may be another plugin's, so it takes one of our options too."""
     option = config.option
     ours = option.matrix_python or option.matrix_report or option.matrix_device or option.matrix_require
-    return by_marker(config) or any(
+    return wants_every_matrix(config) or any(
         ours or any(parent.match(folder) for parent in path.parents for folder in config.getini("matrix_paths"))
         for path in named_files(config)
     )

@@ -13,7 +13,7 @@ from pathlib import Path
 from harness.errors import UserError
 from harness.matrix.vocabulary import WORKING
 from harness.report import html
-from harness.results import resume, store
+from harness.results import history, resume, store
 from harness.results.record import Attempt, CaseResult, Environment, MatrixInfo, Results
 from harness.run import folders
 
@@ -21,11 +21,11 @@ REPORTS = "reports"
 LATEST = "latest"
 PAGE = "index.html"
 LOGS = "logs"
-THRIFT = 20
+TIME_PER_REWRITE = 20
 """Rewriting a whole file takes at most one part in this many of a run's time."""
 
 
-class _Rewrite:
+class _ThrottledWrite:
     def __init__(self, write: Callable[[], None]) -> None:
         self._write = write
         self._due = 0.0
@@ -35,7 +35,7 @@ class _Rewrite:
         start = time.monotonic()
         if force or (self.stale and start >= self._due):
             self._write()
-            self.stale, self._due = False, start + THRIFT * (time.monotonic() - start)
+            self.stale, self._due = False, start + TIME_PER_REWRITE * (time.monotonic() - start)
 
 
 class Recorder:
@@ -59,13 +59,14 @@ class Recorder:
         self._held = contextlib.ExitStack()
         self._positions: dict[str, int] = {}
         self._seen: set[str] = set()
-        self._rewrites = [_Rewrite(lambda: store.save(self.results, self.folder)), _Rewrite(self._write_page)]
-        self.earlier: Results | None = None
-        """What a resumed run found in the folder."""
+        self._rewrites = [_ThrottledWrite(self._write_results), _ThrottledWrite(self._write_page)]
+        self._resumed: Results | None = None
         self.kept: dict[str, CaseResult] = {}
         self.opened = False
 
-    def open(self, cases: list[CaseResult], matrices: dict[str, MatrixInfo], environment: Environment) -> None:
+    def open(
+        self, cases: list[CaseResult], matrices: dict[str, MatrixInfo], environment: Environment, earlier: list[Results]
+    ) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         try:
             self._held.enter_context(folders.locked(self.folder))
@@ -74,8 +75,11 @@ class Recorder:
         # Loading also refuses a file that is not ours, which writing would destroy.
         found = store.load(self.folder) if (self.folder / store.RESULTS).exists() else None
         self.results.cases, self.results.matrices = cases, matrices
+        last = history.last_verdicts(earlier)
+        for case in cases:
+            case.last_verdict = last.get(case.name)
         if found and self._resuming:
-            self.earlier = found
+            self._resumed = found
             resume.check(found, environment)
             self.kept = resume.carry_over(found, self.results)
         else:  # It belongs to the results that are about to be replaced.
@@ -90,8 +94,8 @@ class Recorder:
             self._point_latest()
 
     def add_environment(self, environment: Environment) -> None:
-        if self.earlier:
-            resume.check(self.earlier, environment)
+        if self._resumed:
+            resume.check(self._resumed, environment)
         if all(known.id != environment.id for known in self.results.environments):
             self.results.environments.append(environment)
             self.flush(force=True)
@@ -123,6 +127,14 @@ class Recorder:
             if self.opened:
                 self.results.finished = datetime.now(timezone.utc)
                 self.flush(force=True)
+
+    def cannot_write(self, error: OSError) -> str:
+        """What to tell the user of an error from one of these methods."""
+        hint = "; the finished cases are kept, and --matrix-resume runs the rest" if self.opened else ""
+        return f"cannot write to {self.folder}: {error.strerror}{hint}"
+
+    def _write_results(self) -> None:
+        store.save(self.results, self.folder)
 
     def _write_page(self) -> None:
         store.replace_file(self.folder / PAGE, html.render([self.results], self._baseline))

@@ -15,7 +15,10 @@ _HELD = 2
 
 class DeviceScheduling:
     def __init__(
-        self, config: pytest.Config, obstacles: Mapping[str, Mapping[str, str]], order: Callable[[], Sequence[str]]
+        self,
+        config: pytest.Config,
+        obstacles: Mapping[str | None, Mapping[str, str]],
+        order: Callable[[], Sequence[str]],
     ) -> None:
         """`obstacles` has, for each worker, the status of every case that it could not run."""
         from xdist.workermanage import parse_tx_spec_config

@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 import pytest
 
 from harness.errors import UserError
+from harness.plugin import link
 from harness.plugin.collection import Collection, widen_arguments
 from harness.plugin.controller import Controller
+from harness.plugin.distribution import Distribution
+from harness.plugin.ending import Ending
 from harness.plugin.executor import Executor
-from harness.plugin.link import RemoteLink
+from harness.plugin.planner import Planner
+from harness.plugin.recorder import Recorder
+from harness.plugin.screen import Screen
+from harness.plugin.summary import Summary
+from harness.results import archive
 
 
 def register(config: pytest.Config) -> None:
@@ -16,11 +25,26 @@ def register(config: pytest.Config) -> None:
     collection = Collection(config)
     config.pluginmanager.register(collection, "matrix-collection")
     if hasattr(config, "workerinput"):
-        config.pluginmanager.register(Executor(config, collection, RemoteLink(config)), "matrix-executor")
-        return
+        to_controller = link.from_worker(config)
+    else:
+        to_controller = link.within_process(_register_controller(config).respond)
+    config.pluginmanager.register(Executor(config, collection, to_controller), "matrix-executor")
+
+
+def _register_controller(config: pytest.Config) -> Controller:
+    option, here = config.option, config.invocation_params.dir
     try:
-        controller = Controller(config)
+        baseline = None
+        if option.matrix_baseline:
+            baseline = archive.load_night(here / Path(option.matrix_baseline).expanduser())
+        planner = Planner(config, baseline)
     except UserError as error:
         raise pytest.UsageError(str(error)) from None
-    config.pluginmanager.register(controller, "matrix-controller")
-    config.pluginmanager.register(Executor(config, collection, controller), "matrix-executor")
+    recorder = Recorder(here, option.matrix_report, option.matrix_resume, option.matrix_runner, baseline)
+    screen = Screen(config)
+    controller = Controller(planner, recorder, screen)
+    ending = Ending(config, controller, recorder, baseline)
+    config.pluginmanager.register(Distribution(controller, planner), "matrix-distribution")
+    config.pluginmanager.register(ending, "matrix-ending")
+    config.pluginmanager.register(Summary(config, controller, recorder, ending, screen), "matrix-summary")
+    return controller

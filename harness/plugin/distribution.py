@@ -1,0 +1,39 @@
+"""The xdist hooks of the controlling process: they connect workers, and choose the scheduler."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pytest
+
+from harness.plugin import link
+from harness.plugin.controller import Controller
+from harness.plugin.planner import Planner
+from harness.plugin.scheduler import DeviceScheduling
+
+
+class Distribution:
+    def __init__(self, controller: Controller, planner: Planner) -> None:
+        self._controller, self._planner = controller, planner
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        link.serve_worker(node, self._controller.respond)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self) -> None:
+        """A worker cannot end the run with a usage error, so its refusal is raised here."""
+        if self._controller.stop_reason:
+            raise pytest.UsageError(self._controller.stop_reason)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        self._controller.worker_gone(node.gateway.id)
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_xdist_make_scheduler(self, config: pytest.Config) -> DeviceScheduling | None:
+        if config.getvalue("dist") == "each":
+            raise pytest.UsageError("--dist each would give one case several results; run each machine by itself")
+        if config.getvalue("dist") != "load":
+            return None
+        return DeviceScheduling(config, self._controller.obstacles, lambda: self._planner.order)

@@ -1,0 +1,55 @@
+"""Fits pytest's own terminal output to cases, and adds the run's summary to it."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+
+from harness.plugin.controller import Controller
+from harness.plugin.ending import Ending
+from harness.plugin.recorder import PAGE, Recorder
+from harness.plugin.screen import Screen
+from harness.report import terminal
+
+
+class Summary:
+    def __init__(
+        self, config: pytest.Config, controller: Controller, recorder: Recorder, ending: Ending, screen: Screen
+    ) -> None:
+        self._config, self._controller, self._recorder = config, controller, recorder
+        self._ending, self._screen = ending, screen
+
+    def pytest_sessionstart(self) -> None:
+        self._screen.attach()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_report_teststatus(self, report: pytest.TestReport) -> Generator[None, Any, Any]:
+        """Cases have lines of their own instead of dots, and a fallback is shown apart."""
+        category, letter, word = yield
+        if report.nodeid not in self._controller.nodeids:
+            return category, letter, word
+        if category == "passed" and ("status", "fallback") in map(tuple, report.user_properties):
+            word = "FALLBACK", {"yellow": True}
+        return category, "", word
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None]:
+        """Our summary has each failure with its cause, so pytest need not list them first."""
+        style = self._config.option.tbstyle
+        if self._tells_every_failure(terminalreporter):
+            self._config.option.tbstyle = "no"
+        yield
+        self._config.option.tbstyle = style
+        if self._recorder.opened:
+            folder = self._recorder.folder
+            here = self._config.invocation_params.dir
+            shown = folder.relative_to(here) if folder.is_relative_to(here) else folder
+            self._screen.show(terminal.summary(self._recorder.results, shown, shown / PAGE, self._ending.changes))
+
+    def _tells_every_failure(self, terminalreporter: Any) -> bool:
+        """Not if one of the user's own tests failed, or a case failed without a record."""
+        reports = [*terminalreporter.stats.get("failed", ()), *terminalreporter.stats.get("error", ())]
+        recorded = sum(case.outcome in ("failed", "error") for case in self._recorder.results.cases)
+        return len(reports) <= recorded and all(report.nodeid in self._controller.nodeids for report in reports)
