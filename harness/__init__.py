@@ -1,5 +1,47 @@
 """Hardware compatibility tests for vLLM and its plugins.
 
-This module loads in every pytest run of the environment, so it imports nothing. `vllm-matrix run` imports it before
-pytest starts, and this word keeps pytest from warning of that: PYTEST_DONT_REWRITE
+This module loads in every pytest run of the environment, so its names come from `harness.api` on first use. A program
+may import it before pytest starts, and this word keeps pytest from warning of that: PYTEST_DONT_REWRITE
 """
+
+from typing import TYPE_CHECKING
+
+__all__ = [
+    "Case",
+    "CaseResult",
+    "Change",
+    "Environment",
+    "Matrix",
+    "Results",
+    "Status",
+    "UserError",
+    "diff",
+    "load_matrix",
+    "load_results",
+]
+
+if TYPE_CHECKING:
+    from harness.api import (
+        Case,
+        CaseResult,
+        Change,
+        Environment,
+        Matrix,
+        Results,
+        Status,
+        UserError,
+        diff,
+        load_matrix,
+        load_results,
+    )
+else:  # A type checker that saw `__getattr__` would accept any misspelt name.
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        import harness.api
+
+        return getattr(harness.api, name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
