@@ -23,8 +23,10 @@ MAX_CHARACTERS = 16 * 2**20
 """Text in keys and values, with aliases counted likewise."""
 
 Place = tuple[str | int, ...]
+_Keys = tuple[str, ...]
+"""The keys that lead to a value, in lower case. A list adds none, since a single item may stand for one."""
 
-# Where `1.10`, `010` and `true` mean the very text that was typed.
+# Where `1.10`, `010` and `true` mean the very text that was typed, if the key is one of ours.
 _TEXT_KEYS = frozenset({"capability", "description", "match", "model", "name", "reason"})
 _TEXT_BLOCKS = frozenset({"env", "packages", "versions"})
 BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -106,7 +108,7 @@ class _Builder:
             if isinstance(event, yaml.NodeEvent) and not empty:
                 if root is not None:
                     raise self._error(event, "a second YAML document; give each matrix a file of its own")
-                root = self._node(event, 1, "", "")
+                root = self._node(event, 1, ())
         return root
 
     def _error(self, event: Any, message: str) -> MatrixError:
@@ -123,7 +125,7 @@ class _Builder:
         if self._characters > MAX_CHARACTERS:
             raise self._error(event, f"over the limit of {MAX_CHARACTERS:,} characters, with aliases expanded")
 
-    def _node(self, event: Any, depth: int, block: str, key: str) -> Any:
+    def _node(self, event: Any, depth: int, keys: _Keys) -> Any:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise self._error(event, f"the alias *{event.anchor} has no finished anchor above it")
@@ -136,26 +138,26 @@ class _Builder:
         if event.tag not in (None, "tag:yaml.org,2002:str"):
             raise self._error(event, f"the tag {event.tag} is not supported; quote a value that starts with '!'")
         if isinstance(event, yaml.ScalarEvent):
-            value = _scalar(event, as_text=block in _TEXT_BLOCKS or key in _TEXT_KEYS)
+            value = _scalar(event, as_text=_is_text(keys))
         elif isinstance(event, yaml.SequenceStartEvent):
-            value = self._sequence(depth, key)
+            value = self._sequence(depth, keys)
         else:
-            value = self._mapping(depth, key)
+            value = self._mapping(depth, keys)
         if event.anchor:
             size = self._nodes - nodes, self._characters - characters, self._deepest - depth
             self._anchors[event.anchor] = (value, *size)
         self._deepest = max(deepest, self._deepest)
         return value
 
-    def _sequence(self, depth: int, key: str) -> _Sequence:
+    def _sequence(self, depth: int, keys: _Keys) -> _Sequence:
         items = _Sequence()
         items.lines = []
         while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
             items.lines.append(event.start_mark.line + 1)
-            items.append(self._node(event, depth + 1, "", key))
+            items.append(self._node(event, depth + 1, keys))
         return items
 
-    def _mapping(self, depth: int, block: str) -> _Mapping:
+    def _mapping(self, depth: int, keys: _Keys) -> _Mapping:
         mapping = _Mapping()
         mapping.lines = {}
         while not isinstance(event := next(self._events), yaml.MappingEndEvent):
@@ -166,7 +168,8 @@ class _Builder:
                 raise self._error(event, f"the key {key!r} is given twice; the first is on line {mapping.lines[key]}")
             self._count(event, 1, len(key), depth)
             mapping.lines[key] = event.start_mark.line + 1  # type: ignore[union-attr]
-            mapping[key] = self._node(next(self._events), depth + 1, block, key.lower())
+            below = keys if key == "<<" else (*keys, key.lower())
+            mapping[key] = self._node(next(self._events), depth + 1, below)
         if "<<" in mapping:
             self._merge(mapping)
         return mapping
@@ -179,6 +182,31 @@ class _Builder:
             for key in other:
                 mapping.setdefault(key, other[key])
                 mapping.lines.setdefault(key, other.lines[key])
+
+
+def _is_text(keys: _Keys) -> bool:
+    named_as_text = _TEXT_KEYS.intersection(keys[-1:]) or _TEXT_BLOCKS.intersection(keys[-2:-1])
+    return bool(named_as_text) and not _is_passed_on(_within_settings(keys))
+
+
+def _within_settings(keys: _Keys) -> _Keys:
+    """Drop the keys that lead to a variant, an included case or a device: their names are the user's choice."""
+    match keys:
+        case ("axes", _, _, *rest) | ("include", *rest) | ("devices", _, *rest):
+            return tuple(rest)
+    return keys
+
+
+def _is_passed_on(keys: _Keys) -> bool:
+    """Whether a setting is data for vLLM or a plugin, in which a key such as `name` or `env` is not ours."""
+    match keys:
+        case ("engine", "speculative_config", "model"):  # A model's name, like the case's own.
+            return False
+        case ("engine" | "call" | "prepare" | "then" | "assign" | "stubs", *_):
+            return True
+        case ("late", "stubs", *_) | ("check", "values", *_):
+            return True
+    return False
 
 
 def _scalar(event: Any, as_text: bool) -> Any:
