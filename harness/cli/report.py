@@ -9,7 +9,7 @@ from harness.errors import UserError
 from harness.report import folder
 from harness.report.digest import Digest, moment
 from harness.report.text import count, one_line
-from harness.results import archive
+from harness.results import archive, history
 from harness.results.merge import merge, nights
 
 
@@ -56,7 +56,12 @@ def _report(args: argparse.Namespace) -> Digest:
     *before, last = [runs] if args.together or args.archive or not runs else nights(runs)
     tonight = merge(last, expected)
     earlier = archive.earlier_nights(args.archive, tonight) if args.archive else [merge(night) for night in before]
-    digest = Digest([*earlier, tonight], archive.load_night(args.baseline) if args.baseline else None)
+    baseline = archive.load_night(args.baseline) if args.baseline else None
+    # A runner that starts afresh each night knows no earlier verdicts, so they are filled in here.
+    for night in filter(None, [*earlier[-1:], baseline]):
+        history.hand_on([other for other in earlier if other.started < night.started], night)
+    history.hand_on(filter(None, [*earlier, baseline]), tonight)
+    digest = Digest([*earlier, tonight], baseline)
     folder.write(args.out, digest, logs)
     # A night with no case would be a baseline against which nothing can regress.
     if args.archive and tonight.cases:

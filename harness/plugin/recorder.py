@@ -14,6 +14,7 @@ from harness.errors import UserError
 from harness.matrix.vocabulary import WORKING
 from harness.report import html
 from harness.results import history, resume, store
+from harness.results.reading import has_verdict
 from harness.results.record import Attempt, CaseResult, Environment, MatrixInfo, Results
 from harness.run import folders
 
@@ -75,9 +76,7 @@ class Recorder:
         # Loading also refuses a file that is not ours, which writing would destroy.
         found = store.load(self.folder) if (self.folder / store.RESULTS).exists() else None
         self.results.cases, self.results.matrices = cases, matrices
-        last = history.last_verdicts(earlier)
-        for case in cases:
-            case.last_verdict = last.get(case.name)
+        history.hand_on(earlier, self.results)
         if found and self._resuming:
             self._resumed = found
             resume.check(found, environment)
@@ -107,7 +106,7 @@ class Recorder:
             case.attempts[:0] = [*first.attempts, Attempt(status=first.status, cause=first.cause)]
             case.flaky |= case.status in WORKING and (first.flaky or first.status != case.status)
         self._seen.add(case.name)
-        if case.status in ("not_run", "blocked"):
+        if not has_verdict(case):
             case.last_verdict = self.results.cases[position].last_verdict
         for name, text in logs.items():
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)

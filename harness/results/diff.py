@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
+from datetime import datetime, timezone
 from typing import Literal, get_args
 
 from harness.matrix.vocabulary import WORKING
 from harness.results.reading import Setup, Setups, has_verdict, is_red, parts_of, passed
-from harness.results.record import CaseResult, Results
+from harness.results.record import CaseResult, LastVerdict, Results
 
 Kind = Literal["broke", "new_failure", "fixed", "new_fallback", "no_longer_ran", "declared", "other", "new", "left_out"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -34,6 +35,8 @@ class Change:
     old: CaseResult | None
     new: CaseResult | None
     runner: str | None
+    since: datetime | None = None
+    """Set if the old results had no verdict, so that `old` shows the last one before them: when that was."""
 
     @property
     def matrix(self) -> str:
@@ -64,7 +67,8 @@ class Change:
     def describe(self) -> str:
         """One line with the case's name and both statuses. It holds users' text as it came."""
         where = f" on {self.runner}" if self.runner else ""
-        remark = self.remark()
+        since = f"last verdict on {self.since.astimezone(timezone.utc):%Y-%m-%d}" if self.since else ""
+        remark = "; ".join(filter(None, [self.remark(), since]))
         return f"{self.case.name}{where}: {' -> '.join(self.statuses())}" + (f" ({remark})" if remark else "")
 
 
@@ -75,13 +79,20 @@ def compare(old: Results, new: Results) -> list[Change]:
     changes = []
     for before, after in pair(old, new):
         if after:
-            case, runner = after, new_setup(after).runner
+            runner = new_setup(after).runner
+            on_purpose = after.left_out is not None
         else:
             assert before
-            case, runner = before, old_setup(before).runner
-        if kind := _kind(before, after, after is None and excused(case, runner)):
+            runner = old_setup(before).runner
+            on_purpose = excused(before, runner)
+        since = None
+        if before and (last := _verdict_to_compare(before, after, on_purpose)):
+            before, since = _with_verdict(before, last), last.started
+        if kind := _kind(before, after, on_purpose):
             regression = kind == "broke" or (kind == "no_longer_ran" and before is not None and passed(before))
-            changes.append(Change(kind, regression, case, before, after, runner))
+            case = after or before
+            assert case
+            changes.append(Change(kind, regression, case, before, after, runner, since))
     return sorted(changes, key=lambda change: (not change.regression, KINDS.index(change.kind)))
 
 
@@ -144,11 +155,32 @@ def _verdicts_first(cases: list[CaseResult]) -> list[CaseResult]:
     return sorted(cases, key=lambda case: not has_verdict(case))
 
 
-def _kind(old: CaseResult | None, new: CaseResult | None, excused: bool) -> Kind | None:
+def _verdict_to_compare(old: CaseResult, new: CaseResult | None, on_purpose: bool) -> LastVerdict | None:
+    """The verdict that was handed on to `old`, if it must stand in.
+
+    `on_purpose` says that the new results leave the case out on purpose.
+    """
+    last = old.last_verdict
+    if has_verdict(old) or last is None or last.status is None:
+        return None
+    if old.left_out:
+        return None if on_purpose else last
+    # It was told on the night that the case stopped running. Only coming back broken is still to be told.
+    broke = new is not None and has_verdict(new) and _between_verdicts(_with_verdict(old, last), new) == "broke"
+    return last if broke else None
+
+
+def _with_verdict(case: CaseResult, last: LastVerdict) -> CaseResult:
+    """A case that did not run, as it was when it last did."""
+    verdict = last.model_dump(exclude={"red"})
+    return case.model_copy(update={**verdict, "left_out": None, "reason": None, "cause": None, "last_verdict": None})
+
+
+def _kind(old: CaseResult | None, new: CaseResult | None, on_purpose: bool) -> Kind | None:
     if old and has_verdict(old):
         if new and has_verdict(new):
             return _between_verdicts(old, new)
-        return "left_out" if excused or (new and new.left_out) else "no_longer_ran"
+        return "left_out" if on_purpose else "no_longer_ran"
     if new is None:
         return None
     if has_verdict(new):

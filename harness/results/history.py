@@ -1,25 +1,38 @@
-"""What earlier nights say about which cases to run first."""
+"""Each case's last verdict in earlier runs. It orders the work, and bridges the nights in which a case did not run."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from datetime import datetime
 
-from harness.results.reading import has_verdict, is_red
-from harness.results.record import LastVerdict, Results
+from harness.results.diff import pair
+from harness.results.reading import Setups, has_verdict, is_red
+from harness.results.record import CaseResult, LastVerdict, Results
 
-History = dict[str, LastVerdict]
+
+def last_verdicts(runs: Iterable[Results]) -> dict[str, LastVerdict]:
+    """By the case's name, from whichever runner."""
+    found: dict[str, LastVerdict] = {}
+    for run in runs:
+        for case in run.cases:
+            if last := _latest(found.get(case.name), _verdict_of(case, run)):
+                found[case.name] = last
+    return found
 
 
-def last_verdicts(runs: Iterable[Results]) -> History:
-    history: History = {}
-    for case in (case for run in runs for case in run.cases):
-        last = case.last_verdict
-        if has_verdict(case) and case.started:
-            last = LastVerdict(started=case.started, duration=case.duration, red=is_red(case))
-        if last and (case.name not in history or last.started > history[case.name].started):
-            history[case.name] = last
-    return history
+def hand_on(earlier: Iterable[Results], results: Results) -> None:
+    """Give each case of `results` that has no verdict the last one that it had."""
+    setup = Setups(results)
+    for run in earlier:
+        earlier_setup = Setups(run)
+        for old, new in pair(run, results):
+            if old is None or new is None or has_verdict(new):
+                continue
+            # A pass on another machine says nothing of this one, and would make a regression of its old failure.
+            runners = {earlier_setup(old).runner, setup(new).runner} - {None}
+            if len(runners) < 2:
+                new.last_verdict = _latest(new.last_verdict, _verdict_of(old, run))
 
 
 def most_useful(last: LastVerdict | None) -> tuple[bool, float]:
@@ -30,3 +43,28 @@ def most_useful(last: LastVerdict | None) -> tuple[bool, float]:
 def longest(last: LastVerdict | None) -> tuple[bool, float]:
     """A sort key. A case of unknown length may be the longest of all."""
     return last is not None, -last.duration if last else 0
+
+
+def _verdict_of(case: CaseResult, run: Results) -> LastVerdict | None:
+    """The case's own, or the one that was handed on to it."""
+    if not has_verdict(case):
+        return case.last_verdict
+    return LastVerdict(
+        started=case.started or run.started,
+        duration=case.duration,
+        red=is_red(case),
+        status=case.status,
+        outcome=case.outcome,
+        fallbacks=case.fallbacks,
+        unverified=case.unverified,
+        flaky=case.flaky,
+    )
+
+
+def _latest(*verdicts: LastVerdict | None) -> LastVerdict | None:
+    return max(filter(None, verdicts), key=_recency, default=None)
+
+
+def _recency(verdict: LastVerdict) -> tuple[datetime, bool]:
+    # The first release handed verdicts on without their status, so of two copies the whole one wins.
+    return verdict.started, verdict.status is not None

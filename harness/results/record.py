@@ -100,11 +100,17 @@ class Attempt(Record):
 
 
 class LastVerdict(Record):
-    """When a case last had a verdict, by which a time budget orders the work."""
+    """A case's last verdict. A time budget orders the work by it, and its next verdict is compared with it."""
 
     started: AwareDatetime
     duration: float
     red: bool
+    status: Status | None = None
+    """Null where an earlier release handed the verdict on. It then only orders the work."""
+    outcome: Outcome | None = None
+    fallbacks: list[str] = []
+    unverified: list[str] = []
+    flaky: bool = False
 
 
 class CaseResult(Record):
