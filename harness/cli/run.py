@@ -6,6 +6,8 @@ import argparse
 
 import pytest
 
+from _vllm_matrix import turns
+
 # pytest looks for its root among all arguments that are paths, an option's separate value too.
 _TAKE_A_PATH = {f"--matrix-{name}" for name in ("python", "model", "report", "baseline", "history")}
 
@@ -21,4 +23,6 @@ def run(args: argparse.Namespace) -> int:
             words[-1] += f"={word}"
         else:
             words.append(word)
-    return int(pytest.main(["-m", "matrix", "--matrix-shipped", *words]))
+    # The project's plugins and conftest files may import a `harness` of its own.
+    with turns.projects():
+        return int(pytest.main(["-m", "matrix", "--matrix-shipped", *words]))

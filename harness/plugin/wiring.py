@@ -14,6 +14,7 @@ from harness.plugin.distribution import Distribution
 from harness.plugin.ending import Ending
 from harness.plugin.executor import Executor
 from harness.plugin.planner import Planner
+from harness.plugin.project_imports import ProjectImports
 from harness.plugin.recorder import Recorder
 from harness.plugin.screen import Screen
 from harness.plugin.summary import Summary
@@ -24,6 +25,7 @@ def register(config: pytest.Config) -> None:
     widen_arguments(config)
     collection = Collection(config)
     config.pluginmanager.register(collection, "matrix-collection")
+    config.pluginmanager.register(ProjectImports(), "matrix-project-imports")
     if hasattr(config, "workerinput"):
         to_controller = link.from_worker(config)
     else:

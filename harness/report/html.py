@@ -8,7 +8,7 @@ import gc
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from importlib.resources import files
+from pathlib import Path
 from urllib.parse import quote
 
 import jinja2
@@ -66,7 +66,8 @@ def _strip(entry: Entry) -> list[tuple[str, int]]:
 
 
 def _asset(name: str) -> str:
-    return files("harness.report").joinpath("page").joinpath(name).read_text(encoding="utf-8")
+    # Not through importlib.resources: pytest's loader finds a package's files by its name, which a project may share.
+    return (Path(__file__).with_name("page") / name).read_text(encoding="utf-8")
 
 
 @functools.cache

@@ -11,25 +11,11 @@ import pytest
 
 from tests.release import surface
 from tests.release.surface import RELEASE, command, saved
+from tests.release.vendor import install_vendor_device
 from tests.running import TESTS
 
 IDS = saved("ids.json")
 SHIPPED = [Path(name).name for name in IDS if name.startswith("shipped/")]
-
-VENDOR_DEVICE = """
-from harness.devices.accelerator import Accelerator
-from harness.devices.survey import Row, Survey, run_tool
-
-
-class Acme(Accelerator):
-    name = "acme"
-    platform = "acme"
-    variables = ("ACME_VISIBLE_DEVICES",)
-
-    def survey(self, host, wanted):
-        number, name = run_tool(["echo", "0,Acme One"], host).strip().split(",")
-        return Survey(rows=[Row(id=number, name=name, total_bytes=8 << 30, used_bytes=0)])
-"""
 
 
 @pytest.mark.parametrize("name", IDS)
@@ -85,13 +71,8 @@ def test_the_entry_module_can_be_named_where_plugins_do_not_load_by_themselves(p
 
 
 def test_the_documented_device_package_is_found_by_the_installed_command(project):
-    site = project.root / "site"
-    (site / "acme_matrix-1.dist-info").mkdir(parents=True)
-    (site / "acme_matrix-1.dist-info/METADATA").write_text("Name: acme-matrix\nVersion: 1\n")
-    (site / "acme_matrix-1.dist-info/entry_points.txt").write_text("[vllm_matrix.devices]\nacme = acme_matrix:Acme\n")
-    (site / "acme_matrix.py").write_text(VENDOR_DEVICE)
     argv = [Path(sys.executable).with_name("vllm-matrix"), "devices"]
-    env = project.env | {"PYTHONPATH": str(site)}
+    env = project.env | {"PYTHONPATH": str(install_vendor_device(project))}
     output = subprocess.run(argv, cwd=project.root, env=env, capture_output=True, text=True, check=True).stdout
     assert "Acme One" in output
 
