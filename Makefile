@@ -2,10 +2,16 @@
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/vllm-matrix
 BIN := .venv/bin
 HAS_VLLM := import importlib.util as u, sys; s = u.find_spec("vllm"); sys.exit(not (s and s.origin))
-CPU_ENGINE = $$($(BIN)/python tests/engines.py current)
+CPU_ENGINE = $$($(BIN)/python scripts/engines.py current)
 
 .PHONY: matrix test test-all test-plugins lint bench example
 
+ifeq ($(DEVICE),simchip)
+matrix: .venv/run
+	@echo "Simchip is a simulated accelerator. It runs on vLLM's own wheel, kept in $(CACHE)."
+	@python="$(or $(PYTHON),$$($(BIN)/python scripts/engines.py simchip))" && \
+	"$$python" -m pytest -m matrix examples/simchip/matrices/smoke.yaml --matrix-require
+else
 matrix: .venv/run
 	@python="$(PYTHON)"; \
 	if [ -z "$$python" ] && python3 -c '$(HAS_VLLM)'; then python=$$(command -v python3); fi; \
@@ -15,7 +21,8 @@ matrix: .venv/run
 		command -v g++ >/dev/null || { echo "No g++ here, so torch.compile is off."; export TORCHDYNAMO_DISABLE=1; }; \
 	fi; \
 	$(BIN)/pytest -m matrix matrices/smoke.yaml --matrix-require --matrix-python="$$python" \
-		$(if $(DEVICE),--device $(DEVICE),$${device:-$$($(BIN)/python tests/active_device.py "$$python")})
+		$(if $(DEVICE),--device $(DEVICE),$${device:-$$($(BIN)/python scripts/active_device.py "$$python")})
+endif
 
 test: .venv/tools
 	$(BIN)/pytest tests -n 2 -m "not engine and not slow and not plugins and not actionlint"
@@ -48,6 +55,6 @@ example: .venv/tools
 	$(BIN)/python -m pip install --quiet -e ".[dev]"
 	@touch $@
 
-.venv/tools: .venv/dev tests/tools.sh
-	tests/tools.sh "$(CACHE)/tools"
+.venv/tools: .venv/dev scripts/tools.sh
+	scripts/tools.sh "$(CACHE)/tools"
 	@touch $@

@@ -1,24 +1,19 @@
 """One engine with no harness around it, for ten_rows.py. Runs in the engine's interpreter."""
 
-import importlib.util
 import json
 import sys
 from pathlib import Path
 
 
 def workload(llm):
-    from vllm import SamplingParams
+    sys.path.insert(0, str(Path(__file__).parents[1]))
+    from harness.child.readback.configuration import read_configuration
+    from harness.child.workloads import text_plan
 
-    path = Path(__file__).parents[1] / "harness/child/workload.py"
-    spec = importlib.util.spec_from_file_location("workload", path)
-    module = sys.modules["workload"] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    config = llm.llm_engine.vllm_config
-    settings = vars(config.scheduler_config) | vars(config.cache_config)
-    settings |= {"max_model_len": config.model_config.max_model_len, "num_speculative_tokens": 0}
-    for _, requests in module.plan(llm.get_tokenizer().encode(module.text()), settings, False).calls:
-        params = [SamplingParams(temperature=0, max_tokens=r.new_tokens, ignore_eos=True, logprobs=5) for r in requests]
-        llm.generate([{"prompt_token_ids": request.prompt} for request in requests], params)
+    tokens = llm.get_tokenizer().encode(text_plan.prose())
+    for _, requests in text_plan.plan(tokens, read_configuration(llm.llm_engine.vllm_config), preempt=False).calls:
+        prompts, params = zip(*(request.for_vllm(logprobs=5) for request in requests), strict=True)
+        llm.generate(list(prompts), list(params))
 
 
 if __name__ == "__main__":

@@ -7,14 +7,19 @@ may import it before pytest starts, and this word keeps pytest from warning of t
 from typing import TYPE_CHECKING
 
 __all__ = [
+    "Attachments",
     "Case",
     "CaseResult",
     "Change",
     "Environment",
+    "Findings",
     "Matrix",
     "Results",
     "Status",
+    "Trial",
+    "Unit",
     "UserError",
+    "Workload",
     "diff",
     "load_matrix",
     "load_results",
@@ -22,14 +27,19 @@ __all__ = [
 
 if TYPE_CHECKING:
     from harness.api import (
+        Attachments,
         Case,
         CaseResult,
         Change,
         Environment,
+        Findings,
         Matrix,
         Results,
         Status,
+        Trial,
+        Unit,
         UserError,
+        Workload,
         diff,
         load_matrix,
         load_results,

@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from harness.devices.protocol import Unit as Unit
 from harness.errors import UserError as UserError
 from harness.matrix import loader
 from harness.matrix.case import Case as Case
@@ -17,6 +18,10 @@ from harness.results.diff import compare
 from harness.results.record import CaseResult as CaseResult
 from harness.results.record import Environment as Environment
 from harness.results.record import Results as Results
+from harness.run.attachments import Attachments as Attachments
+from harness.run.findings import Findings as Findings
+from harness.run.judges.protocol import Trial as Trial
+from harness.run.judges.protocol import Workload as Workload
 
 
 def load_results(path: str | os.PathLike[str]) -> Results:

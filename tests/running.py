@@ -51,6 +51,7 @@ class Project:
         self.root = root
         self.env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
         self.env |= {"VLLM_MATRIX_CACHE": str(root / "cache"), "VLLM_MATRIX_LOCK_DIR": str(root / "locks")}
+        self.python = sys.executable
         self.options = []
         (root / "matrices").mkdir(parents=True, exist_ok=True)
 
@@ -79,7 +80,7 @@ class Project:
         store.replace_file(self.root / f"{name}.json", json.dumps(units))
 
     def start(self, *arguments, report="out", **options):
-        argv = [sys.executable, "-m", "pytest", "-p", "no:playwright", *self.options, *map(str, arguments)]
+        argv = [self.python, "-m", "pytest", "-p", "no:playwright", *self.options, *map(str, arguments)]
         argv += [f"--matrix-report={report}"] if report else []
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         return subprocess.Popen(argv, cwd=self.root, env=self.env, **streams, **options)

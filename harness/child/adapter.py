@@ -9,13 +9,19 @@ import contextlib
 import copy
 import dataclasses
 import importlib
+import math
 import os
 from typing import Any
+
+from .protocol.engine import Modes
+from .protocol.wire import Arguments
 
 CONTEXT = 1024
 STEP_BUDGET = 256
 MAX_REQUESTS = 16
 GRAPH_REQUESTS = (1, 2, 4, 8)
+GRAPH_PREFILLS = (24, 72)
+"""Sizes in tokens: one that is just over a block of the cache, and one that spans several."""
 CPU_CACHE_BYTES = 256 * 2**20
 USER_EXTENSION = "MATRIX_WORKER_EXTENSION"
 
@@ -30,16 +36,16 @@ _ATTENTION_VARIABLES = {
 _IMPORTED_LATE = ("vllm._aiter_ops", "vllm.model_executor.models.config", "vllm.v1.core.sched.scheduler")
 
 
-def attention_variables(engine: dict[str, Any], modes: dict[str, str]) -> dict[str, str]:
+def attention_variables(engine: Arguments, modes: Modes) -> dict[str, str]:
     """The attention settings as a vLLM without `attention_config` takes them."""
     attention = _attention(engine, modes)
     return {variable: str(attention[key]) for key, variable in _ATTENTION_VARIABLES.items() if key in attention}
 
 
-def _attention(engine: dict[str, Any], modes: dict[str, str]) -> dict[str, Any]:
+def _attention(engine: Arguments, modes: Modes) -> Arguments:
     attention = dict(engine.get("attention_config") or {})
-    if modes["backend"] != _AUTO:
-        attention["backend"] = modes["backend"]
+    if modes.backend != _AUTO:
+        attention["backend"] = modes.backend
     return attention
 
 
@@ -47,7 +53,7 @@ def _fields(config: Any) -> set[str]:
     return {field.name for field in dataclasses.fields(config)}
 
 
-def arguments(engine: dict[str, Any], modes: dict[str, str]) -> dict[str, Any]:
+def arguments(engine: Arguments, modes: Modes) -> Arguments:
     """What the case itself asks of `vllm.LLM`."""
     from vllm.config import CompilationConfig
     from vllm.engine.arg_utils import EngineArgs
@@ -63,17 +69,17 @@ def arguments(engine: dict[str, Any], modes: dict[str, str]) -> dict[str, Any]:
 
     given = kwargs.pop("compilation_config", None)
     compilation = {k: v for k, v in given.items() if k not in ("mode", "level")} if isinstance(given, dict) else {}
-    if modes["compilation_mode"] != _AUTO:
+    if modes.compilation_mode != _AUTO:
         key = "mode" if "mode" in _fields(CompilationConfig) else "level"
-        compilation[key] = _COMPILATION_NUMBERS[modes["compilation_mode"]]
-    if modes["cudagraph_mode"] != _AUTO:
-        compilation["cudagraph_mode"] = modes["cudagraph_mode"]
+        compilation[key] = _COMPILATION_NUMBERS[modes.compilation_mode]
+    if modes.cudagraph_mode != _AUTO:
+        compilation["cudagraph_mode"] = modes.cudagraph_mode
     if compilation:
         kwargs["compilation_config"] = compilation
     return kwargs
 
 
-def limits(kwargs: dict[str, Any]) -> dict[str, int]:
+def limits(kwargs: Arguments) -> dict[str, int]:
     """The small limits that let a small workload reach the engine's edges, where the case sets none itself."""
     small = {"max_model_len": CONTEXT, "max_num_batched_tokens": STEP_BUDGET, "max_num_seqs": MAX_REQUESTS}
     if kwargs.get("enable_chunked_prefill") is False:
@@ -81,23 +87,30 @@ def limits(kwargs: dict[str, Any]) -> dict[str, int]:
     return {name: value for name, value in small.items() if name not in kwargs}
 
 
-def shrink_graphs(kwargs: dict[str, Any]) -> None:
-    """Capture graphs for at most 8 decoding requests, unless the case chooses sizes itself."""
+def chooses_graph_sizes(kwargs: Arguments) -> bool:
+    keys = (*kwargs, *kwargs.get("compilation_config", ()))
+    return any("cudagraph_capture" in key or key == "cuda_graph_sizes" for key in keys)
+
+
+def shrink_graphs(kwargs: Arguments) -> None:
+    """Capture graphs for at most 8 decoding requests and two sizes of prefill, unless the case chooses sizes."""
     from vllm.config import CompilationConfig
 
-    compilation = kwargs.setdefault("compilation_config", {})
-    if any("cudagraph_capture" in key or key == "cuda_graph_sizes" for key in (*kwargs, *compilation)):
+    if chooses_graph_sizes(kwargs):
         return
     per_request = 1 + ((kwargs.get("speculative_config") or {}).get("num_speculative_tokens") or 0)
-    tokens = [requests * per_request for requests in GRAPH_REQUESTS]
-    if "cudagraph_capture_sizes" in _fields(CompilationConfig):
-        compilation["cudagraph_capture_sizes"] = tokens
-    else:
-        compilation["prefill_cudagraph_capture_token_sizes"] = tokens
+    decodes = {requests * per_request for requests in GRAPH_REQUESTS}
+    # Before 0.35 one list serves both, and vLLM rounds each size up to whole decodes.
+    prefills = {math.ceil(tokens / per_request) * per_request for tokens in GRAPH_PREFILLS}
+    compilation = kwargs.setdefault("compilation_config", {})
+    if "prefill_cudagraph_capture_token_sizes" in _fields(CompilationConfig):
+        compilation["prefill_cudagraph_capture_token_sizes"] = sorted(decodes | prefills)
         compilation["decode_cudagraph_capture_request_sizes"] = list(GRAPH_REQUESTS)
+    else:
+        compilation["cudagraph_capture_sizes"] = sorted(decodes | prefills)
 
 
-def shrink_cpu_cache(kwargs: dict[str, Any]) -> None:
+def shrink_cpu_cache(kwargs: Arguments) -> None:
     """vLLM's own choice on the CPU takes much of the host's memory."""
     from vllm.config import CacheConfig
 
@@ -107,11 +120,11 @@ def shrink_cpu_cache(kwargs: dict[str, Any]) -> None:
         kwargs.setdefault("kv_cache_memory_bytes", CPU_CACHE_BYTES)
 
 
-def instrument(kwargs: dict[str, Any]) -> None:
+def instrument(kwargs: Arguments) -> None:
     """Turn on what the read-back needs, beside any worker extension of the case's own."""
     if kwargs.get("worker_extension_cls"):
         os.environ[USER_EXTENSION] = kwargs["worker_extension_cls"]
-    kwargs["worker_extension_cls"] = f"{__package__}.worker.Extension"
+    kwargs["worker_extension_cls"] = f"{__package__}.readback.extension.Extension"
     kwargs.setdefault("disable_log_stats", False)
     if kwargs.get("data_parallel_size", 1) > 1:
         kwargs.setdefault("data_parallel_address", "127.0.0.1")

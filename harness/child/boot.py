@@ -14,4 +14,4 @@ if __name__ == "__main__":
     sys.path[:] = [entry for entry in sys.path if Path(entry) not in (link, link.resolve())] + [str(link.parent)]
     importlib.import_module("vllm_matrix_child.main").main(sys.argv[1], int(sys.argv[2]))
 elif __name__ == "__mp_main__":
-    importlib.import_module("vllm_matrix_child.notes").watch()
+    importlib.import_module("vllm_matrix_child.incidents").watch()

@@ -1,15 +1,16 @@
-"""The child's end of the conversation with the parent: one JSON object a line."""
+"""The child's end of the conversation with the parent."""
 
 from __future__ import annotations
 
-import json
 import os
 import socket
-from typing import Any
+from typing import TypeVar
 
+# Importing a message's module is what lets it be decoded.
+from .protocol import contract, engine, helpers, wire  # noqa: F401
+from .protocol.common import Phase
 
-def encode(message: dict[str, Any]) -> bytes:
-    return json.dumps(message, default=repr).encode() + b"\n"
+M = TypeVar("M", bound=wire.Message)
 
 
 class Channel:
@@ -18,13 +19,14 @@ class Channel:
         self._socket = socket.socket(fileno=descriptor)
         self._lines = self._socket.makefile("rb")
 
-    def send(self, event: str, **fields: Any) -> None:
-        self._socket.sendall(encode({"event": event, **fields}))
+    def send(self, message: wire.Message) -> None:
+        self._socket.sendall(wire.encode(message))
 
-    def receive(self) -> dict[str, Any]:
-        message: dict[str, Any] = json.loads(self._lines.readline())
+    def receive(self, expected: type[M]) -> M:
+        message = wire.decode(self._lines.readline())
+        if not isinstance(message, expected):
+            raise TypeError(f"the parent sent {type(message).__name__}, where {expected.__name__} was due")
         return message
 
     def phase(self, name: str) -> None:
-        """Start a phase, and with it the parent's deadline."""
-        self.send("phase", name=name)
+        self.send(Phase(name))

@@ -6,18 +6,20 @@ import copy
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from .protocol.wire import Arguments
+
 T = TypeVar("T")
 
 
-class Resolved(BaseException):
-    """Raised by a callback to stop before the build. No handler in vLLM catches it."""
+class StopBeforeBuild(BaseException):
+    """Raised by a callback that wants no engine. No handler in vLLM catches it."""
 
 
 def construct(
-    build: Callable[[dict[str, Any]], T],
-    kwargs: dict[str, Any],
+    build: Callable[[Arguments], T],
+    kwargs: Arguments,
     limits: dict[str, int],
-    on_resolved: Callable[[Any, dict[str, Any]], None],
+    on_resolved: Callable[[Any, Arguments], None],
 ) -> T:
     """Call `build`, and within it `on_resolved(config, arguments)`.
 

@@ -18,6 +18,8 @@ import uuid
 from pathlib import Path
 from typing import Any
 
+from .protocol.wire import Arguments
+
 IGNORED_FIELDS = frozenset(
     {
         "instance_id",  # Drawn anew for each configuration; names only log and profile files.
@@ -59,10 +61,11 @@ def plain(value: Any, depth: int = 0) -> Any:
 
 
 def digest(data: Any) -> str:
-    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:24]
+    """Of JSON data and dataclasses."""
+    return hashlib.sha256(json.dumps(data, sort_keys=True, default=vars).encode()).hexdigest()[:24]
 
 
-def engine(config: Any, beside: dict[str, Any]) -> str:
+def engine(config: Any, beside: Arguments) -> str:
     """Covers the configuration, the arguments that go `beside` it, and the environment as resolving left it."""
     variables = {name: value for name, value in os.environ.items() if not IGNORED_VARIABLES.match(name)}
     return digest([plain(config), plain(beside), variables])

@@ -1,4 +1,4 @@
-"""Runs one job: reads the request, hands it to the module that it names, and reports any error."""
+"""Runs one job: reads it, hands it to its module, and reports any error."""
 
 from __future__ import annotations
 
@@ -6,28 +6,48 @@ import importlib
 import os
 import sys
 import traceback
+from typing import Any
 
-from . import notes, server
+from . import fork_server, incidents
 from .channel import Channel
+from .protocol.common import Hello, Job, Preloaded, Start
 
 
 def main(role: str, descriptor: int) -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     if role == "server":
-        descriptor = server.serve(descriptor)
+        descriptor = _serve(descriptor)
     channel = Channel(descriptor)
-    request = channel.receive()
-    os.environ[notes.FOLDER] = request["notes"]
-    notes.watch()
-    channel.send("hello", keeper=os.getppid())
+    job = _begin(channel)
     try:
-        orderly = importlib.import_module(f".{request['job']}", __package__).run(request, channel)
+        built_an_engine = _module(job).run(job, channel)
     except (Exception, SystemExit, KeyboardInterrupt) as error:
         traceback.print_exc()
-        channel.send("error", **notes.describe(error))
-        orderly = False
-    if not orderly:  # Unloading torch takes a second, which only an engine's own shutdown is worth.
+        channel.send(incidents.describe(error))
+        built_an_engine = False
+    if not built_an_engine:  # Unloading torch takes a second, which only an engine's own shutdown is worth.
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(0)
+
+
+def _serve(descriptor: int) -> int:
+    """Returns only in a forked job, with the descriptor of that job's channel."""
+    channel = Channel(os.dup(descriptor))
+    imports = _begin(channel)
+    _module(imports).preload(imports)
+    channel.send(Preloaded(fork_server.why_unsafe()))
+    return fork_server.serve(descriptor)
+
+
+def _begin(channel: Channel) -> Job:
+    start = channel.receive(Start)
+    os.environ[incidents.FOLDER] = start.folder
+    incidents.watch()
+    channel.send(Hello(keeper=os.getppid()))
+    return start.job
+
+
+def _module(job: Job) -> Any:
+    return importlib.import_module(f".jobs.{job.module}", __package__)

@@ -14,11 +14,38 @@ import re
 import runpy
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
-Data = dict[str, Any]
+
+class Holder(TypedDict, total=False):
+    pid: int
+    name: str | None
+    used_bytes: int | None
+
+
+class Row(TypedDict, total=False):
+    """What `harness.devices.survey.Row` validates. This script stands alone, so it cannot import that."""
+
+    id: str | None
+    name: str | None
+    uuid: str | None
+    aliases: list[str | None]
+    capability: str | None
+    total_bytes: int | None
+    used_bytes: int | None
+    holders: list[Holder] | None
+    error: str
+
+
+class Answer(TypedDict, total=False):
+    rows: list[Row]
+    driver: str | None
+    toolkit: str | None
+    absent: str
+    broken: str
+
 
 # Device name to torch's namespace, the package that adds it, and the `torch.version` field of a build that has it.
 TORCH = {
@@ -60,7 +87,7 @@ def text(value: Any) -> str | None:
     return None if value in (None, "", "N/A") else str(value)
 
 
-def nvml() -> Data:
+def nvml() -> Answer:
     import pynvml
 
     try:
@@ -69,7 +96,7 @@ def nvml() -> Data:
         if error.value in (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED):
             raise Absent(f"there is no NVIDIA driver ({error})") from None
         raise
-    rows: list[Data] = []
+    rows: list[Row] = []
     indexes_hold = True
     for index in range(pynvml.nvmlDeviceGetCount()):
         try:
@@ -84,12 +111,12 @@ def nvml() -> Data:
     return {"rows": rows, "driver": text(optional(lambda: pynvml.nvmlSystemGetDriverVersion()))}
 
 
-def _nvml_gpu(pynvml: Any, index: int) -> list[Data]:
+def _nvml_gpu(pynvml: Any, index: int) -> list[Row]:
     """A GPU, or its slices in MIG mode."""
     gpu = pynvml.nvmlDeviceGetHandleByIndex(index)
     uuid = text(pynvml.nvmlDeviceGetUUID(gpu))
     capability = optional(lambda: "{}.{}".format(*pynvml.nvmlDeviceGetCudaComputeCapability(gpu)))
-    shared = {"capability": capability, "aliases": [str(index), uuid]}
+    shared: Row = {"capability": capability, "aliases": [str(index), uuid]}
     if not optional(lambda: pynvml.nvmlDeviceGetMigMode(gpu)[0]):
         return [{**_nvml_unit(pynvml, gpu), **shared, "id": str(index)}]
     slots = range(pynvml.nvmlDeviceGetMaxMigDeviceCount(gpu))
@@ -97,12 +124,12 @@ def _nvml_gpu(pynvml: Any, index: int) -> list[Data]:
     return [{**_nvml_unit(pynvml, handle), **shared} for handle in slices if handle is not None]
 
 
-def _nvml_unit(pynvml: Any, handle: Any) -> Data:
+def _nvml_unit(pynvml: Any, handle: Any) -> Row:
     uuid = text(pynvml.nvmlDeviceGetUUID(handle))
-    row: Data = {"id": uuid, "uuid": uuid, "name": text(pynvml.nvmlDeviceGetName(handle))}
+    row: Row = {"id": uuid, "uuid": uuid, "name": text(pynvml.nvmlDeviceGetName(handle))}
     try:
         memory = pynvml.nvmlDeviceGetMemoryInfo(handle)
-        row.update(total_bytes=memory.total, used_bytes=memory.used)
+        row.update({"total_bytes": memory.total, "used_bytes": memory.used})
     except pynvml.NVMLError as error:
         if error.value not in (pynvml.NVML_ERROR_NOT_SUPPORTED, pynvml.NVML_ERROR_NO_PERMISSION):
             raise
@@ -115,7 +142,7 @@ def _nvml_unit(pynvml: Any, handle: Any) -> Data:
     return row
 
 
-def amdsmi() -> Data:
+def amdsmi() -> Answer:
     require("amdsmi")
     try:
         smi = importlib.import_module("amdsmi")
@@ -138,12 +165,12 @@ def amdsmi() -> Data:
     }
 
 
-def _amdsmi_unit(smi: Any, gpu: Any, place: Data) -> Data:
+def _amdsmi_unit(smi: Any, gpu: Any, place: Mapping[str, Any]) -> Row:
     asic = smi.amdsmi_get_gpu_asic_info(gpu)
     target = re.fullmatch(r"gfx(\d+)(\d)[0-9a-f]", str(asic.get("target_graphics_version")))
     return {
         "name": " ".join(filter(None, (text(asic.get("market_name")), target and target[0]))) or None,
-        "capability": target and f"{target[1]}.{target[2]}",
+        "capability": f"{target[1]}.{target[2]}" if target else None,
         "uuid": text(optional(lambda: smi.amdsmi_get_gpu_device_bdf(gpu))),
         "aliases": [place["hip_uuid"]] if place.get("hip_uuid") else [],
         "total_bytes": optional(smi.amdsmi_get_gpu_memory_total, gpu, smi.AmdSmiMemoryType.VRAM),
@@ -157,23 +184,24 @@ def _amdsmi_unit(smi: Any, gpu: Any, place: Data) -> Data:
     }
 
 
-def vaststreamx(*wanted: str) -> Data:
+def vaststreamx(*wanted: str) -> Answer:
     require("vaststreamx")
     vsx = importlib.import_module("vaststreamx")
     # The vendor's sample selects a die before any other call, which may start a context on it.
     if status := vsx.set_device(int(wanted[0]) if wanted else 0):
         raise Absent(f"vaststreamx.set_device returned {status}")
-    rows = []
+    rows: list[Row] = []
     for card in vsx.get_all_cards():
         for die in card.dies:
             if not wanted or str(die.device_id) in wanted:
                 memory = optional(lambda number: vsx.Die(number).memory, die.device_id)
-                amounts = {"total_bytes": int(memory["total"]), "used_bytes": int(memory["used"])} if memory else {}
-                rows.append({"id": str(die.device_id), "name": text(card.card_type), **amounts})
+                rows.append({"id": str(die.device_id), "name": text(card.card_type)})
+                if memory:
+                    rows[-1].update({"total_bytes": int(memory["total"]), "used_bytes": int(memory["used"])})
     return {"rows": sorted(rows, key=lambda row: int(str(row["id"])))}
 
 
-def torch(device: str, depth: str) -> Data:
+def torch(device: str, depth: str) -> Answer:
     """The visible units. `count` starts no context, `list` adds their names, and `memory` their use."""
     namespace, extension, build = TORCH[device]
     require(*filter(None, (extension, "torch")))
@@ -212,8 +240,8 @@ def _built_for(build: str) -> bool:
     return bool(version.get(build))
 
 
-def _torch_unit(api: Any, index: int, depth: str) -> Data:
-    row: Data = {"id": str(index)}
+def _torch_unit(api: Any, index: int, depth: str) -> Row:
+    row: Row = {"id": str(index)}
     if depth == "list":
         properties = optional(lambda: api.get_device_properties(index))
         row["name"] = text(optional(lambda: api.get_device_name(index)))
@@ -223,7 +251,7 @@ def _torch_unit(api: Any, index: int, depth: str) -> Data:
         row["capability"] = "{}.{}".format(*capability) if isinstance(capability, tuple) else None
     if depth == "memory" and (amounts := optional(lambda: api.mem_get_info(index))):
         free, total = amounts
-        row.update(total_bytes=total, used_bytes=total - free)
+        row.update({"total_bytes": total, "used_bytes": total - free})
     return row
 
 
@@ -237,7 +265,7 @@ def main(library: str, *arguments: str) -> None:
     os.dup2(2, 1)
     # This folder's modules must not shadow the user's.
     sys.path[:] = [entry for entry in sys.path if Path(entry) != Path(__file__).resolve().parent]
-    probes: dict[str, Callable[..., Data]] = {probe.__name__: probe for probe in (nvml, amdsmi, vaststreamx, torch)}
+    probes: dict[str, Callable[..., Answer]] = {probe.__name__: probe for probe in (nvml, amdsmi, vaststreamx, torch)}
     try:
         reply = probes[library](*arguments)
     except Absent as error:

@@ -14,7 +14,7 @@ from harness.devices.protocol import Device, Host
 from harness.matrix import loader
 from harness.matrix.schema import DeviceDeclaration
 from harness.matrix.vocabulary import DEVICES, device_name
-from harness.run.launcher import engine_python
+from harness.run.process.launcher import engine_python
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

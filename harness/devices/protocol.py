@@ -30,6 +30,8 @@ class Unit:
     name: str
     capability: str | None = None
     total_bytes: int | None = None
+    simulated: bool = False
+    """Every result on it is then marked so."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ class Device(Protocol):
 
     @property
     def platform(self) -> str:
-        """The platform that vLLM must start on: its `device_type`, or `rocm`."""
+        """The platform that vLLM must start on: its `device_type`, `rocm`, or the name of its class."""
 
     @property
     def exclusive(self) -> bool:

@@ -54,12 +54,14 @@ class Row(BaseModel):
     """What else a user's visibility variable may call it."""
     error: str | None = None
     """Why this unit cannot be used."""
+    simulated: bool = False
 
     def key(self, device: str) -> str:
         return f"{device}:{self.uuid or self.id}"
 
     def unit(self, device: str) -> Unit:
-        return Unit(self.id, self.key(device), self.name or device, self.capability, self.total_bytes or None)
+        name = self.name or device
+        return Unit(self.id, self.key(device), name, self.capability, self.total_bytes or None, self.simulated)
 
     def memory(self) -> Memory | None:
         # Parts that share the host's memory report a total of 0.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from harness.matrix.vocabulary import AUTO, MODE_AXES, PRESETS
 
 Selection = dict[str, frozenset[str]]
 """Axis name to the labels that match."""
+_NAMED_BY_ID = {"model", "engine", "env", "workload"}
 
 
 @dataclass(eq=False)
@@ -31,10 +32,7 @@ class Matrix:
         """Every package that this matrix has a condition on."""
         layers = [self.file.given(), *(layer for axis in self.axes.values() for layer in axis.values())]
         layers += [case.own for case in self.cases if case.own]
-        required = {name for layer in layers for name in layer.get("requires", {}).get("packages", {})}
-        words = {layer.get("requires", {}).get("platform_plugin") for layer in layers}
-        required |= {f"torch_{word}" for word in words if word}
-        return required | {name for _, rule in self.rules for name in rule.versions}
+        return conditions_on_packages(layers) | {name for _, rule in self.rules for name in rule.versions}
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -46,6 +44,8 @@ class Case:
     axes: dict[str, str]
     own: dict[str, Any] | None = None
     """Settings that an included case brings itself."""
+    amendment: dict[str, Any] | None = None
+    """Settings from a hook."""
 
     @property
     def name(self) -> str:
@@ -58,7 +58,10 @@ class Case:
     def given(self) -> dict[str, Any]:
         """The matrix's settings, under those of each axis in the file's order, under the case's own."""
         layers = [labels[self.axes[axis]] for axis, labels in self.matrix.axes.items() if axis in self.axes]
-        return staged(merge(self.matrix.file.given(), *layers, self.own or {}))
+        layers.append(self.own or {})
+        if self.amendment:  # What the id stands for goes on top again.
+            layers += [self.amendment, *({key: layer[key] for key in _NAMED_BY_ID & layer.keys()} for layer in layers)]
+        return staged(merge(self.matrix.file.given(), *layers))
 
     def settings(self) -> Settings:
         return Settings.model_validate(self.given())
@@ -87,6 +90,13 @@ class Case:
             if all(name in versions and satisfies(versions[name], spec or "") for name, spec in rule.versions.items()):
                 return rule
         return None
+
+
+def conditions_on_packages(layers: Iterable[Mapping[str, Any]]) -> set[str]:
+    """The packages that these settings require, or that would show a required platform plugin."""
+    conditions = [layer.get("requires", {}) for layer in layers]
+    required = {name for requires in conditions for name in requires.get("packages", {})}
+    return required | {f"torch_{word}" for requires in conditions if (word := requires.get("platform_plugin"))}
 
 
 def matches(selection: Selection, axes: Mapping[str, str]) -> bool:

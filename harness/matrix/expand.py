@@ -159,6 +159,8 @@ class _Expander:
             layer = PRESETS[text].settings
         elif axis == "model":
             layer = {"model": text}
+        elif axis == "workload":
+            layer = {"workload": {"run": [text]}}
         elif axis not in OWN_AXES:
             layer = Settings(engine={axis: value}).given()
         self._axes.setdefault(axis, {}).setdefault(text, layer)
@@ -203,7 +205,7 @@ class _Expander:
         return [row for position, row in enumerate(rows) if position not in excluded]
 
     def _include(self, cases: dict[str, Case], entry: Mapping[str, Any]) -> None:
-        inline = {key: value for key, value in entry.items() if key in _INLINE and key not in self._axes}
+        inline = {key: value for key, value in entry.items() if self._is_setting(key, value)}
         own = Settings.model_validate(inline).given() if inline else None
         choices: dict[str, list[str]] = {}
         for axis, values in entry.items():
@@ -221,6 +223,12 @@ class _Expander:
         order = [axis for axis in self._axes if axis in choices]
         for labels in itertools.product(*(choices[axis] for axis in order)):
             self._add(cases, dict(zip(order, labels, strict=True)), own)
+
+    def _is_setting(self, key: str, value: Any) -> bool:
+        """`workload` is both an axis and a block of settings, and only the block is a mapping."""
+        if key == "workload" and key not in self._variants and value is not None:
+            return isinstance(value, dict)
+        return key in _INLINE and key not in self._axes
 
     def _add(self, cases: dict[str, Case], row: dict[str, str], own: dict[str, Any] | None) -> None:
         case = Case(self._matrix, case_id(row), row, own)

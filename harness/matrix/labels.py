@@ -20,8 +20,9 @@ from harness.matrix.vocabulary import (
     nearest,
     unknown,
 )
+from harness.matrix.workloads import workload_name
 
-OWN_AXES = ("device", "model", *MODE_AXES)
+OWN_AXES = ("device", "model", "workload", *MODE_AXES)
 """The axes that are not simply the engine argument of that name."""
 
 _PRESETS = {name.upper(): name for name in PRESETS}
@@ -41,6 +42,8 @@ def label(axis: str, value: Any) -> str:
     text: str = "null" if value is None else as_text(value)
     if axis == "device":
         return device_name(text)
+    if axis == "workload":
+        return workload_name(text)
     if axis in MODE_AXES:
         return mode_name(axis, text)
     return text.lower() if axis.endswith("dtype") else text

@@ -76,7 +76,7 @@ class DeviceDeclaration(Block):
     """A new device, or new fields for a built-in one."""
 
     platform: Annotated[str, AfterValidator(str.lower)] | None = None
-    """The vLLM device type that must be active. The default is the device's name."""
+    """The vLLM platform that must be active: its device type or its class's name. The default is the device's name."""
     visible_env: Many[str] | None = None
     """The variables that list the visible units' ids."""
     query: Many[Text] | None = None

@@ -15,6 +15,7 @@ from harness.matrix.contract import Assignments, Call, Calls, Check, FollowUps, 
 from harness.matrix.labels import check_argument_name, label
 from harness.matrix.source import Mistake
 from harness.matrix.vocabulary import Stage, device_name
+from harness.matrix.workloads import workload_name
 
 Positive = Annotated[float, Field(gt=0, le=1e7)]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -152,6 +153,8 @@ class MemoryGate(Block):
 
 
 class Workload(Block):
+    run: Many[Annotated[str, AfterValidator(workload_name)]] = []
+    """The workloads to run, as a `workload` axis sets it. The default is every one that the case calls for."""
     shrink: bool = True
     """Shrink the context, the step budget and the captured graph sizes, unless `engine` sets them."""
     ranks: Annotated[Literal["busy", "idle", "uneven"], one_of("ranks", ["busy", "idle", "uneven"])] = "busy"

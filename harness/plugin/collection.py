@@ -50,7 +50,7 @@ class CaseItem(pytest.Item):
         self.user_properties[:] = [
             ("status", record.status),
             *((axis, record.effective.get(axis) or "unknown") for axis in MODE_AXES),
-            *((mark, "true") for mark in ("unverified", "flaky", "contract") if getattr(record, mark)),
+            *((mark, "true") for mark in ("unverified", "flaky", "contract", "simulated") if getattr(record, mark)),
         ]
         self._verdict = record.outcome, plain(record.reason or "")
         if record.outcome == "skipped":

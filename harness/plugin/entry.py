@@ -8,7 +8,12 @@ from collections.abc import Generator
 import pytest
 
 from _vllm_matrix import turns
+from harness import hookspecs
 from harness.plugin import options
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(hookspecs)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

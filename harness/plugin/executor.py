@@ -6,25 +6,31 @@ import math
 import os
 import shlex
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from harness.errors import UserError
 from harness.matrix import sample
-from harness.matrix.case import Case, Matrix
+from harness.matrix.case import Case, Matrix, conditions_on_packages
+from harness.plugin import user_hooks
 from harness.plugin.collection import CaseItem, Collection, selected_devices
 from harness.plugin.link import Link
 from harness.plugin.messages import Agenda, CannotGoOn, CaseFinished, Collected, PhaseBegan, SelectedCase, Stop
 from harness.results.record import CaseResult, MatrixInfo
-from harness.run.launcher import engine_python
-from harness.run.runner import Finished, Options, Runner, blank
+from harness.run import records
+from harness.run.failure import Failure
+from harness.run.process.launcher import engine_python
+from harness.run.session import Options, Session
+from harness.run.tries import Finished
 
 
 class Executor:
     def __init__(self, config: pytest.Config, collection: Collection, link: Link) -> None:
         self._config, self._collection, self._link = config, collection, link
-        self._runner: Runner | None = None
+        self._session: Session | None = None
+        self._stopped_by_hooks: dict[str, Failure] = {}
         self._agenda: Agenda | Stop = Stop(reason="no case runs while collection has errors")
         self._sampled_out: set[str] = set()
         self._to_fetch: list[Case] = []
@@ -47,18 +53,18 @@ class Executor:
         else:
             self._agenda = self._link.ask_for_agenda(collected)
         if isinstance(self._agenda, Agenda):
-            self._begin(self._agenda, session)
+            self._begin(self._agenda, session.items)
         elif not self._link.remote:  # For a worker, the controller raises it.
             raise pytest.UsageError(self._agenda.reason)
 
-    def _begin(self, agenda: Agenda, session: pytest.Session) -> None:
-        assert self._runner is not None
+    def _begin(self, agenda: Agenda, items: list[pytest.Item]) -> None:
+        assert self._session is not None
         seconds_left = math.inf if agenda.seconds_left is None else agenda.seconds_left
-        self._runner.begin(agenda.revisions, time.monotonic() + seconds_left)
+        self._session.begin(agenda.revisions, time.monotonic() + seconds_left)
         self._to_fetch = [case for case in self._to_fetch if case.name not in agenda.kept]
         if not self._link.remote:  # A worker is handed its cases in order, by their positions in this list.
             ranks = {nodeid: rank for rank, nodeid in enumerate(agenda.order)}
-            session.items.sort(key=lambda item: ranks.get(item.nodeid, -1))
+            items.sort(key=lambda item: ranks.get(item.nodeid, -1))
 
     def _describe(self, items: list[CaseItem]) -> Collected:
         option, matrices = self._config.option, self._collection.matrices.values()
@@ -70,36 +76,45 @@ class Executor:
             retries=option.matrix_retries,
             runner=option.matrix_runner,
         )
-        runner = self._runner = Runner(options, {name for matrix in matrices for name in matrix.packages()})
+        for item in items:
+            item.case = user_hooks.amended(self._config, item.case)
+        packages = {name for matrix in matrices for name in matrix.packages()}
+        packages |= conditions_on_packages(item.case.amendment for item in items if item.case.amendment)
+        session = self._session = Session(options, packages)
         if option.matrix_sample:
             for matrix in matrices:
                 chosen = sample.pairwise(matrix.cases, option.matrix_seed)
                 self._sampled_out.update(case.name for case in matrix.cases if case.id not in chosen)
-        cases = []
-        for item in items:
-            record = self._blank(item.case)
-            obstacle = None if record.left_out else runner.obstacle(item.case)
-            if not obstacle and not record.left_out:
-                self._to_fetch.append(item.case)
-            cases.append(
-                SelectedCase(nodeid=item.nodeid, record=record, obstacle=obstacle.status if obstacle else None)
-            )
+        cases = [self._select(item, session) for item in items]
         # A device that was asked for is looked at even if a shard or -k leaves it no case.
         wanted = selected_devices(self._config)
         for matrix in matrices:
             for case in {case.device: case for case in matrix.cases if case.device in wanted}.values():
-                runner.machine.hardware(case)
+                session.machine.hardware(case)
         selected = {item.case.name for item in items}
         return Collected(
             cases=cases,
             matrices={matrix.name: self._matrix_info(matrix, selected) for matrix in matrices},
-            environment=runner.environment(),
+            environment=session.environment(),
+        )
+
+    def _select(self, item: CaseItem, session: Session) -> SelectedCase:
+        case, record = item.case, self._blank(item.case)
+        if record.left_out:
+            return SelectedCase(nodeid=item.nodeid, record=record, obstacle=None)
+        # A hook is asked only about a case that could run, so that it can count on the device being there.
+        obstacle = session.obstacle(case)
+        if not obstacle and (obstacle := user_hooks.obstacle(self._config, case)):
+            self._stopped_by_hooks[case.name] = obstacle
+        if not obstacle:
+            self._to_fetch.append(case)
+        return SelectedCase(
+            nodeid=item.nodeid, record=record, obstacle=records.status_of(obstacle) if obstacle else None
         )
 
     def _blank(self, case: Case) -> CaseResult:
-        assert self._runner is not None
-        record = blank(case)
-        record.definition = self._runner.definition(case)
+        assert self._session is not None
+        record = self._session.blank(case)
         if case.name in self._sampled_out:
             record.left_out, record.reason, record.outcome = "sample", "left out of the pairwise sample", "skipped"
         return record
@@ -118,24 +133,15 @@ class Executor:
 
     def run(self, item: CaseItem) -> CaseResult:
         """Run a case, or replay the one that a resumed run kept, and have it recorded."""
-        case, runner, agenda = item.case, self._runner, self._agenda
+        case, session, agenda = item.case, self._session, self._agenda
         if isinstance(agenda, Stop):
             pytest.exit(agenda.reason, 2)
-        assert runner is not None
-
-        def on_phase(phase: str) -> None:
-            self._link.tell(PhaseBegan(case=case.name, phase=phase))
-
+        assert session is not None
         if case.name in self._sampled_out and case.name not in agenda.kept:
             return self._blank(case)
         try:
-            if kept := agenda.kept.get(case.name):
-                finished = Finished(runner.resettle(case, kept))
-            else:
-                if self._to_fetch and not runner.obstacle(case):
-                    runner.prefetch(self._to_fetch, on_phase)
-                    self._to_fetch = []
-                finished = runner.run(case, on_phase, agenda.durations.get(case.name, 0))
+            kept = agenda.kept.get(case.name)
+            finished = Finished(session.settled(case, kept)) if kept else self._run_anew(case, session, agenda)
         except (OSError, UserError) as error:
             self._link.tell(CannotGoOn(reason=f"cannot go on: {error}"))
             pytest.exit(f"vllm-matrix cannot go on: {error}", 2)
@@ -145,17 +151,35 @@ class Executor:
             item.session.shouldstop = answer.reason
         return finished.record
 
+    def _run_anew(self, case: Case, session: Session, agenda: Agenda) -> Finished:
+        def on_phase(phase: str) -> None:
+            self._link.tell(PhaseBegan(case=case.name, phase=phase))
+
+        hooks = user_hooks.UserHooks(self._config, case)
+        if stopped := self._stopped_by_hooks.get(case.name):
+            finished = session.stopped(case, stopped)
+        else:
+            if self._to_fetch and not session.obstacle(case):
+                session.prefetch(self._to_fetch, on_phase)
+                self._to_fetch = []
+            finished = session.run(case, hooks, on_phase, agenda.durations.get(case.name, 0))
+        hooks.result(finished.record)
+        if hooks.late_failure:
+            record = records.spoilt(finished.record, hooks.late_failure)
+            finished = replace(finished, record=session.settled(case, record))
+        return hooks.attachments.onto(finished, session.redactor(case))
+
     def _rerun_command(self, case: Case) -> str:
-        assert self._runner is not None
+        assert self._session is not None
         option = self._config.option
         words = ["pytest", "-m", "matrix", f"{self._short_path(case.matrix.path)}::{case.id}"]
         words += [
             f"--matrix-{name}={value}" for name in ("python", "model") if (value := vars(option)[f"matrix_{name}"])
         ]
         words += [f"--matrix-{name}" for name in ("strict", "isolate") if vars(option)[f"matrix_{name}"]]
-        return self._runner.redactor.text(shlex.join(words))
+        return self._session.redactor(case).text(shlex.join(words))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
-        if self._runner:
-            self._runner.close()
+        if self._session:
+            self._session.close()

@@ -38,12 +38,15 @@ class Planner:
                 runs.append(store.load(folder))
         return runs
 
-    def arrange(self, cases: Mapping[str, CaseResult], earlier: Iterable[Results], distributed: bool) -> None:
+    def arrange(self, cases: Mapping[str, CaseResult], earlier: list[Results], distributed: bool) -> None:
         """Order `cases`, which are by node id. A plain run keeps the order of its files."""
         self.order = list(cases)
         last = history.last_verdicts(earlier)
         if self._budget_end is not None:
             self.order.sort(key=lambda nodeid: history.most_useful(last.get(cases[nodeid].name)))
+            # One that hangs would otherwise be last each night, and never reach its own deadline.
+            cut_off = history.cut_off(earlier)
+            self.order.sort(key=lambda nodeid: cases[nodeid].name not in cut_off)
             self._durations = {name: verdict.duration for name, verdict in last.items()}
         elif distributed or self._sampled:
             self.order.sort(key=lambda nodeid: history.longest(last.get(cases[nodeid].name)))

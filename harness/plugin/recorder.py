@@ -16,7 +16,7 @@ from harness.report import html
 from harness.results import history, resume, store
 from harness.results.reading import has_verdict
 from harness.results.record import Attempt, CaseResult, Environment, MatrixInfo, Results
-from harness.run import folders
+from harness.run.process import folders
 
 REPORTS = "reports"
 LATEST = "latest"
@@ -139,7 +139,8 @@ class Recorder:
         store.replace_file(self.folder / PAGE, html.render([self.results], self._baseline))
 
     def _remove_logs(self, cases: Iterable[CaseResult]) -> None:
-        for name in filter(None, (log for case in cases for log in (case.log, *(a.log for a in case.attempts)))):
+        names = [name for case in cases for name in (case.log, *(a.log for a in case.attempts), *case.files.values())]
+        for name in filter(None, names):
             if (path := (self.folder / name).resolve()).is_relative_to(self.folder.resolve() / LOGS):
                 path.unlink(missing_ok=True)
 

@@ -11,8 +11,8 @@ import pytest
 
 from harness.errors import UserError
 from harness.plugin.collection import Collection, selected_devices, widen_arguments
-from harness.run.launcher import Launcher, engine_python
 from harness.run.machine import Machine
+from harness.run.process.launcher import Launcher, engine_python
 
 
 def count_units(config: pytest.Config) -> int:

@@ -32,15 +32,22 @@ def check_writable(folder: Path) -> None:
 
 
 def relocate_logs(file: Path, results: Results) -> dict[str, Path]:
-    """Point the cases at their logs' places in a merged report, and give the file to copy to each."""
+    """Point the cases at the places of their logs and files in a merged report, and give the file to copy to each."""
     source = file.parent.resolve()
     prefix = hashlib.sha256(f"{results.run} {source}".encode()).hexdigest()[:12]
     copies = {}
+
+    def relocated(path: str | None) -> str | None:
+        log = safe_log(path)
+        if not (log and (original := (source / log).resolve()).is_relative_to(source) and original.is_file()):
+            return None
+        copies[f"{LOGS}/{prefix}/{log}"] = original
+        return f"{LOGS}/{prefix}/{log}"
+
     for attempt in _attempts(results):
-        log, attempt.log = safe_log(attempt.log), None
-        if log and (original := (source / log).resolve()).is_relative_to(source) and original.is_file():
-            attempt.log = f"{LOGS}/{prefix}/{log}"
-            copies[attempt.log] = original
+        attempt.log = relocated(attempt.log)
+    for case in results.cases:
+        case.files = {name: new for name, path in case.files.items() if (new := relocated(path))}
     return copies
 
 
@@ -61,7 +68,8 @@ def write(folder: Path, digest: Digest, logs: dict[str, Path]) -> None:
         store.replace_file(folder / name, text)
     if (folder / LOGS).exists():
         shutil.rmtree(folder / LOGS)
-    for log in filter(None, (attempt.log for attempt in _attempts(digest.tonight))):
+    attached = [path for case in digest.tonight.cases for path in case.files.values()]
+    for log in filter(None, [*(attempt.log for attempt in _attempts(digest.tonight)), *attached]):
         (folder / log).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(logs[log], folder / log)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from harness.matrix.vocabulary import WORKING, Status
-from harness.results.reading import changed_values, is_red
+from harness.results.reading import changed_values, is_red, was_cut_off
 from harness.results.record import CaseResult
 
 # Each is one terminal column wide, and none has an emoji form.
@@ -30,7 +30,7 @@ MEANINGS: dict[Status, str] = {
     "timeout": "a phase passed its deadline",
     "out_of_memory": "memory ran out",
     "leaked": "the output is right, but device memory did not come back",
-    "blocked": "no verdict: the device, the model or the platform was not to be had",
+    "blocked": "no verdict: the device, the model or the platform was not to be had, or the harness failed",
     "skipped": "no verdict: the hardware, capability or package is absent",
     "not_run": "no verdict: selected, but never finished",
 }
@@ -40,6 +40,9 @@ NOTES = {
     "expected": "the matrix expects this refusal",
     "unverified": "a requested value could not be read back from the workers",
     "flaky": "it passed only on a retry",
+    "simulated": "the device is simulated, so this says nothing of any hardware",
+    "cut off": "the time budget ended it while it ran; it goes first next time",
+    "batches without a graph": "vLLM's default sizes leave some batch of up to max_num_seqs without its graph",
     "contract": "a plugin's code ran without its hardware",
     "stubbed": "the matrix replaced a module or attribute",
     "config only": "the configuration was resolved, and no engine was built",
@@ -71,6 +74,9 @@ def notes(case: CaseResult) -> list[str]:
         "expected": case.status == "rejected" and case.outcome == "passed",
         "unverified": case.unverified,
         "flaky": case.flaky,
+        "simulated": case.simulated,
+        "cut off": was_cut_off(case),
+        "batches without a graph": case.evidence.get("batches_without_graph"),
         "contract": case.contract,
         "stubbed": case.stubs,
         "config only": case.stage == "config",

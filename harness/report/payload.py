@@ -73,6 +73,7 @@ def _evidence(entry: Entry, nights: list[str]) -> dict[str, Any]:
         "reason": _excerpt(case.reason),
         "rerun": plain(case.rerun or ""),
         "log": log and quote(str(log)),
+        "files": {name: quote(str(safe)) for name, path in case.files.items() if (safe := safe_log(path))},
         "log_tail": plain((case.log_tail or "")[-LOG_CHARACTERS:]),
         "was": entry.change and entry.change.statuses()[0],
         "history": [old and [old.status, marks.tone(old), marks.notes(old)] for old in entry.history],

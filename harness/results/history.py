@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from harness.results.diff import pair
-from harness.results.reading import Setups, has_verdict, is_red
+from harness.results.reading import Setups, has_verdict, is_red, was_cut_off
 from harness.results.record import CaseResult, LastVerdict, Results
 
 
@@ -19,6 +19,16 @@ def last_verdicts(runs: Iterable[Results]) -> dict[str, LastVerdict]:
             if last := _latest(found.get(case.name), _verdict_of(case, run)):
                 found[case.name] = last
     return found
+
+
+def cut_off(runs: Iterable[Results]) -> set[str]:
+    """The names of the cases that the time budget ended the last time that they were started."""
+    latest: dict[str, tuple[datetime, bool]] = {}
+    for case in (case for run in runs for case in run.cases):
+        if case.started:
+            this_time = case.started, was_cut_off(case)
+            latest[case.name] = max(this_time, latest.get(case.name, this_time))
+    return {name for name, (_, ended_by_budget) in latest.items() if ended_by_budget}
 
 
 def hand_on(earlier: Iterable[Results], results: Results) -> None:

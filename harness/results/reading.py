@@ -61,6 +61,11 @@ def has_verdict(case: CaseResult) -> bool:
     return case.status not in NO_VERDICT
 
 
+def was_cut_off(case: CaseResult) -> bool:
+    """Whether the time budget ended the case while it ran."""
+    return case.status == "not_run" and case.cause is not None
+
+
 def passed(case: CaseResult) -> bool:
     """Whether the case worked, or was refused as its rule says."""
     return case.status in WORKING or (case.status == "rejected" and case.outcome == "passed")

@@ -30,6 +30,8 @@ class Cause(Record):
     """The error's traceback, or the stacks of every process after a timeout."""
     bases: list[str] = []
     """The names of the classes that `type` derives from."""
+    step: str | None = None
+    """The step of the workload that was running."""
 
 
 class Expected(Record):
@@ -133,6 +135,8 @@ class CaseResult(Record):
     """Only `generate` builds an engine and judges its output."""
     contract: bool = False
     """A contract case runs a plugin's code without its hardware."""
+    simulated: bool = False
+    """Its device says that it is simulated."""
     stubs: list[str] = []
     """The modules and attributes that the matrix replaced."""
     requested: Values = Field(default_factory=_no_modes)
@@ -146,10 +150,13 @@ class CaseResult(Record):
     cause: Cause | None = None
     expected: Expected | None = None
     judgement: Judgement | None = None
+    workloads: list[str] = []
+    """The names of those that ran."""
     steps_not_run: dict[str, str] = {}
     """Workload steps that this engine could not run, or not in full, and why."""
     evidence: Values = {}
-    """What vLLM did: graphs captured and replayed, compilations, cache hits, drafts. Null is unknown."""
+    """What vLLM did: how each kind of step ran (`dispatch`), compilations, cache hits, drafts. Null is
+    unknown."""
     model: str | None = None
     revisions: dict[str, str] = {}
     """The hub revision of each model that the case used."""
@@ -176,6 +183,10 @@ class CaseResult(Record):
     """It passed, but an earlier attempt did not."""
     log: str | None = None
     """The log's path within the report folder."""
+    files: dict[str, str] = {}
+    """The name of each file that a hook attached, with its path within the report folder."""
+    facts: Values = {}
+    """What hooks attached."""
     log_tail: str | None = None
     rerun: str | None = None
     """A shell command that runs this case again."""

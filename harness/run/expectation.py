@@ -8,7 +8,7 @@ from harness.matrix.schema import ExpectedError, Rule
 from harness.matrix.vocabulary import FAILING, WORKING
 from harness.results import fallbacks
 from harness.results.record import CaseResult, Cause, Expected, Outcome
-from harness.run.effective import same
+from harness.run.readback.comparison import same
 
 
 def settle(record: CaseResult, rule: Rule | None, strict: bool) -> None:
@@ -58,6 +58,8 @@ def _outcome(record: CaseResult, rule: Rule | None, strict: bool) -> tuple[Outco
         )
     if strict and record.unverified and record.status in WORKING:
         return "failed", f"{', '.join(record.unverified)} could not be read back, and --matrix-strict is on"
+    if strict and (failed := [each.status for each in record.attempts if each.status in FAILING]) and record.flaky:
+        return "failed", f"flaky: an earlier try was {failed[0]}, and --matrix-strict is on"
     return "passed", None
 
 

@@ -9,33 +9,22 @@ import re
 import socket
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from harness.child.fingerprint import digest
+from harness.child.protocol.helpers import Packages, PackagesJob
 from harness.devices import registry
 from harness.devices.gate import Gate
 from harness.devices.protocol import Device, Host, Inventory
 from harness.errors import UserError
 from harness.matrix.case import Case
 from harness.results.record import DeviceInfo, Environment
-from harness.run.clock import Clock
-from harness.run.launcher import JobFailed, Launcher
+from harness.run.process.clock import Clock
+from harness.run.process.launcher import JobFailed, Launcher
 
-SURVEY_SECONDS = 120
+LISTING_SECONDS = 120
 SHOWN_PACKAGES = ("vllm", "torch", "transformers", "triton")
 _SHOWN_DISTRIBUTIONS = re.compile(r"(vllm|torch)[-_](?!matrix)|flashinfer|flash-attn|sglang|mooncake")
 _STEERING = re.compile(r"VLLM_(?!MATRIX_)|TORCH|PYTORCH_|TRITON_|NCCL_|OMP_|SGLANG_|PYTHONPATH$|.*_VISIBLE_|ZE_")
-
-
-@dataclass(frozen=True)
-class Packages:
-    python: str
-    installed: dict[str, str]
-    """Every distribution's version."""
-    versions: dict[str, str]
-    """The versions of the packages that matrices have conditions on, where installed."""
-    plugins: list[dict[str, str]]
-    backend_by_variable: bool
 
 
 @dataclass
@@ -67,14 +56,12 @@ class Machine:
         path = {**self.host.env, **(env or {})}.get("PYTHONPATH")
         if path not in self._packages:
             clock = Clock()
-            clock.enter("survey", SURVEY_SECONDS)
-            request = {"job": "survey", "packages": self._wanted}
+            clock.enter("packages", LISTING_SECONDS)
+            with_path = {**self.host.env, "PYTHONPATH": path or ""}
             try:
-                found: dict[str, Any] = self._launcher.ask(request, {**self.host.env, "PYTHONPATH": path or ""}, clock)
+                self._packages[path] = self._launcher.ask(PackagesJob(self._wanted), Packages, with_path, clock)
             except JobFailed as failure:
                 raise UserError(f"{self.host.python} does not work as the engine's Python: {failure}") from None
-            del found["event"]
-            self._packages[path] = Packages(**found)
         return self._packages[path]
 
     def hardware(self, case: Case) -> Hardware:
@@ -92,7 +79,7 @@ class Machine:
     def describe(self, runner: str | None) -> Environment:
         """The packages, and the devices that have been looked at."""
         packages = self.packages()
-        plugins = {plugin["distribution"] for plugin in packages.plugins}
+        plugins = {plugin.distribution for plugin in packages.plugins}
         shown = {n: v for n, v in packages.installed.items() if n in plugins or _SHOWN_DISTRIBUTIONS.match(n)}
         shown |= {name: version for name, version in packages.versions.items() if name in SHOWN_PACKAGES}
         environment = Environment(

@@ -7,9 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness.run.clock import Clock
-from harness.run.launcher import JobFailed, Launcher
-from harness.run.plan import NoVerdict, Plan, with_variables
+from harness.child.protocol.helpers import Downloaded, FetchJob
+from harness.child.protocol.wire import Arguments
+from harness.run.failure import Unavailable
+from harness.run.plan import Plan, with_variables
+from harness.run.process.clock import Clock
+from harness.run.process.launcher import JobFailed, Launcher
 
 TARGET = "{model}"
 """As a drafter's name: the case's own model."""
@@ -20,7 +23,7 @@ CONFIGS = ("config.json", "params.json")
 
 @dataclass(frozen=True)
 class Fetched:
-    engine: dict[str, Any]
+    engine: Arguments
     """The case's engine arguments, with `model`, and with every model as a local folder."""
     reference: str
     """The folder of the model that scores the output."""
@@ -32,10 +35,10 @@ class Models:
         self._launcher = launcher
         self.pinned: dict[str, str] = {}
         """The revisions that this run has used, before an interruption too."""
-        self._answers: dict[tuple[object, ...], dict[str, Any] | JobFailed] = {}
+        self._answers: dict[tuple[object, ...], Downloaded | JobFailed] = {}
 
     def fetch(self, plan: Plan, clock: Clock) -> Fetched:
-        """Raises `NoVerdict` where a model is not to be had."""
+        """Raises `Unavailable` where a model is not to be had."""
         if not plan.model:
             return Fetched(plan.engine, "", {})
         revisions: dict[str, str] = {}
@@ -45,9 +48,9 @@ class Models:
             if local := _local(str(name), plan):
                 return local
             answer = self._download(str(name), revision, weights, plan, clock)
-            if answer["revision"]:
-                revisions[name] = answer["revision"]
-            return str(answer["path"])
+            if answer.revision:
+                revisions[name] = answer.revision
+            return answer.path
 
         engine = copy.deepcopy(plan.engine)
         real_weights = weights and engine.get("load_format") != "dummy"
@@ -61,27 +64,28 @@ class Models:
         judge = plan.settings.judge.model
         reference = folder(judge) if judge and weights else engine["model"]
         if Path(engine["model"]).is_dir() and not any(Path(engine["model"], name).exists() for name in CONFIGS):
-            raise NoVerdict("blocked", f"{plan.model} is no model: it has no config.json", "ModelUnavailable", "fetch")
+            raise Unavailable("ModelUnavailable", f"{plan.model} is no model: it has no config.json", "fetch")
         return Fetched(engine, reference, revisions)
 
-    def _download(self, name: str, revision: str | None, weights: bool, plan: Plan, clock: Clock) -> dict[str, Any]:
+    def _download(self, name: str, revision: str | None, weights: bool, plan: Plan, clock: Clock) -> Downloaded:
         hub = {variable: value for variable, value in plan.env.items() if variable.startswith(_HUB_VARIABLES)}
         if isinstance(token := plan.engine.get("hf_token"), str):
             hub["HF_TOKEN"] = token
         key = name, revision, weights, tuple(sorted(hub.items()))
         if key not in self._answers:
             clock.enter("fetch", plan.settings.timeouts.fetch)
-            request = {"job": "fetch", "model": name, "revision": revision or self.pinned.get(name), "weights": weights}
+            job = FetchJob(name, revision or self.pinned.get(name), weights)
+            env = with_variables(plan.hardware.host.env, hub)
             try:
-                self._answers[key] = self._launcher.ask(request, with_variables(plan.hardware.host.env, hub), clock)
+                self._answers[key] = self._launcher.ask(job, Downloaded, env, clock)
             except JobFailed as failure:
                 self._answers[key] = failure
         answer = self._answers[key]
         if isinstance(answer, JobFailed):
             message = f"cannot fetch {name}: {answer.kind}: {answer}"
-            raise NoVerdict("blocked", message, "ModelUnavailable", "fetch")
-        if not revision and answer["revision"]:
-            self.pinned.setdefault(name, answer["revision"])
+            raise Unavailable("ModelUnavailable", message, "fetch")
+        if not revision and answer.revision:
+            self.pinned.setdefault(name, answer.revision)
         return answer
 
 
@@ -91,5 +95,5 @@ def _local(name: str, plan: Plan) -> str | None:
         if path.exists():
             return str(path.absolute())
     if name.startswith(("/", ".", "~")):
-        raise NoVerdict("blocked", f"the model folder {name} does not exist", "ModelUnavailable", "fetch")
+        raise Unavailable("ModelUnavailable", f"the model folder {name} does not exist", "fetch")
     return None

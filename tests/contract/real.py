@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness.matrix import loader
-from tests import engines
+from scripts import engines
 from tests.contract import environments, stand_ins
 
 VACC_FILE = "VACC_PLATFORM_FILE"

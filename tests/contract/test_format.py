@@ -4,7 +4,7 @@ import pytest
 
 from harness.matrix import loader
 from harness.matrix.source import MatrixError
-from harness.run.runner import blank
+from harness.run.records import blank
 
 CALL = "call: {target: a:f}"
 CHECK = "check: {values: {result: 1}}"

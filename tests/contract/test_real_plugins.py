@@ -8,7 +8,7 @@ import coverage
 import pytest
 
 from harness.matrix import loader
-from tests import engines
+from scripts import engines
 from tests.contract import real, stand_ins
 
 pytestmark = pytest.mark.plugins

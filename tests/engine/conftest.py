@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests import engines
+from scripts import engines
 from tests.running import TESTS, Project
 
 MAKE_MODELS = Path(__file__).with_name("make_models.py")

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from harness.results import store
-from tests import engines
+from scripts import engines
 from tests.running import TESTS
 
 pytestmark = pytest.mark.engine

@@ -2,20 +2,20 @@
 
 import pytest
 
-from harness.child import workload
+from harness.child.workloads import text_plan
 from tests.engine.conftest import PLANTED, QUICK, faults, on
 from tests.running import alive
 
 pytestmark = pytest.mark.engine
 EAGER = {"device": "cpu", "compilation_mode": "NONE"}
 STEP_FAULTS = {
-    "first_call": workload.FIRST,
-    "lone_prefill": workload.LONE,
-    "padded_batch": workload.PADDED,
-    "mixed_step": workload.MIXED,
-    "prefix_cache": workload.CACHED,
-    "full_context": workload.FULL,
-    "last_call": workload.LAST,
+    "first_call": text_plan.FIRST,
+    "lone_prefill": text_plan.LONE,
+    "padded_batch": text_plan.PADDED,
+    "mixed_step": text_plan.MIXED,
+    "prefix_cache": text_plan.CACHED,
+    "full_context": text_plan.FULL,
+    "last_call": text_plan.LAST,
 }
 
 

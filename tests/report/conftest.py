@@ -7,7 +7,7 @@ import pytest
 from harness.cli import main
 
 TOOLS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "vllm-matrix" / "tools"
-HINT = f"is missing; run tests/tools.sh {TOOLS}"
+HINT = f"is missing; run scripts/tools.sh {TOOLS}"
 
 
 @pytest.fixture

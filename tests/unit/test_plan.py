@@ -4,12 +4,14 @@ from types import SimpleNamespace
 
 import pytest
 
+from harness.child.protocol.helpers import Packages
 from harness.devices import registry
 from harness.devices.protocol import Host, Inventory, Unit
 from harness.matrix import loader
 from harness.matrix.source import MatrixError
-from harness.run.machine import Hardware, Packages
-from harness.run.plan import NoVerdict, make_plan
+from harness.run.failure import NoVerdict
+from harness.run.machine import Hardware
+from harness.run.plan import make_plan
 
 GIB = 2**30
 

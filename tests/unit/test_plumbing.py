@@ -13,10 +13,21 @@ from harness.child import fingerprint, keeper
 from harness.plugin.options import duration
 from harness.results.record import CaseResult
 from harness.results.redact import Redactor
-from harness.run import log
+from harness.run.process import log
 from tests.running import alive
 
-ROOMS = {"cli": 0, "plugin": 0, "report": 1, "run": 2, "results": 3, "devices": 4, "matrix": 5, "errors": 6, "child": 7}
+ROOMS = {
+    "cli": 0,
+    "hookspecs": 0,
+    "plugin": 0,
+    "report": 1,
+    "run": 2,
+    "results": 3,
+    "devices": 4,
+    "matrix": 5,
+    "errors": 6,
+    "child": 7,
+}
 PACKAGE = Path(harness.__file__).parent
 
 
@@ -133,5 +144,5 @@ def test_the_entry_point_imports_nothing_heavy():
         "import sys, pytest; before = set(sys.modules); import harness.plugin.entry; print(*set(sys.modules) - before)"
     )
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    plugin = {"harness", "harness.plugin", "harness.plugin.entry", "harness.plugin.options"}
+    plugin = {"harness", "harness.hookspecs", "harness.plugin", "harness.plugin.entry", "harness.plugin.options"}
     assert set(loaded) == plugin | {"_vllm_matrix", "_vllm_matrix.turns"}

@@ -4,6 +4,7 @@ import math
 import signal
 
 import pytest
+from harness.run.reference import finite
 
 from harness.child import notes, workload
 from harness.matrix.schema import Rule
@@ -11,7 +12,6 @@ from harness.matrix.settings import Judge
 from harness.results.record import CaseResult, Cause
 from harness.run import causes, effective, expectation, judge
 from harness.run.plan import NoVerdict
-from harness.run.reference import finite
 
 
 def generated(tokens=(1, 2), rows=None, prompt=(7,), outputs=1):

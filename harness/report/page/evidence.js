@@ -65,7 +65,7 @@ function settings({ requested = {}, effective = {}, fallbacks = [], unverified =
 function causeOf({ cause, reason }) {
   if (!cause) return [reason && paragraph(reason)];
   return [
-    paragraph(el("b", {}, cause.type), muted(` in the ${cause.phase} phase`)),
+    paragraph(el("b", {}, cause.type), muted(` in the ${cause.phase} phase${cause.step ? `, at the step “${cause.step}”` : ""}`)),
     pre(cause.message),
     reason && !reason.includes(cause.message) && paragraph(reason),
     fold("Traceback", pre(cause.traceback)),
@@ -104,6 +104,16 @@ function judged({ reference, weaker, requests = 0, tokens = 0, measured = {}, to
   ];
 }
 
+function dispatch(kinds) {
+  const ways = ["full", "piecewise", "eager"];
+  const rows = entries(kinds).map(([kind, counts]) => [kind.replaceAll("_", " "), ...ways.map((way) => (counts?.[way] ? spelt(counts[way]) : muted("0")))]);
+  return table(["steps", "full graph", "piecewise", "eager"], rows);
+}
+
+function attached({ facts: given, files }) {
+  return [pairs(given), ...entries(files).map(([name, path]) => paragraph(el("a", { href: `./${path}` }, name)))];
+}
+
 function pastNights({ history, since }) {
   const nights = history.map((night, at) => night && el("li", {}, el("small", {}, data.nights[at]), badge(...night)));
   return [since && paragraph(`Failing since ${since}.`), history.length && el("ol", { class: "nights" }, nights)];
@@ -136,6 +146,7 @@ function provenance(result) {
     ["environment", machine(result.environment)],
     ["started", result.started],
     ["model", result.model],
+    ["workloads", result.workloads?.join(", ")],
     ...entries(result.revisions).map(([model, revision]) => ["revision", `${model} @ ${revision}`]),
     ["shortcuts", result.shortcuts?.join(", ")],
     ["engine shared with", result.shared_with],
@@ -145,6 +156,7 @@ function provenance(result) {
 
 function draw(result) {
   const { status, judgement } = result;
+  const { dispatch: steps, ...evidence } = result.evidence ?? {};
   const close = el("button", { type: "button", autofocus: "", onclick: () => dialog.close() }, "Close");
   const title = el("h2", { id: "evidence-title" }, badge(status, result.tone, result.notes), result.matrix);
   const labels = entries(result.axes).map(([axis, label]) => [el("span", {}, muted(`${axis}=`), label), " "]);
@@ -163,7 +175,9 @@ function draw(result) {
     section("History", pastNights(result)),
     section("Judge", judgement && judged(judgement)),
     section("Steps not run in full", pairs(result.steps_not_run)),
-    section("What vLLM did", pairs(result.evidence)),
+    section("How each kind of step ran", dispatch(steps)),
+    section("What vLLM did", pairs(evidence)),
+    section("Attached", attached(result)),
     section("Phases", phaseTimes(result)),
     section("Device memory", memoryUse(result)),
     section("Earlier attempts", result.attempts?.map(attempt)),

@@ -64,7 +64,11 @@ class EngineArgs:
                 tensor_parallel_size=given.get("tensor_parallel_size", 1), pipeline_parallel_size=1
             ),
             scheduler_config=Namespace(
-                enable_chunked_prefill=True, max_num_batched_tokens=256, policy="fcfs", scheduler_cls="StandIn"
+                enable_chunked_prefill=True,
+                max_num_batched_tokens=256,
+                max_num_seqs=16,
+                policy="fcfs",
+                scheduler_cls="StandIn",
             ),
             compilation_config=CompilationConfig(cudagraph_mode=Namespace(name="NONE"), cudagraph_capture_sizes=[]),
             speculative_config=None,
@@ -81,6 +85,8 @@ class LLM:
         self.llm_engine, self.options = None, config.additional_config
         self.worker = pkgutil.resolve_name(kwargs["worker_extension_cls"])()
         self.worker.vllm_config = config
+        weight = Namespace(dtype=config.model_config.dtype, numel=lambda: 1)
+        self.worker.model_runner = Namespace(model=Namespace(parameters=lambda: [weight]))
         self.fail = None if kwargs.get("max_logprobs") else self.options.get("fail")
         if self.fail and "once" in self.options:
             self.fail = None if Path(self.options["once"]).exists() else self.fail
@@ -138,6 +144,6 @@ def _module(name, **members):
 _module("config", CompilationConfig=CompilationConfig, CacheConfig=CacheConfig)
 _module("engine.arg_utils", EngineArgs=EngineArgs)
 _module("entrypoints.llm")
-_module("platforms", current_platform=Namespace(device_type="cpu", is_rocm=lambda: False))
+_module("platforms", current_platform=Namespace(device_type="cpu", is_rocm=lambda: False, is_cpu=lambda: True))
 _module("plugins", load_general_plugins=lambda: None)
 _module("v1.metrics.reader", get_metrics_snapshot=list)

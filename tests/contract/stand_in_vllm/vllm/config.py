@@ -14,10 +14,14 @@ class CompilationConfig:
 class VllmConfig:
     def __init__(self, block_size=None, **_):
         self.model_config = Namespace(max_model_len=8, dtype="float32")
-        self.cache_config = Namespace(cache_dtype="auto", block_size=block_size)
+        self.cache_config = Namespace(cache_dtype="auto", block_size=block_size, enable_prefix_caching=True)
         self.parallel_config = Namespace(worker_cls="auto")
         self.scheduler_config = Namespace(
-            enable_chunked_prefill=True, max_num_batched_tokens=8, policy="fcfs", scheduler_cls="StandIn"
+            enable_chunked_prefill=True,
+            max_num_batched_tokens=8,
+            max_num_seqs=1,
+            policy="fcfs",
+            scheduler_cls="StandIn",
         )
         self.compilation_config = CompilationConfig()
         self.speculative_config = None

@@ -11,6 +11,9 @@ class Platform:
     def is_rocm(self):
         return False
 
+    def is_cpu(self):
+        return self.device_type == "cpu"
+
     def check_and_update_config(self, config):
         config.parallel_config.worker_cls = "vllm.Worker"
 

@@ -1,0 +1,1 @@
+"""The stubs and named values of a contract case."""

@@ -1,0 +1,43 @@
+"""Hears what a call logs and prints."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import logging
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+
+@contextlib.contextmanager
+def listening(lines: list[tuple[str, str]]) -> Iterator[None]:
+    """Collect printed lines and every log record, however the user has configured logging."""
+    logger: Any = logging.Logger
+    before = logger.isEnabledFor, logger.handle
+
+    def handle(self: logging.Logger, record: logging.LogRecord) -> None:
+        lines.append((record.levelname.lower(), record.getMessage()))
+        print(logging.Formatter("%(levelname)s %(name)s: %(message)s").format(record), file=sys.stderr)
+
+    printed = _Tee(sys.stdout)
+    logger.isEnabledFor, logger.handle = lambda self, level: True, handle
+    try:
+        with contextlib.redirect_stdout(printed):
+            yield
+    finally:
+        logger.isEnabledFor, logger.handle = before
+        lines += [("print", line) for line in printed.getvalue().splitlines()]
+
+
+class _Tee(io.StringIO):
+    def __init__(self, stream: Any) -> None:
+        super().__init__()
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        self._stream.write(text)
+        return super().write(text)
+
+    def fileno(self) -> int:
+        return int(self._stream.fileno())

@@ -1,0 +1,95 @@
+"""The named values of a contract case, and the references that reach into them."""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+import functools
+import importlib
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from ..protocol.contract import Call
+
+MAX_DEPTH = 16
+
+
+class Scope:
+    def __init__(self) -> None:
+        self.names: dict[str, Any] = {}
+
+    def read(self, path: str) -> Any:
+        """`name.attribute.0`, or `module:attribute`."""
+        start, steps = self._start(path)
+        return functools.reduce(_step, steps, start)
+
+    def assign(self, path: str, value: Any) -> None:
+        start, (*steps, last) = self._start(path)
+        owner = functools.reduce(_step, steps, start)
+        _step(owner, last)  # A misspelt name would be set, and change nothing.
+        if isinstance(owner, (dict, list)):
+            owner[last if isinstance(owner, dict) else int(last)] = self.fill(value)  # type: ignore[index]
+        else:
+            setattr(owner, last, self.fill(value))
+
+    def fill(self, data: Any) -> Any:
+        """Plain data with its references replaced by what they name."""
+        if isinstance(data, dict):
+            return {key: self.fill(value) for key, value in data.items()}
+        if isinstance(data, list):
+            return [self.fill(item) for item in data]
+        if isinstance(data, str) and data.startswith("$"):
+            return data[1:] if data.startswith("$$") else self.read(data[1:])
+        return data
+
+    def bind(self, call: Call, stack: contextlib.ExitStack) -> Callable[[], Any]:
+        """Do everything but the call itself."""
+        target = self.fill(call.target)
+        if not callable(target):
+            raise TypeError(f"the target {call.target} is {target!r}, which cannot be called")
+        bound = functools.partial(target, *self.fill(call.args), **self.fill(call.kwargs))
+        if call.within:
+            stack.enter_context(self.fill(call.within))
+        return bound
+
+    def call_each(self, calls: dict[str, Call]) -> None:
+        for name, call in calls.items():
+            with contextlib.ExitStack() as stack:
+                self.names[name] = self.bind(call, stack)()
+
+    def _start(self, path: str) -> tuple[Any, list[str]]:
+        module, colon, attributes = path.partition(":")
+        if colon and all(part.isidentifier() for part in f"{module}.{attributes.split('.')[0]}".split(".")):
+            return importlib.import_module(module), attributes.split(".")
+        name, *steps = path.split(".")
+        return self.names[name], steps
+
+
+def _step(owner: Any, step: str) -> Any:
+    if isinstance(owner, Mapping) and step in owner:
+        return owner[step]
+    if isinstance(owner, Sequence) and step.lstrip("-").isdigit():
+        return owner[int(step)]
+    value = getattr(owner, step)
+    if value is None and not inspect.ismodule(owner):
+        try:
+            inspect.getattr_static(owner, step)
+        except AttributeError:  # vLLM's platforms answer None for any name at all.
+            raise AttributeError(f"{type(owner).__name__} has no attribute {step!r}") from None
+    return value
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """A value as YAML can spell it: a tuple as a list, an enum by name, a class by path, and others by `repr`."""
+    if isinstance(value, enum.Enum):
+        return value.name
+    if value is None or isinstance(value, (bool, int, float, str)):
+        return value
+    if isinstance(value, type):
+        return f"{value.__module__}.{value.__qualname__}"
+    if isinstance(value, (list, tuple)) and depth < MAX_DEPTH:
+        return [plain(item, depth + 1) for item in value]
+    if isinstance(value, Mapping) and depth < MAX_DEPTH:
+        return {str(plain(key)): plain(item, depth + 1) for key, item in value.items()}
+    return repr(value)

@@ -1,0 +1,1 @@
+"""The ways into an engine, one to a file."""

@@ -1,0 +1,1 @@
+"""What a child can be asked to do. Each module has `run(job, channel)`."""

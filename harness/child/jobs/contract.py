@@ -1,0 +1,154 @@
+"""The job of a case that calls a plugin's code or resolves the configuration, and reports what it then sees."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import os
+import re
+from collections.abc import Callable
+from typing import Any
+
+from .. import adapter, incidents
+from ..channel import Channel
+from ..configure import StopBeforeBuild, construct
+from ..contract import stubs
+from ..contract.listening import listening
+from ..contract.values import Scope, plain
+from ..protocol.common import Finished
+from ..protocol.contract import ContractImports, ContractJob, Found, Seen, Wanted
+from ..protocol.engine import Configuration
+from ..protocol.wire import Arguments
+from ..readback.configuration import read_configuration, read_platform
+
+_failures: dict[str, BaseException | None] = {}
+"""Each part of the import that was tried. A failure is kept, so that every fork reports it without a new import."""
+
+
+def preload(imports: ContractImports) -> None:
+    # An error that some other plugin only logs is no concern of a case that needs only its own target.
+    os.environ.pop(incidents.FOLDER, None)
+    _once("stubs", lambda: stubs.install(imports.stubs))
+    if imports.vllm:
+        _once("platform", read_platform)
+        _once("config", lambda: _import_vllm(bool(imports.stubs)))
+    if module := imports.target_module:
+        _once("module", lambda: importlib.import_module(module))
+
+
+def _once(part: str, load: Callable[[], object]) -> None:
+    if part not in _failures:
+        _failures[part] = None
+        try:
+            load()
+        except (Exception, SystemExit) as error:
+            _failures[part] = error
+
+
+def _import_vllm(stubbed: bool) -> None:
+    importlib.import_module("vllm.entrypoints.llm")
+    importlib.import_module("vllm.plugins").load_general_plugins()
+    if stubbed:  # vLLM inspects a model's class in a new interpreter, which would have no stubs.
+        registry: Any = importlib.import_module("vllm.model_executor.models.registry")
+        registry._run_in_subprocess = lambda inspect: inspect()
+
+
+def run(job: ContractJob, channel: Channel) -> None:
+    channel.phase("import")
+    preload(job.imports)
+    for part, error in _failures.items():
+        if error and (part != "config" or job.configures):
+            raise error
+    script = _Script(job)
+    if job.imports.vllm:
+        platform = read_platform()
+        channel.send(platform)
+        if not platform.answers_to(job.platform):
+            return
+        script.scope.names["platform"] = importlib.import_module("vllm.platforms").current_platform
+    if job.import_only:
+        channel.send(Finished())
+        return
+    channel.phase("prepare")
+    script.prepare()
+    script.call(channel)
+    script.follow_up()
+    channel.send(script.seen())
+
+
+class _Script:
+    def __init__(self, job: ContractJob) -> None:
+        self._job = job
+        self._logs: list[tuple[str, str]] = []
+        self._arguments: Arguments | None = None
+        self._configuration: Configuration | None = None
+        self.scope = Scope()
+        self.scope.names.update(calls=stubs.calls, model=job.arguments.get("model"))
+
+    def prepare(self) -> None:
+        job = self._job
+        for name, text in job.late_env.items():
+            if text is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = text
+        stubs.install(job.late_stubs)
+        if job.call and job.configures:
+            self.scope.names["config"] = self._configure()
+        self.scope.call_each(job.prepare)
+        for path, value in job.assign.items():
+            self.scope.assign(path, value)
+
+    def call(self, channel: Channel) -> None:
+        """Make the call under test, which without a `call` block is resolving the configuration."""
+        call, names = self._job.call, self.scope.names
+        with contextlib.ExitStack() as stack:
+            act = self.scope.bind(call, stack) if call else self._configure
+            channel.phase("call" if call else "configure")
+            try:
+                with listening(self._logs):
+                    names["result" if call else "config"] = act()
+            except Exception as error:
+                names["error"] = error
+                channel.send(self.seen())
+                stack.close()  # Closed apart from the error, which a context manager could swallow.
+                raise
+            channel.phase("check")
+        names["error"] = None
+
+    def follow_up(self) -> None:
+        job = self._job
+        fell_back = any(re.search(pattern, line) for pattern in job.fallback_logs for _, line in self._logs)
+        due = {name: call for name, call in job.then.items() if not (fell_back and call.unless_fallback)}
+        self.scope.call_each(due)
+
+    def seen(self) -> Seen:
+        """The values of calls that failed or were not made are left out."""
+        made = self.scope.names.keys()
+        values = [self._read(wanted) for wanted in self._job.values if made >= set(wanted.needs)]
+        variables = {name: os.environ.get(name) for name in self._job.variables}
+        return Seen(values, variables, self._logs, self._arguments, self._configuration)
+
+    def _read(self, wanted: Wanted) -> Found:
+        try:
+            return Found(wanted.path, plain(self.scope.fill(wanted.expected)), plain(self.scope.read(wanted.path)))
+        except Exception as error:
+            return Found(wanted.path, wanted.expected, error=f"{type(error).__name__}: {error}")
+
+    def _configure(self) -> Any:
+        """The configuration that `vllm.LLM` resolves from the case's own arguments."""
+        from vllm import LLM
+
+        def stop(config: Any, arguments: Arguments) -> None:
+            self._arguments = arguments
+            raise StopBeforeBuild(config)
+
+        try:
+            construct(lambda kwargs: LLM(**kwargs), adapter.arguments(self._job.arguments, self._job.modes), {}, stop)
+        except StopBeforeBuild as stopped:
+            config = stopped.args[0]
+        else:
+            raise TypeError("vllm.LLM did not resolve its configuration through EngineArgs")
+        if not self._job.call:
+            self._configuration = read_configuration(config)
+        return config

@@ -1,0 +1,112 @@
+"""The job of `doctor`: loads vLLM, its plugins and the classes that they name, and reports each attempt."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import functools
+import importlib
+import importlib.metadata
+import inspect
+import pkgutil
+import re
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from .. import backend_choice, incidents
+from ..channel import Channel
+from ..protocol.common import Finished
+from ..protocol.helpers import DoctorJob, Loaded, Loading, Plugin
+from ..readback.configuration import read_platform
+
+_NAMED_CLASS = re.compile(r"(\w+\.)+\w*(?P<kind>Worker|Backend)\w*")
+
+
+class _Examination:
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+
+    def attempt(self, kind: str, name: str, load: Callable[[], object], spare: bool = False) -> bool:
+        self._channel.send(Loading(kind, name))
+        try:
+            value = load()
+        except (Exception, SystemExit) as error:
+            self._channel.send(Loaded(kind, name, raised=incidents.describe(error), spare=spare))
+            return False
+        self._channel.send(Loaded(kind, name, value if isinstance(value, str) else None, spare=spare))
+        return True
+
+    def plugin(self, kind: str, plugin: Plugin) -> bool:
+        """vLLM would swallow an error in loading an entry point, and in calling a platform's."""
+        entry = importlib.metadata.EntryPoint(plugin.name, plugin.value, plugin.group)
+        return self.attempt(kind, plugin.name, lambda: entry.load()())
+
+    def classes(self, platform: Any) -> None:
+        chosen = {"worker": _default(_worker), "backend": None}
+        named: dict[str, str] = {}
+        if not read_platform().in_tree:
+            chosen["backend"] = _default(backend_choice.chosen_by_platform)
+            named = _named_in_source(type(platform))
+        named |= {path: kind for kind, path in chosen.items() if path}
+        for path, kind in named.items():
+            self.attempt(kind, path, functools.partial(_load_class, path), spare=path != chosen[kind])
+
+
+def run(job: DoctorJob, channel: Channel) -> None:
+    examination = _Examination(channel)
+    # In a run vLLM comes first, and an entry point may rely on that. What fails here fails again below, by name.
+    with contextlib.suppress(Exception):
+        importlib.import_module("vllm.platforms")
+    registered = [examination.plugin("platform plugin", point) for point in job.platforms]
+    if (
+        all(registered)
+        and not job.register_only
+        and examination.attempt("platform", "", _describe_platform)
+        and examination.attempt("vllm", "vllm.entrypoints.llm", _import_vllm)
+    ):
+        for point in job.general:
+            examination.plugin("general plugin", point)
+        examination.classes(sys.modules["vllm.platforms"].current_platform)
+    channel.send(Finished())
+
+
+def _describe_platform() -> str:
+    platform = read_platform()
+    return f"{platform.class_name} for {platform.name!r}"
+
+
+def _import_vllm() -> None:
+    importlib.import_module("vllm.entrypoints.llm")
+    plugins: Any = importlib.import_module("vllm.plugins")
+    plugins.plugins_loaded = True  # They are loaded here, one by one.
+
+
+def _load_class(path: str) -> None:
+    module, _, name = path.rpartition(".")
+    pkgutil.resolve_name(f"{module}:{name}")
+
+
+def _default(choose: Callable[[], object]) -> str | None:
+    """A platform may need a model or its hardware to choose. Then only the names in its source are known."""
+    with contextlib.suppress(Exception):
+        path = choose()
+        if isinstance(path, str) and "." in path:
+            return path
+    return None
+
+
+def _worker() -> object:
+    from vllm.config import VllmConfig
+
+    return VllmConfig().parallel_config.worker_cls
+
+
+def _named_in_source(platform: type) -> dict[str, str]:
+    """The path of every worker and backend class that is spelt out in the platform's module, with its kind."""
+    try:
+        tree = ast.parse(inspect.getsource(sys.modules[platform.__module__]))
+    except (OSError, TypeError):  # A compiled module has no source.
+        return {}
+    texts = [node.value for node in ast.walk(tree) if isinstance(node, ast.Constant) and isinstance(node.value, str)]
+    return {found[0]: found["kind"].lower() for found in map(_NAMED_CLASS.fullmatch, texts) if found}

@@ -1,0 +1,71 @@
+"""What is installed in the engine's interpreter, found without importing any of it."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.metadata
+import importlib.util
+import platform
+import re
+import runpy
+from pathlib import Path
+
+from ..channel import Channel
+from ..protocol.helpers import GENERAL_PLUGINS, PLATFORM_PLUGINS, Packages, PackagesJob, Plugin
+
+UNKNOWN = "unknown"
+
+
+def canonical(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def run(job: PackagesJob, channel: Channel) -> None:
+    distributions: dict[str, importlib.metadata.Distribution] = {}
+    for distribution in importlib.metadata.distributions():
+        distributions.setdefault(canonical(distribution.name or ""), distribution)
+    installed = {name: distribution.version for name, distribution in distributions.items()}
+    plugins = [
+        Plugin(name, point.group, point.name, point.value)
+        for name, distribution in distributions.items()
+        for point in distribution.entry_points
+        if point.group in (PLATFORM_PLUGINS, GENERAL_PLUGINS)
+    ]
+    versions = {name: _version(name, distributions) for name in job.wanted}
+    packages = Packages(
+        python=platform.python_version(),
+        installed=installed,
+        versions={name: version for name, version in versions.items() if version},
+        plugins=plugins,
+        backend_by_variable=_backend_by_variable(),
+    )
+    channel.send(packages)
+
+
+def _folder(module: str) -> Path | None:
+    """Where a top-level module's code is. A bare folder of that name is no package."""
+    spec = importlib.util.find_spec(module) if module.isidentifier() else None
+    return Path(spec.origin).parent if spec and spec.origin else None
+
+
+def _version(name: str, distributions: dict[str, importlib.metadata.Distribution]) -> str | None:
+    """The version of a distribution or of a module: rebuilds of vLLM go by other distribution names."""
+    module = name.replace("-", "_")
+    folder = _folder(module)
+    if name == "vllm" and folder:
+        with contextlib.suppress(OSError, KeyError):
+            return str(runpy.run_path(str(folder / "_version.py"))["__version__"])
+    if canonical(name) in distributions:
+        return distributions[canonical(name)].version
+    if folder is None:
+        return None
+    for other, distribution in distributions.items():
+        if canonical(name) in other and f"\n{module}/__init__.py," in "\n" + (distribution.read_text("RECORD") or ""):
+            return distribution.version
+    return UNKNOWN
+
+
+def _backend_by_variable() -> bool:
+    """Whether vLLM takes its attention backend from the environment, which must be known before it is imported."""
+    folder = _folder("vllm")
+    return folder is not None and not (folder / "config" / "attention.py").exists()

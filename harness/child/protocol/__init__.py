@@ -1,0 +1,1 @@
+"""Everything that passes between the parent and a child, declared once. The parent validates what it receives."""

@@ -1,0 +1,1 @@
+"""The requests of each workload. Its judge is in `harness.run.judges`."""

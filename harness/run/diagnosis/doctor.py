@@ -1,0 +1,116 @@
+"""Whether vLLM and its plugins load in the engine's interpreter. Each fault is told once, however many it breaks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from harness.child.protocol.common import Error, Finished, Raised
+from harness.child.protocol.helpers import (
+    GENERAL_PLUGINS,
+    PLATFORM_PLUGINS,
+    DoctorJob,
+    Loaded,
+    Loading,
+    Packages,
+    Plugin,
+)
+from harness.results.record import Cause
+from harness.run.diagnosis import drift, errors
+from harness.run.process.child import Expired
+from harness.run.process.clock import Clock
+from harness.run.process.launcher import Launcher
+from harness.run.process.log import Log
+
+LOAD_SECONDS = 600
+"""For each thing that is loaded."""
+
+
+@dataclass(frozen=True)
+class Remark:
+    state: Literal["ok", "note", "problem"]
+    subject: str
+    detail: str = ""
+
+
+class Doctor:
+    def __init__(self, launcher: Launcher) -> None:
+        self._launcher = launcher
+        self._unregistered: dict[tuple[tuple[str, str], ...], Cause | None] = {}
+
+    def examine(self, packages: Packages, env: Mapping[str, str]) -> Iterator[Remark]:
+        """Each platform plugin is loaded in a process of its own, so that one cannot hide another's fault."""
+        platforms, general = (_allowed(packages, group, env) for group in (PLATFORM_PLUGINS, GENERAL_PLUGINS))
+        for plugin in packages.plugins:
+            if plugin not in platforms + general:
+                yield Remark("note", f"plugin {plugin.name}", "not loaded: VLLM_PLUGINS leaves it out")
+        active: list[str] = []
+        vllm_loads = False
+        # With no platform plugin that works, vLLM and the general plugins are still to be tried.
+        for chosen in [*([plugin] for plugin in platforms), []]:
+            if not chosen and vllm_loads:
+                break
+            only_these = {**env, "VLLM_PLUGINS": ",".join(plugin.name for plugin in chosen + general)}
+            tried = list(self._load(DoctorJob(chosen, general, register_only=False), only_these, Clock()))
+            active += [each.name for each in tried if each.kind == "platform plugin" and each.value]
+            vllm_loads |= any(each.kind == "vllm" and not each.raised for each in tried)
+            for loaded in tried:
+                yield _remark(loaded, tried, chosen)
+        if len(active) > 1:
+            detail = f"{' and '.join(active)} are in conflict, as vLLM takes only one; choose with VLLM_PLUGINS"
+            yield Remark("problem", "platform plugins", detail)
+
+    def unregistered(self, packages: Packages, env: Mapping[str, str], clock: Clock) -> Cause | None:
+        """The error of a platform plugin that vLLM passed over in silence, and so started on another platform."""
+        key = tuple(sorted(env.items()))
+        platforms = _allowed(packages, PLATFORM_PLUGINS, env)
+        if platforms and key not in self._unregistered:
+            tried = self._load(DoctorJob(platforms, [], register_only=True), env, clock)
+            causes = [errors.not_loaded(each.raised, "import") for each in tried if each.raised]
+            self._unregistered[key] = causes[0] if causes else None
+        return self._unregistered.get(key)
+
+    def _load(self, job: DoctorJob, env: Mapping[str, str], clock: Clock) -> Iterator[Loaded]:
+        """If the process ends early, that is charged to what it was loading."""
+        loading = Loading("vllm", "the interpreter")
+        with self._launcher.start(job, env, Log()) as child:
+            try:
+                clock.enter("import", LOAD_SECONDS)
+                while message := child.next(clock):
+                    match message:
+                        case Loading():
+                            loading = message
+                            clock.enter("import", LOAD_SECONDS)
+                        case Loaded():
+                            yield message
+                        case Raised():
+                            yield Loaded(loading.kind, loading.name, raised=message)
+                            return
+                        case Finished():
+                            return
+                child.close()
+                cause = errors.exit_cause("the process", child.returncode, "import")
+                error = Error(cause.type, [], cause.message, "")
+            except Expired:
+                error = Error("Timeout", [], f"still loading after {LOAD_SECONDS} s", "")
+        yield Loaded(loading.kind, loading.name, raised=Raised([error]))
+
+
+def _allowed(packages: Packages, group: str, env: Mapping[str, str]) -> list[Plugin]:
+    names = env["VLLM_PLUGINS"].split(",") if "VLLM_PLUGINS" in env else None
+    return [plugin for plugin in packages.plugins if plugin.group == group and (not names or plugin.name in names)]
+
+
+def _remark(loaded: Loaded, tried: list[Loaded], chosen: list[Plugin]) -> Remark:
+    name = loaded.name or (f"of {chosen[0].name}" if chosen else "built in")
+    subject = name if loaded.kind == "vllm" else f"{loaded.kind} {name}"
+    if not loaded.raised:
+        return Remark("ok", subject, loaded.value or ("not active here" if loaded.kind == "platform plugin" else ""))
+    cause = errors.not_loaded(loaded.raised, "import")
+    error = loaded.raised.chain[0]
+    # A class that is not the default may need a module that is absent, as long as another of its kind loads.
+    lacks_a_module = error.type == "ModuleNotFoundError" and not drift.is_drift(error)
+    another_loads = any(other.kind == loaded.kind and not other.raised for other in tried)
+    harmless = loaded.spare and lacks_a_module and another_loads
+    return Remark("note" if harmless else "problem", subject, f"{cause.type}: {cause.message}")

@@ -1,0 +1,133 @@
+"""From how a job ended, and what befell its processes, to the failure that came first.
+
+A logged exception is only a witness: its process may have recovered. It is believed when something shows that it did
+not, and it is a refusal only when the caller got an exception too.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import signal
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness.child.protocol.common import Exited, Incident, Logged, Raised, Signalled
+from harness.results.record import Cause
+from harness.run.diagnosis import errors
+from harness.run.failure import Failure, Trouble
+
+_FATAL_LOGGER = re.compile(r"engine|executor")
+# The job enters a phase a moment before we learn of it.
+_PHASE_LAG_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class Ending:
+    phase: str
+    entered: float
+    """When that phase began, on the monotonic clock."""
+    incidents: Sequence[Incident] = ()
+    raised: Raised | None = None
+    """The exception that ended the job's main process."""
+    timeout: Cause | None = None
+    """Set if the phase passed its deadline."""
+    returncode: int | None = 0
+    complete: bool = False
+    """The job had given all that it was asked for."""
+    host_ran_out: bool = False
+    """The kernel killed some process for memory meanwhile."""
+
+
+def diagnose(ending: Ending) -> Failure | None:
+    failure = _unloaded_plugin(ending) or _failure(ending)
+    if failure and failure.cause and failure.cause.type == "SIGKILL" and ending.host_ran_out:
+        return replace(failure, trouble=Trouble.MEMORY)
+    return failure
+
+
+def oom_kills() -> int:
+    """How many processes the kernel has killed for memory since it booted."""
+    with contextlib.suppress(OSError):
+        if found := re.search(r"^oom_kill (\d+)", Path("/proc/vmstat").read_text(), re.MULTILINE):
+            return int(found[1])
+    return 0
+
+
+def _failure(ending: Ending) -> Failure | None:
+    phase = ending.phase
+    witnesses = _witnesses(ending)
+    if ending.raised:
+        elsewhere = witnesses and not errors.real(ending.raised)
+        return _first(witnesses, phase) if elsewhere else errors.classify(ending.raised, phase)
+    if ending.timeout:
+        # A worker that died may leave the rest waiting for ever. Then its end is the cause.
+        dead = {each.pid for each in witnesses if isinstance(each, Exited)}
+        if of_the_dead := [each for each in witnesses if each.pid in dead]:
+            return _never_refusal(_first(of_the_dead, phase))
+        return Failure(Trouble.HANG, _mentioning(ending.timeout, witnesses))
+    own_exit = errors.exit_cause("the engine", ending.returncode, phase)
+    if ending.returncode is None or ending.returncode < 0:
+        return Failure(Trouble.CRASH, _mentioning(own_exit, witnesses))
+    if ending.returncode or not ending.complete:
+        return _never_refusal(_first(witnesses, phase)) if witnesses else Failure(Trouble.CRASH, own_exit)
+    # vLLM does not look at how its workers end once it has told them to.
+    killed = [each for each in witnesses if isinstance(each, Exited) and each.returncode < 0]
+    return _first(killed, phase) if killed else None
+
+
+def _witnesses(ending: Ending) -> list[Logged | Exited]:
+    """The errors that the engine logged in the last phase, and the deaths that it did not bring about itself."""
+    sent = {(each.pid, each.signal) for each in ending.incidents if isinstance(each, Signalled)}
+    found: list[Logged | Exited] = []
+    for each in ending.incidents:
+        if each.time < ending.entered - _PHASE_LAG_SECONDS:
+            continue
+        if isinstance(each, Logged) and _FATAL_LOGGER.search(each.logger) and errors.real(each.raised):
+            found.append(each)
+        if isinstance(each, Exited) and each.returncode != -signal.SIGTERM and (each.pid, -each.returncode) not in sent:
+            found.append(each)
+    return found
+
+
+def _first(witnesses: Sequence[Logged | Exited], phase: str) -> Failure:
+    first, *later = witnesses
+    if isinstance(first, Exited):
+        return Failure(Trouble.CRASH, errors.exit_cause("an engine process", first.returncode, phase))
+    failure = errors.classify(first.raised, phase)
+    # Only a refusal can pass under a rule, so only there does it matter whether the process lived on.
+    if failure.trouble is Trouble.REFUSAL and (afterwards := [each for each in later if _outlived(first, each)]):
+        return _first(afterwards, phase)
+    return failure
+
+
+def _outlived(logged: Logged, later: Logged | Exited) -> bool:
+    """Whether the process that logged an error then met an end that has nothing to do with it."""
+    if later.pid != logged.pid:
+        return False
+    if isinstance(later, Exited):
+        return later.returncode < 0
+    error = logged.raised.chain[0]
+    return all((link.type, link.message) != (error.type, error.message) for link in later.raised.chain)
+
+
+def _never_refusal(failure: Failure) -> Failure:
+    return replace(failure, trouble=Trouble.CRASH) if failure.trouble is Trouble.REFUSAL else failure
+
+
+def _mentioning(cause: Cause, witnesses: Sequence[Logged | Exited]) -> Cause:
+    logged = [each.raised.chain[0] for each in witnesses if isinstance(each, Logged)]
+    if not logged:
+        return cause
+    message = f"{cause.message}, after {logged[0].type} was logged: {logged[0].message}"
+    return cause.model_copy(update={"message": message})
+
+
+def _unloaded_plugin(ending: Ending) -> Failure | None:
+    """vLLM logs a plugin that fails to load and goes on without it, so the case would test something else."""
+    for each in ending.incidents:
+        if isinstance(each, Logged) and each.logger == "vllm.plugins":
+            cause = errors.not_loaded(each.raised, "import")
+            return Failure(Trouble.UNAVAILABLE, cause.model_copy(update={"message": f"{each.text}: {cause.message}"}))
+    return None

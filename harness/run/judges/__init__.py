@@ -1,0 +1,1 @@
+"""Says whether what a workload produced is right. Its requests are in `harness.child.workloads`."""

@@ -1,0 +1,36 @@
+"""A case that has vLLM resolve its configuration, and stops there."""
+
+from __future__ import annotations
+
+from harness.matrix.settings import Settings
+from harness.run.context import Context
+from harness.run.findings import Findings
+from harness.run.kinds.engine import engine_job
+from harness.run.kinds.protocol import Services, logged
+from harness.run.observation import Observation
+from harness.run.readback import effective
+from harness.run.readback.comparison import compare
+from harness.run.reservation import Needs, Reservation
+from harness.run.reuse.layer import imports_of
+
+
+class ConfigCase:
+    needs = Needs.UNITS
+
+    def __init__(self, context: Context, services: Services) -> None:
+        self._context = context
+        self._layer = services.layer
+
+    @staticmethod
+    def suits(settings: Settings) -> bool:
+        return settings.stage == "config"
+
+    def observe(self, reservation: Reservation) -> Observation:
+        job = engine_job(self._context, workloads=[])
+        return self._layer.ask(self._context, reservation, job, imports_of(job))
+
+    def judge(self, observation: Observation) -> Findings:
+        findings = Findings()
+        if observation.resolved and not observation.failure:
+            findings = compare(self._context.plan, effective.of_configuration(observation.resolved.configuration))
+        return findings | logged(*observation.logged_fallbacks)

@@ -1,0 +1,128 @@
+"""A case that runs a plugin's code in place of an engine."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Mapping
+from typing import cast
+
+from harness.child.protocol import contract as protocol
+from harness.child.protocol.contract import ContractImports, ContractJob, Seen, StubSpec, Wanted
+from harness.matrix.contract import Call, FollowUp, Stub, names, references
+from harness.matrix.settings import Settings
+from harness.results.record import Cause, Values
+from harness.run.context import Context
+from harness.run.failure import Failure, Trouble
+from harness.run.findings import Findings
+from harness.run.judges.contract import differences
+from harness.run.kinds.protocol import Services, logged
+from harness.run.observation import Observation
+from harness.run.plan import Plan
+from harness.run.readback import effective
+from harness.run.readback.comparison import compare
+from harness.run.reservation import Needs, Reservation
+
+
+class ContractCase:
+    def __init__(self, context: Context, services: Services) -> None:
+        self._context = context
+        self._plan = context.plan
+        self._settings = context.plan.settings
+        self._layer = services.layer
+        on_hardware = Needs.MEMORY if self._settings.stage == "call" else Needs.UNITS
+        self.needs = Needs.NOTHING if self._settings.contract else on_hardware
+
+    @staticmethod
+    def suits(settings: Settings) -> bool:
+        return settings.scripted()
+
+    def observe(self, reservation: Reservation) -> Observation:
+        job = self._job()
+        return self._layer.ask(self._context, reservation, job, job.imports)
+
+    def judge(self, observation: Observation) -> Findings:
+        failure, seen = observation.failure, observation.seen
+        if self._plan.unmet:
+            return Findings(unjudged=Failure(Trouble.ABSENT, reason=self._plan.unmet))
+        # A refusal has its checks too: of the error, and of what was logged.
+        if seen is None or (failure and failure.trouble is not Trouble.REFUSAL):
+            return Findings()
+        found = {each.path: each.value for each in seen.values if not each.error}
+        findings = Findings(evidence=cast(Values, found), wrong=self._mismatch(seen, failure))
+        if not failure:
+            findings |= compare(
+                self._plan, effective.of_configuration(seen.configuration) if seen.configuration else {}
+            )
+        return findings | logged(*self._logged_fallbacks(seen, observation))
+
+    def _mismatch(self, seen: Seen, refusal: Failure | None) -> Cause | None:
+        found = list(differences(self._settings.check, seen))
+        if not found:
+            return None
+        if refusal and refusal.cause:
+            found.append(f"it refused with {refusal.cause.type}: {refusal.cause.message}")
+        return Cause(type="Mismatch", message="; ".join(found), phase="check")
+
+    def _logged_fallbacks(self, seen: Seen, observation: Observation) -> list[str]:
+        """The first line for each pattern. One that the call itself logged comes without the log's prefix."""
+        lines = [*(line for _, line in seen.logs), *observation.logged_fallbacks]
+        firsts = (next((line for line in lines if re.search(p, line)), None) for p in self._settings.fallback_logs)
+        return [line for line in firsts if line is not None]
+
+    def _job(self) -> ContractJob:
+        plan, settings = self._plan, self._settings
+        return ContractJob(
+            imports=_imports(plan),
+            platform=plan.hardware.device.platform,
+            import_only=plan.unmet is not None,
+            configures="config" in settings.names_used(),
+            arguments=self._context.models.engine,
+            modes=plan.modes,
+            late_env=settings.late.env,
+            late_stubs=_stubs(settings.late.stubs),
+            prepare={name: _call(call) for name, call in settings.prepare.items()},
+            assign=settings.assign,
+            call=_call(settings.call) if settings.call else None,
+            then={name: _call(call) for name, call in settings.then.items()},
+            values=[
+                Wanted(path, expected, needs=sorted(names(references([f"${path}", expected]))))
+                for path, expected in settings.check.values.items()
+            ],
+            fallback_logs=settings.fallback_logs,
+            variables=list(settings.check.env),
+        )
+
+
+def _imports(plan: Plan) -> ContractImports:
+    """Cases with the same imports and environment share one fork server."""
+    settings = plan.settings
+    needs_vllm = bool(settings.names_used() & {"platform", "config"} or plan.unmet)
+    target = (settings.call and settings.call.target) or ""
+    module, names_a_module, _ = target.removeprefix("$").partition(":")
+    package = module.partition(".")[0]
+    # Naming a module that costs nothing to import would only keep servers apart.
+    is_cheap = package in sys.stdlib_module_names or (needs_vllm and package in ("vllm", "torch"))
+    return ContractImports(_stubs(settings.stubs), needs_vllm, module if names_a_module and not is_cheap else None)
+
+
+def _call(call: Call) -> protocol.Call:
+    unless_fallback = isinstance(call, FollowUp) and call.unless_fallback
+    return protocol.Call(call.target, call.args, call.kwargs, call.within, unless_fallback)
+
+
+def _stubs(stubs: Mapping[str, Stub]) -> dict[str, StubSpec]:
+    return {name: _stub(stub) for name, stub in stubs.items()}
+
+
+def _stub(stub: Stub) -> StubSpec:
+    return StubSpec(
+        missing=stub.missing,
+        is_value="value" in stub.model_fields_set,
+        value=stub.value,
+        returns=stub.returns,
+        makes=_stub(stub.makes) if stub.makes else None,
+        raises=stub.raises.type if stub.raises else None,
+        message=stub.raises.message if stub.raises else "",
+        has=_stubs(stub.has),
+    )

@@ -1,0 +1,43 @@
+"""What a try needs from a kind of case."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from harness.matrix.settings import Settings
+from harness.run.context import Context
+from harness.run.diagnosis.doctor import Doctor
+from harness.run.findings import Findings
+from harness.run.observation import Observation
+from harness.run.references.transformers import Transformers
+from harness.run.reservation import Needs, Reservation
+from harness.run.reuse.layer import Isolation
+
+
+@dataclass(frozen=True)
+class Services:
+    """What outlasts a case."""
+
+    layer: Isolation
+    transformers: Transformers
+    doctor: Doctor
+
+
+class Kind(Protocol):
+    needs: Needs
+
+    def __init__(self, context: Context, services: Services) -> None:
+        """Raises `NoVerdict` for a case that is not worth a device's time."""
+
+    @staticmethod
+    def suits(settings: Settings) -> bool: ...
+
+    def observe(self, reservation: Reservation) -> Observation: ...
+
+    def judge(self, observation: Observation) -> Findings:
+        """Runs once the units are given back."""
+
+
+def logged(*lines: str) -> Findings:
+    return Findings(fallbacks=tuple(dict.fromkeys(f"logged: {line}" for line in lines)))

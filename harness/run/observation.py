@@ -1,0 +1,46 @@
+"""All that a child reported of one engine or one call, and how it ended."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.child.protocol.contract import Seen
+from harness.child.protocol.engine import Platform, Produced, ReadBack, Resolved
+from harness.run.failure import Failure, Trouble
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """The shortcuts that an observation rests on."""
+
+    shortcuts: tuple[str, ...] = ()
+    shared_with: str | None = None
+    key: str | None = None
+    """Under which later cases may share it."""
+    compile_cache: Path | None = None
+    """The lasting cache that its engine used."""
+
+
+@dataclass(frozen=True)
+class Observation:
+    failure: Failure | None = None
+    """Beside a final read-back, this came while the engine shut down."""
+    platform: Platform | None = None
+    resolved: Resolved | None = None
+    read_back: ReadBack | None = None
+    """The latest."""
+    produced: tuple[Produced, ...] = ()
+    seen: Seen | None = None
+    """Of a contract's call."""
+    logged_fallbacks: tuple[str, ...] = ()
+    """The first line that each of the case's `fallback_logs` matched."""
+    build_log: str = ""
+    build_fallbacks: tuple[str, ...] = ()
+    """The log and its matches from the build on, which belong to the engine and not to one case's request."""
+    pids: frozenset[int] = frozenset()
+    provenance: Provenance = Provenance()
+
+    def cut_off(self) -> bool:
+        """Whether the run's time budget ended it."""
+        return self.failure is not None and self.failure.trouble is Trouble.UNFINISHED

@@ -1,0 +1,151 @@
+"""Follows one child through its phases to its end. Nothing else has effects on an engine."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
+
+from harness.child.protocol.common import Finished, Phase, Raised
+from harness.child.protocol.contract import Seen
+from harness.child.protocol.engine import Permission, Platform, Produced, ReadBack, Resolved, StepBegun
+from harness.child.protocol.wire import Message
+from harness.devices.protocol import Device
+from harness.results.record import Cause
+from harness.run.context import Context
+from harness.run.diagnosis.ending import Ending, diagnose, oom_kills
+from harness.run.failure import Failure, Trouble
+from harness.run.observation import Observation, Provenance
+from harness.run.process.child import Child, Expired
+from harness.run.process.clock import OverBudget
+from harness.run.process.log import Log
+
+NO_BUILD = Permission(build=False)
+WRONG_PLATFORM = "WrongPlatform"
+HANGING_SHARE = 0.5
+"""A case that is cut off is said to hang if it has been silent for this share of its phase."""
+
+M = TypeVar("M", bound=Message)
+
+
+def observe(context: Context, child: Child, permit: Callable[[Resolved], Permission]) -> Observation:
+    """`permit` sees the resolved configuration, and says whether to build and with which variables."""
+    conversation = _Conversation(context, child, permit)
+    try:
+        with child:
+            failure = conversation.run()
+    finally:
+        context.log.feed(conversation.build_log.text().encode())
+    platform = conversation.last(Platform)
+    if platform and not _is_unloaded_plugin(failure):
+        failure = _wrong_platform(platform, context.plan.hardware.device) or failure
+    return Observation(
+        failure=_in_step(failure, conversation.last(StepBegun)),
+        platform=platform,
+        resolved=conversation.last(Resolved),
+        read_back=conversation.last(ReadBack),
+        produced=tuple(message for message in conversation.messages if isinstance(message, Produced)),
+        seen=conversation.last(Seen),
+        logged_fallbacks=tuple(context.log.matches.values()),
+        build_log=conversation.build_log.text(),
+        build_fallbacks=tuple(conversation.build_log.matches.values()),
+        pids=frozenset(child.pids),
+        provenance=Provenance(("fork",) if child.forked else ()),
+    )
+
+
+class _Conversation:
+    def __init__(self, context: Context, child: Child, permit: Callable[[Resolved], Permission]) -> None:
+        self._context = context
+        self._clock = context.clock
+        self._child = child
+        self._permit = permit
+        self._building = False
+        self._complete = False
+        self.messages: list[Message] = []
+        self.build_log = Log(context.plan.settings.fallback_logs)
+
+    def last(self, kind: type[M]) -> M | None:
+        return next((message for message in reversed(self.messages) if isinstance(message, kind)), None)
+
+    def run(self) -> Failure | None:
+        kills = oom_kills()
+        timeout = None
+        try:
+            while (message := self._child.next(self._clock)) and self._take(message):
+                if self._building:  # The memory gate must know the workers, which are gone by the time it asks.
+                    self._child.processes()
+        except Expired:
+            said = f"the {self._clock.phase} phase passed its deadline of {self._clock.allowed:g} s"
+            timeout = self._stopped("Timeout", said)
+        except OverBudget:
+            return self._cut_off()
+        self._child.close()
+        ending = Ending(
+            phase=self._clock.phase,
+            entered=self._clock.entered,
+            incidents=self._child.incidents(),
+            raised=self.last(Raised),
+            timeout=timeout,
+            returncode=self._child.returncode,
+            complete=self._complete,
+            host_ran_out=oom_kills() > kills,
+        )
+        return diagnose(ending)
+
+    def _take(self, message: Message) -> bool:
+        """Returns whether more is to come."""
+        self.messages.append(message)
+        match message:
+            case Phase(name):
+                timeouts = self._context.plan.settings.timeouts
+                allowed = {"generate": timeouts.generate, "call": timeouts.generate, "shutdown": timeouts.shutdown}
+                self._clock.enter(name, allowed.get(name, timeouts.build))
+            case Resolved():
+                # The child would build on any platform that has the device's name.
+                platform = self.last(Platform)
+                wrong = platform and _wrong_platform(platform, self._context.plan.hardware.device)
+                permission = NO_BUILD if wrong else self._permit(message)
+                self._building, self._complete = permission.build, not permission.build
+                if permission.build:
+                    self._child.log = self.build_log
+                self._child.send(permission)
+            case ReadBack(final=True) | Seen() | Finished():
+                self._complete = True
+        return not isinstance(message, Raised)
+
+    def _cut_off(self) -> Failure:
+        spent, silence = time.monotonic() - self._clock.entered, self._child.silence()
+        doing = "hanging" if silence >= HANGING_SHARE * spent else "at work"
+        message = (
+            f"cut off by the time budget while {doing}: "
+            f"{spent:.0f} s into the {self._clock.phase} phase, and silent for {silence:.0f} s"
+        )
+        return Failure(Trouble.UNFINISHED, self._stopped("CutOff", message), reason=message)
+
+    def _stopped(self, kind: str, message: str) -> Cause:
+        stacks = self._child.stacks()
+        self._child.log.say(f"{message}\n{stacks}")
+        return Cause(type=kind, message=message, phase=self._clock.phase, traceback=stacks)
+
+
+def _wrong_platform(platform: Platform, device: Device) -> Failure | None:
+    # A plugin that keeps its tensors on the host has the device type `cpu`, and still is not the host's own.
+    if platform.answers_to(device.platform) and (device.exclusive or platform.is_cpu):
+        return None
+    message = f"vLLM started on {platform.name or 'no platform'} ({platform.class_name}), not on {device.platform}"
+    if platform.answers_to(device.platform):
+        message = f"vLLM started on the plugin's {platform.class_name}; declare a device for it, with 'platform: cpu'"
+    return Failure(Trouble.UNAVAILABLE, Cause(type=WRONG_PLATFORM, message=message, phase="import"))
+
+
+def _is_unloaded_plugin(failure: Failure | None) -> bool:
+    """That is the reason for a wrong platform, and so says more."""
+    return failure is not None and failure.trouble is Trouble.UNAVAILABLE
+
+
+def _in_step(failure: Failure | None, step: StepBegun | None) -> Failure | None:
+    if failure and failure.cause and step and failure.cause.phase == "generate":
+        return replace(failure, cause=failure.cause.model_copy(update={"step": step.name}))
+    return failure

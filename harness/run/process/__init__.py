@@ -1,0 +1,1 @@
+"""Starts children and supervises them: their deadlines, their output and their end."""

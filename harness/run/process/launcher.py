@@ -1,0 +1,104 @@
+"""Starts jobs in the engine's interpreter."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from harness import child as child_package
+from harness.child import keeper
+from harness.child.protocol.common import Job, Raised, Start
+from harness.child.protocol.wire import Message
+from harness.errors import UserError
+from harness.run.process import folders
+from harness.run.process.child import Child, Expired
+from harness.run.process.clock import Clock
+from harness.run.process.log import Log
+
+SCRATCH = "vllm-matrix-scratch-"
+
+M = TypeVar("M", bound=Message)
+
+
+class JobFailed(Exception):
+    """A helper job gave no answer."""
+
+    def __init__(self, kind: str, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+def engine_python(typed: str | None) -> str:
+    """The interpreter of `--matrix-python`. Links stay as they are: a virtual environment's Python is one."""
+    found = shutil.which(os.path.expanduser(typed or sys.executable))  # noqa: PTH111 (Path would drop a leading "./")
+    if found is None:
+        raise UserError(f"--matrix-python={typed} is not a program")
+    return str(Path(found).absolute())
+
+
+class Launcher:
+    def __init__(self, python: str) -> None:
+        self.python = python
+        # A pytest that was killed could not remove its own.
+        folders.prune(Path(tempfile.gettempdir()).glob(f"{SCRATCH}*"), seconds=60)
+        self.scratch = Path(tempfile.mkdtemp(prefix=SCRATCH))
+        self._held = contextlib.ExitStack()
+        self._held.enter_context(folders.locked(self.scratch))
+        link = self.scratch / "vllm_matrix_child"
+        link.symlink_to(Path(child_package.__file__).parent)
+        self._boot = str(link / "boot.py")
+
+    def start(self, job: Job, env: Mapping[str, str], log: Log, leases: Sequence[int] = (), role: str = "job") -> Child:
+        """Start a job in a new interpreter."""
+        talk, theirs = socket.socketpair()
+        output, writer = os.pipe()
+        argv = [self.python, self._boot, role, str(theirs.fileno())]
+        with theirs, os.fdopen(writer, "wb") as stream:
+            process, lifeline = keeper.start(argv, env, stream, stream, (theirs.fileno(), *leases))
+        return self.hand_over(job, lifeline, talk, output, log, process)
+
+    def hand_over(
+        self,
+        job: Job,
+        lifeline: socket.socket,
+        talk: socket.socket,
+        output: int,
+        log: Log,
+        process: subprocess.Popen[bytes] | None = None,
+    ) -> Child:
+        """Give a process that has just started, or just been forked, its job and a folder."""
+        child = Child(lifeline, talk, output, Path(tempfile.mkdtemp(dir=self.scratch)), log, process)
+        child.send(Start(job, str(child.folder)))
+        return child
+
+    def ask(self, job: Job, answer: type[M], env: Mapping[str, str], clock: Clock) -> M:
+        """Run a job that only gives an answer, within the clock's current phase."""
+        with self.start(job, env, Log()) as child:
+            return answer_of(child, answer, clock)
+
+    def close(self) -> None:
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        self._held.close()
+
+
+def answer_of(child: Child, answer: type[M], clock: Clock) -> M:
+    """Wait for a child's next message of this type, or raise `JobFailed`."""
+    try:
+        while message := child.next(clock):
+            if isinstance(message, answer):
+                return message
+            if isinstance(message, Raised):
+                raise JobFailed(message.chain[0].type, message.chain[0].message)
+    except Expired:
+        raise JobFailed("TimeoutError", f"no answer within {clock.allowed:g} s") from None
+    child.close()
+    last = child.log.text().strip().rpartition("\n")[2]
+    raise JobFailed("Exit", f"the process ended with return code {child.returncode}: {last[-500:]}")

@@ -1,0 +1,42 @@
+"""Checks each message from a child against its declared type."""
+
+from __future__ import annotations
+
+import functools
+import json
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+# Importing a message's module is what declares it.
+from harness.child.protocol import common, contract, engine, helpers, wire  # noqa: F401
+
+T = TypeVar("T")
+
+
+class MalformedMessage(Exception):
+    """A fault of the harness or of a workload, and never of the device."""
+
+
+def parse(line: bytes | bytearray) -> wire.Message:
+    try:
+        data = json.loads(line)
+        declared = wire.TYPES[data[wire.TAG]]
+    except (ValueError, KeyError, TypeError):
+        raise MalformedMessage(f"the child sent something that is no message: {bytes(line[:200])!r}") from None
+    return validate(declared, data, f"the child's {declared.__name__}")
+
+
+def validate(declared: type[T], data: object, what: str) -> T:
+    try:
+        value: T = _adapter(declared).validate_python(data)  # type: ignore[arg-type]
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"])) or "the top"
+        raise MalformedMessage(f"{what} is malformed at {place}: {first['msg']}") from None
+    return value
+
+
+@functools.cache
+def _adapter(declared: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(declared)

@@ -1,0 +1,1 @@
+"""What a case asked for, beside what the workers say really ran."""

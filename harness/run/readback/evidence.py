@@ -1,0 +1,56 @@
+"""What vLLM did, in the figures that a result shows."""
+
+from __future__ import annotations
+
+from typing import cast
+
+from pydantic import JsonValue
+
+from harness.child.protocol.engine import Platform, ReadBack, Resolved
+from harness.results.record import Values
+from harness.run.readback import effective
+from harness.run.readback.dispatch import Dispatch
+from harness.run.readback.steps import batches_without_graph
+
+
+def of_build(read_back: ReadBack, platform: Platform, resolved: Resolved) -> Values:
+    captured = effective.counted(read_back, "num_cudagraph_captured")
+    return {
+        "engine_process": "in-process" if read_back.in_process else "multi-process",
+        "workers": len(read_back.workers),
+        # A vendor's zero may only mean that it does not keep this counter.
+        "graphs_captured": captured if captured or platform.in_tree else None,
+        "compilations": effective.counted(read_back, "num_aot_compiles", "dynamo_graphs"),
+        "compile_cache_loads": effective.cache_loads(read_back),
+        **({} if resolved.own_graph_sizes else _gap_in_default_sizes(read_back)),
+    }
+
+
+def of_steps(read_back: ReadBack, dispatch: Dispatch) -> Values:
+    busy = [steps for worker in read_back.workers if (steps := worker.activity.steps)]
+    every_step = [step for steps in busy for step in steps]
+    replays = [worker.activity.replays for worker in read_back.workers if worker.activity.replays]
+    counts = read_back.counts
+    drafts = counts.draft_tokens
+    return {
+        "busy_workers": len(busy),
+        "steps": max(map(len, busy), default=None),
+        "mixed_steps": sum(0 < step.prefills < step.requests for step in every_step) if busy else None,
+        "largest_batch": max((step.requests for step in every_step), default=None),
+        "dispatch": cast(JsonValue, dispatch.counts),
+        "full_graph_replays": sum(each["full"] for each in replays) if replays else None,
+        "piecewise_graph_replays": sum(each["piecewise"] for each in replays) if replays else None,
+        "draft_tokens": drafts,
+        "accepted_tokens": counts.accepted_tokens,
+        "acceptance_rate": round((counts.accepted_tokens or 0) / drafts, 4) if drafts else None,
+        "preemptions": counts.preemptions,
+    }
+
+
+def _gap_in_default_sizes(read_back: ReadBack) -> Values:
+    for worker in read_back.workers:
+        if (ran := worker.configuration) and (
+            gap := batches_without_graph(ran.graphs, ran.max_num_seqs, 1 + ran.drafts)
+        ):
+            return {"batches_without_graph": {"from": gap[0], "to": gap[-1]}}
+    return {}

@@ -1,0 +1,36 @@
+"""All that the read-back of one engine says of a case."""
+
+from __future__ import annotations
+
+from harness.child.protocol.engine import Platform, ReadBack, Resolved
+from harness.matrix.vocabulary import AUTO
+from harness.results.record import Values
+from harness.run.findings import Findings
+from harness.run.plan import Plan
+from harness.run.readback import dispatch, effective, evidence
+from harness.run.readback.comparison import compare
+
+
+def of_engine(plan: Plan, platform: Platform, resolved: Resolved, read_back: ReadBack, proved: Values) -> Findings:
+    """`proved` are the values that only a workload can vouch for, such as a hit of the prefix cache."""
+    ran = effective.of_engine(read_back, platform)
+    built = evidence.of_build(read_back, platform, resolved)
+    if not read_back.final:
+        # The engine has failed. What it was built as tells why, and what is unknown is no further complaint.
+        compared = compare(plan, ran)
+        return Findings(
+            requested=compared.requested, effective=compared.effective, fallbacks=compared.fallbacks, evidence=built
+        )
+    steps = dispatch.read(read_back, platform)
+    missed = steps.missed if _graphs_were_wanted(plan, ran, steps) else ()
+    compared = compare(plan, ran | proved | {"cudagraph_mode": steps.mode})
+    return compared | Findings(fallbacks=missed, evidence=built | evidence.of_steps(read_back, steps))
+
+
+def _graphs_were_wanted(plan: Plan, ran: Values, steps: dispatch.Dispatch) -> bool:
+    """Whether steps outside their graphs are news. vllm-mlu leaves a graph mode configured in an eager engine."""
+    asked = plan.modes.cudagraph_mode
+    if asked == "NONE" or ran.get("enforce_eager"):
+        return False
+    # A requested mode that came to nothing has a line of its own.
+    return asked == AUTO or steps.mode != "NONE"

@@ -1,0 +1,86 @@
+"""A case's record at each point of its way: selected, planned, and tried."""
+
+from __future__ import annotations
+
+from harness.matrix.case import Case
+from harness.matrix.settings import stubbed
+from harness.matrix.vocabulary import FAILING, Status
+from harness.results.reading import is_red
+from harness.results.record import CaseResult
+from harness.run.failure import Failure, Trouble
+from harness.run.findings import Findings
+from harness.run.observation import Observation
+from harness.run.plan import Plan
+from harness.run.readback.comparison import requested
+from harness.run.reservation import MemoryReadings
+from harness.run.status import decide
+
+_INTERRUPTED = Failure(Trouble.UNFINISHED, reason="interrupted: the run ended before this case did")
+
+
+def blank(case: Case) -> CaseResult:
+    """The record of a case that has not run."""
+    given = case.given()
+    return CaseResult(
+        matrix=case.matrix.name,
+        id=case.id,
+        axes=case.axes,
+        stage=given.get("stage", "generate"),
+        contract=given.get("contract", False),
+        stubs=stubbed(given),
+        requested=dict(case.modes(given.get("engine", {}))),
+        **vars(decide(_INTERRUPTED, Findings(), None)),
+    )
+
+
+def planned(record: CaseResult, plan: Plan) -> CaseResult:
+    variables = plan.env | plan.settings.late.env
+    update = {
+        "model": plan.model or None,
+        "requested": requested(plan),
+        "env": {name: value for name, value in variables.items() if value is not None},
+        "simulated": any(unit.simulated for unit in plan.units),
+    }
+    return record.model_copy(update=update)
+
+
+def stopped(record: CaseResult, failure: Failure) -> CaseResult:
+    """Of a case that started no child."""
+    return completed(record, Observation(failure), MemoryReadings(), Findings())
+
+
+def status_of(failure: Failure) -> Status:
+    return decide(failure, Findings(), None).status
+
+
+def spoilt(record: CaseResult, failure: Failure) -> CaseResult:
+    """A finished record, after a hook raised. A failure that it has already is the worse news, and stays."""
+    if is_red(record) or record.status in FAILING:
+        said = failure.cause.message if failure.cause else None
+        return record.model_copy(update={"evidence": record.evidence | {"hook_error": said}})
+    return record.model_copy(update=vars(decide(failure, Findings(), None)))
+
+
+def completed(record: CaseResult, observation: Observation, memory: MemoryReadings, findings: Findings) -> CaseResult:
+    decision = decide(observation.failure, findings, memory.leak)
+    leak = memory.leak or findings.leak
+    answer = observation.resolved or observation.seen
+    update = {
+        **vars(decision),
+        "left_out": "budget" if decision.status == "not_run" else None,
+        "requested": findings.requested or record.requested,
+        "effective": findings.effective or record.effective,
+        "fallbacks": list(findings.fallbacks),
+        "unverified": list(findings.unverified),
+        "judgement": findings.judgement,
+        "workloads": [produced.workload for produced in observation.produced],
+        "steps_not_run": findings.steps_not_run,
+        # Worse news may have taken the status.
+        "evidence": findings.evidence | ({"leak": leak} if leak and decision.status != "leaked" else {}),
+        "arguments": (answer and answer.arguments) or record.arguments,
+        "memory": list(memory.uses),
+        "gate": memory.not_applied,
+        "shortcuts": list(observation.provenance.shortcuts),
+        "shared_with": observation.provenance.shared_with,
+    }
+    return record.model_copy(update=update)

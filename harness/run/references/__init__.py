@@ -1,0 +1,1 @@
+"""What scores an engine's tokens, one to a file."""

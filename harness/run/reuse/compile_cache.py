@@ -1,0 +1,74 @@
+"""Compile caches, one for each distinct engine.
+
+vLLM's own key leaves settings out, so with one shared cache a sweep over such a setting would load the wrong graph.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.run.process import folders
+
+KEEP_DAYS = 14
+_VARIABLES = {"VLLM_CACHE_ROOT": "vllm", "TORCHINDUCTOR_CACHE_DIR": "inductor", "TRITON_CACHE_DIR": "triton"}
+_COMPLETE = "complete"
+
+
+@dataclass(frozen=True)
+class Cache:
+    folder: Path
+    warm: bool
+
+    def variables(self) -> dict[str, str]:
+        return {name: str(self.folder / part) for name, part in _VARIABLES.items()}
+
+    def mark_complete(self) -> None:
+        """The engine ended well. Whatever any other left behind may be half written."""
+        if any(path.is_file() for path in self.folder.rglob("*")):
+            (self.folder / _COMPLETE).touch()
+
+
+def root(env: Mapping[str, str]) -> Path:
+    default = Path(env.get("XDG_CACHE_HOME") or Path.home() / ".cache", "vllm-matrix")
+    return Path(env.get("VLLM_MATRIX_CACHE") or default) / "compile"
+
+
+@contextlib.contextmanager
+def empty(scratch: Path) -> Iterator[Cache]:
+    with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder:
+        yield Cache(Path(folder), warm=False)
+
+
+@contextlib.contextmanager
+def persistent(caches: Path, key: str, scratch: Path) -> Iterator[Cache]:
+    """The cache for `key`, or an empty one while another run has it or the folder cannot be written."""
+    with contextlib.ExitStack() as stack:
+        folder = caches / key
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(folders.locked(folder))
+            os.utime(folder)
+            cache = Cache(folder, warm=(folder / _COMPLETE).exists())
+            (folder / _COMPLETE).unlink(missing_ok=True)
+            for part in () if cache.warm else _VARIABLES.values():
+                shutil.rmtree(folder / part, ignore_errors=True)
+        except OSError:
+            cache = stack.enter_context(empty(scratch))
+        yield cache
+
+
+def drop(folder: Path) -> None:
+    """Have the next engine start afresh. What was compiled here may be why the output was wrong."""
+    with contextlib.suppress(OSError):
+        (folder / _COMPLETE).unlink()
+
+
+def prune(caches: Path) -> None:
+    """Remove the caches that no run has used for `KEEP_DAYS`."""
+    folders.prune(caches.glob("*"), KEEP_DAYS * 86400)

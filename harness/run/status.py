@@ -1,0 +1,42 @@
+"""The one place where a case gets its status. docs/statuses.md has the same table."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from harness.matrix.vocabulary import Status
+from harness.results.record import Cause
+from harness.run.failure import Failure, Trouble
+from harness.run.findings import Findings
+
+_STATUS_OF: dict[Trouble, Status] = {
+    Trouble.ABSENT: "skipped",
+    Trouble.UNAVAILABLE: "blocked",
+    Trouble.INTERNAL: "blocked",
+    Trouble.UNFINISHED: "not_run",
+    Trouble.REFUSAL: "rejected",
+    Trouble.MEMORY: "out_of_memory",
+    Trouble.HANG: "timeout",
+    Trouble.CRASH: "crashed",
+}
+
+
+@dataclass(frozen=True)
+class Decision:
+    status: Status
+    cause: Cause | None = None
+    reason: str | None = None
+
+
+def decide(failure: Failure | None, findings: Findings, leak: str | None) -> Decision:
+    """`failure` is how the child ended, and `leak` the memory that it did not give back. The first row that holds."""
+    # Even if the engine then dies as it shuts down: wrong output is the worse news.
+    if findings.wrong:
+        return Decision("wrong_output", findings.wrong)
+    if stopped := failure or findings.unjudged:
+        return Decision(_STATUS_OF[stopped.trouble], stopped.cause, stopped.reason)
+    if leaked := leak or findings.leak:
+        return Decision("leaked", Cause(type="MemoryLeak", message=leaked, phase="release"))
+    if findings.fallbacks:
+        return Decision("fallback")
+    return Decision("supported")

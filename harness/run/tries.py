@@ -1,0 +1,58 @@
+"""Every try at one case, and the one result with its logs that they come to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from harness.child.fingerprint import digest
+from harness.matrix.vocabulary import WORKING
+from harness.results.record import Attempt, CaseResult
+from harness.results.redact import Redactor
+
+TAIL_LINES = 40
+TAIL_CHARACTERS = 4000
+
+
+@dataclass(frozen=True)
+class Try:
+    record: CaseResult
+    log: str
+
+
+@dataclass(frozen=True)
+class Finished:
+    record: CaseResult
+    logs: dict[str, str] = field(default_factory=dict)
+    """Path within the report folder to text."""
+
+
+def with_another(tries: list[Try], again: Try) -> list[Try]:
+    """The last try is the one that counts. One that reached no verdict leaves the verdict before it standing."""
+    *earlier, last = tries
+    if again.record.status == "not_run":
+        return tries
+    if again.record.status == "blocked" and last.record.status != "blocked":
+        return [*earlier, again, last]
+    return [*tries, again]
+
+
+def finish(tries: list[Try], redactor: Redactor) -> Finished:
+    logs = {}
+    for number, each in enumerate(tries, 1):
+        if each.log:
+            suffix = ".log" if number == len(tries) else f".attempt-{number}.log"
+            each.record.log = file_stem(each.record) + suffix
+            logs[each.record.log] = redactor.text(each.log)
+    *earlier, record = (each.record for each in tries)
+    record.attempts = [Attempt(**each.model_dump(include=set(Attempt.model_fields))) for each in earlier]
+    is_good = record.outcome == "passed" or record.status in WORKING
+    record.flaky = is_good and any((each.status, each.outcome) != (record.status, record.outcome) for each in earlier)
+    if record.log:
+        record.log_tail = "\n".join(logs[record.log].splitlines()[-TAIL_LINES:])[-TAIL_CHARACTERS:]
+    return Finished(record, logs)
+
+
+def file_stem(record: CaseResult) -> str:
+    """Where a case's files go: short enough for any file system, and inside the report folder whatever the id."""
+    stem = f"logs/{record.matrix.replace('/', '-')[:60]}/{record.id.replace('/', '-')[:150]}"
+    return f"{stem.encode()[:200].decode(errors='ignore')}-{digest(record.name)[:6]}".replace("..", "_")
