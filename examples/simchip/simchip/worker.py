@@ -1,0 +1,90 @@
+"""One rank of the engine, on one unit. The model runner is vLLM's own: V2 or V1, as the configuration says."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+import torch
+from vllm.utils.torch_utils import set_random_seed
+from vllm.v1.worker.gpu_worker import Worker, init_worker_distributed_environment
+from vllm.v1.worker.worker_base import CompilationTimes
+from vllm.v1.worker.workspace import init_workspace_manager
+
+from simchip import driver, kernels, runtime
+from simchip.graph import Graph
+
+CACHE_BYTES = 256 * 2**20
+"""The most that the KV cache gets unless it is given a size. More would only take longer to clear."""
+
+runtime.install()
+kernels.install()
+
+
+class SimchipWorker(Worker):  # type: ignore[misc]
+    def init_device(self) -> None:
+        self.device = torch.device("cpu")
+        self.unit = self._own_unit()
+        self.allocated = 0
+        self.budget = int(self.cache_config.gpu_memory_utilization * driver.TOTAL_BYTES)
+        free = driver.TOTAL_BYTES - driver.used_bytes(self.unit)
+        if free < self.budget:
+            raise ValueError(f"Free memory on device simchip:{self.unit} is {free} bytes, of {self.budget} needed")
+        init_worker_distributed_environment(
+            self.vllm_config, self.rank, self.distributed_init_method, self.local_rank, "gloo"
+        )
+        set_random_seed(self.model_config.seed)
+        init_workspace_manager(self.device)
+        self.model_runner = self._runner_class()(self.vllm_config, self.device)
+
+    def load_model(self, *args: Any, **kwargs: Any) -> None:
+        threads = torch.get_num_threads()
+        super().load_model(*args, **kwargs)
+        # vLLM leaves a GPU's worker one thread, and here the threads are the device.
+        torch.set_num_threads(threads)
+        self._allocate(sum(weight.nbytes for weight in self.get_model().parameters()), "weights")
+
+    def determine_available_memory(self) -> int:
+        return int(self.cache_config.kv_cache_memory_bytes or min(CACHE_BYTES, self.budget - self.allocated))
+
+    def initialize_from_config(self, kv_cache_config: Any) -> None:
+        super().initialize_from_config(kv_cache_config)
+        layers = self.compilation_config.static_forward_context.values()
+        # The layers' caches may be views of one buffer.
+        storages = [layer.kv_cache.untyped_storage() for layer in layers if hasattr(layer, "kv_cache")]
+        self._allocate(sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values()), "cache")
+
+    def compile_or_warm_up_model(self) -> CompilationTimes:
+        if self.compilation_config.mode:
+            # The first call compiles, which must not happen inside a capture.
+            self.model_runner._dummy_run(self.scheduler_config.max_num_seqs)
+        if not self.model_config.enforce_eager:
+            self.model_runner.capture_model()
+        self._allocate(Graph.captured_bytes, "graphs")
+        return CompilationTimes(language_model=self.compilation_config.compilation_time, encoder=0)
+
+    def _maybe_get_memory_pool_context(self, tag: str) -> contextlib.AbstractContextManager[None]:
+        """Pools serve sleep mode, which simchip does not have."""
+        return contextlib.nullcontext()
+
+    def _own_unit(self) -> str:
+        parallel = self.parallel_config
+        index = (parallel.data_parallel_rank_local or 0) * parallel.world_size + self.local_rank
+        units = driver.visible_units()
+        if index >= len(units):
+            raise ValueError(f"rank {index} has no unit: {driver.VISIBLE} leaves {len(units)}")
+        return str(units[index])
+
+    def _runner_class(self) -> Any:
+        # vLLM 0.35 has only the V2 runner, and so no longer has this switch.
+        if getattr(self.vllm_config, "use_v2_model_runner", True):
+            from vllm.v1.worker.gpu.model_runner import GPUModelRunner as V2Runner
+
+            return V2Runner
+        from vllm.v1.worker.gpu_model_runner import GPUModelRunner as V1Runner
+
+        return V1Runner
+
+    def _allocate(self, size: int, purpose: str) -> None:
+        driver.allocate(self.unit, size, purpose)
+        self.allocated += size
