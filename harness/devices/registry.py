@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from importlib.metadata import EntryPoint, entry_points
 
@@ -43,6 +44,13 @@ def get(name: str, declaration: DeviceDeclaration | None = None) -> Device:
     if base is None:
         raise UserError(unknown("device", name, known_devices()))
     return base
+
+
+@functools.cache
+def owner_of(platform_class: str) -> str | None:
+    """The installed device that names this class of vLLM platform as its own."""
+    devices = (_load(device_name(point.name), point) for point in entry_points(group=DEVICE_ENTRY_POINTS))
+    return next((device.name for device in devices if device.platform.lower() == platform_class.lower()), None)
 
 
 def _load(name: str, point: EntryPoint) -> Device:

@@ -11,6 +11,7 @@ from harness.child.protocol.common import Finished, Phase, Raised
 from harness.child.protocol.contract import Seen
 from harness.child.protocol.engine import Permission, Platform, Produced, ReadBack, Resolved, StepBegun
 from harness.child.protocol.wire import Message
+from harness.devices import registry
 from harness.devices.protocol import Device
 from harness.results.record import Cause
 from harness.run.context import Context
@@ -131,12 +132,14 @@ class _Conversation:
 
 
 def _wrong_platform(platform: Platform, device: Device) -> Failure | None:
-    # A plugin that keeps its tensors on the host has the device type `cpu`, and still is not the host's own.
-    if platform.answers_to(device.platform) and (device.exclusive or platform.is_cpu):
+    started = f"vLLM started on {platform.name or 'no platform'} ({platform.class_name})"
+    if not platform.answers_to(device.platform):
+        message = f"{started}, not on {device.platform}"
+    # A plugin that keeps its tensors on the host has the device type `cpu`, and may still be another device's.
+    elif device.platform.lower() != platform.class_name.lower() and (owner := registry.owner_of(platform.class_name)):
+        message = f"{started}, which is the platform of the device {owner}"
+    else:
         return None
-    message = f"vLLM started on {platform.name or 'no platform'} ({platform.class_name}), not on {device.platform}"
-    if platform.answers_to(device.platform):
-        message = f"vLLM started on the plugin's {platform.class_name}; declare a device for it, with 'platform: cpu'"
     return Failure(Trouble.UNAVAILABLE, Cause(type=WRONG_PLATFORM, message=message, phase="import"))
 
 

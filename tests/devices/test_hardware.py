@@ -7,6 +7,7 @@ import os
 import socket
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -114,3 +115,13 @@ def test_a_leak_is_blamed_on_its_case_alone(inventory, units, idle):
         assert "did not come back" in gate.after(units, MemoryGate(), 2, [pid]).problem
         assert gate.before(units, 0.1, MemoryGate(), 2).problem is None
         assert gate.after(units, MemoryGate(), 2, []).problem is None
+
+
+def test_replays_of_real_graphs_are_heard_however_they_are_held(units):
+    script = Path(__file__).with_name("replay_on_cuda.py")
+    env = {**HOST.env, **CUDA.visibility(HOST, units), "PYTHONPATH": str(script.parents[2])}
+    done = keeper.run([sys.executable, str(script)], env, 180)
+    assert done.returncode == 0, done.stderr
+    ways, drafter, replays, on_the_gpu = json.loads(done.stdout)
+    assert (ways, drafter) == (["piecewise", "eager", "full"], ["full"])
+    assert (replays, on_the_gpu) == ({"full": 1, "piecewise": 2}, 4)

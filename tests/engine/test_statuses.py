@@ -92,17 +92,15 @@ def test_failures_get_their_status_and_leave_no_process(project, small, tmp_path
 
 def test_the_read_back_rests_on_evidence(project, small, tmp_path):
     pids = tmp_path / "pids"
-    axis = faults("claims_graphs", "replays_graphs", "closed_runner", "warning") | faults("stubborn", file=str(pids))
+    axis = faults("claims_graphs", "closed_runner", "warning") | faults("stubborn", file=str(pids))
     axis["closed_runner"]["engine"]["attention_config"] = {"backend": "CPU_ATTN"}
-    for name in ("claims_graphs", "replays_graphs"):
-        axis[name]["engine"]["compilation_config"] = {"cudagraph_mode": "FULL"}
+    axis["claims_graphs"]["engine"]["compilation_config"] = {"cudagraph_mode": "FULL"}
     env = PLANTED | {"PLANTED_TOKEN": "not-for-the-report"}
     project.matrix(model=small, env=env, fallback_logs="running in eager mode", axes=EAGER | {"fault": axis})
     run = project.run("--matrix-strict")
     cases = run.by("fault")
     assert {fault: (case.status, case.outcome, case.unverified) for fault, case in cases.items()} == {
         "claims_graphs": ("fallback", "failed", []),
-        "replays_graphs": ("supported", "passed", []),
         "closed_runner": ("supported", "failed", ["backend"]),
         "warning": ("fallback", "failed", []),
         "stubborn": ("supported", "passed", []),

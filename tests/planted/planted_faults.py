@@ -134,8 +134,6 @@ INPUT_FAULTS = {
 def while_building():
     import torch
 
-    if active("replays_graphs"):
-        torch.cpu.CPUGraph = type("StandInGraph", (), {"replay": lambda self: None})
     if active("refusal"):
         raise ValueError("planted refusal")
     if active("build_error"):
@@ -146,12 +144,10 @@ def while_building():
 
 def while_generating():
     if state.steps == 1:
-        if active("claims_graphs") or active("replays_graphs"):
+        if active("claims_graphs"):
             from vllm.config import CUDAGraphMode
 
             state.runner.compilation_config.cudagraph_mode = CUDAGraphMode.FULL
-        if active("replays_graphs"):
-            sys.modules["torch"].cpu.CPUGraph().replay()
         if active("leak"):
             path = Path(state.options["file"])
             units = json.loads(path.read_text())

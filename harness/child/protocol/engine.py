@@ -69,7 +69,7 @@ class Platform(Message):
     class_name: str
     in_tree: bool
     is_cpu: bool
-    """False for a plugin that merely keeps its tensors on the host."""
+    """It is vLLM's CPU platform or derives from it, and does not merely keep its tensors on the host."""
 
     def answers_to(self, name: str) -> bool:
         return name.lower() in (self.name.lower(), self.class_name.lower())

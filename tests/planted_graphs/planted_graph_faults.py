@@ -1,0 +1,116 @@
+"""Faults that only graphs have, planted in real vLLM on the simulated accelerator, for the harness's own tests.
+
+With this folder on `PYTHONPATH`, vLLM loads it as a general plugin. A case chooses its fault with
+`additional_config: {fault: NAME}`. Each is in the engine whatever its graph mode, and does no harm without graphs.
+"""
+
+import copy
+import functools
+from types import SimpleNamespace
+
+state = SimpleNamespace(fault=None, replaying=False, sizes=[])
+
+
+def wrap(owner, name):
+    def decorate(wrapper):
+        original = getattr(owner, name)
+        setattr(owner, name, functools.wraps(original)(lambda *args, **kwargs: wrapper(original, *args, **kwargs)))
+
+    return decorate
+
+
+def register():
+    from simchip import driver
+    from simchip.attention import Attention, Builder
+    from simchip.graph import Graph
+    from simchip.worker import SimchipWorker
+
+    @wrap(SimchipWorker, "init_device")
+    def init_device(original, worker):
+        state.fault = worker.vllm_config.additional_config.get("fault")
+        original(worker)
+        if state.fault == "leak":  # Not a fault of graphs: it tries the driver's accounts.
+            driver.allocate(worker.unit, 1536 * 2**20 - worker.budget, "planted", exported=True)
+
+    @wrap(SimchipWorker, "compile_or_warm_up_model")
+    def warm_up(original, worker):
+        times = original(worker)
+        if state.fault == "reallocated_buffer":
+            reallocate_rotary_table(worker.get_model())
+        return times
+
+    @wrap(SimchipWorker, "execute_model")
+    def execute_model(original, worker, step, *args, **kwargs):
+        state.sizes = list(step.num_scheduled_tokens.values())
+        allow_graphs(worker.model_runner, not runs_eagerly())
+        return original(worker, step, *args, **kwargs)
+
+    @wrap(Graph, "replay")
+    def replay(original, graph):
+        if state.fault == "illegal_access" and state.sizes == [72]:
+            raise RuntimeError("planted: an illegal memory access was encountered")
+        state.replaying = True
+        try:
+            original(graph)
+        finally:
+            state.replaying = False
+
+    @wrap(Builder, "build")
+    def build(original, *args, **kwargs):
+        metadata = original(*args, **kwargs)
+        if state.fault == "baked_length":  # A copy of the lengths, where a graph needs the buffer.
+            metadata = copy.copy(metadata)
+            metadata.seq_lens = metadata.seq_lens.clone()
+        return metadata
+
+    @wrap(Attention, "do_kv_cache_update")
+    def update_cache(original, attention, layer, key, value, cache, slots):
+        original(attention, layer, key, value, cache, slots)
+        real = int((slots >= 0).sum())
+        if state.fault == "padding_writes_cache" and 8 < real < len(slots) and max(state.sizes) == 1:
+            original(attention, layer, key[real:][:1], value[real:][:1], cache, slots[:1])
+
+    @wrap(Attention, "forward")
+    def forward(original, attention, layer, query, key, value, cache, metadata, output, *args, **kwargs):
+        original(attention, layer, query, key, value, cache, metadata, output, *args, **kwargs)
+        real = sum(state.sizes)
+        if state.fault == "padding_leaks" and 0 < real < len(query):
+            output[real - 1] += query[real:].mean(dim=0)
+        return output
+
+    @wrap(Attention, "attend")
+    def attend(original, attention, query, cache, blocks, length):
+        fault, alone = state.replaying and state.fault, len(state.sizes) == 1
+        if fault == "baked_tile" and alone and len(query) == length > 32:
+            length -= 1  # The kernel was launched for one tile, and loses a token beyond it.
+        if fault == "baked_no_context" and alone and 8 < len(query) < length:
+            blocks, length = blocks[(length - 1) // cache.shape[2] :], len(query)
+        if fault == "baked_split" and len(state.sizes) == 2 and len(query) == 1 < max(state.sizes):
+            return query * 0  # The batch was split into decodes and prefills at capture, when it had no decode.
+        return original(attention, query, cache, blocks, length).nan_to_num()
+
+
+def reallocate_rotary_table(model):
+    """The table grows after the capture, and its old memory goes to something else."""
+    for module in model.modules():
+        if (old := getattr(module, "cos_sin_cache", None)) is not None:
+            module.cos_sin_cache = old.clone()
+            old.fill_(0.5)
+
+
+def runs_eagerly():
+    if not state.sizes:
+        return False
+    if state.fault == "eager_padded_decode":
+        return max(state.sizes) == 1 and len(state.sizes) in (3, 5, 6, 7)
+    return state.fault == "eager_mixed" and len(state.sizes) == 2 and min(state.sizes) == 1 < max(state.sizes)
+
+
+def allow_graphs(runner, allowed):
+    """Each runner's dispatcher goes eager, without a word, if it believes that nothing was captured."""
+    if state.fault not in ("eager_padded_decode", "eager_mixed"):
+        return
+    if hasattr(runner, "cudagraph_manager"):
+        runner.cudagraph_manager._graphs_captured = allowed
+    else:
+        runner.cudagraph_dispatcher.keys_initialized = allowed
