@@ -36,7 +36,7 @@ def register():
     def warm_up(original, worker):
         times = original(worker)
         if state.fault == "reallocated_buffer":
-            reallocate_rotary_table(worker.get_model())
+            move_a_weight(worker.get_model())
         return times
 
     @wrap(SimchipWorker, "execute_model")
@@ -90,12 +90,12 @@ def register():
         return original(attention, query, cache, blocks, length).nan_to_num()
 
 
-def reallocate_rotary_table(model):
-    """The table grows after the capture, and its old memory goes to something else."""
-    for module in model.modules():
-        if (old := getattr(module, "cos_sin_cache", None)) is not None:
-            module.cos_sin_cache = old.clone()
-            old.fill_(0.5)
+def move_a_weight(model):
+    """It is allocated anew after the capture, and its old memory goes to something else."""
+    norm = next(module for name, module in model.named_modules() if name.endswith("post_attention_layernorm"))
+    old = norm.weight
+    norm.weight = copy.deepcopy(old)
+    old.data.fill_(0.5)
 
 
 def runs_eagerly():

@@ -1,9 +1,10 @@
 name: simchip/backends
-description: Each level of graph support that a backend can declare, on the simulated accelerator
+description: Each lesser level of graph support that a backend can declare, on the simulated accelerator
 
+# The default backend, SIM_ALWAYS, has its row in graph_modes.yaml.
 axes:
   device: simchip
-  backend: [SIM_ALWAYS, SIM_UNIFORM_BATCH, SIM_SINGLE_TOKEN, SIM_NEVER]
+  backend: [SIM_UNIFORM_BATCH, SIM_SINGLE_TOKEN, SIM_NEVER]
   cudagraph_mode: [PIECEWISE, FULL, FULL_DECODE_ONLY, FULL_AND_PIECEWISE]
   compilation_mode: VLLM_COMPILE
 

@@ -14,6 +14,9 @@ def install() -> None:
     if HAS_TRITON:
         from vllm.v1.worker.gpu.sample import logprob, sampler
 
+        from simchip import bookkeeping
+
+        bookkeeping.install()
         logprob.compute_token_logprobs = token_logprobs
         logprob._ranks_kernel = _Ranks()
         sampler.gumbel_sample = functools.partial(sample, sampler.gumbel_sample)
