@@ -1,52 +1,49 @@
 """The shipped n-gram rule, from the engine's counters to the verdict."""
 
-import sys
 from collections import Counter
 from types import SimpleNamespace
 
 import pytest
 
-from harness.child import engine, workload
+from harness.child.protocol.engine import Counts, TextOptions
+from harness.child.workloads import text, text_plan
 from harness.matrix import loader
-from harness.matrix.settings import Proof
-from harness.results.record import CaseResult
-from harness.run import acceptance, effective
-from tests.unit.test_verdicts import ENGINE
+from harness.run.judges import acceptance
+from tests.unit.builders import call, configuration, generated, trial
 
-SETTINGS = ENGINE | {"num_speculative_tokens": 3}
+DRAFTING = {"drafts": 3}
 
 
 @pytest.fixture
-def recorded(monkeypatch):
-    """Runs the workload on a driver that only counts. Each argument is (accepted, drafted) for one call."""
+def judged(monkeypatch):
+    """Runs the workload on a driver that only counts. `repeated` and `other` are (accepted, drafted) for one call."""
 
-    def run(repeated, other):
-        totals = Counter()
-        steps = (step for step, _ in workload.plan(range(1000), SETTINGS, False).calls)
+    def run(repeated, other, proof):
+        totals, steps = Counter(), []
 
         def generate(requests, logprobs):
-            accepted, drafted = repeated if next(steps) == workload.REPEATED else other
+            accepted, drafted = repeated if steps[-1] == text_plan.REPEATED else other
             totals.update(accepted_tokens=accepted, draft_tokens=drafted)
             return requests, []
 
-        tokenizer = SimpleNamespace(encode=lambda *_, **__: range(1000))
-        tokenizers = SimpleNamespace(from_pretrained=lambda *_, **__: tokenizer)
-        monkeypatch.setitem(sys.modules, "transformers", SimpleNamespace(AutoTokenizer=tokenizers))
-        monkeypatch.setattr(engine, "_metrics", lambda: dict(totals))
-        monkeypatch.setattr(engine.worker, "settings", lambda _: SETTINGS)
-        monkeypatch.setattr(engine.adapter, "drafts_with_logprobs", lambda: True)
-        driver = SimpleNamespace(generate=generate, read_back=list, in_process=lambda: True)
-        model = SimpleNamespace(tokenizer="", trust_remote_code=False, max_logprobs=20, get_vocab_size=lambda: 1000)
-        result = engine._generate(driver, SimpleNamespace(model_config=model), {"preempt": False})
-        values, evidence = effective.from_engine(result)
-        return CaseResult(matrix="m", id="i", axes={}, status="supported", effective=values, evidence=evidence)
+        monkeypatch.setattr(text, "read_counts", lambda: Counts(**totals))
+        monkeypatch.setattr(text.adapter, "drafts_with_logprobs", lambda: True)
+        engine = SimpleNamespace(
+            tokenizer=lambda: SimpleNamespace(encode=lambda *_, **__: range(1000)),
+            configuration=configuration(**DRAFTING),
+            driver=SimpleNamespace(generate=generate, refusal=lambda _: None),
+            model_config=SimpleNamespace(max_logprobs=20, get_vocab_size=lambda: 1000),
+            step=lambda name, _: steps.append(name),
+        )
+        output = text.run(engine, TextOptions(preempt=False))
+        return acceptance.judge(output, trial(settings={"prove": proof}, config=DRAFTING, **totals))
 
     return run
 
 
 def shipped_proof():
     cases = loader.load(loader.shipped() / "speculative_decoding.yaml").cases
-    return next(case for case in cases if case.axes["drafter"] == "ngram").settings().prove
+    return next(case for case in cases if case.axes["drafter"] == "ngram").given()["prove"]
 
 
 @pytest.mark.parametrize(
@@ -59,20 +56,20 @@ def shipped_proof():
         pytest.param((0, 0), (9, 9), "0 of 0", id="no draft where it counts"),
     ],
 )
-def test_an_ngram_drafter_is_judged_on_repeated_text(recorded, repeated, other, complaint):
-    cause = acceptance.too_low(recorded(repeated, other), shipped_proof())
+def test_an_ngram_drafter_is_judged_on_repeated_text(judged, repeated, other, complaint):
+    cause = judged(repeated, other, shipped_proof()).wrong
     message = complaint and f"{complaint} draft tokens were accepted on repeated text, and the case needs 50%"
     assert (cause and cause.message) == message
 
 
-def test_the_overall_rate_counts_every_step(recorded):
-    record = recorded((24, 30), (2, 90))
-    assert acceptance.too_low(record, Proof(acceptance_rate=0.04)) is None
-    assert acceptance.too_low(record, Proof(acceptance_rate=0.2)).message.startswith("42 of 840 draft tokens")
+def test_the_overall_rate_counts_every_step(judged):
+    assert judged((24, 30), (2, 90), {"acceptance_rate": 0.05}).wrong is None
+    cause = judged((24, 30), (2, 90), {"acceptance_rate": 0.2}).wrong
+    assert cause.message == "42 of 840 draft tokens were accepted, and the case needs 20%"
+    assert (cause.type, cause.phase) == ("LowAcceptance", "generate")
 
 
-def test_a_rate_that_cannot_be_read_is_unverified(recorded):
-    record = recorded((0, 0), (0, 0))
-    record.evidence["repeat_draft_tokens"] = record.effective["speculation"] = None
-    assert acceptance.too_low(record, shipped_proof()) is None
-    assert record.unverified == ["repeat_acceptance_rate"]
+def test_a_rate_that_cannot_be_read_is_unverified():
+    output = generated(call(), call(text_plan.REPEATED))
+    findings = acceptance.judge(output, trial(settings={"prove": shipped_proof()}, config=DRAFTING))
+    assert (findings.wrong, findings.unverified) == (None, ("repeat_acceptance_rate",))

@@ -6,7 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness.child import fetch
+from harness.child.jobs import fetch
+from harness.child.protocol.helpers import FetchJob
 
 NEVER_NEEDED = ["model.gguf", "onnx/model.onnx", "original/consolidated.pth"]
 
@@ -31,10 +32,10 @@ def fetched(hub, tmp_path, monkeypatch):
             return str(folder)
 
         monkeypatch.setitem(sys.modules, hub, SimpleNamespace(snapshot_download=snapshot_download))
-        answer = {}
-        channel = SimpleNamespace(send=lambda _, **fields: answer.update(fields))
-        fetch.run({"model": "acme/tiny", "revision": None, "weights": weights}, channel)
-        return {file.name for file in folder.iterdir()}, answer["revision"]
+        sent = []
+        fetch.run(FetchJob("acme/tiny", revision=None, weights=weights), SimpleNamespace(send=sent.append))
+        (answer,) = sent
+        return {file.name for file in folder.iterdir()}, answer.revision
 
     return run
 

@@ -1,19 +1,12 @@
 """What a case needs of a machine's memory."""
 
-from types import SimpleNamespace
-
 import pytest
 
-from harness.child.protocol.helpers import Packages
-from harness.devices import registry
-from harness.devices.protocol import Host, Inventory, Unit
 from harness.matrix import loader
 from harness.matrix.source import MatrixError
 from harness.run.failure import NoVerdict
-from harness.run.machine import Hardware
-from harness.run.plan import make_plan
-
-GIB = 2**30
+from harness.run.records import status_of
+from tests.unit.builders import GIB, plan_on
 
 
 @pytest.fixture
@@ -29,16 +22,6 @@ def case(tmp_path):
 def shipped(name, **labels):
     cases = loader.load(loader.shipped() / f"{name}.yaml").cases
     return [case for case in cases if labels.items() <= case.axes.items()]
-
-
-def plan(case, *sizes):
-    """The case on a machine whose units have these sizes in GiB."""
-    units = tuple(Unit(str(n), str(n), "A1", total_bytes=size and size * GIB) for n, size in enumerate(sizes))
-    host = Host("python", {})
-    hardware = Hardware(registry.get(case.device), host, Inventory("present", units=units))
-    packages = Packages("3.11", {}, {"vllm": "0.35.0"}, [], False)
-    machine = SimpleNamespace(host=host, hardware=lambda _: hardware, packages=lambda _: packages)
-    return make_plan(case, machine, None)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +48,7 @@ def test_an_unclear_size_is_refused_with_an_example(case, typed):
 
 
 def test_only_units_that_are_not_known_to_be_too_small_are_fit(case):
-    units = plan(case("requires: {memory: 24GiB}"), 16, 24, None, 80).units
+    units = plan_on(case("requires: {memory: 24GiB}"), 16, 24, None, 80).units
     assert [unit.id for unit in units] == ["1", "2", "3"]
 
 
@@ -78,28 +61,28 @@ def test_only_units_that_are_not_known_to_be_too_small_are_fit(case):
 )
 def test_too_few_large_units_skip_the_case(case, ranks, sizes, reason):
     with pytest.raises(NoVerdict) as raised:
-        plan(case(f"requires: {{memory: 24GiB}}\nengine: {{data_parallel_size: {ranks}}}"), *sizes)
-    assert (raised.value.status, str(raised.value)) == ("skipped", reason)
+        plan_on(case(f"requires: {{memory: 24GiB}}\nengine: {{data_parallel_size: {ranks}}}"), *sizes)
+    assert (status_of(raised.value.failure), str(raised.value)) == ("skipped", reason)
 
 
 def test_every_eagle3_row_skips_on_small_cards_and_runs_on_one_sold_as_24_gb():
     cases = shipped("speculative_decoding", drafter="eagle3")
     assert cases
     for case in cases:
-        assert len(plan(case, 22, 22).units) == 2
+        assert len(plan_on(case, 22, 22).units) == 2
         with pytest.raises(NoVerdict, match="of memory"):
-            plan(case, 16, 16)
+            plan_on(case, 16, 16)
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_the_row_of_vllms_defaults_leaves_the_memory_share_to_vllm(device):
     (case,) = shipped("engine_features", feature="vllm_defaults", device=device)
-    made = plan(case, 80)
+    made = plan_on(case, 80)
     assert "gpu_memory_utilization" not in made.engine
     assert made.memory_share() == 0.9
 
 
 @pytest.mark.parametrize(("engine", "share"), [("{}", 0.45), ("{gpu_memory_utilization: 0.7}", 0.7)])
 def test_the_gate_waits_for_the_share_that_the_engine_gets(case, engine, share):
-    made = plan(case(f"engine: {engine}"), 80)
+    made = plan_on(case(f"engine: {engine}"), 80)
     assert made.memory_share() == made.engine["gpu_memory_utilization"] == share
