@@ -33,7 +33,9 @@ def decide(failure: Failure | None, findings: Findings, leak: str | None) -> Dec
     # Even if the engine then dies as it shuts down: wrong output is the worse news.
     if findings.wrong:
         return Decision("wrong_output", findings.wrong)
-    if stopped := failure or findings.unjudged:
+    # A refusal can pass under a rule, and so it must not hide that its checks were never made.
+    is_refusal = failure and failure.trouble is Trouble.REFUSAL
+    if stopped := (findings.unjudged or failure) if is_refusal else (failure or findings.unjudged):
         return Decision(_STATUS_OF[stopped.trouble], stopped.cause, stopped.reason)
     if leaked := leak or findings.leak:
         return Decision("leaked", Cause(type="MemoryLeak", message=leaked, phase="release"))

@@ -1,0 +1,28 @@
+"""Which judgement a case shows when several workloads have one."""
+
+import pytest
+
+from harness.results.record import Cause, Judgement
+from harness.run.findings import Findings
+
+WRONG = Cause(type="WrongOutput", message="no", phase="generate")
+FIRST, SECOND = Judgement(reference="first"), Judgement(reference="second")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "shown"),
+    [
+        (Findings(judgement=FIRST), Findings(judgement=SECOND), FIRST),
+        (Findings(judgement=FIRST), Findings(WRONG, judgement=SECOND), SECOND),
+        (Findings(WRONG, judgement=FIRST), Findings(judgement=SECOND), FIRST),
+        (Findings(WRONG, judgement=FIRST), Findings(WRONG, judgement=SECOND), FIRST),
+        (Findings(judgement=FIRST), Findings(WRONG), FIRST),
+        (Findings(), Findings(judgement=SECOND), SECOND),
+    ],
+)
+def test_the_judgement_is_that_of_the_first_complaint(first, second, shown):
+    assert (first | second).judgement == shown
+
+
+def test_a_workload_can_call_output_wrong_in_a_word():
+    assert Findings.wrong_output("no") == Findings(wrong=WRONG)

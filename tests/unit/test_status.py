@@ -1,0 +1,111 @@
+"""The decision: the table of docs/statuses.md, and that nothing else makes it."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+import harness
+from harness.matrix.vocabulary import STATUSES
+from harness.results.record import Cause
+from harness.run.failure import Failure, Trouble
+from harness.run.findings import Findings
+from harness.run.status import Decision, decide
+
+ERROR = Cause(type="Error", message="it failed", phase="build")
+WRONG = Cause(type="WrongOutput", message="a token is wrong", phase="generate")
+LEAK = Cause(type="MemoryLeak", message="1 GiB stayed", phase="release")
+CHANGED = ("cudagraph_mode: FULL -> NONE",)
+NO_REFERENCE = Failure(Trouble.UNAVAILABLE, Cause(type="ReferenceFailed", message="no", phase="score"))
+OUR_FAULT = Failure(Trouble.INTERNAL, Cause(type="InternalError", message="no", phase="call"))
+CRASH, REFUSAL = Failure(Trouble.CRASH, ERROR), Failure(Trouble.REFUSAL, ERROR)
+
+TABLE = [
+    # How the child ended, what was found, the memory that stayed, and the decision.
+    (None, Findings(), None, Decision("supported")),
+    (None, Findings(unverified=("backend",), steps_not_run={"s": "why"}), None, Decision("supported")),
+    (None, Findings(fallbacks=CHANGED), None, Decision("fallback")),
+    (REFUSAL, Findings(), None, Decision("rejected", ERROR)),
+    (None, Findings(wrong=WRONG), None, Decision("wrong_output", WRONG)),
+    (CRASH, Findings(), None, Decision("crashed", ERROR)),
+    (Failure(Trouble.HANG, ERROR), Findings(), None, Decision("timeout", ERROR)),
+    (Failure(Trouble.MEMORY, ERROR), Findings(), None, Decision("out_of_memory", ERROR)),
+    (None, Findings(), LEAK.message, Decision("leaked", LEAK)),
+    (None, Findings(leak=LEAK.message), None, Decision("leaked", LEAK)),
+    (Failure(Trouble.UNAVAILABLE, ERROR), Findings(), None, Decision("blocked", ERROR)),
+    (Failure(Trouble.INTERNAL, ERROR), Findings(), None, Decision("blocked", ERROR)),
+    (None, Findings(unjudged=NO_REFERENCE), None, Decision("blocked", NO_REFERENCE.cause)),
+    (Failure(Trouble.ABSENT, reason="no card"), Findings(), None, Decision("skipped", reason="no card")),
+    (Failure(Trouble.UNFINISHED, ERROR, "cut off"), Findings(), None, Decision("not_run", ERROR, "cut off")),
+]
+TWO_AT_ONCE = [
+    (None, Findings(wrong=WRONG, fallbacks=CHANGED), LEAK.message, Decision("wrong_output", WRONG)),
+    (None, Findings(wrong=WRONG, unjudged=NO_REFERENCE), None, Decision("wrong_output", WRONG)),
+    (CRASH, Findings(wrong=WRONG), None, Decision("wrong_output", WRONG)),
+    (REFUSAL, Findings(wrong=WRONG), None, Decision("wrong_output", WRONG)),
+    (CRASH, Findings(fallbacks=CHANGED), LEAK.message, Decision("crashed", ERROR)),
+    (CRASH, Findings(unjudged=NO_REFERENCE), None, Decision("crashed", ERROR)),
+    (REFUSAL, Findings(unjudged=OUR_FAULT), None, Decision("blocked", OUR_FAULT.cause)),
+    (None, Findings(unjudged=NO_REFERENCE, fallbacks=CHANGED), LEAK.message, Decision("blocked", NO_REFERENCE.cause)),
+    (None, Findings(fallbacks=CHANGED, leak="the reference's"), LEAK.message, Decision("leaked", LEAK)),
+]
+
+
+@pytest.mark.parametrize(("failure", "findings", "leak", "decision"), TABLE + TWO_AT_ONCE)
+def test_the_table(failure, findings, leak, decision):
+    assert decide(failure, findings, leak) == decision
+
+
+def test_the_table_has_every_status_and_every_trouble():
+    assert {decision.status for *_, decision in TABLE} == set(STATUSES)
+    assert {failure.trouble for failure, *_ in TABLE if failure} == set(Trouble)
+
+
+def assignments(source):
+    """The lines that give something a status, other than by copying one."""
+
+    def is_named(node):
+        return isinstance(node, ast.Constant) and node.value == "status"
+
+    def is_copy(value):
+        return isinstance(value, ast.Attribute) and value.attr == "status"
+
+    for node in ast.walk(ast.parse(source)):
+        match node:
+            case ast.Attribute(attr="status", ctx=ast.Store()):
+                yield node.lineno
+            case ast.Subscript(slice=key, ctx=ast.Store()) if is_named(key):
+                yield node.lineno
+            case ast.keyword(arg="status", value=value) if not is_copy(value):
+                yield node.lineno
+            case ast.Dict(keys, values) if any(
+                is_named(key) and not is_copy(value) for key, value in zip(keys, values, strict=True)
+            ):
+                yield node.lineno
+            case ast.Call(func=ast.Name("setattr"), args=[_, key, _]) if is_named(key):
+                yield node.lineno
+            case ast.Call(func=ast.Name("Decision") | ast.Attribute(attr="Decision")):
+                yield node.lineno
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "record.status = 'crashed'",
+        "record.status, record.cause = found",
+        "update['status'] = found",
+        "CaseResult(status='crashed')",
+        "record.model_copy(update={'status': found})",
+        "setattr(record, 'status', found)",
+        "vars(status.Decision('supported'))",
+    ],
+)
+def test_the_search_sees_each_way_to_assign_a_status(source):
+    assert list(assignments(source)) == [1]
+
+
+def test_nothing_else_assigns_a_status():
+    package = Path(harness.__file__).parent
+    files = [file for room in ("run", "plugin") for file in (package / room).rglob("*.py")]
+    assigning = {str(file.relative_to(package)) for file in files if any(assignments(file.read_text()))}
+    assert assigning == {"run/status.py"}
