@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from harness.matrix.schema import ExpectedError, Rule
-from harness.matrix.vocabulary import FAILING, WORKING
+from harness.matrix.vocabulary import FAILING, NO_VERDICT, WORKING
 from harness.results import fallbacks
 from harness.results.record import CaseResult, Cause, Expected, Outcome
 from harness.run.readback.comparison import same
@@ -58,8 +58,9 @@ def _outcome(record: CaseResult, rule: Rule | None, strict: bool) -> tuple[Outco
         )
     if strict and record.unverified and record.status in WORKING:
         return "failed", f"{', '.join(record.unverified)} could not be read back, and --matrix-strict is on"
-    if strict and (failed := [each.status for each in record.attempts if each.status in FAILING]) and record.flaky:
-        return "failed", f"flaky: an earlier try was {failed[0]}, and --matrix-strict is on"
+    earlier = [each.status for each in record.attempts if each.status not in NO_VERDICT]
+    if strict and record.flaky and earlier:
+        return "failed", f"flaky: an earlier try was {earlier[0]}, and --matrix-strict is on"
     return "passed", None
 
 
@@ -91,8 +92,8 @@ def _what_ran_differs(rule: Rule, record: CaseResult) -> str | None:
     if record.status not in WORKING or not (rule.effective or rule.fallbacks):
         return None
     for name, value in rule.effective.items():
-        if not same(value, record.effective.get(name)):
-            return f"expected {name} {value} to run, not {record.effective.get(name) or 'an unknown one'}"
+        if not same(value, ran := record.effective.get(name)):
+            return f"expected {name} {value} to run, not {'an unknown one' if ran is None else ran}"
     if unseen := fallbacks.unseen(record, rule.fallbacks):
         return f"expected a fallback that matches {unseen[0]!r}"
     for line in fallbacks.unlisted(record, rule):
