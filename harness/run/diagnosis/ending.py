@@ -21,6 +21,8 @@ from harness.run.failure import Failure, Trouble
 _FATAL_LOGGER = re.compile(r"engine|executor")
 # The job enters a phase a moment before we learn of it.
 _PHASE_LAG_SECONDS = 1
+# When one worker refuses, its peers may abort or be killed. These signals come only from a process's own fault.
+_FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)
 
 
 @dataclass(frozen=True)
@@ -103,9 +105,9 @@ def _first(witnesses: Sequence[Logged | Exited], phase: str) -> Failure:
 
 
 def _outlived(logged: Logged, later: Logged | Exited) -> bool:
-    """Whether the process that logged an error then met an end that has nothing to do with it."""
+    """Whether the process that logged an error, or a peer, then met an end that has nothing to do with it."""
     if later.pid != logged.pid:
-        return False
+        return isinstance(later, Exited) and -later.returncode in _FAULTS
     if isinstance(later, Exited):
         return later.returncode < 0
     error = logged.raised.chain[0]

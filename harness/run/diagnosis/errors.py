@@ -56,7 +56,7 @@ def classify(raised: Raised, phase: str) -> Failure:
     if phase == "prepare":
         return Failure(Trouble.UNAVAILABLE, cause_of(error, phase))
     refuses = _kinds(error) & _REFUSALS.get(phase, frozenset()) and not _kinds(error) & _ACCIDENTS
-    return Failure(Trouble.REFUSAL if refuses else Trouble.CRASH, cause_of(error, phase))
+    return Failure(Trouble.REFUSAL if refuses and real(raised) else Trouble.CRASH, cause_of(error, phase))
 
 
 def internal(error: Error, phase: str) -> Failure:
