@@ -14,6 +14,8 @@ from harness.run.findings import Findings
 from harness.run.plan import Plan
 
 _DTYPE_ALIASES = {"half": "float16", "float": "float32"}
+# vLLM 0.35 has one method for each of these formats, under a new name (`override_quantization_method`).
+_RENAMED = {"auto_gptq": ("gptq", "gptq_marlin", "marlin"), "auto_awq": ("awq", "awq_marlin", "marlin")}
 _SHOWN_IF_KNOWN = (
     "dtype",
     "block_size",
@@ -37,7 +39,8 @@ def requested(plan: Plan) -> Values:
     asked: Values = dataclasses.asdict(plan.modes)
     if plan.modes.backend == AUTO and settings.env.get("VLLM_ATTENTION_BACKEND"):
         asked["backend"] = settings.env["VLLM_ATTENTION_BACKEND"]
-    asked |= {name: value for name, value in _arguments(plan) if name in plan.case.axes or name in _MUST_BE_READ}
+    must_be_read = {*plan.case.axes, *_MUST_BE_READ, *settings.prove.effective}
+    asked |= {name: value for name, value in _arguments(plan) if name in must_be_read}
     attention = plan.engine.get("attention_config")
     if isinstance(attention, dict) and attention.get("flash_attn_version"):
         asked["flash_attn_version"] = attention["flash_attn_version"]
@@ -56,7 +59,8 @@ def compare(plan: Plan, ran: Values) -> Findings:
     asked = {name: value for name, value in _arguments(plan) if ran.get(name) is not None} | requested(plan)
     asked = {name: asked[name] for name in (*MODE_AXES, *asked)}
     due = [(name, value) for name, value in (*asked.items(), *plan.settings.prove.effective.items()) if value != AUTO]
-    if not same("FLASH_ATTN", ran.get("backend")):  # Then the backend's own line says it all.
+    # Where a backend was named, and another ran or none is known, that says it all.
+    if asked["backend"] != AUTO and not same("FLASH_ATTN", ran.get("backend")):
         due = [(name, value) for name, value in due if name != "flash_attn_version"]
     unread = [name for name, _ in due if ran.get(name) is None]
     changed = [
@@ -72,7 +76,8 @@ def compare(plan: Plan, ran: Values) -> Findings:
 
 
 def same(asked: JsonValue, ran: JsonValue) -> bool:
-    return ran is not None and (asked == ran or str(asked).lower() == str(ran).lower())
+    wanted, found = str(asked).lower(), str(ran).lower()
+    return ran is not None and (asked == ran or wanted == found or wanted in _RENAMED.get(found, ()))
 
 
 def _arguments(plan: Plan) -> Iterator[tuple[str, JsonValue]]:

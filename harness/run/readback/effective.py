@@ -33,9 +33,10 @@ def of_engine(read_back: ReadBack, platform: Platform) -> Values:
     names = dict.fromkeys(name for reading in readings for name in reading)
     values = {name: agreed(reading.get(name) for reading in readings) for name in names}
     tensor, pipeline = values.get("tensor_parallel_size"), values.get("pipeline_parallel_size")
-    if isinstance(tensor, int) and isinstance(pipeline, int):
+    context = values.get("prefill_context_parallel_size", 1)  # vLLM 0.11 has no such ranks.
+    if isinstance(tensor, int) and isinstance(pipeline, int) and isinstance(context, int):
         # The ranks of a dense model are engines of their own, and each says 1.
-        values["data_parallel_size"] = len(readings) // (tensor * pipeline)
+        values["data_parallel_size"] = len(readings) // (tensor * pipeline * context)
     if values.get("speculation") and read_back.final:
         values["speculation"] = happened(read_back.counts.draft_tokens)
     if (loads := cache_loads(read_back)) is not None:

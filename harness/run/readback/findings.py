@@ -23,6 +23,8 @@ def of_engine(plan: Plan, platform: Platform, resolved: Resolved, read_back: Rea
         )
     steps = dispatch.read(read_back, platform)
     missed = steps.missed if _graphs_were_wanted(plan, ran, steps) else ()
+    if _replayed_unasked(plan, read_back, steps):
+        missed = ("dispatch: graphs were replayed, and the case asked for none",)
     compared = compare(plan, ran | proved | {"cudagraph_mode": steps.mode})
     return compared | Findings(fallbacks=missed, evidence=built | evidence.of_steps(read_back, steps))
 
@@ -34,3 +36,13 @@ def _graphs_were_wanted(plan: Plan, ran: Values, steps: dispatch.Dispatch) -> bo
         return False
     # A requested mode that came to nothing has a line of its own.
     return asked == AUTO or steps.mode != "NONE"
+
+
+def _replayed_unasked(plan: Plan, read_back: ReadBack, steps: dispatch.Dispatch) -> bool:
+    """Whether a case that wants no graphs got some, and no change of its graph mode says so."""
+    if not any(any(worker.activity.replays.values()) for worker in read_back.workers if worker.activity.replays):
+        return False
+    asked = plan.modes.cudagraph_mode
+    if asked == "NONE":
+        return steps.mode is None
+    return asked == AUTO and bool(plan.settings.engine.get("enforce_eager"))
