@@ -73,3 +73,15 @@ def test_a_rate_that_cannot_be_read_is_unverified():
     output = generated(call(), call(text_plan.REPEATED))
     findings = acceptance.judge(output, trial(settings={"prove": shipped_proof()}, config=DRAFTING))
     assert (findings.wrong, findings.unverified) == (None, ("repeat_acceptance_rate",))
+
+
+def test_a_case_that_needs_drafts_fails_on_an_engine_without_a_drafter():
+    findings = acceptance.judge(generated(call()), trial(settings={"prove": {"acceptance_rate": 0}}))
+    assert findings.wrong.message == "0 of 0 draft tokens were accepted, and the case needs 0%"
+
+
+@pytest.mark.parametrize("before", [{}, {"draft_tokens": 0, "accepted_tokens": 0}])
+def test_the_counts_on_repeated_text_are_evidence_without_a_rule(before):
+    output = generated(call(**before), call(text_plan.REPEATED, draft_tokens=9, accepted_tokens=0))
+    findings = acceptance.judge(output, trial(config=DRAFTING, draft_tokens=9))
+    assert (findings.wrong, findings.evidence) == (None, {"repeat_draft_tokens": 9, "repeat_accepted_tokens": 0})

@@ -4,7 +4,9 @@ import math
 
 import pytest
 
-from harness.run.judges.samples import samples
+from harness.child.protocol.helpers import Position, Score
+from harness.results.record import Judgement, Token, WrongRequest
+from harness.run.judges.samples import Sample, samples
 from harness.run.judges.tokens import weigh
 from harness.run.references.protocol import ReferenceFailed, Scored
 from tests.unit.builders import call, generated, score
@@ -31,3 +33,56 @@ def test_each_bound_fires_by_itself(scored, words):
 def test_a_reference_that_gives_nan_has_judged_nothing(scored):
     with pytest.raises(ReferenceFailed, match="not finite"):
         Scored("r", [score(), scored])
+
+
+def request(step="s", gaps=(0,), errors=None, prompt_end="p"):
+    """A sample with its score. Each token has its gap, and its own logprob is off by its error."""
+    rows = [{1: -4 + error} for error in errors or ()]
+    positions = [Position(-4 + gap, [(1, -4)], "a", "b") for gap in gaps]
+    return Sample(step, [7, 7, 7], [1] * len(gaps), rows), Score(prompt_end, positions)
+
+
+def weighed(*requests):
+    return weigh(*zip(*requests, strict=True), LIMITS, "r")
+
+
+def test_a_value_at_its_limit_is_right():
+    judgement, cause = weighed(request(gaps=[1, 0.5, 0, 0], errors=[2, 0, 0, 0]), request("other"))
+    assert cause is None
+    assert judgement == Judgement(reference="r", requests=2, tokens=5, measured=LIMITS, tolerances=LIMITS)
+
+
+def test_without_logprobs_only_the_gaps_are_measured():
+    judgement, _ = weighed(request(gaps=[0.123456, 0.5]))
+    assert judgement.measured == {"max_gap": 0.5, "max_request_gap": 0.6235}
+    assert judgement.tolerances == {"max_gap": 1, "max_request_gap": 1.5}
+
+
+def test_a_token_that_the_reference_did_not_score_is_left_out():
+    sample, scored = request(errors=[0.25])
+    sample.logprobs[0][5] = -99
+    assert weighed((sample, scored))[0].measured["max_logprob_error"] == 0.25
+
+
+def test_healthy_steps_do_not_dilute_a_wrong_one():
+    healthy = request("healthy", gaps=[0] * 20, errors=[0] * 20)
+    judgement, cause = weighed(healthy, request("first", errors=[-0.75]), request("second", gaps=[9]))
+    assert judgement.wrong_steps == ["first", "second"]
+    assert (cause.type, cause.phase, cause.step, judgement.wrong.step) == ("WrongOutput", "generate", "first", "first")
+
+
+def test_the_request_that_is_furthest_over_a_limit_is_shown_token_by_token():
+    less = request(errors=[3], prompt_end="half over")
+    more = request(gaps=[1, 2, 0], errors=[2, 0, 2.5], prompt_end="twice over")
+    tokens = [
+        Token(text="a", best="b", gap=gap, logprob_error=error, wrong=wrong)
+        for gap, error, wrong in [(1, 2, False), (2, 0, True), (0, 2.5, True)]
+    ]
+    shown = WrongRequest(step="s", prompt_tokens=3, prompt_end="twice over", tokens=tokens)
+    assert weighed(less, more)[0].wrong == shown
+
+
+@pytest.mark.parametrize("scores", [[], [Score("p", score().positions[:1])]])
+def test_tokens_that_the_reference_left_unscored_never_pass(scores):
+    with pytest.raises(ValueError, match="shorter"):
+        weigh(samples(generated(call())), scores, LIMITS, "r")

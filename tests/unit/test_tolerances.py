@@ -4,7 +4,7 @@ import pytest
 
 from harness.matrix.settings import Judge
 from harness.run.judges.tolerances import TOLERANCES, bounds, precision_of
-from tests.unit.builders import score, trial
+from tests.unit.builders import score, trial, worker
 
 
 def test_looser_tolerances_are_declared():
@@ -22,3 +22,29 @@ def test_tolerances_grow_with_large_logits_up_to_a_cap_and_never_shrink(size, ma
     limits, weaker = bounds("float32", Judge(), [score(logit_size=size - 2), score(logit_size=size + 2)])
     assert limits["max_gap"] == max_gap
     assert weaker == ([f"the model's logits are large, so the tolerances are {times} times as wide"] if times else [])
+
+
+@pytest.mark.parametrize(
+    ("config", "loaded", "precision"),
+    [
+        ({"dtype": "float32"}, [None], "float32"),
+        ({"dtype": "float32"}, ["float32", "bfloat16", "float16"], "bfloat16"),
+        ({"dtype": "float16"}, ["float32"], "float16"),
+        ({"dtype": "float16", "kv_cache_dtype": "float16"}, [], "float16"),
+        ({"dtype": "float32", "quantization": "awq"}, [], "quantised"),
+        ({"dtype": "a vendor's own"}, [], "bfloat16"),
+    ],
+)
+def test_the_precision_is_the_coarsest_that_is_configured_or_loaded(config, loaded, precision):
+    workers = [worker(loaded={"dtype": dtype} if dtype else {}) for dtype in loaded]
+    assert precision_of(trial(*workers, config=config)) == precision
+
+
+def test_only_a_bound_above_its_default_is_called_looser():
+    judge = Judge(model="acme/tiny", max_gap=0.05, max_request_gap=0.2, mean_logprob_error=0.03)
+    limits = {"max_gap": 0.05, "max_request_gap": 0.2, "max_logprob_error": 0.1, "mean_logprob_error": 0.03}
+    assert bounds("float32", judge, [score()]) == (limits, ["the matrix loosens max_request_gap, mean_logprob_error"])
+
+
+def test_a_grown_tolerance_has_three_decimals():
+    assert bounds("float32", Judge(), [score(logit_size=22.48)])[0]["max_gap"] == 0.056

@@ -1,0 +1,57 @@
+"""What the parent makes of a line from a child."""
+
+import json
+import math
+
+import pytest
+
+from harness.child.protocol import wire
+from harness.child.protocol.common import Exited, Logged, Phase
+from harness.child.protocol.engine import Produced
+from harness.child.workloads.text import Generated
+from harness.run.process.messages import MalformedMessage, parse, validate
+from tests.unit.builders import call, decode, generated, raised, read_back, worker
+
+SCALARS = {"on": True, "one": 1, "share": 1.0, "text": "1", "unset": None}
+READ_BACK = read_back(worker("FULL", [decode(1, "full")], config={"scalars": SCALARS}), draft_tokens=0)
+
+
+@pytest.mark.parametrize(
+    "message", [Phase("build"), Exited(1.5, 7, -11), Logged(1.5, 7, "vllm", "é\n", raised(KeyError("k"))), READ_BACK]
+)
+def test_a_message_is_one_line_and_arrives_as_it_was_sent(message):
+    (line,) = wire.encode(message).splitlines()
+    # Equality would take True for 1.
+    assert repr(parse(line)) == repr(wire.decode(line)) == repr(message)
+
+
+@pytest.mark.parametrize("line", [b"", b"Segmentation fault", b"\xff", b"[]", b"{}", b'{"__message__": "Other"}'])
+def test_a_line_that_is_no_message(line):
+    with pytest.raises(MalformedMessage, match="the child sent something that is no message"):
+        parse(line)
+
+
+def test_a_malformed_message_names_the_place():
+    line = wire.encode(READ_BACK).replace(b'"way": "full"', b'"way": "fast"')
+    with pytest.raises(MalformedMessage, match=r"the child's ReadBack is malformed at workers.0.activity.steps.0.way"):
+        parse(line)
+
+
+def test_a_missing_field_is_not_made_up():
+    fields = json.loads(wire.encode(READ_BACK))
+    del fields["final"]
+    with pytest.raises(MalformedMessage, match="malformed at final"):
+        parse(json.dumps(fields).encode())
+
+
+def test_a_workloads_output_is_checked_as_its_own_type():
+    output = generated(call())
+    assert validate(Generated, parse(wire.encode(Produced("text", output))).output, "the output") == output
+    with pytest.raises(MalformedMessage, match="the output is malformed at the top"):
+        validate(Generated, None, "the output")
+
+
+def test_a_nan_reaches_the_judge():
+    sent = parse(wire.encode(Produced("text", generated(call(rows=[[(1, math.nan)]])))))
+    (completion,) = validate(Generated, sent.output, "the output").calls[0].outputs[0].completions
+    assert math.isnan(completion.logprobs[0][0][1])

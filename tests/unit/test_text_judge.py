@@ -1,0 +1,87 @@
+"""The `text` workload's judge as a whole, on a reference that is a function."""
+
+import pytest
+
+from harness.child.protocol.engine import TextOptions
+from harness.child.protocol.helpers import Question
+from harness.child.workloads.text_plan import CACHED
+from harness.matrix.settings import Settings
+from harness.results.record import Cause, Judgement
+from harness.run.failure import Trouble
+from harness.run.findings import Findings
+from harness.run.judges.protocol import Workload
+from harness.run.judges.text import Text
+from harness.run.references.protocol import ReferenceFailed, Scored
+from tests.unit.builders import call, generated, score, trial, worker
+
+
+def judged(output, scored, *workers, **more):
+    return Text().judge(output, trial(*workers, reference=lambda _: scored, **more))
+
+
+def failing(questions):
+    raise ReferenceFailed("it died")
+
+
+def test_the_reference_scores_the_engines_own_tokens():
+    asked = []
+
+    def reference(questions):
+        asked.extend(questions)
+        return Scored("r", [score()])
+
+    findings = Text().judge(generated(call()), trial(reference=reference))
+    assert asked == [Question([7], [1, 2], [[1, 9], [2, 9]])]
+    assert (findings.wrong, findings.unjudged) == (None, None)
+    assert (findings.judgement.reference, findings.judgement.weaker) == ("r", None)
+
+
+@pytest.mark.parametrize(
+    ("workers", "settings", "is_wrong"),
+    [([], {}, True), ([worker(loaded={"dtype": "float16"})], {}, False), ([], {"judge": {"max_gap": 0.07}}, False)],
+)
+def test_the_tolerances_are_those_of_the_engine_and_the_case(workers, settings, is_wrong):
+    settings = {"judge": {"max_request_gap": 1} | settings.get("judge", {})}
+    findings = judged(generated(call()), Scored("r", [score(gap=0.06)]), *workers, settings=settings)
+    assert bool(findings.wrong) == is_wrong
+
+
+def test_malformed_output_needs_no_reference():
+    findings = Text().judge(generated(call(outputs=0)), trial(reference=failing))
+    assert findings.wrong == Cause(
+        type="WrongOutput", message="s: 1 requests gave 0 outputs", phase="generate", step="s"
+    )
+    assert findings.judgement == Judgement(reference="none needed", wrong_steps=["s"])
+
+
+def test_without_a_reference_the_output_is_unjudged():
+    findings = Text().judge(generated(call()), trial(reference=failing))
+    assert (findings.wrong, findings.judgement, findings.unjudged.trouble) == (None, None, Trouble.UNAVAILABLE)
+
+
+def test_every_way_of_judging_less_strictly_is_named():
+    scored = Scored("r", [score()], ("in eager mode",), Findings(unverified=("output",), leak="it leaked"))
+    findings = judged(generated(call(rows=[]), logprobs=None), scored, settings={"judge": {"max_gap": 1}})
+    assert findings.judgement.weaker == (
+        "this vLLM does not draft with logprobs on, so only the gaps were judged; "
+        "in eager mode; the matrix loosens max_gap"
+    )
+    assert (findings.wrong, findings.unverified, findings.leak) == (None, ("output",), "it leaked")
+
+
+def test_right_text_does_not_hide_a_bad_drafter_or_a_missed_step():
+    more = {"settings": {"prove": {"acceptance_rate": 0.5}}, "draft_tokens": 9, "accepted_tokens": 1}
+    findings = judged(generated(call(CACHED, cached=0)), Scored("r", [score()]), **more)
+    assert (findings.wrong.type, list(findings.steps_not_run)) == ("LowAcceptance", [CACHED])
+
+
+@pytest.mark.parametrize("preempt", [False, True])
+def test_every_case_calls_for_text_and_preempts_if_it_must_prove_that(preempt):
+    settings = Settings(prove={"preemption": preempt})
+    assert (Text().is_called_for(settings), Text().options(settings)) == (True, TextOptions(preempt))
+
+
+def test_another_workload_runs_only_when_named_and_cannot_pass_without_a_judge():
+    assert (Workload().is_called_for(Settings()), Workload().options(Settings())) == (False, None)
+    with pytest.raises(NotImplementedError):
+        Workload().judge(None, trial())
