@@ -79,9 +79,9 @@ class _Conversation:
                     self._child.processes()
         except Expired:
             said = f"the {self._clock.phase} phase passed its deadline of {self._clock.allowed:g} s"
-            timeout = self._stopped("Timeout", said)
+            timeout = _stopped(self._child, self._clock, "Timeout", said)
         except OverBudget:
-            return self._cut_off()
+            return cut_off(self._child, self._clock)
         self._child.close()
         ending = Ending(
             phase=self._clock.phase,
@@ -116,19 +116,22 @@ class _Conversation:
                 self._complete = True
         return not isinstance(message, Raised)
 
-    def _cut_off(self) -> Failure:
-        spent, silence = time.monotonic() - self._clock.entered, self._child.silence()
-        doing = "hanging" if silence >= HANGING_SHARE * spent else "at work"
-        message = (
-            f"cut off by the time budget while {doing}: "
-            f"{spent:.0f} s into the {self._clock.phase} phase, and silent for {silence:.0f} s"
-        )
-        return Failure(Trouble.UNFINISHED, self._stopped("CutOff", message), reason=message)
 
-    def _stopped(self, kind: str, message: str) -> Cause:
-        stacks = self._child.stacks()
-        self._child.log.say(f"{message}\n{stacks}")
-        return Cause(type=kind, message=message, phase=self._clock.phase, traceback=stacks)
+def cut_off(child: Child, clock: Clock) -> Failure:
+    """Of a child that is still running as the time budget ends."""
+    spent, silence = time.monotonic() - clock.entered, child.silence()
+    doing = "hanging" if silence >= HANGING_SHARE * spent else "at work"
+    message = (
+        f"cut off by the time budget while {doing}: "
+        f"{spent:.0f} s into the {clock.phase} phase, and silent for {silence:.0f} s"
+    )
+    return Failure(Trouble.UNFINISHED, _stopped(child, clock, "CutOff", message), reason=message)
+
+
+def _stopped(child: Child, clock: Clock, kind: str, message: str) -> Cause:
+    stacks = child.stacks()
+    child.log.say(f"{message}\n{stacks}")
+    return Cause(type=kind, message=message, phase=clock.phase, traceback=stacks)
 
 
 def _wrong_platform(platform: Platform, device: Device) -> Failure | None:

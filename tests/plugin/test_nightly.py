@@ -137,7 +137,7 @@ def test_an_import_that_opens_a_device_is_never_forked(project):
     assert "importing opened /dev/full" in run.log(case)
 
 
-def test_a_budget_runs_failures_first_and_stops_in_time(project, tmp_path):
+def test_a_budget_runs_failures_first_and_cuts_off_a_hang_which_goes_first_next_time(project, tmp_path):
     noted = {"trace": str(tmp_path / "trace")}
     variants = {"old": noted, "failed": noted | {"fail": "wrong_output"}}
     project.stand_in(variants)
@@ -152,6 +152,16 @@ def test_a_budget_runs_failures_first_and_stops_in_time(project, tmp_path):
     }
     assert run.by("v")["old"].last_verdict is not None
     assert run.results.finished is not None
+
+    hung = run.by("v")["new"]
+    assert (hung.status, hung.cause.type, hung.cause.phase) == ("not_run", "CutOff", "build")
+    assert "while hanging" in hung.reason
+    assert "(cut off)" in run.output
+    assert "building" in run.log(hung)
+    assert "in _build" in hung.cause.traceback
+    project.stand_in(variants | {"new": noted})
+    project.run("--matrix-budget=10m")
+    assert [build["tag"] for build in builds(tmp_path / "trace")][4:] == ["new", "failed", "old"]
 
 
 def test_a_sample_states_its_coverage(project):

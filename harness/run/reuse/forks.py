@@ -10,8 +10,10 @@ from collections.abc import Mapping
 from harness.child.fingerprint import digest
 from harness.child.protocol.common import Job, Logged, Preloaded
 from harness.run.context import Context
+from harness.run.failure import NoVerdict
+from harness.run.observe import cut_off
 from harness.run.process.child import Child
-from harness.run.process.clock import Clock
+from harness.run.process.clock import OverBudget
 from harness.run.process.launcher import JobFailed, Launcher, answer_of
 from harness.run.process.log import Log
 from harness.run.reservation import Reservation
@@ -30,7 +32,7 @@ class ForkServers:
     def fork(self, context: Context, reservation: Reservation, job: Job, imports: Job) -> Child | None:
         """Fork from a server that has this very environment and `imports`. None if that is not safe."""
         key = digest([imports, reservation.env])
-        server = self._server(key, imports, reservation.env, context.clock)
+        server = self._server(key, imports, reservation.env, context)
         if server is None:
             context.log.say(f"starting afresh: {self._unforkable[key]}")
             return None
@@ -53,7 +55,7 @@ class ForkServers:
         while self._servers:
             self._servers.popitem()[1].close()
 
-    def _server(self, key: str, imports: Job, env: Mapping[str, str], clock: Clock) -> Child | None:
+    def _server(self, key: str, imports: Job, env: Mapping[str, str], context: Context) -> Child | None:
         if key in self._servers:
             self._servers[key] = self._servers.pop(key)
         elif key not in self._unforkable:
@@ -61,7 +63,7 @@ class ForkServers:
                 self._servers.pop(next(iter(self._servers))).close()
             with contextlib.ExitStack() as stack:
                 server = stack.enter_context(self._launcher.start(imports, env, Log(), role="server"))
-                if unsafe := _why_unsafe(server, clock):
+                if unsafe := _why_unsafe(server, context):
                     self._unforkable[key] = unsafe
                 else:
                     self._servers[key] = server
@@ -69,9 +71,13 @@ class ForkServers:
         return self._servers.get(key)
 
 
-def _why_unsafe(server: Child, clock: Clock) -> str | None:
+def _why_unsafe(server: Child, context: Context) -> str | None:
     try:
-        unsafe = answer_of(server, Preloaded, clock).unsafe
+        unsafe = answer_of(server, Preloaded, context.clock).unsafe
+    except OverBudget:  # The import is the case's own, and so is a hang in it.
+        failure = cut_off(server, context.clock)
+        context.log.feed(server.log.text().encode())
+        raise NoVerdict(failure) from None
     except JobFailed as failure:
         return f"importing failed: {failure}"
     # An error that was only logged belongs to every case, and each must meet it for itself.

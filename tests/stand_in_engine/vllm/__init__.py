@@ -2,20 +2,21 @@
 
 It proves nothing about engines: tests/engine does that on real vLLM. A case steers it through `additional_config`:
 `sleep` (seconds in the build), `trace` (a file that gets a line for each build), `fail` (a status to provoke) and
-`once` (a file, so that it fails only the first time).
+`once` (a file, so that it fails only the first time). `wrong_backend` and `broken_backend` name one that gives wrong
+numbers, or does not build. `faults.py` and `device.py` have more.
 """
 
 import dataclasses
 import json
 import os
 import pkgutil
-import sys
 import time
-import types
 from pathlib import Path
 from types import SimpleNamespace as Namespace
 
 from transformers import AutoTokenizer
+
+from . import device, faults
 
 SamplingParams = Namespace
 
@@ -38,6 +39,9 @@ class ModelConfig(Namespace):
     def get_vocab_size(self):
         return 256
 
+    def get_head_size(self):
+        return 64
+
 
 @dataclasses.dataclass
 class EngineArgs:
@@ -50,7 +54,9 @@ class EngineArgs:
         options = given.get("additional_config", {})
         if options.get("fail") == "rejected":
             raise ValueError("the stand-in refuses")
+        device.start(options)
         model = {
+            "use_mla": False,
             "tokenizer": "",
             "trust_remote_code": False,
             "max_logprobs": 20,
@@ -60,6 +66,7 @@ class EngineArgs:
             additional_config=options,
             model_config=ModelConfig(**model, max_model_len=given["max_model_len"], seed=given.get("seed", 0)),
             cache_config=CacheConfig(),
+            attention_config=Namespace(backend=None),
             parallel_config=Namespace(
                 tensor_parallel_size=given.get("tensor_parallel_size", 1), pipeline_parallel_size=1
             ),
@@ -70,7 +77,7 @@ class EngineArgs:
                 policy="fcfs",
                 scheduler_cls="StandIn",
             ),
-            compilation_config=CompilationConfig(cudagraph_mode=Namespace(name="NONE"), cudagraph_capture_sizes=[]),
+            compilation_config=CompilationConfig(options.get("mode", 0), Namespace(name="NONE"), []),
             speculative_config=None,
         )
 
@@ -79,19 +86,37 @@ def _row(previous, shift=0):
     return {(previous + shift + rank) % 256: Namespace(logprob=-0.5 - rank) for rank in range(1, 21)}
 
 
+def _worker(extension, config, backend):
+    options = config.additional_config
+    worker = pkgutil.resolve_name(extension)()
+    worker.vllm_config = config
+    weight = Namespace(dtype=config.model_config.dtype, numel=lambda: 1)
+    layer = Namespace(aot_compiled_fn=print if options.get("compiled") else None)
+    model = Namespace(parameters=lambda: [weight], modules=lambda: [layer])
+    worker.model_runner = Namespace(model=model, attn_groups=[Namespace(backend=backend)] if backend else [])
+    if options.get("replays"):
+        worker.execute_model = lambda scheduled: device.Graph().replay()
+    return worker
+
+
 class LLM:
     def __init__(self, **kwargs):
         config = EngineArgs(kwargs).create_engine_config()
-        self.llm_engine, self.options = None, config.additional_config
-        self.worker = pkgutil.resolve_name(kwargs["worker_extension_cls"])()
-        self.worker.vllm_config = config
-        weight = Namespace(dtype=config.model_config.dtype, numel=lambda: 1)
-        self.worker.model_runner = Namespace(model=Namespace(parameters=lambda: [weight]))
-        self.fail = None if kwargs.get("max_logprobs") else self.options.get("fail")
+        self.options = config.additional_config
+        is_reference = bool(kwargs.get("max_logprobs"))
+        backend = device.backend_of(config)
+        if backend and backend.name == self.options.get("broken_backend"):
+            raise RuntimeError("this backend does not build")
+        self.shift = 3 * bool(backend and backend.name == self.options.get("wrong_backend"))
+        self.worker = _worker(kwargs["worker_extension_cls"], config, backend)
+        ending = "reference shutdown" if is_reference else "shutdown"
+        self.llm_engine = Namespace(engine_core=Namespace(shutdown=lambda: faults.strike(ending, self.options)))
+        self.calls = 0
+        self.fail = None if is_reference else self.options.get("fail")
         if self.fail and "once" in self.options:
             self.fail = None if Path(self.options["once"]).exists() else self.fail
             Path(self.options["once"]).touch()
-        if not kwargs.get("max_logprobs"):
+        if not is_reference:
             self._build()
 
     def _build(self):
@@ -103,6 +128,7 @@ class LLM:
         print("building", self.options.get("say", ""), os.environ.get("SOME_TOKEN", ""))
         self._trace(start=start, cache=str(cache), warm=warm)
         time.sleep(self.options.get("sleep", 0))
+        faults.strike("build", self.options)
         self._trace(start=start, end=time.time())
 
     def _trace(self, **fields):
@@ -122,7 +148,12 @@ class LLM:
 
     def generate(self, prompts, params, **_):
         if isinstance(prompts, dict):
-            return [Namespace(prompt_logprobs=[None, *map(_row, prompts["prompt_token_ids"][:-1])])]
+            rows = [_row(token, self.shift) for token in prompts["prompt_token_ids"][:-1]]
+            return [Namespace(prompt_logprobs=[None, *rows])]
+        self.calls += 1
+        faults.strike(f"call {self.calls}", self.options)
+        if self.options.get("replays"):
+            self.worker.execute_model(device.prefill_of(prompts[0]["prompt_token_ids"]))
         if self.fail == "crashed":
             raise RuntimeError(f"the stand-in crashes {self.options.get('say', '')}")
         return [self._complete(prompt["prompt_token_ids"], each) for prompt, each in zip(prompts, params, strict=True)]
@@ -130,20 +161,22 @@ class LLM:
     def _complete(self, prompt, params):
         tokens, rows = [], []
         for _ in range(params.max_tokens):
-            rows.append(_row([*prompt, *tokens][-1], shift=3 * (self.fail == "wrong_output")))
+            rows.append(_row([*prompt, *tokens][-1], shift=self.shift + 3 * (self.fail == "wrong_output")))
             tokens.append(next(iter(rows[-1])))
         completion = Namespace(token_ids=tokens, logprobs=rows)
         return Namespace(prompt_token_ids=prompt, num_cached_tokens=16, outputs=[completion])
 
 
 def _module(name, **members):
-    sys.modules[f"vllm.{name}"] = module = types.ModuleType(f"vllm.{name}")
-    vars(module).update(members)
+    device.module(f"vllm.{name}", **members)
 
 
 _module("config", CompilationConfig=CompilationConfig, CacheConfig=CacheConfig)
 _module("engine.arg_utils", EngineArgs=EngineArgs)
 _module("entrypoints.llm")
-_module("platforms", current_platform=Namespace(device_type="cpu", is_rocm=lambda: False, is_cpu=lambda: True))
-_module("plugins", load_general_plugins=lambda: None)
+_module("platforms", current_platform=device.platform)
+_module("plugins", load_general_plugins=faults.at_import)
 _module("v1.metrics.reader", get_metrics_snapshot=list)
+for _package in ("v1", "v1.attention", "v1.attention.backends"):
+    _module(_package)
+_module("v1.attention.backends.registry", AttentionBackendEnum=device.AttentionBackendEnum)

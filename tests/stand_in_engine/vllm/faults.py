@@ -1,0 +1,66 @@
+"""The ways in which the stand-in goes wrong. A case lists them by the point at which they strike: `at: {build: [...]}`."""
+
+import json
+import logging
+import multiprocessing
+import os
+import resource
+import signal
+import time
+from pathlib import Path
+
+
+def strike(point, options):
+    for name in options.get("at", {}).get(point, ()):
+        globals()[name](options)
+
+
+def crash(options):
+    raise RuntimeError("the stand-in crashes")
+
+
+def hang(options):
+    time.sleep(600)
+
+
+def segfault(options):
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    os.kill(os.getpid(), signal.SIGSEGV)
+
+
+def recover(options):
+    try:
+        raise ValueError("no fast kernel for this shape")
+    except ValueError:
+        logging.getLogger("vllm.v1.engine.core").exception("using the slow kernel")
+
+
+def lose_worker(options):
+    _worker(segfault, options).join()
+
+
+def kill_slow_worker(options):
+    worker = _worker(hang, options)
+    worker.kill()
+    worker.join()
+
+
+def leak(options):
+    """Leaves 1 GiB on the visible unit, in the file that the device's query prints."""
+    path = Path(options["memory"])
+    units = json.loads(path.read_text())
+    units[int(os.environ["ACME_VISIBLE_DEVICES"])]["used_bytes"] += 2**30
+    path.write_text(json.dumps(units))
+
+
+def _worker(target, options):
+    worker = multiprocessing.get_context("fork").Process(target=target, args=(options,))
+    worker.start()
+    return worker
+
+
+def at_import():
+    """No case's options are known by then, so a variable asks for this one."""
+    if "STAND_IN_HANGS_AT_IMPORT" in os.environ:
+        print("loading the driver")
+        hang({})
