@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import time
-import traceback
 from dataclasses import replace
 from datetime import datetime, timezone
 
-from harness.child.protocol.common import Error
 from harness.errors import UserError
 from harness.results.record import CaseResult
 from harness.run import records
 from harness.run.context import Context
-from harness.run.diagnosis import errors
 from harness.run.diagnosis.doctor import Doctor
-from harness.run.failure import Failure, NoVerdict
+from harness.run.failure import NoVerdict
 from harness.run.findings import Findings
 from harness.run.kinds.config import ConfigCase
 from harness.run.kinds.contract import ContractCase
 from harness.run.kinds.engine import EngineCase
-from harness.run.kinds.protocol import Kind, Services
+from harness.run.kinds.protocol import Kind, Services, internal_error
 from harness.run.observation import Observation
 from harness.run.observe import WRONG_PLATFORM
 from harness.run.process.clock import OverBudget
@@ -49,11 +46,6 @@ def attempt(planned: CaseResult, context: Context, services: Services) -> CaseRe
     record.started, record.duration = started, round(time.monotonic() - start, 3)
     record.phases = context.clock.take()
     return record
-
-
-def internal_error(error: Exception, phase: str) -> Failure:
-    frames = "".join(traceback.format_tb(error.__traceback__))
-    return errors.internal(Error(type(error).__name__, [], str(error), frames), phase or "setup")
 
 
 def _explained(observation: Observation, context: Context, doctor: Doctor) -> Observation:

@@ -19,7 +19,7 @@ from harness.run.diagnosis.ending import Ending, diagnose, oom_kills
 from harness.run.failure import Failure, Trouble
 from harness.run.observation import Observation, Provenance
 from harness.run.process.child import Child, Expired
-from harness.run.process.clock import OverBudget
+from harness.run.process.clock import Clock, OverBudget
 from harness.run.process.log import Log
 
 NO_BUILD = Permission(build=False)
@@ -42,7 +42,7 @@ def observe(context: Context, child: Child, permit: Callable[[Resolved], Permiss
     if platform and not _is_unloaded_plugin(failure):
         failure = _wrong_platform(platform, context.plan.hardware.device) or failure
     return Observation(
-        failure=_in_step(failure, conversation.last(StepBegun)),
+        failure=_in_step(failure, conversation.step),
         platform=platform,
         resolved=conversation.last(Resolved),
         read_back=conversation.last(ReadBack),
@@ -65,6 +65,8 @@ class _Conversation:
         self._building = False
         self._complete = False
         self.messages: list[Message] = []
+        self.step: str | None = None
+        """The one that the running workload began last."""
         self.build_log = Log(context.plan.settings.fallback_logs)
 
     def last(self, kind: type[M]) -> M | None:
@@ -112,6 +114,10 @@ class _Conversation:
                 if permission.build:
                     self._child.log = self.build_log
                 self._child.send(permission)
+            case StepBegun(name):
+                self.step = name
+            case Produced():
+                self.step = None
             case ReadBack(final=True) | Seen() | Finished():
                 self._complete = True
         return not isinstance(message, Raised)
@@ -151,7 +157,7 @@ def _is_unloaded_plugin(failure: Failure | None) -> bool:
     return failure is not None and failure.trouble is Trouble.UNAVAILABLE
 
 
-def _in_step(failure: Failure | None, step: StepBegun | None) -> Failure | None:
+def _in_step(failure: Failure | None, step: str | None) -> Failure | None:
     if failure and failure.cause and step and failure.cause.phase == "generate":
-        return replace(failure, cause=failure.cause.model_copy(update={"step": step.name}))
+        return replace(failure, cause=failure.cause.model_copy(update={"step": step}))
     return failure

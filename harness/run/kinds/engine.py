@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from harness.child.protocol.engine import Configuration, EngineJob, Work
 from harness.child.protocol.helpers import Question
+from harness.errors import UserError
 from harness.matrix.settings import Settings, merge
 from harness.results.record import Values
 from harness.run.context import Context
@@ -15,9 +17,10 @@ from harness.run.failure import NoVerdict, Trouble, Unavailable
 from harness.run.findings import Findings
 from harness.run.judges import registry
 from harness.run.judges.protocol import Trial, Workload
-from harness.run.kinds.protocol import Services, logged
+from harness.run.kinds.protocol import Services, internal_error, logged
 from harness.run.observation import Observation
 from harness.run.process import messages
+from harness.run.process.clock import Clock, OverBudget
 from harness.run.readback import findings as readback
 from harness.run.references.eager import Eager
 from harness.run.references.protocol import Scored
@@ -29,10 +32,12 @@ _NOT_JUDGED = (Trouble.UNAVAILABLE, Trouble.UNFINISHED)
 
 
 def engine_job(context: Context, workloads: Sequence[Workload]) -> EngineJob:
-    plan = context.plan
+    plan, arguments = context.plan, context.models.engine
+    # `arguments` has the device's defaults too, which give way to what a workload needs.
+    own = {name: value for name, value in arguments.items() if name == "model" or name in plan.settings.engine}
     return EngineJob(
         platform=plan.hardware.device.platform,
-        arguments=merge(*(workload.engine for workload in workloads), context.models.engine),
+        arguments=merge(arguments, *(workload.engine for workload in workloads), own),
         modes=plan.modes,
         shrink=plan.settings.workload.shrink,
         ranks=plan.settings.workload.ranks,
@@ -51,10 +56,11 @@ class EngineCase:
         self._settings = context.plan.settings
         self._layer = services.layer
         self._transformers = services.transformers
-        self._workloads = registry.for_case(self._settings)
+        with _workloads_code(context.clock):
+            self._workloads = registry.for_case(self._settings)
+            self._job = engine_job(context, self._workloads)
         if not self._workloads:
             raise Unavailable("NoWorkload", "no workload is called for, so nothing would be judged")
-        self._job = engine_job(context, self._workloads)
 
     @staticmethod
     def suits(settings: Settings) -> bool:
@@ -91,9 +97,9 @@ class EngineCase:
         trial = Trial(self._settings, configuration, read_back, lambda asked: self._score(asked, configuration, ran))
         judged = Findings()
         for workload, produced in zip(self._workloads, observation.produced, strict=True):
-            output = messages.validate(workload.output, produced.output, f"the output of the workload {workload.name}")
             try:
-                judged |= workload.judge(output, trial)
+                with _workloads_code(self._context.clock):
+                    judged |= _judged_by(workload, produced.output, trial)
             except NoVerdict as none:
                 judged |= Findings(unjudged=none.failure)
         # What a workload proved counts as read back, and is shown only where the case asked for it.
@@ -112,6 +118,25 @@ class EngineCase:
         finally:
             if not self._layer.takes_shortcuts:
                 self._transformers.forget()
+
+
+@contextlib.contextmanager
+def _workloads_code(clock: Clock) -> Iterator[None]:
+    """It may be anyone's. Its `OSError` must not end the run, nor its `pytest.skip` leave the case without a result."""
+    try:
+        yield
+    except (NoVerdict, OverBudget, UserError, KeyboardInterrupt):
+        raise
+    except BaseException as error:
+        raise NoVerdict(internal_error(error, clock.phase)) from None
+
+
+def _judged_by(workload: Workload, produced: object, trial: Trial) -> Findings:
+    output = messages.validate(workload.output, produced, f"the output of the workload {workload.name}")
+    findings: object = workload.judge(output, trial)
+    if not isinstance(findings, Findings):
+        raise TypeError(f"the judge of the workload {workload.name} returned {findings!r}, and not Findings")
+    return findings
 
 
 def _module(workload: Workload) -> str:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import traceback
 from dataclasses import dataclass
 from typing import Protocol
 
+from harness.child.protocol.common import Error
 from harness.matrix.settings import Settings
 from harness.run.context import Context
+from harness.run.diagnosis import errors
 from harness.run.diagnosis.doctor import Doctor
+from harness.run.failure import Failure
 from harness.run.findings import Findings
 from harness.run.observation import Observation
 from harness.run.references.transformers import Transformers
@@ -37,6 +41,12 @@ class Kind(Protocol):
 
     def judge(self, observation: Observation) -> Findings:
         """Runs once the units are given back."""
+
+
+def internal_error(error: BaseException, phase: str) -> Failure:
+    """Of code that runs in pytest's process, and so is never the device's."""
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    return errors.internal(Error(type(error).__name__, [], str(error), frames), phase or "setup")
 
 
 def logged(*lines: str) -> Findings:

@@ -1,4 +1,4 @@
-"""The ways in which the stand-in goes wrong. A case lists them by the point at which they strike: `at: {build: [...]}`."""
+"""The ways in which the stand-in goes wrong. A case lists them by where they strike: `at: {build: [hang]}`."""
 
 import json
 import logging
