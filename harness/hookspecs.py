@@ -29,7 +29,10 @@ def pytest_matrix_case_skip(case: Case) -> str | None:
 
 
 def pytest_matrix_case_setup(case: Case, units: Sequence[Unit], attach: Attachments) -> None:
-    """Called before each engine or call of the case, with its units leased, before the wait for their memory."""
+    """Called before each engine or call of the case, with its units leased, before the wait for their memory.
+
+    It may make the units differ between cases, so while one is implemented no two cases share an engine.
+    """
 
 
 def pytest_matrix_case_teardown(case: Case, units: Sequence[Unit], attach: Attachments) -> None:

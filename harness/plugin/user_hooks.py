@@ -52,11 +52,14 @@ class UserHooks(CaseHooks):
     def __init__(self, config: pytest.Config, case: Case) -> None:
         self._config = config
         self._case = case
+        self._has_begun = False
+        self.prepares_units = bool(config.hook.pytest_matrix_case_setup.get_hookimpls())
         self.attachments = Attachments()
         self.late_failure: Failure | None = None
 
     def before(self, units: Sequence[Unit]) -> None:
-        self._call("pytest_matrix_case_setup", may_skip=True, units=units)
+        is_first, self._has_begun = not self._has_begun, True
+        self._call("pytest_matrix_case_setup", may_skip=is_first, units=units)
 
     def after(self, units: Sequence[Unit]) -> None:
         self._call_late("pytest_matrix_case_teardown", units=units)
@@ -76,10 +79,10 @@ class UserHooks(CaseHooks):
 
 
 def _call(config: pytest.Config, name: str, may_skip: bool = False, **arguments: Any) -> Any:
-    """Raises `NoVerdict`. A skip after the engine has run would hide its failure."""
+    """Raises `NoVerdict`. A skip after an engine has run would hide its failure."""
     try:
         return getattr(config.hook, name)(**arguments)
-    except (Exception, pytest.skip.Exception, pytest.fail.Exception) as error:
+    except (Exception, SystemExit, pytest.skip.Exception, pytest.fail.Exception) as error:
         if may_skip and isinstance(error, pytest.skip.Exception):
             raise Absent(str(error)) from None
         message = f"{name} raised {type(error).__name__}: {error}"

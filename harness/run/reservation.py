@@ -51,8 +51,8 @@ def reserved(
     if needs is Needs.MEMORY and (problem := _shared_memory_problem(context)):
         return _never_started("SharedMemoryFull", problem), MemoryReadings()
     with _leased(context, needs) as reservation:
-        context.hooks.before(reservation.units)
         try:
+            context.hooks.before(reservation.units)
             if needs is Needs.MEMORY and reservation.units:
                 return _gated(context, reservation, observe)
             return observe(reservation), MemoryReadings()

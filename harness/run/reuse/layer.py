@@ -74,7 +74,7 @@ class Reuse(Isolation):
                 nonlocal key, cache
                 assert resolved.identity is not None
                 key = keys.engine_key(plan, resolved.identity, reservation.units, job.work)
-                if key in self._shared:
+                if key in self._shared and not context.hooks.prepares_units:
                     return NO_BUILD
                 root = compile_cache.root(plan.hardware.host.env)
                 cache_key = keys.cache_key(plan, resolved.identity, reservation.units)
