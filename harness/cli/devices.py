@@ -63,7 +63,11 @@ def _describe(title: str, device: Device, host: Host) -> Iterator[str]:
     versions = [f"{kind} {value}" for kind in ("driver", "toolkit") if (value := getattr(inventory, kind))]
     yield f"{title:<5} {inventory.state:<8} {', '.join(filter(None, [*versions, inventory.reason]))}".rstrip()
     for unit, memory in zip(inventory.units, readings, strict=False):
-        facts = [unit.name, unit.capability and f"capability {unit.capability}"]
+        facts = [
+            unit.name,
+            "simulated" if unit.simulated else None,
+            unit.capability and f"capability {unit.capability}",
+        ]
         if memory:
             facts.append(usage(memory))
         else:

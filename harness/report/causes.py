@@ -22,6 +22,11 @@ class Group:
     def known(self) -> bool:
         return not is_red(self.cases[0])
 
+    def notes(self) -> list[str]:
+        """The marks that the group's one status must carry."""
+        holds = {"known failure": self.known, "simulated": all(case.simulated for case in self.cases)}
+        return [note for note, held in holds.items() if held]
+
     def pattern(self) -> str:
         """Such as `all 12 have cudagraph_mode=FULL and dtype=float16`. Empty for a single case."""
         if len(self.cases) < 2 or not self.shared:

@@ -43,7 +43,7 @@ def summary(digest: Digest) -> str:
     if digest.groups:
         rows = [
             [
-                marks.WORDS[first.status] + (" (known failure)" if group.known else ""),
+                marks.WORDS[first.status] + (f" ({', '.join(group.notes())})" if group.notes() else ""),
                 f"{len(group.cases):,}",
                 escape(marks.why(first)),
                 escape(group.pattern() or first.name),

@@ -168,3 +168,23 @@ def test_a_run_that_has_only_begun_has_a_page(visit):
     expect(tab.locator("#headline")).to_have_text("Not finished: 1 case not run")
     shown(tab).click()
     expect(tab.get_by_role("dialog")).to_contain_text("not read back")
+
+
+def test_the_evidence_shows_the_dispatch_the_simulated_mark_and_attachments(visit):
+    dispatch = {
+        "decode": {"full": 31, "piecewise": 0, "eager": 0},
+        "padded_mixed": {"full": 0, "piecewise": 4, "eager": 2},
+    }
+    files = {"driver <log>": "logs/m/a b.1-driver.txt", "elsewhere": "../secret.txt"}
+    one = case(simulated=True, evidence={"dispatch": dispatch, "steps": 37}, facts={"firmware": "<b>7.1"}, files=files)
+    tab = visit(render([run(one)]), fragment="#m::device=cuda")
+    dialog = tab.get_by_role("dialog")
+    expect(dialog.locator("#evidence-title em")).to_have_text("simulated")
+    expect(dialog).to_contain_text("says nothing of any hardware")
+    steps = dialog.locator("section", has_text="How each kind of step ran")
+    expect(steps.locator("thead th")).to_have_text(["steps", "full graph", "piecewise", "eager"])
+    expect(steps.locator("tbody tr > *")).to_have_text(["decode", "31", "0", "0", "padded mixed", "0", "4", "2"])
+    attached = dialog.locator("section", has_text="Attached")
+    expect(attached.locator("dd")).to_have_text("<b>7.1")
+    expect(attached.get_by_role("link")).to_have_text("driver <log>")
+    expect(attached.get_by_role("link")).to_have_attribute("href", "./logs/m/a%20b.1-driver.txt")
