@@ -77,7 +77,9 @@ class _Conversation:
         timeout = None
         try:
             while (message := self._child.next(self._clock)) and self._take(message):
-                if self._building:  # The memory gate must know the workers, which are gone by the time it asks.
+                # The memory gate must know the workers, which are gone by the time it asks. Looking reads all of
+                # /proc, so it is done only before the build, after it, and after the workloads.
+                if self._building and isinstance(message, (Resolved, ReadBack)):
                     self._child.processes()
         except Expired:
             said = f"the {self._clock.phase} phase passed its deadline of {self._clock.allowed:g} s"
