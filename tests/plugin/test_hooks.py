@@ -156,6 +156,7 @@ def test_a_merged_report_has_the_attached_files(run, cases, tmp_path):
     assert (tmp_path / "merged" / case.files["driver.html"]).read_text() == "*** and ***, at try 1"
 
 
+@pytest.mark.slow
 def test_under_xdist_a_resumed_run_repeats_only_what_a_hook_has_changed(vendor, run, cases, monkeypatch):
     shutil.copytree(run.folder, vendor.root / "resumed")
     monkeypatch.setitem(vendor.env, "VENDOR_SEED", "2")

@@ -112,11 +112,7 @@ def test_what_only_looks_like_a_failure_passes_at_the_first_try(cases, label):
         ("none_but_compiled", "compilation_mode: NONE -> VLLM_COMPILE"),
         ("string_changed", "scheduling_policy: priority -> fcfs"),
         ("proof_of_the_mode", "cudagraph_mode: FULL -> NONE"),
-        pytest.param(
-            "proof_of_what_ran",
-            "scheduling_policy: priority -> fcfs",
-            marks=pytest.mark.xfail(strict=True, reason="the proof takes the place of an argument that is on no axis"),
-        ),
+        ("proof_of_what_ran", "scheduling_policy: priority -> fcfs"),
         ("proof_of_another", "scheduling_policy: priority -> fcfs"),
     ],
 )
@@ -170,6 +166,7 @@ def test_a_crash_under_a_shortcut_that_then_passes_is_flaky(cases):
     assert [(each.status, each.shortcuts) for each in case.attempts] == [("crashed", ["fork"])]
 
 
+@pytest.mark.slow
 def test_strict_fails_a_flaky_case_and_wrong_output_drops_its_compile_cache(project, tmp_path):
     noted = VERIFIED | {"trace": str(tmp_path / "trace")}
     flaky = VERIFIED | {"fail": "crashed", "once": str(tmp_path / "once")}
@@ -182,6 +179,7 @@ def test_strict_fails_a_flaky_case_and_wrong_output_drops_its_compile_cache(proj
     assert {build["tag"]: build["warm"] for build in again} == {"right": True, "wrong": False}
 
 
+@pytest.mark.slow
 def test_a_hang_after_a_recovered_error_is_a_timeout(project):
     project.stand_in({"only": {"at": {"build": ["recover", "hang"]}}}, timeouts={"build": 2})
     (case,) = project.run("--matrix-isolate").results.cases

@@ -91,6 +91,7 @@ def test_a_crash_of_the_engine_is_under_its_own_step_and_never_an_earlier_worklo
     assert (cases[how].status, cases[how].cause.step) == ("crashed", step)
 
 
+@pytest.mark.slow
 def test_a_broken_entry_point_blocks_the_cases_that_might_need_it(project):
     install_workloads(project, broken="no_such_module:Workload")
     variants = {name: {"workload": {"run": name}} for name in ("text", "broken")} | {"any": {}}
