@@ -20,14 +20,17 @@ def test_one_variable_or_one_unhashed_setting_makes_another_engine(project, smal
 
 
 @pytest.mark.parametrize("name", ["smoke", "cudagraph_modes", "engine_features", "speculative_decoding"])
-def test_a_shipped_matrix_gives_the_same_statuses_without_them(project, small, name):
-    arguments = [loader.shipped() / f"{name}.yaml", "--device=cpu", f"--matrix-model={small}"]
+def test_a_shipped_matrix_meets_its_rules_and_a_shared_engine_changes_nothing(project, small, name):
+    """A case that rests on another's engine takes the most shortcuts. One for each such engine runs again with none."""
+    path, options = loader.shipped() / f"{name}.yaml", ["--device=cpu", f"--matrix-model={small}"]
     if name in ("smoke", "speculative_decoding"):  # No row of these compiles the model.
         project.env |= QUICK
-    quick, isolated = project.run(*arguments, report="quick"), project.run(*arguments, "--matrix-isolate")
-    assert (quick.code, isolated.code) == (0, 0)
-    assert [(case.id, case.status, case.effective) for case in quick.results.cases] == [
-        (case.id, case.status, case.effective) for case in isolated.results.cases
-    ]
+    quick = project.run(path, *options, report="quick")
+    assert quick.code == 0
     assert all(case.shortcuts for case in quick.results.cases)
-    assert not any(case.shortcuts for case in isolated.results.cases)
+    sharing = {case.shared_with: case for case in quick.results.cases if case.shared_with}.values()
+    if sharing:
+        isolated = project.run(*(f"{path}::{case.id}" for case in sharing), *options, "--matrix-isolate")
+        assert {case.id: (case.status, case.effective, case.shortcuts) for case in isolated.results.cases} == {
+            case.id: (case.status, case.effective, []) for case in sharing
+        }
