@@ -91,7 +91,6 @@ def cases(run):
         ("leaks", "leaked", "MemoryLeak", "release"),
         ("reference_leaks", "leaked", "MemoryLeak", "release"),
         ("dummy", "blocked", "NoReference", "setup"),
-        ("plugin_as_cpu", "blocked", "WrongPlatform", "import"),
     ],
 )
 def test_a_failure_has_its_status_and_its_cause(cases, label, status, kind, phase):
@@ -100,7 +99,9 @@ def test_a_failure_has_its_status_and_its_cause(cases, label, status, kind, phas
     assert case.outcome in ("failed", "error")
 
 
-@pytest.mark.parametrize("label", ["worker_is_slow", "recovers", "none", "string_kept", "plugin_declared"])
+@pytest.mark.parametrize(
+    "label", ["worker_is_slow", "recovers", "none", "string_kept", "plugin_as_cpu", "plugin_declared"]
+)
 def test_what_only_looks_like_a_failure_passes_at_the_first_try(cases, label):
     assert (cases[label].status, cases[label].outcome, cases[label].attempts) == ("supported", "passed", [])
 
@@ -154,10 +155,6 @@ def test_a_leak_says_whose_it_is_and_shows_beside_worse_news(cases):
     assert cases["reference_leaks"].cause.message.startswith("the eager reference leaked")
     assert cases["wrong_and_leaks"].status == "wrong_output"
     assert "did not come back" in cases["wrong_and_leaks"].evidence["leak"]
-
-
-def test_a_plugin_under_the_device_cpu_is_told_what_to_declare(cases):
-    assert "declare a device for it" in cases["plugin_as_cpu"].cause.message
 
 
 def test_a_crash_under_a_shortcut_that_then_passes_is_flaky(cases):
