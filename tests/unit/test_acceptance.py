@@ -71,8 +71,9 @@ def test_the_overall_rate_counts_every_step(judged):
 
 def test_a_rate_that_cannot_be_read_is_unverified():
     output = generated(call(), call(text_plan.REPEATED))
-    findings = acceptance.judge(output, trial(settings={"prove": shipped_proof()}, config=DRAFTING))
-    assert (findings.wrong, findings.unverified) == (None, ("repeat_acceptance_rate",))
+    proof = shipped_proof() | {"acceptance_rate": 0.2}
+    findings = acceptance.judge(output, trial(settings={"prove": proof}, config=DRAFTING))
+    assert (findings.wrong, findings.unverified) == (None, ("acceptance_rate", "repeat_acceptance_rate"))
 
 
 def test_a_case_that_needs_drafts_fails_on_an_engine_without_a_drafter():

@@ -103,7 +103,8 @@ def test_each_kind_of_step_that_fell_short_is_named():
 
 def test_the_drafters_replays_are_not_the_targets():
     steps = [decode(1), decode(1), prefill(99)]
-    found = read(worker("FULL", steps[:1]), worker("FULL", steps, drafter=["full", "piecewise", "full"]))
+    slower = worker("FULL", steps[:1], drafter=["piecewise"])
+    found = read(slower, worker("FULL", steps, drafter=["full", "piecewise", "full"]))
     assert found.mode == "NONE"
     assert found.counts == {
         "decode": {"full": 0, "piecewise": 0, "eager": 2},

@@ -55,3 +55,8 @@ def test_healthy_output_may_have_the_first_token_id_and_a_near_tie():
 def test_without_other_logprobs_only_the_tokens_are_asked_about(logprobs, rows):
     (sample,) = samples(generated(call(rows=rows), logprobs=logprobs))
     assert sample.question() == Question([7], [1, 2], [[1], [2]])
+
+
+def test_no_token_is_dropped_from_a_question():
+    with pytest.raises(ValueError, match="shorter"):
+        Sample("s", [7], [1, 2], [{1: -1}]).question()

@@ -67,7 +67,7 @@ def test_a_step_that_either_routine_might_take_speaks_for_neither(step, is_decod
 @pytest.mark.parametrize(
     ("configured", "max_requests", "tokens_each", "without"),
     [
-        (sized("NONE"), 6, 1, []),
+        (graphs("NONE", sizes=[]), 6, 1, []),
         (sized("FULL"), 24, 1, []),
         (sized("FULL"), 26, 1, [25, 26]),
         (sized("PIECEWISE"), 6, 5, [5, 6]),

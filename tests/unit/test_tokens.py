@@ -61,7 +61,7 @@ def test_without_logprobs_only_the_gaps_are_measured():
 def test_a_token_that_the_reference_did_not_score_is_left_out():
     sample, scored = request(errors=[0.25])
     sample.logprobs[0][5] = -99
-    assert weighed((sample, scored))[0].measured["max_logprob_error"] == 0.25
+    assert weighed((sample, scored), request())[0].measured["max_logprob_error"] == 0.25
 
 
 def test_healthy_steps_do_not_dilute_a_wrong_one():

@@ -48,3 +48,17 @@ def test_only_a_bound_above_its_default_is_called_looser():
 
 def test_a_grown_tolerance_has_three_decimals():
     assert bounds("float32", Judge(), [score(logit_size=22.48)])[0]["max_gap"] == 0.056
+
+
+@pytest.mark.parametrize(
+    ("precision", "limits"),
+    [
+        ("float32", [0.05, 0.1, 0.1, 0.02]),
+        ("float16", [0.15, 0.3, 0.3, 0.04]),
+        ("bfloat16", [0.75, 1.5, 1.5, 0.2]),
+        ("quantised", [3, 6, 6, 0.8]),
+    ],
+)
+def test_the_defaults_are_the_measured_ones(precision, limits):
+    names = ["max_gap", "max_request_gap", "max_logprob_error", "mean_logprob_error"]
+    assert bounds(precision, Judge(), [score()])[0] == dict(zip(names, limits, strict=True))
