@@ -4,7 +4,7 @@ BIN := .venv/bin
 HAS_VLLM := import importlib.util as u, sys; s = u.find_spec("vllm"); sys.exit(not (s and s.origin))
 CPU_ENGINE = $$($(BIN)/python scripts/engines.py current)
 
-.PHONY: matrix test test-all test-plugins lint bench example
+.PHONY: matrix test test-all test-plugins lint mutate bench example
 
 ifeq ($(DEVICE),simchip)
 matrix: .venv/run
@@ -40,6 +40,9 @@ lint: .venv/tools
 	$(BIN)/mypy
 	$(BIN)/pytest tests/report -q -m actionlint
 
+mutate: .venv/mutate
+	nice $(BIN)/python scripts/mutate.py
+
 bench: .venv/run
 	$(BIN)/python -m benchmarks.ten_rows --python "$(or $(PYTHON),$(CPU_ENGINE))"
 
@@ -53,6 +56,10 @@ example: .venv/tools
 
 .venv/dev: .venv/run
 	$(BIN)/python -m pip install --quiet -e ".[dev]"
+	@touch $@
+
+.venv/mutate: .venv/dev
+	$(BIN)/python -m pip install --quiet -e ".[mutate]"
 	@touch $@
 
 .venv/tools: .venv/dev scripts/tools.sh
