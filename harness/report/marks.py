@@ -38,7 +38,7 @@ NOTES = {
     "unexpected": "it works, but not as the matrix expects, so it failed the run",
     "known failure": "the matrix expects this failure",
     "expected": "the matrix expects this refusal",
-    "unverified": "a requested value could not be read back from the workers",
+    "unverified": "a requested value could not be read back, or a feature or the output was not put to the test",
     "flaky": "it passed only on a retry",
     "simulated": "the device is simulated, so this says nothing of any hardware",
     "cut off": "the time budget ended it while it ran; it goes first next time",

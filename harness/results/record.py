@@ -146,7 +146,7 @@ class CaseResult(Record):
     fallbacks: list[str] = []
     """Each thing that ran otherwise than requested, such as `cudagraph_mode: FULL -> NONE`."""
     unverified: list[str] = []
-    """The requested keys that could not be read back."""
+    """The requested keys that could not be read back or whose features did not run, and `output` if it is unproven."""
     cause: Cause | None = None
     expected: Expected | None = None
     judgement: Judgement | None = None

@@ -121,3 +121,9 @@ def test_a_result_shows_the_modes_then_the_requests_then_a_few_more_values():
 )
 def test_an_unknown_value_is_the_same_as_nothing(asked, ran, is_same):
     assert same(asked, ran) == is_same
+
+
+def test_the_number_of_drafts_is_compared_though_it_is_nested():
+    engine = {"speculative_config": {"method": "ngram", "num_speculative_tokens": 3}}
+    ran = {"speculation": True, "num_speculative_tokens": 1}
+    assert verdict(ran, engine=engine) == (["num_speculative_tokens: 3 -> 1"], [])

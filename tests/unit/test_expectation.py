@@ -198,7 +198,7 @@ def test_the_reason_names_what_ran_otherwise(details, listed, problem):
             {"status": "fallback"},
             f"fallback: {CHANGED}; {LOGGED}; its expect rule does not list that",
         ),
-        ("fallback", lines() | {"unverified": ["a", "b"]}, NARROWED, "a, b could not be read back"),
+        ("fallback", lines() | {"unverified": ["a", "b"]}, NARROWED, "a, b could not be verified"),
         ("supported", after("blocked", "crashed", "timeout"), None, "flaky: an earlier try was crashed"),
         ("rejected", error("ValueError", "float16") | after("crashed"), REFUSAL, "flaky: an earlier try was crashed"),
     ],

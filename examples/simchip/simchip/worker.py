@@ -56,8 +56,8 @@ class SimchipWorker(Worker):  # type: ignore[misc]
 
     def compile_or_warm_up_model(self) -> CompilationTimes:
         if self.compilation_config.mode:
-            # The first call compiles, which must not happen inside a capture.
-            self.model_runner._dummy_run(self.scheduler_config.max_num_seqs)
+            # The first call compiles, which must not happen inside a capture. A profiling run is always eager.
+            self.model_runner._dummy_run(self.scheduler_config.max_num_seqs, is_profile=True)
         if not self.model_config.enforce_eager:
             self.model_runner.capture_model()
         self._allocate(Graph.captured_bytes, "graphs")

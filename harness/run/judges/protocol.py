@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -34,6 +34,8 @@ class Workload:
     """The type of what `run` returns. Pydantic validates it as that before `judge` gets it."""
     engine: ClassVar[Mapping[str, Any]] = {}
     """The engine arguments that it needs. The case's own values win."""
+    exercises: ClassVar[Sequence[str]] = ()
+    """The engine arguments, such as `enable_lora`, whose features it uses and judges."""
 
     def is_called_for(self, settings: Settings) -> bool:
         """Whether a case that names no workload runs this one."""

@@ -15,10 +15,11 @@ from harness.results.record import Values
 from harness.run.context import Context
 from harness.run.failure import NoVerdict, Trouble, Unavailable
 from harness.run.findings import Findings
-from harness.run.judges import registry
+from harness.run.judges import features, registry
 from harness.run.judges.protocol import Trial, Workload
 from harness.run.kinds.protocol import Services, internal_error, logged
 from harness.run.observation import Observation
+from harness.run.plan import Plan
 from harness.run.process import messages
 from harness.run.process.clock import Clock, OverBudget
 from harness.run.readback import findings as readback
@@ -87,7 +88,7 @@ class EngineCase:
             return from_log
 
         def read(proved: Values) -> Findings:
-            return readback.of_engine(self._context.plan, platform, resolved, read_back, proved)
+            return readback.of_engine(self._plan_with_workloads(), platform, resolved, read_back, proved)
 
         if not read_back.final or (observation.failure and observation.failure.trouble in _NOT_JUDGED):
             return read({}) | from_log
@@ -102,8 +103,14 @@ class EngineCase:
                     judged |= _judged_by(workload, produced.output, trial)
             except NoVerdict as none:
                 judged |= Findings(unjudged=none.failure)
+        judged |= features.unexercised(self._job.arguments, self._workloads)
         # What a workload proved counts as read back, and is shown only where the case asked for it.
         return read(judged.effective) | replace(judged, effective={}) | from_log
+
+    def _plan_with_workloads(self) -> Plan:
+        """What a workload needs of the engine is a request like the case's own, and is read back like one."""
+        engine = merge(*(workload.engine for workload in self._workloads), self._settings.engine)
+        return replace(self._context.plan, settings=self._settings.model_copy(update={"engine": engine}))
 
     def _score(self, questions: Sequence[Question], configuration: Configuration, ran: Values) -> Scored:
         context = self._context

@@ -82,6 +82,9 @@ def same(asked: JsonValue, ran: JsonValue) -> bool:
 
 def _arguments(plan: Plan) -> Iterator[tuple[str, JsonValue]]:
     """The case's own scalar arguments, apart from those that leave the choice to vLLM."""
-    for name, value in plan.settings.engine.items():
+    arguments = dict(plan.settings.engine)
+    if isinstance(drafter := arguments.get("speculative_config"), dict):
+        arguments["num_speculative_tokens"] = drafter.get("num_speculative_tokens")
+    for name, value in arguments.items():
         if isinstance(value, (int, float, str)) and value not in (AUTO, -1) and not _NEVER_COMPARED.match(name):
             yield name, _DTYPE_ALIASES.get(str(value), value) if name == "dtype" else value

@@ -73,7 +73,7 @@ class EngineArgs:
             scheduler_config=Namespace(
                 enable_chunked_prefill=True,
                 max_num_batched_tokens=256,
-                max_num_seqs=16,
+                max_num_seqs=given.get("max_num_seqs", 16),
                 policy="fcfs",
                 scheduler_cls="StandIn",
             ),

@@ -1,0 +1,30 @@
+"""No green for a feature that did not run: an engine with a broken one still generates plain text."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from harness.run.findings import Findings
+from harness.run.judges.protocol import Workload
+
+# Each of these changes only what happens to a kind of request that `text` never sends.
+SWITCHES = (
+    "enable_lora",
+    "structured_outputs_config",
+    "guided_decoding_backend",
+    "reasoning_parser",
+    "override_generation_config",
+    "use_fp64_gumbel",
+    "enable_sleep_mode",
+    "enable_prompt_embeds",
+    "enable_mm_embeds",
+    "mm_processor_kwargs",
+    "mm_encoder_attn_backend",
+)
+
+
+def unexercised(arguments: Mapping[str, object], workloads: Sequence[Workload]) -> Findings:
+    """The arguments that switch on something which none of the workloads used."""
+    used = {name for workload in workloads for name in workload.exercises}
+    switched_on = [name for name in SWITCHES if arguments.get(name) and arguments[name] != "auto"]
+    return Findings(unverified=tuple(name for name in switched_on if name not in used))
