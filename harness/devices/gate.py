@@ -9,8 +9,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from harness.devices.amounts import size, usage
-from harness.devices.blame import noise, residue, unheld
 from harness.devices.protocol import Device, Host, Inventory, Memory, Unit
+from harness.devices.residue import noise, residue, unheld
 from harness.matrix.settings import MemoryGate
 
 SHM = "/dev/shm"
