@@ -47,7 +47,7 @@ def install(project, name, environment=None):
         return Installed(matrix, engines.engine(environment or "oldest"), folder / "stand_in_vendor/platform.py")
     default, relative = _PACKAGED[name]
     python = environments.interpreter(environment or default)
-    site, package = environments.site_packages(python), Path(relative).parts[0]
+    site, package = engines.site_packages(python), Path(relative).parts[0]
     shutil.copytree(site / package, folder / package, copy_function=os.symlink)
     (folder / relative).unlink()
     shutil.copy2(site / relative, folder / relative)

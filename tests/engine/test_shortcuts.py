@@ -26,7 +26,9 @@ def test_a_shipped_matrix_meets_its_rules_and_a_shared_engine_changes_nothing(pr
     if name in ("smoke", "speculative_decoding"):  # No row of these compiles the model.
         project.env |= QUICK
     quick = project.run(path, *options, report="quick")
-    assert quick.code == 0
+    # A rule cannot know the processor, and vLLM refuses an FP8 cache on one that lacks these instructions.
+    red = [case for case in quick.results.cases if case.outcome != "passed"]
+    assert [case.id for case in red if not (case.status == "rejected" and "AVX-512" in case.cause.message)] == []
     assert all(case.shortcuts for case in quick.results.cases)
     sharing = {case.shared_with: case for case in quick.results.cases if case.shared_with}.values()
     if sharing:

@@ -45,7 +45,11 @@ def test_a_fallback_says_what_really_ran(tmp_path, small, engine, backend):
 
 
 def test_each_step_of_the_workload_reveals_a_fault_that_no_other_does(project, isolation):
-    project.matrix(env=PLANTED, axes=EAGER | {"fault": faults("healthy", *STEP_FAULTS, "flat_probabilities")})
+    # bfloat16 has the widest tolerances, and takes four times as long on a processor without its instructions.
+    engine = {"dtype": "bfloat16" if isolation else "float32"}
+    project.matrix(
+        env=PLANTED, engine=engine, axes=EAGER | {"fault": faults("healthy", *STEP_FAULTS, "flat_probabilities")}
+    )
     cases = project.run(*isolation).by("fault")
     for fault, case in cases.items():
         print(fault, case.judgement and case.judgement.measured)
