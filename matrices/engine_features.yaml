@@ -55,3 +55,8 @@ expect:
     status: fallback
     effective: {compilation_mode: DYNAMO_TRACE_ONCE}
     reason: The CPU compiles the model in one piece
+  - when: {device: cpu, feature: warm_compile_cache}
+    versions: {vllm: "0.32"}
+    status: fallback
+    effective: {compilation_mode: DYNAMO_TRACE_ONCE, compile_cache: cold}
+    reason: The CPU compiles the model in one piece, and vLLM 0.32 cannot load what it saved
