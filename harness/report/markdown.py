@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from harness.report import marks
+from harness.report import features, marks
 from harness.report.digest import Digest, Entry, Table, moment
 from harness.report.text import count, one_line
 from harness.results.diff import Change
@@ -63,9 +64,10 @@ def summary(digest: Digest) -> str:
 
 
 def support_table(digest: Digest) -> str:
-    """Every grid, what it was measured on, and a legend."""
+    """Features by graph mode, every grid, what it was measured on, and a legend."""
     blocks = ["## vLLM compatibility", f"Measured by vllm-matrix on {moment(digest.tonight.started)}."]
     blocks.append("\n".join(f"- **{escape(problem)}**" for problem in digest.verdict.problems))
+    blocks += _features(features.tables(digest))
     for table in digest.tables:
         blocks += _matrix(digest, table)
     blocks.append("### Measured on")
@@ -81,6 +83,37 @@ def support_table(digest: Digest) -> str:
 
 def _is_public(fact: str) -> bool:
     return fact not in ("host", "all packages") and not fact.startswith("$")
+
+
+def _features(tables: list[features.FeatureTable]) -> Iterator[str]:
+    if tables:
+        yield "### Features by graph mode"
+        yield (
+            "Each column is the graph mode that was asked for. A cell of several cases counts them, the worst first, "
+            "and the grids below show each one."
+        )
+    for table in tables:
+        yield f"#### {escape(' · '.join(filter(None, (table.device, table.lane))))}"
+        rows = (
+            [escape(feature.workload) + (" (server)" if feature.served else ""), *map(_feature_cell, cells)]
+            for feature, cells in table.rows.items()
+        )
+        yield _table(["Feature", *map(escape, table.modes)], rows)
+
+
+def _feature_cell(cell: features.Cell) -> str:
+    """Only the worst status has its symbol, so that no tick stands in a cell with a failure."""
+    if not cell:
+        return ""
+    several = sum(map(len, cell.values())) > 1
+    parts = []
+    for status, entries in cell.items():
+        text = f"{len(entries):,} {marks.WORDS[status]}" if several else marks.WORDS[status]
+        if instead := dict.fromkeys(what for entry in entries for what in marks.ran_instead(entry.case)):
+            text += f": ran {escape(', '.join(instead))}"
+        held = Counter(note for entry in entries for note in entry.notes)
+        parts.append(text + _notes([note if n == len(entries) else f"{note} in {n:,}" for note, n in held.items()]))
+    return f"{marks.SYMBOLS[next(iter(cell))]} {'; '.join(parts)}"
 
 
 def _matrix(digest: Digest, table: Table) -> Iterator[str]:
