@@ -7,13 +7,13 @@ from pathlib import Path
 
 def workload(llm):
     sys.path.insert(0, str(Path(__file__).parents[1]))
+    from harness.child.drivers import objects
     from harness.child.readback.configuration import read_configuration
-    from harness.child.workloads import text_plan
+    from harness.child.workloads import prompts, text_plan
 
-    tokens = llm.get_tokenizer().encode(text_plan.prose())
+    tokens = llm.get_tokenizer().encode(prompts.prose())
     for _, requests in text_plan.plan(tokens, read_configuration(llm.llm_engine.vllm_config), preempt=False).calls:
-        prompts, params = zip(*(request.for_vllm(logprobs=5) for request in requests), strict=True)
-        llm.generate(list(prompts), list(params))
+        llm.generate([objects.prompt(each) for each in requests], [objects.params(each, 5) for each in requests])
 
 
 if __name__ == "__main__":

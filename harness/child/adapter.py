@@ -17,6 +17,8 @@ from .protocol.engine import Modes
 from .protocol.wire import Arguments
 
 CONTEXT = 1024
+IMAGE_CONTEXT = 4096
+"""One image can take some thousand tokens."""
 STEP_BUDGET = 256
 MAX_REQUESTS = 16
 GRAPH_REQUESTS = (1, 2, 4, 8)

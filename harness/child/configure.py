@@ -6,13 +6,19 @@ import copy
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from .adapter import CONTEXT, IMAGE_CONTEXT
 from .protocol.wire import Arguments
+from .readback.configuration import tasks_of
 
 T = TypeVar("T")
 
 
 class StopBeforeBuild(BaseException):
     """Raised by a callback that wants no engine. No handler in vLLM catches it."""
+
+
+class _NoRoomForAnImage(BaseException):
+    """Only the resolved configuration tells that a model takes images."""
 
 
 def construct(
@@ -34,6 +40,8 @@ def construct(
 
     def creating(self: Any, *args: Any, **options: Any) -> Any:
         config = create(self, *args, **options)
+        if limits.get("max_model_len") == CONTEXT and "image" in tasks_of(config.model_config):
+            raise _NoRoomForAnImage
         scheduler = config.scheduler_config
         chunked = getattr(scheduler, "chunked_prefill_enabled", scheduler.enable_chunked_prefill)
         small = scheduler.max_num_batched_tokens < config.model_config.max_model_len
@@ -48,6 +56,8 @@ def construct(
     while True:
         try:
             return build(copy.deepcopy({**kwargs, **limits}))
+        except _NoRoomForAnImage:
+            limits["max_model_len"] = IMAGE_CONTEXT
         except ValueError as error:
             # Pydantic's errors quote every argument, so look only at what the validator itself said.
             said = str(error).split("[type=")[0]

@@ -21,6 +21,7 @@ from typing import Any
 
 from .protocol import wire
 from .protocol.common import Error, Exited, Incident, Logged, Raised, Signalled
+from .stops import Stop
 
 FOLDER = "MATRIX_NOTES"
 INCIDENTS = "incidents.jsonl"
@@ -58,7 +59,7 @@ def _one(error: BaseException) -> Error:
         bases=[base.__name__ for base in type(error).__mro__[1:-1]],
         message=str(error)[:MAX_TEXT],
         traceback="".join(traceback.format_tb(error.__traceback__))[-MAX_TEXT:],
-        ours=isinstance(error, Exception) and _raised_by_us(error),
+        ours=isinstance(error, Exception) and not isinstance(error, Stop) and _raised_by_us(error),
     )
 
 

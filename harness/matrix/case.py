@@ -9,13 +9,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from harness.matrix import checks
 from harness.matrix.schema import MatrixFile, Rule
 from harness.matrix.settings import Settings, lifted_modes, merge, satisfies, staged
 from harness.matrix.vocabulary import AUTO, MODE_AXES, PRESETS
 
 Selection = dict[str, frozenset[str]]
 """Axis name to the labels that match."""
-_NAMED_BY_ID = {"model", "engine", "env", "workload"}
+_NAMED_BY_ID = {"model", "engine", "env", "workload", "entrypoint"}
 
 
 @dataclass(eq=False)
@@ -77,7 +78,9 @@ class Case:
     def definition(self) -> str:
         """A digest that changes when an edit changes what this case runs."""
         device = self.matrix.file.devices.get(self.device)
-        text = json.dumps([self.given(), device and device.model_dump(exclude_unset=True)], sort_keys=True)
+        given = self.given()
+        sources = [checks.source_digest(check, self.matrix.path) for check in given.get("checks", ())]
+        text = json.dumps([given, device and device.model_dump(exclude_unset=True), *sources], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
     def rules(self) -> list[Rule]:

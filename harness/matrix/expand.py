@@ -24,7 +24,7 @@ MAX_CASES = 200_000
 """Counted before `exclude`."""
 MAX_AXES = 32
 
-_INLINE = frozenset(Settings.model_fields) - {"model"}
+_INLINE = frozenset(Settings.model_fields) - {"model", "entrypoint"}
 
 
 def expand(matrix: Matrix, devices: Collection[str]) -> None:
@@ -157,8 +157,8 @@ class _Expander:
         layer: dict[str, Any] = {}
         if axis == "backend" and text in PRESETS:
             layer = PRESETS[text].settings
-        elif axis == "model":
-            layer = {"model": text}
+        elif axis in ("model", "entrypoint"):
+            layer = {axis: text}
         elif axis == "workload":
             layer = {"workload": {"run": [text]}}
         elif axis not in OWN_AXES:

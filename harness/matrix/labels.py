@@ -14,6 +14,7 @@ from harness.matrix.vocabulary import (
     COMPILATION_LEVELS,
     COMPILATION_MODES,
     CUDAGRAPH_MODES,
+    ENTRYPOINTS,
     MODE_AXES,
     PRESETS,
     device_name,
@@ -22,7 +23,7 @@ from harness.matrix.vocabulary import (
 )
 from harness.matrix.workloads import workload_name
 
-OWN_AXES = ("device", "model", "workload", *MODE_AXES)
+OWN_AXES = ("device", "model", "workload", "entrypoint", *MODE_AXES)
 """The axes that are not simply the engine argument of that name."""
 
 _PRESETS = {name.upper(): name for name in PRESETS}
@@ -44,6 +45,8 @@ def label(axis: str, value: Any) -> str:
         return device_name(text)
     if axis == "workload":
         return workload_name(text)
+    if axis == "entrypoint":
+        return _entrypoint(text)
     if axis in MODE_AXES:
         return mode_name(axis, text)
     return text.lower() if axis.endswith("dtype") else text
@@ -62,6 +65,12 @@ def mode_name(axis: str, text: str) -> str:
     if axis == "cudagraph_mode" and name in CUDAGRAPH_MODES:
         return name
     raise Mistake(unknown(axis, text, CUDAGRAPH_MODES if axis == "cudagraph_mode" else COMPILATION_MODES))
+
+
+def _entrypoint(text: str) -> str:
+    if text.strip().lower() not in ENTRYPOINTS:
+        raise Mistake(unknown("entrypoint", text, ENTRYPOINTS))
+    return text.strip().lower()
 
 
 def _backend(text: str, name: str) -> str:

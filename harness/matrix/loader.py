@@ -9,11 +9,12 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from harness.matrix import contract_rules, source
+from harness.matrix import checks, contract_rules, source
 from harness.matrix.block import first_mistake
 from harness.matrix.case import Matrix
 from harness.matrix.expand import expand
 from harness.matrix.schema import MatrixFile
+from harness.matrix.settings import Settings
 from harness.matrix.vocabulary import DEVICES, device_name
 
 SUFFIXES = (".yaml", ".yml")
@@ -29,10 +30,28 @@ def load(path: Path, folders: Sequence[str] = (FOLDER,)) -> Matrix:
         matrix = Matrix(file.name or name_below(path, folders) or path.stem, path, file)
         expand(matrix, known_devices())
         contract_rules.check(matrix)
+        _verify_checks(matrix)
     except (source.Mistake, ValidationError) as error:
         mistake = error if isinstance(error, source.Mistake) else first_mistake(error)
         raise text.error(mistake.place, str(mistake)) from None
     return matrix
+
+
+def _verify_checks(matrix: Matrix) -> None:
+    file = matrix.file
+    layers: list[tuple[source.Place, list[str]]] = [((), file.checks)]
+    for axis, variants in file.axes.items():
+        if isinstance(variants, dict):
+            layers += [(("axes", axis, text), variant.checks) for text, variant in variants.items()]
+    for number, entry in enumerate(file.include):
+        if "checks" not in file.axes:
+            layers.append((("include", number), Settings.model_validate({"checks": entry.get("checks")}).checks))
+    for place, named in layers:
+        for number, check in enumerate(named):
+            try:
+                checks.verify(check, matrix.path)
+            except source.Mistake as mistake:
+                raise source.Mistake(str(mistake), *place, "checks", number) from None
 
 
 def name_below(path: Path, folders: Sequence[str]) -> str | None:

@@ -11,14 +11,17 @@ from packaging.version import InvalidVersion, Version
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from harness.matrix.block import Block, Many, Pattern, Text, Variables, as_list, each_item, fold_keys, one_of
+from harness.matrix.checks import check_name
 from harness.matrix.contract import Assignments, Call, Calls, Check, FollowUps, Late, Stubs, names, references
 from harness.matrix.labels import check_argument_name, label
 from harness.matrix.source import Mistake
-from harness.matrix.vocabulary import Stage, device_name
+from harness.matrix.vocabulary import ENTRYPOINTS, Stage, device_name
 from harness.matrix.workloads import workload_name
 
 Positive = Annotated[float, Field(gt=0, le=1e7)]
 Share = Annotated[float, Field(ge=0, le=1)]
+
+MAX_PROMPTS = 1000
 
 SCRIPT_KEYS = frozenset({"contract", "stubs", "late", "prepare", "assign", "call", "then", "check"})
 """The keys of a case that runs a plugin's code in place of an engine."""
@@ -139,6 +142,8 @@ class Judge(Block):
     """How far a reported logprob may be from the reference's."""
     mean_logprob_error: Positive | None = None
     """The same, averaged over one step of the workload."""
+    max_vector_error: Positive | None = None
+    """How far a pooling model's vector may be from the reference's. This one is no number of nats."""
 
 
 class MemoryGate(Block):
@@ -155,6 +160,10 @@ class MemoryGate(Block):
 class Workload(Block):
     run: Many[Annotated[str, AfterValidator(workload_name)]] = []
     """The workloads to run, as a `workload` axis sets it. The default is every one that the case calls for."""
+    prompts: Annotated[Many[Annotated[Text, Field(min_length=1)]], Field(max_length=MAX_PROMPTS)] = []
+    """Texts of your own. `text` continues them in a step of their own, and they are judged like the rest."""
+    seed: Annotated[int, Field(ge=0, le=10**6)] = 0
+    """Another seed gives other prompts, draws and adapters."""
     shrink: bool = True
     """Shrink the context, the step budget and the captured graph sizes, unless `engine` sets them."""
     ranks: Annotated[Literal["busy", "idle", "uneven"], one_of("ranks", ["busy", "idle", "uneven"])] = "busy"
@@ -184,10 +193,14 @@ class Settings(Block):
     requires: Requires = Requires()
     stage: Annotated[Stage, one_of("stage", get_args(Stage))] = "generate"
     """`config` resolves vLLM's configuration and stops. A case with a `call` block has the stage `call`."""
+    entrypoint: Annotated[Literal["offline", "server"], one_of("entrypoint", ENTRYPOINTS)] = "offline"
+    """`vllm.LLM`, or `vllm serve` through its OpenAI API."""
     timeouts: Timeouts = Timeouts()
     judge: Judge = Judge()
     memory: MemoryGate = MemoryGate()
     workload: Workload = Workload()
+    checks: Many[Annotated[str, AfterValidator(check_name)]] = []
+    """Functions of your own, as `file.py:function` from the matrix's folder. Each gets the engine, and asserts."""
     prove: Proof = Proof()
     fallback_logs: Many[Pattern] = []
     """A log line that matches one of these makes the case a `fallback`."""

@@ -27,6 +27,8 @@ NO_VERDICT: frozenset[Status] = frozenset({"blocked", "skipped", "not_run"})
 
 Stage = Literal["generate", "config", "call"]
 
+ENTRYPOINTS = ("offline", "server")
+
 AUTO = "auto"
 """The label of a backend or mode that is left to vLLM."""
 

@@ -60,8 +60,8 @@ class Executor:
     def _begin(self, agenda: Agenda, items: list[pytest.Item]) -> None:
         assert self._session is not None
         seconds_left = math.inf if agenda.seconds_left is None else agenda.seconds_left
-        self._session.begin(agenda.revisions, time.monotonic() + seconds_left)
         self._to_fetch = [case for case in self._to_fetch if case.name not in agenda.kept]
+        self._session.begin(self._to_fetch, agenda.revisions, time.monotonic() + seconds_left)
         if not self._link.remote:  # A worker is handed its cases in order, by their positions in this list.
             ranks = {nodeid: rank for rank, nodeid in enumerate(agenda.order)}
             items.sort(key=lambda item: ranks.get(item.nodeid, -1))

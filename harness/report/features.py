@@ -27,8 +27,6 @@ _WORST_FIRST: tuple[Status, ...] = (
     "not_run",
     "skipped",
 )
-# A result lists only the workloads that finished. These arguments tell of one that it may not have reached.
-_CALLS_FOR = {"structured_outputs_config": "structured_output", "enable_lora": "lora", "enable_sleep_mode": "sleep"}
 
 Cell = dict[Status, list[Entry]]
 """The cases of one feature and mode by status, the worst first. Empty if there are none."""
@@ -87,15 +85,11 @@ class _Workloads:
         return set(case.workloads)
 
     def counted(self, case: CaseResult) -> set[str]:
-        """Those, and for a case that stopped with no label, what it was probably meant to run."""
-        named = self.named(case)
-        if case.axes.get("workload") in named:
-            return named
-        # It is the default, and all that ran before results had `workloads`.
-        named = named or {"text"}
-        if case.status in WORKING:
-            return named
-        return named | {name for argument, name in _CALLS_FOR.items() if case.arguments.get(argument)}
+        """Those, and the ones that it did not get to finish."""
+        unfinished = case.evidence.get("workloads_unfinished")
+        meant = set(map(str, unfinished)) if isinstance(unfinished, list) else set()
+        # `text` is the default, and all that ran before results had `workloads`.
+        return self.named(case) | meant or {"text"}
 
 
 def _table(entries: Sequence[Entry], workloads: _Workloads) -> FeatureTable:

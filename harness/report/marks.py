@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from harness.matrix.vocabulary import WORKING, Status
+from harness.matrix.vocabulary import FAILING, WORKING, Status
 from harness.results.reading import changed_values, is_red, was_cut_off
-from harness.results.record import CaseResult
+from harness.results.record import IN_COMPANY, Attempt, CaseResult
 
 # Each is one terminal column wide, and none has an emoji form.
 SYMBOLS: dict[Status, str] = {
@@ -24,7 +24,7 @@ WORDS: dict[Status, str] = {status: status.replace("_", " ") for status in SYMBO
 MEANINGS: dict[Status, str] = {
     "supported": "ran as requested, and the output is right",
     "fallback": "the output is right, but something else ran than was requested",
-    "rejected": "refused on purpose while configuring or building",
+    "rejected": "refused on purpose: while configuring or building, or at the first such request",
     "wrong_output": "ran, and the result is wrong",
     "crashed": "an exception, a signal, or an exit with no result",
     "timeout": "a phase passed its deadline",
@@ -40,6 +40,7 @@ NOTES = {
     "expected": "the matrix expects this refusal",
     "unverified": "a requested value could not be read back, or a feature or the output was not put to the test",
     "flaky": "it passed only on a retry",
+    "only alone": "it failed on an engine that also ran other workloads, and passed on one of its own",
     "simulated": "the device is simulated, so this says nothing of any hardware",
     "cut off": "the time budget ended it while it ran; it goes first next time",
     "batches without a graph": "vLLM's default sizes leave some batch of up to max_num_seqs without its graph",
@@ -74,6 +75,7 @@ def notes(case: CaseResult) -> list[str]:
         "expected": case.status == "rejected" and case.outcome == "passed",
         "unverified": case.unverified,
         "flaky": case.flaky,
+        "only alone": case.status in WORKING and any(map(_failed_in_company, case.attempts)),
         "simulated": case.simulated,
         "cut off": was_cut_off(case),
         "batches without a graph": case.evidence.get("batches_without_graph"),
@@ -86,6 +88,10 @@ def notes(case: CaseResult) -> list[str]:
         "expectation from source": case.expected and case.expected.basis == "source",
     }
     return [note for note, held in holds.items() if held]
+
+
+def _failed_in_company(attempt: Attempt) -> bool:
+    return IN_COMPANY in attempt.shortcuts and attempt.status in FAILING
 
 
 def tone(case: CaseResult) -> str:

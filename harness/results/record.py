@@ -10,6 +10,8 @@ from harness.matrix.vocabulary import MODE_AXES, Stage, Status
 
 Outcome = Literal["passed", "failed", "xfailed", "error", "skipped"]
 Values = dict[str, JsonValue]
+IN_COMPANY = "other workloads"
+"""The shortcut of a try whose engine ran those of other cells too."""
 
 
 class Record(BaseModel):
@@ -174,7 +176,7 @@ class CaseResult(Record):
     phases: dict[str, float] = {}
     """Seconds in each phase, in order."""
     shortcuts: list[str] = []
-    """Which of `fork`, `compile cache` and `shared engine` this result rests on."""
+    """Which of `fork`, `compile cache`, `shared engine` and `other workloads` this result rests on."""
     shared_with: str | None = None
     """The case, as `matrix::id`, whose engine run this one rests on."""
     attempts: list[Attempt] = []

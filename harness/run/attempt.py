@@ -16,13 +16,14 @@ from harness.run.findings import Findings
 from harness.run.kinds.config import ConfigCase
 from harness.run.kinds.contract import ContractCase
 from harness.run.kinds.engine import EngineCase
+from harness.run.kinds.in_company import CaseInCompany
 from harness.run.kinds.protocol import Kind, Services, internal_error
 from harness.run.observation import Observation
 from harness.run.observe import WRONG_PLATFORM
 from harness.run.process.clock import OverBudget
 from harness.run.reservation import MemoryReadings, reserved
 
-KINDS: tuple[type[Kind], ...] = (ContractCase, ConfigCase, EngineCase)
+KINDS: tuple[type[Kind], ...] = (ContractCase, ConfigCase, CaseInCompany, EngineCase)
 """A case is of the first that suits it."""
 
 
@@ -31,7 +32,7 @@ def attempt(planned: CaseResult, context: Context, services: Services) -> CaseRe
     started, start = datetime.now(timezone.utc), time.monotonic()
     observation, memory = Observation(), MemoryReadings()
     try:
-        kind = next(kind for kind in KINDS if kind.suits(context.plan.settings))(context, services)
+        kind = next(kind for kind in KINDS if kind.suits(context))(context, services)
         observation, memory = reserved(context, kind.needs, kind.observe)
         observation = _explained(observation, context, services.doctor)
         findings = kind.judge(observation)

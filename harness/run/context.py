@@ -9,6 +9,7 @@ from harness.run.models import Fetched
 from harness.run.plan import Plan
 from harness.run.process.clock import Clock
 from harness.run.process.log import Log
+from harness.run.reuse.company import Company
 
 
 @dataclass(frozen=True)
@@ -18,3 +19,5 @@ class Context:
     clock: Clock
     log: Log
     hooks: CaseHooks
+    company: Company | None = None
+    """The cells whose workloads run on the same engine."""

@@ -24,6 +24,8 @@ class Findings:
     effective: Values = field(default_factory=dict)
     evidence: Values = field(default_factory=dict)
     steps_not_run: dict[str, str] = field(default_factory=dict)
+    workloads: tuple[str, ...] = ()
+    """Those of the case that ran to their end."""
 
     @classmethod
     def wrong_output(cls, message: str) -> Findings:
@@ -31,16 +33,23 @@ class Findings:
 
     def __or__(self, other: Findings) -> Findings:
         """Both together. Of two complaints the first stands, with its judgement. Of two values the second does."""
-        judgements = (other.judgement, self.judgement) if other.wrong and not self.wrong else (self.judgement,)
         return Findings(
             wrong=self.wrong or other.wrong,
             unjudged=self.unjudged or other.unjudged,
             leak=self.leak or other.leak,
             fallbacks=tuple(dict.fromkeys(self.fallbacks + other.fallbacks)),
             unverified=tuple(dict.fromkeys(self.unverified + other.unverified)),
-            judgement=next(filter(None, judgements), other.judgement),
+            judgement=self._judgement_with(other),
             requested=self.requested | other.requested,
             effective=self.effective | other.effective,
             evidence=self.evidence | other.evidence,
             steps_not_run=self.steps_not_run | other.steps_not_run,
+            workloads=self.workloads + other.workloads,
         )
+
+    def _judgement_with(self, other: Findings) -> Judgement | None:
+        if not (self.judgement and other.judgement):
+            return self.judgement or other.judgement
+        standing = other.judgement if other.wrong and not self.wrong else self.judgement
+        weaker = dict.fromkeys(filter(None, (self.judgement.weaker, other.judgement.weaker)))
+        return standing.model_copy(update={"weaker": "; ".join(weaker) or None})

@@ -28,9 +28,11 @@ class Observation:
     """Beside a final read-back, this came while the engine shut down."""
     platform: Platform | None = None
     resolved: Resolved | None = None
-    read_back: ReadBack | None = None
-    """The latest."""
+    read_backs: tuple[ReadBack, ...] = ()
+    """The first is from after the build, and each of the others from after a workload."""
     produced: tuple[Produced, ...] = ()
+    running: str | None = None
+    """The workload that had begun and did not end."""
     seen: Seen | None = None
     """Of a contract's call."""
     logged_fallbacks: tuple[str, ...] = ()
@@ -40,6 +42,11 @@ class Observation:
     """The log and its matches from the build on, which belong to the engine and not to one case's request."""
     pids: frozenset[int] = frozenset()
     provenance: Provenance = Provenance()
+
+    @property
+    def read_back(self) -> ReadBack | None:
+        """The latest."""
+        return self.read_backs[-1] if self.read_backs else None
 
     def cut_off(self) -> bool:
         """Whether the run's time budget ended it."""

@@ -3,16 +3,26 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 from harness.child.protocol.common import Finished, Phase, Raised
 from harness.child.protocol.contract import Seen
-from harness.child.protocol.engine import Permission, Platform, Produced, ReadBack, Resolved, StepBegun
+from harness.child.protocol.engine import (
+    MemoryInUse,
+    MemoryWanted,
+    Permission,
+    Platform,
+    Produced,
+    ReadBack,
+    Resolved,
+    StepBegun,
+    WorkBegun,
+)
 from harness.child.protocol.wire import Message
 from harness.devices import registry
-from harness.devices.protocol import Device
+from harness.devices.protocol import Device, Unit
 from harness.results.record import Cause
 from harness.run.context import Context
 from harness.run.diagnosis.ending import Ending, diagnose, oom_kills
@@ -30,9 +40,11 @@ HANGING_SHARE = 0.5
 M = TypeVar("M", bound=Message)
 
 
-def observe(context: Context, child: Child, permit: Callable[[Resolved], Permission]) -> Observation:
+def observe(
+    context: Context, units: Sequence[Unit], child: Child, permit: Callable[[Resolved], Permission]
+) -> Observation:
     """`permit` sees the resolved configuration, and says whether to build and with which variables."""
-    conversation = _Conversation(context, child, permit)
+    conversation = _Conversation(context, units, child, permit)
     try:
         with child:
             failure = conversation.run()
@@ -45,8 +57,9 @@ def observe(context: Context, child: Child, permit: Callable[[Resolved], Permiss
         failure=_in_step(failure, conversation.step),
         platform=platform,
         resolved=conversation.last(Resolved),
-        read_back=conversation.last(ReadBack),
-        produced=tuple(message for message in conversation.messages if isinstance(message, Produced)),
+        read_backs=conversation.every(ReadBack),
+        produced=conversation.every(Produced),
+        running=conversation.workload,
         seen=conversation.last(Seen),
         logged_fallbacks=tuple(context.log.matches.values()),
         build_log=conversation.build_log.text(),
@@ -57,17 +70,24 @@ def observe(context: Context, child: Child, permit: Callable[[Resolved], Permiss
 
 
 class _Conversation:
-    def __init__(self, context: Context, child: Child, permit: Callable[[Resolved], Permission]) -> None:
+    def __init__(
+        self, context: Context, units: Sequence[Unit], child: Child, permit: Callable[[Resolved], Permission]
+    ) -> None:
         self._context = context
         self._clock = context.clock
+        self._units = units
         self._child = child
         self._permit = permit
         self._building = False
         self._complete = False
         self.messages: list[Message] = []
+        self.workload: str | None = None
         self.step: str | None = None
         """The one that the running workload began last."""
         self.build_log = Log(context.plan.settings.fallback_logs)
+
+    def every(self, kind: type[M]) -> tuple[M, ...]:
+        return tuple(message for message in self.messages if isinstance(message, kind))
 
     def last(self, kind: type[M]) -> M | None:
         return next((message for message in reversed(self.messages) if isinstance(message, kind)), None)
@@ -111,18 +131,28 @@ class _Conversation:
                 # The child would build on any platform that has the device's name.
                 platform = self.last(Platform)
                 wrong = platform and _wrong_platform(platform, self._context.plan.hardware.device)
-                permission = NO_BUILD if wrong else self._permit(message)
+                permission = NO_BUILD if wrong or not message.identity else self._permit(message)
                 self._building, self._complete = permission.build, not permission.build
                 if permission.build:
                     self._child.log = self.build_log
                 self._child.send(permission)
+            case WorkBegun(workload):
+                self.workload = workload
             case StepBegun(name):
                 self.step = name
+            case MemoryWanted():
+                self._child.send(MemoryInUse(self._memory_in_use()))
             case Produced():
-                self.step = None
+                self.workload = self.step = None
             case ReadBack(final=True) | Seen() | Finished():
                 self._complete = True
         return not isinstance(message, Raised)
+
+    def _memory_in_use(self) -> int | None:
+        hardware = self._context.plan.hardware
+        readings = hardware.device.memory(hardware.host, self._units)
+        used = [reading.used_bytes for reading in readings if reading]
+        return sum(used) if used and len(used) == len(readings) else None
 
 
 def cut_off(child: Child, clock: Clock) -> Failure:

@@ -14,10 +14,12 @@ from harness.child.protocol.helpers import PLATFORM_PLUGINS, Packages
 from harness.child.protocol.wire import Arguments
 from harness.devices.amounts import size
 from harness.devices.protocol import Unit
+from harness.matrix import checks
 from harness.matrix.case import Case
 from harness.matrix.settings import Settings, merge, satisfies
 from harness.matrix.vocabulary import AUTO
 from harness.run.failure import Absent, Unavailable
+from harness.run.judges import registry
 from harness.run.machine import Hardware, Machine
 
 MEMORY_SHARE = 0.45
@@ -73,6 +75,9 @@ def with_variables(env: Mapping[str, str], changes: Mapping[str, str | None]) ->
 def make_plan(case: Case, machine: Machine, model: str | None) -> Plan:
     """Raises `NoVerdict` where the case cannot run here."""
     settings = case.settings()
+    settings = settings.model_copy(
+        update={"checks": [checks.located(each, case.matrix.path) for each in settings.checks]}
+    )
     hardware = machine.hardware(case)
     if settings.contract:
         return _without_hardware(case, settings, machine, model)
@@ -122,7 +127,9 @@ def _backend_variables(packages: Packages, engine: Arguments, modes: Modes) -> d
 
 def _model(settings: Settings, hardware: Hardware, chosen: str | None) -> str:
     needs_one = not settings.call or settings.names_used() & {"config", "model"}
-    return (chosen or settings.model or hardware.device.defaults.model) if needs_one else ""
+    if not needs_one:
+        return ""
+    return chosen or settings.model or registry.default_model(settings) or hardware.device.defaults.model
 
 
 def _size(value: Any) -> int:

@@ -73,7 +73,7 @@ def completed(record: CaseResult, observation: Observation, memory: MemoryReadin
         "fallbacks": list(findings.fallbacks),
         "unverified": list(findings.unverified),
         "judgement": findings.judgement,
-        "workloads": [produced.workload for produced in observation.produced],
+        "workloads": list(findings.workloads),
         "steps_not_run": findings.steps_not_run,
         # Worse news may have taken the status.
         "evidence": findings.evidence | ({"leak": leak} if leak and decision.status != "leaked" else {}),

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from harness.child.fingerprint import digest
 from harness.matrix.case import Case
-from harness.results.record import CaseResult, Environment
+from harness.results.record import IN_COMPANY, CaseResult, Environment
 from harness.results.redact import Redactor
 from harness.run import expectation, records
 from harness.run.attempt import attempt
@@ -26,6 +26,7 @@ from harness.run.process.launcher import Launcher
 from harness.run.process.log import Log
 from harness.run.references.transformers import Transformers
 from harness.run.reuse import compile_cache
+from harness.run.reuse.company import Company, companies
 from harness.run.reuse.layer import Isolation, Reuse
 from harness.run.tries import Finished, Try, finish, with_another
 
@@ -53,12 +54,16 @@ class Session:
         self._reuse = Reuse(launcher)
         self._isolated = Services(Isolation(launcher), Transformers(launcher, self.machine.host.env), Doctor(launcher))
         self._first = self._isolated if options.isolate else replace(self._isolated, layer=self._reuse)
+        self._companies: dict[str, Company] = {}
         self._budget_end = math.inf
         self._environment: str | None = None
         compile_cache.prune(compile_cache.root(self.machine.host.env))
 
-    def begin(self, revisions: Mapping[str, str], budget_end: float) -> None:
-        """`revisions` are those that a resumed run has used. `budget_end` is on the monotonic clock."""
+    def begin(self, cases: Iterable[Case], revisions: Mapping[str, str], budget_end: float) -> None:
+        """`cases` are to run. `revisions` are those that a resumed run has used. `budget_end` is monotonic."""
+        if not self._options.isolate:
+            with_workloads = (case for case in cases if "workload" in case.axes)
+            self._companies = companies(make_plan(case, self.machine, self._options.model) for case in with_workloads)
         self._models.pinned.update(revisions)
         self._budget_end = budget_end
 
@@ -136,16 +141,20 @@ class Session:
         expectation.settle(record, case.rule(versions), self._options.strict)
 
     def _tries(self, planned: CaseResult, context: Context) -> list[Try]:
-        def one(services: Services) -> Try:
+        def one(services: Services, company: Company | None = None) -> Try:
             log = Log(context.plan.settings.fallback_logs)
-            record = attempt(planned, replace(context, log=log), services)
+            record = attempt(planned, replace(context, log=log, company=company), services)
             self._settle(context.plan.case, record)
             return Try(record, log.text())
 
-        tries = [one(self._first)]
+        company = None if context.hooks.prepares_units else self._companies.get(planned.name)
+        first = company and company.first_try(context.plan, planned, lambda: one(self._first, company))
+        tries = [first or one(self._first)]
         # With a verdict in hand, the end of the budget stops only the further tries.
         with contextlib.suppress(OverBudget):
-            if self._in_doubt(context.plan, tries[0].record):
+            if company and IN_COMPANY in tries[0].record.shortcuts and not company.vouches_for(tries[0].record):
+                tries = with_another(tries, one(self._first))
+            if self._in_doubt(context.plan, tries[-1].record):
                 tries = with_another(tries, one(self._isolated))
             for _ in range(self._options.retries):
                 if tries[-1].record.outcome in ("failed", "error"):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from harness.child.fingerprint import digest
 from harness.matrix.vocabulary import WORKING
-from harness.results.record import Attempt, CaseResult
+from harness.results.record import IN_COMPANY, Attempt, CaseResult
 from harness.results.redact import Redactor
 
 TAIL_LINES = 40
@@ -46,7 +46,9 @@ def finish(tries: list[Try], redactor: Redactor) -> Finished:
     *earlier, record = (each.record for each in tries)
     record.attempts = [Attempt(**each.model_dump(include=set(Attempt.model_fields))) for each in earlier]
     is_good = record.outcome == "passed" or record.status in WORKING
-    record.flaky = is_good and any((each.status, each.outcome) != (record.status, record.outcome) for each in earlier)
+    # Another workload may have spoilt the engine, and that must not fail this one.
+    alone = [each for each in earlier if IN_COMPANY not in each.shortcuts]
+    record.flaky = is_good and any((each.status, each.outcome) != (record.status, record.outcome) for each in alone)
     if record.log:
         record.log_tail = "\n".join(logs[record.log].splitlines()[-TAIL_LINES:])[-TAIL_CHARACTERS:]
     return Finished(record, logs)

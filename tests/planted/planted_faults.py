@@ -6,6 +6,7 @@ With this folder on `PYTHONPATH`, vLLM loads it as a general plugin. A case choo
 
 import ctypes
 import functools
+import importlib
 import json
 import logging
 import os
@@ -35,6 +36,7 @@ def register():
     from vllm.model_executor.models.llama import LlamaForCausalLM
     from vllm.v1.worker.cpu_model_runner import CPUModelRunner
 
+    importlib.import_module("planted_feature_faults").register(CPUModelRunner)
     if os.environ.get("STAND_IN_CPU_SPECULATION"):
         import stand_in_speculation
 

@@ -8,10 +8,10 @@ from types import SimpleNamespace
 import yaml
 
 from harness.child import incidents
-from harness.child.drivers.protocol import Request
 from harness.child.protocol.engine import Activity, Configuration, Counts, Graphs, Platform, ReadBack, Step, Worker
 from harness.child.protocol.helpers import Packages, Position, Score
-from harness.child.workloads.text import Call, Completion, Generated, Output
+from harness.child.protocol.requests import Completion, Output, Request
+from harness.child.workloads.engine import Call, Generated
 from harness.devices import registry
 from harness.devices.protocol import Host, Inventory, Unit
 from harness.matrix import loader
@@ -46,6 +46,7 @@ def configuration(mode="NONE", **changes):
         graphs=graphs(mode),
         drafts=0,
         scalars={},
+        tasks=["text"],
     )
     return replace(healthy, **changes)
 
@@ -83,8 +84,9 @@ def read_back(*workers, final=True, in_process=False, **counts):
     return ReadBack(list(workers), Counts(**counts), in_process, final)
 
 
-def trial(*workers, settings=None, config=None, reference=None, **counts):
-    return Trial(Settings(**settings or {}), configuration(**config or {}), read_back(*workers, **counts), reference)
+def trial(*workers, settings=None, config=None, reference=None, pool=None, **counts):
+    reading = read_back(*workers, **counts)
+    return Trial(Settings(**settings or {}), configuration(**config or {}), reading, reference, pool)
 
 
 def call(step="s", tokens=(1, 2), rows=None, prompt=(7,), outputs=1, cached=None, **counts):

@@ -8,7 +8,7 @@ import pytest
 from harness.child.protocol import wire
 from harness.child.protocol.common import Exited, Logged, Phase
 from harness.child.protocol.engine import Produced
-from harness.child.workloads.text import Generated
+from harness.child.workloads.engine import Generated
 from harness.run.process.messages import MalformedMessage, parse, validate
 from tests.unit.builders import call, decode, generated, raised, read_back, worker
 

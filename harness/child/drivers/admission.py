@@ -1,16 +1,45 @@
-"""Takes a request through the checks of vLLM and of the platform, and stops it before the engine gets it."""
+"""Tells a request that vLLM or the platform turns away from one that the engine fails on."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
-# From 0.32 on, vLLM's own complaints about a request have this base, which is no ValueError.
-_CLIENT_ERROR = "VLLMClientError"
+from ..stops import RequestRefused
+
+# From 0.32 on, vLLM's own complaints about a request have the last of these as their base, which is no ValueError.
+_REFUSALS = frozenset({"ValueError", "NotImplementedError", "VLLMClientError"})
 
 
 class _Admitted(BaseException):
     """No handler in vLLM catches it."""
+
+
+def is_refusal(error: Exception) -> bool:
+    """For an error that was raised as a request was added."""
+    return any(base.__name__ in _REFUSALS for base in type(error).__mro__)
+
+
+@contextlib.contextmanager
+def refused_before_a_step(engine: Any) -> Iterator[None]:
+    """An engine in this process raises a kernel's `ValueError` from the very call that checks the requests."""
+    step = engine.step
+    steps = []
+
+    def stepping(*args: object, **kwargs: object) -> object:
+        steps.append(True)
+        return step(*args, **kwargs)
+
+    engine.step = stepping
+    try:
+        yield
+    except Exception as error:
+        if is_refusal(error) and not steps:
+            raise RequestRefused from error
+        raise
+    finally:
+        engine.step = step
 
 
 def refusal(engine: Any, submit: Callable[[], object]) -> str | None:
@@ -28,7 +57,7 @@ def refusal(engine: Any, submit: Callable[[], object]) -> str | None:
     except _Admitted:
         pass
     except Exception as error:
-        if isinstance(error, ValueError) or _CLIENT_ERROR in (base.__name__ for base in type(error).__mro__):
+        if is_refusal(error):
             return str(error)
         raise
     finally:

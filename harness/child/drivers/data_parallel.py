@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import asyncio
 import itertools
-import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-from .. import incidents
 from ..protocol import wire
-from ..protocol.engine import EngineJob, Worker
-from . import admission
-from .protocol import Request
+from ..protocol.engine import Counts, EngineJob, Worker
+from ..protocol.requests import Output, Pooling, Request
+from ..readback.metrics import read_counts
+from ..stops import CannotExercise, RequestRefused
+from . import admission, objects
+from .protocol import Driver, read_back_through_files
 
 UNEVEN_PROMPT = 6
 UNEVEN_NEW_TOKENS = 3
+_NEEDS_THE_SERVER = "under data parallelism, images and pooling need 'entrypoint: server'"
 
 
-class DataParallel:
+class DataParallel(Driver):
     def __init__(self, arguments: wire.Arguments, job: EngineJob) -> None:
         from vllm.engine.arg_utils import AsyncEngineArgs
         from vllm.v1.engine.async_llm import AsyncLLM
@@ -31,44 +32,73 @@ class DataParallel:
         self._ranks = job.ranks
         self._ids = itertools.count()
         self._run = asyncio.new_event_loop().run_until_complete
-        self.llm = self._run(build())
+        self._llm = self._run(build())
 
     @staticmethod
     def suits(job: EngineJob) -> bool:
         size = job.arguments.get("data_parallel_size")
         return isinstance(size, int) and size > 1
 
+    @property
+    def llm(self) -> Any:
+        return self._llm
+
     def watch(self) -> None:
-        self._run(self.llm.collective_rpc("matrix_watch"))
+        self._call_workers("matrix_watch")
 
     def read_back(self) -> list[Worker]:
-        folder = os.environ[incidents.FOLDER]
-        self._run(self.llm.collective_rpc("matrix_read_back", args=(folder,)))
-        return [wire.decode(path.read_text()) for path in sorted(Path(folder).glob("worker-*.json"))]
+        return read_back_through_files(self._call_workers)
+
+    def counts(self) -> Counts:
+        return read_counts()
 
     def refusal(self, request: Request) -> str | None:
-        prompt, params = request.for_vllm(None)
-        return admission.refusal(self.llm, lambda: self._run(self.llm.add_request("admission", prompt, params)))
+        prompt, params = objects.prompt(request), objects.params(request, None)
+        return admission.refusal(self._llm, lambda: self._run(self._llm.add_request("admission", prompt, params)))
 
-    def generate(self, requests: Sequence[Request], logprobs: int | None) -> tuple[list[Request], list[Any]]:
+    def generate(self, requests: Sequence[Request], logprobs: int | None) -> tuple[list[Request], list[Output]]:
         """Every rank gets the whole call, except that the last gets nothing (`idle`) or less (`uneven`)."""
-        shorter = [Request(request.prompt[-UNEVEN_PROMPT:], UNEVEN_NEW_TOKENS) for request in requests[:2]]
+        if any(request.chat for request in requests):
+            raise CannotExercise(_NEEDS_THE_SERVER)
+        shorter = [
+            Request(request.prompt[-UNEVEN_PROMPT:], UNEVEN_NEW_TOKENS, medium=request.medium)
+            for request in requests[:2]
+        ]
         for_the_last = {"busy": list(requests), "idle": [], "uneven": shorter}[self._ranks]
         routed = [(rank, request) for rank in range(self._last_rank) for request in requests]
         routed += [(self._last_rank, request) for request in for_the_last]
 
-        async def one(rank: int, request: Request) -> Any:
-            stream = self.llm.generate(*request.for_vllm(logprobs), str(next(self._ids)), data_parallel_rank=rank)
-            return [output async for output in stream][-1]
-
-        async def everything() -> list[Any]:
-            return list(await asyncio.gather(*(one(rank, request) for rank, request in routed)))
+        async def everything() -> list[Output]:
+            return list(await asyncio.gather(*(self._one(rank, request, logprobs) for rank, request in routed)))
 
         return [request for _, request in routed], self._run(everything())
 
-    def in_process(self) -> bool:
-        return False
+    def pool(self, pooling: Pooling) -> list[list[float]]:
+        raise CannotExercise(_NEEDS_THE_SERVER)
+
+    def sleep(self) -> None:
+        self._run(self._llm.sleep(level=1))
+
+    def wake(self) -> None:
+        self._run(self._llm.wake_up())
 
     def close(self) -> None:
-        self.llm.shutdown()
+        self._llm.shutdown()
         self._run(asyncio.sleep(0))  # Lets the tasks that the shutdown cancelled come to their end.
+
+    def _call_workers(self, method: str, *args: str) -> None:
+        self._run(self._llm.collective_rpc(method, args=args))
+
+    async def _one(self, rank: int, request: Request, logprobs: int | None) -> Output:
+        from vllm.sampling_params import RequestOutputKind
+
+        prompt, params, lora = objects.prompt(request), objects.params(request, logprobs), objects.lora(request)
+        params.output_kind = RequestOutputKind.FINAL_ONLY
+        stream = self._llm.generate(prompt, params, str(next(self._ids)), lora_request=lora, data_parallel_rank=rank)
+        try:
+            return objects.output([result async for result in stream][-1])
+        except Exception as error:
+            # An engine's own failure comes as an `EngineDeadError`, which is none.
+            if admission.is_refusal(error):
+                raise RequestRefused from error
+            raise

@@ -2,49 +2,70 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+import abc
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
 
-from ..protocol.engine import EngineJob, Worker
-from ..protocol.wire import Arguments
-
-
-@dataclass(frozen=True)
-class Request:
-    """A greedy request that runs to its full length."""
-
-    prompt: list[int]
-    new_tokens: int
-
-    def for_vllm(self, logprobs: int | None) -> tuple[Any, Any]:
-        from vllm import SamplingParams
-
-        params = SamplingParams(temperature=0, max_tokens=self.new_tokens, ignore_eos=True, logprobs=logprobs)
-        return {"prompt_token_ids": list(self.prompt)}, params
+from .. import incidents
+from ..protocol import wire
+from ..protocol.engine import Counts, EngineJob, Worker
+from ..protocol.requests import Output, Pooling, Request
 
 
-class Driver(Protocol):
-    llm: Any
-    """vLLM's own object: an `LLM`, or an `AsyncLLM`."""
+class Driver(abc.ABC):
+    """A method that sends a request raises `RequestRefused` if the engine turns it away."""
 
-    def __init__(self, arguments: Arguments, job: EngineJob) -> None:
+    @abc.abstractmethod
+    def __init__(self, arguments: wire.Arguments, job: EngineJob) -> None:
         """Build the engine."""
 
     @staticmethod
+    @abc.abstractmethod
     def suits(job: EngineJob) -> bool: ...
 
+    @property
+    @abc.abstractmethod
+    def llm(self) -> Any:
+        """What a user would hold: an `LLM`, an `AsyncLLM` or an OpenAI client."""
+
+    @abc.abstractmethod
     def watch(self) -> None:
         """Have the workers record their steps from now on."""
 
+    @abc.abstractmethod
     def read_back(self) -> list[Worker]: ...
 
+    @abc.abstractmethod
+    def counts(self) -> Counts: ...
+
+    @abc.abstractmethod
     def refusal(self, request: Request) -> str | None:
-        """Why the engine would turn a request away, found without running it."""
+        """Why the engine would turn a request away. Where it can, a driver finds that without running it."""
 
-    def generate(self, requests: Sequence[Request], logprobs: int | None) -> tuple[list[Request], list[Any]]:
-        """Returns the requests as they were sent, and vLLM's outputs."""
+    @abc.abstractmethod
+    def generate(self, requests: Sequence[Request], logprobs: int | None) -> tuple[list[Request], list[Output]]:
+        """Returns the requests as they were sent, and their outputs."""
 
-    def in_process(self) -> bool: ...
+    @abc.abstractmethod
+    def pool(self, pooling: Pooling) -> list[list[float]]: ...
 
+    @abc.abstractmethod
+    def sleep(self) -> None: ...
+
+    @abc.abstractmethod
+    def wake(self) -> None: ...
+
+    def in_process(self) -> bool:
+        return False
+
+    @abc.abstractmethod
     def close(self) -> None: ...
+
+
+def read_back_through_files(call_workers: Callable[[str, str], object]) -> list[Worker]:
+    """Under data parallelism vLLM returns only the first engine's answers, so each worker writes its own."""
+    folder = os.environ[incidents.FOLDER]
+    call_workers("matrix_read_back", folder)
+    return [wire.decode(path.read_text()) for path in sorted(Path(folder).glob("worker-*.json"))]

@@ -17,6 +17,7 @@ from ..configure import StopBeforeBuild, construct
 from ..drivers.data_parallel import DataParallel
 from ..drivers.offline import Offline
 from ..drivers.protocol import Driver
+from ..drivers.server.driver import Server
 from ..protocol.engine import (
     EngineImports,
     EngineJob,
@@ -27,14 +28,14 @@ from ..protocol.engine import (
     ReadBack,
     Resolved,
     Work,
+    WorkBegun,
     Worker,
 )
 from ..protocol.wire import Arguments
-from ..readback.configuration import read_configuration, read_platform
-from ..readback.metrics import read_counts
+from ..readback.configuration import read_configuration, read_platform, tasks_of
 from ..workloads.engine import Engine
 
-DRIVERS: tuple[type[Driver], ...] = (DataParallel, Offline)
+DRIVERS: tuple[type[Driver], ...] = (Server, DataParallel, Offline)
 """The first that suits a job drives its engine."""
 
 
@@ -58,14 +59,17 @@ def run(job: EngineJob, channel: Channel) -> bool:
     except StopBeforeBuild:
         return False
     workers = _first_read_back(driver)
-    channel.send(ReadBack(workers, read_counts(), driver.in_process(), final=False))
+    channel.send(ReadBack(workers, driver.counts(), driver.in_process(), final=False))
 
-    channel.phase("generate")
     in_workers = workers[0].configuration if workers else None
     engine = Engine(driver, in_workers or read_configuration(config), config.model_config, channel)
-    for work in job.work:
+    suited = _suited(job, config)
+    for work in suited:
+        channel.phase("generate")  # Each workload has the whole deadline.
+        channel.send(WorkBegun(work.name))
         channel.send(Produced(work.name, _load(work).run(engine, work.options)))
-    channel.send(ReadBack(driver.read_back() if workers else [], read_counts(), driver.in_process(), final=True))
+        readings = driver.read_back() if workers else []
+        channel.send(ReadBack(readings, driver.counts(), driver.in_process(), final=work is suited[-1]))
 
     channel.phase("shutdown")
     driver.close()
@@ -96,7 +100,7 @@ def _build(job: EngineJob, platform: Platform, channel: Channel) -> tuple[Driver
         configs.append(config)
         if job.avoid_backends:
             backend_choice.switch_from(job.avoid_backends, config)
-        identity = _identity(config, arguments) if job.work else None
+        identity = _identity(config, arguments) if _suited(job, config) else None
         channel.send(Resolved(arguments, read_configuration(config), adapter.chooses_graph_sizes(arguments), identity))
         permission = channel.receive(Permission)
         if not permission.build:
@@ -106,6 +110,10 @@ def _build(job: EngineJob, platform: Platform, channel: Channel) -> tuple[Driver
 
     driver = next(driver for driver in DRIVERS if driver.suits(job))
     return construct(lambda arguments: driver(arguments, job), kwargs, limits, on_resolved), configs[0]
+
+
+def _suited(job: EngineJob, config: Any) -> list[Work]:
+    return [work for work in job.work if work.task in (None, *tasks_of(config.model_config))]
 
 
 def _identity(config: Any, arguments: Arguments) -> Identity:

@@ -11,6 +11,8 @@ from ..protocol.helpers import Downloaded, FetchJob
 
 _SAFETENSORS = ["*.safetensors"]
 _PICKLES = ["*.bin", "*.pt"]
+# A sentence-transformers model says in these how it pools. Without them vLLM takes a default, and says nothing.
+_MODULES = ["*_Pooling/*", "*_Dense/*"]
 _OTHER_FORMATS = ["*/*", "*.gguf", "*.h5", "*.msgpack", "*.onnx", "*.onnx_data", "*.ot", "*.pth", "*.tflite"]
 
 
@@ -31,4 +33,6 @@ def run(job: FetchJob, channel: Channel) -> None:
         if not any(file for pattern in _PICKLES for file in path.glob(pattern)):
             where = f" at revision {revision}" if revision else ""
             raise FileNotFoundError(f"{name} has no weights{where}, or they could not be downloaded")
+    if (path / "modules.json").exists():
+        hub.snapshot_download(name, revision=revision, allow_patterns=_MODULES)
     channel.send(Downloaded(str(path), revision))

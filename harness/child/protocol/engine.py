@@ -11,6 +11,9 @@ from .wire import Arguments, Data, Message, Scalar
 Way = Literal["eager", "piecewise", "full"]
 """How a step ran: with no graph, as graphs between which attention runs eagerly, or as one graph."""
 Ranks = Literal["busy", "idle", "uneven"]
+Entrypoint = Literal["offline", "server"]
+Task = Literal["text", "image", "audio", "pooling"]
+"""What a model can be asked for."""
 
 
 @dataclass(frozen=True)
@@ -30,11 +33,15 @@ class Work(Message):
     module: str
     """Has `run(engine, options)`: a module of `child.workloads`, or the absolute path of a file."""
     options: Data = None
+    task: Task | None = None
+    """It is passed over on a model that does not have this."""
 
 
 @dataclass(frozen=True)
 class TextOptions(Message):
     preempt: bool
+    prompts: list[str] = field(default_factory=list)
+    seed: int = 0
 
 
 @dataclass(frozen=True)
@@ -55,7 +62,8 @@ class EngineJob(Job):
     shrink: bool
     ranks: Ranks
     work: list[Work] = field(default_factory=list)
-    """With none, the job stops once vLLM has resolved its configuration."""
+    """With none that suits the model, the job stops once vLLM has resolved its configuration."""
+    entrypoint: Entrypoint = "offline"
     avoid_backends: list[str] = field(default_factory=list)
     """Use another attention backend than these, if the platform offers one."""
 
@@ -106,6 +114,7 @@ class Configuration(Message):
     """The number of speculative tokens."""
     scalars: dict[str, Scalar]
     """These and every other scalar that an engine argument sets, under the argument's name."""
+    tasks: list[Task]
 
 
 @dataclass(frozen=True)
@@ -125,6 +134,7 @@ class Resolved(Message):
     own_graph_sizes: bool
     """The case or the harness chose the sizes, and not vLLM."""
     identity: Identity | None
+    """None if there is nothing to run, and so nothing to build."""
 
 
 @dataclass(frozen=True)
@@ -176,6 +186,8 @@ class Worker(Message):
     counters: dict[str, int] | None
     """vLLM's and Dynamo's counters, as the build left them."""
     activity: Activity
+    held_bytes: int | None = None
+    """Of its weights and its caches."""
 
 
 @dataclass(frozen=True)
@@ -189,7 +201,7 @@ class Counts(Message):
 
 @dataclass(frozen=True)
 class ReadBack(Message):
-    """Sent after the build, so that a later failure does not lose it, and again after the last workload."""
+    """Sent after the build, so that a later failure does not lose it, and again after each workload."""
 
     workers: list[Worker]
     counts: Counts
@@ -198,10 +210,26 @@ class ReadBack(Message):
 
 
 @dataclass(frozen=True)
+class WorkBegun(Message):
+    workload: str
+
+
+@dataclass(frozen=True)
 class StepBegun(Message):
     """Names the step of the workload that a failure from here on belongs to."""
 
     name: str
+
+
+@dataclass(frozen=True)
+class MemoryWanted(Message):
+    """The child then waits for a `MemoryInUse`."""
+
+
+@dataclass(frozen=True)
+class MemoryInUse(Message):
+    used_bytes: int | None
+    """On all of the case's units. None if it has none, or one cannot be read."""
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from .common import Job, Raised
+from .requests import Adapter, Logprobs, Medium, Pooling
 from .wire import Arguments, Message
 
 PLATFORM_PLUGINS = "vllm.platform_plugins"
 GENERAL_PLUGINS = "vllm.general_plugins"
+BEST = 20
+"""How many of its best tokens a reference gives at each position. vLLM allows no more by default."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,7 @@ class Downloaded(Message):
 
 @dataclass(frozen=True)
 class ReferenceJob(Job):
-    """Answered by `ReferenceReady`, and then each `Questions` by `Scores`."""
+    """Answered by `ReferenceReady`, and then each `Questions` by `Scores` and `PoolingQuestions` by `PooledVectors`."""
 
     module = "reference"
     model: str
@@ -78,6 +81,8 @@ class Question(Message):
     tokens: list[int]
     asked: list[list[int]]
     """At each position, the tokens whose logprobs are wanted."""
+    adapter: Adapter | None = None
+    medium: Medium | None = None
 
 
 @dataclass(frozen=True)
@@ -91,9 +96,12 @@ class Position(Message):
 
     best: float
     """The highest logprob."""
-    logprobs: list[tuple[int, float]]
+    logprobs: Logprobs
+    """Of the best tokens, and of those that were asked for."""
     text: str
     best_text: str
+    log_total: float | None = None
+    """What a logit is above its logprob, where the reference can tell."""
 
 
 @dataclass(frozen=True)
@@ -107,6 +115,21 @@ class Score(Message):
 @dataclass(frozen=True)
 class Scores(Message):
     scores: list[Score]
+
+
+@dataclass(frozen=True)
+class PoolingQuestions(Message):
+    poolings: list[Pooling]
+    asked_method: str | None
+    """The case's own way to pool, which wins over the model's."""
+    default_method: str | None
+    """For a model that does not say."""
+
+
+@dataclass(frozen=True)
+class PooledVectors(Message):
+    vectors: list[list[list[float]]]
+    """For each text of each `Pooling`."""
 
 
 @dataclass(frozen=True)

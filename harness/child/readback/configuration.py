@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 from typing import Any
 
-from ..protocol.engine import Configuration, Graphs, Platform
+from ..protocol.engine import Configuration, Graphs, Platform, Task
 from ..protocol.wire import Scalar
 from .optional import optional
 
@@ -18,6 +18,7 @@ _SECTIONS = (
     "kernel_config",
     "observability_config",
     "attention_config",
+    "lora_config",
 )
 
 
@@ -48,6 +49,7 @@ def read_configuration(config: Any) -> Configuration:
         scheduling_policy=scheduler.policy,
         scheduler=_scheduler_name(scheduler),
         speculation=bool(speculative),
+        enable_lora=config.lora_config is not None,
         num_speculative_tokens=drafts,
         largest_graph=max(compilation.cudagraph_capture_sizes or [0]),
     )
@@ -66,7 +68,19 @@ def read_configuration(config: Any) -> Configuration:
         graphs=_graphs(compilation, scheduler.max_num_seqs, 1 + drafts),
         drafts=drafts,
         scalars=scalars,
+        tasks=tasks_of(model),
     )
+
+
+def tasks_of(model: Any) -> list[Task]:
+    """Those that some workload can put to this model."""
+    if model.runner_type == "pooling":
+        per_token = any(name.endswith(("TokenClassification", "RewardModel")) for name in model.architectures)
+        return [] if per_token else ["pooling"]
+    if model.is_encoder_decoder:
+        return ["audio"] if model.hf_config.model_type == "whisper" else []
+    sees = model.is_multimodal_model and hasattr(model.hf_config, "vision_config")
+    return ["text", "image"] if sees and model.multimodal_config.get_limit_per_prompt("image") else ["text"]
 
 
 def dtype_name(dtype: object) -> str:

@@ -42,9 +42,10 @@ class Extension(_Base):  # type: ignore[misc]
             compiled_by=optional(model.compiled_by, worker),
             counters=_counters_after_build or None,
             activity=_recorder.report(),
+            held_bytes=optional(model.held_bytes, worker),
         )
         text = wire.encode(reading).decode()
-        if folder:  # Under data parallelism vLLM returns only the first engine's answers.
+        if folder:
             Path(folder, f"worker-{os.getpid()}.json").write_text(text)
         return text
 

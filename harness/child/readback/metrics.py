@@ -1,12 +1,14 @@
-"""vLLM's counts of drafts and preemptions. Unlike the rest of the read-back, these are in the calling process."""
+"""vLLM's counts of drafts and preemptions. Unlike the rest of the read-back, these are in the front end's process."""
 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 
 from ..protocol.engine import Counts
 from .optional import optional
 
+GENERATED_TOKENS = "vllm:generation_tokens"
 _FIELDS = {
     "vllm:spec_decode_num_draft_tokens": "draft_tokens",
     "vllm:spec_decode_num_accepted_tokens": "accepted_tokens",
@@ -15,14 +17,27 @@ _FIELDS = {
 
 
 def read_counts() -> Counts:
-    return optional(_read) or Counts()
+    """Of an engine whose front end is this process."""
+    return counts_of(optional(_totals_here) or {})
 
 
-def _read() -> Counts:
+def counts_of(totals: Mapping[str, int]) -> Counts:
+    return Counts(**{field: totals[name] for name, field in _FIELDS.items() if name in totals})
+
+
+def totals_in(page: str) -> dict[str, int]:
+    """The counters on a server's `/metrics`."""
+    from prometheus_client.parser import text_string_to_metric_families
+
+    counters = (family for family in text_string_to_metric_families(page) if family.type == "counter")
+    return {family.name: int(sum(sample.value for sample in family.samples)) for family in counters}
+
+
+def _totals_here() -> Counter[str]:
     from vllm.v1.metrics.reader import get_metrics_snapshot
 
     totals: Counter[str] = Counter()
     for metric in get_metrics_snapshot():  # Each data-parallel engine has its own.
         if metric.name in _FIELDS:
-            totals[_FIELDS[metric.name]] += int(metric.value)
-    return Counts(**totals)
+            totals[metric.name] += int(metric.value)
+    return totals

@@ -43,6 +43,14 @@ def compiled_by(worker: Any) -> Literal["vllm", "torch", "nothing"]:
     return "nothing"
 
 
+def held_bytes(worker: Any) -> int:
+    """Tied weights, and the caches of several layers, may be views of one buffer."""
+    layers = worker.vllm_config.compilation_config.static_forward_context.values()
+    caches = [tensor for layer in layers for tensor in _tensors(getattr(layer, "kv_cache", []))]
+    storages = [tensor.untyped_storage() for tensor in (*_model(worker).parameters(), *caches)]
+    return sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values())
+
+
 def counters() -> dict[str, int]:
     from vllm.compilation.counter import compilation_counter
 

@@ -2,29 +2,93 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
+from .. import adapter
 from ..channel import Channel
 from ..drivers.protocol import Driver
-from ..protocol.engine import Configuration, StepBegun
+from ..protocol.engine import Configuration, Counts, MemoryInUse, MemoryWanted, StepBegun
+from ..protocol.requests import Output, Request
+from .prompts import Prompts, prose
+from .request_limit import RequestLimit
+
+TOP_LOGPROBS = 5
+
+
+@dataclass(frozen=True)
+class Call:
+    """Requests that were sent together."""
+
+    step: str
+    requests: list[Request]
+    outputs: list[Output]
+    counts: Counts
+    """vLLM's totals once it had ended."""
+
+
+@dataclass(frozen=True)
+class Generated:
+    calls: list[Call]
+    logprobs: int | None
+    """How many were asked for at each position."""
+    vocabulary: int
+    not_run: dict[str, str] = field(default_factory=dict)
+    limit: RequestLimit | None = None
 
 
 class Engine:
     def __init__(self, driver: Driver, configuration: Configuration, model_config: Any, channel: Channel) -> None:
         self.driver = driver
-        self.llm = driver.llm
         self.configuration = configuration
         """As the workers have it, which may differ from what was first resolved."""
         self.model_config = model_config
         self._channel = channel
 
-    def tokenizer(self) -> Any:
-        from transformers import AutoTokenizer
+    @property
+    def llm(self) -> Any:
+        return self.driver.llm
 
-        model = self.model_config
-        return AutoTokenizer.from_pretrained(model.tokenizer, trust_remote_code=model.trust_remote_code)
+    def tokenizer(self) -> Any:
+        return _tokenizer(self.model_config.tokenizer, self.model_config.trust_remote_code)
 
     def step(self, name: str, detail: str = "") -> None:
         """Begin a step. A crash or a hang from here on is reported under its name."""
         print(f"vllm-matrix: {name}: {detail}" if detail else f"vllm-matrix: {name}")
         self._channel.send(StepBegun(name))
+
+    def prose(self) -> list[int]:
+        tokens: list[int] = self.tokenizer().encode(prose(), add_special_tokens=False)
+        return tokens
+
+    def prompts(self, seed: int) -> Prompts:
+        return Prompts(self.prose(), self.configuration, seed)
+
+    def generate(self, calls: Iterable[tuple[str, Sequence[Request]]]) -> Generated:
+        """Each call is a step. `calls` may be a generator that does something else between two of them."""
+        logprobs = self._logprobs()
+        done = []
+        for step, requests in calls:
+            self.step(step, f"prompts of {[len(request.prompt) for request in requests]} tokens")
+            done.append(Call(step, *self.driver.generate(requests, logprobs), self.driver.counts()))
+        return Generated(done, logprobs, self.model_config.get_vocab_size())
+
+    def memory_in_use(self) -> int | None:
+        """On the case's units, as the parent reads it from outside the engine."""
+        self._channel.send(MemoryWanted())
+        return self._channel.receive(MemoryInUse).used_bytes
+
+    def _logprobs(self) -> int | None:
+        if self.configuration.drafts and not adapter.drafts_with_logprobs():
+            return None
+        allowed: int = self.model_config.max_logprobs
+        return TOP_LOGPROBS if allowed < 0 else min(TOP_LOGPROBS, allowed)
+
+
+@functools.cache
+def _tokenizer(path: str, trust_remote_code: bool) -> Any:
+    from transformers import AutoTokenizer
+
+    return AutoTokenizer.from_pretrained(path, trust_remote_code=trust_remote_code)

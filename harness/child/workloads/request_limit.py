@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Optional
 
-from ..drivers.protocol import Request
+from ..protocol.requests import Request
 from .text_plan import FULL, TextPlan
 
 MOST_NEW_TOKENS = 256

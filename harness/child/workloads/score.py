@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-from ..protocol.helpers import Position, Questions, Score, Scores
+from ..protocol.helpers import BEST, Position, Question, Questions, Score, Scores
+from ..protocol.requests import Request
+from ..stops import CannotExercise
 from .engine import Engine
-from .text import logprob_pairs
-
-TOP_LOGPROBS = 20
 
 
 def run(engine: Engine, options: Questions) -> Scores:
-    from vllm import SamplingParams
+    return Scores([_score(engine, question) for question in options.questions])
 
+
+def _score(engine: Engine, question: Question) -> Score:
+    if question.medium:
+        raise CannotExercise(f"only Transformers can score output for {question.medium.kind} input")
     decode = engine.tokenizer().decode
-    params = SamplingParams(temperature=0, max_tokens=1, prompt_logprobs=TOP_LOGPROBS)
-    scores = []
-    for question in options.questions:
-        whole = {"prompt_token_ids": question.prompt + question.tokens}
-        rows = engine.llm.generate(whole, params, use_tqdm=False)[0].prompt_logprobs
-        positions = []
-        for token, row in zip(question.tokens, rows[len(question.prompt) :]):
-            logprobs = logprob_pairs(row)
-            best, best_logprob = max(logprobs, key=lambda pair: pair[1])
-            positions.append(Position(best_logprob, logprobs, decode([token]), decode([best])))
-        scores.append(Score(decode(question.prompt[-24:]), positions))
-    return Scores(scores)
+    whole = Request(question.prompt + question.tokens, 1, {"prompt_logprobs": BEST}, question.adapter)
+    (output,) = engine.driver.generate([whole], None)[1]
+    positions = []
+    for token, logprobs in zip(question.tokens, output.prompt_logprobs[len(question.prompt) - 1 :]):
+        best, best_logprob = max(logprobs, key=lambda pair: pair[1])
+        positions.append(Position(best_logprob, logprobs, decode([token]), decode([best])))
+    return Score(decode(question.prompt[-24:]), positions)

@@ -2,81 +2,32 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+import dataclasses
 
-from .. import adapter
-from ..drivers.protocol import Request
-from ..protocol.engine import Counts, TextOptions
-from ..readback.metrics import read_counts
+from ..protocol.engine import TextOptions
+from ..protocol.requests import Request
+from ..stops import CannotExercise
 from . import request_limit, text_plan
-from .engine import Engine
-from .request_limit import RequestLimit
+from .engine import Engine, Generated
 
-TOP_LOGPROBS = 5
-
-
-@dataclass(frozen=True)
-class Completion:
-    tokens: list[int]
-    logprobs: list[list[tuple[int, float]]]
-
-
-@dataclass(frozen=True)
-class Output:
-    prompt: list[int]
-    cached_tokens: int | None
-    completions: list[Completion]
-
-
-@dataclass(frozen=True)
-class Call:
-    """One call of `generate`."""
-
-    step: str
-    requests: list[Request]
-    outputs: list[Output]
-    counts: Counts
-    """vLLM's totals once it had ended."""
-
-
-@dataclass(frozen=True)
-class Generated:
-    calls: list[Call]
-    logprobs: int | None
-    """How many were asked for at each position."""
-    vocabulary: int
-    not_run: dict[str, str]
-    limit: RequestLimit | None
+OWN_NEW_TOKENS = 16
 
 
 def run(engine: Engine, options: TextOptions) -> Generated:
-    tokens = engine.tokenizer().encode(text_plan.prose(), add_special_tokens=False)
-    planned = text_plan.plan(tokens, engine.configuration, options.preempt)
+    planned = text_plan.plan(engine.prose(), engine.configuration, options.preempt, options.seed)
+    # Before the limit is looked for, which takes requests on a server.
+    first = engine.generate(planned.calls[:1])
     plan, limit = request_limit.fit(planned, engine.driver.refusal)
-    logprobs = _logprobs(engine)
-    calls = []
-    for step, requests in plan.calls:
-        engine.step(step, f"prompts of {[len(request.prompt) for request in requests]} tokens")
-        sent, outputs = engine.driver.generate(requests, logprobs)
-        calls.append(Call(step, sent, [_output(output) for output in outputs], read_counts()))
-    return Generated(calls, logprobs, engine.model_config.get_vocab_size(), plan.not_run, limit)
+    _, *calls, last = plan.calls
+    if options.prompts:
+        calls.append((text_plan.OWN, [_own(engine, text) for text in options.prompts]))
+    rest = engine.generate([*calls, last])
+    return dataclasses.replace(rest, calls=first.calls + rest.calls, not_run=plan.not_run, limit=limit)
 
 
-def logprob_pairs(row: Any) -> list[tuple[int, float]]:
-    return [(int(token), float(entry.logprob)) for token, entry in (row or {}).items()]
-
-
-def _logprobs(engine: Engine) -> int | None:
-    if engine.configuration.drafts and not adapter.drafts_with_logprobs():
-        return None
-    allowed: int = engine.model_config.max_logprobs
-    return TOP_LOGPROBS if allowed < 0 else min(TOP_LOGPROBS, allowed)
-
-
-def _output(output: Any) -> Output:
-    completions = [
-        Completion([int(token) for token in each.token_ids], [logprob_pairs(row) for row in each.logprobs or ()])
-        for each in output.outputs
-    ]
-    return Output(list(output.prompt_token_ids or ()), getattr(output, "num_cached_tokens", None), completions)
+def _own(engine: Engine, text: str) -> Request:
+    prompt = engine.tokenizer().encode(text)
+    context = engine.configuration.max_model_len
+    if len(prompt) >= context:
+        raise CannotExercise(f"one of workload.prompts has {len(prompt):,} tokens, and max_model_len is {context:,}")
+    return Request(prompt, min(OWN_NEW_TOKENS, context - len(prompt)))

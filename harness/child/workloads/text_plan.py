@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
-from ..drivers.protocol import Request
 from ..protocol.engine import Configuration
+from ..protocol.requests import Request
+from .prompts import LONGEST, Prompts
 
 SHORT = 6
 BATCH = 11
-LONGEST = 8192
-"""The longest request. Beyond it the reference on the host takes minutes."""
 ANY_BATCH_MODES = ("PIECEWISE", "FULL", "FULL_AND_PIECEWISE")
 """The modes with graphs that take a prefill."""
 
@@ -28,13 +25,10 @@ CACHED = "prefix cache"
 FULL = "full context"
 REPEATED = "repeated text"
 PREEMPTED = "preemption"
+OWN = "own prompts"
 LAST = "last call"
 
 _NOT_SPLIT = "no prefill was split: chunked prefill is off, or its budget spans the context"
-
-
-def prose() -> str:
-    return Path(__file__).with_name("prose.txt").read_text(encoding="utf-8")
 
 
 @dataclass(frozen=True)
@@ -44,9 +38,9 @@ class TextPlan:
     not_run: dict[str, str] = field(default_factory=dict)
 
 
-def plan(tokens: Sequence[int], configuration: Configuration, preempt: bool) -> TextPlan:
+def plan(tokens: Sequence[int], configuration: Configuration, preempt: bool, seed: int = 0) -> TextPlan:
     """Cut prompts from `tokens`, sized by what the engine resolved."""
-    planner = _Planner(tokens, configuration)
+    planner = _Planner(Prompts(tokens, configuration, seed), configuration)
     first = planner.cut(SHORT, 16)
     planner.call(FIRST, first)
     planner.lone_prefills()
@@ -65,24 +59,15 @@ def plan(tokens: Sequence[int], configuration: Configuration, preempt: bool) -> 
 
 
 class _Planner:
-    def __init__(self, tokens: Sequence[int], configuration: Configuration) -> None:
+    def __init__(self, prompts: Prompts, configuration: Configuration) -> None:
         self.plan = TextPlan()
-        self._tokens = tokens
-        self._starts = _starts(tokens)
+        self.cut = prompts.cut
         self._configuration = configuration
-        self._context = configuration.max_model_len
+        self._context = prompts.context
+        self._chunked = prompts.chunked
+        self._budget = prompts.budget
         self._block = configuration.block_size or 16
         self._drafts = configuration.drafts
-        budget = configuration.max_num_batched_tokens
-        # A prompt of one token over the budget, with its 8 new tokens, must fit.
-        self._chunked = configuration.enable_chunked_prefill and budget + 9 <= min(self._context, LONGEST)
-        self._budget = budget if self._chunked else min(256, self._context // 4)
-
-    def cut(self, length: int, new_tokens: int) -> Request:
-        new_tokens = min(new_tokens, self._context - 1)
-        length = max(1, min(length, self._context - new_tokens, LONGEST))
-        start = next(self._starts)
-        return Request([self._tokens[(start + offset) % len(self._tokens)] for offset in range(length)], new_tokens)
 
     def call(self, step: str, *requests: Request) -> None:
         self.plan.calls.append((step, list(requests)))
@@ -160,12 +145,3 @@ def _padded_to(size: int, sizes: list[int]) -> int:
     """A number of tokens that takes the graph of `size` without filling it, if there is one."""
     below = max((each for each in sizes if each < size), default=0)
     return max(below + 1, size - 3)
-
-
-def _starts(tokens: Sequence[int]) -> Iterator[int]:
-    """Offsets all over the text at which different tokens stand, so that no two prompts share a prefix by accident."""
-    offsets: dict[int, int] = {}
-    for stride in range(len(tokens)):
-        offset = stride * 97 % len(tokens)
-        offsets.setdefault(tokens[offset], offset)
-    return itertools.cycle(offsets.values())

@@ -7,12 +7,13 @@ import signal
 from pathlib import Path
 
 from harness.child.protocol.common import Error, Raised
+from harness.child.stops import CannotExercise, RequestRefused, ServerFailed
 from harness.results.record import Cause
 from harness.run.diagnosis import drift
 from harness.run.failure import Failure, Trouble
 
 # What vLLM, or a peer, says when the real failure was in another process.
-_WRAPPER_TYPES = frozenset({"EngineDeadError", "EngineGenerateError", "CancelledError"})
+_WRAPPER_TYPES = frozenset({"EngineDeadError", "EngineGenerateError", "CancelledError", ServerFailed.__name__})
 _WRAPPER = re.compile(
     r"Engine core initialization failed|WorkerProc initialization failed|Worker failed with error|Executor failed"
     r"|Call to \w+ method failed|Server shutting down|^cancelled$|Connection (closed|reset) by (peer|remote)"
@@ -49,6 +50,10 @@ def classify(raised: Raised, phase: str) -> Failure:
         if _is_out_of_memory(link):
             return Failure(Trouble.MEMORY, cause_of(link, phase))
     error = real(raised) or raised.chain[0]
+    if error.type == CannotExercise.__name__:
+        return Failure(Trouble.UNAVAILABLE, cause_of(error, phase))
+    if error.type == RequestRefused.__name__:
+        return Failure(Trouble.REFUSAL, cause_of(raised.chain[:2][-1], phase))
     if phase == "import" or drift.broken_plugin(error):
         return Failure(Trouble.UNAVAILABLE, not_loaded(raised, phase))
     if error.ours:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 
 from harness.child.protocol.engine import Counts
-from harness.child.workloads.text import Generated
+from harness.child.workloads.engine import Generated
 from harness.child.workloads.text_plan import REPEATED
 from harness.results.record import Cause, Values
 from harness.run.findings import Findings

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 
 from harness.child.workloads import text_plan
-from harness.child.workloads.text import Generated
+from harness.child.workloads.engine import Generated
 from harness.results.record import Values
 from harness.run.findings import Findings
 from harness.run.judges.protocol import Trial

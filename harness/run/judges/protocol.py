@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-from harness.child.protocol.engine import Configuration, ReadBack
+from harness.child.protocol.engine import Configuration, Entrypoint, ReadBack, Task
+from harness.child.protocol.helpers import PoolingQuestions
 from harness.matrix.settings import Settings
 from harness.run.findings import Findings
 from harness.run.references.protocol import Reference
@@ -21,7 +22,10 @@ class Trial:
     configuration: Configuration
     """As the workers have it."""
     read_back: ReadBack
+    """With the steps and counts of this workload alone."""
     reference: Reference
+    pool: Callable[[PoolingQuestions], list[list[list[float]]]]
+    """The reference's vectors. Raises `ReferenceFailed`."""
 
 
 class Workload:
@@ -34,6 +38,13 @@ class Workload:
     """The type of what `run` returns. Pydantic validates it as that before `judge` gets it."""
     engine: ClassVar[Mapping[str, Any]] = {}
     """The engine arguments that it needs. The case's own values win."""
+    adds_only: ClassVar[bool] = False
+    """Those arguments only add a feature, so other workloads may run on its engine."""
+    task: ClassVar[Task | None] = "text"
+    """What the model must be able to do. None for any model."""
+    model: ClassVar[str | None] = None
+    """For a case that names this workload and no model, in place of the device's."""
+    entrypoints: ClassVar[Sequence[Entrypoint]] = ("offline", "server")
     exercises: ClassVar[Sequence[str]] = ()
     """The engine arguments, such as `enable_lora`, whose features it uses and judges."""
 

@@ -2,25 +2,45 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from importlib.metadata import EntryPoint, entry_points
 
 from harness.matrix.settings import Settings
 from harness.matrix.workloads import WORKLOAD_ENTRY_POINTS
 from harness.run.failure import Unavailable
+from harness.run.judges.checks import Checks
+from harness.run.judges.lora import Lora
+from harness.run.judges.media import Audio, Image
+from harness.run.judges.pooling import Pooling
 from harness.run.judges.protocol import Workload
+from harness.run.judges.sampling import Sampling
+from harness.run.judges.serving import Serving
+from harness.run.judges.sleep import Sleep
+from harness.run.judges.structured_output import StructuredOutput
 from harness.run.judges.text import Text
 
-BUILT_IN: tuple[Workload, ...] = (Text(),)
+BUILT_IN: tuple[Workload, ...] = (Text(), Sampling(), StructuredOutput(), Lora(), Pooling(), Image(), Audio(), Sleep())
+FOLLOWING: tuple[Workload, ...] = (Serving(), Checks())
+"""No matrix names these. They run last in any case that calls for them."""
 
 
 def for_case(settings: Settings) -> list[Workload]:
     """Those that the case names, or else those that it calls for. Raises `Unavailable` if one cannot be loaded."""
     if settings.workload.run:
-        return [_named(name) for name in dict.fromkeys(settings.workload.run)]
-    # One that cannot be loaded cannot say whether it is called for, and a case without it might be green falsely.
-    names = dict.fromkeys([*(workload.name for workload in BUILT_IN), *_installed()])
-    return [workload for workload in map(_named, names) if workload.is_called_for(settings)]
+        chosen = [_named(name) for name in dict.fromkeys(settings.workload.run)]
+    else:
+        # One that cannot be loaded cannot say whether it is called for, and a case without it might be green falsely.
+        names = dict.fromkeys([*(workload.name for workload in BUILT_IN), *_installed()])
+        chosen = [workload for workload in map(_named, names) if workload.is_called_for(settings)]
+    return chosen + [workload for workload in FOLLOWING if workload.is_called_for(settings)]
+
+
+def default_model(settings: Settings) -> str | None:
+    """That of the first workload which the case names and which has one."""
+    with contextlib.suppress(Unavailable):  # The case will be blocked for that.
+        return next(filter(None, (_named(name).model for name in settings.workload.run)), None)
+    return None
 
 
 def _named(name: str) -> Workload:

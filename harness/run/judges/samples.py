@@ -7,10 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from harness.child.protocol.helpers import Question
-from harness.child.workloads.text import Generated
+from harness.child.protocol.requests import Completion, Output, Request
+from harness.child.workloads.engine import Generated
 
 TIE = 1e-3
 """Logprobs this close count as equal when the engine picks its best."""
+_ENDING_EARLY = {"stop", "stop_token_ids", "structured_outputs"}
 
 
 @dataclass(frozen=True)
@@ -18,15 +20,24 @@ class Sample:
     """One request with what the engine made of it."""
 
     step: str
+    request: Request
     prompt: list[int]
     tokens: list[int]
     logprobs: list[dict[int, float]]
     """For each token, the engine's best few. Empty where they were not asked for."""
+    text: str = ""
+    finish_reason: str | None = None
+
+    @property
+    def is_greedy(self) -> bool:
+        """Whether each token must be the model's best."""
+        return not self.request.sampling
 
     def question(self) -> Question:
         rows = self.logprobs or [{} for _ in self.tokens]
-        asked = [sorted({token, *row}) for token, row in zip(self.tokens, rows, strict=True)]
-        return Question(self.prompt, self.tokens, asked)
+        biased = [int(token) for token in self.request.sampling.get("logit_bias", ())]
+        asked = [sorted({token, *row, *biased}) for token, row in zip(self.tokens, rows, strict=True)]
+        return Question(self.prompt, self.tokens, asked, self.request.adapter, self.request.medium)
 
 
 class Malformed(Exception):
@@ -35,37 +46,61 @@ class Malformed(Exception):
     def __init__(self, step: str, problem: str) -> None:
         super().__init__(f"{step}: {problem}")
         self.step = step
+        self.problem = problem
 
 
 def samples(generated: Generated) -> list[Sample]:
-    """Raises `Malformed`."""
+    """One for each completion, and one for each prompt whose logprobs were asked for. Raises `Malformed`."""
     found = []
     for call in generated.calls:
         if len(call.outputs) != len(call.requests):
             raise Malformed(call.step, f"{len(call.requests)} requests gave {len(call.outputs)} outputs")
         for request, output in zip(call.requests, call.outputs, strict=True):
-            if output.prompt != request.prompt or len(output.completions) != 1:
-                raise Malformed(call.step, "an output is not one completion of its own request's prompt")
-            (completion,) = output.completions
-            sample = Sample(call.step, request.prompt, completion.tokens, list(map(dict, completion.logprobs)))
-            for problem in _flaws(sample, request.new_tokens, generated):
-                raise Malformed(call.step, problem)
-            found.append(sample)
+            found += _of_output(call.step, request, output, generated)
     return found
 
 
-def _flaws(sample: Sample, new_tokens: int, generated: Generated) -> Iterator[str]:
-    if len(sample.tokens) != new_tokens:
-        yield f"a prompt of {len(sample.prompt)} tokens gave {len(sample.tokens)} new tokens, not {new_tokens}"
-    if generated.logprobs is not None and len(sample.logprobs) != len(sample.tokens):
+def _of_output(step: str, request: Request, output: Output, generated: Generated) -> list[Sample]:
+    if not output.prompt or output.prompt != (request.prompt or output.prompt):
+        raise Malformed(step, "an output does not have its own request's prompt")
+    count = request.sampling.get("n", 1)
+    if len(output.completions) != count:
+        raise Malformed(step, f"a request has {len(output.completions)} completions, not {count}")
+    found = [_of_completion(step, request, output.prompt, completion) for completion in output.completions]
+    logprobs = request.parameters(generated.logprobs)["logprobs"]
+    flaws = [flaw for sample in found for flaw in (*_length_flaws(sample), *_flaws(sample, logprobs, generated))]
+    if "prompt_logprobs" in request.sampling:
+        found.append(
+            Sample(step, request, output.prompt[:1], output.prompt[1:], list(map(dict, output.prompt_logprobs)))
+        )
+        flaws += _flaws(found[-1], request.sampling["prompt_logprobs"], generated)
+    if flaws:
+        raise Malformed(step, flaws[0])
+    return found
+
+
+def _of_completion(step: str, request: Request, prompt: list[int], completion: Completion) -> Sample:
+    rows = list(map(dict, completion.logprobs))
+    return Sample(step, request, prompt, completion.tokens, rows, completion.text, completion.finish_reason)
+
+
+def _length_flaws(sample: Sample) -> Iterator[str]:
+    most = sample.request.new_tokens
+    least = 1 if _ENDING_EARLY & sample.request.sampling.keys() else most
+    if not least <= len(sample.tokens) <= most:
+        yield f"a prompt of {len(sample.prompt)} tokens gave {len(sample.tokens)} new tokens, not {most}"
+
+
+def _flaws(sample: Sample, logprobs: int | None, generated: Generated) -> Iterator[str]:
+    if logprobs is not None and len(sample.logprobs) != len(sample.tokens):
         yield f"{len(sample.tokens)} tokens came with {len(sample.logprobs)} logprobs"
     for token in (*sample.tokens, *(token for row in sample.logprobs for token in row)):
         if not 0 <= token < generated.vocabulary:
             yield f"the token id {token} is outside the vocabulary"
     for token, row in zip(sample.tokens, sample.logprobs, strict=False):
-        if token not in row or len(row) < (generated.logprobs or 0):
+        if token not in row or len(row) < (logprobs or 0):
             yield "a generated token came without its logprobs"
-        if not all(map(math.isfinite, row.values())):
+        elif not all(map(math.isfinite, row.values())):
             yield f"a logprob is not finite: {list(row.values())}"
-        if row[token] < max(row.values()) - TIE:
+        elif sample.is_greedy and row[token] < max(row.values()) - TIE:
             yield "greedy decoding chose a token that the engine's own logprobs do not put first"

@@ -66,6 +66,11 @@ def weigh(
     return judgement, Cause(type="WrongOutput", message=message, phase="generate", step=step)
 
 
+def is_refused(sample: Sample, score: Score, limits: Bounds) -> bool:
+    """Whether this request alone would make its step wrong."""
+    return weigh([sample], [score], limits, "")[1] is not None
+
+
 def _weigh_request(sample: Sample, score: Score, limits: Bounds) -> _Weighed:
     tokens, gaps, errors = [], [], []
     for index, (token, position) in enumerate(zip(sample.tokens, score.positions, strict=True)):
@@ -73,7 +78,8 @@ def _weigh_request(sample: Sample, score: Score, limits: Bounds) -> _Weighed:
         reported = sample.logprobs[index] if sample.logprobs else {}
         # The eager reference knows only its own best few.
         off = [abs(logprob - true[each]) for each, logprob in reported.items() if each in true]
-        gap, error = position.best - true[token], max(off, default=None)
+        gap = position.best - true[token] if sample.is_greedy else 0
+        error = max(off, default=None)
         wrong = gap > limits["max_gap"] or (error is not None and error > limits["max_logprob_error"])
         tokens.append(Token(text=position.text, best=position.best_text, gap=gap, logprob_error=error, wrong=wrong))
         gaps.append(gap)

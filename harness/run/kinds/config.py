@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from harness.matrix.settings import Settings
 from harness.run.context import Context
 from harness.run.findings import Findings
 from harness.run.kinds.engine import engine_job
@@ -22,8 +21,8 @@ class ConfigCase:
         self._layer = services.layer
 
     @staticmethod
-    def suits(settings: Settings) -> bool:
-        return settings.stage == "config"
+    def suits(context: Context) -> bool:
+        return context.plan.settings.stage == "config"
 
     def observe(self, reservation: Reservation) -> Observation:
         job = engine_job(self._context, workloads=[])

@@ -10,7 +10,6 @@ from typing import cast
 from harness.child.protocol import contract as protocol
 from harness.child.protocol.contract import ContractImports, ContractJob, Seen, StubSpec, Wanted
 from harness.matrix.contract import Call, FollowUp, Stub, names, references
-from harness.matrix.settings import Settings
 from harness.results.record import Cause, Values
 from harness.run.context import Context
 from harness.run.failure import Failure, Trouble
@@ -34,8 +33,8 @@ class ContractCase:
         self.needs = Needs.NOTHING if self._settings.contract else on_hardware
 
     @staticmethod
-    def suits(settings: Settings) -> bool:
-        return settings.scripted()
+    def suits(context: Context) -> bool:
+        return context.plan.settings.scripted()
 
     def observe(self, reservation: Reservation) -> Observation:
         job = self._job()

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from harness.child.protocol.engine import Configuration, EngineJob, Work
-from harness.child.protocol.helpers import Question
+from harness.child.protocol.engine import Configuration, EngineJob, ReadBack, Task, Work
+from harness.child.protocol.helpers import PoolingQuestions, Question
 from harness.errors import UserError
-from harness.matrix.settings import Settings, merge
+from harness.matrix.settings import merge
 from harness.results.record import Values
 from harness.run.context import Context
-from harness.run.failure import NoVerdict, Trouble, Unavailable
+from harness.run.failure import Absent, NoVerdict, Trouble, Unavailable
 from harness.run.findings import Findings
 from harness.run.judges import features, registry
 from harness.run.judges.protocol import Trial, Workload
@@ -23,8 +25,9 @@ from harness.run.plan import Plan
 from harness.run.process import messages
 from harness.run.process.clock import Clock, OverBudget
 from harness.run.readback import findings as readback
+from harness.run.readback.part import part
 from harness.run.references.eager import Eager
-from harness.run.references.protocol import Scored
+from harness.run.references.protocol import ReferenceFailed, Scored
 from harness.run.references.transformers import CannotRun
 from harness.run.reservation import Needs, Reservation
 
@@ -42,7 +45,12 @@ def engine_job(context: Context, workloads: Sequence[Workload]) -> EngineJob:
         modes=plan.modes,
         shrink=plan.settings.workload.shrink,
         ranks=plan.settings.workload.ranks,
-        work=[Work(each.name, _module(each), each.options(plan.settings)) for each in workloads],
+        work=[
+            Work(each.name, _module(each), each.options(plan.settings), each.task)
+            for each in workloads
+            if plan.settings.entrypoint in each.entrypoints
+        ],
+        entrypoint=plan.settings.entrypoint,
     )
 
 
@@ -57,20 +65,22 @@ class EngineCase:
         self._settings = context.plan.settings
         self._layer = services.layer
         self._transformers = services.transformers
-        with _workloads_code(context.clock):
+        with workloads_code(context.clock):
             self._workloads = registry.for_case(self._settings)
             self._job = engine_job(context, self._workloads)
-        if not self._workloads:
-            raise Unavailable("NoWorkload", "no workload is called for, so nothing would be judged")
+        for workload in self._workloads:
+            if workload.name in self._settings.workload.run and self._settings.entrypoint not in workload.entrypoints:
+                raise Absent(
+                    f"the workload {workload.name} cannot be judged through 'entrypoint: {self._settings.entrypoint}'"
+                )
 
     @staticmethod
-    def suits(settings: Settings) -> bool:
+    def suits(context: Context) -> bool:
         return True
 
     def observe(self, reservation: Reservation) -> Observation:
         context, layer = self._context, self._layer
-        if layer.takes_shortcuts and self._settings.judge.reference == "transformers":
-            self._transformers.load(context.models)
+        self._load_reference()
         if self._settings.compile_cache == "any":
             return layer.engine(context, reservation, self._job)
         with layer.empty_cache() as cache:
@@ -83,52 +93,98 @@ class EngineCase:
 
     def judge(self, observation: Observation) -> Findings:
         platform, resolved, read_back = observation.platform, observation.resolved, observation.read_back
-        from_log = logged(*observation.logged_fallbacks, *observation.build_fallbacks)
+        due = self._due(resolved.configuration.tasks if resolved else ["text"])
+        if resolved and not observation.failure:
+            self._require_a_model_that_suits(due, resolved.configuration.tasks)
+        findings = self._of_the_run(observation, due)
         if not (platform and resolved and read_back):
-            return from_log
+            return findings
 
-        def read(proved: Values) -> Findings:
+        def read(read_back: ReadBack, proved: Values) -> Findings:
             return readback.of_engine(self._plan_with_workloads(), platform, resolved, read_back, proved)
 
         if not read_back.final or (observation.failure and observation.failure.trouble in _NOT_JUDGED):
-            return read({}) | from_log
+            return read(read_back, {}) | findings
         in_workers = [worker.configuration for worker in read_back.workers if worker.configuration]
         configuration = in_workers[0] if in_workers else resolved.configuration
-        ran = read({}).effective
-        trial = Trial(self._settings, configuration, read_back, lambda asked: self._score(asked, configuration, ran))
-        judged = Findings()
-        for workload, produced in zip(self._workloads, observation.produced, strict=True):
+        outputs = {produced.workload: produced.output for produced in observation.produced}
+        spans = dict(zip(outputs, itertools.pairwise(observation.read_backs), strict=True))
+        own = part([spans[workload.name] for workload in due])
+        score = functools.partial(self._score, configuration, read(own, {}).effective)
+        judged = features.unexercised(self._job.arguments, due)
+        for workload in due:
+            trial = Trial(self._settings, configuration, part([spans[workload.name]]), score, self._pool)
             try:
-                with _workloads_code(self._context.clock):
-                    judged |= _judged_by(workload, produced.output, trial)
+                with workloads_code(self._context.clock):
+                    judged |= _judged_by(workload, outputs[workload.name], trial)
             except NoVerdict as none:
                 judged |= Findings(unjudged=none.failure)
-        judged |= features.unexercised(self._job.arguments, self._workloads)
         # What a workload proved counts as read back, and is shown only where the case asked for it.
-        return read(judged.effective) | replace(judged, effective={}) | from_log
+        return read(own, judged.effective) | replace(judged, effective={}) | findings
+
+    def _due(self, tasks: Sequence[Task]) -> list[Workload]:
+        """The case's workloads that a model with these tasks is put to."""
+        sent = {work.name for work in self._job.work}
+        return [workload for workload in self._workloads if workload.name in sent and workload.task in (None, *tasks)]
+
+    def _require_a_model_that_suits(self, due: Sequence[Workload], tasks: Sequence[Task]) -> None:
+        model = f"{self._context.plan.model} is for {' and '.join(tasks) or 'none of the tasks that we know'}"
+        for workload in self._workloads:
+            if workload.name in self._settings.workload.run and workload not in due:
+                raise Absent(f"the workload {workload.name} needs a model for {workload.task}, and {model}")
+        if not due:
+            raise Unavailable("NoWorkload", f"no workload can be run, so nothing would be judged: {model}")
+
+    def _of_the_run(self, observation: Observation, due: Sequence[Workload]) -> Findings:
+        """What holds however the engine ended."""
+        produced = {each.workload for each in observation.produced}
+        names = dict.fromkeys([*self._settings.workload.run, *(workload.name for workload in due)])
+        evidence: Values = {"entrypoint": self._settings.entrypoint}
+        if missing := [name for name in names if name not in produced]:
+            evidence["workloads_unfinished"] = [*missing]
+        ran = Findings(workloads=tuple(name for name in names if name in produced), evidence=evidence)
+        return ran | logged(*observation.logged_fallbacks, *observation.build_fallbacks)
+
+    def _load_reference(self) -> None:
+        """While the engine builds."""
+        if self._layer.takes_shortcuts and self._settings.judge.reference == "transformers":
+            self._transformers.load(self._context.models)
 
     def _plan_with_workloads(self) -> Plan:
         """What a workload needs of the engine is a request like the case's own, and is read back like one."""
         engine = merge(*(workload.engine for workload in self._workloads), self._settings.engine)
         return replace(self._context.plan, settings=self._settings.model_copy(update={"engine": engine}))
 
-    def _score(self, questions: Sequence[Question], configuration: Configuration, ran: Values) -> Scored:
+    def _score(self, configuration: Configuration, ran: Values, questions: Sequence[Question]) -> Scored:
         context = self._context
-        context.clock.enter("score", self._settings.timeouts.score)
         eager = Eager(context, self._layer, self._job, configuration, ran)
-        if self._settings.judge.reference == "eager":
-            return eager.score(questions, why="the matrix asks for it")
+        with self._scoring():
+            if self._settings.judge.reference == "eager":
+                return eager.score(questions, why="the matrix asks for it")
+            try:
+                return self._transformers.score(context.models, questions, context.clock)
+            except CannotRun as why:
+                return eager.score(questions, why=str(why))
+
+    def _pool(self, questions: PoolingQuestions) -> list[list[list[float]]]:
+        with self._scoring():
+            try:
+                return self._transformers.pool(self._context.models, questions, self._context.clock)
+            except CannotRun as why:
+                raise ReferenceFailed(f"only Transformers can judge a pooling model, and {why}") from None
+
+    @contextlib.contextmanager
+    def _scoring(self) -> Iterator[None]:
+        self._context.clock.enter("score", self._settings.timeouts.score)
         try:
-            return self._transformers.score(context.models, questions, context.clock)
-        except CannotRun as why:
-            return eager.score(questions, why=str(why))
+            yield
         finally:
             if not self._layer.takes_shortcuts:
                 self._transformers.forget()
 
 
 @contextlib.contextmanager
-def _workloads_code(clock: Clock) -> Iterator[None]:
+def workloads_code(clock: Clock) -> Iterator[None]:
     """It may be anyone's. Its `OSError` must not end the run, nor its `pytest.skip` leave the case without a result."""
     try:
         yield

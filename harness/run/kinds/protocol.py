@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from harness.child.protocol.common import Error
-from harness.matrix.settings import Settings
 from harness.run.context import Context
 from harness.run.diagnosis import errors
 from harness.run.diagnosis.doctor import Doctor
@@ -35,7 +34,7 @@ class Kind(Protocol):
         """Raises `NoVerdict` for a case that is not worth a device's time."""
 
     @staticmethod
-    def suits(settings: Settings) -> bool: ...
+    def suits(context: Context) -> bool: ...
 
     def observe(self, reservation: Reservation) -> Observation: ...
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pydantic import JsonValue
 
@@ -32,6 +32,8 @@ class Trace:
     steps: Sequence[Step]
     in_lockstep: bool = False
     """Of data-parallel ranks, which all run a step in the least way that any needs (vllm/v1/worker/dp_utils.py)."""
+    decodes: bool = True
+    """False for a pooling model, whose every step is a prefill."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ def read(read_back: ReadBack, platform: Platform) -> Dispatch:
     if not traces or len(traces) < len(busy):
         return Dispatch(effective.agreed(_mode_without_steps(worker, platform) for worker in busy), None, ())
     if traces[0].in_lockstep:
-        traces = [Trace(traces[0].graphs, [step for trace in traces for step in trace.steps], in_lockstep=True)]
+        traces = [replace(traces[0], steps=[step for trace in traces for step in trace.steps])]
     # The ranks of one engine take the same steps, so one of them speaks for the counts.
     busiest = max(traces, key=lambda trace: len(trace.steps))
     drafter = max((worker.activity.drafter for worker in busy), key=len)
@@ -64,7 +66,8 @@ def _trace(worker: Worker, platform: Platform) -> Trace | None:
         return None
     if worker.activity.replays is None and not _has_no_graphs(worker, platform):
         return None
-    return Trace(configuration.graphs, steps, configuration.scalars.get("data_parallel_size", 1) != 1)
+    in_lockstep = configuration.scalars.get("data_parallel_size", 1) != 1
+    return Trace(configuration.graphs, steps, in_lockstep, "pooling" not in configuration.tasks)
 
 
 def _has_no_graphs(worker: Worker, platform: Platform) -> bool:
@@ -82,8 +85,8 @@ def _mode_without_steps(worker: Worker, platform: Platform) -> str | None:
 
 def _mode(trace: Trace) -> str | None:
     """None if no step put a part of the configured mode to the test."""
-    decodes = [step for step in trace.steps if not step.prefills]
     prefills = [step for step in trace.steps if is_plain_prefill(step)]
+    decodes = [step for step in trace.steps if not step.prefills] if trace.decodes else prefills
     ran = _best(decodes), _best(prefills)
     if _best(trace.steps) == "eager":
         return "NONE"

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from harness.child.protocol.engine import Configuration, EngineJob, Modes, Work
-from harness.child.protocol.helpers import Question, Questions, Scores
-from harness.child.workloads.score import TOP_LOGPROBS
+from harness.child.protocol.helpers import BEST, Question, Questions, Scores
 from harness.matrix.vocabulary import AUTO
 from harness.results.record import Values
 from harness.run.context import Context
@@ -62,14 +61,14 @@ class Eager:
         arguments.update(
             enforce_eager=True,
             enable_prefix_caching=False,
-            max_logprobs=TOP_LOGPROBS,
+            max_logprobs=BEST,
             # The longest request fills the context, and scoring it takes one token more.
             max_model_len=self.configuration.max_model_len + 1,
             num_gpu_blocks_override=None,
         )
         modes = Modes(self.tested.modes.backend, cudagraph_mode=AUTO, compilation_mode="NONE")
         work = Work("score", "score", Questions(list(questions)))
-        return replace(self.tested, arguments=arguments, modes=modes, work=[work])
+        return replace(self.tested, arguments=arguments, modes=modes, work=[work], entrypoint="offline")
 
     def _observe(self, job: EngineJob) -> tuple[Observation, MemoryReadings]:
         def build(reservation: Reservation) -> Observation:

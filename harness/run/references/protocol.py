@@ -11,6 +11,9 @@ from harness.child.protocol.helpers import Question, Score
 from harness.run.failure import Unavailable
 from harness.run.findings import Findings
 
+TRANSFORMERS = "transformers float32"
+"""The default reference, as results name it."""
+
 
 @dataclass(frozen=True)
 class Scored:

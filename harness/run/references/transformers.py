@@ -2,20 +2,34 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
 from harness.child.fingerprint import digest
-from harness.child.protocol.helpers import Question, Questions, ReferenceJob, ReferenceReady, Score, Scores
+from harness.child.protocol.helpers import (
+    PooledVectors,
+    PoolingQuestions,
+    Question,
+    Questions,
+    ReferenceJob,
+    ReferenceReady,
+    Score,
+    Scores,
+)
+from harness.child.protocol.wire import Message
 from harness.run.models import Fetched
 from harness.run.process.child import Child
 from harness.run.process.clock import Clock
 from harness.run.process.launcher import JobFailed, Launcher, answer_of
 from harness.run.process.log import Log
-from harness.run.references.protocol import ReferenceFailed, Scored
+from harness.run.references.protocol import TRANSFORMERS, ReferenceFailed, Scored
 
 MAX_REMEMBERED = 2000
 # The reference must not share the engine's faults, so it stays off every accelerator.
 _HOST_ONLY = {"CUDA_VISIBLE_DEVICES": "", "TORCH_DEVICE_BACKEND_AUTOLOAD": "0", "HF_HUB_OFFLINE": "1"}
+
+M = TypeVar("M", bound=Message)
 
 
 class CannotRun(Exception):
@@ -49,19 +63,22 @@ class Transformers:
 
     def score(self, models: Fetched, questions: Sequence[Question], clock: Clock) -> Scored:
         """Raises `CannotRun`, or `ReferenceFailed`."""
-        model = self.load(models)
-        if model in self._cannot:
-            raise CannotRun(self._cannot[model])
+        model = self._loaded(models)
         if len(self._scores) > MAX_REMEMBERED:
             self._scores.clear()
         keys = [digest([model, question]) for question in questions]
         if missing := {key: question for key, question in zip(keys, questions, strict=True) if key not in self._scores}:
-            try:
-                self._scores.update(zip(missing, self._ask(list(missing.values()), clock), strict=True))
-            except BaseException:  # Its next answer might be the one to these questions.
-                self.close()
-                raise
-        return Scored("transformers float32", [self._scores[key] for key in keys])
+            scores = self._ask(Questions(list(missing.values())), Scores, clock).scores
+            self._scores.update(zip(missing, scores, strict=True))
+        return Scored(TRANSFORMERS, [self._scores[key] for key in keys])
+
+    def pool(self, models: Fetched, questions: PoolingQuestions, clock: Clock) -> list[list[list[float]]]:
+        """Raises `CannotRun`, or `ReferenceFailed`."""
+        self._loaded(models)
+        vectors = self._ask(questions, PooledVectors, clock).vectors
+        if not all(math.isfinite(number) for each in vectors for vector in each for number in vector):
+            raise ReferenceFailed("the reference gave a number that is not finite")
+        return vectors
 
     def forget(self) -> None:
         self.close()
@@ -72,14 +89,23 @@ class Transformers:
             self._child.close()
         self._child, self._model, self._ready = None, "", False
 
-    def _ask(self, questions: list[Question], clock: Clock) -> list[Score]:
+    def _loaded(self, models: Fetched) -> str:
+        model = self.load(models)
+        if model in self._cannot:
+            raise CannotRun(self._cannot[model])
+        return model
+
+    def _ask(self, questions: Message, answer: type[M], clock: Clock) -> M:
         assert self._child is not None
         try:
             if not self._ready and (cannot := answer_of(self._child, ReferenceReady, clock).cannot):
                 self._cannot[self._model] = cannot
                 raise CannotRun(cannot)
             self._ready = True
-            self._child.send(Questions(questions))
-            return answer_of(self._child, Scores, clock).scores
-        except JobFailed as failure:
-            raise ReferenceFailed(f"the reference failed: {failure.kind}: {failure}") from None
+            self._child.send(questions)
+            return answer_of(self._child, answer, clock)
+        except BaseException as error:
+            self.close()  # Its next answer might be the one to these questions.
+            if isinstance(error, JobFailed):
+                raise ReferenceFailed(f"the reference failed: {error.kind}: {error}") from None
+            raise

@@ -15,6 +15,8 @@ HARMLESS: dict[str, Any] = {
     # The identity covers what vLLM made of these two, and the point is that many requests resolve alike.
     "model": True,
     "engine": True,
+    # The key has the work itself.
+    "workload": {"run"},
     # These are applied to each case by itself, before the engine runs or after.
     "requires": True,
     "judge": True,

@@ -31,7 +31,7 @@ class Isolation:
 
     def ask(self, context: Context, reservation: Reservation, job: Job, imports: Job) -> Observation:
         """Observe a job that builds no engine."""
-        return observe(context, self._start(context, reservation, job, imports), lambda _: NO_BUILD)
+        return observe(context, reservation.units, self._start(context, reservation, job, imports), lambda _: NO_BUILD)
 
     def engine(self, context: Context, reservation: Reservation, job: EngineJob) -> Observation:
         """Observe an engine that need not be built anew."""
@@ -41,7 +41,7 @@ class Isolation:
     def build(self, context: Context, reservation: Reservation, job: EngineJob, cache: Cache) -> Observation:
         """Observe an engine that is built now, with this very cache."""
         child = self._start(context, reservation, job, imports_of(job))
-        return observe(context, child, lambda _: _permission(context, cache))
+        return observe(context, reservation.units, child, lambda _: _permission(context, cache))
 
     def empty_cache(self) -> contextlib.AbstractContextManager[Cache]:
         return compile_cache.empty(self._launcher.scratch)
@@ -81,7 +81,8 @@ class Reuse(Isolation):
                 cache = stack.enter_context(compile_cache.persistent(root, cache_key, self._launcher.scratch))
                 return _permission(context, cache)
 
-            own = observe(context, self._start(context, reservation, job, imports_of(job)), permit)
+            child = self._start(context, reservation, job, imports_of(job))
+            own = observe(context, reservation.units, child, permit)
             if cache:
                 if not own.failure:
                     cache.mark_complete()
@@ -105,7 +106,7 @@ class Reuse(Isolation):
         shortcuts = (*own.provenance.shortcuts, "shared engine")
         return replace(
             own,
-            read_back=earlier.read_back,
+            read_backs=earlier.read_backs,
             produced=earlier.produced,
             build_fallbacks=earlier.build_fallbacks,
             provenance=Provenance(shortcuts, shared_with=name, compile_cache=earlier.provenance.compile_cache),

@@ -52,7 +52,7 @@ class EngineArgs:
     def create_engine_config(self):
         given = self.given
         options = given.get("additional_config", {})
-        if options.get("fail") == "rejected":
+        if options.get("fail") == "rejected" or given.get(options.get("refuses")):
             raise ValueError("the stand-in refuses")
         device.start(options)
         model = {
@@ -60,6 +60,10 @@ class EngineArgs:
             "tokenizer": "",
             "trust_remote_code": False,
             "max_logprobs": 20,
+            "runner_type": options.get("runner", "generate"),
+            "architectures": [options.get("architecture", "StandIn")],
+            "is_encoder_decoder": False,
+            "is_multimodal_model": False,
             "dtype": given.get("dtype", "float32"),
         }
         return Namespace(
@@ -79,6 +83,7 @@ class EngineArgs:
             ),
             compilation_config=CompilationConfig(options.get("mode", 0), Namespace(name="NONE"), []),
             speculative_config=None,
+            lora_config=None,
         )
 
 
@@ -110,7 +115,8 @@ class LLM:
         self.shift = 3 * bool(backend and backend.name == self.options.get("wrong_backend"))
         self.worker = _worker(kwargs["worker_extension_cls"], config, backend)
         ending = "reference shutdown" if is_reference else "shutdown"
-        self.llm_engine = Namespace(engine_core=Namespace(shutdown=lambda: faults.strike(ending, self.options)))
+        core = Namespace(shutdown=lambda: faults.strike(ending, self.options))
+        self.llm_engine = Namespace(engine_core=core, step=lambda: None)
         self.calls = 0
         self.fail = None if is_reference else self.options.get("fail")
         if self.fail and "once" in self.options:
@@ -147,9 +153,13 @@ class LLM:
         return AutoTokenizer()
 
     def generate(self, prompts, params, **_):
-        if isinstance(prompts, dict):
-            rows = [_row(token, self.shift) for token in prompts["prompt_token_ids"][:-1]]
-            return [Namespace(prompt_logprobs=[None, *rows])]
+        if self.fail == "refuses_requests":
+            raise ValueError("the stand-in takes no such request")
+        self.llm_engine.step()
+        if prompts and hasattr(params[0], "prompt_logprobs"):
+            prompt = prompts[0]["prompt_token_ids"]
+            rows = [_row(token, self.shift) for token in prompt[:-1]]
+            return [Namespace(prompt_token_ids=prompt, outputs=[], prompt_logprobs=[None, *rows])]
         self.calls += 1
         faults.strike(f"call {self.calls}", self.options)
         if self.options.get("replays"):
@@ -163,8 +173,8 @@ class LLM:
         for _ in range(params.max_tokens):
             rows.append(_row([*prompt, *tokens][-1], shift=self.shift + 3 * (self.fail == "wrong_output")))
             tokens.append(next(iter(rows[-1])))
-        completion = Namespace(token_ids=tokens, logprobs=rows)
-        return Namespace(prompt_token_ids=prompt, num_cached_tokens=16, outputs=[completion])
+        completion = Namespace(token_ids=tokens, logprobs=rows, text="", finish_reason="length")
+        return Namespace(prompt_token_ids=prompt, num_cached_tokens=16, outputs=[completion], prompt_logprobs=None)
 
 
 def _module(name, **members):

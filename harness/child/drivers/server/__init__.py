@@ -1,0 +1,1 @@
+"""An engine behind `vllm serve`, reached through its OpenAI API."""

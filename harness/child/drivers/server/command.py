@@ -1,0 +1,75 @@
+"""The `vllm serve` command for a case, and its process."""
+
+from __future__ import annotations
+
+import importlib
+import json
+import logging
+import multiprocessing
+import sys
+from typing import Any
+
+from ...protocol.wire import Arguments
+
+# The second is where vLLM 0.11 has the server's parser.
+_PARSERS = ("vllm.entrypoints.launchers.cli_args", "vllm.entrypoints.openai.cli_args")
+
+
+def resolve(arguments: Arguments) -> list[str]:
+    """The arguments as flags. Resolves them here as the server will, since only this process talks to the parent."""
+    from vllm.engine.arg_utils import AsyncEngineArgs, FlexibleArgumentParser
+    from vllm.usage.usage_lib import UsageContext
+
+    parser = _cli_args().make_arg_parser(FlexibleArgumentParser())
+    words = flags(arguments, set(parser._option_string_actions))
+    parser.error = _refuse
+    parsed = parser.parse_args(words)
+    parsed.model = arguments["model"]
+    AsyncEngineArgs.from_cli_args(parsed).create_engine_config(usage_context=UsageContext.OPENAI_API_SERVER)
+    return words
+
+
+def flags(arguments: Arguments, known: set[str]) -> list[str]:
+    words = [arguments["model"]]
+    for name, value in arguments.items():
+        flag = name.replace("_", "-")
+        if name == "model" or value is None:
+            continue
+        if value is True:
+            words.append(f"--{flag}")
+        elif value is False:  # One that is off by default may have no negative.
+            words += [f"--no-{flag}"] if f"--no-{flag}" in known or f"--{flag}" not in known else []
+        elif isinstance(value, list):
+            words += [f"--{flag}", *map(str, value)]
+        else:
+            words += [f"--{flag}", json.dumps(value) if isinstance(value, dict) else str(value)]
+    return words
+
+
+def start(words: list[str]) -> Any:
+    """A new interpreter, as a user's server has. Multiprocessing has it and its workers watched for incidents."""
+    print(f"vllm-matrix: vllm serve {' '.join(words)}")
+    process = multiprocessing.get_context("spawn").Process(target=_serve, args=(words,))
+    process.start()
+    return process
+
+
+def _serve(words: list[str]) -> None:
+    sys.argv = ["vllm", "serve", *words]
+    try:
+        importlib.import_module("vllm.entrypoints.cli.main").main()
+    except Exception:
+        logging.getLogger("vllm_matrix.engine").exception("vllm serve failed")
+        sys.exit(1)
+
+
+def _cli_args() -> Any:
+    try:
+        return importlib.import_module(_PARSERS[0])
+    except ModuleNotFoundError:
+        return importlib.import_module(_PARSERS[1])
+
+
+def _refuse(message: str) -> None:
+    """argparse would print its usage and exit, and the cause would be lost."""
+    raise ValueError(f"vllm serve: {message}")

@@ -1,0 +1,1 @@
+"""Inputs that are made in code, alike for the engine and for the reference."""

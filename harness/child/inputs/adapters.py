@@ -1,0 +1,79 @@
+"""LoRA adapters for any model, from its weights and a seed."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from .. import incidents
+from ..protocol.requests import Adapter
+from ..stops import CannotExercise
+
+RANK = 8
+SCALING = 2
+"""`lora_alpha` over the rank. It is not 1, so that an engine which forgets it is wrong."""
+STRENGTH = 0.1
+"""The size of a change beside that of the weight. It moves logprobs by nats, and leaves the model a language model."""
+# vLLM fuses some of these and splits some across ranks by row, each with code of its own for LoRA.
+_ADAPTED = re.compile(r"(model\.layers\.\d+\.(?:self_attn|mlp)\.(?:q|v|o|up|down)_proj)\.weight")
+_SAMPLED_ROWS = 64
+
+
+@functools.cache
+def matrices(adapter: Adapter) -> dict[str, tuple[Any, Any]]:
+    """A and B for each adapted layer, by the layer's name. Its weight grows by `SCALING * B @ A`."""
+    import torch
+
+    generator = torch.Generator().manual_seed(adapter.seed)
+    found = {}
+    for name, (outputs, inputs, size) in sorted(_layers(adapter.model).items()):
+        down = torch.randn(RANK, inputs, generator=generator) / inputs**0.5
+        up = torch.randn(outputs, RANK, generator=generator) * STRENGTH * size * (inputs / RANK) ** 0.5 / SCALING
+        found[name] = down, up
+    return found
+
+
+@functools.cache
+def folder(adapter: Adapter) -> str:
+    """Writes it as PEFT would."""
+    from safetensors.torch import save_file
+
+    layers = matrices(adapter)
+    tensors = {
+        f"base_model.model.{name}.lora_{letter}.weight": matrix
+        for name, pair in layers.items()
+        for letter, matrix in zip("AB", pair)
+    }
+    targets = sorted({name.rpartition(".")[2] for name in layers})
+    config = {"peft_type": "LORA", "r": RANK, "lora_alpha": RANK * SCALING, "target_modules": targets}
+    path = Path(os.environ[incidents.FOLDER], name_of(adapter))
+    path.mkdir()
+    save_file(tensors, path / "adapter_model.safetensors")
+    (path / "adapter_config.json").write_text(json.dumps(config))
+    return str(path)
+
+
+def name_of(adapter: Adapter) -> str:
+    return f"adapter-{adapter.seed}"
+
+
+@functools.cache
+def _layers(model: str) -> dict[str, tuple[int, int, float]]:
+    """The shape of each layer's weight, and the usual size of its entries."""
+    from safetensors import safe_open
+
+    layers = {}
+    for file in Path(model).glob("*.safetensors"):
+        with safe_open(file, "pt") as weights:
+            for match in filter(None, map(_ADAPTED.fullmatch, weights.keys())):
+                weight = weights.get_slice(match[0])
+                if weight.get_dtype() in ("F32", "F16", "BF16"):
+                    outputs, inputs = weight.get_shape()
+                    layers[match[1]] = outputs, inputs, float(weight[:_SAMPLED_ROWS].float().std())
+    if not layers:
+        raise CannotExercise("an adapter is made for unquantised safetensors with Llama's layer names, such as q_proj")
+    return layers

@@ -1,0 +1,1 @@
+"""Models in Transformers, in float32 on the host, that say what an engine should have given."""

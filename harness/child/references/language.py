@@ -1,0 +1,112 @@
+"""Scores the tokens that an engine generated, from text alone or with an image or a sound."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+from ..inputs import adapters, media
+from ..protocol.helpers import BEST, Position, Question, ReferenceJob, Score
+from ..protocol.requests import Adapter, Medium
+
+REMEMBERED_TOKENS = 4096
+"""Most cases send the same prompts, so the attention state of this many prompt tokens is kept."""
+_PER_TOKEN = ("token_type_ids", "mm_token_type_ids")
+"""What some processors give beside the tokens, to mark those of the image."""
+
+
+def model_class(config: Any) -> Any:
+    """None if Transformers has no model that generates from this configuration."""
+    import transformers
+
+    if config.model_type == "whisper":
+        return transformers.AutoModelForSpeechSeq2Seq
+    if hasattr(config, "vision_config") and type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+        return transformers.AutoModelForImageTextToText
+    brings_its_own = "AutoModelForCausalLM" in getattr(config, "auto_map", ())
+    is_causal = brings_its_own or type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    return transformers.AutoModelForCausalLM if is_causal else None
+
+
+class Scorer:
+    def __init__(self, job: ReferenceJob, config: Any) -> None:
+        from transformers import AutoTokenizer
+
+        trust = job.trust_remote_code
+        self._job = job
+        self._model = model_class(config).from_pretrained(job.model, config=config, trust_remote_code=trust)
+        self._model.float().eval()
+        self._decode = AutoTokenizer.from_pretrained(job.tokenizer, trust_remote_code=trust).decode
+        self._states: dict[tuple[int, ...], Any] = {}
+
+    def score(self, question: Question) -> Score:
+        """At each position, the logprobs of the best tokens and of the `asked` ones."""
+        with self._adapted(question.adapter):
+            logits = self._logits(question)[0, -len(question.tokens) :]
+        totals = logits.logsumexp(-1)
+        bests = logits.topk(BEST).indices.tolist()
+        positions = []
+        for token, asked, best, row, total in zip(question.tokens, question.asked, bests, logits, totals):
+            ids = sorted({*asked, *best})
+            logprobs = list(zip(ids, (row[ids] - total).tolist()))
+            texts = self._decode([token]), self._decode(best[:1])
+            positions.append(Position(float(row[best[0]] - total), logprobs, *texts, float(total)))
+        size = float(logits.max(-1).values.abs().mean())
+        return Score(self._decode(question.prompt[-24:]), positions, size)
+
+    def _logits(self, question: Question) -> Any:
+        import torch
+
+        prompt, tokens = question.prompt, question.tokens
+        if question.medium:
+            return self._model(**self._inputs(torch.tensor([prompt + tokens[:-1]]), question.medium)).logits
+        state = None if question.adapter else self._state(tuple(prompt[:-1]))
+        inputs = prompt + tokens[:-1] if state is None else prompt[-1:] + tokens[:-1]
+        return self._model(torch.tensor([inputs]), past_key_values=state, use_cache=True).logits
+
+    def _inputs(self, ids: Any, medium: Medium) -> dict[str, Any]:
+        """The prompt is the engine's, with its placeholders. What fills them is Transformers' own."""
+        processor = self._processor
+        if medium.kind == "audio":
+            sound = processor(media.audio(medium.number), sampling_rate=media.SAMPLE_RATE, return_tensors="pt")
+            return {"input_features": sound["input_features"], "decoder_input_ids": ids}
+        text = processor.apply_chat_template([{"role": "user", "content": [{"type": "image"}]}], tokenize=False)
+        seen = dict(processor(text=[text], images=[media.image(medium.number)], return_tensors="pt"))
+        seen.pop("attention_mask", None)
+        marks = {name: (ids == self._model.config.image_token_id).long() for name in _PER_TOKEN if name in seen}
+        return {**seen, **marks, "input_ids": ids}
+
+    @functools.cached_property
+    def _processor(self) -> Any:
+        from transformers import AutoProcessor
+
+        return AutoProcessor.from_pretrained(self._job.model, trust_remote_code=self._job.trust_remote_code)
+
+    @contextlib.contextmanager
+    def _adapted(self, adapter: Adapter | None) -> Iterator[None]:
+        def add(down: Any, up: Any, layer: Any, inputs: Any, output: Any) -> Any:
+            return output + adapters.SCALING * (inputs[0] @ down.T) @ up.T
+
+        with contextlib.ExitStack() as hooks:
+            for name, pair in adapters.matrices(adapter).items() if adapter else ():
+                hooks.enter_context(
+                    self._model.get_submodule(name).register_forward_hook(functools.partial(add, *pair))
+                )
+            yield
+
+    def _state(self, prefix: tuple[int, ...]) -> Any:
+        """The attention state after a long prefix."""
+        import torch
+
+        # Recurrent layers cannot resume with several tokens at once, and an image model keeps its positions apart.
+        resumes = not getattr(self._model, "_is_stateful", False) and not hasattr(self._model.config, "vision_config")
+        if len(prefix) < 64 or not resumes:
+            return None
+        if prefix not in self._states:
+            while self._states and sum(map(len, self._states)) + len(prefix) > REMEMBERED_TOKENS:
+                del self._states[next(iter(self._states))]
+            self._states[prefix] = self._model.base_model(torch.tensor([prefix]), use_cache=True).past_key_values
+        return copy.deepcopy(self._states[prefix])

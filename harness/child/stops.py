@@ -1,0 +1,19 @@
+"""Exceptions that the harness raises to say something of the engine. `run/diagnosis/errors.py` knows them by name."""
+
+from __future__ import annotations
+
+
+class Stop(Exception):
+    """Never a slip of the harness's own, though it is raised in our code."""
+
+
+class RequestRefused(Stop):
+    """The engine turned a request away before it ran. Raised from vLLM's own error, where there is one."""
+
+
+class ServerFailed(Stop):
+    """`vllm serve` ended, or answered with an error. The real one may be among the incidents."""
+
+
+class CannotExercise(Stop):
+    """A workload cannot be put to this model or engine, which says nothing of the device."""

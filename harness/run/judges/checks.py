@@ -1,0 +1,34 @@
+"""The user's own checks judge for themselves."""
+
+from __future__ import annotations
+
+from harness.child.workloads.checks import Checked
+from harness.matrix.settings import Settings
+from harness.results.record import Cause
+from harness.run.findings import Findings
+from harness.run.judges.protocol import Trial, Workload
+
+
+class Checks(Workload):
+    name = "checks"
+    requests = "checks"
+    output = list[Checked]
+    task = None
+
+    def is_called_for(self, settings: Settings) -> bool:
+        return bool(settings.checks)
+
+    def options(self, settings: Settings) -> list[str]:
+        return settings.checks
+
+    def judge(self, output: list[Checked], trial: Trial) -> Findings:
+        outcomes = {each.step: "passed" if each.complaint is None else "failed" for each in output}
+        findings = Findings(evidence={"checks": {**outcomes}})
+        for each in output:
+            if each.complaint is not None:
+                message = f"{each.step}: {each.complaint}"
+                cause = Cause(
+                    type="AssertionError", message=message, phase="generate", step=each.step, traceback=each.traceback
+                )
+                findings |= Findings(wrong=cause)
+        return findings

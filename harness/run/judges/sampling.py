@@ -1,0 +1,131 @@
+"""The judge of the `sampling` workload."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import random
+import statistics
+from collections.abc import Iterator
+
+from harness.child.workloads import sampling
+from harness.child.workloads.sampling import Sampled
+from harness.matrix.settings import Settings
+from harness.results.record import Values
+from harness.run.findings import Findings
+from harness.run.judges import choices, draws, scoring
+from harness.run.judges.features import Feature, is_on
+from harness.run.judges.protocol import Trial
+from harness.run.judges.samples import Sample
+from harness.run.judges.scoring import Scoring, wrong_in
+
+LEAST_REPEATED = 0.5
+"""The share of seeded requests that must repeat. In another batch, rounding may tip a draw at a near-tie."""
+STOP_TOKENS = 3
+
+
+class Sampling(Feature):
+    name = "sampling"
+    requests = "sampling"
+    output = Sampled
+    exercises = ("use_fp64_gumbel",)
+
+    def is_called_for(self, settings: Settings) -> bool:
+        # Every request has settings of its own, so that argument's defaults stay unverified.
+        return super().is_called_for(settings) or is_on(settings.engine, "override_generation_config")
+
+    def judge(self, output: Sampled, trial: Trial) -> Findings:
+        def rules(scored: Scoring) -> Findings:
+            endings = _endings(scored, output.before_the_stop)
+            found = (*_distributions(scored), *_cuts(scored), *_adjustments(scored), *_seeds(scored), *endings)
+            return functools.reduce(operator.or_, found, Findings())
+
+        return scoring.judge(output.generated, trial, rules)
+
+
+def _distributions(scored: Scoring) -> Iterator[Findings]:
+    # Data-parallel ranks get the same requests, and so make the same draws.
+    distinct = {tuple(sample.prompt): (sample, score) for sample, score in scored.pairs() if _is_draw(sample)}
+    chance = random.Random(0)
+    distances: Values = {}
+    for settings in sampling.DISTRIBUTIONS:
+        temperature, top_k = settings["temperature"], int(settings.get("top_k", 0))
+        pairs = [pair for pair in distinct.values() if pair[0].request.sampling["temperature"] == temperature]
+        drawn = [each for sample, score in pairs for each in zip(sample.tokens, score.positions, strict=True)]
+        distance = draws.distance([draws.quantile(*each, temperature, top_k, chance) for each in drawn])
+        errors = [
+            abs(row[token] - dict(position.logprobs)[token])
+            for sample, score in pairs
+            for token, row, position in zip(sample.tokens, sample.logprobs, score.positions, strict=False)
+        ]
+        rounding = statistics.fmean(errors or [scored.limits["mean_logprob_error"]])
+        # Logits that are off by so much on average move about half as much probability, at temperature 1.
+        limit = draws.limit(len(drawn)) + rounding / temperature / 2
+        distances[f"temperature {temperature}"] = {"distance": round(distance, 3), "limit": round(limit, 3)}
+        if distance > limit:
+            said = f"the draws at {temperature} are {distance:.2f} from the reference's distribution"
+            yield wrong_in(sampling.TEMPERATURE, f"{said}, and the limit is {limit:.2f}")
+    yield Findings(evidence={"draws": distances})
+
+
+def _is_draw(sample: Sample) -> bool:
+    return sample.step == sampling.TEMPERATURE and not sample.is_greedy
+
+
+def _cuts(scored: Scoring) -> Iterator[Findings]:
+    for sample, score in scored.pairs():
+        for problem in choices.outside_its_cut(sample, score, scored.limits["max_gap"]):
+            yield wrong_in(sample.step, problem)
+
+
+def _adjustments(scored: Scoring) -> Iterator[Findings]:
+    margin = scored.limits["max_gap"]
+    undecided = dict.fromkeys(choices.ADJUSTMENTS, "it changed no choice of this model's by more than rounding")
+    for sample, score in scored.pairs():
+        name = next((name for name in choices.ADJUSTMENTS if name in sample.request.sampling), None)
+        if name is None or "min_tokens" in sample.request.sampling:
+            continue
+        if name == "repetition_penalty" and score.positions[0].log_total is None:
+            undecided[name] = "it works on logits, which this reference does not give"
+            continue
+        own, of_the_unadjusted = map(max, zip(*choices.shortfalls(sample, score), strict=True))
+        if own > margin:
+            said = f"with {name}={sample.request.sampling[name]}, a token is {own:.3g} nats below the best"
+            yield wrong_in(sample.step, f"{said}, and the limit is {margin:g}")
+        if of_the_unadjusted > margin:
+            undecided.pop(name, None)
+    yield Findings(steps_not_run=undecided)
+
+
+def _seeds(scored: Scoring) -> Iterator[Findings]:
+    """By request: its tokens each time that it was sent, or in each of its `n` completions."""
+    repeats: dict[str, list[list[int]]] = {}
+    siblings: dict[str, list[list[int]]] = {}
+    for sample in scored.samples:
+        if sample.step == sampling.SEEDS and not sample.is_greedy:
+            group = siblings if "n" in sample.request.sampling else repeats
+            group.setdefault(repr(sample.request), []).append(sample.tokens)
+    repeated = sum(map(_all_alike, repeats.values()))
+    if repeated < LEAST_REPEATED * len(repeats):
+        yield wrong_in(sampling.SEEDS, f"only {repeated} of {len(repeats)} requests repeated under their seeds")
+    if any(map(_all_alike, siblings.values())):
+        yield wrong_in(sampling.SEEDS, "a request's n completions are all the same")
+
+
+def _all_alike(runs: list[list[int]]) -> bool:
+    return all(run == runs[0] for run in runs)
+
+
+def _endings(scored: Scoring, before_the_stop: str) -> Iterator[Findings]:
+    for sample in scored.samples:
+        settings, tokens = sample.request.sampling, sample.tokens
+        # Some tokenizers drop a text's first space.
+        ending = len(tokens), sample.text.lstrip(), sample.finish_reason
+        if "stop" in settings and ending != (STOP_TOKENS, before_the_stop.lstrip(), "stop"):
+            said = f"stop={settings['stop']} left {sample.text!r} after {len(tokens)} tokens"
+            yield wrong_in(sample.step, f"{said}, not {before_the_stop!r} after {STOP_TOKENS}")
+        if "min_tokens" in settings:
+            stops = [token in settings["stop_token_ids"] for token in tokens]
+            if stops != [False] * settings["min_tokens"] + [True]:
+                said = f"with min_tokens={settings['min_tokens']} and a bias towards the stop token"
+                yield wrong_in(sample.step, f"{said}, the request ended after {len(tokens)} tokens")

@@ -1,0 +1,35 @@
+description: Each feature of a support table, by graph mode
+
+axes:
+  device: [cpu, cuda, rocm, xpu, npu, mlu, vacc]
+  cudagraph_mode: [NONE, PIECEWISE, FULL_DECODE_ONLY]
+  entrypoint: [offline, server]
+  workload: [text, sampling, structured_output, lora, sleep, pooling, image, audio]
+
+# Compiling takes minutes on the host.
+devices:
+  cpu:
+    engine: {compilation_config: {mode: NONE}}
+
+exclude:
+  - {device: cpu, cudagraph_mode: [PIECEWISE, FULL_DECODE_ONLY]}
+  # The server drives the same engine, so one mode shows what it adds.
+  - {entrypoint: server, cudagraph_mode: [PIECEWISE, FULL_DECODE_ONLY]}
+  - {entrypoint: server, workload: audio}
+  # A pooling model never decodes, and vLLM gives an encoder-decoder model graphs only for its decodes.
+  - {workload: pooling, cudagraph_mode: FULL_DECODE_ONLY}
+  - {workload: audio, cudagraph_mode: PIECEWISE}
+
+include:
+  # It gives class scores and the scores of pairs, where the default model gives embeddings.
+  - device: [cpu, cuda, rocm, xpu, npu, mlu, vacc]
+    cudagraph_mode: NONE
+    entrypoint: [offline, server]
+    workload: pooling
+    model: cross-encoder/ms-marco-MiniLM-L6-v2
+
+expect:
+  - when: {device: cpu, workload: sleep}
+    status: rejected
+    error: {match: Sleep mode is not supported}
+    reason: The CPU has no device memory to give back

@@ -1,0 +1,123 @@
+"""Each workload on real vLLM: healthy, and with faults planted in the engine that `text` does not meet."""
+
+import pytest
+
+from harness.child.workloads import lora, sampling, structured_output
+from harness.matrix import loader
+from tests.engine.conftest import PLANTED, QUICK, faults, on
+
+pytestmark = pytest.mark.engine
+slow = pytest.mark.slow
+EAGER = {"device": "cpu", "compilation_mode": "NONE"}
+# The step that each fault is found in.
+SAMPLING_FAULTS = {
+    "ignored_temperature": sampling.TEMPERATURE,
+    "ignored_top_k": sampling.TEMPERATURE,
+    "ignored_top_p": sampling.TRUNCATION,
+    "ignored_min_p": sampling.TRUNCATION,
+    "ignored_seed": sampling.SEEDS,
+    "ignored_presence_penalty": sampling.PENALTIES,
+    "ignored_frequency_penalty": sampling.PENALTIES,
+    "ignored_repetition_penalty": sampling.PENALTIES,
+    "ignored_logit_bias": sampling.ENDINGS,
+    "ignored_min_tokens": sampling.ENDINGS,
+}
+FAULTS = {
+    "sampling": SAMPLING_FAULTS,
+    "structured_output": dict.fromkeys(("ignored_grammar", "grammar_for_all"), structured_output.CONSTRAINED),
+    "lora": dict.fromkeys(("ignored_adapter", "swapped_adapters"), lora.TOGETHER),
+}
+OTHER_MODELS = {
+    "pooling": {"first_token_for_the_mean": "embed, alone", "neighbours_in_the_mean": "embed, uneven batch"},
+    "image": dict.fromkeys(("ignored_input", "stale_input"), "two images and a text"),
+    "audio": dict.fromkeys(("ignored_input", "stale_input"), "two sounds"),
+}
+
+
+def verdicts(run):
+    for case in run.results.cases:
+        print(case.id, case.judgement and case.judgement.measured, case.cause and case.cause.message)
+    return [(case.status, case.cause and case.cause.step) for case in run.results.cases]
+
+
+def test_workloads_share_an_engine_and_each_has_its_own_status(project, small):
+    workloads = ["text", "sampling", "structured_output", "lora", "sleep"]
+    project.matrix(model=small, env=PLANTED, axes=EAGER | {"workload": workloads, "fault": faults("swapped_adapters")})
+    cases = project.run().by("workload")
+    assert {name: case.status for name, case in cases.items()} == {
+        **dict.fromkeys(workloads[:3], "supported"),
+        "lora": "wrong_output",
+        "sleep": "rejected",
+    }
+    assert [cases[name].shared_with for name in workloads[:3]] == [None, cases["text"].name, cases["text"].name]
+    assert [(cases[name].workloads, cases[name].unverified) for name in workloads[:3]] == [
+        ([n], []) for n in workloads[:3]
+    ]
+
+
+@slow
+@pytest.mark.parametrize("workload", FAULTS)
+def test_each_fault_fails_its_workload_and_not_text(project, workload):
+    planted = FAULTS[workload]
+    project.matrix(env=PLANTED, axes=EAGER | {"fault": faults(*planted), "workload": workload})
+    assert verdicts(project.run()) == [("wrong_output", step) for step in planted.values()]
+
+
+@slow
+def test_text_is_blind_to_those_faults(project, small):
+    planted = [name for each in FAULTS.values() for name in list(each)[:2]]
+    project.matrix(model=small, env=PLANTED, axes=EAGER | {"fault": faults(*planted), "workload": "text"})
+    assert verdicts(project.run()) == [("supported", None)] * len(planted)
+
+
+@slow
+@pytest.mark.parametrize("workload", OTHER_MODELS)
+def test_each_fault_fails_the_workload_of_another_kind_of_model(project, workload):
+    planted = OTHER_MODELS[workload]
+    project.matrix(env=PLANTED, axes=EAGER | {"fault": faults(*planted), "workload": workload})
+    assert verdicts(project.run()) == [("wrong_output", step) for step in planted.values()]
+
+
+@slow
+@pytest.mark.parametrize(
+    ("fault", "status"), [("crashing_adapter", "crashed"), ("adapter_spoils_the_model", "wrong_output")]
+)
+def test_a_workload_that_spoils_the_engine_fails_no_other(project, small, fault, status):
+    project.matrix(model=small, env=PLANTED, axes=EAGER | {"workload": ["lora", "text"], "fault": faults(fault)})
+    cases = project.run("--matrix-strict").results.cases
+    assert [(case.status, case.outcome) for case in cases] == [(status, "failed"), ("supported", "passed")]
+
+
+@slow
+def test_a_case_runs_what_its_arguments_and_its_model_call_for(project, small):
+    variants = {
+        "lora": {"model": small, "engine": {"enable_lora": True}},
+        "grammar": {"model": small, "engine": {"structured_outputs_config": {"backend": "guidance"}}},
+        "embedding": {"model": "sentence-transformers/all-MiniLM-L6-v2"},
+        "whisper": {"model": "openai/whisper-tiny"},
+        "refused": {"model": small, "engine": {"enable_lora": False}, "workload": {"run": "lora"}},
+    }
+    project.matrix(env=QUICK, axes=EAGER | {"v": variants})
+    assert [(case.status, case.workloads, case.unverified) for case in project.run().results.cases] == [
+        ("supported", ["text", "lora"], []),
+        ("supported", ["text", "structured_output"], []),
+        ("supported", ["pooling"], []),
+        ("supported", ["audio"], []),
+        ("rejected", [], []),
+    ]
+
+
+@slow
+def test_the_oldest_vllm(tmp_path):
+    project = on("oldest", tmp_path)
+    project.matrix(env=QUICK, axes=EAGER | {"workload": ["text", "sampling", "structured_output", "lora", "pooling"]})
+    assert verdicts(project.run()) == [("supported", None)] * 5
+
+
+@slow
+def test_the_shipped_matrix_meets_its_rules(project):
+    project.env |= QUICK
+    run = project.run(loader.shipped() / "features.yaml", "--device=cpu", "--matrix-strict")
+    verdicts(run)
+    assert run.code == 0
+    assert {case.status for case in run.results.cases if case.axes["workload"] != "sleep"} == {"supported"}

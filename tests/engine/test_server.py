@@ -1,0 +1,49 @@
+"""Real `vllm serve`. The shipped `features` matrix has each workload on a healthy one."""
+
+import signal
+
+import psutil
+import pytest
+
+from harness.child.workloads import serving, text_plan
+from tests.engine.conftest import PLANTED, QUICK, faults, on
+from tests.running import alive, wait_for
+
+pytestmark = [pytest.mark.engine, pytest.mark.slow]
+SERVED = {"device": "cpu", "compilation_mode": "NONE", "entrypoint": "server"}
+
+
+@pytest.mark.parametrize("engine", ["current", "oldest"])
+def test_it_is_read_back_and_judged_and_a_check_gets_its_client(tmp_path, small, engine):
+    project = on(engine, tmp_path)
+    (tmp_path / "matrices/own.py").write_text("def lists(client):\n    assert len(client.models.list().data) == 1\n")
+    project.matrix(model=small, env=QUICK, checks="own.py:lists", axes=SERVED | {"cudagraph_mode": "FULL"})
+    (case,) = project.run().results.cases
+    assert (case.status, case.fallbacks) == ("fallback", ["cudagraph_mode: FULL -> NONE"])
+    assert (case.workloads, case.unverified) == (["text", "serving", "checks"], [])
+
+
+def test_faults_behind_it_get_their_status(project, small):
+    expected = {
+        "refusal": ("rejected", "ValueError", None),
+        "exception": ("crashed", "ValueError", text_plan.FIRST),
+        "ignored_abort": ("wrong_output", "WrongOutput", serving.ABORT),
+        "nan": ("crashed", "ServerFailed", text_plan.LONE),
+    }
+    project.matrix(model=small, env=PLANTED, axes=SERVED | {"fault": faults(*expected)})
+    cases = project.run("--matrix-isolate").by("fault")
+    assert {name: (case.status, case.cause.type, case.cause.step) for name, case in cases.items()} == expected
+
+
+def test_a_killed_run_leaves_no_server(project, small, tmp_path):
+    pids = tmp_path / "pids"
+    project.matrix(model=small, env=PLANTED, axes=SERVED | {"fault": faults("hang", file=str(pids))})
+    process = project.start("-m", "matrix")
+    wait_for(pids.exists, seconds=300)
+    started = psutil.Process(process.pid).children(recursive=True)
+    listening = [each.laddr.ip for child in started for each in child.net_connections() if each.status == "LISTEN"]
+    process.send_signal(signal.SIGKILL)
+    project.finish(process)
+    wait_for(lambda: not any(alive(child.pid) for child in started), seconds=30)
+    print(listening)
+    assert "127.0.0.1" in listening

@@ -1,0 +1,131 @@
+"""Faults that only a feature's own workload meets. `planted_faults` loads them, and they are chosen like its own."""
+
+import copy
+import importlib
+
+from planted_faults import active, state, wrap
+
+# A runner that loses one of a request's settings, and what it then works with.
+LOST_SETTINGS = {
+    "ignored_temperature": ("temperature", 1.0),
+    "ignored_top_k": ("top_k", 0),
+    "ignored_top_p": ("top_p", 1.0),
+    "ignored_min_p": ("min_p", 0.0),
+    "ignored_seed": ("seed", None),
+    "ignored_presence_penalty": ("presence_penalty", 0.0),
+    "ignored_frequency_penalty": ("frequency_penalty", 0.0),
+    "ignored_repetition_penalty": ("repetition_penalty", 1.0),
+    "ignored_logit_bias": ("logit_bias", None),
+    "ignored_min_tokens": ("min_tokens", 0),
+}
+seen = {}
+
+
+def register(runner_class):
+    @wrap(runner_class, "execute_model")
+    def execute_model(original, runner, step, *args, **kwargs):
+        for request in step.scheduled_new_reqs:
+            lose_a_setting(request)
+            if request.lora_request and active("crashing_adapter"):
+                raise RuntimeError("planted crash in the LoRA kernel")
+        mix_up_adapters(step.scheduled_new_reqs)
+        return original(runner, step, *args, **kwargs)
+
+    @wrap(runner_class, "initialize_kv_cache")
+    def initialize_kv_cache(original, runner, *args, **kwargs):
+        """The model is loaded by now."""
+        for name, plant in ON_THE_ENGINE.items():
+            if active(name):
+                plant(runner)
+        return original(runner, *args, **kwargs)
+
+
+def lose_a_setting(request):
+    for fault, (name, value) in LOST_SETTINGS.items():
+        params = request.sampling_params
+        if active(fault) and (name != "temperature" or params.temperature):
+            # A copy would keep the cached `sampling_type`.
+            request.sampling_params = params = copy.copy(params)
+            vars(params).pop("sampling_type", None)
+            setattr(params, name, value)
+
+
+def mix_up_adapters(requests):
+    adapted = [request for request in requests if request.lora_request]
+    if active("swapped_adapters") and len(adapted) == 2:
+        adapted[0].lora_request, adapted[1].lora_request = adapted[1].lora_request, adapted[0].lora_request
+    if active("ignored_adapter"):
+        for request in adapted:
+            request.lora_request = None
+    if active("adapter_spoils_the_model") and adapted and not seen:
+        seen["adapter"] = True
+        state.runner.get_model().model.norm.weight.data.mul_(0.5)
+
+
+def ignored_grammar(runner):
+    importlib.import_module("vllm.v1.worker.gpu_model_runner").apply_grammar_bitmask = lambda *args: None
+
+
+def grammar_for_all(runner):
+    """The first row's mask is laid over the whole batch."""
+
+    @wrap(importlib.import_module("vllm.v1.worker.gpu_model_runner"), "apply_grammar_bitmask")
+    def apply(original, *args):
+        original(*args)
+        logits = args[-1]
+        masked = logits.isinf().any(-1)
+        logits[~masked] = logits[~masked].masked_fill(logits[masked][0].isinf(), -1e4)
+
+
+def mean_pool():
+    return importlib.import_module("vllm.model_executor.layers.pooler.seqwise.methods").MeanPool
+
+
+def first_token_for_the_mean(runner):
+    @wrap(mean_pool(), "forward")
+    def forward(original, pool, hidden_states, metadata):
+        return hidden_states[metadata.pooling_cursor.first_token_indices_gpu]
+
+
+def neighbours_in_the_mean(runner):
+    """Each text's mean begins a token early, which only a batch shows."""
+
+    @wrap(mean_pool(), "forward")
+    def forward(original, pool, hidden_states, metadata):
+        return original(pool, hidden_states.roll(1, 0), metadata)
+
+
+def ignored_input(runner):
+    """The encoder reads a buffer that the image or the sound never reached."""
+
+    @wrap(runner.get_model(), "embed_multimodal")
+    def embed(original, **inputs):
+        blank = {name: value * 0 for name, value in inputs.items() if name in ("pixel_values", "input_features")}
+        return original(**inputs | blank)
+
+
+def stale_input(runner):
+    """The encoder's first result serves every later input."""
+
+    @wrap(runner.get_model(), "embed_multimodal")
+    def embed(original, **inputs):
+        results = original(**inputs)
+        return [seen.setdefault(result.shape, result) for result in results]
+
+
+def ignored_abort(runner):
+    importlib.import_module("vllm.v1.engine.core").EngineCore.abort_requests = lambda core, ids: None
+
+
+ON_THE_ENGINE = {
+    fault.__name__: fault
+    for fault in (
+        ignored_grammar,
+        grammar_for_all,
+        first_token_for_the_mean,
+        neighbours_in_the_mean,
+        ignored_input,
+        stale_input,
+        ignored_abort,
+    )
+}
