@@ -14,6 +14,7 @@ class Repeatable(Workload):
     name = "repeatable"
     requests = Path(__file__).with_name("repeatable_requests.py")
     output = tuple[Run, Run]
+    entrypoints = ("offline",)
     # A hit of the cache would give the second prefill another shape, and so other rounding.
     engine = {"enable_prefix_caching": False}
 

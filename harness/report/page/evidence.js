@@ -97,10 +97,10 @@ function judged({ reference, weaker, requests = 0, tokens = 0, measured = {}, to
     return [key, measured[key] > tolerances[key] ? el("mark", {}, value) : value, nats(tolerances[key])];
   });
   return [
-    paragraph(`${tokens} tokens of ${requests} requests, scored by ${reference}.`),
+    paragraph(`${tokens ? `${tokens} tokens of ` : ""}${requests} requests, scored by ${reference}.`),
     weaker && paragraph(el("b", {}, "Judged less strictly: "), weaker),
     wrong_steps.length && paragraph(muted("Wrong in steps: "), wrong_steps.join(", ")),
-    table(["in nats", "worst", "tolerance"], rows),
+    table([tokens ? "in nats" : "bound", "worst", "tolerance"], rows),
   ];
 }
 
