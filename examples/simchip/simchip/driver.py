@@ -40,16 +40,24 @@ def visible_units() -> list[str]:
     return [unit for unit in listed if unit in UNITS]
 
 
-def allocate(unit: str, size: int, purpose: str, exported: bool = False) -> None:
-    """Take `size` bytes until this process ends or, if `exported`, until the unit is reset."""
+def allocate(unit: str, size: int, purpose: str, exported: bool = False) -> int:
+    """Take `size` bytes until this process ends or, if `exported`, until the unit is reset. Returns their handle."""
     with _ledger(unit) as folder:
-        free = TOTAL_BYTES - sum(allocation.size for allocation in _read(folder))
-        if size > free:
-            raise OutOfMemoryError(f"simchip:{unit} is out of memory: {size} bytes for {purpose}, and {free} are free")
+        left = TOTAL_BYTES - sum(allocation.size for allocation in _read(folder))
+        if size > left:
+            raise OutOfMemoryError(f"simchip:{unit} is out of memory: {size} bytes for {purpose}, and {left} are free")
         owner = _EXPORTED if exported else os.getpid()
-        # Never closed: the open descriptor is what holds the memory.
+        # The open descriptor is what holds the memory.
         descriptor, _ = tempfile.mkstemp(dir=folder, prefix=f"{owner}.{purpose}.{size}.")
         fcntl.flock(descriptor, fcntl.LOCK_EX)
+        return descriptor
+
+
+def free(handle: int) -> None:
+    """Give back an allocation that was not exported."""
+    # Closing alone would leave the lock with any fork of this process.
+    fcntl.flock(handle, fcntl.LOCK_UN)
+    os.close(handle)
 
 
 def allocations(unit: str) -> list[Allocation]:

@@ -55,6 +55,13 @@ class SimchipPlatform(Platform):  # type: ignore[misc]
         return f"simchip.attention.{name if name in BACKENDS else BACKENDS[0]}"
 
     @classmethod
+    def get_punica_wrapper(cls) -> str:
+        return "simchip.lora.Punica"
+
+    def is_sleep_mode_available(self) -> bool:
+        return True
+
+    @classmethod
     def support_static_graph_mode(cls) -> bool:
         return True
 

@@ -13,6 +13,7 @@ from vllm.v1.worker.workspace import init_workspace_manager
 
 from simchip import driver, kernels, runtime
 from simchip.graph import Graph
+from simchip.memory import Pool
 
 CACHE_BYTES = 256 * 2**20
 """The most that the KV cache gets unless it is given a size. More would only take longer to clear."""
@@ -25,7 +26,7 @@ class SimchipWorker(Worker):  # type: ignore[misc]
     def init_device(self) -> None:
         self.device = torch.device("cpu")
         self.unit = self._own_unit()
-        self.allocated = 0
+        self.pools: dict[str, Pool] = {}
         self.budget = int(self.cache_config.gpu_memory_utilization * driver.TOTAL_BYTES)
         free = driver.TOTAL_BYTES - driver.used_bytes(self.unit)
         if free < self.budget:
@@ -42,17 +43,17 @@ class SimchipWorker(Worker):  # type: ignore[misc]
         super().load_model(*args, **kwargs)
         # vLLM leaves a GPU's worker one thread, and here the threads are the device.
         torch.set_num_threads(threads)
-        self._allocate(sum(weight.nbytes for weight in self.get_model().parameters()), "weights")
+        self.pools["weights"] = Pool(self.unit, "weights", self.get_model().parameters())
 
     def determine_available_memory(self) -> int:
-        return int(self.cache_config.kv_cache_memory_bytes or min(CACHE_BYTES, self.budget - self.allocated))
+        left = self.budget - self.pools["weights"].size
+        return int(self.cache_config.kv_cache_memory_bytes or min(CACHE_BYTES, left))
 
     def initialize_from_config(self, kv_cache_config: Any) -> None:
         super().initialize_from_config(kv_cache_config)
         layers = self.compilation_config.static_forward_context.values()
-        # The layers' caches may be views of one buffer.
-        storages = [layer.kv_cache.untyped_storage() for layer in layers if hasattr(layer, "kv_cache")]
-        self._allocate(sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values()), "cache")
+        caches = [layer.kv_cache for layer in layers if hasattr(layer, "kv_cache")]
+        self.pools["kv_cache"] = Pool(self.unit, "kv_cache", caches)
 
     def compile_or_warm_up_model(self) -> CompilationTimes:
         if self.compilation_config.mode:
@@ -60,11 +61,26 @@ class SimchipWorker(Worker):  # type: ignore[misc]
             self.model_runner._dummy_run(self.scheduler_config.max_num_seqs, is_profile=True)
         if not self.model_config.enforce_eager:
             self.model_runner.capture_model()
-        self._allocate(Graph.captured_bytes, "graphs")
+        driver.allocate(self.unit, Graph.captured_bytes, "graphs")
         return CompilationTimes(language_model=self.compilation_config.compilation_time, encoder=0)
 
+    def sleep(self, level: int = 1) -> None:
+        """Level 1 keeps a copy of the weights on the host. As on CUDA, nothing is freed without `enable_sleep_mode`."""
+        if self.model_config.enable_sleep_mode:
+            for tag, pool in self.pools.items():
+                pool.sleep(keep_contents=tag == "weights" and level == 1)
+
+    def discard(self, tags: tuple[str, ...]) -> None:
+        if self.model_config.enable_sleep_mode:
+            for tag in tags:
+                self.pools[tag].sleep(keep_contents=False)
+
+    def wake_up(self, tags: list[str] | None = None) -> None:
+        for tag in tags or self.pools:
+            self.pools[tag].wake()
+
     def _maybe_get_memory_pool_context(self, tag: str) -> contextlib.AbstractContextManager[None]:
-        """Pools serve sleep mode, which simchip does not have."""
+        """vLLM's own allocator is CUDA's. Ours gathers its pools once their tensors exist."""
         return contextlib.nullcontext()
 
     def _own_unit(self) -> str:
@@ -84,7 +100,3 @@ class SimchipWorker(Worker):  # type: ignore[misc]
         from vllm.v1.worker.gpu_model_runner import GPUModelRunner as V1Runner
 
         return V1Runner
-
-    def _allocate(self, size: int, purpose: str) -> None:
-        driver.allocate(self.unit, size, purpose)
-        self.allocated += size
