@@ -33,3 +33,7 @@ expect:
     status: rejected
     error: {match: Sleep mode is not supported}
     reason: The CPU has no device memory to give back
+  - when: {device: cpu, workload: lora}
+    versions: {vllm: "<0.33"}
+    status: wrong_output
+    reason: With every slot taken, the CPU's kernels give a request for the base model the last adapter

@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 from harness.results.record import Cause, Judgement, Values
 from harness.run.failure import Failure
 
+LOGGED = "logged: "
+"""How a fallback begins that was found in the log."""
+
 
 @dataclass(frozen=True)
 class Findings:

@@ -8,6 +8,8 @@ from tests.engine.conftest import PLANTED, QUICK, faults, on
 
 pytestmark = pytest.mark.engine
 slow = pytest.mark.slow
+# The CPU's LoRA kernels take the index -1, which means no adapter, for the last slot. So that one must stay empty.
+SPARE_SLOT = {"max_loras": 3}
 EAGER = {"device": "cpu", "compilation_mode": "NONE"}
 # The step that each fault is found in.
 SAMPLING_FAULTS = {
@@ -42,7 +44,8 @@ def verdicts(run):
 
 def test_workloads_share_an_engine_and_each_has_its_own_status(project, small):
     workloads = ["text", "sampling", "structured_output", "lora", "sleep"]
-    project.matrix(model=small, env=PLANTED, axes=EAGER | {"workload": workloads, "fault": faults("swapped_adapters")})
+    axes = EAGER | {"workload": workloads, "fault": faults("swapped_adapters")}
+    project.matrix(model=small, env=PLANTED, engine=SPARE_SLOT, axes=axes)
     cases = project.run().by("workload")
     assert {name: case.status for name, case in cases.items()} == {
         **dict.fromkeys(workloads[:3], "supported"),
@@ -59,7 +62,7 @@ def test_workloads_share_an_engine_and_each_has_its_own_status(project, small):
 @pytest.mark.parametrize("workload", FAULTS)
 def test_each_fault_fails_its_workload_and_not_text(project, workload):
     planted = FAULTS[workload]
-    project.matrix(env=PLANTED, axes=EAGER | {"fault": faults(*planted), "workload": workload})
+    project.matrix(env=PLANTED, engine=SPARE_SLOT, axes=EAGER | {"fault": faults(*planted), "workload": workload})
     assert verdicts(project.run()) == [("wrong_output", step) for step in planted.values()]
 
 
@@ -91,7 +94,7 @@ def test_a_workload_that_spoils_the_engine_fails_no_other(project, small, fault,
 @slow
 def test_a_case_runs_what_its_arguments_and_its_model_call_for(project, small):
     variants = {
-        "lora": {"model": small, "engine": {"enable_lora": True}},
+        "lora": {"model": small, "engine": {"enable_lora": True, **SPARE_SLOT}},
         "grammar": {"model": small, "engine": {"structured_outputs_config": {"backend": "guidance"}}},
         "embedding": {"model": "sentence-transformers/all-MiniLM-L6-v2"},
         "whisper": {"model": "openai/whisper-tiny"},
@@ -110,7 +113,8 @@ def test_a_case_runs_what_its_arguments_and_its_model_call_for(project, small):
 @slow
 def test_the_oldest_vllm(tmp_path):
     project = on("oldest", tmp_path)
-    project.matrix(env=QUICK, axes=EAGER | {"workload": ["text", "sampling", "structured_output", "lora", "pooling"]})
+    workloads = ["text", "sampling", "structured_output", "lora", "pooling"]
+    project.matrix(env=QUICK, engine=SPARE_SLOT, axes=EAGER | {"workload": workloads})
     assert verdicts(project.run()) == [("supported", None)] * 5
 
 
@@ -120,4 +124,4 @@ def test_the_shipped_matrix_meets_its_rules(project):
     run = project.run(loader.shipped() / "features.yaml", "--device=cpu", "--matrix-strict")
     verdicts(run)
     assert run.code == 0
-    assert {case.status for case in run.results.cases if case.axes["workload"] != "sleep"} == {"supported"}
+    assert {case.status for case in run.results.cases if not case.expected} == {"supported"}

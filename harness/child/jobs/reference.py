@@ -36,7 +36,7 @@ def run(job: ReferenceJob, channel: Channel) -> None:
 
 def _answer(channel: Channel, asked: Message, scorer: Any, pooler: Any) -> None:
     if isinstance(asked, Questions):
-        channel.send(Scores([scorer().score(question) for question in asked.questions]))
+        channel.send(Scores(scorer().scores(asked.questions)))
     elif isinstance(asked, PoolingQuestions):
         channel.send(PooledVectors([pooler().vectors(pooling, asked) for pooling in asked.poolings]))
 

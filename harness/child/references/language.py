@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..inputs import adapters, media
@@ -14,6 +14,9 @@ from ..protocol.requests import Adapter, Medium
 
 REMEMBERED_TOKENS = 4096
 """Most cases send the same prompts, so the attention state of this many prompt tokens is kept."""
+SHORT = 64
+BATCH = 12
+"""A short sequence takes as long as reading the weights does, so this many go together."""
 _PER_TOKEN = ("token_type_ids", "mm_token_type_ids")
 """What some processors give beside the tokens, to mark those of the image."""
 
@@ -31,6 +34,19 @@ def model_class(config: Any) -> Any:
     return transformers.AutoModelForCausalLM if is_causal else None
 
 
+def _batches(questions: Sequence[Question]) -> Iterator[list[int]]:
+    """The numbers of the questions that can be scored at once."""
+    short: dict[Adapter | None, list[int]] = {}
+    lengths = [len(question.prompt) + len(question.tokens) for question in questions]
+    for number in sorted(range(len(questions)), key=lengths.__getitem__):
+        if questions[number].medium or lengths[number] > SHORT:
+            yield [number]
+        else:
+            short.setdefault(questions[number].adapter, []).append(number)
+    for numbers in short.values():
+        yield from (numbers[start : start + BATCH] for start in range(0, len(numbers), BATCH))
+
+
 class Scorer:
     def __init__(self, job: ReferenceJob, config: Any) -> None:
         from transformers import AutoTokenizer
@@ -42,10 +58,18 @@ class Scorer:
         self._decode = AutoTokenizer.from_pretrained(job.tokenizer, trust_remote_code=trust).decode
         self._states: dict[tuple[int, ...], Any] = {}
 
-    def score(self, question: Question) -> Score:
+    def scores(self, questions: Sequence[Question]) -> list[Score]:
         """At each position, the logprobs of the best tokens and of the `asked` ones."""
-        with self._adapted(question.adapter):
-            logits = self._logits(question)[0, -len(question.tokens) :]
+        scores = {}
+        for numbers in _batches(questions):
+            batch = [questions[number] for number in numbers]
+            with self._adapted(batch[0].adapter):
+                logits = self._logits(batch[0]) if len(batch) == 1 else self._padded_logits(batch)
+            for number, question, rows in zip(numbers, batch, logits):
+                scores[number] = self._score(question, rows[-len(question.tokens) :])
+        return [scores[number] for number in range(len(questions))]
+
+    def _score(self, question: Question, logits: Any) -> Score:
         totals = logits.logsumexp(-1)
         bests = logits.topk(BEST).indices.tolist()
         positions = []
@@ -66,6 +90,14 @@ class Scorer:
         state = None if question.adapter else self._state(tuple(prompt[:-1]))
         inputs = prompt + tokens[:-1] if state is None else prompt[-1:] + tokens[:-1]
         return self._model(torch.tensor([inputs]), past_key_values=state, use_cache=True).logits
+
+    def _padded_logits(self, batch: Sequence[Question]) -> list[Any]:
+        """Padding on the right needs no mask, since no position looks ahead."""
+        import torch
+
+        inputs = [torch.tensor(question.prompt + question.tokens[:-1]) for question in batch]
+        logits = self._model(torch.nn.utils.rnn.pad_sequence(inputs, batch_first=True), use_cache=False).logits
+        return [rows[: len(ids)] for ids, rows in zip(inputs, logits)]
 
     def _inputs(self, ids: Any, medium: Medium) -> dict[str, Any]:
         """The prompt is the engine's, with its placeholders. What fills them is Transformers' own."""
@@ -103,7 +135,7 @@ class Scorer:
 
         # Recurrent layers cannot resume with several tokens at once, and an image model keeps its positions apart.
         resumes = not getattr(self._model, "_is_stateful", False) and not hasattr(self._model.config, "vision_config")
-        if len(prefix) < 64 or not resumes:
+        if len(prefix) < SHORT or not resumes:
             return None
         if prefix not in self._states:
             while self._states and sum(map(len, self._states)) + len(prefix) > REMEMBERED_TOKENS:

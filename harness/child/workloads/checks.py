@@ -23,6 +23,8 @@ class Checked:
 
 def run(engine: Engine, checks: list[str]) -> list[Checked]:
     """Each is `/path/to/file.py:function`."""
+    if sys.flags.optimize:
+        raise CannotExercise("PYTHONOPTIMIZE is set for the engine, and would take every assert out of the checks")
     return [_check(engine, *check.rsplit(":", 1)) for check in checks]
 
 
@@ -52,6 +54,5 @@ def _module(file: str) -> types.ModuleType:
     # The name is none of ours, so that its errors are not taken for the harness's own.
     module = sys.modules[f"check_{Path(file).stem}"] = types.ModuleType(f"check_{Path(file).stem}")
     module.__file__ = file
-    # PYTHONOPTIMIZE in the engine's environment would take out every assert.
-    exec(compile(Path(file).read_bytes(), file, "exec", dont_inherit=True, optimize=0), vars(module))
+    exec(compile(Path(file).read_bytes(), file, "exec", dont_inherit=True), vars(module))
     return module

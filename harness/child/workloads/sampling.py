@@ -54,7 +54,7 @@ def run(engine: Engine, seed: int) -> Sampled:
         (SEEDS, seeded[::-1]),
         (SEEDS, [prompts.short(8, temperature=2, n=4), prompts.short(8, temperature=2, n=4, seed=seed)]),
         (ENDINGS, _forced(prompts, word, stop=thrice[cut:-1])),
-        (PROMPT_LOGPROBS, [_with(prompts.cut(40, 2), prompt_logprobs=0), prompts.short(2)]),
+        (PROMPT_LOGPROBS, [_with(prompts.cut(40, 2), prompt_logprobs=0)]),
     ]
     return Sampled(engine.generate(calls), thrice[:cut])
 

@@ -12,6 +12,12 @@ FALSE_ALARM_RATE = 1e-6
 """Of one test, on an engine whose logits are exact."""
 
 
+def misfit(drawn: Sequence[tuple[int, Position]], temperature: float, top_k: int) -> float:
+    """From 0 to 1: how far these tokens are from draws with these settings."""
+    chance = random.Random(0)
+    return distance([quantile(token, position, temperature, top_k, chance) for token, position in drawn])
+
+
 def quantile(token: int, position: Position, temperature: float, top_k: int, chance: random.Random) -> float:
     """Where a draw lies in its own distribution, best token first. Right draws are uniform here, whatever the text."""
     ranked = sorted(position.logprobs, key=lambda pair: -pair[1])

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import functools
 import operator
-import random
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from harness.child.protocol.helpers import Score
 from harness.child.workloads import sampling
 from harness.child.workloads.sampling import Sampled
 from harness.matrix.settings import Settings
@@ -18,6 +18,7 @@ from harness.run.judges.features import Feature, is_on
 from harness.run.judges.protocol import Trial
 from harness.run.judges.samples import Sample
 from harness.run.judges.scoring import Scoring, wrong_in
+from harness.run.judges.tolerances import Bounds
 
 LEAST_REPEATED = 0.5
 """The share of seeded requests that must repeat. In another batch, rounding may tip a draw at a near-tie."""
@@ -46,26 +47,33 @@ class Sampling(Feature):
 def _distributions(scored: Scoring) -> Iterator[Findings]:
     # Data-parallel ranks get the same requests, and so make the same draws.
     distinct = {tuple(sample.prompt): (sample, score) for sample, score in scored.pairs() if _is_draw(sample)}
-    chance = random.Random(0)
     distances: Values = {}
+    tells_temperatures_apart = False
     for settings in sampling.DISTRIBUTIONS:
         temperature, top_k = settings["temperature"], int(settings.get("top_k", 0))
         pairs = [pair for pair in distinct.values() if pair[0].request.sampling["temperature"] == temperature]
         drawn = [each for sample, score in pairs for each in zip(sample.tokens, score.positions, strict=True)]
-        distance = draws.distance([draws.quantile(*each, temperature, top_k, chance) for each in drawn])
-        errors = [
-            abs(row[token] - dict(position.logprobs)[token])
-            for sample, score in pairs
-            for token, row, position in zip(sample.tokens, sample.logprobs, score.positions, strict=False)
-        ]
-        rounding = statistics.fmean(errors or [scored.limits["mean_logprob_error"]])
+        distance = draws.misfit(drawn, temperature, top_k)
         # Logits that are off by so much on average move about half as much probability, at temperature 1.
-        limit = draws.limit(len(drawn)) + rounding / temperature / 2
+        limit = draws.limit(len(drawn)) + _rounding(pairs, scored.limits) / temperature / 2
         distances[f"temperature {temperature}"] = {"distance": round(distance, 3), "limit": round(limit, 3)}
         if distance > limit:
             said = f"the draws at {temperature} are {distance:.2f} from the reference's distribution"
             yield wrong_in(sampling.TEMPERATURE, f"{said}, and the limit is {limit:.2f}")
+        tells_temperatures_apart |= draws.misfit(drawn, 1, top_k) > limit
     yield Findings(evidence={"draws": distances})
+    if not tells_temperatures_apart:
+        yield scoring.no_proof("the draws would also have passed with their temperatures ignored, so they show nothing")
+
+
+def _rounding(pairs: Sequence[tuple[Sample, Score]], limits: Bounds) -> float:
+    """How far the drawn tokens' logprobs are from the reference's, on average."""
+    errors = [
+        abs(row[token] - dict(position.logprobs)[token])
+        for sample, score in pairs
+        for token, row, position in zip(sample.tokens, sample.logprobs, score.positions, strict=False)
+    ]
+    return statistics.fmean(errors) if errors else limits["mean_logprob_error"]
 
 
 def _is_draw(sample: Sample) -> bool:

@@ -31,9 +31,6 @@ from harness.run.references.protocol import ReferenceFailed, Scored
 from harness.run.references.transformers import CannotRun
 from harness.run.reservation import Needs, Reservation
 
-# An engine that ended in one of these may have been another than the case's, or leaves no time to judge it.
-_NOT_JUDGED = (Trouble.UNAVAILABLE, Trouble.UNFINISHED)
-
 
 def engine_job(context: Context, workloads: Sequence[Workload]) -> EngineJob:
     plan, arguments = context.plan, context.models.engine
@@ -103,24 +100,35 @@ class EngineCase:
         def read(read_back: ReadBack, proved: Values) -> Findings:
             return readback.of_engine(self._plan_with_workloads(), platform, resolved, read_back, proved)
 
-        if not read_back.final or (observation.failure and observation.failure.trouble in _NOT_JUDGED):
-            return read(read_back, {}) | findings
+        outputs = {produced.workload: produced.output for produced in observation.produced}
+        spans = dict(zip(outputs, itertools.pairwise(observation.read_backs), strict=False))
+        finished = [workload for workload in due if workload.name in spans]
+        if not finished or _leaves_nothing_to_judge(observation):
+            return read(replace(read_back, final=False), {}) | findings
         in_workers = [worker.configuration for worker in read_back.workers if worker.configuration]
         configuration = in_workers[0] if in_workers else resolved.configuration
-        outputs = {produced.workload: produced.output for produced in observation.produced}
-        spans = dict(zip(outputs, itertools.pairwise(observation.read_backs), strict=True))
-        own = part([spans[workload.name] for workload in due])
+        own = part([spans[workload.name] for workload in finished])
         score = functools.partial(self._score, configuration, read(own, {}).effective)
         judged = features.unexercised(self._job.arguments, due)
-        for workload in due:
+        for workload in finished:
             trial = Trial(self._settings, configuration, part([spans[workload.name]]), score, self._pool)
-            try:
-                with workloads_code(self._context.clock):
-                    judged |= _judged_by(workload, outputs[workload.name], trial)
-            except NoVerdict as none:
-                judged |= Findings(unjudged=none.failure)
+            judged |= self._judged_by(workload, outputs[workload.name], trial)
+        if not read_back.final:
+            # A later workload's refusal or crash must not hide wrong output.
+            return read(read_back, {}) | Findings(wrong=judged.wrong, judgement=judged.judgement) | findings
         # What a workload proved counts as read back, and is shown only where the case asked for it.
         return read(own, judged.effective) | replace(judged, effective={}) | findings
+
+    def _judged_by(self, workload: Workload, produced: object, trial: Trial) -> Findings:
+        try:
+            with workloads_code(self._context.clock):
+                output = messages.validate(workload.output, produced, f"the output of the workload {workload.name}")
+                findings: object = workload.judge(output, trial)
+                if not isinstance(findings, Findings):
+                    raise TypeError(f"the judge of the workload {workload.name} returned {findings!r}, not Findings")
+        except NoVerdict as none:
+            return Findings(unjudged=none.failure)
+        return findings
 
     def _due(self, tasks: Sequence[Task]) -> list[Workload]:
         """The case's workloads that a model with these tasks is put to."""
@@ -194,12 +202,11 @@ def workloads_code(clock: Clock) -> Iterator[None]:
         raise NoVerdict(internal_error(error, clock.phase)) from None
 
 
-def _judged_by(workload: Workload, produced: object, trial: Trial) -> Findings:
-    output = messages.validate(workload.output, produced, f"the output of the workload {workload.name}")
-    findings: object = workload.judge(output, trial)
-    if not isinstance(findings, Findings):
-        raise TypeError(f"the judge of the workload {workload.name} returned {findings!r}, and not Findings")
-    return findings
+def _leaves_nothing_to_judge(observation: Observation) -> bool:
+    """The time is up, or the engine may have been another than the case's: it lacked a plugin, or its platform."""
+    failure = observation.failure
+    is_another = failure and failure.trouble is Trouble.UNAVAILABLE and not observation.running
+    return observation.cut_off() or bool(is_another)
 
 
 def _module(workload: Workload) -> str:

@@ -45,6 +45,7 @@ class CaseInCompany(EngineCase):
         together = self._layer.engine(self._context, reservation, job)
         if together.failure and not together.cut_off():
             self._company.blame(self._to_blame(together, workloads))
+            together = replace(together, produced=())  # Each will run again, so judging it would be wasted.
         provenance = replace(together.provenance, shortcuts=(*together.provenance.shortcuts, IN_COMPANY))
         return replace(together, provenance=provenance)
 

@@ -11,7 +11,7 @@ from harness.run.context import Context
 from harness.run.diagnosis import errors
 from harness.run.diagnosis.doctor import Doctor
 from harness.run.failure import Failure
-from harness.run.findings import Findings
+from harness.run.findings import LOGGED, Findings
 from harness.run.observation import Observation
 from harness.run.references.transformers import Transformers
 from harness.run.reservation import Needs, Reservation
@@ -49,4 +49,4 @@ def internal_error(error: BaseException, phase: str) -> Failure:
 
 
 def logged(*lines: str) -> Findings:
-    return Findings(fallbacks=tuple(dict.fromkeys(f"logged: {line}" for line in lines)))
+    return Findings(fallbacks=tuple(dict.fromkeys(LOGGED + line for line in lines)))

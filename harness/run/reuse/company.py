@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from harness.child.fingerprint import digest
 from harness.results.record import Attempt, CaseResult
+from harness.run.findings import LOGGED
 from harness.run.plan import Plan
 from harness.run.tries import Try
 
@@ -59,7 +60,11 @@ class Company:
             return record.status in ("supported", "skipped", "not_run")
         is_explained = set(record.fallbacks) <= set(self.resolved_fallbacks or ())
         is_expected = record.expected is not None and record.outcome == "passed"
-        return is_explained or is_expected or FOREIGN_ARGUMENTS not in record.evidence
+        # The log is the whole engine's.
+        may_be_anothers = FOREIGN_ARGUMENTS in record.evidence or any(
+            line.startswith(LOGGED) for line in record.fallbacks
+        )
+        return is_explained or is_expected or not may_be_anothers
 
 
 def companies(plans: Iterable[Plan]) -> dict[str, Company]:
