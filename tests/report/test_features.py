@@ -118,9 +118,10 @@ def test_a_failed_case_makes_none_of_its_workloads_green():
     assert column(ran("lora", "crashed", workloads=["checks"])) == dict.fromkeys(["lora", "checks"], "✗ crashed")
 
 
-@pytest.mark.parametrize("finished", [[], ["text"]])
-def test_a_case_that_stopped_early_counts_against_what_its_arguments_call_for(finished):
-    stopped = case("crashed", workloads=finished, arguments={"enable_lora": True, "enable_sleep_mode": False})
+@pytest.mark.parametrize(("finished", "unfinished"), [([], ["text", "lora"]), (["text"], ["lora"])])
+def test_a_case_that_stopped_early_counts_against_what_it_did_not_finish(finished, unfinished):
+    evidence = {"workloads_unfinished": unfinished}
+    stopped = case("crashed", workloads=finished, evidence=evidence, arguments={"enable_sleep_mode": True})
     assert column(stopped, ran("lora")) == {"text": "✗ crashed", "lora": "✗ 1 crashed; 1 supported"}
 
 

@@ -5,8 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from harness.child import adapter
 from harness.child.protocol.engine import Counts, TextOptions
 from harness.child.workloads import text, text_plan
+from harness.child.workloads.engine import Engine
 from harness.matrix import loader
 from harness.run.judges import acceptance
 from tests.unit.builders import call, configuration, generated, trial
@@ -26,15 +28,14 @@ def judged(monkeypatch):
             totals.update(accepted_tokens=accepted, draft_tokens=drafted)
             return requests, []
 
-        monkeypatch.setattr(text, "read_counts", lambda: Counts(**totals))
-        monkeypatch.setattr(text.adapter, "drafts_with_logprobs", lambda: True)
-        engine = SimpleNamespace(
-            tokenizer=lambda: SimpleNamespace(encode=lambda *_, **__: range(1000)),
-            configuration=configuration(**DRAFTING),
-            driver=SimpleNamespace(generate=generate, refusal=lambda _: None),
-            model_config=SimpleNamespace(max_logprobs=20, get_vocab_size=lambda: 1000),
-            step=lambda name, _: steps.append(name),
+        monkeypatch.setattr(adapter, "drafts_with_logprobs", lambda: True)
+        engine = Engine(
+            SimpleNamespace(generate=generate, refusal=lambda _: None, counts=lambda: Counts(**totals)),
+            configuration(**DRAFTING),
+            SimpleNamespace(max_logprobs=20, get_vocab_size=lambda: 1000),
+            SimpleNamespace(send=lambda begun: steps.append(begun.name)),
         )
+        engine.prose = lambda: range(1000)
         output = text.run(engine, TextOptions(preempt=False))
         return acceptance.judge(output, trial(settings={"prove": proof}, config=DRAFTING, **totals))
 

@@ -7,9 +7,14 @@ from types import SimpleNamespace as Fake
 import pytest
 
 from harness.child.protocol.engine import Graphs, Platform
-from harness.child.readback.configuration import read_configuration, read_platform
+from harness.child.readback.configuration import read_configuration, read_platform, tasks_of
 
 Mode = enum.Enum("Mode", "FULL_AND_PIECEWISE FLASH_ATTN")
+
+
+def model(**changes):
+    plain = {"runner_type": "generate", "is_encoder_decoder": False, "is_multimodal_model": False, "hf_config": Fake()}
+    return Fake(**plain | changes)
 
 
 def config(drafts=0, scheduler=None, cache=None, **compilation):
@@ -17,7 +22,8 @@ def config(drafts=0, scheduler=None, cache=None, **compilation):
     scheduler = {"enable_chunked_prefill": True, "scheduler_cls": "vllm.v1.Scheduler"} | (scheduler or {})
     compilation = {"mode": 3, "cudagraph_capture_sizes": [24, 8, 4, 2, 1]} | compilation
     return Fake(
-        model_config=Fake(dtype="torch.float16", max_model_len=1024, quantization=None, seed=1, hf_config=object()),
+        model_config=model(dtype="torch.float16", max_model_len=1024, quantization=None, seed=1),
+        lora_config=None,
         cache_config=Fake(cache_dtype="fp8", block_size=16, enable_prefix_caching=None, **cache or {}),
         scheduler_config=Fake(max_num_batched_tokens=256, max_num_seqs=6, policy="fcfs", **scheduler),
         attention_config=Fake(backend=Mode.FLASH_ATTN, seed=2),
@@ -34,6 +40,35 @@ def test_scalars_go_by_their_engine_arguments_names():
     assert "hf_config" not in read.scalars
     assert (read.max_model_len, read.max_num_batched_tokens, read.max_num_seqs, read.block_size) == (1024, 256, 6, 16)
     assert (read.compilation_mode, read.drafts, read.enable_prefix_caching) == (3, 3, False)
+
+
+def test_lora_is_on_where_vllm_has_a_configuration_for_it():
+    adapted = config()
+    adapted.lora_config = Fake(max_loras=2)
+    scalars = [read_configuration(each).scalars for each in (config(), adapted)]
+    assert [(each["enable_lora"], each.get("max_loras")) for each in scalars] == [(False, None), (True, 2)]
+
+
+def seeing(images):
+    limits = Fake(get_limit_per_prompt={"image": images}.get)
+    return model(is_multimodal_model=True, hf_config=Fake(vision_config={}), multimodal_config=limits)
+
+
+@pytest.mark.parametrize(
+    ("described", "tasks"),
+    [
+        (model(), ["text"]),
+        (model(runner_type="pooling", architectures=["BertModel"]), ["pooling"]),
+        (model(runner_type="pooling", architectures=["Qwen2ForRewardModel"]), []),
+        (model(is_encoder_decoder=True, hf_config=Fake(model_type="whisper")), ["audio"]),
+        (model(is_encoder_decoder=True, hf_config=Fake(model_type="bart")), []),
+        (model(is_multimodal_model=True), ["text"]),
+        (seeing(images=1), ["text", "image"]),
+        (seeing(images=0), ["text"]),
+    ],
+)
+def test_what_a_model_can_be_asked_for(described, tasks):
+    assert tasks_of(described) == tasks
 
 
 def test_the_older_names_of_vllm_0_11():
