@@ -146,3 +146,15 @@ def test_ranks_in_lockstep_may_keep_one_another_out_of_a_graph():
 def test_in_lockstep_a_graph_that_no_rank_ever_reached_is_missed(steps, line):
     each = worker("FULL", steps, config={"scalars": {"data_parallel_size": 2}})
     assert read(each, each).missed == (line,)
+
+
+@pytest.mark.parametrize(
+    ("configured", "way", "mode"),
+    [("PIECEWISE", "piecewise", "PIECEWISE"), ("FULL", "full", "FULL"), ("PIECEWISE", "eager", "NONE")],
+)
+def test_a_pooling_model_shows_its_mode_by_prefills_alone(configured, way, mode):
+    assert read(worker(configured, [prefill(6, way)], config={"tasks": ["pooling"]})).mode == mode
+
+
+def test_a_model_that_generates_does_not_show_its_mode_by_prefills_alone():
+    assert read(worker("PIECEWISE", [prefill(6, "piecewise")])).mode is None

@@ -2,8 +2,12 @@
 
 import pytest
 
+from harness.matrix.settings import Settings
 from harness.matrix.vllm_names import ENGINE_ARGUMENTS
+from harness.run.judges import registry
+from harness.run.judges.checks import Checks
 from harness.run.judges.features import SWITCHES, unexercised
+from harness.run.judges.lora import Lora
 from harness.run.judges.protocol import Workload
 from harness.run.judges.text import Text
 
@@ -25,5 +29,41 @@ def test_what_no_workload_exercised(arguments, workloads, unverified):
     assert unexercised(arguments, workloads).unverified == unverified
 
 
-def test_each_switch_is_an_argument_of_vllm():
-    assert set(SWITCHES) <= ENGINE_ARGUMENTS
+def test_each_switch_is_an_argument_of_vllm_or_of_its_server():
+    assert set(SWITCHES) - ENGINE_ARGUMENTS <= {"enable_auto_tool_choice", "tool_call_parser"}
+
+
+BY_THE_MODEL = {"pooling", "image", "audio"}
+
+
+def chosen(**settings):
+    return [workload.name for workload in registry.for_case(Settings(**settings))]
+
+
+@pytest.mark.parametrize(
+    ("settings", "beside_text"),
+    [
+        ({}, []),
+        ({"engine": {"enable_lora": True, "enable_sleep_mode": True}}, ["lora", "sleep"]),
+        ({"engine": {"enable_lora": False, "guided_decoding_backend": "auto"}}, []),
+        ({"engine": {"structured_outputs_config": {"backend": "xgrammar"}}}, ["structured_output"]),
+        ({"engine": {"use_fp64_gumbel": True}}, ["sampling"]),
+        ({"engine": {"override_generation_config": {"top_k": 3}}}, ["sampling"]),
+        ({"entrypoint": "server", "checks": "f.py:a"}, ["serving", "checks"]),
+    ],
+)
+def test_a_case_that_names_no_workload_gets_those_that_it_calls_for(settings, beside_text):
+    names = chosen(**settings)
+    assert [name for name in names if name not in BY_THE_MODEL] == ["text", *beside_text]
+    assert set(names) >= BY_THE_MODEL
+
+
+@pytest.mark.parametrize(("named", "names"), [("text", ["text", "serving", "checks"]), ("lora", ["lora", "checks"])])
+def test_checks_follow_any_workload_and_serving_follows_text(named, names):
+    assert chosen(workload={"run": named}, entrypoint="server", checks="f.py:a") == names
+
+
+def test_each_workload_gets_its_own_options():
+    settings = Settings(workload={"seed": 3, "prompts": "Ours"}, checks="f.py:a")
+    assert (Lora().options(settings), Checks().options(settings)) == (3, ["f.py:a"])
+    assert (Text().options(settings).seed, Text().options(settings).prompts) == (3, ["Ours"])

@@ -6,15 +6,19 @@ from dataclasses import replace
 import pytest
 
 from harness.child.protocol.helpers import Question
+from harness.child.protocol.requests import Adapter, Medium, Request
 from harness.run.judges.samples import Malformed, Sample, samples
 from tests.unit.builders import call, generated
+from tests.unit.fixed_model import answered
 
 
 @pytest.mark.parametrize(
     ("wrong", "words"),
     [
         (call(outputs=0), "1 requests gave 0 outputs"),
-        (call(prompt=[8]), "an output is not one completion of its own request's prompt"),
+        (call(prompt=[8]), "an output does not have its own request's prompt"),
+        (call(prompt=[]), "an output does not have its own request's prompt"),
+        (call(tokens=[1]), "a prompt of 1 tokens gave 1 new tokens, not 2"),
         (call(tokens=[]), "a prompt of 1 tokens gave 0 new tokens, not 2"),
         (call(tokens=[1, 2, 3]), "a prompt of 1 tokens gave 3 new tokens, not 2"),
         (call(tokens=[1, 10]), "the token id 10 is outside the vocabulary"),
@@ -40,14 +44,14 @@ def test_output_that_is_wrong_on_its_face(wrong, words):
 @pytest.mark.parametrize("count", [0, 2])
 def test_a_request_has_one_completion(count):
     (output,) = call().outputs
-    with pytest.raises(Malformed, match="not one completion"):
+    with pytest.raises(Malformed, match=f"^s: a request has {count} completions, not 1$"):
         samples(generated(replace(call(), outputs=[replace(output, completions=output.completions * count)])))
 
 
 def test_healthy_output_may_have_the_first_token_id_and_a_near_tie():
     rows = [{0: -0.001, 9: 0.0}, {9: -1.0, 3: -2.0}]
     (sample,) = samples(generated(call(tokens=[0, 9], rows=[list(row.items()) for row in rows])))
-    assert sample == Sample("s", [7], [0, 9], rows)
+    assert sample == Sample("s", Request([7], 2), [7], [0, 9], rows)
     assert sample.question() == Question([7], [0, 9], [[0, 9], [3, 9]])
 
 
@@ -59,4 +63,73 @@ def test_without_other_logprobs_only_the_tokens_are_asked_about(logprobs, rows):
 
 def test_no_token_is_dropped_from_a_question():
     with pytest.raises(ValueError, match="shorter"):
-        Sample("s", [7], [1, 2], [{1: -1}]).question()
+        Sample("s", Request([7], 2), [7], [1, 2], [{1: -1}]).question()
+
+
+def test_a_question_has_the_requests_inputs_and_asks_about_its_biased_tokens():
+    adapter, medium = Adapter("m", 0), Medium("image", 0)
+    request = Request([7], 1, {"logit_bias": {"5": 100}}, adapter, medium)
+    assert Sample("s", request, [7], [1], []).question() == Question([7], [1], [[1, 5]], adapter, medium)
+
+
+def test_a_chat_takes_the_engines_prompt_but_must_have_one():
+    chat = [Request([], 2, chat="Hello")]
+    assert samples(generated(replace(call(prompt=[8, 9]), requests=chat)))[0].prompt == [8, 9]
+    with pytest.raises(Malformed, match="its own request's prompt"):
+        samples(generated(replace(call(prompt=[]), requests=chat)))
+
+
+def test_each_of_n_completions_is_a_sample():
+    found = samples(generated(answered("s", [1], [2], text="a", n=2), logprobs=0))
+    request = Request([7], 1, {"n": 2})
+    assert found == [
+        Sample("s", request, [7], [1], [{1: -0.5}], "a", "length"),
+        Sample("s", request, [7], [2], [{2: -1.5}], "a", "length"),
+    ]
+
+
+@pytest.mark.parametrize("setting", ["stop", "stop_token_ids", "structured_outputs"])
+def test_a_request_that_may_end_early_has_at_least_one_token(setting):
+    def lengths(tokens, name):
+        return [
+            len(each.tokens) for each in samples(generated(answered("s", tokens, length=3, **{name: 1}), logprobs=0))
+        ]
+
+    assert lengths([1], setting) == [1]
+    for tokens, name in [([], setting), ([1] * 4, setting), ([1], "temperature")]:
+        with pytest.raises(Malformed, match=f"gave {len(tokens)} new tokens, not 3"):
+            lengths(tokens, name)
+
+
+def test_a_drawn_token_need_not_be_the_best_and_a_request_may_go_without_logprobs():
+    drawn = replace(call(rows=[[(1, -1), (2, -2)]] * 2), requests=[Request([7], 2, {"temperature": 1})])
+    bare = replace(call(rows=[]), requests=[Request([7], 2, {"logprobs": None})])
+    assert [sample.tokens for sample in samples(generated(drawn, bare))] == [[1, 2], [1, 2]]
+
+
+def with_prompt_logprobs(*rows, count=0):
+    plain = answered("s", [1], prompt=[7, 8, 9], prompt_logprobs=count)
+    return generated(replace(plain, outputs=[replace(plain.outputs[0], prompt_logprobs=list(rows))]), logprobs=0)
+
+
+def test_a_prompt_with_logprobs_is_a_sample_that_follows_its_first_token():
+    _, prompt = samples(with_prompt_logprobs([(8, -1)], [(9, -2)]))
+    assert prompt == Sample("s", Request([7, 8, 9], 1, {"prompt_logprobs": 0}), [7], [8, 9], [{8: -1}, {9: -2}])
+
+
+@pytest.mark.parametrize(
+    ("output", "words"),
+    [
+        (with_prompt_logprobs([(8, -1)]), "2 tokens came with 1 logprobs"),
+        (with_prompt_logprobs([(8, -1)], [(9, -2)], count=2), "a generated token came without its logprobs"),
+    ],
+)
+def test_a_prompts_logprobs_can_be_wrong_on_their_face(output, words):
+    with pytest.raises(Malformed, match=f"^s: {words}$"):
+        samples(output)
+
+
+def test_a_prompts_sound_logprobs_hide_no_flaw_of_its_completion():
+    output = replace(with_prompt_logprobs([(8, -1)], [(9, -2)]), logprobs=2)
+    with pytest.raises(Malformed, match="without its logprobs"):
+        samples(output)

@@ -1,0 +1,37 @@
+"""Output that a test writes out token by token, and a reference that says the same at every position."""
+
+from harness.child.protocol.engine import Counts
+from harness.child.protocol.helpers import Position, Score
+from harness.child.protocol.requests import Completion, Output, Request
+from harness.child.workloads.engine import Call
+from harness.results.record import Cause
+from harness.run.failure import Failure, Trouble
+from harness.run.references.protocol import Scored
+
+LOGPROBS = {1: -0.5, 2: -1.5, 3: -2.5, 4: -3.5}
+
+
+def position(logprobs=LOGPROBS, log_total=None):
+    return Position(max(logprobs.values()), list(logprobs.items()), "a", "b", log_total)
+
+
+def reference(questions, log_total=4):
+    return Scored("r", [Score("p", [position(log_total=log_total)] * len(each.tokens)) for each in questions])
+
+
+def answered(step, *completions, prompt=(7,), length=None, text="", ending="length", error=0, **sampling):
+    """One request with the tokens of each completion. Each token's own logprob is off by `error`."""
+    request = Request(list(prompt), length or len(completions[0]), sampling)
+    done = [
+        Completion(list(tokens), [[(token, LOGPROBS[token] + error)] for token in tokens], text, ending)
+        for tokens in completions
+    ]
+    return Call(step, [request], [Output(list(prompt), 0, done)], Counts())
+
+
+def wrong(step, problem):
+    return Cause(type="WrongOutput", message=f"{step}: {problem}", phase="generate", step=step)
+
+
+def unproved(message):
+    return Failure(Trouble.UNAVAILABLE, Cause(type="NoProof", message=message, phase="score"))

@@ -1,0 +1,136 @@
+"""Each rule of the `sampling` workload's judge at its edge, on output that is written out."""
+
+import functools
+from dataclasses import replace
+
+import pytest
+
+from harness.child.workloads.sampling import DISTRIBUTIONS, ENDINGS, PENALTIES, SEEDS, TEMPERATURE, TRUNCATION, Sampled
+from harness.run.judges.choices import ADJUSTMENTS
+from harness.run.judges.sampling import Sampling
+from tests.unit.builders import generated, trial
+from tests.unit.fixed_model import answered, reference, wrong
+
+NO_DIFFERENCE = "it changed no choice of this model's by more than rounding"
+
+
+def draws(tokens=(1, 2), **more):
+    return [answered(TEMPERATURE, tokens, prompt=[n], **each, **more) for n, each in enumerate(DISTRIBUTIONS)]
+
+
+def judged(*calls, drawn=None, logprobs=0, log_total=4, before_the_stop=" a", **bounds):
+    """Two draws at each temperature come first, which are too few to be wrong."""
+    output = Sampled(generated(*drawn or draws(), *calls, logprobs=logprobs), before_the_stop)
+    score = functools.partial(reference, log_total=log_total)
+    return Sampling().judge(output, trial(reference=score, settings={"judge": bounds}))
+
+
+def limits(findings):
+    return [each["limit"] for each in findings.evidence["draws"].values()]
+
+
+def test_the_evidence_has_each_distance_with_its_limit():
+    assert judged().evidence == {
+        "draws": {
+            "temperature 1": {"distance": 0.512, "limit": 1.905},
+            "temperature 0.3": {"distance": 0.473, "limit": 1.905},
+            "temperature 2": {"distance": 0.433, "limit": 1.905},
+        }
+    }
+
+
+def test_the_limit_grows_by_the_engines_own_rounding_over_the_temperature():
+    assert limits(judged(drawn=draws(error=-0.012))) == [1.911, 1.925, 1.908]
+
+
+def test_without_logprobs_the_limit_grows_by_the_rounding_that_is_tolerated():
+    bare = [
+        replace(call, outputs=[replace(output, completions=[replace(output.completions[0], logprobs=[])])])
+        for call in draws()
+        for output in call.outputs
+    ]
+    assert limits(judged(drawn=bare, logprobs=None, mean_logprob_error=0.6)) == [2.205, 2.905, 2.055]
+
+
+def test_draws_that_another_rank_repeats_or_another_step_makes_are_not_counted():
+    others = answered(TRUNCATION, [1], prompt=[8], temperature=1), answered(TEMPERATURE, [1], prompt=[9])
+    assert judged(*draws(), *others).evidence == judged().evidence
+
+
+def test_draws_that_are_all_the_best_token_are_wrong_where_it_is_hot():
+    said = "the draws at 2 are 0.56 from the reference's distribution, and the limit is 0.49"
+    assert judged(drawn=draws([1] * 30)).wrong == wrong(TEMPERATURE, said)
+
+
+def test_a_token_outside_its_cut_is_wrong_beyond_the_largest_gap():
+    outside = answered(TRUNCATION, [1, 3], temperature=2, top_k=2)
+    assert judged(outside).wrong == wrong(TRUNCATION, "'a' is not among the best 2 tokens")
+    assert judged(outside, max_gap=1).wrong is None
+
+
+def test_an_ignored_penalty_is_wrong_beyond_the_largest_gap():
+    ignored = answered(PENALTIES, [1, 1], presence_penalty=2.2345)
+    said = "with presence_penalty=2.2345, a token is 1.23 nats below the best, and the limit is 0.05"
+    assert judged(ignored).wrong == wrong(PENALTIES, said)
+
+
+def test_an_adjustment_that_changed_no_choice_beyond_rounding_is_declared():
+    findings = judged(answered(PENALTIES, [1, 1], presence_penalty=2), max_gap=1)
+    assert (findings.wrong, findings.steps_not_run) == (None, dict.fromkeys(ADJUSTMENTS, NO_DIFFERENCE))
+
+
+def test_one_request_that_an_adjustment_changed_proves_it():
+    calls = [answered(PENALTIES, [1, 2], frequency_penalty=2), answered(PENALTIES, [1, 1], frequency_penalty=-2)]
+    findings = judged(*calls, *calls)
+    assert (findings.wrong, set(ADJUSTMENTS) - set(findings.steps_not_run)) == (None, {"frequency_penalty"})
+
+
+def test_repetition_alone_needs_a_reference_with_logits():
+    calls = answered(PENALTIES, [1], prompt=[1], repetition_penalty=9), answered(PENALTIES, [2], logit_bias={"2": 9})
+    assert judged(*calls).wrong.message.startswith("penalties: with repetition_penalty=9")
+    findings = judged(*calls, log_total=None)
+    assert findings.wrong is None
+    assert findings.steps_not_run == {
+        "presence_penalty": NO_DIFFERENCE,
+        "frequency_penalty": NO_DIFFERENCE,
+        "repetition_penalty": "it works on logits, which this reference does not give",
+    }
+
+
+@pytest.mark.parametrize(("repeating", "problem"), [(2, None), (1, "only 1 of 4 requests repeated under their seeds")])
+def test_half_of_the_seeded_requests_must_repeat(repeating, problem):
+    first = [answered(SEEDS, [1, 2], temperature=2, seed=seed) for seed in range(4)]
+    again = [answered(SEEDS, [1, 2 if seed < repeating else 3], temperature=2, seed=seed) for seed in range(4)]
+    # Neither of these is a seeded request of that step.
+    others = answered(SEEDS, [1]), answered(TRUNCATION, [1], temperature=2, seed=9)
+    assert judged(*first, *again, *others).wrong == (problem and wrong(SEEDS, problem))
+
+
+@pytest.mark.parametrize(("last", "problem"), [(3, None), (2, "a request's n completions are all the same")])
+def test_the_completions_of_each_request_must_differ(last, problem):
+    calls = answered(SEEDS, [1], [2], temperature=2, n=2), answered(SEEDS, [2], [2], [last], temperature=2, n=3)
+    assert judged(*calls).wrong == (problem and wrong(SEEDS, problem))
+
+
+@pytest.mark.parametrize(("text", "before_the_stop"), [(" a", " a"), ("a", " a"), (" a", "a")])
+def test_a_stop_string_ends_the_text_with_or_without_its_first_space(text, before_the_stop):
+    stopped = answered(ENDINGS, [1] * 3, length=8, text=text, ending="stop", stop=["b"])
+    assert judged(stopped, before_the_stop=before_the_stop).wrong is None
+
+
+@pytest.mark.parametrize(
+    ("count", "text", "ending"), [(4, " a", "stop"), (3, " ab", "stop"), (3, " a ", "stop"), (3, " a", "length")]
+)
+def test_any_other_ending_at_a_stop_string_is_wrong(count, text, ending):
+    stopped = answered(ENDINGS, [1] * count, length=8, text=text, ending=ending, stop=["b"])
+    assert judged(stopped).wrong == wrong(ENDINGS, f"stop=['b'] left {text!r} after {count} tokens, not ' a' after 3")
+
+
+@pytest.mark.parametrize(
+    ("tokens", "is_right"),
+    [([1, 1, 4], True), ([4], False), ([1, 1, 1], False), ([1, 1, 1, 4], False), ([4] * 3, False)],
+)
+def test_the_stop_token_comes_right_after_min_tokens(tokens, is_right):
+    held = answered(ENDINGS, tokens, length=8, logit_bias={"4": 100}, stop_token_ids=[4], min_tokens=2)
+    said = f"with min_tokens=2 and a bias towards the stop token, the request ended after {len(tokens)} tokens"
+    assert judged(held).wrong == (None if is_right else wrong(ENDINGS, said))

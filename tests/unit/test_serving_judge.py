@@ -1,0 +1,56 @@
+"""Streams, and a client that hangs up."""
+
+from dataclasses import replace
+
+import pytest
+
+from harness.child.workloads.serving import ABANDONED_TOKENS, ABORT, STREAMS, Served
+from harness.run.judges.serving import Serving
+from tests.unit.builders import decode, generated, prefill, trial
+from tests.unit.fixed_model import answered, reference, wrong
+
+
+def judged(texts=("a", "b"), decoded=("a", "b"), chunks=(2, 2), steps=None, token=1):
+    each = [answered(STREAMS, [token], text=text) for text in texts]
+    outputs = [replace(call.outputs[0], chunks=count) for call, count in zip(each, chunks, strict=True)]
+    streams = replace(each[0], requests=each[0].requests * 2, outputs=outputs)
+    output = Served(generated(streams, answered("chat", [1]), logprobs=0), list(decoded), steps)
+    return Serving().judge(output, trial(reference=reference))
+
+
+def test_a_stream_may_differ_from_its_tokens_in_spaces_and_half_a_character():
+    findings = judged([" a b", "c"], ["ab\n", "c\N{REPLACEMENT CHARACTER}"])
+    assert (findings.wrong, findings.unjudged, findings.evidence) == (None, None, {})
+
+
+def test_a_stream_that_lost_a_chunk_is_wrong():
+    assert judged(decoded=["a", "bc"]).wrong == wrong(STREAMS, "the chunks spell 'b', and their tokens 'bc'")
+
+
+def test_no_stream_goes_uncompared():
+    with pytest.raises(ValueError, match="shorter"):
+        judged(decoded=["a"])
+
+
+def test_some_stream_must_come_in_pieces():
+    assert judged(chunks=(1, 2)).wrong is None
+    assert judged(chunks=(1, 1)).wrong == wrong(STREAMS, "every stream came in one piece")
+
+
+def test_a_streams_tokens_are_scored_like_any():
+    assert "below the reference's best" in judged(token=2).wrong.message
+
+
+def test_an_abandoned_request_may_last_for_a_while():
+    findings = judged(steps=[prefill(ABANDONED_TOKENS - 4), decode(2), decode(1)])
+    assert (findings.wrong, findings.evidence) == (None, {"steps_around_the_abort": 3})
+
+
+@pytest.mark.parametrize("steps", [[prefill(3), decode(1), decode(2)], [decode(1)] * ABANDONED_TOKENS])
+def test_an_abandoned_request_that_outlasts_the_next_or_runs_to_its_end_is_wrong(steps):
+    assert judged(steps=steps).wrong == wrong(ABORT, "the engine went on with a request whose client had hung up")
+
+
+def test_an_abort_of_which_no_step_was_seen_is_not_plain_green():
+    findings = judged(steps=[])
+    assert findings.unjudged or ABORT in findings.steps_not_run

@@ -1,0 +1,119 @@
+"""The real workloads and their judges on the toy stand-in: no alarm while it is healthy, and one for each fault."""
+
+from dataclasses import replace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from harness.child.workloads import audio, image, lora, sampling
+from harness.run.judges.lora import Lora
+from harness.run.judges.media import Audio, Image
+from harness.run.judges.sampling import Sampling
+from tests.unit.fixed_model import unproved
+from tests.unit.seeded import seeded
+from tests.unit.toy_engine import Model, judged
+
+MEDIA = [(image, Image(), image.TOGETHER, "image"), (audio, Audio(), audio.TOGETHER, "audio")]
+
+
+def changing(name, change, where=lambda sampling: True):
+    def fault(request):
+        if request.sampling.get(name) is None or not where(request.sampling):
+            return request
+        return replace(request, sampling=request.sampling | {name: change(request.sampling[name])})
+
+    return fault
+
+
+def ignoring(name):
+    return lambda request: replace(request, sampling={key: v for key, v in request.sampling.items() if key != name})
+
+
+@settings(seeded, max_examples=16)
+@given(
+    seed=st.integers(0, 1000),
+    spread=st.sampled_from([1, 2, 5]),
+    precision=st.sampled_from([("float32", 0), ("bfloat16", 0.2)]),
+)
+def test_a_healthy_sampler_raises_no_alarm(seed, spread, precision):
+    dtype, noise = precision
+    findings = judged(sampling, Sampling(), seed=seed, model=Model(spread, noise), dtype=dtype)
+    assert (findings.wrong, findings.unjudged) == (None, None)
+
+
+def test_a_healthy_sampler_proves_every_adjustment_and_has_256_draws_at_each_temperature():
+    findings = judged(sampling, Sampling())
+    assert findings.steps_not_run == {}
+    assert [each["limit"] for each in findings.evidence["draws"].values()] == [0.168] * 3
+
+
+@pytest.mark.parametrize(
+    ("fault", "step", "words"),
+    [
+        (changing("temperature", lambda _: 1), sampling.TEMPERATURE, "the draws at 0.3"),
+        (changing("temperature", lambda _: 0), sampling.TEMPERATURE, "the draws at 1"),
+        (changing("temperature", lambda old: min(old, 1)), sampling.TEMPERATURE, "the draws at 2"),
+        (changing("temperature", lambda _: 0, lambda each: each.get("seed")), sampling.TEMPERATURE, "the draws at"),
+        (changing("top_k", lambda old: old + 1), sampling.TEMPERATURE, "not among the best 16"),
+        (changing("top_k", lambda _: 3, lambda each: each["top_k"] == 2), sampling.TRUNCATION, "among the best 2"),
+        (ignoring("top_p"), sampling.TRUNCATION, "outside top_p=0.1"),
+        (ignoring("min_p"), sampling.TRUNCATION, "less than 0.5 of the best"),
+        (ignoring("presence_penalty"), sampling.PENALTIES, "with presence_penalty=2,"),
+        (ignoring("frequency_penalty"), sampling.PENALTIES, "with frequency_penalty=2,"),
+        (ignoring("repetition_penalty"), sampling.PENALTIES, "with repetition_penalty=2,"),
+        (changing("presence_penalty", abs), sampling.PENALTIES, "with presence_penalty=-2,"),
+        (ignoring("seed"), sampling.SEEDS, "of 8 requests repeated"),
+        (ignoring("n"), sampling.SEEDS, "has 1 completions, not 4"),
+        (changing("temperature", lambda _: 0, lambda each: "n" in each), sampling.SEEDS, "are all the same"),
+        (ignoring("logit_bias"), sampling.ENDINGS, "with logit_bias="),
+        (ignoring("stop"), sampling.ENDINGS, "after 8 tokens, not"),
+        (ignoring("min_tokens"), sampling.ENDINGS, "ended after 1 tokens"),
+        (changing("min_tokens", lambda old: old + 1), sampling.ENDINGS, "ended after 7 tokens"),
+        (ignoring("prompt_logprobs"), sampling.PROMPT_LOGPROBS, "39 tokens came with 0 logprobs"),
+    ],
+)
+def test_each_fault_of_the_sampler_is_wrong_in_its_step(fault, step, words):
+    cause = judged(sampling, Sampling(), fault).wrong
+    assert cause.step == step
+    assert words in cause.message
+
+
+def test_an_ignored_temperature_is_not_plain_green_on_a_model_too_flat_to_show_it():
+    findings = judged(sampling, Sampling(), changing("temperature", lambda _: 1), model=Model(spread=0.1))
+    assert findings.wrong or findings.unjudged or sampling.TEMPERATURE in findings.steps_not_run
+
+
+@pytest.mark.parametrize(("requests", "judge"), [(lora, Lora()), (image, Image()), (audio, Audio())])
+def test_an_engine_that_heeds_its_inputs_is_right(requests, judge):
+    findings = judged(requests, judge)
+    assert (findings.wrong, findings.unjudged, findings.steps_not_run) == (None, None, {})
+
+
+@pytest.mark.parametrize("served", [lambda adapter: None, lambda adapter: replace(adapter, seed=adapter.seed ^ 1)])
+def test_an_ignored_or_swapped_adapter_is_wrong_wherever_one_was_sent(served):
+    findings = judged(
+        lora, Lora(), lambda request: replace(request, adapter=request.adapter and served(request.adapter))
+    )
+    assert findings.judgement.wrong_steps == [lora.TOGETHER, lora.ALONE, lora.CACHED, lora.MIXED]
+
+
+def test_adapters_that_had_to_take_turns_are_declared():
+    findings = judged(lora, Lora(), scalars={"max_loras": 1})
+    assert findings.steps_not_run == {lora.TOGETHER: "max_loras is 1, so the adapters took turns"}
+
+
+@pytest.mark.parametrize(("requests", "judge", "step", "kind"), MEDIA)
+@pytest.mark.parametrize("served", [lambda medium: None, lambda medium: replace(medium, number=0)])
+def test_an_ignored_or_stale_input_is_wrong(requests, judge, step, kind, served):
+    findings = judged(
+        requests, judge, lambda request: replace(request, medium=request.medium and served(request.medium))
+    )
+    assert findings.wrong.step == step
+
+
+@pytest.mark.parametrize(("requests", "judge", "step", "kind"), MEDIA)
+def test_an_input_that_changes_nothing_proves_nothing(requests, judge, step, kind):
+    findings = judged(requests, judge, model=Model(heeds_inputs=False))
+    said = f"the output would also have passed for the other {kind} input, so it shows nothing"
+    assert (findings.wrong, findings.unjudged) == (None, unproved(said))
