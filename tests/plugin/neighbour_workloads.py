@@ -1,0 +1,33 @@
+"""Workloads that are good or bad company on one engine. A run finds them by their entry points."""
+
+from pathlib import Path
+
+from harness import Findings, Workload
+
+
+class Neighbour(Workload):
+    """Its requests do what its name says, and return whether the engine still answered rightly."""
+
+    requests = Path(__file__).with_name("neighbour_requests.py")
+    output = bool
+    adds_only = True
+
+    def options(self, settings):
+        return self.name
+
+    def judge(self, output, trial):
+        return Findings() if output else Findings.wrong_output("the answer was wrong")
+
+
+def _named(name, **members):
+    globals()[name] = type(name, (Neighbour,), {"name": name, **members})
+    return name
+
+
+NAMES = [
+    *map(_named, ["before", "after", "crashes", "turned_away", "spoils", "kills_the_next", "logs"]),
+    _named("adds", engine={"max_num_seqs": 4}),
+    _named("changes", engine={"max_num_seqs": 2}, adds_only=False),
+    _named("refused", engine={"cpu_offload_gb": 7}),
+    _named("unbuildable", engine={"additional_config": {"at": {"build": ["crash"]}}}),
+]
