@@ -1,4 +1,4 @@
-"""Workloads that another package adds through its entry points, on the stand-in engine."""
+"""Workloads on the stand-in engine: which ones a case runs, those of another package, and the user's own checks."""
 
 import shutil
 from pathlib import Path
@@ -24,12 +24,41 @@ def echo(how, run=(), **options):
     return {"engine": {"echo": how, "additional_config": options}, "workload": {"run": list(run)}}
 
 
+def checking(*names, **settings):
+    return {"checks": [f"own_checks.py:{name}" for name in names], **settings}
+
+
+def steered(run=(), prompts=(), **options):
+    return {"engine": {"additional_config": options}, "workload": {"run": list(run), "prompts": list(prompts)}}
+
+
+OPTIMIZED = {"env": {"PYTHONOPTIMIZE": "1"}}
+CHECKS = {name: checking(name) for name in ("passes", "raises", "returns", "awaits")} | {
+    "fails": checking("fails", "passes", "fails_without_words"),
+    "optimized": checking("fails_without_words", **OPTIMIZED),
+    "optimized_helper": checking("fails_in_a_helper", **OPTIMIZED),
+    "fails_then_returns": checking("fails", "returns"),
+}
+REQUESTS = {
+    "own_prompts": steered(prompts=["Our own text", "More"]),
+    "own_prompt_too_long": steered(prompts=["x" * 1024]),
+    "refuses_requests": steered(fail="refuses_requests"),
+    "refuses_after_a_step": steered(fail="refuses_after_a_step"),
+    "wrong_then_refused": echo("refused", fail="wrong_output"),
+    "text_of_a_pooling_model": steered(["text"], runner="pooling"),
+    "pooling_of_a_text_model": steered(["text", "pooling"]),
+    "nothing_suits": steered(runner="pooling", architecture="StandInForTokenClassification"),
+}
+
+
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("workloads"))
     site = install_workloads(project, echo="vendor_workloads:Echo")
     for name in ("vendor_workloads.py", "vendor_requests.py"):
         shutil.copy(Path(__file__).with_name(name), site)
+    for name in ("own_checks.py", "own_helpers.py"):
+        shutil.copy(Path(__file__).with_name(name), project.root / "matrices")
     variants = {how: echo(how, ["echo"]) for how in ("wrong", "crash_in_a_step", *OWN_ERRORS)}
     variants |= {
         "called_for": echo("right"),
@@ -37,7 +66,7 @@ def run(tmp_path_factory):
         "crash_in_no_step": echo("crash_in_no_step"),
         "text_wrong_too": echo("malformed", fail="wrong_output"),
     }
-    project.matrix(**STAND_IN_SETTINGS, axes={"device": "cpu", "v": variants})
+    project.matrix(**STAND_IN_SETTINGS, axes={"device": "cpu", "v": variants | CHECKS | REQUESTS})
     project.matrix(
         "axis",
         **STAND_IN_SETTINGS,
@@ -89,6 +118,80 @@ def test_an_error_of_its_own_hides_no_wrong_output_of_another(cases):
 @pytest.mark.parametrize(("how", "step"), [("crash_in_a_step", "the echo"), ("crash_in_no_step", None)])
 def test_a_crash_of_the_engine_is_under_its_own_step_and_never_an_earlier_workloads(cases, how, step):
     assert (cases[how].status, cases[how].cause.step) == ("crashed", step)
+
+
+def test_checks_get_the_engine_after_the_workloads(cases):
+    case = cases["passes"]
+    assert (case.status, case.workloads) == ("supported", ["text", "checks"])
+    assert case.evidence["checks"] == {"own_checks.py:passes": "passed"}
+
+
+def test_a_checks_assertion_is_wrong_output_in_its_step_and_the_others_still_run(cases):
+    case = cases["fails"]
+    assert (case.status, case.cause.type, case.cause.step) == ("wrong_output", "AssertionError", "own_checks.py:fails")
+    assert case.cause.message == "own_checks.py:fails: the engine had been used"
+    assert 'own_checks.py", line 9, in fails' in case.cause.traceback
+    assert list(case.evidence["checks"].values()) == ["failed", "passed", "failed"]
+
+
+def test_any_other_exception_of_a_check_is_a_crash(cases):
+    case = cases["raises"]
+    assert (case.status, case.cause.type, case.cause.step) == ("crashed", "ValueError", "own_checks.py:raises")
+    assert (case.workloads, case.evidence["workloads_unfinished"]) == (["text"], ["checks"])
+
+
+@pytest.mark.parametrize(("name", "value"), [("returns", "False"), ("awaits", "<coroutine")])
+def test_a_check_that_returns_something_has_checked_nothing(cases, name, value):
+    assert cases[name].status == "blocked"
+    assert cases[name].cause.message.startswith(f"the check own_checks.py:{name} returned {value}")
+
+
+def test_optimizing_python_does_not_disarm_a_check(cases):
+    case = cases["optimized"]
+    assert (case.status, case.cause.message) == (
+        "wrong_output",
+        "own_checks.py:fails_without_words: assert llm is None",
+    )
+
+
+def test_optimizing_python_does_not_let_a_check_pass_by_disarming_its_helper(cases):
+    assert cases["optimized_helper"].status in ("wrong_output", "blocked")
+
+
+@pytest.mark.parametrize("name", ["fails_then_returns", "wrong_then_refused"])
+def test_what_stops_the_engine_later_hides_no_wrong_output(cases, name):
+    assert cases[name].status == "wrong_output"
+
+
+def test_own_prompts_are_judged_in_a_step_of_their_own(run, cases):
+    own, plain = cases["own_prompts"], cases["not_called_for"].judgement
+    assert (own.status, own.judgement.requests - plain.requests) == ("supported", 2)
+    assert own.judgement.tokens - plain.tokens == 32
+    assert "vllm-matrix: own prompts: prompts of [12, 4] tokens" in run.log(own)
+
+
+def test_an_own_prompt_that_fills_the_context_blocks_the_case(cases):
+    case = cases["own_prompt_too_long"]
+    said = "one of workload.prompts has 1,024 tokens, and max_model_len is 1,024"
+    assert (case.status, case.cause.message) == ("blocked", said)
+
+
+@pytest.mark.parametrize(("name", "status"), [("refuses_requests", "rejected"), ("refuses_after_a_step", "crashed")])
+def test_an_error_is_a_refusal_only_before_the_engine_has_taken_a_step(cases, name, status):
+    cause = cases[name].cause
+    assert (cases[name].status, cause.type, cause.step) == (status, "ValueError", "first call")
+    assert cause.message == "the stand-in takes no such request"
+
+
+@pytest.mark.parametrize(("named", "kind"), [("text", "pooling"), ("pooling", "text")])
+def test_a_named_workload_on_another_kind_of_model_is_skipped(cases, named, kind):
+    case = cases[f"{named}_of_a_{kind}_model"]
+    said = f"the workload {named} needs a model for {named}, and {STAND_IN_SETTINGS['model']} is for {kind}"
+    assert (case.status, case.reason) == ("skipped", said)
+
+
+def test_a_model_that_no_workload_suits_is_blocked(cases):
+    assert (cases["nothing_suits"].status, cases["nothing_suits"].cause.type) == ("blocked", "NoWorkload")
 
 
 @pytest.mark.slow

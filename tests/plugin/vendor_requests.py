@@ -9,4 +9,7 @@ def run(engine, how):
     if how in ("crash_in_a_step", "crash_in_no_step"):
         engine.llm.fail = "crashed"
         engine.llm.generate([], [])
+    if how == "refused":
+        engine.llm.fail = "refuses_requests"
+        engine.generate([("the echo", [engine.prompts(0).short(1)])])
     return {"wrong": [2, 1], "malformed": ["one"]}.get(how, [1, 2])

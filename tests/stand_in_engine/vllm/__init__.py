@@ -3,7 +3,8 @@
 It proves nothing about engines: tests/engine does that on real vLLM. A case steers it through `additional_config`:
 `sleep` (seconds in the build), `trace` (a file that gets a line for each build), `fail` (a status to provoke) and
 `once` (a file, so that it fails only the first time). `wrong_backend` and `broken_backend` name one that gives wrong
-numbers, or does not build. `faults.py` and `device.py` have more.
+numbers, or does not build. `runner` and `architecture` make another kind of model.
+`faults.py` and `device.py` have more.
 """
 
 import dataclasses
@@ -156,6 +157,8 @@ class LLM:
         if self.fail == "refuses_requests":
             raise ValueError("the stand-in takes no such request")
         self.llm_engine.step()
+        if self.fail == "refuses_after_a_step":
+            raise ValueError("the stand-in takes no such request")
         if prompts and hasattr(params[0], "prompt_logprobs"):
             prompt = prompts[0]["prompt_token_ids"]
             rows = [_row(token, self.shift) for token in prompt[:-1]]
