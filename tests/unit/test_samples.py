@@ -108,13 +108,14 @@ def test_a_drawn_token_need_not_be_the_best_and_a_request_may_go_without_logprob
 
 
 def with_prompt_logprobs(*rows, count=0):
-    plain = answered("s", [1], prompt=[7, 8, 9], prompt_logprobs=count)
+    plain = answered("s", [1], [2], prompt=[7, 8, 9], n=2, prompt_logprobs=count)
     return generated(replace(plain, outputs=[replace(plain.outputs[0], prompt_logprobs=list(rows))]), logprobs=0)
 
 
 def test_a_prompt_with_logprobs_is_a_sample_that_follows_its_first_token():
-    _, prompt = samples(with_prompt_logprobs([(8, -1)], [(9, -2)]))
-    assert prompt == Sample("s", Request([7, 8, 9], 1, {"prompt_logprobs": 0}), [7], [8, 9], [{8: -1}, {9: -2}])
+    _, _, prompt = samples(with_prompt_logprobs([(8, -1)], [(9, -2)]))
+    request = Request([7, 8, 9], 1, {"n": 2, "prompt_logprobs": 0})
+    assert prompt == Sample("s", request, [7], [8, 9], [{8: -1}, {9: -2}])
 
 
 @pytest.mark.parametrize(

@@ -62,6 +62,12 @@ def test_draws_that_are_all_the_best_token_are_wrong_where_it_is_hot():
     assert judged(drawn=draws([1] * 30)).wrong == wrong(TEMPERATURE, said)
 
 
+def test_draws_right_on_the_limit_are_right(monkeypatch):
+    monkeypatch.setattr("harness.run.judges.draws.distance", lambda quantiles: 0.5)
+    monkeypatch.setattr("harness.run.judges.draws.limit", lambda count: 0.5)
+    assert judged().wrong is None
+
+
 def test_a_token_outside_its_cut_is_wrong_beyond_the_largest_gap():
     outside = answered(TRUNCATION, [1, 3], temperature=2, top_k=2)
     assert judged(outside).wrong == wrong(TRUNCATION, "'a' is not among the best 2 tokens")
