@@ -63,6 +63,9 @@ ENGINES: dict[str, dict[str, list[str]]] = {
 }
 WITH_SIMCHIP = {"simchip": "vllm-0.35", "simchip-v1": "current"}
 """The simulated accelerator and the harness, installed beside an engine: on vLLM's V2 model runner, and on its V1."""
+WITH_RAY = {"simchip-ray": "vllm-0.35", "simchip-v1-ray": "current"}
+"""The same two, and Ray."""
+RAY = "ray==2.61.0"
 
 
 def call(*argv: object) -> None:
@@ -136,12 +139,13 @@ def site_packages(python: Path) -> Path:
 
 
 def engine(name: str) -> Path:
-    if name in WITH_SIMCHIP:
+    if base := (WITH_SIMCHIP | WITH_RAY).get(name):
         projects = [ROOT, ROOT / "examples/simchip"]
         editable = [f"--editable={project}" for project in projects]
         # An editable install follows the code, but not its entry points.
         entry_points = [(project / "pyproject.toml").read_text() for project in projects]
-        return layer(name, engine(WITH_SIMCHIP[name]), editable, version=entry_points)
+        ray = [RAY] if name in WITH_RAY else []
+        return layer(name, engine(base), [*editable, *ray], version=entry_points)
     return environment(name, **ENGINES[name])
 
 

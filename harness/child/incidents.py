@@ -7,6 +7,7 @@ from the log record keeps its class and its causes, which the log's text would n
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import faulthandler
 import functools
 import itertools
@@ -54,6 +55,11 @@ def describe(error: BaseException) -> Raised:
 
 
 def _one(error: BaseException) -> Error:
+    if type(error).__name__.startswith("RayTaskError"):
+        # Ray raises a worker's error in the caller under a class of its own, with the traceback as its message.
+        remote = vars(error)
+        text = remote.get("traceback_str") or str(error)
+        return dataclasses.replace(_one(remote["cause"]), traceback=text[-MAX_TEXT:])
     return Error(
         type=type(error).__name__,
         bases=[base.__name__ for base in type(error).__mro__[1:-1]],

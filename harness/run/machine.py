@@ -22,7 +22,7 @@ from harness.run.process.clock import Clock
 from harness.run.process.launcher import JobFailed, Launcher
 
 LISTING_SECONDS = 120
-SHOWN_PACKAGES = ("vllm", "torch", "transformers", "triton")
+SHOWN_PACKAGES = ("vllm", "torch", "transformers", "triton", "ray")
 _SHOWN_DISTRIBUTIONS = re.compile(r"(vllm|torch)[-_](?!matrix)|flashinfer|flash-attn|sglang|mooncake")
 _STEERING = re.compile(r"VLLM_(?!MATRIX_)|TORCH|PYTORCH_|TRITON_|NCCL_|OMP_|SGLANG_|PYTHONPATH$|.*_VISIBLE_|ZE_")
 

@@ -32,6 +32,8 @@ PARALLEL_SIZES = ("tensor_parallel_size", "pipeline_parallel_size", "data_parall
 _QUIET = {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
 # A fixed port would be the same for engines that run side by side. Without these, the kernel picks free ones.
 _FIXED_PORTS = ("VLLM_PORT", "VLLM_DP_MASTER_PORT", "MASTER_PORT")
+# A case joins a cluster only if its matrix says so, and never because the user's shell points at one.
+_NOT_INHERITED = (*_FIXED_PORTS, "RAY_ADDRESS")
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class Plan:
 
 
 def engine_environment(host: Mapping[str, str], changes: Mapping[str, str | None]) -> dict[str, str]:
-    user = {name: value for name, value in host.items() if name not in _FIXED_PORTS}
+    user = {name: value for name, value in host.items() if name not in _NOT_INHERITED}
     return with_variables({**_QUIET, **user, "HF_HUB_OFFLINE": "1"}, changes)
 
 
@@ -181,6 +183,9 @@ def _unmet_package(settings: Settings, packages: Packages, python: str) -> str |
     needed = settings.requires.packages
     if not settings.call or settings.names_used() & {"config", "platform"}:
         needed = {"vllm": "", **needed}
+        # Without Ray, vLLM raises an error that would pass for the platform's refusal.
+        if "ray" in (settings.engine.get("distributed_executor_backend"), settings.engine.get("data_parallel_backend")):
+            needed.setdefault("ray", "")
     for name, specifier in needed.items():
         if name not in packages.versions:
             hint = "; name the interpreter that has it with --matrix-python" if name == "vllm" else ""

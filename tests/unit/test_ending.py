@@ -4,7 +4,7 @@ from signal import SIGABRT, SIGHUP, SIGKILL, SIGSEGV, SIGTERM
 
 import pytest
 
-from harness.child.protocol.common import Exited, Logged, Signalled
+from harness.child.protocol.common import Error, Exited, Logged, Raised, Signalled
 from harness.results.record import Cause
 from harness.run.diagnosis import ending
 from harness.run.diagnosis.ending import Ending, diagnose, oom_kills
@@ -66,6 +66,28 @@ def test_the_cause_is_the_first_real_error_and_not_a_wrapper():
 )
 def test_shutting_down_is_part_of_the_case(incidents, returncode, expected):
     assert verdict("shutdown", *incidents, returncode=returncode, complete=True) == expected
+
+
+@pytest.mark.parametrize(
+    ("error", "line", "cause"),
+    [
+        ("KeyError", "output.req_id_to_index[req_id]", "IndexError"),
+        ("KeyError", "requests[req_id]", "KeyError"),
+        ("TypeError", "output.req_id_to_index[req_id]", "TypeError"),
+    ],
+)
+def test_a_step_whose_output_the_scheduler_misses_failed_in_the_worker(error, line, cause):
+    missed = Raised([Error(error, ["Exception"], "0", line, ours=False)])
+    assert verdict("generate", logged(IndexError("x")), raised=missed) == ("crashed", cause)
+    assert verdict("generate", raised=missed) == ("crashed", error)
+
+
+def test_failing_to_stop_rays_workers_does_not_hide_a_refusal():
+    late = logged(type("ActorHandleNotFoundError", (ValueError,), {})("not valid across Ray sessions"))
+    assert verdict("build", logged(NotImplementedError("no")), late, raised=WRAPPER) == (
+        "rejected",
+        "NotImplementedError",
+    )
 
 
 def test_an_exit_with_no_result_is_a_crash_also_with_code_0():

@@ -5,6 +5,7 @@ import pytest
 from harness.matrix import loader
 from harness.matrix.source import MatrixError
 from harness.run.failure import NoVerdict
+from harness.run.plan import engine_environment
 from harness.run.records import status_of
 from tests.unit.builders import GIB, plan_on
 
@@ -86,3 +87,14 @@ def test_the_row_of_vllms_defaults_leaves_the_memory_share_to_vllm(device):
 def test_the_gate_waits_for_the_share_that_the_engine_gets(case, engine, share):
     made = plan_on(case(f"engine: {engine}"), 80)
     assert made.memory_share() == made.engine["gpu_memory_utilization"] == share
+
+
+def test_a_case_with_ray_skips_where_ray_is_not_installed(case):
+    with pytest.raises(NoVerdict, match="needs the package ray"):
+        plan_on(case("engine: {distributed_executor_backend: ray}"), 80)
+
+
+@pytest.mark.parametrize("of_the_case", [{}, {"RAY_ADDRESS": "127.0.0.1:2"}])
+def test_only_the_matrix_names_a_ray_cluster(of_the_case):
+    env = engine_environment({"RAY_ADDRESS": "127.0.0.1:1"}, of_the_case)
+    assert env.get("RAY_ADDRESS") == of_the_case.get("RAY_ADDRESS")

@@ -96,6 +96,23 @@ def test_parallel_sizes_are_those_of_the_process_groups(monkeypatch):
 
 
 @pytest.mark.parametrize(
+    ("configured", "in_actor", "shown"),
+    [
+        ("ray", True, "ray"),
+        ("ray", False, "not in Ray"),
+        ("mp", False, "mp"),
+        pytest.param("uni", True, "uni", id="the engine itself is the actor"),
+        (type("AcmeExecutor", (), {}), True, "ray"),
+        (type("AcmeExecutor", (), {}), False, "AcmeExecutor"),
+    ],
+)
+def test_only_a_worker_in_an_actor_vouches_for_ray(monkeypatch, configured, in_actor, shown):
+    monkeypatch.setitem(sys.modules, "vllm.ray.lazy_utils", Fake(is_in_ray_actor=lambda: in_actor))
+    config = Fake(parallel_config=Fake(distributed_executor_backend=configured))
+    assert loaded_settings(Fake(vllm_config=config)) == {"distributed_executor_backend": shown}
+
+
+@pytest.mark.parametrize(
     ("module", "dynamo_graphs", "compiler"),
     [
         (Fake(do_not_compile=False), 1, "vllm"),

@@ -26,6 +26,9 @@ class SimchipPlatform(Platform):  # type: ignore[misc]
     dispatch_key = "CPU"
     dist_backend = "gloo"
     device_control_env_var = driver.VISIBLE
+    # vLLM asks Ray for the ids of a worker's units, which Ray has only for the kinds in ray/_private/accelerators. So a
+    # vendor borrows one. Most take GPU, but `register` hides those.
+    ray_device_key = "HPU"
     simple_compile_backend = "eager"
 
     @property

@@ -11,7 +11,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from .. import adapter, backend_choice, fingerprint
+from .. import adapter, backend_choice, fingerprint, local_ray
 from ..channel import Channel
 from ..configure import StopBeforeBuild, construct
 from ..drivers.data_parallel import DataParallel
@@ -107,6 +107,7 @@ def _build(job: EngineJob, platform: Platform, channel: Channel) -> tuple[Driver
             raise StopBeforeBuild
         os.environ.update(permission.env)
         channel.phase("build")
+        local_ray.start(config)
 
     driver = next(driver for driver in DRIVERS if driver.suits(job))
     return construct(lambda arguments: driver(arguments, job), kwargs, limits, on_resolved), configs[0]

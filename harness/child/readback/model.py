@@ -24,6 +24,7 @@ def loaded_settings(worker: Any) -> dict[str, Scalar]:
         "block_size": _block_size,
         "tensor_parallel_size": lambda _: _group_size("get_tp_group"),
         "pipeline_parallel_size": lambda _: _group_size("get_pp_group"),
+        "distributed_executor_backend": _executor,
     }
     readings = {name: optional(read, worker) for name, read in readers.items()}
     return {name: value for name, value in readings.items() if value is not None}
@@ -116,3 +117,13 @@ def _block_size(worker: Any) -> int:
 
 def _group_size(getter: str) -> int:
     return int(getattr(sys.modules["vllm.distributed.parallel_state"], getter)().world_size)
+
+
+def _executor(worker: Any) -> str:
+    """A platform may put a class of its own there, or none of Ray behind the name. So `ray` needs a Ray actor."""
+    from vllm.ray.lazy_utils import is_in_ray_actor
+
+    chosen = worker.vllm_config.parallel_config.distributed_executor_backend
+    if isinstance(chosen, str) and chosen != "ray":
+        return chosen
+    return "ray" if is_in_ray_actor() else getattr(chosen, "__name__", "not in Ray")

@@ -61,7 +61,7 @@ def _failure(ending: Ending) -> Failure | None:
     phase = ending.phase
     witnesses = _witnesses(ending)
     if ending.raised:
-        elsewhere = witnesses and not errors.real(ending.raised)
+        elsewhere = witnesses and (not errors.real(ending.raised) or errors.missed_a_step(ending.raised))
         return _first(witnesses, phase) if elsewhere else errors.classify(ending.raised, phase)
     if ending.timeout:
         # A worker that died may leave the rest waiting for ever. Then its end is the cause.

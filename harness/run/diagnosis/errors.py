@@ -13,7 +13,10 @@ from harness.run.diagnosis import drift
 from harness.run.failure import Failure, Trouble
 
 # What vLLM, or a peer, says when the real failure was in another process.
-_WRAPPER_TYPES = frozenset({"EngineDeadError", "EngineGenerateError", "CancelledError", ServerFailed.__name__})
+# The last comes as a failed engine exits, and stops its workers after Ray has (vllm/v1/executor/ray_executor_v2.py).
+_WRAPPER_TYPES = frozenset(
+    {"EngineDeadError", "EngineGenerateError", "CancelledError", ServerFailed.__name__, "ActorHandleNotFoundError"}
+)
 _WRAPPER = re.compile(
     r"Engine core initialization failed|WorkerProc initialization failed|Worker failed with error|Executor failed"
     r"|Call to \w+ method failed|Server shutting down|^cancelled$|Connection (closed|reset) by (peer|remote)"
@@ -41,6 +44,12 @@ def real(raised: Raised) -> Error | None:
         if error.type not in _WRAPPER_TYPES and not _WRAPPER.search(error.message):
             return error
     return None
+
+
+def missed_a_step(raised: Raised) -> bool:
+    """vLLM may drop a worker's error, and then miss that step's output (`step_with_batch_queue` in engine/core.py)."""
+    error = raised.chain[0]
+    return error.type == "KeyError" and "req_id_to_index[" in error.traceback
 
 
 def classify(raised: Raised, phase: str) -> Failure:

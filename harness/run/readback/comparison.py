@@ -25,7 +25,14 @@ _SHOWN_IF_KNOWN = (
     "proposer",
     "drafter_backend",
 )
-_MUST_BE_READ = ("dtype", "kv_cache_dtype", "tensor_parallel_size", "pipeline_parallel_size", "data_parallel_size")
+_MUST_BE_READ = (
+    "dtype",
+    "kv_cache_dtype",
+    "tensor_parallel_size",
+    "pipeline_parallel_size",
+    "data_parallel_size",
+    "distributed_executor_backend",
+)
 # Rewritten on the way to the workers, or not theirs to know.
 _NEVER_COMPARED = re.compile(
     r"tokenizer$|.*revision|hf_token|disable_log_stats|worker_\w*cls|data_parallel_(?!size$)"
