@@ -45,6 +45,7 @@ def start(config: Any) -> None:
     # Ray uploads the copy to each node, where it must have this very name.
     package = shutil.copytree(Path(__file__).parent, folder / __package__, ignore=shutil.ignore_patterns("__pycache__"))
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    _never_rejoin()
     # For `local`, vLLM would start a Ray with every default.
     if os.environ.get(ADDRESS, "") in ("", "local"):
         os.environ[ADDRESS] = _start_head(folder, parallel.world_size * parallel.data_parallel_size)
@@ -69,6 +70,16 @@ def prepare_worker() -> None:
     # would take the place of the one under test. A finder without loaders finds no module there.
     if (folder := os.environ[_WORKING_FOLDER]) not in sys.path:
         sys.path_importer_cache[folder] = importlib.machinery.FileFinder(folder)
+
+
+def _never_rejoin() -> None:
+    """As a failed engine exits, vLLM stops its workers after Ray has shut down (vllm/v1/executor/ray_executor_v2.py).
+
+    That call would join Ray anew, whose threads may then segfault in the dying process and hide the real error.
+    """
+    os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
+    if hook := sys.modules.get("ray._private.auto_init_hook"):  # It has read that variable already.
+        vars(hook)["enable_auto_connect"] = False
 
 
 def _start_head(folder: Path, ranks: int) -> str:

@@ -83,7 +83,7 @@ def test_a_step_whose_output_the_scheduler_misses_failed_in_the_worker(error, li
 
 
 def test_failing_to_stop_rays_workers_does_not_hide_a_refusal():
-    late = logged(type("ActorHandleNotFoundError", (ValueError,), {})("not valid across Ray sessions"))
+    late = logged(Exception("System error: Ray has not been started yet."))
     assert verdict("build", logged(NotImplementedError("no")), late, raised=WRAPPER) == (
         "rejected",
         "NotImplementedError",

@@ -13,13 +13,12 @@ from harness.run.diagnosis import drift
 from harness.run.failure import Failure, Trouble
 
 # What vLLM, or a peer, says when the real failure was in another process.
-# The last comes as a failed engine exits, and stops its workers after Ray has (vllm/v1/executor/ray_executor_v2.py).
-_WRAPPER_TYPES = frozenset(
-    {"EngineDeadError", "EngineGenerateError", "CancelledError", ServerFailed.__name__, "ActorHandleNotFoundError"}
-)
+_WRAPPER_TYPES = frozenset({"EngineDeadError", "EngineGenerateError", "CancelledError", ServerFailed.__name__})
 _WRAPPER = re.compile(
     r"Engine core initialization failed|WorkerProc initialization failed|Worker failed with error|Executor failed"
     r"|Call to \w+ method failed|Server shutting down|^cancelled$|Connection (closed|reset) by (peer|remote)"
+    # As a failed engine exits, it stops its workers after Ray has shut down (vllm/v1/executor/ray_executor_v2.py).
+    r"|Ray has not been started yet"
 )
 # The machine's state is to blame. Profiling fails when another process frees memory on the device meanwhile.
 _MACHINE_AT_FAULT = re.compile(
