@@ -114,7 +114,8 @@ def test_a_case_runs_what_its_arguments_and_its_model_call_for(project, small):
 def test_the_oldest_vllm(tmp_path):
     project = on("oldest", tmp_path)
     workloads = ["text", "sampling", "structured_output", "lora", "pooling"]
-    project.matrix(env=QUICK, engine=SPARE_SLOT, axes=EAGER | {"workload": workloads})
+    # In bfloat16 one of its kernels is wrong, as test_healthy.py shows.
+    project.matrix(env=QUICK, engine=SPARE_SLOT | {"dtype": "float32"}, axes=EAGER | {"workload": workloads})
     assert verdicts(project.run()) == [("supported", None)] * 5
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.child.workloads import text_plan
+from harness.child.workloads import lora, sleep, text_plan
 from harness.run.readback.steps import ABOVE, KINDS
 from scripts import engines
 from tests.engine.conftest import faults
@@ -104,6 +104,29 @@ def test_speculation_two_ranks_breakable_graphs_and_the_vendors_workload(tmp_pat
     assert [use.unit for use in ranks.memory] == ["0", "1"]
     assert (repeatable.workloads, repeatable.effective["enable_prefix_caching"]) == (["repeatable"], False)
     assert (list(ranks.files), list(ranks.facts)) == (["unit 0", "unit 1"], ["host_cores"])
+
+
+@slow
+@pytest.mark.parametrize("engine", [V1, V2])
+def test_lora_and_sleep_run_through_graphs_on_one_engine(tmp_path, small, engine):
+    project = on_simchip(engine, tmp_path)
+    project.matrix(model=small, axes=axes("FULL_DECODE_ONLY", workload=["lora", "sleep", "structured_output"]))
+    run = project.run("--matrix-strict")
+    first, *others = run.results.cases
+    assert (run.code, [case.shared_with for case in others]) == (0, [first.name] * 2)
+    assert [ways(case)["padded_decode"] for case in run.results.cases] == [{"full"}] * 3
+    memory = run.by("workload")["sleep"].evidence["sleep"]
+    assert memory["released_bytes"] == memory["held_bytes"]
+
+
+@slow
+def test_faults_of_sleep_and_of_lora_in_a_graph(tmp_path, small):
+    project = on_simchip(V1, tmp_path)
+    include = [{"fault": "baked_adapters", "workload": "lora"}]
+    grid = axes("FULL_DECODE_ONLY", workload="sleep", fault=faults("cache_stays", "a_weight_is_lost", "baked_adapters"))
+    project.matrix(model=small, env=PLANTED, axes=grid, exclude={"fault": "baked_adapters"}, include=include)
+    steps = [sleep.ASLEEP, sleep.AFTER, lora.TOGETHER]
+    assert [verdict(case) for case in project.run().results.cases] == [("wrong_output", step) for step in steps]
 
 
 @slow

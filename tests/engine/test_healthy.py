@@ -1,12 +1,23 @@
 """Healthy engines raise no false alarm. With `-s` this prints the margins that the docs give."""
 
+import subprocess
+
 import pytest
 
+from scripts import engines
 from tests.engine.conftest import QUICK, on
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow]
 PROCESS = {"inside": {}, "apart": {"env": {"VLLM_ENABLE_V1_MULTIPROCESSING": "1"}}}
 DTYPES = ["bfloat16", "float16", "float32"]
+CUTS_OFF_BITS = """
+import torch
+from vllm import _custom_ops
+ones = torch.ones(1, 64, dtype=torch.bfloat16)
+residual = ones * 256
+_custom_ops.fused_add_rms_norm(ones * 1.5, residual, ones[0], 1e-5)
+print(float(residual[0, 0]) == 256)  # The sum is 257.5, between 256 and 258.
+"""
 
 
 def margins(run):
@@ -44,3 +55,13 @@ def test_a_model_with_large_logits(project):
     axes = {"device": "cpu", "compilation_mode": "NONE", "dtype": DTYPES}
     project.matrix(model="openai-community/gpt2", env=QUICK, axes=axes)
     assert [case.status for case in margins(project.run())] == ["supported"] * 3
+
+
+def test_the_oldest_vllms_kernel_that_cuts_off_bits_is_no_false_alarm(tmp_path):
+    """Its own `fused_add_rms_norm` rounds the residual towards zero in every layer. torch's rounds to the nearest."""
+    probe = subprocess.run([engines.engine("oldest"), "-c", CUTS_OFF_BITS], capture_output=True, text=True, check=True)
+    project = on("oldest", tmp_path)
+    kernels = {"its_own": {}, "of_torch": {"engine": {"compilation_config": {"custom_ops": ["all", "-rms_norm"]}}}}
+    project.matrix(env=QUICK, axes={"device": "cpu", "compilation_mode": "NONE", "dtype": "bfloat16", "v": kernels})
+    its_own = "wrong_output" if probe.stdout.split()[-1] == "True" else "supported"
+    assert [case.status for case in margins(project.run())] == [its_own, "supported"]

@@ -23,6 +23,8 @@ def register():
     from simchip import driver
     from simchip.attention import Attention, Builder
     from simchip.graph import Graph
+    from simchip.lora import Punica
+    from simchip.memory import Pool
     from simchip.worker import SimchipWorker
 
     @wrap(SimchipWorker, "init_device")
@@ -44,6 +46,22 @@ def register():
         state.sizes = list(step.num_scheduled_tokens.values())
         allow_graphs(worker.model_runner, not runs_eagerly())
         return original(worker, step, *args, **kwargs)
+
+    @wrap(Pool, "release")
+    def release(original, pool):  # These two are faults of sleep.
+        if not (state.fault == "cache_stays" and pool.tag == "kv_cache"):
+            original(pool)
+
+    @wrap(Pool, "restore")
+    def restore(original, pool):
+        if state.fault == "a_weight_is_lost" and pool.on_host:
+            pool.on_host[-1].zero_()
+        original(pool)
+
+    @wrap(Punica, "token_slots")
+    def token_slots(original, punica, *args, **kwargs):
+        slots = original(punica, *args, **kwargs)
+        return baked(slots) if state.fault == "baked_adapters" else slots
 
     @wrap(Graph, "replay")
     def replay(original, graph):
@@ -88,6 +106,11 @@ def register():
         if fault == "baked_split" and len(state.sizes) == 2 and len(query) == 1 < max(state.sizes):
             return query * 0  # The batch was split into decodes and prefills at capture, when it had no decode.
         return original(attention, query, cache, blocks, length).nan_to_num()
+
+
+def baked(tensor):
+    """A copy that the graph cannot follow: a replay gets the values of the capture."""
+    return tensor.new_tensor(tensor.tolist())
 
 
 def move_a_weight(model):

@@ -5,6 +5,7 @@ import math
 import pytest
 
 from harness.child.protocol.helpers import Position, Score
+from harness.child.protocol.requests import Request
 from harness.results.record import Judgement, Token, WrongRequest
 from harness.run.judges.samples import Sample, samples
 from harness.run.judges.tokens import weigh
@@ -39,7 +40,7 @@ def request(step="s", gaps=(0,), errors=None, prompt_end="p"):
     """A sample with its score. Each token has its gap, and its own logprob is off by its error."""
     rows = [{1: -4 + error} for error in errors or ()]
     positions = [Position(-4 + gap, [(1, -4)], "a", "b") for gap in gaps]
-    return Sample(step, [7, 7, 7], [1] * len(gaps), rows), Score(prompt_end, positions)
+    return Sample(step, Request([7, 7, 7], len(gaps)), [7, 7, 7], [1] * len(gaps), rows), Score(prompt_end, positions)
 
 
 def weighed(*requests):

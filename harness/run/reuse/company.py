@@ -61,10 +61,8 @@ class Company:
         is_explained = set(record.fallbacks) <= set(self.resolved_fallbacks or ())
         is_expected = record.expected is not None and record.outcome == "passed"
         # The log is the whole engine's.
-        may_be_anothers = FOREIGN_ARGUMENTS in record.evidence or any(
-            line.startswith(LOGGED) for line in record.fallbacks
-        )
-        return is_explained or is_expected or not may_be_anothers
+        is_logged = any(line.startswith(LOGGED) for line in record.fallbacks)
+        return is_explained or is_expected or not (is_logged or FOREIGN_ARGUMENTS in record.evidence)
 
 
 def companies(plans: Iterable[Plan]) -> dict[str, Company]:
