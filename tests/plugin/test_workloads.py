@@ -39,7 +39,10 @@ CHECKS = {name: checking(name) for name in ("passes", "raises", "returns", "awai
     "optimized_helper": checking("fails_in_a_helper", **OPTIMIZED),
     "fails_then_returns": checking("fails", "returns"),
 }
+UNJUDGEABLE = {"engine": {"use_fp64_gumbel": True, "logprobs_mode": "processed_logprobs"}}
 REQUESTS = {
+    "unjudgeable_extra": UNJUDGEABLE,
+    "unjudgeable_named": UNJUDGEABLE | {"workload": {"run": ["text", "sampling"]}},
     "own_prompts": steered(prompts=["Our own text", "More"]),
     "own_prompt_too_long": steered(prompts=["x" * 1024]),
     "refuses_requests": steered(fail="refuses_requests"),
@@ -146,16 +149,15 @@ def test_a_check_that_returns_something_has_checked_nothing(cases, name, value):
     assert cases[name].cause.message.startswith(f"the check own_checks.py:{name} returned {value}")
 
 
-def test_optimizing_python_does_not_disarm_a_check(cases):
-    case = cases["optimized"]
-    assert (case.status, case.cause.message) == (
-        "wrong_output",
-        "own_checks.py:fails_without_words: assert llm is None",
-    )
+@pytest.mark.parametrize("name", ["optimized", "optimized_helper"])
+def test_optimizing_python_lets_no_check_pass_by_disarming_it(cases, name):
+    assert (cases[name].status, cases[name].cause.message.split()[0]) == ("blocked", "PYTHONOPTIMIZE")
 
 
-def test_optimizing_python_does_not_let_a_check_pass_by_disarming_its_helper(cases):
-    assert cases["optimized_helper"].status in ("wrong_output", "blocked")
+def test_a_feature_that_cannot_be_judged_is_unverified_and_blocks_a_case_that_names_it(cases):
+    extra, named = cases["unjudgeable_extra"], cases["unjudgeable_named"]
+    assert (extra.status, extra.workloads, "sampling" in extra.unverified) == ("supported", ["text"], True)
+    assert (named.status, named.cause.message) == ("blocked", extra.steps_not_run["sampling"])
 
 
 @pytest.mark.parametrize("name", ["fails_then_returns", "wrong_then_refused"])

@@ -33,8 +33,8 @@ def test_the_evidence_has_each_distance_with_its_limit():
     assert judged().evidence == {
         "draws": {
             "temperature 1": {"distance": 0.512, "limit": 1.905},
-            "temperature 0.3": {"distance": 0.473, "limit": 1.905},
-            "temperature 2": {"distance": 0.433, "limit": 1.905},
+            "temperature 0.3": {"distance": 0.814, "limit": 1.905},
+            "temperature 2": {"distance": 0.384, "limit": 1.905},
         }
     }
 
@@ -58,7 +58,7 @@ def test_draws_that_another_rank_repeats_or_another_step_makes_are_not_counted()
 
 
 def test_draws_that_are_all_the_best_token_are_wrong_where_it_is_hot():
-    said = "the draws at 2 are 0.56 from the reference's distribution, and the limit is 0.49"
+    said = "the draws at 2 are 0.55 from the reference's distribution, and the limit is 0.49"
     assert judged(drawn=draws([1] * 30)).wrong == wrong(TEMPERATURE, said)
 
 

@@ -53,4 +53,4 @@ def test_an_abandoned_request_that_outlasts_the_next_or_runs_to_its_end_is_wrong
 
 def test_an_abort_of_which_no_step_was_seen_is_not_plain_green():
     findings = judged(steps=[])
-    assert findings.unjudged or ABORT in findings.steps_not_run
+    assert findings.steps_not_run == {ABORT: "the workers showed no step of it"}

@@ -2,6 +2,8 @@
 
 import pytest
 
+from harness.matrix.settings import Settings
+from harness.run.failure import Absent
 from harness.run.judges.structured_output import StructuredOutput
 from tests.unit.builders import generated, trial
 from tests.unit.fixed_model import answered, reference, unproved, wrong
@@ -70,3 +72,15 @@ def test_a_free_request_that_was_constrained_is_wrong_and_no_mere_lack_of_proof(
     findings = judged(answered("s", [4], text=VALID["choice"]))
     said = "a token is 3 nats below the reference's best, and the limit is 0.05"
     assert (findings.wrong, findings.unjudged) == (wrong("s", said), None)
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_it_does_not_run_beside_a_reasoning_parser(nested):
+    parser, grammar = {"reasoning_parser": "qwen3"}, {"backend": "xgrammar"}
+    plain = Settings(engine={"structured_outputs_config": grammar}, workload={"seed": 3})
+    assert (StructuredOutput().is_called_for(plain), StructuredOutput().options(plain)) == (True, 3)
+    engine = {"structured_outputs_config": grammar | parser} if nested else plain.engine | parser
+    assert not StructuredOutput().is_called_for(Settings(engine=engine))
+    why = "with a reasoning parser a grammar starts after the reasoning, which these requests never end"
+    with pytest.raises(Absent, match=f"^{why}$"):
+        StructuredOutput().options(Settings(engine=engine))

@@ -1,5 +1,6 @@
 """Each generated token against the reference's scores."""
 
+import dataclasses
 import math
 
 import pytest
@@ -8,7 +9,7 @@ from harness.child.protocol.helpers import Position, Score
 from harness.child.protocol.requests import Request
 from harness.results.record import Judgement, Token, WrongRequest
 from harness.run.judges.samples import Sample, samples
-from harness.run.judges.tokens import weigh
+from harness.run.judges.tokens import is_refused, weigh
 from harness.run.references.protocol import ReferenceFailed, Scored
 from tests.unit.builders import call, generated, score
 
@@ -87,3 +88,11 @@ def test_the_request_that_is_furthest_over_a_limit_is_shown_token_by_token():
 def test_tokens_that_the_reference_left_unscored_never_pass(scores):
     with pytest.raises(ValueError, match="shorter"):
         weigh(samples(generated(call())), scores, LIMITS, "r")
+
+
+def test_a_sampled_token_need_not_be_the_best_but_its_logprob_must_be_right():
+    sample, score = request(gaps=[9], errors=[0])
+    drawn = dataclasses.replace(sample, request=Request([7], 1, {"temperature": 1}))
+    assert (is_refused(sample, score, LIMITS), is_refused(drawn, score, LIMITS)) == (True, False)
+    assert weigh([drawn], [score], LIMITS, "r")[0].measured["max_gap"] == 0
+    assert is_refused(dataclasses.replace(drawn, logprobs=[{1: 9}]), score, LIMITS)

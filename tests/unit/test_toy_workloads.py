@@ -81,7 +81,8 @@ def test_each_fault_of_the_sampler_is_wrong_in_its_step(fault, step, words):
 
 def test_an_ignored_temperature_is_not_plain_green_on_a_model_too_flat_to_show_it():
     findings = judged(sampling, Sampling(), changing("temperature", lambda _: 1), model=Model(spread=0.1))
-    assert findings.wrong or findings.unjudged or sampling.TEMPERATURE in findings.steps_not_run
+    said = "the draws would also have passed with their temperatures ignored, so they show nothing"
+    assert (findings.wrong, findings.unjudged.cause.message) == (None, said)
 
 
 @pytest.mark.parametrize(("requests", "judge"), [(lora, Lora()), (image, Image()), (audio, Audio())])

@@ -33,6 +33,7 @@ from ..protocol.engine import (
 )
 from ..protocol.wire import Arguments
 from ..readback.configuration import read_configuration, read_platform, tasks_of
+from ..stops import CannotExercise
 from ..workloads.engine import Engine
 
 DRIVERS: tuple[type[Driver], ...] = (Server, DataParallel, Offline)
@@ -67,7 +68,7 @@ def run(job: EngineJob, channel: Channel) -> bool:
     for work in suited:
         channel.phase("generate")  # Each workload has the whole deadline.
         channel.send(WorkBegun(work.name))
-        channel.send(Produced(work.name, _load(work).run(engine, work.options)))
+        channel.send(_produce(work, engine))
         readings = driver.read_back() if workers else []
         channel.send(ReadBack(readings, driver.counts(), driver.in_process(), final=work is suited[-1]))
 
@@ -133,6 +134,13 @@ def _first_read_back(driver: Driver) -> list[Worker]:
     except Exception:
         traceback.print_exc()
         return []
+
+
+def _produce(work: Work, engine: Engine) -> Produced:
+    try:
+        return Produced(work.name, _load(work).run(engine, work.options))
+    except CannotExercise as why:  # The engine is none the worse, so the other workloads go on.
+        return Produced(work.name, None, cannot=str(why))
 
 
 def _load(work: Work) -> Any:

@@ -26,19 +26,17 @@ def run(job: ReferenceJob, channel: Channel) -> None:
     if cannot:
         channel.send(ReferenceReady(cannot))
         return
-    scorer, pooler = (functools.cache(functools.partial(kind, job, config)) for kind in (language.Scorer, Pooler))
+    scorer = functools.cache(lambda: language.Scorer(job, config))
+    pooler = functools.cache(lambda: Pooler(job, config))
     if not _only_pools(config):
         scorer()  # It loads while the engine builds.
     channel.send(ReferenceReady(cannot=None))
     while True:
-        _answer(channel, channel.receive(Message), scorer, pooler)
-
-
-def _answer(channel: Channel, asked: Message, scorer: Any, pooler: Any) -> None:
-    if isinstance(asked, Questions):
-        channel.send(Scores(scorer().scores(asked.questions)))
-    elif isinstance(asked, PoolingQuestions):
-        channel.send(PooledVectors([pooler().vectors(pooling, asked) for pooling in asked.poolings]))
+        asked = channel.receive(Message)
+        if isinstance(asked, Questions):
+            channel.send(Scores(scorer().scores(asked.questions)))
+        elif isinstance(asked, PoolingQuestions):
+            channel.send(PooledVectors([pooler().vectors(pooling, asked) for pooling in asked.poolings]))
 
 
 def _only_pools(config: Any) -> bool:

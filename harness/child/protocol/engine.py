@@ -237,3 +237,5 @@ class Produced(Message):
     workload: str
     output: Data
     """What the workload's `run` returned. The parent validates it as that workload's own type."""
+    cannot: str | None = None
+    """Why it could not be put to this model or engine. There is no output then."""

@@ -25,7 +25,15 @@ def run(engine: Engine, checks: list[str]) -> list[Checked]:
     """Each is `/path/to/file.py:function`."""
     if sys.flags.optimize:
         raise CannotExercise("PYTHONOPTIMIZE is set for the engine, and would take every assert out of the checks")
-    return [_check(engine, *check.rsplit(":", 1)) for check in checks]
+    done: list[Checked] = []
+    try:
+        for check in checks:
+            done.append(_check(engine, *check.rsplit(":", 1)))
+    except Exception:
+        if all(each.complaint is None for each in done):
+            raise
+        traceback.print_exc()  # An earlier check has found wrong output, which is the worse news.
+    return done
 
 
 def _check(engine: Engine, file: str, name: str) -> Checked:

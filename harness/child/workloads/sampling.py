@@ -7,6 +7,7 @@ import random
 from dataclasses import dataclass
 
 from ..protocol.requests import Request
+from ..stops import CannotExercise
 from .engine import Engine, Generated
 from .prompts import Prompts
 
@@ -29,6 +30,7 @@ DRAWS_EACH = 32
 FORCE = 100
 """A bias that outweighs any logit."""
 MIN_TOKENS = 5
+RAW = "raw_logprobs"
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ class Sampled:
 
 
 def run(engine: Engine, seed: int) -> Sampled:
+    if (mode := engine.configuration.scalars.get("logprobs_mode", RAW)) != RAW:
+        raise CannotExercise(f"the reference has only the model's own logprobs, and logprobs_mode is {mode}")
     prompts, seeds = engine.prompts(seed + 1), random.Random(seed)
     tokenizer = engine.tokenizer()
     word = tokenizer.encode("of the", add_special_tokens=False)[-1]
@@ -80,8 +84,8 @@ def _truncated(prompts: Prompts) -> list[Request]:
 
 def _penalised(prompts: Prompts) -> list[Request]:
     """A negative penalty draws the model to the tokens that it has used, and so changes more of its choices."""
-    penalties = [{name: size} for name in ("presence_penalty", "frequency_penalty") for size in (2, -2)]
-    return [prompts.short(24, **each) for each in (*penalties, {"repetition_penalty": 2}, {"repetition_penalty": 0.6})]
+    sizes = {"presence_penalty": (2.0, -2.0), "frequency_penalty": (2.0, -2.0), "repetition_penalty": (2.0, 0.6)}
+    return [prompts.short(24, **{name: size}) for name in sizes for size in sizes[name]]
 
 
 def _forced(prompts: Prompts, word: int, stop: str) -> list[Request]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from ..protocol.helpers import BEST, Position, Question, Questions, Score, Scores
 from ..protocol.requests import Request
-from ..stops import CannotExercise
 from .engine import Engine
 
 
@@ -13,8 +12,6 @@ def run(engine: Engine, options: Questions) -> Scores:
 
 
 def _score(engine: Engine, question: Question) -> Score:
-    if question.medium:
-        raise CannotExercise(f"only Transformers can score output for {question.medium.kind} input")
     decode = engine.tokenizer().decode
     whole = Request(question.prompt + question.tokens, 1, {"prompt_logprobs": BEST}, question.adapter)
     (output,) = engine.driver.generate([whole], None)[1]

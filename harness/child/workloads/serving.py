@@ -44,7 +44,7 @@ def run(engine: Engine, seed: int) -> Served:
     if prompts.context > ABANDONED_TOKENS:
         following, since_abort = _abort(engine, prompts)
         generated.calls.extend(following.calls)
-    if not since_abort:
+    if since_abort is None:
         not_run[ABORT] = (
             f"it needs a context of over {ABANDONED_TOKENS} tokens, and one engine whose steps can be watched"
         )

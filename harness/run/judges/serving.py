@@ -41,8 +41,10 @@ def _letters(text: str) -> str:
 
 def _abort(served: Served) -> Findings:
     steps = served.since_abort
-    if not steps:
+    if steps is None:  # The workload has said why.
         return Findings()
+    if not steps:
+        return Findings(steps_not_run={serving.ABORT: "the workers showed no step of it"})
     # It is still in the last step of the next request, or else it had run to its end before.
     if steps[-1].requests > 1 or sum(step.tokens for step in steps) >= serving.ABANDONED_TOKENS:
         return scoring.wrong_in(serving.ABORT, "the engine went on with a request whose client had hung up")

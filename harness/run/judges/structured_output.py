@@ -8,6 +8,8 @@ import re
 
 from harness.child.workloads.engine import Generated
 from harness.child.workloads.structured_output import CHOICES, FIELDS, REGEX
+from harness.matrix.settings import Settings
+from harness.run.failure import Absent
 from harness.run.findings import Findings
 from harness.run.judges import scoring
 from harness.run.judges.features import Feature
@@ -30,9 +32,22 @@ class StructuredOutput(Feature):
     output = Generated
     exercises = ("structured_outputs_config", "guided_decoding_backend")
 
+    def is_called_for(self, settings: Settings) -> bool:
+        return super().is_called_for(settings) and not _reasons_first(settings)
+
+    def options(self, settings: Settings) -> int:
+        if _reasons_first(settings):
+            raise Absent("with a reasoning parser a grammar starts after the reasoning, which these requests never end")
+        return super().options(settings)
+
     def judge(self, output: Generated, trial: Trial) -> Findings:
         """A free request that was constrained is far from the reference's best, as any wrong text is."""
         return scoring.judge(output, trial, rules=_rules)
+
+
+def _reasons_first(settings: Settings) -> bool:
+    nested = settings.engine.get("structured_outputs_config")
+    return any(isinstance(each, dict) and each.get("reasoning_parser") for each in (settings.engine, nested))
 
 
 def _rules(scored: Scoring) -> Findings:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from harness.child.protocol.engine import Configuration, EngineJob, ReadBack, Task, Work
+from harness.child.protocol.engine import Configuration, EngineJob, Produced, ReadBack, Task, Work
 from harness.child.protocol.helpers import PoolingQuestions, Question
 from harness.errors import UserError
 from harness.matrix.settings import merge
@@ -100,7 +100,7 @@ class EngineCase:
         def read(read_back: ReadBack, proved: Values) -> Findings:
             return readback.of_engine(self._plan_with_workloads(), platform, resolved, read_back, proved)
 
-        outputs = {produced.workload: produced.output for produced in observation.produced}
+        outputs = {produced.workload: produced for produced in observation.produced}
         spans = dict(zip(outputs, itertools.pairwise(observation.read_backs), strict=False))
         finished = [workload for workload in due if workload.name in spans]
         if not finished or _leaves_nothing_to_judge(observation):
@@ -112,23 +112,36 @@ class EngineCase:
         judged = features.unexercised(self._job.arguments, due)
         for workload in finished:
             trial = Trial(self._settings, configuration, part([spans[workload.name]]), score, self._pool)
-            judged |= self._judged_by(workload, outputs[workload.name], trial)
+            judged |= self._unless_extra(workload, due, self._judged_by(workload, outputs[workload.name], trial))
         if not read_back.final:
             # A later workload's refusal or crash must not hide wrong output.
             return read(read_back, {}) | Findings(wrong=judged.wrong, judgement=judged.judgement) | findings
         # What a workload proved counts as read back, and is shown only where the case asked for it.
         return read(own, judged.effective) | replace(judged, effective={}) | findings
 
-    def _judged_by(self, workload: Workload, produced: object, trial: Trial) -> Findings:
+    def _judged_by(self, workload: Workload, produced: Produced, trial: Trial) -> Findings:
+        if produced.cannot:
+            return Findings(unjudged=Unavailable("CannotExercise", produced.cannot, "generate").failure)
         try:
             with workloads_code(self._context.clock):
-                output = messages.validate(workload.output, produced, f"the output of the workload {workload.name}")
+                output = messages.validate(
+                    workload.output, produced.output, f"the output of the workload {workload.name}"
+                )
                 findings: object = workload.judge(output, trial)
                 if not isinstance(findings, Findings):
                     raise TypeError(f"the judge of the workload {workload.name} returned {findings!r}, not Findings")
         except NoVerdict as none:
             return Findings(unjudged=none.failure)
         return findings
+
+    def _unless_extra(self, workload: Workload, due: Sequence[Workload], findings: Findings) -> Findings:
+        """A feature that was not named and cannot be judged is unverified. It does not take the verdict on `text`."""
+        is_extra = isinstance(workload, features.Feature) and workload is not due[0] and not self._settings.workload.run
+        failure = findings.unjudged
+        if not (is_extra and failure and failure.cause and failure.trouble is Trouble.UNAVAILABLE):
+            return findings
+        not_run = Findings(unverified=(workload.name,), steps_not_run={workload.name: failure.cause.message})
+        return replace(findings, unjudged=None) | not_run
 
     def _due(self, tasks: Sequence[Task]) -> list[Workload]:
         """The case's workloads that a model with these tasks is put to."""
@@ -145,7 +158,7 @@ class EngineCase:
 
     def _of_the_run(self, observation: Observation, due: Sequence[Workload]) -> Findings:
         """What holds however the engine ended."""
-        produced = {each.workload for each in observation.produced}
+        produced = {each.workload for each in observation.produced if not each.cannot}
         names = dict.fromkeys([*self._settings.workload.run, *(workload.name for workload in due)])
         evidence: Values = {"entrypoint": self._settings.entrypoint}
         if missing := [name for name in names if name not in produced]:

@@ -33,6 +33,8 @@ class Eager:
 
     def score(self, questions: Sequence[Question], why: str) -> Scored:
         """`why` the default reference is not used."""
+        if any(question.medium for question in questions):
+            raise ReferenceFailed(f"only Transformers can score the output for an image or a sound, and {why}")
         backends = str(self.ran.get("backend") or "").split("+")
         job = self._job(questions)
         observation, memory = self._observe(replace(job, avoid_backends=list(filter(None, backends))))

@@ -61,6 +61,7 @@ class EngineArgs:
             "tokenizer": "",
             "trust_remote_code": False,
             "max_logprobs": 20,
+            "logprobs_mode": given.get("logprobs_mode", "raw_logprobs"),
             "runner_type": options.get("runner", "generate"),
             "architectures": [options.get("architecture", "StandIn")],
             "is_encoder_decoder": False,
