@@ -86,7 +86,8 @@ def test_each_fault_fails_the_workload_of_another_kind_of_model(project, workloa
     ("fault", "status"), [("crashing_adapter", "crashed"), ("adapter_spoils_the_model", "wrong_output")]
 )
 def test_a_workload_that_spoils_the_engine_fails_no_other(project, small, fault, status):
-    project.matrix(model=small, env=PLANTED, axes=EAGER | {"workload": ["lora", "text"], "fault": faults(fault)})
+    axes = EAGER | {"workload": ["lora", "structured_output"], "fault": faults(fault)}
+    project.matrix(model=small, env=PLANTED, axes=axes)
     cases = project.run("--matrix-strict").results.cases
     assert [(case.status, case.outcome) for case in cases] == [(status, "failed"), ("supported", "passed")]
 

@@ -27,6 +27,11 @@ DISTRIBUTIONS: tuple[dict[str, float], ...] = (
 )
 REQUESTS_EACH = 8
 DRAWS_EACH = 32
+PENALTY_SIZES: dict[str, tuple[float, float]] = {
+    "presence_penalty": (2, -2),
+    "frequency_penalty": (2, -2),
+    "repetition_penalty": (2, 0.6),
+}
 FORCE = 100
 """A bias that outweighs any logit."""
 MIN_TOKENS = 5
@@ -84,8 +89,7 @@ def _truncated(prompts: Prompts) -> list[Request]:
 
 def _penalised(prompts: Prompts) -> list[Request]:
     """A negative penalty draws the model to the tokens that it has used, and so changes more of its choices."""
-    sizes = {"presence_penalty": (2.0, -2.0), "frequency_penalty": (2.0, -2.0), "repetition_penalty": (2.0, 0.6)}
-    return [prompts.short(24, **{name: size}) for name in sizes for size in sizes[name]]
+    return [prompts.short(24, **{name: size}) for name, sizes in PENALTY_SIZES.items() for size in sizes]
 
 
 def _forced(prompts: Prompts, word: int, stop: str) -> list[Request]:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from harness.run.context import Context
 from harness.run.findings import Findings
-from harness.run.kinds.engine import engine_job
 from harness.run.kinds.protocol import Services, logged
+from harness.run.kinds.workloads import engine_job
 from harness.run.observation import Observation
 from harness.run.readback import effective
 from harness.run.readback.comparison import compare

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from harness.child.protocol.engine import Configuration, EngineJob
+from harness.child.protocol.engine import Configuration
 from harness.results.record import IN_COMPANY
 from harness.run.context import Context
 from harness.run.failure import NoVerdict
 from harness.run.findings import Findings
-from harness.run.judges import registry
 from harness.run.judges.protocol import Workload
-from harness.run.kinds.engine import EngineCase, engine_job, workloads_code
+from harness.run.kinds.engine import EngineCase
 from harness.run.kinds.protocol import Services
+from harness.run.kinds.workloads import Workloads, engine_job
 from harness.run.observation import Observation
 from harness.run.process.log import Log
 from harness.run.readback import effective
@@ -38,11 +38,10 @@ class CaseInCompany(EngineCase):
             self._screen(reservation)
         if not self._company.has(self._context.plan):
             return super().observe(reservation)
-        workloads = self._workloads_of(self._company.workloads)
-        job = self._job_of(workloads)
-        self._foreign = sorted(job.arguments.keys() - self._job.arguments.keys())
-        self._load_reference()
-        together = self._layer.engine(self._context, reservation, job)
+        workloads = self._of_cells(self._company.workloads)
+        self._foreign = sorted(workloads.job.arguments.keys() - self._workloads.job.arguments.keys())
+        self._references.load()
+        together = self._layer.engine(self._context, reservation, workloads.job)
         if together.failure and not together.cut_off():
             self._company.blame(self._to_blame(together, workloads))
             together = replace(together, produced=())  # Each will run again, so judging it would be wasted.
@@ -66,36 +65,29 @@ class CaseInCompany(EngineCase):
 
     def _fits(self, reservation: Reservation, name: str, plain: Configuration) -> bool:
         try:
-            workloads = self._workloads_of([name])
-            self._job_of(workloads)
+            workloads = self._of_cells([name])
         except NoVerdict:  # Its own cell will say why.
             return False
-        if not any(workload.engine for workload in workloads):
+        bringing = [workload for workload in workloads.all if workload.engine]
+        if not bringing:
             return True
-        own = (
-            self._resolved(reservation, workloads) if all(each.adds_only for each in workloads if each.engine) else None
-        )
+        own = self._resolved(reservation, bringing) if all(each.adds_only for each in bringing) else None
         return own is not None and (own.graphs, own.compilation_mode) == (plain.graphs, plain.compilation_mode)
 
     def _resolved(self, reservation: Reservation, workloads: list[Workload]) -> Configuration | None:
-        job = replace(self._job_of(workloads), work=[])
+        job = replace(engine_job(self._context, workloads), work=[])
         # The log of another's refusal is no part of this case, and must not meet its `fallback_logs`.
         aside = replace(self._context, log=Log())
         observation = self._layer.ask(aside, reservation, job, imports_of(job))
         return observation.resolved.configuration if observation.resolved and not observation.failure else None
 
-    def _to_blame(self, together: Observation, workloads: list[Workload]) -> list[str]:
+    def _to_blame(self, together: Observation, workloads: Workloads) -> list[str]:
         """The cells of the workload that was running, or else those that brought arguments, or else all."""
         names = self._company.workloads
-        running = [name for name in names if together.running in [each.name for each in self._workloads_of([name])]]
-        bringing = [workload.name for workload in workloads if workload.engine]
+        running = [name for name in names if together.running in self._of_cells([name]).names()]
+        bringing = [workload.name for workload in workloads.all if workload.engine]
         return running or bringing or names
 
-    def _workloads_of(self, names: list[str]) -> list[Workload]:
+    def _of_cells(self, names: list[str]) -> Workloads:
         workload = self._settings.workload.model_copy(update={"run": names})
-        with workloads_code(self._context.clock):
-            return registry.for_case(self._settings.model_copy(update={"workload": workload}))
-
-    def _job_of(self, workloads: list[Workload]) -> EngineJob:
-        with workloads_code(self._context.clock):
-            return engine_job(self._context, workloads)
+        return Workloads(self._context, self._settings.model_copy(update={"workload": workload}))

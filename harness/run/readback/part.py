@@ -14,15 +14,10 @@ Span = tuple[ReadBack, ReadBack]
 
 def part(spans: Sequence[Span]) -> ReadBack:
     last = spans[-1][1]
-    workers = [
-        replace(
-            worker,
-            activity=_activity(
-                [(before.workers[rank].activity, after.workers[rank].activity) for before, after in spans]
-            ),
-        )
-        for rank, worker in enumerate(last.workers)
-    ]
+    workers = []
+    for rank, worker in enumerate(last.workers):
+        activities = [(before.workers[rank].activity, after.workers[rank].activity) for before, after in spans]
+        workers.append(replace(worker, activity=_activity(activities)))
     return replace(last, workers=workers, counts=_counts(spans), final=True)
 
 

@@ -76,5 +76,6 @@ def companies(plans: Iterable[Plan]) -> dict[str, Company]:
             axes = {**case.axes, "workload": None}
             key = digest([case.matrix.name, axes, plan.model, settings.model_dump(exclude={"workload": {"run"}})])
             company = by_case[case.name] = by_key.setdefault(key, Company())
-            company.workloads += settings.workload.run
+            # `text` goes first, since it looks for faults of an engine's very first call.
+            company.workloads = sorted([*company.workloads, *settings.workload.run], key=lambda name: name != "text")
     return by_case

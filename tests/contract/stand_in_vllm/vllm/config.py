@@ -13,7 +13,9 @@ class CompilationConfig:
 
 class VllmConfig:
     def __init__(self, block_size=None, **_):
-        self.model_config = Namespace(max_model_len=8, dtype="float32")
+        kind = {"runner_type": "generate", "is_encoder_decoder": False, "is_multimodal_model": False}
+        self.model_config = Namespace(max_model_len=8, dtype="float32", **kind)
+        self.lora_config = None
         self.cache_config = Namespace(cache_dtype="auto", block_size=block_size, enable_prefix_caching=True)
         self.parallel_config = Namespace(worker_cls="auto")
         self.scheduler_config = Namespace(
