@@ -60,6 +60,7 @@ def test_a_crash_behind_a_dead_engine_is_dug_out(project, models):
 
 
 def test_a_compiled_engine_and_the_eager_reference(project, small):
+    """The CPU has one attention backend, so the reference shares it and vouches for none of these."""
     axes = {"device": "cpu", "compilation_mode": ["NONE", "STOCK_TORCH_COMPILE", "VLLM_COMPILE"]}
     project.matrix(model=small, judge={"reference": "eager"}, axes=axes)
     assert [
@@ -67,5 +68,5 @@ def test_a_compiled_engine_and_the_eager_reference(project, small):
     ] == [
         ("NONE", "supported", ["output"]),
         ("NONE", "fallback", ["output"]),
-        ("DYNAMO_TRACE_ONCE", "fallback", []),
+        ("DYNAMO_TRACE_ONCE", "fallback", ["output"]),
     ]
