@@ -1,10 +1,14 @@
 """Each workload on real vLLM: healthy, and with faults planted in the engine that `text` does not meet."""
 
+import re
+
 import pytest
+import yaml
 
 from harness.child.workloads import lora, sampling, structured_output
 from harness.matrix import loader
 from tests.engine.conftest import PLANTED, QUICK, faults, on
+from tests.running import TESTS
 
 pytestmark = pytest.mark.engine
 slow = pytest.mark.slow
@@ -127,3 +131,16 @@ def test_the_shipped_matrix_meets_its_rules(project):
     verdicts(run)
     assert run.code == 0
     assert {case.status for case in run.results.cases if not case.expected} == {"supported"}
+
+
+@slow
+def test_the_example_of_moving_a_test(project):
+    page = (TESTS.parent / "docs/migrating.md").read_text()
+    matrix, check = (re.search(f"```{language}\n(.*?)```", page, re.DOTALL)[1] for language in ("yaml", "python"))
+    (project.root / "matrices/my_checks.py").write_text(check)
+    on_the_cpu = yaml.safe_load(matrix) | {"model": None, "env": QUICK, "axes": EAGER}
+    project.matrix(**on_the_cpu)
+    run = project.run("--matrix-strict")
+    (case,) = run.results.cases
+    assert (run.code, case.evidence["checks"]) == (0, {"my_checks.py:stop_strings": "passed"})
+    assert "own prompts: prompts of [" in run.log(case)
