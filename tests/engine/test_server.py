@@ -28,9 +28,9 @@ def test_faults_behind_it_get_their_status(project, small):
         "refusal": ("rejected", "ValueError", None),
         "exception": ("crashed", "ValueError", text_plan.FIRST),
         "ignored_abort": ("wrong_output", "WrongOutput", serving.ABORT),
-        "nan": ("crashed", "ServerFailed", text_plan.LONE),
+        "nan": ("crashed", "ServerFailed", text_plan.FIRST),
     }
-    project.matrix(model=small, env=PLANTED, axes=SERVED | {"fault": faults(*expected)})
+    project.matrix(model=small, env=PLANTED, axes=SERVED | {"fault": faults(*expected, step=5)})
     cases = project.run("--matrix-isolate").by("fault")
     assert {name: (case.status, case.cause.type, case.cause.step) for name, case in cases.items()} == expected
 

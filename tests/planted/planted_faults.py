@@ -73,7 +73,7 @@ def register():
         logits = original(*args, **kwargs)
         if active("flat_probabilities"):  # Every greedy token stays as it was.
             return logits * 0.75
-        if active("nan") and state.steps == 20:
+        if active("nan") and state.steps == state.options.get("step", 20):
             return logits * float("nan")
         return logits
 

@@ -57,6 +57,12 @@ def test_draws_that_another_rank_repeats_or_another_step_makes_are_not_counted()
     assert judged(*draws(), *others).evidence == judged().evidence
 
 
+def test_cold_draws_prove_nothing_if_they_would_fit_temperature_1():
+    warm, _, hot = draws()
+    findings = judged(drawn=[warm, draws([1] * 30)[1], hot])
+    assert (findings.wrong, findings.unjudged.cause.type) == (None, "NoProof")
+
+
 def test_draws_that_are_all_the_best_token_are_wrong_where_it_is_hot():
     said = "the draws at 2 are 0.55 from the reference's distribution, and the limit is 0.49"
     assert judged(drawn=draws([1] * 30)).wrong == wrong(TEMPERATURE, said)

@@ -46,8 +46,8 @@ def test_an_abandoned_request_may_last_for_a_while():
     assert (findings.wrong, findings.evidence) == (None, {"steps_around_the_abort": 3})
 
 
-@pytest.mark.parametrize("steps", [[prefill(3), decode(1), decode(2)], [decode(1)] * ABANDONED_TOKENS])
-def test_an_abandoned_request_that_outlasts_the_next_or_runs_to_its_end_is_wrong(steps):
+@pytest.mark.parametrize("steps", [[decode(2), decode(2), decode(1)], [prefill(ABANDONED_TOKENS - 1), decode(1)]])
+def test_one_that_goes_on_beside_the_next_or_to_its_end_is_wrong(steps):
     assert judged(steps=steps).wrong == wrong(ABORT, "the engine went on with a request whose client had hung up")
 
 

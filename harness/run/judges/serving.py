@@ -45,7 +45,9 @@ def _abort(served: Served) -> Findings:
         return Findings()
     if not steps:
         return Findings(steps_not_run={serving.ABORT: "the workers showed no step of it"})
-    # It is still in the last step of the next request, or else it had run to its end before.
-    if steps[-1].requests > 1 or sum(step.tokens for step in steps) >= serving.ABANDONED_TOKENS:
+    # One step may have been scheduled before the engine heard of it.
+    beside_the_next = sum(step.requests > 1 for step in steps) > 1
+    ran_to_its_end = sum(step.tokens for step in steps) >= serving.ABANDONED_TOKENS
+    if beside_the_next or ran_to_its_end:
         return scoring.wrong_in(serving.ABORT, "the engine went on with a request whose client had hung up")
     return Findings(evidence={"steps_around_the_abort": len(steps)})
