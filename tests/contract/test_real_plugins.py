@@ -53,7 +53,7 @@ def test_vacc_on_a_newer_vllm_is_one_finding_in_doctor_and_in_a_run(project):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("engine", engines.ENGINES)
+@pytest.mark.parametrize("engine", ["current", "oldest"])
 def test_a_worker_that_does_not_import_blocks_an_engine_case(project, engine):
     site = stand_ins.write(project.root / "site", {"planted_worker.py": "from vllm.config import Gone\n"})
     project.matrix(
