@@ -7,6 +7,7 @@ every attribute of the resolved configuration, and a value that it cannot see in
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import enum
 import hashlib
 import json
@@ -54,10 +55,21 @@ def plain(value: Any, depth: int = 0) -> Any:
             return [plain(item, depth + 1) for item in value]
         if isinstance(value, (set, frozenset)):
             return sorted((plain(item, depth + 1) for item in value), key=repr)
-        if hasattr(value, "__dict__") and not callable(value) and not hasattr(value, "__array__"):
-            fields = {key: item for key, item in vars(value).items() if key not in IGNORED_FIELDS}
+        if (attributes := _attributes(value)) is not None:
+            fields = {key: item for key, item in attributes.items() if key not in IGNORED_FIELDS}
             return {"class": type(value).__qualname__, **plain(fields, depth)}
     return f"unreadable {type(value).__qualname__} {uuid.uuid4()}"
+
+
+def _attributes(value: Any) -> dict[str, Any] | None:
+    """None for an object whose state may lie elsewhere."""
+    if callable(value) or hasattr(value, "__array__"):
+        return None
+    if hasattr(value, "__dict__"):
+        return dict(vars(value))
+    if dataclasses.is_dataclass(value):  # With slots, as `_ModelInfo` is in vLLM 0.35.
+        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
+    return None
 
 
 def digest(data: Any) -> str:

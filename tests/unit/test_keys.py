@@ -1,9 +1,11 @@
 """When two cases may use one engine, or one compile cache."""
 
+import dataclasses
 from dataclasses import replace
 
 import pytest
 
+from harness.child import fingerprint
 from harness.child.protocol.engine import Identity, Work
 from harness.matrix.settings import Proof, Settings
 from harness.run.reuse.keys import cache_key, engine_key
@@ -69,3 +71,8 @@ def test_a_compile_cache_belongs_to_its_software_and_its_kind_of_hardware():
     ]
     assert len(set(keys)) == len(keys)
     assert cache_key(made, IDENTITY, [second]) == keys[0]
+
+
+def test_a_dataclass_with_slots_is_read_like_any_other():
+    info = dataclasses.make_dataclass("Info", ["architecture"], slots=True)
+    assert fingerprint.plain(info("Llama")) == {"class": "Info", "architecture": "Llama"}
