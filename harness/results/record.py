@@ -185,6 +185,8 @@ class CaseResult(Record):
     """It passed, but an earlier attempt did not."""
     log: str | None = None
     """The log's path within the report folder."""
+    reproducer: str | None = None
+    """The path, beside the log, of a script that shows the failure with vLLM alone."""
     files: dict[str, str] = {}
     """The name of each file that a hook attached, with its path within the report folder."""
     facts: Values = {}

@@ -24,7 +24,7 @@ _KNOWN_SHAPES = r"\b(?:hf|gh[pousr])_[A-Za-z0-9]{30,}"
 # These name a case or come from a fixed list. Masking them would spoil the record.
 _STRUCTURE = frozenset(
     {"matrix", "id", "axes", "status", "outcome", "left_out", "stage", "basis", "state", "started", "environment"}
-    | {"log", "files", "definition", "shared_with", "deselected"}
+    | {"log", "reproducer", "files", "definition", "shared_with", "deselected"}
 )
 
 Model = TypeVar("Model", bound=BaseModel)
