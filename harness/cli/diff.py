@@ -27,7 +27,9 @@ def run(args: argparse.Namespace) -> int:
         print(f"{title} ({len(listed):,})")
         for change in listed:
             print(f"  {one_line(change.describe(), _LINE)}")
-            if change.new and (change.regression or title == TITLES["new_failure"]) and why(change.new):
+            if causes := change.causes():
+                print(f"    was: {one_line(causes[0])}\n    now: {one_line(causes[1])}")
+            elif change.new and (change.regression or title == TITLES["new_failure"]) and why(change.new):
                 print(f"    {one_line(why(change.new))}")
     for machine in machines(new, old):
         if machine.differences():

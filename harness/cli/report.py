@@ -9,6 +9,7 @@ from harness.errors import UserError
 from harness.report import folder
 from harness.report.digest import Digest, moment
 from harness.report.text import count, one_line
+from harness.report.verdict import Faults
 from harness.results import archive, history
 from harness.results.merge import merge, nights
 
@@ -36,7 +37,8 @@ def run(args: argparse.Namespace) -> int:
     except OSError as error:
         raise UserError(f"{error.filename or args.out}: {error.strerror}") from None
     verdict = digest.verdict
-    print(f"{verdict.symbol} {verdict.headline} ({verdict.detail})")
+    totals = Faults.of(digest.tonight, digest.changes).totals()
+    print(f"{verdict.symbol} {totals or verdict.headline} ({verdict.detail})")
     for problem in verdict.problems:
         print(one_line(problem))
     if len(digest.nights) > 1:

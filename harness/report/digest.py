@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 
 from harness.matrix.vocabulary import STATUSES, Status
-from harness.report import causes, lanes, marks
+from harness.report import causes, lanes, links, marks
 from harness.report.environments import machines
 from harness.report.grid import Grid, layout
+from harness.report.onset import Onset, Onsets
 from harness.report.verdict import verdict
 from harness.results.diff import Change, Kind, compare, pair
 from harness.results.merge import adopt_environment
-from harness.results.reading import Setups, has_verdict, passed
+from harness.results.reading import Setup, Setups
 from harness.results.record import CaseResult, MatrixInfo, Results
 
 REGRESSIONS = "Regressions"
 TITLES: dict[Kind, str] = {
     "broke": REGRESSIONS,
     "new_failure": "New failures",
+    "new_cause": "New causes",
     "fixed": "Fixed",
     "new_fallback": "New fallbacks",
     "no_longer_ran": "No longer ran",
@@ -37,13 +40,24 @@ class Entry:
 
     case: CaseResult
     lane: str
-    runner: str | None
-    anchor: str = ""
+    setup: Setup
+    place: links.Place
     change: Change | None = None
     history: list[CaseResult | None] = field(default_factory=list)
     """Its result in each night, this one included. Empty if there is only this one."""
+    onset: Onset | None = None
+    """Set for a failure, if there are several nights."""
+    group: causes.Group | None = None
     folded: list[CaseResult] = field(default_factory=list)
     """The same case, skipped on machines without its device."""
+
+    @property
+    def runner(self) -> str | None:
+        return self.setup.runner
+
+    @property
+    def anchor(self) -> str:
+        return links.word(self.case.name) + self.place.suffix
 
     @property
     def missing(self) -> bool:
@@ -54,16 +68,10 @@ class Entry:
     def notes(self) -> list[str]:
         return ["missing"] if self.missing else marks.notes(self.case)
 
-    def failing_since(self) -> int | None:
-        """The night in which its present failure began. A night with no verdict neither begins nor ends one."""
-        since = None
-        if has_verdict(self.case):
-            for night, case in reversed(list(enumerate(self.history))):
-                if case and passed(case):
-                    break
-                if case and has_verdict(case):
-                    since = night
-        return since
+    def nights_seen(self) -> int:
+        """For how many nights the report knows of this result, be it only from the baseline."""
+        is_new = self.change is not None and self.change.old is None
+        return sum(map(bool, self.history)) or (1 if is_new else 2)
 
 
 @dataclass(frozen=True)
@@ -84,7 +92,7 @@ class Digest:
         self.changes = compare(self.baseline, self.tonight) if self.baseline else []
         self.verdict = verdict(self.tonight, self.changes)
         self.machines = machines(self.tonight, self.baseline)
-        self.groups = causes.group(self.tonight.cases)
+        self.groups = causes.group(self.tonight.cases, Setups(self.tonight))
         self.counts = count_statuses(self.tonight.cases)
         self.entries: dict[int, Entry] = {}
         """By `id()` of the case. One that is missing is also under that of its result in the baseline."""
@@ -98,6 +106,14 @@ class Digest:
     def sections(self) -> dict[str, list[Change]]:
         return sections(self.changes)
 
+    def onsets(self, group: causes.Group) -> list[tuple[Onset, list[Entry]]]:
+        """When a group's failures began, each with its cases, the most common first."""
+        found: dict[Onset, list[Entry]] = defaultdict(list)
+        for entry in filter(None, map(self.entry, group.cases)):
+            if entry.onset:
+                found[entry.onset].append(entry)
+        return sorted(found.items(), key=lambda item: -len(item[1]))
+
     def night_names(self) -> list[str]:
         """Dates, with the time if two nights share a date."""
         names = [moment(night.started) for night in self.nights]
@@ -109,18 +125,21 @@ class Digest:
         stand_ins = {change: self._stand_in(change, shown) for change in self.changes if _is_missing(change)}
         setup_of = Setups(shown)
         self.lanes = lanes.split([*self.tonight.cases, *stand_ins.values()], setup_of)
-        by_name: dict[str, list[Entry]] = defaultdict(list)
+        by_name: dict[str, list[tuple[CaseResult, str]]] = defaultdict(list)
         for lane in self.lanes.shown:
             for case in lane.cases:
-                entry = self.entries[id(case)] = Entry(case, lane.name, setup_of(case).runner)
-                by_name[case.name].append(entry)
-        for name, entries in by_name.items():
-            places = [entry.runner or "" for entry in entries]
-            for number, (entry, place) in enumerate(zip(entries, places, strict=True), 1):
-                suffix = place if place and places.count(place) == 1 else str(number)
-                entry.anchor = "_".join((name if len(entries) == 1 else f"{name}@{suffix}").split())
+                by_name[case.name].append((case, lane.name))
+        places = functools.cache(links.places)
+        for results in by_name.values():
+            setups = tuple(setup_of(case) for case, _ in results)
+            for (case, lane_name), setup, place in zip(results, setups, places(setups), strict=True):
+                self.entries[id(case)] = Entry(case, lane_name, setup, place)
         for case in self.lanes.folded:
-            by_name[case.name][0].folded.append(case)
+            first, _ = by_name[case.name][0]
+            self.entries[id(first)].folded.append(case)
+        for group in self.groups:
+            for entry in filter(None, map(self.entry, group.cases)):
+                entry.group = group
         for change in self.changes:
             if changed := self.entry(stand_ins.get(change, change.case)):
                 changed.change = change
@@ -150,6 +169,9 @@ class Digest:
             for old, new in pair(night, self.tonight):
                 if old and (traced := self.entry(new) if new else missing.get((old.name, setup_of(old).runner))):
                     traced.history[number] = old
+        onset_of = Onsets(self.nights, self.night_names())
+        for entry in self.entries.values():
+            entry.onset = onset_of(entry.history)
 
     def _tables(self) -> list[Table]:
         infos = (self.baseline.matrices if self.baseline else {}) | self.tonight.matrices

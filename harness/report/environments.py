@@ -19,10 +19,13 @@ class Machine:
     """The baseline's value of each fact that differs. Empty text where it had none."""
 
     def differences(self) -> list[str]:
-        """Such as `vllm 0.32.0 → 0.35.0`. Hosts come and go, so that is not one."""
-        return [
-            f"{key} {was or 'none'} → {self.facts[key] or 'none'}" for key, was in self.was.items() if key != "host"
-        ]
+        return differences(self.facts | self.was, self.facts)
+
+
+def differences(old: dict[str, str], new: dict[str, str]) -> list[str]:
+    """Between two sets of `facts`, such as `vllm 0.32.0 → 0.35.0`. Hosts come and go, so that is not one."""
+    changed = (key for key in new | old if old.get(key) != new.get(key) and key != "host")
+    return [f"{key} {old.get(key) or 'none'} → {new.get(key) or 'none'}" for key in changed]
 
 
 def machines(results: Results, baseline: Results | None) -> list[Machine]:

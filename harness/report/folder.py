@@ -32,7 +32,7 @@ def check_writable(folder: Path) -> None:
 
 
 def relocate_logs(file: Path, results: Results) -> dict[str, Path]:
-    """Point the cases at the places of their logs and files in a merged report, and give the file to copy to each."""
+    """Point the cases at the places of their logs and other files in a merged report, and give what to copy to each."""
     source = file.parent.resolve()
     prefix = hashlib.sha256(f"{results.run} {source}".encode()).hexdigest()[:12]
     copies = {}
@@ -47,6 +47,7 @@ def relocate_logs(file: Path, results: Results) -> dict[str, Path]:
     for attempt in _attempts(results):
         attempt.log = relocated(attempt.log)
     for case in results.cases:
+        case.reproducer = relocated(case.reproducer)
         case.files = {name: new for name, path in case.files.items() if (new := relocated(path))}
     return copies
 
@@ -68,7 +69,7 @@ def write(folder: Path, digest: Digest, logs: dict[str, Path]) -> None:
         store.replace_file(folder / name, text)
     if (folder / LOGS).exists():
         shutil.rmtree(folder / LOGS)
-    attached = [path for case in digest.tonight.cases for path in case.files.values()]
+    attached = [path for case in digest.tonight.cases for path in (case.reproducer, *case.files.values())]
     for log in filter(None, [*(attempt.log for attempt in _attempts(digest.tonight)), *attached]):
         (folder / log).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(logs[log], folder / log)

@@ -14,12 +14,19 @@ from urllib.parse import quote
 import jinja2
 
 from harness.report import marks, text
-from harness.report.digest import REGRESSIONS, TITLES, Digest, Entry, moment
+from harness.report.digest import REGRESSIONS, TITLES, Digest, Entry, count_statuses, moment
+from harness.report.grid import Grid
 from harness.report.payload import payload
 from harness.results.merge import merge, nights
 from harness.results.record import Results
 
 STRIP_NIGHTS = 14
+LARGE = 600
+"""With more cells than this, the browser lays out only what is on the screen."""
+BLOCK_CELLS = 60
+"""It does so in blocks of about this many."""
+LABEL_CHARACTERS = 40
+"""A longer label wraps."""
 
 
 @contextlib.contextmanager
@@ -52,7 +59,8 @@ def page(digest: Digest) -> str:
         digest=digest,
         payload=payload(digest, entries),
         labels=labels,
-        statuses={entry.case.status for entry in entries},
+        counts=count_statuses([entry.case for entry in entries]),
+        large=len(entries) > LARGE,
         notes={note for entry in entries for note in entry.notes},
         nights=digest.night_names(),
         plot=[Counter(map(marks.tone, night.cases)) for night in digest.nights],
@@ -63,6 +71,12 @@ def _strip(entry: Entry) -> list[tuple[str, int]]:
     """The latest nights' colours, each with how many nights it lasted."""
     tones = (marks.tone(case) if case else "not_run" for case in entry.history[-STRIP_NIGHTS:])
     return [(tone, len(list(same))) for tone, same in itertools.groupby(tones)]
+
+
+def _label_widths(grid: Grid) -> list[int]:
+    """For each axis down the side, in characters. Rows are laid out one by one, so they cannot find that out."""
+    widths = (max(len(axis), *(len(row.labels[at]) for row in grid.rows)) for at, axis in enumerate(grid.row_axes))
+    return [min(width, LABEL_CHARACTERS) for width in widths]
 
 
 def _asset(name: str) -> str:
@@ -83,10 +97,12 @@ def _template() -> jinja2.Template:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters |= {
         "fragment": lambda anchor: "#" + quote(anchor, safe="/:=@+"),
+        "sentence": lambda words: words[:1].upper() + words[1:],
         "line": text.one_line,
         "moment": moment,
         "number": "{:,}".format,
     }
     environment.globals |= {"asset": _asset, "count": text.count, "marks": marks, "strip": _strip}
+    environment.globals |= {"label_widths": _label_widths, "BLOCK_CELLS": BLOCK_CELLS}
     environment.globals |= {"REGRESSIONS": REGRESSIONS, "QUIET": (TITLES["new"], TITLES["left_out"])}
     return environment.get_template("page.html")

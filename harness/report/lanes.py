@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from harness.results.reading import Setup, Setups
 from harness.results.record import CaseResult
+
+_LACKING = {"runner": "unlabelled", "hardware": "no device"}
 
 
 @dataclass
@@ -35,7 +37,7 @@ def split(cases: Iterable[CaseResult], setup_of: Setups) -> Lanes:
     for groups in devices.values():
         idle = {setup for setup, group in groups.items() if not setup.hardware and _all_skipped(group)}
         own: list[Lane] = []
-        for setup in sorted(groups, key=idle.__contains__):
+        for setup in sorted(groups, key=lambda setup: (setup in idle, not setup.versions)):
             group = groups[setup]
             if setup in idle:
                 shown = {case.name for lane in own for case in lane.cases}
@@ -44,8 +46,7 @@ def split(cases: Iterable[CaseResult], setup_of: Setups) -> Lanes:
             if group:
                 _place(own, setup, group)
         if len(own) > 1:
-            for lane in own:
-                lane.name = _name(lane, [other for other in own if other is not lane])
+            _name(own)
         lanes.shown += own
     return lanes
 
@@ -57,27 +58,49 @@ def _all_skipped(cases: list[CaseResult]) -> bool:
 def _place(lanes: list[Lane], setup: Setup, cases: list[CaseResult]) -> None:
     names = {case.name for case in cases}
     for lane in lanes:
-        alike = (lane.setups[0].hardware, lane.setups[0].versions) == (setup.hardware, setup.versions)
-        if alike and names.isdisjoint(case.name for case in lane.cases):
+        if _alike(lane, setup) and names.isdisjoint(case.name for case in lane.cases):
             lane.setups.append(setup)
             lane.cases += cases
             return
     lanes.append(Lane([setup], cases))
 
 
-def _name(lane: Lane, others: list[Lane]) -> str:
-    """The fewest facts, the most telling first, that tell a lane from the others."""
-    own, rivals = _facts(lane), [_facts(other) for other in others]
-    words = []
-    for key in sorted(own, key=lambda key: key not in ("runner", "hardware", "vllm")):
-        alike = [rival for rival in rivals if rival.get(key) == own[key]]
+def _alike(lane: Lane, setup: Setup) -> bool:
+    if not setup.versions:  # Its cases have not run yet, so all that is known of them is their runner.
+        return any(other.runner == setup.runner for other in lane.setups)
+    return (lane.setups[0].hardware, lane.setups[0].versions) == (setup.hardware, setup.versions)
+
+
+def _name(lanes: list[Lane]) -> None:
+    """Give each of one device's lanes a name of its own."""
+    described = [facts(lane.setups) for lane in lanes]
+    names = [_telling_name(own, [other for other in described if other is not own]) for own in described]
+    for at, (lane, name) in enumerate(zip(lanes, names, strict=True)):
+        repeat = f"run {names[: at + 1].count(name)}" if names.count(name) > 1 else ""
+        lane.name = " · ".join(filter(None, (name, repeat)))
+
+
+def _telling_name(own: dict[str, str], rivals: list[dict[str, str]]) -> str:
+    """The runner's label, if it has one, and whatever else it takes."""
+    keys = dict.fromkeys(["runner"] if "runner" in own else []) | dict.fromkeys(telling_keys(own, rivals))
+    return " · ".join(own.get(key) or _LACKING.get(key, f"no {key}") for key in keys)
+
+
+def telling_keys(own: dict[str, str], rivals: list[dict[str, str]]) -> list[str]:
+    """The fewest of the `facts` that tell one setup from the others: the most telling first, and what it lacks last."""
+    known = dict.fromkeys(key for one in (own, *rivals) for key in one)
+    keys = []
+    for key in sorted(known, key=lambda key: (key not in own, key not in ("runner", "hardware", "vllm"))):
+        alike = [rival for rival in rivals if rival.get(key) == own.get(key)]
         if len(alike) < len(rivals):
-            words.append(own[key])
+            keys.append(key)
             rivals = alike
-    return " · ".join(filter(None, words)) or "unlabelled"
+    return keys
 
 
-def _facts(lane: Lane) -> dict[str, str]:
-    runners = dict.fromkeys(setup.runner for setup in lane.setups if setup.runner)
-    versions = {name: f"{name} {version}" for name, version in lane.setups[0].versions}
-    return {"runner": ", ".join(runners), "hardware": ", ".join(lane.setups[0].hardware), **versions}
+def facts(setups: Sequence[Setup]) -> dict[str, str]:
+    """What is known of some alike setups, each fact in words that stand alone."""
+    runners = dict.fromkeys(setup.runner for setup in setups if setup.runner)
+    versions = {name: f"{name} {version}" for name, version in setups[0].versions}
+    known = {"runner": ", ".join(runners), "hardware": ", ".join(setups[0].hardware), **versions}
+    return {key: text for key, text in known.items() if text}

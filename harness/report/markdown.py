@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from harness.report import features, marks
+from harness.report.causes import Group
 from harness.report.digest import Digest, Entry, Table, moment
 from harness.report.text import count, one_line
 from harness.results.diff import Change
@@ -42,17 +43,9 @@ def summary(digest: Digest) -> str:
         if machine.differences():
             blocks.append(f"Environment of {escape(machine.name)}: {escape(', '.join(machine.differences()))}")
     if digest.groups:
-        rows = [
-            [
-                marks.WORDS[first.status] + (f" ({', '.join(group.notes())})" if group.notes() else ""),
-                f"{len(group.cases):,}",
-                escape(marks.why(first)),
-                escape(group.pattern() or first.name),
-            ]
-            for group in digest.groups
-            for first in group.cases[:1]
-        ]
-        blocks += ["### Failures by cause", *_listing(["Status", "Cases", "Cause", "Where"], rows)]
+        blocks.append(f"### Failures by cause ({len(digest.groups):,})")
+        headings = ["Status", "Cases", "Cause", "Where", *(["Since"] if len(digest.nights) > 1 else [])]
+        blocks += _listing(headings, [_group_row(digest, group)[: len(headings)] for group in digest.groups])
     room = SUMMARY_BYTES - len(_joined(blocks).encode())
     for table in digest.tables:
         grid = _joined(_matrix(digest, table))
@@ -148,8 +141,21 @@ def _change_row(change: Change) -> list[str]:
         status.replace("_", " ") + _notes(marks.notes(case) if case else [])
         for status, case in zip(change.statuses(), (change.old, change.new), strict=True)
     ]
-    why = change.new and marks.why(change.new)
-    return [escape(change.case.name + (f" on {change.runner}" if change.runner else "")), *sides, escape(why or "")]
+    if causes := change.causes():
+        why = f"{escape(causes[1])} (*was* {escape(causes[0])})"
+    else:
+        why = escape(marks.why(change.new)) if change.new else ""
+    return [escape(change.case.name + (f" on {change.runner}" if change.runner else "")), *sides, why]
+
+
+def _group_row(digest: Digest, group: Group) -> list[str]:
+    first = group.cases[0]
+    status = marks.WORDS[first.status] + (f" ({', '.join(group.notes())})" if group.notes() else "")
+    where = f"{group.pattern()}; {group.reach()}" if len(group.cases) > 1 else first.name
+    onsets = dict.fromkeys(
+        onset.since + (f" ({', '.join(onset.drift)})" if onset.drift else "") for onset, _ in digest.onsets(group)
+    )
+    return [status, f"{len(group.cases):,}", escape(marks.why(first)), escape(where), escape("; ".join(onsets))]
 
 
 def _listing(headings: list[str], rows: list[list[str]]) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from harness.matrix.vocabulary import FAILING, WORKING, Status
+from harness.results.faults import why as why
 from harness.results.reading import changed_values, is_red, was_cut_off
 from harness.results.record import IN_COMPANY, Attempt, CaseResult
 
@@ -107,10 +108,3 @@ def ran_instead(case: CaseResult) -> list[str]:
         return []
     changed = {key: f"{key.removesuffix('_mode')} {value}" for key, value in changed_values(case).items()}
     return [changed.get(line.partition(":")[0], line) for line in case.fallbacks]
-
-
-def why(case: CaseResult) -> str:
-    """The cause of a case's status, or else the reason for its outcome. Not yet made `plain`."""
-    if case.cause:
-        return f"{case.cause.type}: {case.cause.message}" if case.cause.message else case.cause.type
-    return case.reason or "; ".join(case.fallbacks)

@@ -9,10 +9,22 @@ from datetime import datetime, timezone
 from typing import Literal, get_args
 
 from harness.matrix.vocabulary import WORKING
+from harness.results.faults import cause_changed, described
 from harness.results.reading import Setup, Setups, has_verdict, is_red, parts_of, passed
 from harness.results.record import CaseResult, LastVerdict, Results
 
-Kind = Literal["broke", "new_failure", "fixed", "new_fallback", "no_longer_ran", "declared", "other", "new", "left_out"]
+Kind = Literal[
+    "broke",
+    "new_failure",
+    "new_cause",
+    "fixed",
+    "new_fallback",
+    "no_longer_ran",
+    "declared",
+    "other",
+    "new",
+    "left_out",
+]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 Pair = tuple[CaseResult | None, CaseResult | None]
 
@@ -51,6 +63,12 @@ class Change:
         gone = "deselected" if self.kind == "left_out" else "missing"
         return self.old.status if self.old else "absent", self.new.status if self.new else gone
 
+    def causes(self) -> tuple[str, str] | None:
+        """Before and after, if the case had one cause and now has another."""
+        if self.old and self.new and cause_changed(self.old, self.new):
+            return described(self.old), described(self.new)
+        return None
+
     def remark(self) -> str:
         """What the two statuses alone do not say."""
         old, new = self.old, self.new
@@ -58,6 +76,8 @@ class Change:
             return ""
         if new.left_out:
             return f"left out by the {new.left_out}"
+        if self.kind == "new_cause":
+            return "another cause"
         if new.outcome == "xfailed":
             return "known failure"
         if old and old.status == new.status and old.outcome != new.outcome:
@@ -185,6 +205,8 @@ def _kind(old: CaseResult | None, new: CaseResult | None, on_purpose: bool) -> K
         return None
     if has_verdict(new):
         return "new_failure" if is_red(new) else "new"
+    if old and old.status == new.status == "blocked" and cause_changed(old, new):
+        return "new_cause"
     return "other" if old and old.status != new.status and "blocked" in (old.status, new.status) else None
 
 
@@ -196,6 +218,8 @@ def _between_verdicts(old: CaseResult, new: CaseResult) -> Kind | None:
     if new.status == "fallback" and (old.status, old.fallbacks) != (new.status, new.fallbacks):
         return "new_fallback"
     if (old.status, old.outcome) == (new.status, new.outcome):
+        if cause_changed(old, new):
+            return "new_cause"
         return "other" if set(_doubts(new)) - set(_doubts(old)) else None
     return "declared" if new.expected and not is_red(new) else "other"
 

@@ -27,6 +27,10 @@ def case(status="supported", axes=None, matrix="m", **fields):
     return CaseResult(matrix=matrix, id=case_id(axes), axes=axes, status=status, **given | fields)
 
 
+def crash(message, axes=None, status="crashed"):
+    return case(status, axes, cause={"type": "RuntimeError", "message": message, "phase": "generate"})
+
+
 def known(status="crashed", axes=None, **fields):
     return case(status, axes, outcome="xfailed", expected={"status": status, "reason": "a known bug"}, **fields)
 

@@ -5,13 +5,13 @@ import sys
 import pytest
 
 from harness.matrix.vocabulary import STATUSES
-from harness.report import causes, marks
+from harness.report import marks
 from harness.report.digest import Digest
 from harness.report.grid import layout
 from harness.report.text import plain
 from harness.results.merge import merge, nights
 from harness.results.record import MatrixInfo
-from tests.report.builders import case, known, run
+from tests.report.builders import case, crash, known, run
 
 
 def test_devices_stand_side_by_side_in_the_files_order():
@@ -65,13 +65,10 @@ def test_the_terminals_imports_do_not_load_jinja():
 
 
 def test_failures_with_one_cause_are_grouped_with_what_they_share():
-    def crash(backend, message):
-        cause = {"type": "RuntimeError", "message": message, "phase": "generate"}
-        return case("crashed", {"backend": backend, "dtype": "float16", "size": "8"}, cause=cause)
-
-    cases = [crash("A", "bad read at 0x7f01"), crash("B", "bad read at 0x7fe4"), crash("C", "bad read at 0x1")]
-    cases += [crash("D", "signal 9"), crash("E", "signal 11"), case(axes={"backend": "A", "dtype": "bfloat16"})]
-    assert [group.pattern() for group in causes.group(cases)] == ["all 3 have dtype=float16", "", ""]
+    messages = ("bad read at 0x7f01", "bad read at 0x7fe4", "bad read at 0x1", "signal 9", "signal 11")
+    cases = [crash(message, {"backend": message[-2:], "dtype": "float16", "size": "8"}) for message in messages]
+    cases.append(case(axes={"backend": "A", "dtype": "bfloat16", "size": "8"}))
+    assert [group.pattern() for group in Digest([run(*cases)]).groups] == ["all 3 have dtype=float16", "", ""]
 
 
 @pytest.mark.parametrize(
@@ -94,6 +91,21 @@ def test_the_verdict_is_green_only_when_all_is_well(results, tone, headline):
     assert (verdict.tone, verdict.headline) == (tone, headline)
 
 
+@pytest.mark.parametrize(
+    ("statuses", "headline"),
+    [
+        (("crashed", "timeout", "supported"), "2 regressions"),
+        (("crashed", "supported", "crashed"), "1 regression, 1 other failed case"),
+        (("skipped", "supported", "crashed"), "1 regression, 1 failed case"),
+        (("blocked", "crashed", "blocked"), "2 regressions, 1 other blocked case"),
+    ],
+)
+def test_the_headline_counts_no_case_twice(statuses, headline):
+    nights = [("supported", "supported", "crashed"), statuses]
+    runs = [run(*(case(status, {"n": str(n)}) for n, status in enumerate(night))) for night in nights]
+    assert Digest(runs).verdict.headline == headline
+
+
 def columns(*runs):
     (table,) = Digest([merge(runs)]).tables
     return [table.grid.heading(column) for column in table.grid.columns]
@@ -105,6 +117,31 @@ def test_other_hardware_or_versions_get_columns_of_their_own():
     assert columns(run(case(), runner="a"), run(case(), runner="b")) == ["cuda · a", "cuda · b"]
 
 
+def with_plugin(results):
+    results.environments[0].packages["plugin"] = "1.0"
+    return results
+
+
+@pytest.mark.parametrize(
+    ("other", "names"),
+    [
+        (with_plugin(run(case(), runner="lab")), ["lab · no plugin", "lab · plugin 1.0"]),
+        (run(case("blocked"), runner="lab", gpu=None), ["lab · H100", "lab · no device"]),
+        (run(case(), runner="lab", vllm="0.11.0"), ["lab · vllm 0.11.0", "lab · vllm 0.32.0"]),
+        (run(case(), gpu="A100"), ["A100", "lab"]),
+        (run(case()), ["lab", "unlabelled"]),
+    ],
+)
+def test_only_a_runner_without_a_label_is_called_unlabelled(other, names):
+    assert columns(run(case(), runner="lab"), other) == [f"cuda · {name}" for name in names]
+
+
+def test_cases_that_have_not_run_yet_stand_in_their_runners_column():
+    results = run(case(axes={"n": "1"}), runner="lab")
+    results.cases.insert(0, case("not_run", {"n": "2"}))
+    assert [column.lane for column in Digest([results]).tables[0].grid.columns] == [""]
+
+
 def test_shards_share_a_column_and_skips_without_the_device_fold_into_it():
     first, second = case(axes={"n": "1"}), case(axes={"n": "2"})
     idle = run(case("skipped", {"n": "1"}), runner="cpu", gpu=None)
@@ -114,10 +151,3 @@ def test_shards_share_a_column_and_skips_without_the_device_fold_into_it():
 def test_a_night_ends_after_twelve_hours_or_when_a_case_is_repeated():
     runs = [run(case()), run(case(), gpu="A100", night=0.1), run(case(), night=0.2), run(case(matrix="n"), night=1)]
     assert nights(reversed(runs)) == [runs[:2], runs[2:3], runs[3:]]
-
-
-def test_a_night_without_a_verdict_does_not_end_a_failure():
-    statuses = ("crashed", "supported", "timeout", "blocked", "crashed")
-    digest = Digest([run(case(status), night=night) for night, status in enumerate(statuses)])
-    (entry,) = digest.entries.values()
-    assert (tuple(old.status for old in entry.history), entry.failing_since()) == (statuses, 2)

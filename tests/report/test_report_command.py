@@ -30,7 +30,7 @@ def test_no_result_is_dropped_from_runners_versions_or_nights(command, tmp_path)
     merged = store.load(OUT)
     versions = {environment.id: environment.packages["vllm"] for environment in merged.environments}
     assert [versions[one.environment] for one in merged.cases] == ["0.32.0", "0.11.0", "0.32.0"]
-    table = "| cuda · vllm 0.11.0 | cuda · vllm 0.32.0 |\n| --- | --- |\n| ✗ crashed | ✓ supported |"
+    table = "| cuda · h100 · vllm 0.11.0 | cuda · h100 · vllm 0.32.0 |\n| --- | --- |\n| ✗ crashed | ✓ supported |"
     assert table in (OUT / "support.md").read_text()
     assert command("report", "runs", "--check")[0] == 1
 
@@ -60,6 +60,27 @@ def test_logs_are_copied_but_never_from_outside_their_folder(command, tmp_path):
     (folder / "link").symlink_to(tmp_path / "private")
     command("report", folder)
     assert [one.log and (OUT / one.log).read_text() for one in store.load(OUT).cases] == ["engine log", *[None] * 4]
+
+
+def test_a_reproducing_script_goes_wherever_its_log_goes(command, tmp_path):
+    scripts = ["logs/a.py", "../private"]
+    cases = [case("crashed", {"n": str(n)}, log="logs/a.log", reproducer=path) for n, path in enumerate(scripts)]
+    folder = saved(run(*cases), tmp_path / "run")
+    Path(folder, "logs").mkdir()
+    for name in ("logs/a.log", *scripts):
+        Path(folder, name).write_text(name)
+    command("report", folder, "--out=first")
+    command("report", "first", "--archive=nights")
+    kept, outside = store.load(OUT).cases
+    assert ((OUT / kept.reproducer).read_text(), outside.reproducer) == ("logs/a.py", None)
+    assert Path(kept.reproducer).parent == Path(kept.log).parent
+    (night,) = Path("nights").iterdir()
+    assert [(one.log, one.reproducer) for one in store.load(night).cases] == [(None, None)] * 2
+
+
+def test_the_printed_totals_say_where_they_overlap(command, tmp_path):
+    nights = [saved(run(case(status), night=n), tmp_path / status) for n, status in enumerate(("supported", "crashed"))]
+    assert command("report", *nights)[1].startswith("✗ 1 regression, 1 failed case; 1 case is in two counts (")
 
 
 @pytest.mark.parametrize("out", ["run", "other", "docs", "docs/index.html", "."])

@@ -51,7 +51,7 @@ def test_the_second_night_fails_on_a_regression_and_a_missing_runner(step, tmp_p
     shutil.rmtree(downloads)
     saved(run(case("crashed"), runner="h100", gpu="h100", night=1), downloads / "h100")
     assert step("report", "Merge the runners' results", LABELS="h100,a100").returncode == 0
-    assert "## ✗ 2 regressions, 1 failed case, 1 runner missing" in (tmp_path / "summary").read_text()
+    assert "## ✗ 2 regressions, 1 runner missing" in (tmp_path / "summary").read_text()
     compared = step("report", "Compare with last night")
     assert compared.returncode == 1
     assert "on h100: supported -> crashed" in compared.stdout

@@ -1,57 +1,4 @@
-// A cell's evidence, in a dialog that the address's fragment opens.
-
-const dialog = document.getElementById("evidence");
-const positions = new Map(cells.map((cell, at) => [cell.id, at]));
-let opened = null;
-
-async function unpack(at) {
-  const bytes = Uint8Array.from(atob(data.evidence[Math.floor(at / data.chunk)]), (char) => char.charCodeAt(0));
-  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
-  return (await new Response(stream).json())[at % data.chunk];
-}
-
-const muted = (...children) => el("span", { class: "muted" }, children);
-const paragraph = (...children) => el("p", {}, children);
-const pre = (text) => text && el("pre", {}, text);
-const fold = (title, body) => body && el("details", { class: "more" }, el("summary", {}, title), body);
-const entries = (object) => Object.entries(object ?? {});
-const gibibytes = (bytes) => (bytes == null ? muted("unknown") : `${(bytes / 2 ** 30).toFixed(2)} GiB`);
-const nats = (value) => (typeof value === "number" ? value.toFixed(3) : (value ?? muted("none")));
-const spelt = (value) => (value == null ? muted("unknown") : typeof value === "string" ? value : JSON.stringify(value));
-const pairs = (object) => facts(entries(object).map(([key, value]) => [key, spelt(value)]));
-
-function section(title, ...children) {
-  return children.flat().some(Boolean) && el("section", {}, el("h3", {}, title), children);
-}
-
-function badge(status, tone, notes = []) {
-  const symbol = el("span", { "aria-hidden": "true" }, data.symbols[status]);
-  return el("span", { class: `badge ${tone}` }, symbol, ` ${data.words[status]}`, notes.map((note) => [" ", el("em", {}, note)]));
-}
-
-function facts(rows) {
-  const given = rows.filter(([, value]) => value);
-  return given.length && el("dl", {}, given.map(([key, value]) => [el("dt", {}, key), el("dd", {}, value)]));
-}
-
-function table(headings, rows) {
-  const head = el("thead", {}, el("tr", {}, headings.map((text) => el("th", { scope: "col" }, text))));
-  const body = rows.map(([name, ...rest]) => el("tr", {}, el("th", { scope: "row" }, name), rest.map((value) => el("td", {}, value))));
-  return rows.length && el("table", { class: "facts" }, head, el("tbody", {}, body));
-}
-
-function copyButton(label, text) {
-  const onclick = async ({ target }) => {
-    try {
-      await navigator.clipboard.writeText(text);
-      target.textContent = "Copied";
-    } catch {
-      window.prompt("Copy this:", text); // A page on plain HTTP has no clipboard.
-    }
-    setTimeout(() => (target.textContent = label), 1500);
-  };
-  return el("button", { type: "button", onclick }, label);
-}
+// What the panel says of a result, section by section.
 
 function settings({ requested = {}, effective = {}, fallbacks = [], unverified = [] }) {
   const rows = Object.keys({ ...requested, ...effective }).map((key) => {
@@ -62,13 +9,14 @@ function settings({ requested = {}, effective = {}, fallbacks = [], unverified =
   return [table(["setting", "requested", "effective"], rows), fallbacks.map((line) => paragraph(muted("Fallback: "), line))];
 }
 
-function causeOf({ cause, reason }) {
+function causeOf({ cause, reason, earlier_cause }) {
   if (!cause) return [reason && paragraph(reason)];
   return [
     paragraph(el("b", {}, cause.type), muted(` in the ${cause.phase} phase${cause.step ? `, at the step “${cause.step}”` : ""}`)),
     pre(cause.message),
     reason && !reason.includes(cause.message) && paragraph(reason),
-    fold("Traceback", pre(cause.traceback)),
+    earlier_cause && paragraph(muted("In the baseline the cause was another: "), earlier_cause),
+    fold("traceback", "Traceback", pre(cause.traceback)),
   ];
 }
 
@@ -87,7 +35,7 @@ function wrongRequest({ step, prompt_tokens, prompt_end, tokens }) {
   return [
     paragraph(`Step ${step}, after a prompt of ${prompt_tokens} tokens. `, muted("A wrong token is struck out, and the reference's best follows it.")),
     el("p", { class: "tokens" }, muted("…", visible(prompt_end)), marked),
-    rows.length > 6 ? fold(`${rows.length} wrong tokens`, details) : details,
+    rows.length > 6 ? fold("tokens", `${rows.length} wrong tokens`, details) : details,
   ];
 }
 
@@ -111,12 +59,13 @@ function dispatch(kinds) {
 }
 
 function attached({ facts: given, files }) {
-  return [pairs(given), ...entries(files).map(([name, path]) => paragraph(el("a", { href: `./${path}` }, name)))];
+  return [pairs(given), ...entries(files).map(([name, path]) => paragraph(el("a", { href: path }, name)))];
 }
 
-function pastNights({ history, since }) {
+function pastNights({ history, onset }) {
   const nights = history.map((night, at) => night && el("li", {}, el("small", {}, data.nights[at]), badge(...night)));
-  return [since && paragraph(`Failing since ${since}.`), history.length && el("ol", { class: "nights" }, nights)];
+  const since = onset && paragraph(onset.again ? `Failing with this cause since ${onset.since}, and with another before.` : `Failing since ${onset.since}.`);
+  return [since, onset?.environment && paragraph(onset.environment), history.length && el("ol", { class: "nights" }, nights)];
 }
 
 function phaseTimes({ phases }) {
@@ -134,8 +83,8 @@ function expectation({ status, reason, effective, fallbacks, error, basis }) {
   return facts([["status", data.words[status]], ["reason", reason], ["effective", effective && spelt(effective)], ["fallbacks", fallbacks?.join("; ")], ["error", error && spelt(error)], ["basis", basis]]);
 }
 
-function attempt({ status, cause }, at) {
-  return paragraph(muted(`Attempt ${at + 1}: `), data.words[status], cause && ` (${cause.type}: ${cause.message})`);
+function attempt({ status, cause, log }, at) {
+  return paragraph(muted(`Attempt ${at + 1}: `), data.words[status], cause && ` (${cause.type}: ${cause.message})`, log && [" ", el("a", { href: log }, "Its log")]);
 }
 
 function provenance(result) {
@@ -154,25 +103,24 @@ function provenance(result) {
   ]);
 }
 
-function draw(result) {
+// `otherResults` lists the same case on other runners.
+function evidenceOf(result, otherResults) {
   const { status, judgement } = result;
   const { dispatch: steps, ...evidence } = result.evidence ?? {};
-  const close = el("button", { type: "button", autofocus: "", onclick: () => dialog.close() }, "Close");
-  const title = el("h2", { id: "evidence-title" }, badge(status, result.tone, result.notes), result.matrix);
   const labels = entries(result.axes).map(([axis, label]) => [el("span", {}, muted(`${axis}=`), label), " "]);
   const meaning = data.meanings[status][0].toUpperCase() + data.meanings[status].slice(1);
-  const body = el(
-    "div",
-    {},
+  return [
     el("p", { class: "case" }, labels, result.lane && el("span", {}, muted("on "), result.lane)),
     paragraph(`${meaning}.`, result.was && ` In the baseline: ${data.words[result.was] ?? result.was}.`),
     facts([...result.notes.map((note) => [note, data.notes[note]]), ["stubs", result.stubs?.join(", ")]]),
+    fileLinks(result),
     section(result.cause ? "Cause" : "Reason", causeOf(result)),
     section("The failing request", judgement?.wrong && wrongRequest(judgement.wrong)),
-    section("Requested and effective", ...settings(result)),
-    section("Run it again", result.rerun && el("div", { class: "command" }, pre(result.rerun), copyButton("Copy", result.rerun))),
-    section("Expected", result.expected && expectation(result.expected)),
     section("History", pastNights(result)),
+    section("Run it again", commands(result)),
+    section("Requested and effective", ...settings(result)),
+    section("Expected", result.expected && expectation(result.expected)),
+    section("The same case elsewhere", otherResults),
     section("Judge", judgement && judged(judgement)),
     section("Steps not run in full", pairs(result.steps_not_run)),
     section("How each kind of step ran", dispatch(steps)),
@@ -181,41 +129,7 @@ function draw(result) {
     section("Phases", phaseTimes(result)),
     section("Device memory", memoryUse(result)),
     section("Earlier attempts", result.attempts?.map(attempt)),
-    section("End of the log", pre(result.log_tail), result.log && paragraph(el("a", { href: `./${result.log}` }, "The whole log"))),
-    section("This run", provenance(result), fold("Engine arguments", pairs(result.arguments)), fold("Variables", pairs(result.env))),
-  );
-  dialog.replaceChildren(el("header", {}, title, copyButton("Copy link", location.href), close), body);
+    section("End of the log", pre(result.log_tail)),
+    section("This run", provenance(result), fold("arguments", "Engine arguments", pairs(result.arguments)), fold("variables", "Variables", pairs(result.env))),
+  ];
 }
-
-function linkedCell() {
-  // Unlike decodeURIComponent, this takes any malformed escape in its stride.
-  const id = new URLSearchParams(`id=${location.hash.slice(1).replaceAll("+", "%2B")}`).get("id");
-  return positions.get(id);
-}
-
-async function follow() {
-  const at = linkedCell();
-  if (at === undefined) return dialog.close();
-  const result = await unpack(at);
-  if (at !== linkedCell()) return;
-  draw(result);
-  opened = cells[at];
-  if (!dialog.open) dialog.showModal();
-  dialog.scrollTop = 0;
-}
-
-// Opening a case from a list above should not scroll the reader down to its cell.
-document.addEventListener("click", (event) => {
-  const link = event.target.closest("a.case, a.cell");
-  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
-  event.preventDefault();
-  history.pushState(null, "", link.hash);
-  follow();
-});
-dialog.addEventListener("click", ({ target }) => target === dialog && dialog.close());
-dialog.addEventListener("close", () => {
-  if (cells[linkedCell()] === opened && !dialog.open) history.replaceState(null, "", location.href.split("#")[0]);
-  if (document.activeElement === document.body) opened.focus();
-});
-window.addEventListener("hashchange", follow);
-follow();

@@ -1,0 +1,81 @@
+"""When each failure began, and what changed in its environment on that night."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from harness.report.environments import differences, facts
+from harness.results.faults import cause_changed
+from harness.results.reading import has_verdict, is_red
+from harness.results.record import CaseResult, Results
+
+History = Sequence[CaseResult | None]
+"""One case's result in each night, oldest first."""
+
+
+@dataclass(frozen=True)
+class Onset:
+    night: str
+    """The first of the nights in a row with this very failure. A night with no verdict neither begins nor ends one."""
+    or_earlier: bool = False
+    """No verdict is known from before that night."""
+    drift: tuple[str, ...] | None = None
+    """What changed in the environment after the verdict before, such as `vllm 0.32.0 → 0.35.0`, if that is known."""
+    last_ran: str | None = None
+    """The night of that verdict, if others lie between."""
+    after_another: bool = False
+    """The verdict before it was a failure too, with another status or cause."""
+
+    @property
+    def since(self) -> str:
+        return f"{self.night} or earlier" if self.or_earlier else self.night
+
+    @property
+    def environment(self) -> str:
+        """A sentence on what changed. Empty where that is not known."""
+        if self.drift is None:
+            return ""
+        when = f"between {self.last_ran}, when it last ran, and that night" if self.last_ran else "that night"
+        return f"Changed {when}: {', '.join(self.drift)}." if self.drift else f"The environment did not change {when}."
+
+
+class Onsets:
+    """Finds the onset of the failure that a history ends in."""
+
+    def __init__(self, nights: Sequence[Results], names: Sequence[str]) -> None:
+        self._names = names
+        self._facts = [{one.id: facts(one) for one in night.environments} for night in nights]
+
+    def __call__(self, history: History) -> Onset | None:
+        if not (history and history[-1] and _fails(history[-1])):
+            return None
+        verdicts = [(night, case) for night, case in enumerate(history) if case and has_verdict(case)]
+        night, first = verdicts.pop()
+        while verdicts and _same_failure(verdicts[-1][1], first):
+            night, first = verdicts.pop()
+        if not verdicts:
+            return Onset(self._names[night], or_earlier=not _differed_before(history[:night], first))
+        night_before, before = verdicts[-1]
+        old = self._facts[night_before].get(before.environment or "")
+        new = self._facts[night].get(first.environment or "")
+        return Onset(
+            self._names[night],
+            drift=tuple(differences(old, new)) if old and new else None,
+            last_ran=self._names[night_before] if night_before < night - 1 else None,
+            after_another=_fails(before),
+        )
+
+
+def _fails(case: CaseResult) -> bool:
+    return has_verdict(case) and (is_red(case) or case.outcome == "xfailed")
+
+
+def _same_failure(old: CaseResult, new: CaseResult) -> bool:
+    return _fails(old) and old.status == new.status and not cause_changed(old, new)
+
+
+def _differed_before(idle: History, failure: CaseResult) -> bool:
+    """Whether nights in which the case did not run were handed another status from before the history."""
+    handed_on = (case.last_verdict for case in idle if case and case.last_verdict)
+    return any(last.status not in (None, failure.status) for last in handed_on)

@@ -1,0 +1,35 @@
+// The grids and their cells, read once from the page and paired with the data of payload.py.
+
+const data = JSON.parse(byId("data").textContent);
+const matrices = byId("matrices");
+const cells = [];
+
+function readCell(node, column, matrix) {
+  const at = cells.length;
+  const terms = data.cellTerms[at];
+  const place = data.places[data.cellPlaces[at]];
+  const name = node.id.slice(0, node.id.length - place.suffix.length);
+  const [, status] = data.terms[terms[0]];
+  cells.push({ at, node, id: node.id, name, place, terms, status, matrix, column, shown: true });
+  return cells[at];
+}
+
+function readRow(node, matrix) {
+  const [, ...slots] = node.children;
+  return { node, slots, cells: slots.flatMap((slot, column) => [...slot.children].map((link) => readCell(link, column, matrix))) };
+}
+
+const grids = [...matrices.querySelectorAll(".matrix")].map((matrix) => {
+  const table = matrix.querySelector(".grid");
+  const [head, body] = table.children;
+  const rows = [...body.querySelectorAll(".row")].map((row) => readRow(row, matrix));
+  return { matrix, table, head, body, rows, columns: [...head.querySelectorAll(".column")], cells: rows.flatMap((row) => row.cells) };
+});
+const cellsById = new Map(cells.map((cell) => [cell.id, cell]));
+
+// All that the panel shows of a cell. It is compressed together with that of its neighbours.
+async function resultOf({ at }) {
+  const bytes = Uint8Array.from(atob(data.evidence[Math.floor(at / data.chunk)]), (char) => char.charCodeAt(0));
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+  return (await new Response(stream).json())[at % data.chunk];
+}

@@ -1,0 +1,85 @@
+// The search box and the menus: what is chosen goes into the view, and they always show what the view has.
+
+const form = byId("filters");
+const searchBox = form.querySelector("[name=search]");
+const selects = [...form.querySelectorAll("select")];
+const axisMenu = byId("axes");
+const axisButton = byId("axes-button");
+const axisBoxes = [...axisMenu.querySelectorAll("input")];
+// The filter as the last keystroke left it. While it stands, further typing is the same step of the history.
+let typed = null;
+
+function setFilter(changes, how) {
+  go({ ...changes, section: "" }, how);
+  // What is left may lie wholly above the screen, or the filters so low that it lies below.
+  const { top } = matrices.getBoundingClientRect();
+  if (top < 0 || top > innerHeight / 2) matrices.scrollIntoView();
+}
+
+form.addEventListener("input", ({ target }) => {
+  if (target === searchBox) {
+    setFilter({ search: target.value }, { amend: typed === location.href, undoes: true });
+    typed = location.href;
+  } else if (target.name === "axis") {
+    const others = view.axis.filter((label) => label !== target.value);
+    setFilter({ axis: target.checked ? [...others, target.value] : others });
+  } else {
+    setFilter({ [target.name]: target.value });
+  }
+});
+searchBox.addEventListener("change", () => (typed = null));
+form.addEventListener("submit", (event) => event.preventDefault());
+
+function chip(name, changes) {
+  const onclick = () => {
+    setFilter(changes);
+    (axisButton.hidden ? searchBox : axisButton).focus();
+  };
+  return el("button", { type: "button", "aria-label": `Remove ${name}`, onclick }, `${name} ×`);
+}
+
+function causeName(key) {
+  const link = document.querySelector(`#failures a[href="#?cause=${CSS.escape(key)}"]`);
+  return `cause: ${link?.closest("li").querySelector(".why").textContent ?? key}`;
+}
+
+function drawSelect(select, value) {
+  // A link from another night may name what this report lacks. The menu must still say what is being filtered by.
+  if (![...select.options].some((option) => option.value === value)) select.append(el("option", { value }, value));
+  select.value = value;
+}
+
+watch(filterOf, (view) => {
+  if (searchBox.value !== view.search) searchBox.value = view.search;
+  for (const select of selects) drawSelect(select, view[select.name]);
+  for (const box of axisBoxes) box.checked = view.axis.includes(box.value);
+  const chips = view.axis.map((label) => chip(label, { axis: view.axis.filter((other) => other !== label) }));
+  byId("chosen").replaceChildren(...chips, ...(view.cause ? [chip(causeName(view.cause), { cause: "" })] : []));
+});
+
+function placeAxisMenu() {
+  const { bottom, right } = axisButton.getBoundingClientRect();
+  const width = document.documentElement.clientWidth;
+  axisMenu.style.setProperty("--top", `${bottom + 4}px`);
+  axisMenu.style.setProperty("--right", `min(${width - right}px, 100vw - 27rem)`);
+}
+
+axisMenu.addEventListener("beforetoggle", ({ newState }) => {
+  if (newState !== "open") return;
+  if (axisButton.getBoundingClientRect().top > innerHeight / 2) matrices.scrollIntoView();
+  placeAxisMenu();
+});
+axisMenu.addEventListener("focusout", ({ relatedTarget }) => {
+  if (relatedTarget && relatedTarget !== axisButton && !axisMenu.contains(relatedTarget)) axisMenu.hidePopover();
+});
+for (const type of ["scroll", "resize"]) {
+  window.addEventListener(type, () => axisMenu.matches(":popover-open") && placeAxisMenu());
+}
+
+// The grids' headings stay just under the filters, which grow with each row of chips.
+new ResizeObserver(() => {
+  const height = getComputedStyle(form).position === "sticky" ? form.getBoundingClientRect().height : 0;
+  matrices.style.setProperty("--bar", `${Math.floor(height)}px`);
+}).observe(form);
+
+form.hidden = !cells.length;

@@ -1,0 +1,62 @@
+// The panel: it opens on the view's cell, and closing it takes the cell out of the view.
+
+const dialog = byId("evidence");
+let openedCell = null;
+
+const closePanel = () => go({ cell: "", detail: [] }, { undoes: true });
+
+function fillPanel(title, body, link) {
+  const close = el("button", { type: "button", autofocus: "", onclick: closePanel }, "Close");
+  const header = el("header", {}, el("h2", { id: "evidence-title" }, title), link && copyButton("Copy link", link), close);
+  dialog.replaceChildren(header, el("div", {}, body));
+  drawFolds(dialog.querySelectorAll("details"), view.detail);
+  if (!dialog.open) dialog.showModal();
+  close.focus();
+  dialog.scrollTop = 0;
+}
+
+async function openPanel(link) {
+  const { cell, others, guessed } = resolve(link);
+  const result = cell && (await resultOf(cell));
+  if (link !== view.cell) return;
+  openedCell = cell;
+  if (!cell) return fillPanel("No cell matches this link", noSuchCell(link, others));
+  const title = [badge(result.status, result.tone, result.notes), result.matrix];
+  const notice = el("p", { class: "notice fallback" }, `The link fits several results. This is the one on ${placeName(cell)}.`);
+  const elsewhere = cellList(others, placeName);
+  const body = guessed ? [notice, elsewhere, evidenceOf(result, null)] : evidenceOf(result, elsewhere);
+  fillPanel(title, body, () => addressOf({ ...view, cell: cell.id }));
+}
+
+function shutPanel() {
+  if (!dialog.hasChildNodes()) return;
+  dialog.close();
+  dialog.replaceChildren();
+  // A panel that a link opened has no element to give the focus back to.
+  if (document.activeElement === document.body) openedCell?.node.focus({ preventScroll: true });
+}
+
+watch(({ cell }) => cell, ({ cell }) => (cell ? openPanel(cell) : shutPanel()));
+watch(({ detail }) => detail, ({ detail }) => drawFolds(dialog.querySelectorAll("details"), detail));
+
+// Escape, or a phone's back gesture. The browser closes the dialog itself only if it allows no say in that.
+dialog.addEventListener("cancel", (event) => {
+  event.preventDefault();
+  closePanel();
+});
+
+// Only a click that both starts and ends beside the panel closes it. Selecting text often ends there.
+const isBeside = ({ target, clientX }) => target === dialog && clientX < dialog.getBoundingClientRect().left;
+let pressedBeside = false;
+dialog.addEventListener("mousedown", (event) => (pressedBeside = isBeside(event)));
+dialog.addEventListener("click", (event) => pressedBeside && isBeside(event) && closePanel());
+
+// If the first click of a double click opens or closes the panel, the second lands on something that was not aimed at.
+let cellAtFirstPress = "";
+function dropStrayClick(event) {
+  if (event.type === "mousedown" && event.detail === 1) cellAtFirstPress = view.cell;
+  if (event.detail < 2 || cellAtFirstPress === view.cell) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+for (const type of ["mousedown", "click"]) document.addEventListener(type, dropStrayClick, { capture: true });

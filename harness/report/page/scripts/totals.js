@@ -1,0 +1,34 @@
+// The counts of what the filter leaves, and the reason if that is nothing.
+
+function drawTally(tally, counted) {
+  const [all, shown] = [{}, {}];
+  for (const cell of counted) {
+    all[cell.status] = (all[cell.status] ?? 0) + 1;
+    if (cell.shown) shown[cell.status] = (shown[cell.status] ?? 0) + 1;
+  }
+  for (const item of tally.children) {
+    const { status } = item.dataset;
+    const number = shown[status] ?? 0;
+    hide(item, !number);
+    item.querySelector("b").replaceChildren(figure(number), number < all[status] ? el("span", { class: "of" }, ` of ${figure(all[status])}`) : "");
+  }
+}
+
+function whyNothing(conditions) {
+  const counted = conditions.map(({ name, holds }) => ({ name, number: cells.filter(holds).length }));
+  const unmet = counted.filter(({ number }) => !number);
+  if (unmet.length) return unmet.map(({ name }) => `No case in this report has ${name}.`);
+  const each = counted.map(({ name, number }) => `${figure(number)} ${number === 1 ? "has" : "have"} ${name}.`);
+  return ["No case meets all of these at once:", ...each];
+}
+
+watch(filterOf, (view) => {
+  const shown = cells.filter(isShown).length;
+  const reasons = shown || !isFiltered(view) ? [] : whyNothing(conditionsOf(view));
+  for (const grid of grids) drawTally(grid.matrix.querySelector(".tally"), grid.cells);
+  drawTally(byId("totals").firstElementChild, cells);
+  byId("shown").value = `${figure(shown)} of ${figure(cells.length)} shown`;
+  byId("nothing").querySelector("ul").replaceChildren(...reasons.map((reason) => el("li", {}, reason)));
+  hide(byId("nothing"), !reasons.length);
+  hide(byId("filtered"), !isFiltered(view));
+});

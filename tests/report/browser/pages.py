@@ -1,0 +1,35 @@
+"""The page that most browser tests open, and ways to read it."""
+
+from playwright.sync_api import expect
+
+from harness.report.html import render
+from tests.report.builders import week
+
+WEEK = render(week())
+WRONG = "graphs::backend=FA3-cudagraph_mode=FULL-dtype=bfloat16-device=cuda@h100"
+
+
+def shown(tab):
+    return tab.locator("#matrices .cell:not([hidden])")
+
+
+def cell(tab, anchor):
+    return tab.locator(f'[id="{anchor}"]')
+
+
+def fragment_of(tab):
+    return tab.evaluate("location.hash")
+
+
+def wait_for_fragment(tab, fragment):
+    tab.wait_for_function("fragment => location.hash === fragment", arg=fragment, timeout=5000)
+
+
+def expect_uncovered(locator):
+    """It is on the screen, and nothing lies over its middle."""
+    expect(locator).to_be_in_viewport()
+    on_top = """node => {
+        const { x, y, width, height } = node.getBoundingClientRect();
+        return node.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+    }"""
+    locator.page.wait_for_function(on_top, arg=locator.element_handle(), timeout=5000)
