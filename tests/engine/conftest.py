@@ -11,6 +11,7 @@ from tests.running import TESTS, Project
 MAKE_MODELS = Path(__file__).with_name("make_models.py")
 # Asking for logprobs makes vLLM compile a function of its sampler, which takes half a minute on two cores.
 QUICK = {"TORCHDYNAMO_DISABLE": "1"}
+EAGER = {"device": "cpu", "compilation_mode": "NONE"}
 PLANTED = {**QUICK, "PYTHONPATH": str(TESTS / "planted")}
 
 

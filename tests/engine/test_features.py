@@ -7,14 +7,13 @@ import yaml
 
 from harness.child.workloads import lora, sampling, structured_output
 from harness.matrix import loader
-from tests.engine.conftest import PLANTED, QUICK, faults, on
+from tests.engine.conftest import EAGER, PLANTED, QUICK, faults, on
 from tests.running import TESTS
 
 pytestmark = pytest.mark.engine
 slow = pytest.mark.slow
 # The CPU's LoRA kernels take the index -1, which means no adapter, for the last slot. So that one must stay empty.
 SPARE_SLOT = {"max_loras": 3}
-EAGER = {"device": "cpu", "compilation_mode": "NONE"}
 # The step that each fault is found in.
 SAMPLING_FAULTS = {
     "ignored_temperature": sampling.TEMPERATURE,

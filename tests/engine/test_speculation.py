@@ -3,10 +3,9 @@
 import pytest
 
 from harness.matrix import loader
-from tests.engine.conftest import PLANTED, QUICK, on
+from tests.engine.conftest import EAGER, PLANTED, QUICK, on
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow]
-EAGER = {"device": "cpu", "compilation_mode": "NONE"}
 NGRAM = {"method": "ngram", "num_speculative_tokens": 3, "prompt_lookup_min": 2, "prompt_lookup_max": 4}
 RANDOM_EAGLE = {
     "method": "eagle",

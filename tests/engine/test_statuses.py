@@ -3,11 +3,10 @@
 import pytest
 
 from harness.child.workloads import text_plan
-from tests.engine.conftest import PLANTED, QUICK, faults, on
+from tests.engine.conftest import EAGER, PLANTED, QUICK, faults, on
 from tests.running import alive
 
 pytestmark = pytest.mark.engine
-EAGER = {"device": "cpu", "compilation_mode": "NONE"}
 STEP_FAULTS = {
     "first_call": text_plan.FIRST,
     "lone_prefill": text_plan.LONE,

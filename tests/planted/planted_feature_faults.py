@@ -100,7 +100,8 @@ def ignored_input(runner):
 
     @wrap(runner.get_model(), "embed_multimodal")
     def embed(original, **inputs):
-        blank = {name: value * 0 for name, value in inputs.items() if name in ("pixel_values", "input_features")}
+        # Not zeros, which Idefics takes for padding.
+        blank = {name: value * 0 + 0.1 for name, value in inputs.items() if name in ("pixel_values", "input_features")}
         return original(**inputs | blank)
 
 

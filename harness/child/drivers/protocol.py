@@ -17,6 +17,9 @@ from ..protocol.requests import Output, Pooling, Request
 class Driver(abc.ABC):
     """A method that sends a request raises `RequestRefused` if the engine turns it away."""
 
+    can_be_asked = True
+    """Whether it would admit a request, without running that."""
+
     @abc.abstractmethod
     def __init__(self, arguments: wire.Arguments, job: EngineJob) -> None:
         """Build the engine."""
@@ -40,9 +43,9 @@ class Driver(abc.ABC):
     @abc.abstractmethod
     def counts(self) -> Counts: ...
 
-    @abc.abstractmethod
     def refusal(self, request: Request) -> str | None:
-        """Why the engine would turn a request away. Where it can, a driver finds that without running it."""
+        """Why the engine would turn a request away, found without running it. Only where `can_be_asked`."""
+        raise NotImplementedError
 
     @abc.abstractmethod
     def generate(self, requests: Sequence[Request], logprobs: int | None) -> tuple[list[Request], list[Output]]:

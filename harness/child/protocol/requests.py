@@ -19,6 +19,8 @@ GREEDY: Arguments = {
     "repetition_penalty": 1,
     "ignore_eos": True,
 }
+CACHE_SALT = "cache_salt"
+"""Keeps a prompt that is sent to the server apart from others in the prefix cache. It changes no token."""
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ ANY_BATCH_MODES = ("PIECEWISE", "FULL", "FULL_AND_PIECEWISE")
 """The modes with graphs that take a prefill."""
 
 FIRST = "first call"
+ADMISSION = "longest request admitted"
 LONE = "lone prefill"
 PADDED = "padded batch"
 MIXED = "mixed step"

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from harness.child.protocol.helpers import Question
-from harness.child.protocol.requests import Completion, Output, Request
+from harness.child.protocol.requests import CACHE_SALT, Completion, Output, Request
 from harness.child.workloads.engine import Generated
 
 TIE = 1e-3
@@ -31,7 +31,7 @@ class Sample:
     @property
     def is_greedy(self) -> bool:
         """Whether each token must be the model's best."""
-        return not self.request.sampling
+        return self.request.sampling.keys() <= {CACHE_SALT}
 
     def question(self) -> Question:
         rows = self.logprobs or [{} for _ in self.tokens]

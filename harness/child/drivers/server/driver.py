@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import functools
 import os
 import signal
@@ -29,6 +28,8 @@ _ROUTES = {"VLLM_SERVER_DEV_MODE": "1", "VLLM_ALLOW_RUNTIME_LORA_UPDATING": "1"}
 
 
 class Server(Driver):
+    can_be_asked = False
+
     def __init__(self, arguments: Arguments, job: EngineJob) -> None:
         if job.ranks != "busy":
             raise CannotExercise(f"the server chooses each request's rank, so 'ranks: {job.ranks}' cannot be had")
@@ -63,14 +64,6 @@ class Server(Driver):
     def counts(self) -> Counts:
         return metrics.counts_of(self._metrics())
 
-    def refusal(self, request: Request) -> str | None:
-        """The server cannot be asked without running the request. The salt keeps its prompt out of the prefix cache."""
-        try:
-            self._send(dataclasses.replace(request, sampling={"cache_salt": "admission"}), None)
-        except RequestRefused as refused:
-            return str(refused)
-        return None
-
     def generate(self, requests: Sequence[Request], logprobs: int | None) -> tuple[list[Request], list[Output]]:
         for adapter in {request.adapter for request in requests if request.adapter} - self._adapters:
             where = {"lora_name": adapters.name_of(adapter), "lora_path": adapters.folder(adapter)}
@@ -80,7 +73,7 @@ class Server(Driver):
             answers = [clients.submit(self._send, request, logprobs) for request in requests]
         for request, answer in zip(requests, answers):
             if isinstance(answer.exception(), RequestRefused):
-                self._fail_unless_refused(request, logprobs)
+                self._fail_unless_refused(request, logprobs, answer.exception())
         return list(requests), [answer.result() for answer in answers]
 
     def abandon(self, request: Request) -> None:
@@ -129,7 +122,7 @@ class Server(Driver):
         path, body = bodies.generation(request, logprobs, self._model)
         return bodies.output(self._client.stream(path, body) if request.stream else [self._client.post(path, body)])
 
-    def _fail_unless_refused(self, request: Request, logprobs: int | None) -> None:
+    def _fail_unless_refused(self, request: Request, logprobs: int | None, first_answer: object) -> None:
         """The server answers 400 to any `ValueError`, also to one over output that it cannot write, such as NaN."""
         before = self._metrics().get(metrics.GENERATED_TOKENS)
         try:
@@ -138,4 +131,4 @@ class Server(Driver):
             if self._metrics().get(metrics.GENERATED_TOKENS) == before:
                 raise
             raise ServerFailed(f"after it had generated, {refused}") from None
-        raise ServerFailed("a request failed beside others, and not alone")
+        raise ServerFailed(f"a request that worked when it was sent again had failed: {first_answer}")
