@@ -87,7 +87,7 @@ class Project:
 
     def finish(self, process, report="out"):
         try:
-            output = process.communicate(timeout=3000)[0]
+            output = process.communicate(timeout=4 * 3600)[0]
         finally:
             process.kill()
         print(output)

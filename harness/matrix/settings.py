@@ -139,9 +139,9 @@ class Judge(Block):
     max_request_gap: Positive | None = None
     """The same, summed over one request."""
     max_logprob_error: Positive | None = None
-    """How far a reported logprob may be from the reference's."""
+    """How far the logprobs that come with one token may be from the reference's, by their median."""
     mean_logprob_error: Positive | None = None
-    """The same, averaged over one step of the workload."""
+    """How far those of one step of the workload may be on average."""
     max_vector_error: Positive | None = None
     """How far a pooling model's vector may be from the reference's. This one is no number of nats."""
 

@@ -78,7 +78,7 @@ class Judgement(Record):
     requests: int = 0
     tokens: int = 0
     measured: dict[str, float] = {}
-    """The worst value of each bounded quantity, in nats."""
+    """Of each bounded quantity, the value that came nearest to its tolerance, or went furthest beyond. In nats."""
     tolerances: dict[str, float] = {}
     wrong_steps: list[str] = []
     wrong: WrongRequest | None = None

@@ -100,10 +100,10 @@ def generated(*calls, logprobs=2, not_run=None, limit=None):
     return Generated(list(calls), logprobs, vocabulary=10, not_run=not_run or {}, limit=limit)
 
 
-def score(gap=0.0, own_error=0.0, other_error=0.0, logit_size=0):
+def score(gap=0.0, own_error=0.0, other_error=0.0):
     """What the reference makes of a healthy `call`, at both of its positions."""
     logprobs = [(1, -0.5 - own_error), (2, -0.5 - own_error), (9, -1.5 - other_error)]
-    return Score("p", [Position(-0.5 - own_error + gap, logprobs, "a", "b")] * 2, logit_size)
+    return Score("p", [Position(-0.5 - own_error + gap, logprobs, "a", "b")] * 2)
 
 
 def raised(error, cause=None):

@@ -35,7 +35,7 @@ def test_a_features_rules_see_each_sample_with_its_score_and_the_limits():
     )
     assert (findings.wrong, findings.unjudged, findings.evidence) == (None, None, RULED.evidence)
     assert [(sample.tokens, scored) for sample, scored in seen[0].pairs()] == [([1, 2], score())]
-    assert seen[0].limits == findings.judgement.tolerances
+    assert seen[0].allowance.fixed == findings.judgement.tolerances
     assert findings.judgement.requests == 1
 
 
@@ -54,7 +54,7 @@ def test_no_sample_and_no_contrast_goes_unscored():
     with pytest.raises(ValueError, match="shorter"):
         judged(score(), score(1), contrasts=as_two_others)
     with pytest.raises(ValueError, match="shorter"):
-        list(Scoring([None], [], {}).pairs())
+        list(Scoring([None], [], None).pairs())
 
 
 def failing(questions):

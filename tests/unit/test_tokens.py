@@ -8,12 +8,19 @@ import pytest
 from harness.child.protocol.helpers import Position, Score
 from harness.child.protocol.requests import Request
 from harness.results.record import Judgement, Token, WrongRequest
+from harness.run.judges import scoring, tokens
 from harness.run.judges.samples import Sample, samples
-from harness.run.judges.tokens import is_refused, weigh
+from harness.run.judges.tolerances import Allowance
 from harness.run.references.protocol import ReferenceFailed, Scored
 from tests.unit.builders import call, generated, score
 
 LIMITS = {"max_gap": 1, "max_request_gap": 1.5, "max_logprob_error": 2, "mean_logprob_error": 0.5}
+
+
+def weigh(found, scores, allowance=None):
+    measures = tokens.measures(found, scores, allowance or Allowance(LIMITS))
+    complaints = [f"{each.step}: {each.complaint()}" for each in measures if each.excess > 1]
+    return scoring.judgement_of(found, measures, "r", []), next(iter(complaints), None)
 
 
 @pytest.mark.parametrize(
@@ -22,13 +29,13 @@ LIMITS = {"max_gap": 1, "max_request_gap": 1.5, "max_logprob_error": 2, "mean_lo
         (score(0.2, 0.1, 0.1), None),
         (score(gap=1.1), "a token is 1.1 nats below the reference's best, and the limit is 1"),
         (score(gap=0.8), "a request's tokens are 1.6 nats below the reference's best in all, and the limit is 1.5"),
-        (score(other_error=2.1), "a logprob is 2.1 nats from the reference's, and the limit is 2"),
+        (score(other_error=2.1), "a token's logprobs are 2.1 nats from the reference's, and the limit is 2"),
         (score(0, 0.6, 0.6), "the logprobs are 0.6 nats from the reference's on average, and the limit is 0.5"),
     ],
 )
 def test_each_bound_fires_by_itself(scored, words):
-    judgement, cause = weigh(samples(generated(call())), [scored], LIMITS, "r")
-    assert (cause and cause.message, judgement.wrong_steps) == ((f"s: {words}", ["s"]) if words else (None, []))
+    judgement, cause = weigh(samples(generated(call())), [scored])
+    assert (cause, judgement.wrong_steps) == ((f"s: {words}", ["s"]) if words else (None, []))
 
 
 @pytest.mark.parametrize("scored", [score(gap=math.nan), score(other_error=math.nan), score(other_error=math.inf)])
@@ -45,7 +52,7 @@ def request(step="s", gaps=(0,), errors=None, prompt_end="p"):
 
 
 def weighed(*requests):
-    return weigh(*zip(*requests, strict=True), LIMITS, "r")
+    return weigh(*zip(*requests, strict=True))
 
 
 def test_a_value_at_its_limit_is_right():
@@ -70,29 +77,68 @@ def test_healthy_steps_do_not_dilute_a_wrong_one():
     healthy = request("healthy", gaps=[0] * 20, errors=[0] * 20)
     judgement, cause = weighed(healthy, request("first", errors=[-0.75]), request("second", gaps=[9]))
     assert judgement.wrong_steps == ["first", "second"]
-    assert (cause.type, cause.phase, cause.step, judgement.wrong.step) == ("WrongOutput", "generate", "first", "first")
+    assert (cause.partition(":")[0], judgement.wrong.step) == ("first", "first")
 
 
 def test_the_request_that_is_furthest_over_a_limit_is_shown_token_by_token():
     less = request(errors=[3], prompt_end="half over")
     more = request(gaps=[1, 2, 0], errors=[2, 0, 2.5], prompt_end="twice over")
-    tokens = [
+    each = [
         Token(text="a", best="b", gap=gap, logprob_error=error, wrong=wrong)
         for gap, error, wrong in [(1, 2, False), (2, 0, True), (0, 2.5, True)]
     ]
-    shown = WrongRequest(step="s", prompt_tokens=3, prompt_end="twice over", tokens=tokens)
+    shown = WrongRequest(step="s", prompt_tokens=3, prompt_end="twice over", tokens=each)
     assert weighed(less, more)[0].wrong == shown
 
 
 @pytest.mark.parametrize("scores", [[], [Score("p", score().positions[:1])]])
 def test_tokens_that_the_reference_left_unscored_never_pass(scores):
     with pytest.raises(ValueError, match="shorter"):
-        weigh(samples(generated(call())), scores, LIMITS, "r")
+        weigh(samples(generated(call())), scores)
 
 
 def test_a_sampled_token_need_not_be_the_best_but_its_logprob_must_be_right():
     sample, score = request(gaps=[9], errors=[0])
     drawn = dataclasses.replace(sample, request=Request([7], 1, {"temperature": 1}))
-    assert (is_refused(sample, score, LIMITS), is_refused(drawn, score, LIMITS)) == (True, False)
-    assert weigh([drawn], [score], LIMITS, "r")[0].measured["max_gap"] == 0
-    assert is_refused(dataclasses.replace(drawn, logprobs=[{1: 9}]), score, LIMITS)
+    assert [bool(weighed((each, score))[1]) for each in (sample, drawn)] == [True, False]
+    assert weighed((drawn, score))[0].measured["max_gap"] == 0
+    assert weighed((dataclasses.replace(drawn, logprobs=[{1: 9}]), score))[1]
+
+
+@pytest.mark.parametrize(("far", "error"), [(2, 0), (3, 9)])
+def test_it_takes_half_of_a_tokens_logprobs_to_trip_their_bound(far, error):
+    sample, _ = request(errors=[0])
+    sample.logprobs[0] = {token: -4 - 9 * (token > 6 - far) for token in range(1, 7)}
+    scored = Score("p", [Position(-4, [(token, -4) for token in range(1, 7)], "a", "b")])
+    judgement, _ = weighed((sample, scored))
+    assert judgement.measured["max_logprob_error"] == judgement.wrong.tokens[0].logprob_error == error
+
+
+def noisy(asked, level):
+    def noise(pairs, shift):
+        asked.append([score.prompt_end for _, score in pairs])
+        return dict.fromkeys(LIMITS, level)
+
+    return Allowance(LIMITS, floor={name: limit / 2 for name, limit in LIMITS.items()}, noise=noise)
+
+
+def test_the_noise_is_asked_only_of_what_is_over_the_floor_and_widens_only_that():
+    asked = []
+    pairs = [request(gaps=[0.25], prompt_end="calm"), request(gaps=[2.5], prompt_end="sensitive")]
+    judgement, cause = weigh(*zip(*pairs, strict=True), noisy(asked, 1))
+    assert (cause, asked) == (None, [["sensitive"]])
+    assert (judgement.measured["max_gap"], judgement.tolerances["max_gap"]) == (2.5, 3)
+
+
+def test_a_mean_is_held_to_the_noise_of_its_whole_step():
+    asked = []
+    pairs = [request(errors=[0.75], prompt_end="a"), request(errors=[0.75], prompt_end="b")]
+    assert (weigh(*zip(*pairs, strict=True), noisy(asked, 0.25))[1], asked) == (None, [["a", "b"]])
+
+
+def test_once_one_request_is_wrong_no_other_is_scored_again():
+    asked = []
+    pairs = [request(gaps=[8]), request(gaps=[9], prompt_end="worst"), request("later", gaps=[1.4])]
+    judgement, cause = weigh(*zip(*pairs, strict=True), noisy(asked, 0.5))
+    assert cause == "s: a token is 9 nats below the reference's best, and the limit is 1.5"
+    assert (asked, judgement.wrong_steps) == ([["worst"]], ["s"])

@@ -1,27 +1,56 @@
 """How far an engine may be from the reference."""
 
+from dataclasses import replace
+
 import pytest
 
-from harness.matrix.settings import Judge
-from harness.run.judges.tolerances import TOLERANCES, bounds, precision_of
-from tests.unit.builders import score, trial, worker
+from harness.child.protocol.helpers import Position, Rounding, Score
+from harness.run.judges import scoring
+from harness.run.judges.samples import samples
+from harness.run.judges.tolerances import BOUNDS, SHIFTS, allowance, precision_of
+from harness.run.references.protocol import Scored
+from tests.unit.builders import call, generated, score, trial, worker
+from tests.unit.fixed_model import unproved
+
+PAIRS = [(samples(generated(call()))[0], score())]
+FLOOR = dict(zip(BOUNDS, (0.45, 0.9, 0.9, 0.12), strict=True))
 
 
-def test_looser_tolerances_are_declared():
-    assert bounds("float16", Judge(max_gap=0.01), [score()]) == (TOLERANCES["float16"] | {"max_gap": 0.01}, [])
-    assert bounds("float16", Judge(max_gap=5), [score()])[1] == ["the matrix loosens max_gap"]
-    precision = precision_of(trial(config={"dtype": "float16", "kv_cache_dtype": "fp8"}))
-    assert bounds(precision, Judge(), [score()])[1] == ["quantised, so the tolerances are wide"]
+def allowed(dtype="bfloat16", judge=None, can_round=False, reference=None, **config):
+    given = trial(settings={"judge": judge or {}}, config={"dtype": dtype, **config}, reference=reference)
+    return allowance(given, Scored("r", [], can_round=can_round))
+
+
+def rounding_to(*scores, asked=None):
+    """A reference that gives these in turn."""
+    answers = iter(scores)
+
+    def reference(questions):
+        (asked if asked is not None else []).extend(question.rounding for question in questions)
+        return Scored("r", [next(answers) for _ in questions], can_round=True)
+
+    return reference
 
 
 @pytest.mark.parametrize(
-    ("size", "max_gap", "times"),
-    [(5, 0.05, None), (20, 0.05, None), (30, 0.075, None), (32, 0.08, "1.6"), (60, 0.15, "3.0"), (100, 0.15, "3.0")],
+    ("config", "limits"),
+    [
+        ({"dtype": "float32"}, [0.05, 0.1, 0.1, 0.02]),
+        ({"dtype": "float16"}, [0.15, 0.3, 0.3, 0.04]),
+        ({"dtype": "bfloat16"}, [0.75, 1.5, 1.5, 0.2]),
+        ({"quantization": "awq"}, [3, 6, 6, 0.8]),
+    ],
 )
-def test_tolerances_grow_with_large_logits_up_to_a_cap_and_never_shrink(size, max_gap, times):
-    limits, weaker = bounds("float32", Judge(), [score(logit_size=size - 2), score(logit_size=size + 2)])
-    assert limits["max_gap"] == max_gap
-    assert weaker == ([f"the model's logits are large, so the tolerances are {times} times as wide"] if times else [])
+def test_a_reference_that_cannot_round_has_the_measured_table(config, limits):
+    assert allowed(**config).limits(PAIRS, lambda _: False) == dict(zip(BOUNDS, limits, strict=True))
+
+
+def test_looser_tolerances_are_declared():
+    assert allowed(judge={"model": "acme/tiny", "max_gap": 0.75}).weaker == ()
+    looser = {"max_request_gap": 2, "mean_logprob_error": 0.3}
+    assert allowed(judge=looser).weaker == ("the matrix loosens max_request_gap, mean_logprob_error",)
+    assert allowed(judge=looser, can_round=True).weaker == allowed(judge=looser).weaker
+    assert allowed(kv_cache_dtype="fp8").weaker == ("quantised, so the tolerances are wide",)
 
 
 @pytest.mark.parametrize(
@@ -40,25 +69,75 @@ def test_the_precision_is_the_coarsest_that_is_configured_or_loaded(config, load
     assert precision_of(trial(*workers, config=config)) == precision
 
 
-def test_only_a_bound_above_its_default_is_called_looser():
-    judge = Judge(model="acme/tiny", max_gap=0.05, max_request_gap=0.2, mean_logprob_error=0.03)
-    limits = {"max_gap": 0.05, "max_request_gap": 0.2, "max_logprob_error": 0.1, "mean_logprob_error": 0.03}
-    assert bounds("float32", judge, [score()]) == (limits, ["the matrix loosens max_request_gap, mean_logprob_error"])
-
-
-def test_a_grown_tolerance_has_three_decimals():
-    assert bounds("float32", Judge(), [score(logit_size=22.48)])[0]["max_gap"] == 0.056
-
-
 @pytest.mark.parametrize(
-    ("precision", "limits"),
+    ("config", "types"),
     [
-        ("float32", [0.05, 0.1, 0.1, 0.02]),
-        ("float16", [0.15, 0.3, 0.3, 0.04]),
-        ("bfloat16", [0.75, 1.5, 1.5, 0.2]),
-        ("quantised", [3, 6, 6, 0.8]),
+        ({"dtype": "float16"}, ("float16", "float16")),
+        ({"kv_cache_dtype": "bfloat16"}, ("bfloat16", "bfloat16")),
+        ({"kv_cache_dtype": "fp8"}, ("bfloat16", "float8_e4m3fn")),
+        ({"kv_cache_dtype": "fp8_e4m3"}, ("bfloat16", "float8_e4m3fn")),
+        ({"dtype": "float32", "kv_cache_dtype": "fp8_e5m2"}, ("float32", "float8_e5m2")),
+        ({"dtype": "float32"}, None),
+        ({"kv_cache_dtype": "int8"}, None),
+        ({"quantization": "awq"}, None),
+        ({"judge": dict.fromkeys(BOUNDS, 1)}, None),
     ],
 )
-def test_the_defaults_are_the_measured_ones(precision, limits):
-    names = ["max_gap", "max_request_gap", "max_logprob_error", "mean_logprob_error"]
-    assert bounds(precision, Judge(), [score()])[0] == dict(zip(names, limits, strict=True))
+def test_the_reference_rounds_as_the_engine_does_at_every_shift_or_not_at_all(config, types):
+    asked = []
+    reference = rounding_to(*[score()] * len(SHIFTS), asked=asked)
+    answers = iter([False, True] * len(SHIFTS))
+    allowed(**config, can_round=True, reference=reference).limits(PAIRS, lambda _: next(answers))
+    assert asked == ([Rounding(*types, shift) for shift in SHIFTS] if types else [])
+
+
+def test_what_is_within_the_floor_is_not_scored_again():
+    assert allowed(can_round=True).limits(PAIRS, lambda _: True) == FLOOR
+
+
+def test_limits_grow_to_three_times_the_noise_until_they_suffice_but_the_matrixs_own_stay():
+    reference = rounding_to(score(0, 0, 0.5), score(0, 0, 0.1), score(0, 0.1, 1.1111))
+    limits = allowed(judge={"max_gap": 0.1}, can_round=True, reference=reference).limits(
+        PAIRS, lambda limits: limits["max_logprob_error"] > 2
+    )
+    assert limits == dict(zip(BOUNDS, (0.1, 6.667, 3.333, 1.311), strict=True))
+
+
+@pytest.mark.parametrize(("needed", "tries"), [(1.8, 4), (1.81, 1)])
+def test_a_hopeless_error_gets_one_shift(needed, tries):
+    asked = []
+    reference = rounding_to(*[score()] * 4, asked=asked)
+    limits = allowed(can_round=True, reference=reference).limits(PAIRS, lambda limits: limits["max_gap"] >= needed)
+    assert (limits, len(asked)) == (FLOOR, tries)
+
+
+@pytest.mark.parametrize(("moved", "max_gap"), [({2: -2}, 3), ({3: -9}, 0.45), ({4: -5}, 3)])
+def test_without_logprobs_the_noise_is_that_of_the_token_and_of_the_best_two(moved, max_gap):
+    def scored(logprobs):
+        return Score("p", [Position(0, list(logprobs.items()), "a", "b")])
+
+    true = {1: -0.5, 2: -1, 3: -3, 4: -4}
+    sample = replace(PAIRS[0][0], tokens=[4], logprobs=[])
+    rounded = scored({token: logprob for token, logprob in (true | moved).items() if token != 1})
+    limits = allowed(can_round=True, reference=rounding_to(rounded)).limits([(sample, scored(true))], lambda _: False)
+    assert limits["max_gap"] == max_gap
+
+
+def judged(error, noise, **judge):
+    def reference(questions):
+        off = error - noise if questions[0].rounding else error
+        return Scored("r", [score(0, off, off)], can_round=True)
+
+    return scoring.judge(
+        generated(call()), trial(settings={"judge": judge}, config={"dtype": "bfloat16"}, reference=reference)
+    )
+
+
+def test_wide_limits_are_declared_and_the_widest_prove_nothing():
+    assert judged(0.2, 0.106).judgement.weaker is None
+    marked = judged(0.2, 0.5)
+    assert marked.judgement.weaker.endswith("so the tolerances are 7.5 times as wide")
+    assert (marked.wrong, marked.unjudged) == (None, None)
+    said = "in this data type rounding moves the model's logprobs as far as a fault would"
+    assert judged(0.2, 0.51).unjudged == unproved(said)
+    assert judged(0.2, 0.51, mean_logprob_error=2).unjudged is None

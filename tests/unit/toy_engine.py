@@ -70,6 +70,8 @@ def _row(spread, noise, previous, adapter, medium):
 class Driver:
     """`fault` turns each request into the one that is really served."""
 
+    can_be_asked = True
+
     def __init__(self, model, seed, fault):
         self._model = model
         self._chance = random.Random(f"engine {seed}")

@@ -74,6 +74,15 @@ class ReferenceReady(Message):
 
 
 @dataclass(frozen=True)
+class Rounding(Message):
+    """The types, under torch's names, in which an engine computes and keeps its keys and values."""
+
+    dtype: str
+    cache_dtype: str
+    shift: float = 1
+
+
+@dataclass(frozen=True)
 class Question(Message):
     """A prompt, and the tokens that the engine generated for it."""
 
@@ -83,6 +92,8 @@ class Question(Message):
     """At each position, the tokens whose logprobs are wanted."""
     adapter: Adapter | None = None
     medium: Medium | None = None
+    rounding: Rounding | None = None
+    """Answer as an engine that rounds so would."""
 
 
 @dataclass(frozen=True)
@@ -108,8 +119,6 @@ class Position(Message):
 class Score(Message):
     prompt_end: str
     positions: list[Position]
-    logit_size: float = 0
-    """The mean size of the best logits, where the reference can tell."""
 
 
 @dataclass(frozen=True)

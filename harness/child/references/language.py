@@ -11,6 +11,7 @@ from typing import Any
 from ..inputs import adapters, media
 from ..protocol.helpers import BEST, Position, Question, ReferenceJob, Score
 from ..protocol.requests import Adapter, Medium
+from . import rounding
 
 REMEMBERED_TOKENS = 4096
 """Most cases send the same prompts, so the attention state of this many prompt tokens is kept."""
@@ -36,13 +37,13 @@ def model_class(config: Any) -> Any:
 
 def _batches(questions: Sequence[Question]) -> Iterator[list[int]]:
     """The numbers of the questions that can be scored at once."""
-    short: dict[Adapter | None, list[int]] = {}
+    short: dict[object, list[int]] = {}
     lengths = [len(question.prompt) + len(question.tokens) for question in questions]
     for number in sorted(range(len(questions)), key=lengths.__getitem__):
         if questions[number].medium or lengths[number] > SHORT:
             yield [number]
         else:
-            short.setdefault(questions[number].adapter, []).append(number)
+            short.setdefault((questions[number].adapter, questions[number].rounding), []).append(number)
     for numbers in short.values():
         yield from (numbers[start : start + BATCH] for start in range(0, len(numbers), BATCH))
 
@@ -63,7 +64,8 @@ class Scorer:
         scores = {}
         for numbers in _batches(questions):
             batch = [questions[number] for number in numbers]
-            with self._adapted(batch[0].adapter):
+            rounded = rounding.emulate(batch[0].rounding) if batch[0].rounding else contextlib.nullcontext()
+            with self._adapted(batch[0].adapter), rounded:
                 logits = self._logits(batch[0]) if len(batch) == 1 else self._padded_logits(batch)
             for number, question, rows in zip(numbers, batch, logits):
                 scores[number] = self._score(question, rows[-len(question.tokens) :])
@@ -78,8 +80,7 @@ class Scorer:
             logprobs = list(zip(ids, (row[ids] - total).tolist()))
             texts = self._decode([token]), self._decode(best[:1])
             positions.append(Position(float(row[best[0]] - total), logprobs, *texts, float(total)))
-        size = float(logits.max(-1).values.abs().mean())
-        return Score(self._decode(question.prompt[-24:]), positions, size)
+        return Score(self._decode(question.prompt[-24:]), positions)
 
     def _logits(self, question: Question) -> Any:
         import torch
@@ -87,7 +88,7 @@ class Scorer:
         prompt, tokens = question.prompt, question.tokens
         if question.medium:
             return self._model(**self._inputs(torch.tensor([prompt + tokens[:-1]]), question.medium)).logits
-        state = None if question.adapter else self._state(tuple(prompt[:-1]))
+        state = None if question.adapter or question.rounding else self._state(tuple(prompt[:-1]))
         inputs = prompt + tokens[:-1] if state is None else prompt[-1:] + tokens[:-1]
         return self._model(torch.tensor([inputs]), past_key_values=state, use_cache=True).logits
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from harness.child.workloads import lora
 from harness.child.workloads.engine import Generated
@@ -29,10 +28,7 @@ class Lora(Feature):
 def _ignored_or_swapped(found: Sequence[Sample]) -> list[Contrast]:
     by_adapter = {sample.request.adapter: sample for sample in reversed(found) if sample.step == lora.TOGETHER}
     return [
-        Contrast(
-            replace(sample, request=replace(sample.request, adapter=other)),
-            "under the other adapter" if other else "with its adapter ignored",
-        )
+        Contrast.of(sample, "under the other adapter" if other else "with its adapter ignored", adapter=other)
         for adapter, sample in by_adapter.items()
         for other in by_adapter
         if adapter and other != adapter

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from harness.child.workloads.engine import Generated
 from harness.matrix.settings import Settings
@@ -45,7 +44,7 @@ class Audio(_Media):
 def _with_the_other_input(found: Sequence[Sample]) -> list[Contrast]:
     by_medium = {medium: sample for sample in reversed(found) if (medium := sample.request.medium)}
     return [
-        Contrast(replace(sample, request=replace(sample.request, medium=other)), f"for the other {other.kind} input")
+        Contrast.of(sample, f"for the other {other.kind} input", medium=other)
         for medium, sample in by_medium.items()
         for other in by_medium
         if other != medium

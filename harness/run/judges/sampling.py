@@ -55,7 +55,7 @@ def _distributions(scored: Scoring) -> Iterator[Findings]:
         drawn = [each for sample, score in pairs for each in zip(sample.tokens, score.positions, strict=True)]
         distance = draws.misfit(drawn, temperature, top_k)
         # Logits that are off by so much on average move about half as much probability, at temperature 1.
-        limit = draws.limit(len(drawn)) + _rounding(pairs, scored.limits) / temperature / 2
+        limit = draws.limit(len(drawn)) + _rounding(pairs, scored.allowance.fixed) / temperature / 2
         distances[f"temperature {temperature}"] = {"distance": round(distance, 3), "limit": round(limit, 3)}
         if distance > limit:
             said = f"the draws at {temperature} are {distance:.2f} from the reference's distribution"
@@ -82,12 +82,18 @@ def _is_draw(sample: Sample) -> bool:
 
 def _cuts(scored: Scoring) -> Iterator[Findings]:
     for sample, score in scored.pairs():
-        for problem in choices.outside_its_cut(sample, score, scored.limits["max_gap"]):
+        if problem := _outside_its_cut(scored, sample, score):
             yield wrong_in(sample.step, problem)
 
 
+def _outside_its_cut(scored: Scoring, sample: Sample, score: Score) -> str | None:
+    def problem(margin: float) -> str | None:
+        return next(choices.outside_its_cut(sample, score, margin), None)
+
+    return problem(scored.margin(sample, score, lambda margin: not problem(margin)))
+
+
 def _adjustments(scored: Scoring) -> Iterator[Findings]:
-    margin = scored.limits["max_gap"]
     undecided = dict.fromkeys(choices.ADJUSTMENTS, "it changed no choice of this model's by more than rounding")
     for sample, score in scored.pairs():
         name = next((name for name in choices.ADJUSTMENTS if name in sample.request.sampling), None)
@@ -97,10 +103,11 @@ def _adjustments(scored: Scoring) -> Iterator[Findings]:
             undecided[name] = "it works on logits, which this reference does not give"
             continue
         own, of_the_unadjusted = map(max, zip(*choices.shortfalls(sample, score), strict=True))
+        margin = scored.margin(sample, score, functools.partial(operator.le, own))
         if own > margin:
             said = f"with {name}={sample.request.sampling[name]}, a token is {own:.3g} nats below the best"
             yield wrong_in(sample.step, f"{said}, and the limit is {margin:g}")
-        if of_the_unadjusted > margin:
+        if of_the_unadjusted > max(margin, scored.allowance.fixed["max_gap"]):
             undecided.pop(name, None)
     yield Findings(steps_not_run=undecided)
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import statistics
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from harness.child.protocol.helpers import Score
 from harness.child.workloads.engine import Generated
@@ -13,7 +15,13 @@ from harness.run.findings import Findings
 from harness.run.judges import tokens, tolerances
 from harness.run.judges.protocol import Trial
 from harness.run.judges.samples import Malformed, Sample, samples
-from harness.run.judges.tolerances import Bounds
+from harness.run.judges.tokens import Measure
+from harness.run.judges.tolerances import MEAN, Allowance
+
+MARKED_WIDENING = 1.6
+"""From so many times the table's limit on, the case is said to be judged less strictly."""
+WIDEST_MEAN = 1.5
+"""Under a wider limit than this, most faults would pass."""
 
 
 @dataclass(frozen=True)
@@ -22,10 +30,14 @@ class Scoring:
 
     samples: Sequence[Sample]
     scores: Sequence[Score]
-    limits: Bounds
+    allowance: Allowance
 
     def pairs(self) -> Iterator[tuple[Sample, Score]]:
         return zip(self.samples, self.scores, strict=True)
+
+    def margin(self, sample: Sample, score: Score, suffices: Callable[[float], bool]) -> float:
+        """How far rounding may move one of a request's logits against another."""
+        return self.allowance.limits([(sample, score)], lambda limits: suffices(limits["max_gap"]))["max_gap"]
 
 
 @dataclass(frozen=True)
@@ -34,6 +46,10 @@ class Contrast:
 
     sample: Sample
     what: str
+
+    @classmethod
+    def of(cls, sample: Sample, what: str, **inputs: Any) -> Contrast:
+        return cls(replace(sample, request=replace(sample.request, **inputs)), what)
 
 
 def judge(
@@ -44,26 +60,56 @@ def judge(
 ) -> Findings:
     not_run = Findings(steps_not_run=generated.not_run)
     try:
-        found = samples(generated)
-        others = contrasts(found)
-        # In one go, since the eager reference builds an engine each time.
-        scored = trial.reference([sample.question() for sample in (*found, *(other.sample for other in others))])
+        return not_run | _judge(generated, trial, rules, contrasts)
     except Malformed as malformed:
         judgement = Judgement(reference="none needed", wrong_steps=[malformed.step])
         return not_run | replace(wrong_in(malformed.step, malformed.problem), judgement=judgement)
     except NoVerdict as none:
         return not_run | Findings(unjudged=none.failure)
+
+
+def _judge(
+    generated: Generated,
+    trial: Trial,
+    rules: Callable[[Scoring], Findings],
+    contrasts: Callable[[Sequence[Sample]], Sequence[Contrast]],
+) -> Findings:
+    found = samples(generated)
+    others = contrasts(found)
+    # In one go, since the eager reference builds an engine each time.
+    scored = trial.reference([sample.question() for sample in (*found, *(other.sample for other in others))])
     scores, other_scores = scored.scores[: len(found)], scored.scores[len(found) :]
-    limits, looser = tolerances.bounds(tolerances.precision_of(trial), trial.settings.judge, scores)
-    judgement, wrong = tokens.weigh(found, scores, limits, scored.reference)
-    weaker = [*scored.weaker, *looser]
+    allowance = tolerances.allowance(trial, scored)
+    measures = tokens.measures(found, scores, allowance)
+    usual = statistics.median([each.limit for each in measures if each.name == MEAN] or [0])
+    weaker = [*scored.weaker, *allowance.weaker]
     if generated.logprobs is None:
         weaker.insert(0, "this vLLM does not draft with logprobs on, so only the gaps were judged")
-    judgement.weaker = "; ".join(weaker) or None
-    findings = not_run | Findings(wrong=wrong, judgement=judgement) | scored.findings
-    if wrong:
-        return findings
-    return findings | rules(Scoring(found, scores, limits)) | _told_apart(others, other_scores, limits)
+    if (times := usual / allowance.fixed[MEAN]) >= MARKED_WIDENING:
+        weaker.append(f"rounding moves this model's logprobs far, so the tolerances are {times:.1f} times as wide")
+    findings = Findings(judgement=judgement_of(found, measures, scored.reference, weaker)) | scored.findings
+    if breach := next((each for each in measures if each.excess > 1), None):
+        return findings | wrong_in(breach.step, breach.complaint())
+    if MEAN in allowance.floor and usual > WIDEST_MEAN:
+        return findings | no_proof("in this data type rounding moves the model's logprobs as far as a fault would")
+    told_apart = _told_apart(others, other_scores, allowance.settled(tokens.widest(measures)))
+    return findings | rules(Scoring(found, scores, allowance)) | told_apart
+
+
+def judgement_of(found: Sequence[Sample], measures: Sequence[Measure], reference: str, weaker: list[str]) -> Judgement:
+    ascending = {each.name: each for each in sorted(measures, key=lambda each: each.excess)}
+    nearest = [ascending[name] for name in tolerances.BOUNDS if name in ascending]
+    breaches = [each for each in measures if each.excess > 1]
+    return Judgement(
+        reference=reference,
+        weaker="; ".join(weaker) or None,
+        requests=len(found),
+        tokens=sum(len(sample.tokens) for sample in found),
+        measured={each.name: round(each.value, 4) for each in nearest},
+        tolerances={each.name: each.limit for each in nearest},
+        wrong_steps=list(dict.fromkeys(each.step for each in breaches)),
+        wrong=breaches[0].worst().shown(breaches[0].limits) if breaches else None,
+    )
 
 
 def wrong_in(step: str, problem: str) -> Findings:
@@ -75,8 +121,8 @@ def no_proof(message: str) -> Findings:
     return Findings(unjudged=Unavailable("NoProof", message, "score").failure)
 
 
-def _told_apart(contrasts: Sequence[Contrast], scores: Sequence[Score], limits: Bounds) -> Findings:
+def _told_apart(contrasts: Sequence[Contrast], scores: Sequence[Score], allowance: Allowance) -> Findings:
     for contrast, score in zip(contrasts, scores, strict=True):
-        if not tokens.is_refused(contrast.sample, score, limits):
+        if all(each.excess <= 1 for each in tokens.measures([contrast.sample], [score], allowance)):
             return no_proof(f"the output would also have passed {contrast.what}, so it shows nothing")
     return Findings()

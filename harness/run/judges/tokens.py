@@ -7,93 +7,123 @@ and each must be close to the reference's best, with logprobs close to the refer
 from __future__ import annotations
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from harness.child.protocol.helpers import Score
-from harness.results.record import Cause, Judgement, Token, WrongRequest
+from harness.results.record import Token, WrongRequest
 from harness.run.judges.samples import Sample
-from harness.run.judges.tolerances import BOUNDS, GAP_BOUNDS, Bounds
+from harness.run.judges.tolerances import MEAN, Allowance, Bounds
 
 _MEANINGS = {
     "max_gap": "a token is {:.3g} nats below the reference's best",
     "max_request_gap": "a request's tokens are {:.3g} nats below the reference's best in all",
-    "max_logprob_error": "a logprob is {:.3g} nats from the reference's",
-    "mean_logprob_error": "the logprobs are {:.3g} nats from the reference's on average",
+    "max_logprob_error": "a token's logprobs are {:.3g} nats from the reference's",
+    MEAN: "the logprobs are {:.3g} nats from the reference's on average",
 }
 
 
 @dataclass(frozen=True)
-class _Weighed:
+class Weighed:
     """One request beside the reference."""
 
-    shown: WrongRequest
+    sample: Sample
+    score: Score
     gaps: list[float]
-    errors: list[float]
-    """Of every logprob that both gave."""
+    errors: list[list[float]]
+    """At each position, of every logprob that both gave."""
 
-    def measures(self) -> Bounds:
-        return {
-            "max_gap": max(self.gaps),
-            "max_request_gap": sum(self.gaps),
-            "max_logprob_error": max(self.errors, default=0),
-        }
+    def values(self) -> Bounds:
+        # The median of a position, since a fault moves all of its logprobs and rounding may move one far.
+        typical = [statistics.median_high(row) for row in self.errors if row]
+        gaps = {"max_gap": max(self.gaps), "max_request_gap": sum(self.gaps)}
+        return gaps | ({"max_logprob_error": max(typical)} if typical else {})
+
+    def excess(self, limits: Bounds) -> float:
+        return max(value / limits[name] for name, value in self.values().items())
+
+    def shown(self, limits: Bounds) -> WrongRequest:
+        tokens = []
+        for position, gap, row in zip(self.score.positions, self.gaps, self.errors, strict=True):
+            error = statistics.median_high(row) if row else None
+            wrong = gap > limits["max_gap"] or (error or 0) > limits["max_logprob_error"]
+            tokens.append(Token(text=position.text, best=position.best_text, gap=gap, logprob_error=error, wrong=wrong))
+        sample = self.sample
+        return WrongRequest(
+            step=sample.step, prompt_tokens=len(sample.prompt), prompt_end=self.score.prompt_end, tokens=tokens
+        )
 
 
-def weigh(
-    samples: Sequence[Sample], scores: Sequence[Score], limits: Bounds, reference: str
-) -> tuple[Judgement, Cause | None]:
-    by_step: dict[str, list[_Weighed]] = {}
+@dataclass(frozen=True)
+class Measure:
+    """One bounded quantity of one request, or for the mean of one step."""
+
+    name: str
+    value: float
+    limits: Bounds
+    requests: Sequence[Weighed]
+
+    @property
+    def step(self) -> str:
+        return self.requests[0].sample.step
+
+    @property
+    def limit(self) -> float:
+        return self.limits[self.name]
+
+    @property
+    def excess(self) -> float:
+        """Over 1 is wrong."""
+        return self.value / self.limit
+
+    def complaint(self) -> str:
+        return f"{_MEANINGS[self.name].format(self.value)}, and the limit is {self.limit:g}"
+
+    def worst(self) -> Weighed:
+        return max(self.requests, key=lambda request: request.excess(self.limits))
+
+
+def measures(samples: Sequence[Sample], scores: Sequence[Score], allowance: Allowance) -> list[Measure]:
+    """In the order of the steps. The first that is over its limit has had all the benefit of the model's noise."""
+    by_step: dict[str, list[Weighed]] = {}
     for sample, score in zip(samples, scores, strict=True):
-        by_step.setdefault(sample.step, []).append(_weigh_request(sample, score, limits))
-    worst = {step: _worst(requests) for step, requests in by_step.items()}
-    has_logprobs = any(request.errors for requests in by_step.values() for request in requests)
-    names = BOUNDS if has_logprobs else GAP_BOUNDS
-    breaches = [(step, name) for step in worst for name in names if worst[step][name] > limits[name]]
-    judgement = Judgement(
-        reference=reference,
-        requests=len(samples),
-        tokens=sum(len(sample.tokens) for sample in samples),
-        measured={name: round(max(measures[name] for measures in worst.values()), 4) for name in names},
-        tolerances={name: limits[name] for name in names},
-        wrong_steps=list(dict.fromkeys(step for step, _ in breaches)),
-    )
-    if not breaches:
-        return judgement, None
-    step, name = breaches[0]
-    judgement.wrong = max(by_step[step], key=lambda request: _excess(request, limits)).shown
-    message = f"{step}: {_MEANINGS[name].format(worst[step][name])}, and the limit is {limits[name]:g}"
-    return judgement, Cause(type="WrongOutput", message=message, phase="generate", step=step)
+        by_step.setdefault(sample.step, []).append(_weigh(sample, score))
+    found = []
+    for requests in by_step.values():
+        for group, values in _bounded(requests, allowance.fixed):
+            limits = _limits(group, values, allowance)
+            found += [Measure(name, value, limits, group) for name, value in values.items()]
+            if not _within(values, limits):  # The verdict stands, and no more is scored for the rest.
+                allowance = allowance.settled(widest(found))
+    return found
 
 
-def is_refused(sample: Sample, score: Score, limits: Bounds) -> bool:
-    """Whether this request alone would make its step wrong."""
-    return weigh([sample], [score], limits, "")[1] is not None
+def widest(found: Sequence[Measure]) -> Bounds:
+    return {each.name: each.limit for each in sorted(found, key=lambda each: each.limit)}
 
 
-def _weigh_request(sample: Sample, score: Score, limits: Bounds) -> _Weighed:
-    tokens, gaps, errors = [], [], []
+def _bounded(requests: list[Weighed], limits: Bounds) -> Iterator[tuple[list[Weighed], Bounds]]:
+    """Each request of a step with its values, the worst first, and then the whole step with its mean."""
+    for request in sorted(requests, key=lambda request: -request.excess(limits)):
+        yield [request], request.values()
+    if errors := [error for request in requests for row in request.errors for error in row]:
+        yield requests, {MEAN: statistics.fmean(errors)}
+
+
+def _limits(requests: list[Weighed], values: Bounds, allowance: Allowance) -> Bounds:
+    return allowance.limits([(each.sample, each.score) for each in requests], lambda limits: _within(values, limits))
+
+
+def _within(values: Bounds, limits: Bounds) -> bool:
+    return all(value <= limits[name] for name, value in values.items())
+
+
+def _weigh(sample: Sample, score: Score) -> Weighed:
+    gaps, errors = [], []
     for index, (token, position) in enumerate(zip(sample.tokens, score.positions, strict=True)):
         true = dict(position.logprobs)
         reported = sample.logprobs[index] if sample.logprobs else {}
+        gaps.append(position.best - true[token] if sample.is_greedy else 0)
         # The eager reference knows only its own best few.
-        off = [abs(logprob - true[each]) for each, logprob in reported.items() if each in true]
-        gap = position.best - true[token] if sample.is_greedy else 0
-        error = max(off, default=None)
-        wrong = gap > limits["max_gap"] or (error is not None and error > limits["max_logprob_error"])
-        tokens.append(Token(text=position.text, best=position.best_text, gap=gap, logprob_error=error, wrong=wrong))
-        gaps.append(gap)
-        errors += off
-    shown = WrongRequest(step=sample.step, prompt_tokens=len(sample.prompt), prompt_end=score.prompt_end, tokens=tokens)
-    return _Weighed(shown, gaps, errors)
-
-
-def _worst(requests: list[_Weighed]) -> Bounds:
-    measures = [request.measures() for request in requests]
-    errors = [error for request in requests for error in request.errors]
-    maxima = {name: max(each[name] for each in measures) for name in measures[0]}
-    return maxima | {"mean_logprob_error": statistics.fmean(errors) if errors else 0}
-
-
-def _excess(request: _Weighed, limits: Bounds) -> float:
-    return max(value / limits[name] for name, value in request.measures().items())
+        errors.append([abs(logprob - true[each]) for each, logprob in reported.items() if each in true])
+    return Weighed(sample, score, gaps, errors)

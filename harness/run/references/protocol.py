@@ -24,6 +24,8 @@ class Scored:
     """Each way in which this proves less than the default reference would."""
     findings: Findings = field(default_factory=Findings)
     """What scoring itself brought to light."""
+    can_round: bool = False
+    """It answers a question that has a `rounding`, and at no great cost."""
 
     def __post_init__(self) -> None:
         """A NaN passes every bound, so a reference that gives one has judged nothing."""

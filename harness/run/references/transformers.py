@@ -70,7 +70,7 @@ class Transformers:
         if missing := {key: question for key, question in zip(keys, questions, strict=True) if key not in self._scores}:
             scores = self._ask(Questions(list(missing.values())), Scores, clock).scores
             self._scores.update(zip(missing, scores, strict=True))
-        return Scored(TRANSFORMERS, [self._scores[key] for key in keys])
+        return Scored(TRANSFORMERS, [self._scores[key] for key in keys], can_round=True)
 
     def pool(self, models: Fetched, questions: PoolingQuestions, clock: Clock) -> list[list[list[float]]]:
         """Raises `CannotRun`, or `ReferenceFailed`."""

@@ -1,0 +1,47 @@
+"""Makes the float32 reference round as an engine in a coarser type does, to see how far that alone moves its logprobs.
+
+The kernels stay those of float32, since a host without 16-bit instructions would take many times as long.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..protocol.helpers import Rounding
+
+
+def emulate(rounding: Rounding) -> Any:
+    """A context within which what a matrix product or attention takes and gives is rounded, as is each residual sum."""
+    import torch
+    from torch.nn import functional
+
+    products = (functional.linear, functional.conv1d, functional.conv2d, torch.addmm, torch.matmul)
+    sums = (torch.Tensor.add, torch.Tensor.add_)
+
+    def rounded(value: Any, dtype: str = rounding.dtype) -> Any:
+        if not (torch.is_tensor(value) and value.is_floating_point()):
+            return value
+        kind = getattr(torch, dtype)
+        largest = torch.finfo(kind).max
+        # Scaling moves the values against the type's steps, so each `shift` gives errors of its own.
+        return (value * rounding.shift).clamp(-largest, largest).to(kind).to(value.dtype) / rounding.shift
+
+    def stored(value: Any) -> Any:
+        """A weight that the checkpoint has in this very type loses nothing."""
+        is_weight = isinstance(value, torch.nn.Parameter)
+        return value.to(getattr(torch, rounding.dtype)).to(value.dtype) if is_weight else rounded(value)
+
+    class Rounded(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+        def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            kwargs = kwargs or {}
+            if function is functional.scaled_dot_product_attention:
+                # A kernel for a quantised cache may quantise the queries too.
+                cached = [rounded(each, rounding.cache_dtype) for each in args[:3]]
+                return rounded(function(*cached, *args[3:], **kwargs))
+            if function in products:
+                return rounded(function(*map(stored, args), **kwargs))
+            result = function(*args, **kwargs)
+            is_residual = function in sums and getattr(args[1], "shape", None) == args[0].shape
+            return rounded(result) if is_residual else result
+
+    return Rounded()
