@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import reprlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
@@ -13,6 +13,14 @@ from harness.matrix.source import Mistake
 from harness.matrix.vocabulary import unknown
 
 T = TypeVar("T")
+
+
+class Mistakes(ValueError):
+    """Several at once, where a validator can raise only one error."""
+
+    def __init__(self, found: list[Mistake]) -> None:
+        super().__init__("; ".join(map(str, found)))
+        self.found = found
 
 
 def fold_keys(mapping: dict[str, Any]) -> dict[str, Any]:
@@ -37,25 +45,39 @@ class Block(BaseModel):
             return {}
         if not isinstance(data, dict):
             return data
-        folded = fold_keys(data)
-        for key in folded:
-            if key not in cls.model_fields:
-                raise Mistake(unknown("key", key, cls.model_fields), key)
-        return {key: value for key, value in folded.items() if value is not None}
+        known = cls.model_fields
+        # Raising here would hide the block's other mistakes. Pydantic refuses an unknown key, and hands back its value.
+        tidy = {key: value if key in known else cls._unknown(key) for key, value in fold_keys(data).items()}
+        return {key: value for key, value in tidy.items() if value is not None}
+
+    @classmethod
+    def _unknown(cls, key: str) -> Mistake:
+        return Mistake(unknown("key", key, cls.model_fields))
+
+
+def all_mistakes(error: ValueError) -> list[Mistake]:
+    """What a validator or pydantic complained of, in the words and at the places that a matrix's author needs."""
+    if isinstance(error, ValidationError):
+        return [mistake for detail in error.errors() for mistake in _complaints(detail)]
+    if isinstance(error, Mistakes):
+        return error.found
+    return [error if isinstance(error, Mistake) else Mistake(str(error))]
 
 
 def first_mistake(error: ValidationError) -> Mistake:
-    """Pydantic's first complaint, in the words and at the place that a matrix's author needs."""
-    detail = error.errors()[0]
+    return all_mistakes(error)[0]
+
+
+def _complaints(detail: Mapping[str, Any]) -> list[Mistake]:
     place = [step for step in detail["loc"] if not str(step).startswith("<")]
-    cause = detail.get("ctx", {}).get("error")
-    if isinstance(cause, Mistake):
-        return Mistake(str(cause), *place, *cause.place)
+    cause = detail.get("ctx", {}).get("error", detail["input"])
+    if isinstance(cause, (Mistake, Mistakes)):
+        return [Mistake(str(each), *place, *each.place) for each in all_mistakes(cause)]
     key = next((step for step in reversed(place) if isinstance(step, str)), "the file")
     if detail["type"] == "missing":
-        return Mistake(f"the key {key!r} is missing", *place)
+        return [Mistake(f"the key {key!r} is missing", *place)]
     wanted = "should be a mapping of keys" if detail["type"] in ("model_type", "dict_type") else detail["msg"]
-    return Mistake(f"{key}: {wanted.removeprefix('Input ')}, not {reprlib.repr(detail['input'])}", *place)
+    return [Mistake(f"{key}: {wanted.removeprefix('Input ')}, not {reprlib.repr(detail['input'])}", *place)]
 
 
 def as_list(value: Any) -> list[Any]:
@@ -82,15 +104,17 @@ def one_of(kind: str, names: Iterable[str]) -> BeforeValidator:
 
 
 def each_item(check: Callable[[str, Any], Any]) -> AfterValidator:
-    """Pass every entry of a mapping through `check`, placing its complaint at that key."""
+    """Pass every entry of a mapping through `check`, placing each complaint at its key."""
 
     def apply(mapping: dict[str, Any]) -> dict[str, Any]:
-        checked = {}
+        checked, found = {}, []
         for key, value in mapping.items():
             try:
                 checked[key] = check(key, value)
             except Mistake as mistake:
-                raise Mistake(str(mistake), key, *mistake.place) from None
+                found.append(Mistake(str(mistake), key, *mistake.place))
+        if found:
+            raise Mistakes(found)
         return checked
 
     return AfterValidator(apply)
