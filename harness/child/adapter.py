@@ -5,7 +5,6 @@ It asks what that vLLM has and never compares versions, since vendors' builds re
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import dataclasses
 import importlib
@@ -145,7 +144,7 @@ def drafts_with_logprobs() -> bool:
 
 def warm_up(plain_cpu: bool) -> None:
     """Do the first steps of `LLM(...)`, which are the same for every case and take most of the time to resolve one."""
-    with contextlib.suppress(ImportError):
+    try:
         from vllm.config.logging import LoggingConfig
         from vllm.logger import configure_logging_if_needed
 
@@ -153,3 +152,5 @@ def warm_up(plain_cpu: bool) -> None:
         importlib.import_module("vllm.entrypoints.launchers.cli_args")
         for name in _IMPORTED_LATE if plain_cpu else ():
             importlib.import_module(name)
+    except ImportError as error:
+        print(f"vllm-matrix: the warm-up stopped early, so each case takes longer to configure: {error}")
