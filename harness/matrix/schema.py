@@ -72,6 +72,18 @@ class Rule(Block):
         return self
 
 
+class KnownErrors(Block):
+    """Regular expressions for a runtime's messages, by what they mean. They are tried before the built-in ones."""
+
+    hardware_fault: Many[Pattern] = []
+    """The case is `blocked`, and its units take no more cases."""
+    unavailable: Many[Pattern] = []
+    """The machine's state is to blame, such as a busy card. The case is `blocked`."""
+    out_of_memory: Many[Pattern] = []
+    crash: Many[Pattern] = []
+    """Never a refusal, whatever else the message says."""
+
+
 class DeviceDeclaration(Block):
     """A new device, or new fields for a built-in one."""
 
@@ -86,6 +98,9 @@ class DeviceDeclaration(Block):
     env: Variables = {}
     eager: bool | None = None
     """Run eagerly unless the case asks for a graph or compile mode."""
+    errors: KnownErrors = KnownErrors()
+    tuning_env: Many[Annotated[str, Field(min_length=1)]] = []
+    """How the names of its runtime's variables start. Those that are set are recorded with the results."""
 
 
 def _axis_kind(value: Any) -> str:
