@@ -1,7 +1,7 @@
 description: One engine feature at a time
 
 axes:
-  device: [cpu, cuda, rocm, xpu, npu, mlu, vacc]
+  device: [cpu, cuda, rocm, xpu, npu, mlu, vacc, custom]
   feature:
     bfloat16: {engine: {dtype: bfloat16}}
     float16: {engine: {dtype: float16}}

@@ -1,7 +1,7 @@
 description: Each feature of a support table, by graph mode
 
 axes:
-  device: [cpu, cuda, rocm, xpu, npu, mlu, vacc]
+  device: [cpu, cuda, rocm, xpu, npu, mlu, vacc, custom]
   cudagraph_mode: [NONE, PIECEWISE, FULL_DECODE_ONLY]
   entrypoint: [offline, server]
   workload: [text, sampling, structured_output, lora, sleep, pooling, image, audio]
@@ -22,7 +22,7 @@ exclude:
 
 include:
   # It gives class scores and the scores of pairs, where the default model gives embeddings.
-  - device: [cpu, cuda, rocm, xpu, npu, mlu, vacc]
+  - device: [cpu, cuda, rocm, xpu, npu, mlu, vacc, custom]
     cudagraph_mode: NONE
     entrypoint: [offline, server]
     workload: pooling

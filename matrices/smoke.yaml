@@ -1,7 +1,7 @@
 description: A first check of any device, with and without graphs
 
 axes:
-  device: [cpu, cuda, rocm, xpu, npu, mlu, vacc]
+  device: [cpu, cuda, rocm, xpu, npu, mlu, vacc, custom]
   cudagraph_mode: [NONE, PIECEWISE, FULL]
   compilation_mode: NONE
 

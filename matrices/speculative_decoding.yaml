@@ -2,7 +2,7 @@ description: Drafters across graph modes, and speculation under data parallelism
 
 # A broken drafter still gives right text, so each real one must also have some drafts accepted.
 axes:
-  device: [cuda, rocm, xpu, npu, mlu, cpu]
+  device: [cuda, rocm, xpu, npu, mlu, cpu, custom]
   cudagraph_mode: [NONE, PIECEWISE, FULL_AND_PIECEWISE]
   drafter:
     none: {}
@@ -58,7 +58,7 @@ exclude:
   - {ranks: [both_busy, one_idle, uneven, above_largest_graph]}
   - {device: cpu, cudagraph_mode: [PIECEWISE, FULL_AND_PIECEWISE]}
   - {device: cpu, drafter: eagle3}
-  - {device: [cuda, rocm, xpu, npu, mlu], drafter: random_eagle}
+  - {device: [cuda, rocm, xpu, npu, mlu, custom], drafter: random_eagle}
   - {device: mlu, cudagraph_mode: [NONE, PIECEWISE]}
 
 include:

@@ -1,9 +1,9 @@
-description: Graph mode and compile mode on Vastai, Cambricon, Ascend and Intel
+description: Graph mode and compile mode on Vastai, Cambricon, Ascend, Intel and your own devices
 
 # No row here has been run on its hardware. Where the source leaves the result open there is no rule, so the row
 # passes if its output is right. `vllm-matrix accept` turns what your machine does into rules.
 axes:
-  device: [vacc, mlu, npu, xpu]
+  device: [vacc, mlu, npu, xpu, custom]
   cudagraph_mode: [NONE, PIECEWISE, FULL, FULL_DECODE_ONLY, FULL_AND_PIECEWISE]
   compilation_mode: [NONE, VLLM_COMPILE]
 

@@ -48,7 +48,7 @@ def chosen_by_platform(selected: object = None, **facts: object) -> object:
 def switch_from(avoided: Sequence[str], config: Any) -> None:
     """Make a resolved configuration ask for a backend other than these, if the platform offers one."""
     model = config.model_config
-    for request in sorted(_requests(), key=lambda request: request.name not in _PORTABLE):
+    for request in sorted(requests(), key=lambda request: request.name not in _PORTABLE):
         # A platform raises for a backend that it cannot give, and a backend's module for a library that is absent.
         with contextlib.suppress(Exception):
             facts = {"head_size": model.get_head_size(), "dtype": model.dtype, "use_mla": model.use_mla}
@@ -65,7 +65,7 @@ def _selector(known: dict[str, object]) -> object:
     return _Selector(**known)
 
 
-def _requests() -> list[Any]:
+def requests() -> list[Any]:
     """Every backend that has a name. The second place is where vLLM 0.11.0 lists them."""
     places = ("vllm.v1.attention.backends.registry:AttentionBackendEnum", "vllm.platforms.interface:_Backend")
     for place in places:

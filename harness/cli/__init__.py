@@ -16,7 +16,7 @@ __all__ = ["main"]
 
 COMMANDS = {
     "run": "run matrices, the shipped ones unless you name others; takes any pytest argument",
-    "init": "copy the shipped matrices out to edit",
+    "init": "copy the shipped matrices out to edit, or write some from what the platform declares",
     "list": "show the cases and what each expects, without starting an engine",
     "devices": "show which devices are here, and why each other one is not",
     "doctor": "check that vLLM and its plugins load, without building an engine",

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from harness.errors import UserError
 from harness.matrix import loader
-from harness.matrix.case import Case, Matrix, matches
+from harness.matrix.case import Case, Matrix
 from harness.matrix.schema import Rule
+from harness.matrix.selection import Selections
 from harness.matrix.vocabulary import device_name, unknown
 from harness.report.text import count, one_line
 
@@ -44,24 +45,20 @@ def run(args: argparse.Namespace) -> int:
 
 def _open_rules(matrix: Matrix, cases: list[Case]) -> list[str]:
     """A warning for each of these cases' rules that expects a fallback and does not say which."""
+    listed = Selections([case.axes for case in cases])
     return [
         f"{matrix.path}: expect rule {number} names no fallback, so any passes, and none under --matrix-strict; "
         "give it 'effective' or 'fallbacks'"
         for number, (selection, rule) in enumerate(matrix.rules, 1)
-        if rule.status == "fallback"
-        and not (rule.effective or rule.fallbacks)
-        and any(matches(selection, case.axes) for case in cases)
+        if rule.status == "fallback" and not (rule.effective or rule.fallbacks) and listed.add(number, selection)
     ]
 
 
 def _expects(case: Case) -> str:
     """Each rule that may hold, down to the first that holds whatever is installed."""
-    said = []
-    for rule in case.rules():
-        said.append(_describe(rule))
-        if not rule.versions:
-            break
-    else:
+    rules = [rule for _, rule in case.live_rules()]
+    said = [_describe(rule) for rule in rules]
+    if all(rule.versions for rule in rules):
         said.append("supported or fallback")
     return "expects " + "; otherwise ".join(said)
 

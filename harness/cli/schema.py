@@ -16,14 +16,14 @@ from harness.matrix.block import as_list, as_text
 from harness.matrix.schema import MatrixFile
 from harness.matrix.settings import Requires
 from harness.matrix.vllm_names import BACKENDS
-from harness.matrix.vocabulary import AUTO, COMPILATION_MODES, CUDAGRAPH_MODES, DEVICES, PRESETS
+from harness.matrix.vocabulary import AUTO, COMPILATION_MODES, CUDAGRAPH_MODES, CUSTOM, DEVICES, PRESETS
 from harness.results.record import Results
 
 KINDS = ("matrix", "results")
 _SCALAR = {"type": ["string", "number", "boolean"]}
 _NOTHING = {"type": "null"}
 _LABELS = {
-    "device": DEVICES,
+    "device": (*DEVICES, CUSTOM),
     "backend": (AUTO, *PRESETS, *sorted(BACKENDS)),
     "cudagraph_mode": (AUTO, *CUDAGRAPH_MODES),
     "compilation_mode": (AUTO, *COMPILATION_MODES),

@@ -44,7 +44,7 @@ def with_rules(text: str, rules: Sequence[RuleData]) -> str:
 def block(rules: Sequence[RuleData], indent: int) -> list[str]:
     """Rules as the lines of a list, one key to a line."""
     return [
-        f"{' ' * indent}{' ' if number else '-'} {key}: {_inline(value)}"
+        f"{' ' * indent}{' ' if number else '-'} {key}: {inline(value)}"
         for rule in rules
         for number, (key, value) in enumerate(rule.items())
     ]
@@ -127,6 +127,7 @@ def _end(node: Sequence[Any]) -> int:
     return int(end)
 
 
-def _inline(value: Any) -> str:
+def inline(value: Any) -> str:
+    """A value as YAML on one line."""
     text = yaml.dump([value], Dumper=_Dumper, default_flow_style=True, sort_keys=False, allow_unicode=True, width=2**30)
     return text.strip()[1:-1]

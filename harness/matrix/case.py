@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from harness.matrix import checks
 from harness.matrix.schema import MatrixFile, Rule
+from harness.matrix.selection import Selection, Selections
+from harness.matrix.selection import label_of as label_of
 from harness.matrix.settings import Settings, lifted_modes, merge, satisfies, staged
 from harness.matrix.vocabulary import AUTO, MODE_AXES, PRESETS
 
-Selection = dict[str, frozenset[str]]
-"""Axis name to the labels that match."""
 _NAMED_BY_ID = {"model", "engine", "env", "workload", "entrypoint"}
 
 
@@ -28,6 +28,8 @@ class Matrix:
     """Axis name to label to the settings that the label brings, in the file's order."""
     rules: list[tuple[Selection, Rule]] = field(default_factory=list)
     cases: list[Case] = field(default_factory=list)
+    rule_index: Selections = field(default_factory=lambda: Selections(()), repr=False)
+    """Gives a case's rules as positions in `rules`."""
 
     def packages(self) -> set[str]:
         """Every package that this matrix has a condition on."""
@@ -85,11 +87,19 @@ class Case:
 
     def rules(self) -> list[Rule]:
         """The rules whose `when` matches, the strongest first."""
-        return [rule for selection, rule in reversed(self.matrix.rules) if matches(selection, self.axes)]
+        return [self.matrix.rules[number][1] for number in self.matrix.rule_index.matching(self.axes)]
+
+    def live_rules(self) -> Iterator[tuple[int, Rule]]:
+        """Those that may hold, with their positions: down to the first that holds whatever is installed."""
+        for number in self.matrix.rule_index.matching(self.axes):
+            rule = self.matrix.rules[number][1]
+            yield number, rule
+            if not rule.versions:
+                return
 
     def rule(self, versions: Mapping[str, str]) -> Rule | None:
         """The rule that holds with these packages installed."""
-        for rule in self.rules():
+        for _, rule in self.live_rules():
             if all(name in versions and satisfies(versions[name], spec or "") for name, spec in rule.versions.items()):
                 return rule
         return None
@@ -100,12 +110,3 @@ def conditions_on_packages(layers: Iterable[Mapping[str, Any]]) -> set[str]:
     conditions = [layer.get("requires", {}) for layer in layers]
     required = {name for requires in conditions for name in requires.get("packages", {})}
     return required | {f"torch_{word}" for requires in conditions if (word := requires.get("platform_plugin"))}
-
-
-def matches(selection: Selection, axes: Mapping[str, str]) -> bool:
-    return all(label_of(axes, axis) in labels for axis, labels in selection.items())
-
-
-def label_of(axes: Mapping[str, str], axis: str) -> str | None:
-    """A case's label on an axis. An included case that leaves out a backend or mode leaves it to vLLM."""
-    return axes.get(axis, AUTO if axis in MODE_AXES else None)

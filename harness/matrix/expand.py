@@ -8,17 +8,18 @@ import hashlib
 import itertools
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from pydantic import ValidationError
 
 from harness.matrix.block import as_list, as_text, first_mistake
-from harness.matrix.case import Case, Matrix, Selection, label_of
+from harness.matrix.case import Case, Matrix
 from harness.matrix.labels import OWN_AXES, check_axis_name, label
+from harness.matrix.selection import Selection, Selections
 from harness.matrix.settings import Settings
 from harness.matrix.source import BOOLEANS, Mistake
-from harness.matrix.vocabulary import AUTO, MODE_AXES, PRESETS, device_name, unknown
+from harness.matrix.vocabulary import AUTO, CUSTOM, DEVICES, MODE_AXES, PRESETS, device_name, unknown
 
 MAX_CASES = 200_000
 """Counted before `exclude`."""
@@ -29,7 +30,7 @@ _INLINE = frozenset(Settings.model_fields) - {"model", "entrypoint"}
 
 def expand(matrix: Matrix, devices: Collection[str]) -> None:
     """Fill in a matrix's axes, cases and rules. `devices` are the names that exist without being declared."""
-    _Expander(matrix, {*devices, *map(device_name, matrix.file.devices)}).run()
+    _Expander(matrix, {*devices, *matrix.file.devices}).run()
 
 
 def case_id(axes: Mapping[str, str]) -> str:
@@ -61,36 +62,16 @@ def _at(*place: str | int) -> Iterator[None]:
         raise Mistake(str(mistake), *place, *mistake.place) from None
 
 
-class _Index:
-    """Finds the rows that a selection matches without looking at the others."""
-
-    def __init__(self, rows: Sequence[Mapping[str, str]]) -> None:
-        self._rows = rows
-        self._by_axis: dict[str, dict[str | None, set[int]]] = {}
-
-    def find(self, selection: Selection) -> set[int]:
-        groups = []
-        for axis, labels in selection.items():
-            sets = [self._axis(axis).get(text, set()) for text in labels]
-            groups.append(sets[0] if len(sets) == 1 else set().union(*sets))
-        groups.sort(key=len)
-        return groups[0].intersection(*groups[1:]) if groups else set(range(len(self._rows)))
-
-    def _axis(self, axis: str) -> dict[str | None, set[int]]:
-        if axis not in self._by_axis:
-            positions = self._by_axis[axis] = {}
-            for position, row in enumerate(self._rows):
-                positions.setdefault(label_of(row, axis), set()).add(position)
-        return self._by_axis[axis]
-
-
 class _Expander:
     def __init__(self, matrix: Matrix, devices: set[str]) -> None:
         self._matrix = matrix
         self._file = matrix.file
         self._axes = matrix.axes
         self._devices = devices
+        self._custom = sorted(devices.difference(DEVICES))
         self._variants = {axis for axis, values in matrix.file.axes.items() if isinstance(values, dict)}
+        self._implied: dict[str, list[str]] = {}
+        """The axes with one value, which an included case need not repeat."""
 
     def run(self) -> None:
         with _at("axes"):
@@ -106,11 +87,11 @@ class _Expander:
         if not cases:
             raise Mistake("'exclude' leaves no case", "exclude")
         self._matrix.cases = list(cases.values())
-        index = _Index([case.axes for case in self._matrix.cases])
+        index = self._matrix.rule_index = Selections([case.axes for case in self._matrix.cases])
         for number, rule in enumerate(self._file.expect):
             with _at("expect", number, "when"):
                 selection = self._selection(rule.when)
-                if not index.find(selection):
+                if not index.add(number, selection) and not self._awaits_a_device(rule.when):
                     raise Mistake("this 'expect' rule can match no case: that combination is excluded or absent")
             self._matrix.rules.append((selection, rule))
 
@@ -131,11 +112,18 @@ class _Expander:
                 if isinstance(values, dict):
                     self._read_variants(axis, values)
                     continue
+                typed: set[str] = set()
                 for number, value in enumerate(values):
                     with _at(number):
-                        text = self._declare(axis, value)
-                        if len(self._axes[axis]) <= number:
-                            raise Mistake(f"the axis {axis!r} has {text!r} twice")
+                        texts = [self._declare(axis, each) for each in self._meant(axis, value)]
+                        if not self._is_custom(axis, value):
+                            if texts[0] in typed:
+                                raise Mistake(f"the axis {axis!r} has {texts[0]!r} twice")
+                            typed.add(texts[0])
+                if not self._axes[axis]:
+                    raise Mistake(f"{CUSTOM!r} stands for no device here: none is declared, and no package adds one")
+                if len(values) == 1:
+                    self._implied[axis] = list(self._axes[axis])
         if "device" not in self._axes:
             raise Mistake("'axes' needs 'device', such as 'device: [cpu]'")
 
@@ -145,6 +133,19 @@ class _Expander:
         if not axis.isidentifier():
             raise Mistake(f"an axis's name has only letters, digits and '_', unlike {axis!r}")
         self._axes[axis] = {text: variant.given() for text, variant in variants.items()}
+        if len(variants) == 1:
+            self._implied[axis] = list(variants)
+
+    def _is_custom(self, axis: str, value: Any) -> bool:
+        """A device that is really called so keeps its name."""
+        return axis == "device" and device_name(str(value)) == CUSTOM and CUSTOM not in self._devices
+
+    def _meant(self, axis: str, value: Any) -> list[Any]:
+        return self._custom if self._is_custom(axis, value) else [value]
+
+    def _awaits_a_device(self, selector: Mapping[str, Any]) -> bool:
+        """Whether it may match nothing only because this machine has no device of someone's own."""
+        return not self._custom and any(self._is_custom("device", value) for value in as_list(selector.get("device")))
 
     def _declare(self, axis: str, value: Any) -> str:
         """Add a value to a list axis, or find the variant that it names."""
@@ -188,21 +189,19 @@ class _Expander:
                 labels = set()
                 for number, value in enumerate(as_list(values)):
                     with _at(number):
-                        labels.add(self._known(axis, value))
+                        labels.update(self._custom if self._is_custom(axis, value) else [self._known(axis, value)])
                 selection[axis] = frozenset(labels)
         return selection
 
     def _without_excluded(self, rows: list[dict[str, str]]) -> list[dict[str, str]]:
-        index = _Index(rows)
-        excluded: set[int] = set()
+        index = Selections(rows)
         for number, selector in enumerate(self._file.exclude):
             with _at("exclude", number):
                 if not selector:
                     raise Mistake("an 'exclude' entry with no keys would remove every case")
-                if not (found := index.find(self._selection(selector))):
+                if not index.add(number, self._selection(selector)) and not self._awaits_a_device(selector):
                     raise Mistake("this 'exclude' can match no case")
-                excluded |= found
-        return [row for position, row in enumerate(rows) if position not in excluded]
+        return [row for row in rows if next(index.matching(row), None) is None]
 
     def _include(self, cases: dict[str, Case], entry: Mapping[str, Any]) -> None:
         inline = {key: value for key, value in entry.items() if self._is_setting(key, value)}
@@ -211,12 +210,11 @@ class _Expander:
         for axis, values in entry.items():
             if axis not in inline:
                 with _at(axis):
-                    choices[axis] = [self._declare(axis, value) for value in as_list(values)]
-                    if not choices[axis]:
+                    if values == []:
                         raise Mistake(f"{axis!r} has no values")
-        for axis, values in self._file.axes.items():
-            if axis not in choices and len(values) == 1:
-                choices[axis] = [next(iter(self._axes[axis]))]
+                    meant = (each for value in as_list(values) for each in self._meant(axis, value))
+                    choices[axis] = [self._declare(axis, value) for value in meant]
+        choices = self._implied | choices
         if "device" not in choices:
             raise Mistake("an included case needs 'device'")
         self._count = self._within_limit(self._count + math.prod(map(len, choices.values())))

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib.metadata import entry_points
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from harness.matrix import checks, contract_rules, source
+from harness.matrix import checks, contract_rules, shared_devices, source
 from harness.matrix.block import first_mistake
 from harness.matrix.case import Matrix
 from harness.matrix.expand import expand
-from harness.matrix.schema import MatrixFile
+from harness.matrix.schema import DeviceDeclaration, DevicesFile, MatrixFile
 from harness.matrix.settings import Settings
 from harness.matrix.vocabulary import DEVICES, device_name
 
@@ -23,18 +24,49 @@ DEVICE_ENTRY_POINTS = "vllm_matrix.devices"
 
 
 def load(path: Path, folders: Sequence[str] = (FOLDER,)) -> Matrix:
-    """Load and expand a matrix, or raise `MatrixError`."""
-    text = source.read(path)
-    try:
+    """Load and expand a matrix, or raise `MatrixError`. A folder's `devices.yaml` is a matrix with no cases."""
+    return from_source(source.read(path), folders)
+
+
+def from_source(text: source.Source, folders: Sequence[str] = (FOLDER,)) -> Matrix:
+    path = text.path
+    if shared_devices.holds_only_devices(text):
+        return Matrix(path.stem, path, MatrixFile(axes={}, devices=shared_devices.laid_over(_declarations(text))))
+    neighbours = map(source.read, shared_devices.files_in(_sharing_folders(path, folders)))
+    shared = [_declarations(each) for each in neighbours if shared_devices.holds_only_devices(each)]
+    with _located(text):
         file = MatrixFile.model_validate(text.data)
+        file = file.model_copy(update={"devices": shared_devices.laid_over(*shared, file.devices)})
         matrix = Matrix(file.name or name_below(path, folders) or path.stem, path, file)
         expand(matrix, known_devices())
         contract_rules.check(matrix)
         _verify_checks(matrix)
+    return matrix
+
+
+@contextlib.contextmanager
+def _located(text: source.Source) -> Iterator[None]:
+    try:
+        yield
     except (source.Mistake, ValidationError) as error:
         mistake = error if isinstance(error, source.Mistake) else first_mistake(error)
         raise text.error(mistake.place, str(mistake)) from None
-    return matrix
+
+
+def _declarations(text: source.Source) -> dict[str, DeviceDeclaration]:
+    with _located(text):
+        return DevicesFile.model_validate(text.data).devices
+
+
+def _sharing_folders(path: Path, folders: Sequence[str]) -> list[Path]:
+    """Where a `devices.yaml` holds for this matrix, the weakest first.
+
+    It can run commands, so no folder above the project's own is searched.
+    """
+    above = list(path.absolute().parents)
+    depth = len(Path(name).parts) if (name := name_below(path, folders)) else 1
+    is_the_projects = name and not path.absolute().is_relative_to(shipped())
+    return [*([] if is_the_projects else map(Path, folders)), *reversed(above[:depth])]
 
 
 def _verify_checks(matrix: Matrix) -> None:

@@ -88,6 +88,15 @@ class DeviceDeclaration(Block):
     """Run eagerly unless the case asks for a graph or compile mode."""
 
 
+Declarations = Annotated[dict[str, DeviceDeclaration], AfterValidator(fold_keys)]
+
+
+class DevicesFile(Block):
+    """A folder's `devices.yaml`."""
+
+    devices: Declarations = {}
+
+
 def _axis_kind(value: Any) -> str:
     return "<variants>" if isinstance(value, dict) else "<list>"
 
@@ -113,4 +122,5 @@ class MatrixFile(Settings):
     include: Annotated[Many[Selector], BeforeValidator(_drop_empty)] = []
     """Whole extra cases, added after `exclude`."""
     expect: Annotated[Many[Rule], BeforeValidator(_drop_empty)] = []
-    devices: Annotated[dict[str, DeviceDeclaration], AfterValidator(fold_keys)] = {}
+    devices: Declarations = {}
+    """Laid over those of the folder's `devices.yaml`."""

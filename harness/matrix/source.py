@@ -78,6 +78,11 @@ def read(path: Path) -> Source:
             content = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise MatrixError(f"{path}: {error.strerror}") from None
+    return parse(content, path)
+
+
+def parse(content: bytes, path: Path) -> Source:
+    """As if the file at `path` had this content."""
     if len(content) > MAX_BYTES:
         raise MatrixError(f"{path}:1: the file is over the limit of {MAX_BYTES // 2**20} MiB")
     try:

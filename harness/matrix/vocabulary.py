@@ -39,6 +39,8 @@ COMPILATION_MODES = ("NONE", "STOCK_TORCH_COMPILE", "DYNAMO_TRACE_ONCE", "VLLM_C
 COMPILATION_LEVELS = ("NO_COMPILATION", "DYNAMO_AS_IS", "DYNAMO_ONCE", "PIECEWISE")
 
 DEVICES = ("cpu", "cuda", "rocm", "xpu", "npu", "mlu", "vacc")
+CUSTOM = "custom"
+"""Among a matrix's devices: each one that a package or a declaration adds to the built-in ones."""
 DEVICE_ALIASES = {"ascend": "npu"}
 
 

@@ -101,13 +101,15 @@ class Collection:
 
     def load(self, path: Path) -> Matrix:
         matrix = loader.load(path, self._folders)
+        if not matrix.cases:  # A folder's declarations, which results have no place for.
+            return matrix
         other = self.matrices.setdefault(matrix.name, matrix)
         if other.path != path:
             raise UserError(f"{path}:1: {other.path} is also named {matrix.name!r}; give one of them a 'name'")
         return other
 
     def check_devices(self) -> None:
-        declared = {device_name(name) for matrix in self.matrices.values() for name in matrix.file.devices}
+        declared = {name for matrix in self.matrices.values() for name in matrix.file.devices}
         known = loader.known_devices() | declared
         for name in selected_devices(self._config):
             if name not in known:

@@ -9,8 +9,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from harness.matrix.case import Case, Matrix, label_of
+from harness.matrix.case import Case, Matrix
 from harness.matrix.schema import Rule
+from harness.matrix.selection import label_of
 from harness.matrix.settings import satisfies
 from harness.matrix.vocabulary import MODE_AXES, WORKING
 from harness.results import fallbacks

@@ -1,15 +1,19 @@
-"""The messages of the jobs that build no engine: listing packages, fetching a model, scoring, and `doctor`."""
+"""The messages of the jobs that build no engine: listing packages, fetching a model, scoring, `doctor`, discovery."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal
 
 from .common import Job, Raised
+from .engine import Platform
 from .requests import Adapter, Logprobs, Medium, Pooling
 from .wire import Arguments, Message
 
 PLATFORM_PLUGINS = "vllm.platform_plugins"
 GENERAL_PLUGINS = "vllm.general_plugins"
+GraphSupport = Literal["ALWAYS", "UNIFORM_BATCH", "UNIFORM_SINGLE_TOKEN_DECODE", "NEVER"]
+"""vLLM's `AttentionCGSupport`: the batches that a backend says it can be captured for."""
 BEST = 20
 """How many of its best tokens a reference gives at each position. vLLM allows no more by default."""
 
@@ -156,3 +160,35 @@ class Loaded(Message):
     raised: Raised | None = None
     spare: bool = False
     """A class that the platform names, but does not choose by default."""
+
+
+@dataclass(frozen=True)
+class DiscoveryJob(Job):
+    module = "discover"
+
+
+@dataclass(frozen=True)
+class BackendClaim(Message):
+    name: str
+    by_request: bool
+    """Asking for this name gives it. Otherwise it can be had only as the platform's own choice."""
+    graphs: GraphSupport | None
+    unread: str | None = None
+    """Why its graph support is not known."""
+
+
+@dataclass(frozen=True)
+class Claims(Message):
+    platform: Platform
+    visible_env: str | None
+    graphs: bool
+    """`support_static_graph_mode`. Without it vLLM turns graphs off, whatever a backend declares."""
+    backends: list[BackendClaim]
+    """For plain decoder attention. The first is the platform's own choice."""
+    dtypes: list[str]
+    quantizations: list[str]
+    """Empty where the platform sets no limit, which claims nothing."""
+    sleep: bool
+    lora: bool
+    inherited: list[str]
+    """Those of the platform's members behind these answers that are vLLM's defaults."""

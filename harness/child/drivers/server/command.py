@@ -11,16 +11,14 @@ from typing import Any
 
 from ...protocol.wire import Arguments
 
-# The second is where vLLM 0.11 has the server's parser.
-_PARSERS = ("vllm.entrypoints.launchers.cli_args", "vllm.entrypoints.openai.cli_args")
-
 
 def resolve(arguments: Arguments) -> list[str]:
     """The arguments as flags. Resolves them here as the server will, since only this process talks to the parent."""
     from vllm.engine.arg_utils import AsyncEngineArgs, FlexibleArgumentParser
+    from vllm.entrypoints.cli.serve import make_arg_parser  # It is defined in another module in each release.
     from vllm.usage.usage_lib import UsageContext
 
-    parser = _cli_args().make_arg_parser(FlexibleArgumentParser())
+    parser = make_arg_parser(FlexibleArgumentParser())
     words = flags(arguments, set(parser._option_string_actions))
     parser.error = _refuse
     parsed = parser.parse_args(words)
@@ -61,13 +59,6 @@ def _serve(words: list[str]) -> None:
     except Exception:
         logging.getLogger("vllm_matrix.engine").exception("vllm serve failed")
         sys.exit(1)
-
-
-def _cli_args() -> Any:
-    try:
-        return importlib.import_module(_PARSERS[0])
-    except ModuleNotFoundError:
-        return importlib.import_module(_PARSERS[1])
 
 
 def _refuse(message: str) -> None:

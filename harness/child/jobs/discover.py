@@ -1,0 +1,101 @@
+"""The job of `init --discover`: reads what the active platform and its backends declare. It builds no engine."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import pkgutil
+from typing import Any, get_args
+
+from .. import backend_choice
+from ..channel import Channel
+from ..protocol.helpers import BackendClaim, Claims, DiscoveryJob, GraphSupport
+from ..readback.backends import name_of
+from ..readback.configuration import dtype_name, read_platform
+from ..readback.optional import optional
+
+# A backend may declare less for an odd shape of attention, so it is asked about a usual one.
+_SHAPE = {"head_size": 128, "block_size": 16}
+_KV_HEADS = 8
+_DECLARING = ("supported_dtypes", "is_sleep_mode_available")
+
+
+def run(job: DiscoveryJob, channel: Channel) -> None:
+    # In the order of a run: a plugin may register or patch a backend at any of these steps.
+    importlib.import_module("vllm.entrypoints.llm")
+    platform = read_platform()
+    importlib.import_module("vllm.plugins").load_general_plugins()
+    from vllm.platforms import Platform, current_platform
+
+    variable = current_platform.device_control_env_var
+    dtypes = list(current_platform.supported_dtypes)
+    own = type(current_platform)
+    claims = Claims(
+        platform=platform,
+        visible_env=None if variable == Platform.device_control_env_var else variable,
+        graphs=bool(current_platform.support_static_graph_mode()),
+        backends=_backends(dtypes[0]),
+        dtypes=[dtype_name(dtype) for dtype in dtypes],
+        quantizations=[str(method) for method in current_platform.supported_quantization],
+        sleep=bool(current_platform.is_sleep_mode_available()),
+        lora=bool(optional(current_platform.get_punica_wrapper)),  # vLLM's default raises.
+        inherited=[name for name in _DECLARING if getattr(own, name) is getattr(Platform, name)],
+    )
+    channel.send(claims)
+
+
+def _backends(dtype: Any) -> list[BackendClaim]:
+    from vllm.config import VllmConfig, set_current_vllm_config
+
+    # A platform's hooks may refuse a configuration that has no model. Most backends declare without looking at one.
+    config = optional(VllmConfig)
+    with set_current_vllm_config(config) if config else contextlib.nullcontext():
+        offered = _offered(dtype)
+        try:
+            path = str(backend_choice.chosen_by_platform(dtype=dtype, **_SHAPE))
+        except Exception as error:
+            default = BackendClaim("auto", False, None, _why("the platform cannot choose one without a model", error))
+        else:
+            default = _claim(path, offered, config, dtype)
+        return [
+            default,
+            *(_claim(path, offered, config, dtype) for name, path in offered.items() if name != default.name),
+        ]
+
+
+def _offered(dtype: Any) -> dict[str, str]:
+    """The class of each backend that can be had by its name. A platform refuses the others, or gives its own."""
+    offered = {}
+    for request in backend_choice.requests():
+        with contextlib.suppress(Exception):
+            path = str(backend_choice.chosen_by_platform(request, dtype=dtype, **_SHAPE))
+            if name_of(pkgutil.resolve_name(path)) == request.name:
+                offered[request.name] = path
+    return offered
+
+
+def _claim(path: str, offered: dict[str, str], config: Any, dtype: Any) -> BackendClaim:
+    try:
+        backend = pkgutil.resolve_name(path)
+        name = name_of(backend)
+    except Exception as error:
+        return BackendClaim(path.rpartition(".")[2].upper(), False, None, _why(f"{path} does not load", error))
+    try:
+        level = _graph_support(backend.get_builder_cls(), config, dtype).name
+    except Exception as error:
+        return BackendClaim(name, name in offered, None, _why("its metadata builder does not say", error))
+    if level not in get_args(GraphSupport):
+        return BackendClaim(name, name in offered, None, f"it declares {level}, a level that vllm-matrix does not know")
+    return BackendClaim(name, name in offered, level)
+
+
+def _graph_support(builder: Any, config: Any, dtype: Any) -> Any:
+    if not hasattr(builder, "get_cudagraph_support"):  # vLLM 0.11
+        return builder.cudagraph_support
+    from vllm.v1.kv_cache_interface import AttentionSpec
+
+    return builder.get_cudagraph_support(config, AttentionSpec(num_kv_heads=_KV_HEADS, dtype=dtype, **_SHAPE))
+
+
+def _why(what: str, error: Exception) -> str:
+    return f"{what}: {type(error).__name__}: {error}"

@@ -1,0 +1,1 @@
+"""What a platform declares, as the files that `vllm-matrix init --discover` writes."""
