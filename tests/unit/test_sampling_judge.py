@@ -39,8 +39,8 @@ def test_the_evidence_has_each_distance_with_its_limit():
     }
 
 
-def test_the_limit_grows_by_the_engines_own_rounding_over_the_temperature():
-    assert limits(judged(drawn=draws(error=-0.012))) == [1.911, 1.925, 1.908]
+def test_the_limit_grows_by_the_engines_own_rounding_and_more_when_cold():
+    assert limits(judged(drawn=draws(error=-0.012))) == [1.911, 1.925, 1.911]
 
 
 def test_without_logprobs_the_limit_grows_by_the_rounding_that_is_tolerated():
@@ -49,7 +49,7 @@ def test_without_logprobs_the_limit_grows_by_the_rounding_that_is_tolerated():
         for call in draws()
         for output in call.outputs
     ]
-    assert limits(judged(drawn=bare, logprobs=None, mean_logprob_error=0.6)) == [2.205, 2.905, 2.055]
+    assert limits(judged(drawn=bare, logprobs=None, mean_logprob_error=0.6)) == [2.205, 2.905, 2.205]
 
 
 def test_draws_that_another_rank_repeats_or_another_step_makes_are_not_counted():

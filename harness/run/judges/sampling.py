@@ -54,8 +54,9 @@ def _distributions(scored: Scoring) -> Iterator[Findings]:
         pairs = [pair for pair in distinct.values() if pair[0].request.sampling["temperature"] == temperature]
         drawn = [each for sample, score in pairs for each in zip(sample.tokens, score.positions, strict=True)]
         distance = draws.misfit(drawn, temperature, top_k)
-        # Logits that are off by so much on average move about half as much probability, at temperature 1.
-        limit = draws.limit(len(drawn)) + _rounding(pairs, scored.allowance.fixed) / temperature / 2
+        # Logits that are off by so much on average move about half as much probability, at temperature 1. Heat does
+        # not lessen that, since rounding also moves tokens across the cut of `top_k`.
+        limit = draws.limit(len(drawn)) + _rounding(pairs, scored.allowance.fixed) / min(temperature, 1) / 2
         distances[f"temperature {temperature}"] = {"distance": round(distance, 3), "limit": round(limit, 3)}
         if distance > limit:
             said = f"the draws at {temperature} are {distance:.2f} from the reference's distribution"
