@@ -7,6 +7,7 @@ from pathlib import Path
 from harness import Findings, Workload
 from harness.child.workloads.engine import Generated
 from harness.child.workloads.sampling import Sampled
+from harness.run.judges.draws import DECISIVE
 from harness.run.judges.sampling import Sampling
 from harness.run.judges.text import Text
 
@@ -33,4 +34,5 @@ def verdict(findings):
     if fits := findings.evidence.get("draws"):
         nearest = max(fits.values(), key=lambda fit: fit["distance"] / fit["limit"])
         measures["draws"] = [nearest["distance"], nearest["limit"]]
+        measures["proof of temperature"] = [DECISIVE, max(fit["heed"] for fit in fits.values())]
     return {"alarm": cause and cause.message, "measures": measures, "weaker": judgement and judgement.weaker}

@@ -3,10 +3,10 @@
 import contextlib
 
 SIZES = {
-    "logits_shrink_by": [0.08, 0.04, 0.02],
-    "all_attention_shrinks_by": [0.04, 0.02, 0.01],
-    "one_mlp_shrinks_by": [0.4, 0.2, 0.1],
-    "products_lose_bits": [3, 2, 1],
+    "logits_shrink_by": [0.08, 0.04, 0.02, 0.01],
+    "all_attention_shrinks_by": [0.08, 0.04, 0.02, 0.01],
+    "one_mlp_shrinks_by": [0.4, 0.2, 0.1, 0.05],
+    "products_lose_bits": [7, 6, 5, 4, 3],
 }
 
 

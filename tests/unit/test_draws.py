@@ -47,3 +47,12 @@ def test_the_distance_is_the_largest_on_either_side(quantiles, distance):
 @pytest.mark.parametrize("count", [1, 256])
 def test_the_limit_has_the_stated_false_alarm_rate(count):
     assert 2 * math.exp(-2 * count * draws.limit(count) ** 2) == pytest.approx(1e-6, rel=1e-9, abs=0)
+
+
+@pytest.mark.parametrize(
+    ("tokens", "temperature", "top_k", "ratio"),
+    [([1], 0.5, 2, 0.8 / (2 / 3)), ([2, 3, 2], 0.5, 2, (0.2 / (1 / 3)) ** 2), ([1, 2], 1, 0, 1)],
+)
+def test_heed_is_the_likelihood_ratio_against_an_ignored_temperature(tokens, temperature, top_k, ratio):
+    at = position({each: math.log(share) for each, share in SHARES.items()})
+    assert draws.heed([(token, at) for token in tokens], temperature, top_k) == pytest.approx(math.log(ratio))

@@ -10,6 +10,22 @@ from harness.child.protocol.helpers import BEST, Position
 
 FALSE_ALARM_RATE = 1e-6
 """Of one test, on an engine whose logits are exact."""
+DECISIVE = -math.log(FALSE_ALARM_RATE)
+"""By Ville's inequality, right draws favour any other distribution by so many nats only at that rate."""
+
+
+def heed(drawn: Sequence[tuple[int, Position]], temperature: float, top_k: int) -> float:
+    """How much likelier, in nats, these tokens are at their temperature than at 1. Any outside `top_k` is left out."""
+    total = 0.0
+    for token, position in drawn:
+        best = dict(sorted(position.logprobs, key=lambda pair: -pair[1])[:top_k])
+        if token in best:
+            total += _logprob(token, best, temperature) - _logprob(token, best, 1)
+    return total
+
+
+def _logprob(token: int, logprobs: dict[int, float], temperature: float) -> float:
+    return -math.log(sum(math.exp((each - logprobs[token]) / temperature) for each in logprobs.values()))
 
 
 def misfit(drawn: Sequence[tuple[int, Position]], temperature: float, top_k: int) -> float:
