@@ -111,14 +111,16 @@ def shrink_graphs(kwargs: Arguments) -> None:
         compilation["cudagraph_capture_sizes"] = sorted(decodes | prefills)
 
 
-def shrink_cpu_cache(kwargs: Arguments) -> None:
-    """vLLM's own choice on the CPU takes much of the host's memory."""
+def shrink_cpu_cache(kwargs: Arguments) -> dict[str, str]:
+    """vLLM's own choice on the CPU takes much of the host's memory. Returns the variables to set."""
     from vllm.config import CacheConfig
 
+    if "VLLM_CPU_KVCACHE_SPACE" in os.environ:
+        return {}
     if "cpu_kvcache_space_bytes" in _fields(CacheConfig):
-        os.environ.setdefault("VLLM_CPU_KVCACHE_SPACE", "1")
-    elif "VLLM_CPU_KVCACHE_SPACE" not in os.environ:
-        kwargs.setdefault("kv_cache_memory_bytes", CPU_CACHE_BYTES)
+        return {"VLLM_CPU_KVCACHE_SPACE": "1"}
+    kwargs.setdefault("kv_cache_memory_bytes", CPU_CACHE_BYTES)
+    return {}
 
 
 def instrument(kwargs: Arguments) -> None:
@@ -129,6 +131,12 @@ def instrument(kwargs: Arguments) -> None:
     kwargs.setdefault("disable_log_stats", False)
     if kwargs.get("data_parallel_size", 1) > 1:
         kwargs.setdefault("data_parallel_address", "127.0.0.1")
+
+
+def without_our_extension(kwargs: Arguments) -> Arguments:
+    """These work where the harness is not installed."""
+    own = {"worker_extension_cls": os.environ[USER_EXTENSION]} if USER_EXTENSION in os.environ else {}
+    return {name: value for name, value in kwargs.items() if name != "worker_extension_cls"} | own
 
 
 def drafts_with_logprobs() -> bool:

@@ -139,7 +139,11 @@ class Recorder:
         store.replace_file(self.folder / PAGE, html.render([self.results], self._baseline))
 
     def _remove_logs(self, cases: Iterable[CaseResult]) -> None:
-        names = [name for case in cases for name in (case.log, *(a.log for a in case.attempts), *case.files.values())]
+        names = [
+            name
+            for case in cases
+            for name in (case.reproducer, case.log, *(a.log for a in case.attempts), *case.files.values())
+        ]
         for name in filter(None, names):
             if (path := (self.folder / name).resolve()).is_relative_to(self.folder.resolve() / LOGS):
                 path.unlink(missing_ok=True)

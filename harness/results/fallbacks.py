@@ -31,6 +31,11 @@ def unlisted(case: CaseResult, rule: Rule | Expected) -> list[str]:
     return [line for line in case.fallbacks if not listed(line)]
 
 
+def unexpected(case: CaseResult) -> list[str]:
+    """The fallbacks that the case's rule did not list, or else all of them."""
+    return (case.expected and unlisted(case, case.expected)) or case.fallbacks
+
+
 def unseen(case: CaseResult, patterns: Sequence[str]) -> list[str]:
     """The patterns that find none of the case's fallbacks."""
     lines = others(case)

@@ -21,13 +21,15 @@ from harness.run.kinds.protocol import Kind, Services, internal_error
 from harness.run.observation import Observation
 from harness.run.observe import WRONG_PLATFORM
 from harness.run.process.clock import OverBudget
+from harness.run.reproducer.scene import Scene
 from harness.run.reservation import MemoryReadings, reserved
+from harness.run.tries import Try
 
 KINDS: tuple[type[Kind], ...] = (ContractCase, ConfigCase, CaseInCompany, EngineCase)
 """A case is of the first that suits it."""
 
 
-def attempt(planned: CaseResult, context: Context, services: Services) -> CaseResult:
+def attempt(planned: CaseResult, context: Context, services: Services) -> Try:
     """`planned` has what is known of the case before it runs. Raises `OverBudget` between engines."""
     started, start = datetime.now(timezone.utc), time.monotonic()
     observation, memory = Observation(), MemoryReadings()
@@ -46,7 +48,7 @@ def attempt(planned: CaseResult, context: Context, services: Services) -> CaseRe
     record = records.completed(planned, observation, memory, findings)
     record.started, record.duration = started, round(time.monotonic() - start, 3)
     record.phases = context.clock.take()
-    return record
+    return Try(record, context.log.text(), Scene(context.plan, context.models, observation, findings))
 
 
 def _explained(observation: Observation, context: Context, doctor: Doctor) -> Observation:

@@ -2,14 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
+from harness.child.protocol.engine import Work
 from harness.run.hooks import CaseHooks
+from harness.run.judges.protocol import Workload
 from harness.run.models import Fetched
+from harness.run.observation import Observation
 from harness.run.plan import Plan
 from harness.run.process.clock import Clock
 from harness.run.process.log import Log
 from harness.run.reuse.company import Company
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    """Puts other questions to a case's engine than its own workloads do."""
+
+    workload: Workload
+    more_work: Callable[[Context, Observation], list[Work]] | None = None
+    """Is shown all that has happened, each time that the engine has done its work."""
 
 
 @dataclass(frozen=True)
@@ -21,3 +34,4 @@ class Context:
     hooks: CaseHooks
     company: Company | None = None
     """The cells whose workloads run on the same engine."""
+    inquiry: Inquiry | None = None

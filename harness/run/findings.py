@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from harness.results.record import Cause, Judgement, Values
+from harness.run.check import Check
 from harness.run.failure import Failure
 
 LOGGED = "logged: "
@@ -29,6 +30,8 @@ class Findings:
     steps_not_run: dict[str, str] = field(default_factory=dict)
     workloads: tuple[str, ...] = ()
     """Those of the case that ran to their end."""
+    check: Check | None = field(default=None, compare=False)
+    """What shows `wrong` again."""
 
     @classmethod
     def wrong_output(cls, message: str) -> Findings:
@@ -48,6 +51,7 @@ class Findings:
             evidence=self.evidence | other.evidence,
             steps_not_run=self.steps_not_run | other.steps_not_run,
             workloads=self.workloads + other.workloads,
+            check=self.check if self.wrong else other.check,
         )
 
     def _judgement_with(self, other: Findings) -> Judgement | None:

@@ -37,6 +37,10 @@ class Hardware:
     def gate(self) -> Gate:
         return Gate(self.device, self.host, self.inventory)
 
+    def steering(self) -> dict[str, str]:
+        """The user's variables that steer vLLM, torch or this device."""
+        return {name: value for name, value in sorted(self.host.env.items()) if _STEERING.match(name)}
+
 
 def user_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}

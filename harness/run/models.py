@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,21 @@ class Fetched:
     reference: str
     """The folder of the model that scores the output."""
     revisions: dict[str, str]
+    hub_names: dict[str, str] = field(default_factory=dict)
+    """Of each folder that was fetched."""
+
+
+def portable(arguments: Arguments, models: Fetched, with_revisions: bool = False) -> Arguments:
+    """With each model of the hub under its name, and not as this machine's copy."""
+    named = dict(arguments)
+    for key, revision in (("model", "revision"), ("tokenizer", "tokenizer_revision")):
+        if name := models.hub_names.get(str(named.get(key))):
+            named[key] = name
+            if with_revisions and name in models.revisions:
+                named[revision] = models.revisions[name]
+    if isinstance(drafter := named.get("speculative_config"), dict):
+        named["speculative_config"] = portable(drafter, models, with_revisions)
+    return named
 
 
 class Models:
@@ -42,6 +57,7 @@ class Models:
         if not plan.model:
             return Fetched(plan.engine, "", {})
         revisions: dict[str, str] = {}
+        hub_names: dict[str, str] = {}
         weights = plan.settings.stage == "generate"
 
         def folder(name: Any, revision: Any = None, weights: bool = weights) -> str:
@@ -50,6 +66,7 @@ class Models:
             answer = self._download(str(name), revision, weights, plan, clock)
             if answer.revision:
                 revisions[name] = answer.revision
+            hub_names[answer.path] = name
             return answer.path
 
         engine = copy.deepcopy(plan.engine)
@@ -65,7 +82,7 @@ class Models:
         reference = folder(judge) if judge and weights else engine["model"]
         if Path(engine["model"]).is_dir() and not any(Path(engine["model"], name).exists() for name in CONFIGS):
             raise Unavailable("ModelUnavailable", f"{plan.model} is no model: it has no config.json", "fetch")
-        return Fetched(engine, reference, revisions)
+        return Fetched(engine, reference, revisions, hub_names)
 
     def _download(self, name: str, revision: str | None, weights: bool, plan: Plan, clock: Clock) -> Downloaded:
         hub = {variable: value for variable, value in plan.env.items() if variable.startswith(_HUB_VARIABLES)}

@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.child.protocol.actions import Action
 from harness.child.protocol.contract import Seen
-from harness.child.protocol.engine import Platform, Produced, ReadBack, Resolved
+from harness.child.protocol.engine import Asked, Platform, Produced, ReadBack, Resolved
 from harness.run.failure import Failure, Trouble
 
 
@@ -27,9 +28,11 @@ class Observation:
     failure: Failure | None = None
     """Beside a final read-back, this came while the engine shut down."""
     platform: Platform | None = None
+    asked: Asked | None = None
     resolved: Resolved | None = None
     read_backs: tuple[ReadBack, ...] = ()
     """The first is from after the build, and each of the others from after a workload."""
+    actions: tuple[Action, ...] = ()
     produced: tuple[Produced, ...] = ()
     running: str | None = None
     """The workload that had begun and did not end."""

@@ -7,11 +7,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+from harness.child.protocol.actions import Action
 from harness.child.protocol.common import Finished, Phase, Raised
 from harness.child.protocol.contract import Seen
 from harness.child.protocol.engine import (
+    Asked,
     MemoryInUse,
     MemoryWanted,
+    MoreWork,
     Permission,
     Platform,
     Produced,
@@ -19,6 +22,7 @@ from harness.child.protocol.engine import (
     Resolved,
     StepBegun,
     WorkBegun,
+    WorkWanted,
 )
 from harness.child.protocol.wire import Message
 from harness.devices import registry
@@ -53,20 +57,7 @@ def observe(
     platform = conversation.last(Platform)
     if platform and not _is_unloaded_plugin(failure):
         failure = _wrong_platform(platform, context.plan.hardware.device) or failure
-    return Observation(
-        failure=_in_step(failure, conversation.step),
-        platform=platform,
-        resolved=conversation.last(Resolved),
-        read_backs=conversation.every(ReadBack),
-        produced=conversation.every(Produced),
-        running=conversation.workload,
-        seen=conversation.last(Seen),
-        logged_fallbacks=tuple(context.log.matches.values()),
-        build_log=conversation.build_log.text(),
-        build_fallbacks=tuple(conversation.build_log.matches.values()),
-        pids=frozenset(child.pids),
-        provenance=Provenance(("fork",) if child.forked else ()),
-    )
+    return replace(conversation.so_far(), failure=_in_step(failure, conversation.step))
 
 
 class _Conversation:
@@ -91,6 +82,23 @@ class _Conversation:
 
     def last(self, kind: type[M]) -> M | None:
         return next((message for message in reversed(self.messages) if isinstance(message, kind)), None)
+
+    def so_far(self) -> Observation:
+        return Observation(
+            platform=self.last(Platform),
+            asked=self.last(Asked),
+            resolved=self.last(Resolved),
+            read_backs=self.every(ReadBack),
+            actions=self.every(Action),
+            produced=self.every(Produced),
+            running=self.workload,
+            seen=self.last(Seen),
+            logged_fallbacks=tuple(self._context.log.matches.values()),
+            build_log=self.build_log.text(),
+            build_fallbacks=tuple(self.build_log.matches.values()),
+            pids=frozenset(self._child.pids),
+            provenance=Provenance(("fork",) if self._child.forked else ()),
+        )
 
     def run(self) -> Failure | None:
         kills = oom_kills()
@@ -142,6 +150,12 @@ class _Conversation:
                 self.step = name
             case MemoryWanted():
                 self._child.send(MemoryInUse(self._memory_in_use()))
+            case WorkWanted():
+                inquiry = self._context.inquiry
+                work = inquiry.more_work(self._context, self.so_far()) if inquiry and inquiry.more_work else []
+                self._clock.enter("shutdown", self._context.plan.settings.timeouts.shutdown)
+                self._complete = not work
+                self._child.send(MoreWork(work))
             case Produced():
                 self.workload = self.step = None
             case ReadBack(final=True) | Seen() | Finished():

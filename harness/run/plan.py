@@ -29,7 +29,7 @@ VLLM_MEMORY_SHARE = 0.9
 PARALLEL_SIZES = ("tensor_parallel_size", "pipeline_parallel_size", "data_parallel_size")
 
 # Otherwise vLLM reports usage, and finds its own address by opening a socket towards a public one.
-_QUIET = {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
+QUIET = {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
 # A fixed port would be the same for engines that run side by side. Without these, the kernel picks free ones.
 _FIXED_PORTS = ("VLLM_PORT", "VLLM_DP_MASTER_PORT", "MASTER_PORT")
 # A case joins a cluster only if its matrix says so, and never because the user's shell points at one.
@@ -67,7 +67,7 @@ class Plan:
 
 def engine_environment(host: Mapping[str, str], changes: Mapping[str, str | None]) -> dict[str, str]:
     user = {name: value for name, value in host.items() if name not in _NOT_INHERITED}
-    return with_variables({**_QUIET, **user, "HF_HUB_OFFLINE": "1"}, changes)
+    return with_variables({**QUIET, **user, "HF_HUB_OFFLINE": "1"}, changes)
 
 
 def with_variables(env: Mapping[str, str], changes: Mapping[str, str | None]) -> dict[str, str]:

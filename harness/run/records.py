@@ -64,7 +64,7 @@ def spoilt(record: CaseResult, failure: Failure) -> CaseResult:
 def completed(record: CaseResult, observation: Observation, memory: MemoryReadings, findings: Findings) -> CaseResult:
     decision = decide(observation.failure, findings, memory.leak)
     leak = memory.leak or findings.leak
-    answer = observation.resolved or observation.seen
+    answer = observation.asked or observation.seen
     update = {
         **vars(decision),
         "left_out": "budget" if decision.status == "not_run" else None,

@@ -143,9 +143,9 @@ class Session:
     def _tries(self, planned: CaseResult, context: Context) -> list[Try]:
         def one(services: Services, company: Company | None = None) -> Try:
             log = Log(context.plan.settings.fallback_logs)
-            record = attempt(planned, replace(context, log=log, company=company), services)
-            self._settle(context.plan.case, record)
-            return Try(record, log.text())
+            tried = attempt(planned, replace(context, log=log, company=company), services)
+            self._settle(context.plan.case, tried.record)
+            return tried
 
         company = None if context.hooks.prepares_units else self._companies.get(planned.name)
         first = company and company.first_try(context.plan, planned, lambda: one(self._first, company))

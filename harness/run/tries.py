@@ -8,7 +8,11 @@ from harness.child.fingerprint import digest
 from harness.matrix.vocabulary import WORKING
 from harness.results.record import IN_COMPANY, Attempt, CaseResult
 from harness.results.redact import Redactor
+from harness.run.reproducer import script
+from harness.run.reproducer.scene import NoScript, Scene
 
+NO_SCRIPT = "no_reproducer"
+"""In a result's evidence: why it has no script."""
 TAIL_LINES = 40
 TAIL_CHARACTERS = 4000
 
@@ -17,6 +21,7 @@ TAIL_CHARACTERS = 4000
 class Try:
     record: CaseResult
     log: str
+    scene: Scene | None = None
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,20 @@ def finish(tries: list[Try], redactor: Redactor) -> Finished:
     record.flaky = is_good and any((each.status, each.outcome) != (record.status, record.outcome) for each in alone)
     if record.log:
         record.log_tail = "\n".join(logs[record.log].splitlines()[-TAIL_LINES:])[-TAIL_CHARACTERS:]
-    return Finished(record, logs)
+    return Finished(record, logs | _script(tries[-1], redactor))
+
+
+def _script(tried: Try, redactor: Redactor) -> dict[str, str]:
+    record = tried.record
+    if not (tried.scene and record.status in script.HAS_A_SCRIPT):
+        return {}
+    try:
+        text = script.write(record, tried.scene, tried.log, redactor)
+    except (NoScript, OSError) as why:
+        record.evidence[NO_SCRIPT] = str(why)
+        return {}
+    record.reproducer = f"{file_stem(record)}.py"
+    return {record.reproducer: text}
 
 
 def file_stem(record: CaseResult) -> str:

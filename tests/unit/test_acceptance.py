@@ -30,10 +30,12 @@ def judged(monkeypatch):
 
         monkeypatch.setattr(adapter, "drafts_with_logprobs", lambda: True)
         engine = Engine(
-            SimpleNamespace(generate=generate, refusal=lambda _: None, counts=lambda: Counts(**totals)),
+            SimpleNamespace(
+                generate=generate, can_be_asked=True, refusal=lambda _: None, counts=lambda: Counts(**totals)
+            ),
             configuration(**DRAFTING),
             SimpleNamespace(max_logprobs=20, get_vocab_size=lambda: 1000),
-            SimpleNamespace(send=lambda begun: steps.append(begun.name)),
+            SimpleNamespace(send=lambda message: steps.append(getattr(message, "step", None))),
         )
         engine.prose = lambda: range(1000)
         output = text.run(engine, TextOptions(preempt=False))

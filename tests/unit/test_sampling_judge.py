@@ -32,9 +32,9 @@ def limits(findings):
 def test_the_evidence_has_each_distance_with_its_limit():
     assert judged().evidence == {
         "draws": {
-            "temperature 1": {"distance": 0.512, "limit": 1.905},
-            "temperature 0.3": {"distance": 0.814, "limit": 1.905},
-            "temperature 2": {"distance": 0.384, "limit": 1.905},
+            "temperature 1": {"distance": 0.512, "limit": 1.905, "heed": 0},
+            "temperature 0.3": {"distance": 0.814, "limit": 1.905, "heed": -1.5},
+            "temperature 2": {"distance": 0.384, "limit": 1.905, "heed": -0.2},
         }
     }
 

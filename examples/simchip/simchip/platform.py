@@ -52,6 +52,11 @@ class SimchipPlatform(Platform):  # type: ignore[misc]
         compilation.pass_config.fuse_act_quant = False
 
     @classmethod
+    def mem_get_info(cls) -> tuple[int, int]:
+        """The free and the total bytes of the first visible unit."""
+        return driver.TOTAL_BYTES - driver.used_bytes(str(driver.visible_units()[0])), driver.TOTAL_BYTES
+
+    @classmethod
     def get_attn_backend_cls(cls, selected_backend: Any, *args: Any, **kwargs: Any) -> str:
         """Like most vendors' platforms, this one replaces a backend that it does not have."""
         name = getattr(selected_backend, "name", None)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..protocol import wire
-from ..protocol.engine import Counts, EngineJob, Worker
+from ..protocol.engine import Counts, EngineJob, Ranks, Worker
 from ..protocol.requests import Output, Pooling, Request
 from ..readback.metrics import read_counts
 from ..stops import CannotExercise, RequestRefused
@@ -18,6 +18,14 @@ from .protocol import Driver, read_back_through_files
 UNEVEN_PROMPT = 6
 UNEVEN_NEW_TOKENS = 3
 _NEEDS_THE_SERVER = "under data parallelism, images and pooling need 'entrypoint: server'"
+
+
+def route(requests: Sequence[Request], ranks: Ranks, last_rank: int) -> list[tuple[int, Request]]:
+    """Every rank gets the whole call, except that the last gets nothing (`idle`) or less (`uneven`)."""
+    shorter = [Request(each.prompt[-UNEVEN_PROMPT:], UNEVEN_NEW_TOKENS, medium=each.medium) for each in requests[:2]]
+    for_the_last = {"busy": list(requests), "idle": [], "uneven": shorter}[ranks]
+    routed = [(rank, request) for rank in range(last_rank) for request in requests]
+    return routed + [(last_rank, request) for request in for_the_last]
 
 
 class DataParallel(Driver):
@@ -57,16 +65,9 @@ class DataParallel(Driver):
         return admission.refusal(self._llm, lambda: self._run(self._llm.add_request("admission", prompt, params)))
 
     def generate(self, requests: Sequence[Request], logprobs: int | None) -> tuple[list[Request], list[Output]]:
-        """Every rank gets the whole call, except that the last gets nothing (`idle`) or less (`uneven`)."""
         if any(request.chat for request in requests):
             raise CannotExercise(_NEEDS_THE_SERVER)
-        shorter = [
-            Request(request.prompt[-UNEVEN_PROMPT:], UNEVEN_NEW_TOKENS, medium=request.medium)
-            for request in requests[:2]
-        ]
-        for_the_last = {"busy": list(requests), "idle": [], "uneven": shorter}[self._ranks]
-        routed = [(rank, request) for rank in range(self._last_rank) for request in requests]
-        routed += [(self._last_rank, request) for request in for_the_last]
+        routed = route(requests, self._ranks, self._last_rank)
 
         async def everything() -> list[Output]:
             return list(await asyncio.gather(*(self._one(rank, request, logprobs) for rank, request in routed)))
@@ -81,6 +82,9 @@ class DataParallel(Driver):
 
     def wake(self) -> None:
         self._run(self._llm.wake_up())
+
+    def forget_prefixes(self) -> None:
+        self._run(self._llm.reset_prefix_cache())
 
     def close(self) -> None:
         self._llm.shutdown()

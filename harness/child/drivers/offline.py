@@ -67,6 +67,9 @@ class Offline(Driver):
     def wake(self) -> None:
         self._llm.wake_up()
 
+    def forget_prefixes(self) -> None:
+        self._llm.reset_prefix_cache()
+
     def in_process(self) -> bool:
         core = getattr(self._llm.llm_engine, "engine_core", None)
         return core is None or type(core).__name__ == "InprocClient"

@@ -60,6 +60,9 @@ class Driver(abc.ABC):
     @abc.abstractmethod
     def wake(self) -> None: ...
 
+    @abc.abstractmethod
+    def forget_prefixes(self) -> None: ...
+
     def in_process(self) -> bool:
         return False
 

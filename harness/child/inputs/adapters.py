@@ -24,25 +24,24 @@ _SAMPLED_ROWS = 64
 
 
 @functools.cache
-def matrices(adapter: Adapter) -> dict[str, tuple[Any, Any]]:
+def matrices(model: str, seed: int) -> dict[str, tuple[Any, Any]]:
     """A and B for each adapted layer, by the layer's name. Its weight grows by `SCALING * B @ A`."""
     import torch
 
-    generator = torch.Generator().manual_seed(adapter.seed)
+    generator = torch.Generator().manual_seed(seed)
     found = {}
-    for name, (outputs, inputs, size) in sorted(_layers(adapter.model).items()):
+    for name, (outputs, inputs, size) in sorted(_layers(model).items()):
         down = torch.randn(RANK, inputs, generator=generator) / inputs**0.5
         up = torch.randn(outputs, RANK, generator=generator) * STRENGTH * size * (inputs / RANK) ** 0.5 / SCALING
         found[name] = down, up
     return found
 
 
-@functools.cache
-def folder(adapter: Adapter) -> str:
-    """Writes it as PEFT would."""
+def write_adapter(model: str, seed: int, path: str) -> None:
+    """As PEFT would."""
     from safetensors.torch import save_file
 
-    layers = matrices(adapter)
+    layers = matrices(model, seed)
     tensors = {
         f"base_model.model.{name}.lora_{letter}.weight": matrix
         for name, pair in layers.items()
@@ -50,10 +49,17 @@ def folder(adapter: Adapter) -> str:
     }
     targets = sorted({name.rpartition(".")[2] for name in layers})
     config = {"peft_type": "LORA", "r": RANK, "lora_alpha": RANK * SCALING, "target_modules": targets}
+    save_file(tensors, Path(path, "adapter_model.safetensors"))
+    Path(path, "adapter_config.json").write_text(json.dumps(config))
+
+
+@functools.cache
+def folder(adapter: Adapter) -> str:
+    if not _layers(adapter.model):
+        raise CannotExercise("an adapter is made for unquantised safetensors with Llama's layer names, such as q_proj")
     path = Path(os.environ[incidents.FOLDER], name_of(adapter))
     path.mkdir()
-    save_file(tensors, path / "adapter_model.safetensors")
-    (path / "adapter_config.json").write_text(json.dumps(config))
+    write_adapter(adapter.model, adapter.seed, str(path))
     return str(path)
 
 
@@ -74,6 +80,4 @@ def _layers(model: str) -> dict[str, tuple[int, int, float]]:
                 if weight.get_dtype() in ("F32", "F16", "BF16"):
                     outputs, inputs = weight.get_shape()
                     layers[match[1]] = outputs, inputs, float(weight[:_SAMPLED_ROWS].float().std())
-    if not layers:
-        raise CannotExercise("an adapter is made for unquantised safetensors with Llama's layer names, such as q_proj")
     return layers

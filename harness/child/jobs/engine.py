@@ -19,9 +19,11 @@ from ..drivers.offline import Offline
 from ..drivers.protocol import Driver
 from ..drivers.server.driver import Server
 from ..protocol.engine import (
+    Asked,
     EngineImports,
     EngineJob,
     Identity,
+    MoreWork,
     Permission,
     Platform,
     Produced,
@@ -30,6 +32,7 @@ from ..protocol.engine import (
     Work,
     WorkBegun,
     Worker,
+    WorkWanted,
 )
 from ..protocol.wire import Arguments
 from ..readback.configuration import read_configuration, read_platform, tasks_of
@@ -64,13 +67,17 @@ def run(job: EngineJob, channel: Channel) -> bool:
 
     in_workers = workers[0].configuration if workers else None
     engine = Engine(driver, in_workers or read_configuration(config), config.model_config, channel)
-    suited = _suited(job, config)
-    for work in suited:
+    due = _suited(job, config)
+    while due:
+        work = due.pop(0)
         channel.phase("generate")  # Each workload has the whole deadline.
         channel.send(WorkBegun(work.name))
         channel.send(_produce(work, engine))
         readings = driver.read_back() if workers else []
-        channel.send(ReadBack(readings, driver.counts(), driver.in_process(), final=work is suited[-1]))
+        channel.send(ReadBack(readings, driver.counts(), driver.in_process(), final=not due))
+        if job.open_ended and not due:
+            channel.send(WorkWanted())
+            due = channel.receive(MoreWork).work
 
     channel.phase("shutdown")
     driver.close()
@@ -92,8 +99,8 @@ def _build(job: EngineJob, platform: Platform, channel: Channel) -> tuple[Driver
     limits = adapter.limits(kwargs) if job.shrink else {}
     if job.shrink:
         adapter.shrink_graphs(kwargs)
-    if platform.is_cpu:
-        adapter.shrink_cpu_cache(kwargs)
+    variables = adapter.shrink_cpu_cache(kwargs) if platform.is_cpu else {}
+    os.environ.update(variables)
     adapter.instrument(kwargs)
     configs = []
 
@@ -102,7 +109,7 @@ def _build(job: EngineJob, platform: Platform, channel: Channel) -> tuple[Driver
         if job.avoid_backends:
             backend_choice.switch_from(job.avoid_backends, config)
         identity = _identity(config, arguments) if _suited(job, config) else None
-        channel.send(Resolved(arguments, read_configuration(config), adapter.chooses_graph_sizes(arguments), identity))
+        channel.send(Resolved(read_configuration(config), adapter.chooses_graph_sizes(arguments), identity))
         permission = channel.receive(Permission)
         if not permission.build:
             raise StopBeforeBuild
@@ -110,8 +117,11 @@ def _build(job: EngineJob, platform: Platform, channel: Channel) -> tuple[Driver
         channel.phase("build")
         local_ray.start(config)
 
-    driver = next(driver for driver in DRIVERS if driver.suits(job))
-    return construct(lambda arguments: driver(arguments, job), kwargs, limits, on_resolved), configs[0]
+    def build(arguments: Arguments) -> Driver:
+        channel.send(Asked(adapter.without_our_extension(arguments), variables))
+        return next(driver for driver in DRIVERS if driver.suits(job))(arguments, job)
+
+    return construct(build, kwargs, limits, on_resolved), configs[0]
 
 
 def _suited(job: EngineJob, config: Any) -> list[Work]:

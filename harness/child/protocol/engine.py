@@ -66,6 +66,8 @@ class EngineJob(Job):
     entrypoint: Entrypoint = "offline"
     avoid_backends: list[str] = field(default_factory=list)
     """Use another attention backend than these, if the platform offers one."""
+    open_ended: bool = False
+    """After its work, the child asks for more."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,15 @@ class Platform(Message):
 
     def answers_to(self, name: str) -> bool:
         return name.lower() in (self.name.lower(), self.class_name.lower())
+
+
+@dataclass(frozen=True)
+class Asked(Message):
+    """What vLLM is about to be given, without the harness's instruments. Sent again if a limit of ours is dropped."""
+
+    arguments: Arguments
+    variables: dict[str, str]
+    """Those that the child has set itself."""
 
 
 @dataclass(frozen=True)
@@ -129,7 +140,6 @@ class Identity(Message):
 class Resolved(Message):
     """The child then waits for a `Permission`."""
 
-    arguments: Arguments
     configuration: Configuration
     own_graph_sizes: bool
     """The case or the harness chose the sizes, and not vLLM."""
@@ -239,3 +249,14 @@ class Produced(Message):
     """What the workload's `run` returned. The parent validates it as that workload's own type."""
     cannot: str | None = None
     """Why it could not be put to this model or engine. There is no output then."""
+
+
+@dataclass(frozen=True)
+class WorkWanted(Message):
+    """The child then waits for a `MoreWork`."""
+
+
+@dataclass(frozen=True)
+class MoreWork(Message):
+    work: list[Work]
+    """With none, the engine shuts down."""

@@ -18,10 +18,10 @@ _COMPUTE_DTYPES = ("float16", "bfloat16", "float32", "float64")
 def loaded_settings(worker: Any) -> dict[str, Scalar]:
     """Those that can be read."""
     readers: dict[str, Callable[[Any], Scalar]] = {
-        "dtype": _dtype,
-        "kv_cache_dtype": _cache_dtype,
-        "quantization": _quantization,
-        "block_size": _block_size,
+        "dtype": loaded_dtype,
+        "kv_cache_dtype": loaded_cache_dtype,
+        "quantization": loaded_quantization,
+        "block_size": loaded_block_size,
         "tensor_parallel_size": lambda _: _group_size("get_tp_group"),
         "pipeline_parallel_size": lambda _: _group_size("get_pp_group"),
         "distributed_executor_backend": _executor,
@@ -72,7 +72,7 @@ def _model(worker: Any) -> Any:
     return runner.get_model() if hasattr(runner, "get_model") else runner.model
 
 
-def _dtype(worker: Any) -> str:
+def loaded_dtype(worker: Any) -> str:
     """The type of most of the weights that are not quantised. Norms and scales are often kept wider."""
     sizes: Counter[str] = Counter()
     for weight in _model(worker).parameters():
@@ -80,7 +80,7 @@ def _dtype(worker: Any) -> str:
     return max((name for name in _COMPUTE_DTYPES if sizes[name]), key=sizes.__getitem__)
 
 
-def _cache_dtype(worker: Any) -> str | None:
+def loaded_cache_dtype(worker: Any) -> str | None:
     """A quantised cache is held as bytes, which show that it is one but not which."""
     configured: str = worker.vllm_config.cache_config.cache_dtype
     if configured == "auto":
@@ -101,14 +101,14 @@ def _tensors(cache: Any) -> list[Any]:
     return [cache]
 
 
-def _quantization(worker: Any) -> str | None:
+def loaded_quantization(worker: Any) -> str | None:
     """Only that no layer is quantised can be told: the methods' classes do not carry the argument's value."""
     layers = [layer for layer in _model(worker).modules() if getattr(layer, "quant_method", None) is not None]
     unquantised = [layer for layer in layers if "Unquantized" in type(layer.quant_method).__name__]
     return "none" if layers and len(unquantised) == len(layers) else None
 
 
-def _block_size(worker: Any) -> int:
+def loaded_block_size(worker: Any) -> int:
     groups = worker.model_runner.kv_cache_config.kv_cache_groups
     # vLLM 0.35 moved it from the group's specification to the group. A hybrid model's groups differ, and give none.
     (size,) = {getattr(group, "kv_cache_spec", group).block_size for group in groups}

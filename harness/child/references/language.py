@@ -124,7 +124,7 @@ class Scorer:
             return output + adapters.SCALING * (inputs[0] @ down.T) @ up.T
 
         with contextlib.ExitStack() as hooks:
-            for name, pair in adapters.matrices(adapter).items() if adapter else ():
+            for name, pair in adapters.matrices(adapter.model, adapter.seed).items() if adapter else ():
                 hooks.enter_context(
                     self._model.get_submodule(name).register_forward_hook(functools.partial(add, *pair))
                 )

@@ -45,7 +45,7 @@ def _check(engine: Engine, file: str, name: str) -> Checked:
         traceback.print_exc()
         raise CannotExercise(f"the check {step} cannot be loaded: {type(error).__name__}: {error}") from None
     try:
-        returned = function(engine.llm)
+        returned = function(engine.llm_for(f"{file}:{name}"))
     except AssertionError as error:
         traceback.print_exc()
         frames = traceback.extract_tb(error.__traceback__)

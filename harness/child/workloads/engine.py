@@ -10,6 +10,7 @@ from typing import Any
 from .. import adapter
 from ..channel import Channel
 from ..drivers.protocol import Driver
+from ..protocol.actions import Action, Generate, UsersCode
 from ..protocol.engine import Configuration, Counts, MemoryInUse, MemoryWanted, StepBegun
 from ..protocol.requests import Output, Request
 from .prompts import Prompts, prose
@@ -46,9 +47,14 @@ class Engine:
         """As the workers have it, which may differ from what was first resolved."""
         self.model_config = model_config
         self._channel = channel
+        self._step = ""
 
     @property
     def llm(self) -> Any:
+        return self.llm_for(None)
+
+    def llm_for(self, check: str | None) -> Any:
+        self._channel.send(UsersCode(self._step, check))
         return self.driver.llm
 
     def tokenizer(self) -> Any:
@@ -58,6 +64,12 @@ class Engine:
         """Begin a step. A crash or a hang from here on is reported under its name."""
         print(f"vllm-matrix: {name}: {detail}" if detail else f"vllm-matrix: {name}")
         self._channel.send(StepBegun(name))
+        self._step = name
+
+    def perform(self, action: Action, detail: str = "") -> Any:
+        self.step(action.step, detail)
+        self._channel.send(action)
+        return action.on(self.driver)
 
     def prose(self) -> list[int]:
         tokens: list[int] = self.tokenizer().encode(prose(), add_special_tokens=False)
@@ -68,12 +80,14 @@ class Engine:
 
     def generate(self, calls: Iterable[tuple[str, Sequence[Request]]]) -> Generated:
         """Each call is a step. `calls` may be a generator that does something else between two of them."""
-        logprobs = self._logprobs()
-        done = []
-        for step, requests in calls:
-            self.step(step, f"prompts of {[len(request.prompt) for request in requests]} tokens")
-            done.append(Call(step, *self.driver.generate(requests, logprobs), self.driver.counts()))
-        return Generated(done, logprobs, self.model_config.get_vocab_size())
+        return self.generated([self.call(Generate(step, list(each), self._logprobs())) for step, each in calls])
+
+    def call(self, action: Generate) -> Call:
+        sent, outputs = self.perform(action, f"prompts of {[len(each.prompt) for each in action.requests]} tokens")
+        return Call(action.step, sent, outputs, self.driver.counts())
+
+    def generated(self, calls: list[Call]) -> Generated:
+        return Generated(calls, self._logprobs(), self.model_config.get_vocab_size())
 
     def memory_in_use(self) -> int | None:
         """On the case's units, as the parent reads it from outside the engine."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from ..protocol.actions import Pool
 from ..protocol.requests import Pooling
 from .engine import Engine
 
@@ -37,11 +38,15 @@ def run(engine: Engine, seed: int) -> Vectors:
     for task in _tasks(engine.model_config.hf_config):
         for name, batch in ((ALONE, texts[:1]), (BATCH, texts[:-1]), (FULL, texts[-1:])):
             step, sent = f"{task}, {name}", Pooling(task, batch, query if task == "score" else "")
-            engine.step(step)
-            calls.append(Pooled(step, sent, engine.driver.pool(sent)))
+            calls.append(Pooled(step, sent, engine.perform(Pool(step, sent))))
+    return Vectors(calls, method_of(engine))
+
+
+def method_of(engine: Engine) -> str | None:
     pooler = engine.model_config.pooler_config
     # The second is its name in vLLM 0.11.
-    return Vectors(calls, getattr(pooler, "seq_pooling_type", None) or pooler.pooling_type)
+    method: str | None = getattr(pooler, "seq_pooling_type", None) or pooler.pooling_type
+    return method
 
 
 def _tasks(config: Any) -> list[Literal["embed", "classify", "score"]]:

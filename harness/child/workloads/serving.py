@@ -6,7 +6,7 @@ import dataclasses
 import time
 from dataclasses import dataclass
 
-from ..drivers.server.driver import Server
+from ..protocol.actions import Abandon
 from ..protocol.engine import Step
 from ..protocol.requests import Request
 from .engine import Engine, Generated
@@ -63,14 +63,11 @@ def _chat(engine: Engine, question: str, stream: bool) -> Request:
 
 
 def _abort(engine: Engine, prompts: Prompts) -> tuple[Generated, list[Step] | None]:
-    server = engine.driver
-    assert isinstance(server, Server)
-    engine.step(ABORT)
-    before = [worker.activity.steps for worker in server.read_back()]
-    server.abandon(dataclasses.replace(prompts.cut(3, ABANDONED_TOKENS), stream=True))
+    before = [worker.activity.steps for worker in engine.driver.read_back()]
+    engine.perform(Abandon(ABORT, dataclasses.replace(prompts.cut(3, ABANDONED_TOKENS), stream=True)))
     time.sleep(_HANGING_UP_SECONDS)
     following = engine.generate([(ABORT, [prompts.cut(3, FOLLOWING_TOKENS)])])
-    after = [worker.activity.steps for worker in server.read_back()]
+    after = [worker.activity.steps for worker in engine.driver.read_back()]
     new = [None if old is None or now is None else now[len(old) :] for old, now in zip(before, after)]
     # Data-parallel ranks may each have taken one of the two, and then no step shows them together.
     return following, new[0] if all(steps == new[0] for steps in new) else None

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ..protocol.actions import Sleep, Wake
 from ..protocol.requests import Request
 from .engine import Engine, Generated
 
@@ -32,13 +33,11 @@ def run(engine: Engine, seed: int) -> Slept:
 
     def calls() -> Iterator[tuple[str, list[Request]]]:
         yield BEFORE, seen
-        engine.step(ASLEEP)
         readings.append(engine.memory_in_use())
-        engine.driver.sleep()
+        engine.perform(Sleep(ASLEEP))
         time.sleep(_SETTLING_SECONDS)
         readings.append(engine.memory_in_use())
-        engine.step(WAKING)
-        engine.driver.wake()
+        engine.perform(Wake(WAKING))
         yield AFTER, [prompts.short(12) for _ in range(3)]
         yield AFTER, seen
 

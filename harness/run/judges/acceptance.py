@@ -8,6 +8,7 @@ from harness.child.protocol.engine import Counts
 from harness.child.workloads.engine import Generated
 from harness.child.workloads.text_plan import REPEATED
 from harness.results.record import Cause, Values
+from harness.run.check import Check
 from harness.run.findings import Findings
 from harness.run.judges.protocol import Trial
 
@@ -22,21 +23,24 @@ def judge(generated: Generated, trial: Trial) -> Findings:
     overall = trial.read_back.counts
     unreadable = bool(trial.configuration.drafts) and overall.draft_tokens is None
     findings = Findings(evidence=evidence)
-    for key, least, counts, where in (
-        ("acceptance_rate", proof.acceptance_rate, overall, ""),
-        ("repeat_acceptance_rate", proof.repeat_acceptance_rate, repeated, " on repeated text"),
+    for key, least, counts, step in (
+        ("acceptance_rate", proof.acceptance_rate, overall, None),
+        ("repeat_acceptance_rate", proof.repeat_acceptance_rate, repeated, REPEATED),
     ):
         if least is not None:
-            findings |= Findings(unverified=(key,)) if unreadable else _at_least(least, counts, where)
+            findings |= Findings(unverified=(key,)) if unreadable else _at_least(least, counts, step)
     return findings
 
 
-def _at_least(least: float, counts: Counts, where: str) -> Findings:
+def _at_least(least: float, counts: Counts, step: str | None) -> Findings:
     drafted, accepted = counts.draft_tokens or 0, counts.accepted_tokens or 0
     if drafted and accepted / drafted >= least:
         return Findings()
+    where = f" on {step}" if step else ""
     message = f"{accepted} of {drafted} draft tokens were accepted{where}, and the case needs {least:.0%}"
-    return Findings(wrong=Cause(type="LowAcceptance", message=message, phase="generate"))
+    cause = Cause(type="LowAcceptance", message=message, phase="generate", step=step)
+    code = f"check_acceptance(drafts(engine, metric), {'earlier' if step else (0, 0)}, least={{}})"
+    return Findings(wrong=cause, check=Check(code, (least,), before="earlier = drafts(engine, metric)"))
 
 
 def _on_repeated_text(generated: Generated) -> Counts:

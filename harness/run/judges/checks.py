@@ -5,6 +5,7 @@ from __future__ import annotations
 from harness.child.workloads.checks import Checked
 from harness.matrix.settings import Settings
 from harness.results.record import Cause
+from harness.run.check import Check
 from harness.run.findings import Findings
 from harness.run.judges.protocol import Trial, Workload
 
@@ -30,5 +31,5 @@ class Checks(Workload):
                 cause = Cause(
                     type="AssertionError", message=message, phase="generate", step=each.step, traceback=each.traceback
                 )
-                findings |= Findings(wrong=cause)
+                findings |= Findings(wrong=cause, check=Check(""))  # A script runs the function itself.
         return findings

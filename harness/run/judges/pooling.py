@@ -11,6 +11,7 @@ from harness.child.protocol.helpers import PoolingQuestions
 from harness.child.workloads.pooling import Vectors
 from harness.matrix.settings import Settings
 from harness.results.record import Judgement
+from harness.run.check import Check
 from harness.run.findings import Findings
 from harness.run.judges import scoring, tolerances
 from harness.run.judges.features import Feature
@@ -48,11 +49,24 @@ class Pooling(Feature):
             wrong_steps=wrong,
         )
         if wrong:
-            return replace(scoring.wrong_in(wrong[0], _complaint(worst[wrong[0]], limit)), judgement=judgement)
+            at = list(worst).index(wrong[0])
+            check = self._check(output.calls[at].vectors, expected[at], limit)
+            return replace(scoring.wrong_in(wrong[0], _complaint(worst[wrong[0]], limit), check), judgement=judgement)
         spread = max(_error(*pair) for vectors in expected for pair in itertools.product(vectors, repeat=2))
         if spread <= 2 * limit:
             return scoring.no_proof("the model gives much the same for every text, so one constant would pass")
         return Findings(judgement=judgement)
+
+    def _check(self, vectors: list[list[float]], expected: list[list[float]], limit: float) -> Check:
+        errors = [_worst(vectors[number : number + 1], [true]) for number, true in enumerate(expected)]
+        number = errors.index(max(errors))
+        return Check(
+            "check_vector(results[{}], {}, limit={})",
+            (number, [round(each, 5) for each in expected[number]], limit),
+            number,
+            again=lambda replayed, trial: self.judge(replayed.vectors, trial),
+            excess=errors[number] / limit,
+        )
 
 
 def _asked_method(settings: Settings) -> str | None:

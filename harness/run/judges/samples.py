@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import collections
+import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness.child.protocol.helpers import Question
 from harness.child.protocol.requests import CACHE_SALT, Completion, Output, Request
 from harness.child.workloads.engine import Generated
+from harness.run.check import Check
 
 TIE = 1e-3
 """Logprobs this close count as equal when the engine picks its best."""
+_NOT_ITS_OWN_BEST = "greedy decoding chose a token that the engine's own logprobs do not put first"
 _ENDING_EARLY = {"stop", "stop_token_ids", "structured_outputs"}
 
 
@@ -27,6 +31,8 @@ class Sample:
     """For each token, the engine's best few. Empty where they were not asked for."""
     text: str = ""
     finish_reason: str | None = None
+    number: int = 0
+    """Of its request, among those of the step."""
 
     @property
     def is_greedy(self) -> bool:
@@ -43,29 +49,37 @@ class Sample:
 class Malformed(Exception):
     """The output is wrong on its face."""
 
-    def __init__(self, step: str, problem: str) -> None:
+    def __init__(self, step: str, problem: str, check: Check) -> None:
         super().__init__(f"{step}: {problem}")
         self.step = step
         self.problem = problem
+        self.check = check
 
 
 def samples(generated: Generated) -> list[Sample]:
     """One for each completion, and one for each prompt whose logprobs were asked for. Raises `Malformed`."""
     found = []
+    numbers: dict[str, Iterator[int]] = collections.defaultdict(itertools.count)
     for call in generated.calls:
         if len(call.outputs) != len(call.requests):
-            raise Malformed(call.step, f"{len(call.requests)} requests gave {len(call.outputs)} outputs")
+            problem = f"{len(call.requests)} requests gave {len(call.outputs)} outputs"
+            raise Malformed(call.step, problem, _form(generated, call.step))
         for request, output in zip(call.requests, call.outputs, strict=True):
-            found += _of_output(call.step, request, output, generated)
+            number = next(numbers[call.step])
+            found += [
+                replace(each, number=number) for each in _of_output(call.step, number, request, output, generated)
+            ]
     return found
 
 
-def _of_output(step: str, request: Request, output: Output, generated: Generated) -> list[Sample]:
+def _of_output(step: str, number: int, request: Request, output: Output, generated: Generated) -> list[Sample]:
     if not output.prompt or output.prompt != (request.prompt or output.prompt):
-        raise Malformed(step, "an output does not have its own request's prompt")
+        check = Check("check_prompt(results[{}], {})", (number, request.prompt), number, divisible=False)
+        raise Malformed(step, "an output does not have its own request's prompt", check)
     count = request.sampling.get("n", 1)
     if len(output.completions) != count:
-        raise Malformed(step, f"a request has {len(output.completions)} completions, not {count}")
+        problem = f"a request has {len(output.completions)} completions, not {count}"
+        raise Malformed(step, problem, _form(generated, step, number))
     found = [_of_completion(step, request, output.prompt, completion) for completion in output.completions]
     logprobs = request.parameters(generated.logprobs)["logprobs"]
     flaws = [flaw for sample in found for flaw in (*_length_flaws(sample), *_flaws(sample, logprobs, generated))]
@@ -74,9 +88,16 @@ def _of_output(step: str, request: Request, output: Output, generated: Generated
             Sample(step, request, output.prompt[:1], output.prompt[1:], list(map(dict, output.prompt_logprobs)))
         )
         flaws += _flaws(found[-1], request.sampling["prompt_logprobs"], generated)
+    if flaws and flaws[0] == _NOT_ITS_OWN_BEST:
+        raise Malformed(step, flaws[0], Check("check_greedy(results[{}])", (number,), number))
     if flaws:
-        raise Malformed(step, flaws[0])
+        raise Malformed(step, flaws[0], _form(generated, step, number))
     return found
+
+
+def _form(generated: Generated, step: str, number: int | None = None) -> Check:
+    count = sum(len(call.requests) for call in generated.calls if call.step == step)
+    return Check("check_form(results, count={}, vocabulary={})", (count, generated.vocabulary), number)
 
 
 def _of_completion(step: str, request: Request, prompt: list[int], completion: Completion) -> Sample:
@@ -103,4 +124,4 @@ def _flaws(sample: Sample, logprobs: int | None, generated: Generated) -> Iterat
         elif not all(map(math.isfinite, row.values())):
             yield f"a logprob is not finite: {list(row.values())}"
         elif sample.is_greedy and row[token] < max(row.values()) - TIE:
-            yield "greedy decoding chose a token that the engine's own logprobs do not put first"
+            yield _NOT_ITS_OWN_BEST

@@ -7,11 +7,12 @@ import operator
 import statistics
 from collections.abc import Iterator, Sequence
 
-from harness.child.protocol.helpers import Score
+from harness.child.protocol.helpers import BEST, Score
 from harness.child.workloads import sampling
 from harness.child.workloads.sampling import Sampled
 from harness.matrix.settings import Settings
 from harness.results.record import Values
+from harness.run.check import Check
 from harness.run.findings import Findings
 from harness.run.judges import choices, draws, scoring
 from harness.run.judges.features import Feature, is_on
@@ -23,6 +24,8 @@ from harness.run.judges.tolerances import Bounds
 LEAST_REPEATED = 0.5
 """The share of seeded requests that must repeat. In another batch, rounding may tip a draw at a near-tie."""
 STOP_TOKENS = 3
+# A script takes the distribution from the engine's own logprobs, and so needs as many as the reference gives.
+_BY_CHANCE = functools.partial(Check, divisible=False, sampling={"logprobs": BEST})
 
 
 class Sampling(Feature):
@@ -47,21 +50,30 @@ class Sampling(Feature):
 def _distributions(scored: Scoring) -> Iterator[Findings]:
     # Data-parallel ranks get the same requests, and so make the same draws.
     distinct = {tuple(sample.prompt): (sample, score) for sample, score in scored.pairs() if _is_draw(sample)}
+    if not distinct:  # A replay of another step.
+        return
     distances: Values = {}
     tells_temperatures_apart = False
     for settings in sampling.DISTRIBUTIONS:
         temperature, top_k = settings["temperature"], int(settings.get("top_k", 0))
         pairs = [pair for pair in distinct.values() if pair[0].request.sampling["temperature"] == temperature]
         drawn = [each for sample, score in pairs for each in zip(sample.tokens, score.positions, strict=True)]
+        heed = draws.heed(drawn, temperature, top_k)
+        if heed < -draws.DECISIVE:
+            said = f"the draws at {temperature} are {-heed:.0f} nats likelier with their temperature ignored"
+            check = _BY_CHANCE("check_temperature(results, {}, limit={})", (temperature, round(draws.DECISIVE, 1)))
+            yield wrong_in(sampling.TEMPERATURE, f"{said}, and the limit is {draws.DECISIVE:.0f}", check)
+        tells_temperatures_apart |= heed > draws.DECISIVE
         distance = draws.misfit(drawn, temperature, top_k)
         # Logits that are off by so much on average move about half as much probability, at temperature 1. Heat does
         # not lessen that, since rounding also moves tokens across the cut of `top_k`.
         limit = draws.limit(len(drawn)) + _rounding(pairs, scored.allowance.fixed) / min(temperature, 1) / 2
-        distances[f"temperature {temperature}"] = {"distance": round(distance, 3), "limit": round(limit, 3)}
+        fit: Values = {"distance": round(distance, 3), "limit": round(limit, 3), "heed": round(heed, 1)}
+        distances[f"temperature {temperature}"] = fit
         if distance > limit:
             said = f"the draws at {temperature} are {distance:.2f} from the reference's distribution"
-            yield wrong_in(sampling.TEMPERATURE, f"{said}, and the limit is {limit:.2f}")
-        tells_temperatures_apart |= draws.misfit(drawn, 1, top_k) > limit
+            check = _BY_CHANCE("check_draws(results, temperature={}, limit={})", (temperature, round(limit, 3)))
+            yield wrong_in(sampling.TEMPERATURE, f"{said}, and the limit is {limit:.2f}", check)
     yield Findings(evidence={"draws": distances})
     if not tells_temperatures_apart:
         yield scoring.no_proof("the draws would also have passed with their temperatures ignored, so they show nothing")
@@ -84,7 +96,7 @@ def _is_draw(sample: Sample) -> bool:
 def _cuts(scored: Scoring) -> Iterator[Findings]:
     for sample, score in scored.pairs():
         if problem := _outside_its_cut(scored, sample, score):
-            yield wrong_in(sample.step, problem)
+            yield wrong_in(sample.step, problem, _BY_CHANCE("check_cuts(results)"))
 
 
 def _outside_its_cut(scored: Scoring, sample: Sample, score: Score) -> str | None:
@@ -103,12 +115,15 @@ def _adjustments(scored: Scoring) -> Iterator[Findings]:
         if name == "repetition_penalty" and score.positions[0].log_total is None:
             undecided[name] = "it works on logits, which this reference does not give"
             continue
-        own, of_the_unadjusted = map(max, zip(*choices.shortfalls(sample, score), strict=True))
+        shortfalls, unadjusted = zip(*choices.shortfalls(sample, score), strict=True)
+        own = max(shortfalls)
         margin = scored.margin(sample, score, functools.partial(operator.le, own))
         if own > margin:
             said = f"with {name}={sample.request.sampling[name]}, a token is {own:.3g} nats below the best"
-            yield wrong_in(sample.step, f"{said}, and the limit is {margin:g}")
-        if of_the_unadjusted > max(margin, scored.allowance.fixed["max_gap"]):
+            seen = sample.tokens[: next(at for at, each in enumerate(shortfalls) if each > margin) + 1]
+            check = Check("check_choice(results[{}], {})", (sample.number, seen), sample.number, excess=own / margin)
+            yield wrong_in(sample.step, f"{said}, and the limit is {margin:g}", check)
+        if max(unadjusted) > max(margin, scored.allowance.fixed["max_gap"]):
             undecided.pop(name, None)
     yield Findings(steps_not_run=undecided)
 
@@ -121,11 +136,12 @@ def _seeds(scored: Scoring) -> Iterator[Findings]:
         if sample.step == sampling.SEEDS and not sample.is_greedy:
             group = siblings if "n" in sample.request.sampling else repeats
             group.setdefault(repr(sample.request), []).append(sample.tokens)
+    check = Check("check_seeds(results)", divisible=False)
     repeated = sum(map(_all_alike, repeats.values()))
     if repeated < LEAST_REPEATED * len(repeats):
-        yield wrong_in(sampling.SEEDS, f"only {repeated} of {len(repeats)} requests repeated under their seeds")
+        yield wrong_in(sampling.SEEDS, f"only {repeated} of {len(repeats)} requests repeated under their seeds", check)
     if any(map(_all_alike, siblings.values())):
-        yield wrong_in(sampling.SEEDS, "a request's n completions are all the same")
+        yield wrong_in(sampling.SEEDS, "a request's n completions are all the same", check)
 
 
 def _all_alike(runs: list[list[int]]) -> bool:
@@ -139,9 +155,16 @@ def _endings(scored: Scoring, before_the_stop: str) -> Iterator[Findings]:
         ending = len(tokens), sample.text.lstrip(), sample.finish_reason
         if "stop" in settings and ending != (STOP_TOKENS, before_the_stop.lstrip(), "stop"):
             said = f"stop={settings['stop']} left {sample.text!r} after {len(tokens)} tokens"
-            yield wrong_in(sample.step, f"{said}, not {before_the_stop!r} after {STOP_TOKENS}")
+            check = _ending(sample, STOP_TOKENS, before_the_stop)
+            yield wrong_in(sample.step, f"{said}, not {before_the_stop!r} after {STOP_TOKENS}", check)
         if "min_tokens" in settings:
             stops = [token in settings["stop_token_ids"] for token in tokens]
             if stops != [False] * settings["min_tokens"] + [True]:
                 said = f"with min_tokens={settings['min_tokens']} and a bias towards the stop token"
-                yield wrong_in(sample.step, f"{said}, the request ended after {len(tokens)} tokens")
+                check = _ending(sample, settings["min_tokens"] + 1, None)
+                yield wrong_in(sample.step, f"{said}, the request ended after {len(tokens)} tokens", check)
+
+
+def _ending(sample: Sample, length: int, text: str | None) -> Check:
+    """A request with fewer new tokens would end too early on any engine."""
+    return Check("check_ending(results[{}], {}, {})", (sample.number, length, text), sample.number, divisible=False)

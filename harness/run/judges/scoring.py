@@ -10,6 +10,7 @@ from typing import Any
 from harness.child.protocol.helpers import Score
 from harness.child.workloads.engine import Generated
 from harness.results.record import Cause, Judgement
+from harness.run.check import Check
 from harness.run.failure import NoVerdict, Unavailable
 from harness.run.findings import Findings
 from harness.run.judges import tokens, tolerances
@@ -17,6 +18,7 @@ from harness.run.judges.protocol import Trial
 from harness.run.judges.samples import Malformed, Sample, samples
 from harness.run.judges.tokens import Measure
 from harness.run.judges.tolerances import MEAN, Allowance
+from harness.run.references.protocol import TRANSFORMERS
 
 MARKED_WIDENING = 1.6
 """From so many times the table's limit on, the case is said to be judged less strictly."""
@@ -58,14 +60,17 @@ def judge(
     rules: Callable[[Scoring], Findings] = lambda scoring: Findings(),
     contrasts: Callable[[Sequence[Sample]], Sequence[Contrast]] = lambda found: (),
 ) -> Findings:
-    not_run = Findings(steps_not_run=generated.not_run)
     try:
-        return not_run | _judge(generated, trial, rules, contrasts)
+        findings = _judge(generated, trial, rules, contrasts)
     except Malformed as malformed:
         judgement = Judgement(reference="none needed", wrong_steps=[malformed.step])
-        return not_run | replace(wrong_in(malformed.step, malformed.problem), judgement=judgement)
+        findings = replace(wrong_in(malformed.step, malformed.problem, malformed.check), judgement=judgement)
     except NoVerdict as none:
-        return not_run | Findings(unjudged=none.failure)
+        findings = Findings(unjudged=none.failure)
+    if findings.check:
+        check = replace(findings.check, again=lambda replayed, trial: judge(replayed.generated, trial, rules))
+        findings = replace(findings, check=check)
+    return Findings(steps_not_run=generated.not_run) | findings
 
 
 def _judge(
@@ -89,7 +94,7 @@ def _judge(
         weaker.append(f"rounding moves this model's logprobs far, so the tolerances are {times:.1f} times as wide")
     findings = Findings(judgement=judgement_of(found, measures, scored.reference, weaker)) | scored.findings
     if breach := next((each for each in measures if each.excess > 1), None):
-        return findings | wrong_in(breach.step, breach.complaint())
+        return findings | wrong_in(breach.step, breach.complaint(), breach.check(scored.reference == TRANSFORMERS))
     if MEAN in allowance.floor and usual > WIDEST_MEAN:
         return findings | no_proof("in this data type rounding moves the model's logprobs as far as a fault would")
     told_apart = _told_apart(others, other_scores, allowance.settled(tokens.widest(measures)))
@@ -112,8 +117,9 @@ def judgement_of(found: Sequence[Sample], measures: Sequence[Measure], reference
     )
 
 
-def wrong_in(step: str, problem: str) -> Findings:
-    return Findings(wrong=Cause(type="WrongOutput", message=f"{step}: {problem}", phase="generate", step=step))
+def wrong_in(step: str, problem: str, check: Check) -> Findings:
+    cause = Cause(type="WrongOutput", message=f"{step}: {problem}", phase="generate", step=step)
+    return Findings(wrong=cause, check=check)
 
 
 def no_proof(message: str) -> Findings:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from harness.child.workloads import serving
 from harness.child.workloads.serving import Served
 from harness.matrix.settings import Settings
+from harness.run.check import Check
 from harness.run.findings import Findings
 from harness.run.judges import scoring
 from harness.run.judges.features import Feature
@@ -26,11 +27,12 @@ class Serving(Feature):
 def _streams(served: Served) -> Findings:
     call = served.generated.calls[0]
     texts = [completion.text for output in call.outputs for completion in output.completions]
+    check = Check("check_streams(results, ARGUMENTS.get('tokenizer') or ARGUMENTS['model'])")
     for text, decoded in zip(texts, served.decoded, strict=True):
         if _letters(text) != _letters(decoded):
-            return scoring.wrong_in(call.step, f"the chunks spell {text!r}, and their tokens {decoded!r}")
+            return scoring.wrong_in(call.step, f"the chunks spell {text!r}, and their tokens {decoded!r}", check)
     if all(output.chunks < 2 for output in call.outputs):
-        return scoring.wrong_in(call.step, "every stream came in one piece")
+        return scoring.wrong_in(call.step, "every stream came in one piece", check)
     return Findings()
 
 
@@ -49,5 +51,6 @@ def _abort(served: Served) -> Findings:
     beside_the_next = sum(step.requests > 1 for step in steps) > 1
     ran_to_its_end = sum(step.tokens for step in steps) >= serving.ABANDONED_TOKENS
     if beside_the_next or ran_to_its_end:
-        return scoring.wrong_in(serving.ABORT, "the engine went on with a request whose client had hung up")
+        check = Check("check_abort(engine, results[0].request.prompt, new_tokens={})", (serving.ABANDONED_TOKENS,))
+        return scoring.wrong_in(serving.ABORT, "the engine went on with a request whose client had hung up", check)
     return Findings(evidence={"steps_around_the_abort": len(steps)})

@@ -5,6 +5,7 @@ from __future__ import annotations
 from harness.child.workloads import sleep
 from harness.child.workloads.sleep import Slept
 from harness.devices.amounts import size
+from harness.run.check import Check
 from harness.run.findings import Findings
 from harness.run.judges import scoring
 from harness.run.judges.features import Feature
@@ -35,4 +36,10 @@ def _release(slept: Slept, trial: Trial) -> Findings:
     if released >= LEAST_RELEASED * held:
         return findings
     said = f"{size(max(released, 0))} left the device, of the {size(held)} that the weights and caches take"
-    return findings | scoring.wrong_in(sleep.ASLEEP, said)
+    check = Check(
+        "check_release(awake, ask_workers(engine, free_memory), least={})",
+        (int(LEAST_RELEASED * held),),
+        before="awake = ask_workers(engine, free_memory)",
+        asks_workers=True,
+    )
+    return findings | scoring.wrong_in(sleep.ASLEEP, said, check)

@@ -9,6 +9,7 @@ import re
 from harness.child.workloads.engine import Generated
 from harness.child.workloads.structured_output import CHOICES, FIELDS, REGEX
 from harness.matrix.settings import Settings
+from harness.run.check import Check
 from harness.run.failure import Absent
 from harness.run.findings import Findings
 from harness.run.judges import scoring
@@ -60,9 +61,17 @@ def _rules(scored: Scoring) -> Findings:
         elif _is_valid(sample.text, form):
             complete.add(form)
         elif not (form == "json" and _ran_out_of_tokens(sample)):
-            return scoring.wrong_in(sample.step, f"{sample.text!r} does not fit the {form} that was asked for")
+            problem = f"{sample.text!r} does not fit the {form} that was asked for"
+            return scoring.wrong_in(sample.step, problem, _check(sample, form))
     unfinished = {"json": "the model wrote white space until its tokens ran out"}
     return Findings(steps_not_run={} if "json" in complete else unfinished)
+
+
+def _check(sample: Sample, form: str) -> Check:
+    """A request with fewer new tokens would fit no grammar on any engine."""
+    rule = {"json": FIELDS, "regex": REGEX, "choice": "|".join(map(re.escape, CHOICES))}[form]
+    code = "check_json(results[{}], {})" if form == "json" else "check_pattern(results[{}], {})"
+    return Check(code, (sample.number, rule), sample.number, divisible=False)
 
 
 def _is_valid(text: str, form: str) -> bool:

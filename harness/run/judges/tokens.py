@@ -12,8 +12,9 @@ from dataclasses import dataclass
 
 from harness.child.protocol.helpers import Score
 from harness.results.record import Token, WrongRequest
+from harness.run.check import Check
 from harness.run.judges.samples import Sample
-from harness.run.judges.tolerances import MEAN, Allowance, Bounds
+from harness.run.judges.tolerances import GAP_BOUNDS, MEAN, Allowance, Bounds
 
 _MEANINGS = {
     "max_gap": "a token is {:.3g} nats below the reference's best",
@@ -41,6 +42,10 @@ class Weighed:
 
     def excess(self, limits: Bounds) -> float:
         return max(value / limits[name] for name, value in self.values().items())
+
+    def path(self) -> list[tuple[int, dict[int, float]]]:
+        rows = ({token: round(logprob, 3) for token, logprob in each.logprobs} for each in self.score.positions)
+        return list(zip(self.sample.tokens, rows, strict=True))
 
     def shown(self, limits: Bounds) -> WrongRequest:
         tokens = []
@@ -78,6 +83,23 @@ class Measure:
 
     def complaint(self) -> str:
         return f"{_MEANINGS[self.name].format(self.value)}, and the limit is {self.limit:g}"
+
+    def check(self, by_transformers: bool) -> Check:
+        samples = [request.sample for request in self.requests]
+        plain = not any(each.request.adapter or each.request.medium or each.request.chat for each in samples)
+        if self.name == MEAN:
+            code, first, names = "results", 0, [MEAN]
+        else:
+            code, first = f"[results[{samples[0].number}]]", samples[0].number
+            names = [name for name in self.requests[0].values() if samples[0].is_greedy or name not in GAP_BOUNDS]
+        return Check(
+            f"check_tokens({code}, reference, {{}})",
+            ({name: self.limits[name] for name in names},),
+            self.worst().sample.number,
+            excess=self.excess,
+            remembered={(each.sample.number - first, len(each.sample.prompt)): each.path() for each in self.requests},
+            transformers_can_score=by_transformers and plain,
+        )
 
     def worst(self) -> Weighed:
         return max(self.requests, key=lambda request: request.excess(self.limits))

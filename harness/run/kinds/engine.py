@@ -89,7 +89,7 @@ class EngineCase:
             judged |= self._workloads.judge(workload, outputs[workload.name], trial)
         if not read_back.final:
             # A later workload's refusal or crash must not hide wrong output.
-            return read(read_back, {}) | Findings(wrong=judged.wrong, judgement=judged.judgement)
+            return read(read_back, {}) | Findings(wrong=judged.wrong, judgement=judged.judgement, check=judged.check)
         # What a workload proved counts as read back, and is shown only where the case asked for it.
         return read(own, judged.effective) | replace(judged, effective={})
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 # Importing a message's module is what declares it.
-from harness.child.protocol import common, contract, engine, helpers, wire  # noqa: F401
+from harness.child.protocol import actions, common, contract, engine, helpers, wire  # noqa: F401
 
 T = TypeVar("T")
 

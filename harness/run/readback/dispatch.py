@@ -21,6 +21,8 @@ from harness.run.readback.steps import (
     ways_of,
 )
 
+LINE = "dispatch: "
+"""How the fallback of a step begins."""
 _HOW: dict[Way, str] = {"eager": "eagerly", "piecewise": "in piecewise graphs", "full": "in a full graph"}
 
 
@@ -100,19 +102,28 @@ def _mode(trace: Trace) -> str | None:
     return mode if mode != "NONE" else None
 
 
-def _missed(trace: Trace) -> list[str]:
-    """One line for each way in which kinds of step fell short."""
+def short_steps(read_back: ReadBack, platform: Platform) -> list[tuple[Step, Way]]:
+    """Each step that ran in less of a graph than it was due, with that due."""
+    return [pair for worker in read_back.workers if (trace := _trace(worker, platform)) for pair in _short(trace)]
+
+
+def _short(trace: Trace) -> list[tuple[Step, Way]]:
     due = [(step, graph_for(step, trace.graphs)[0]) for step in trace.steps]
     short = [(step, way) for step, way in due if _less(step.way, way)]
     if trace.in_lockstep:
         # Another rank's prefill rightly keeps a step out of its graph. So only what never got there counts.
         reached = {(is_plain_decode(step), way) for step, way in due if not _less(step.way, way)}
         short = [(step, way) for step, way in short if (is_plain_decode(step), way) not in reached]
-    lines = []
+    return short
+
+
+def _missed(trace: Trace) -> list[str]:
+    """One line for each way in which kinds of step fell short."""
+    short, lines = _short(trace), []
     for ran, way in dict.fromkeys((step.way, way) for step, way in short):
         kinds = {kind_of(step, trace.graphs) for step, its_due in short if (step.way, its_due) == (ran, way)}
         names = ", ".join(kind.replace("_", " ") for kind in KINDS if kind in kinds)
-        lines.append(f"dispatch: {names} steps ran {_HOW[ran]}, not {_HOW[way]}")
+        lines.append(f"{LINE}{names} steps ran {_HOW[ran]}, not {_HOW[way]}")
     return lines
 
 

@@ -24,7 +24,7 @@ def of_engine(plan: Plan, platform: Platform, resolved: Resolved, read_back: Rea
     steps = dispatch.read(read_back, platform)
     missed = steps.missed if _graphs_were_wanted(plan, ran, steps) else ()
     if _replayed_unasked(plan, read_back, steps):
-        missed = ("dispatch: graphs were replayed, and the case asked for none",)
+        missed = (f"{dispatch.LINE}graphs were replayed, and the case asked for none",)
     compared = compare(plan, ran | proved | {"cudagraph_mode": steps.mode})
     return compared | Findings(fallbacks=missed, evidence=built | evidence.of_steps(read_back, steps))
 

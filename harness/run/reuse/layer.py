@@ -107,6 +107,7 @@ class Reuse(Isolation):
         return replace(
             own,
             read_backs=earlier.read_backs,
+            actions=earlier.actions,
             produced=earlier.produced,
             build_fallbacks=earlier.build_fallbacks,
             provenance=Provenance(shortcuts, shared_with=name, compile_cache=earlier.provenance.compile_cache),

@@ -27,7 +27,7 @@ def resolve(arguments: Arguments) -> list[str]:
     return words
 
 
-def flags(arguments: Arguments, known: set[str]) -> list[str]:
+def flags(arguments: dict[str, Any], known: set[str]) -> list[str]:
     words = [arguments["model"]]
     for name, value in arguments.items():
         flag = name.replace("_", "-")

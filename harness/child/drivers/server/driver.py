@@ -24,7 +24,7 @@ from .client import HOST, Client
 MAX_CLIENTS = 64
 _POLL_SECONDS = 0.1
 # These open the routes that reach the workers, put the engine to sleep, and load adapters.
-_ROUTES = {"VLLM_SERVER_DEV_MODE": "1", "VLLM_ALLOW_RUNTIME_LORA_UPDATING": "1"}
+ROUTES = {"VLLM_SERVER_DEV_MODE": "1", "VLLM_ALLOW_RUNTIME_LORA_UPDATING": "1"}
 
 
 class Server(Driver):
@@ -38,7 +38,7 @@ class Server(Driver):
         # A second front end would have metrics of its own, and refuses to load adapters.
         own = {"host": HOST, "port": self._client.port, "api_server_count": 1, "enable_prompt_tokens_details": True}
         words = command.resolve({**arguments, **own})
-        os.environ.update(_ROUTES, VLLM_API_KEY=self._client.key)
+        os.environ.update(ROUTES, VLLM_API_KEY=self._client.key)
         self._process = command.start(words)
         self._wait_until_healthy()
         self._model: str = self.llm.models.list().data[0].id
@@ -97,6 +97,9 @@ class Server(Driver):
 
     def wake(self) -> None:
         self._client.post("/wake_up")
+
+    def forget_prefixes(self) -> None:
+        self._client.post("/reset_prefix_cache")
 
     def close(self) -> None:
         self._process.terminate()
