@@ -8,6 +8,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import importlib
+import importlib.util
 import math
 import os
 from typing import Any
@@ -33,6 +34,8 @@ _ATTENTION_VARIABLES = {
     "flash_attn_version": "VLLM_FLASH_ATTN_VERSION",
     "flash_attn_max_num_splits_for_cuda_graph": "VLLM_FLASH_ATTN_MAX_NUM_SPLITS_FOR_CUDA_GRAPH",
 }
+# vLLM 0.32 imports this as it logs its arguments. vLLM 0.35 has no such module, and does without.
+_ARGUMENT_LOGGING = "vllm.entrypoints.launchers.cli_args"
 # vLLM imports these after the platform's hooks, in which a vendor may patch what they bind.
 _IMPORTED_LATE = ("vllm._aiter_ops", "vllm.model_executor.models.config", "vllm.v1.core.sched.scheduler")
 
@@ -149,7 +152,8 @@ def warm_up(plain_cpu: bool) -> None:
         from vllm.logger import configure_logging_if_needed
 
         configure_logging_if_needed(LoggingConfig())
-        importlib.import_module("vllm.entrypoints.launchers.cli_args")
+        if importlib.util.find_spec(_ARGUMENT_LOGGING):
+            importlib.import_module(_ARGUMENT_LOGGING)
         for name in _IMPORTED_LATE if plain_cpu else ():
             importlib.import_module(name)
     except ImportError as error:

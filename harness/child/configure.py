@@ -6,6 +6,7 @@ import copy
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from . import slips
 from .adapter import CONTEXT, IMAGE_CONTEXT
 from .protocol.wire import Arguments
 from .readback.configuration import tasks_of
@@ -26,14 +27,17 @@ def construct(
     kwargs: Arguments,
     limits: dict[str, int],
     on_resolved: Callable[[Any, Arguments], None],
+    serving: bool = False,
 ) -> T:
     """Call `build`, and within it `on_resolved(config, arguments)`.
 
     `limits` are the harness's own arguments. They must never turn a working case into a refusal, so one that vLLM
     objects to is dropped: a model may have a shorter context, and a platform may have no chunked prefill.
+    `serving` says that `build` gives the arguments to `vllm serve`.
     """
     from vllm.engine.arg_utils import EngineArgs
 
+    slips.check_keys(kwargs, serving)
     create = EngineArgs.create_engine_config
     limits = dict(limits)
     resolved = []
@@ -58,10 +62,13 @@ def construct(
             return build(copy.deepcopy({**kwargs, **limits}))
         except _NoRoomForAnImage:
             limits["max_model_len"] = IMAGE_CONTEXT
-        except ValueError as error:
+        except (ValueError, TypeError) as error:
+            if resolved:
+                raise
+            slips.explain(error, kwargs, serving)
             # Pydantic's errors quote every argument, so look only at what the validator itself said.
             said = str(error).split("[type=")[0]
             blamed = [name for name in ("max_num_batched_tokens", *limits) if name in limits and name in said]
-            if resolved or not blamed:
+            if not (blamed and isinstance(error, ValueError)):
                 raise
             print(f"vllm-matrix: trying again without {blamed[0]}={limits.pop(blamed[0])}: {said.strip()}")

@@ -17,3 +17,7 @@ class ServerFailed(Stop):
 
 class CannotExercise(Stop):
     """A workload cannot be put to this model or engine, which says nothing of the device."""
+
+
+class UnknownArgument(Stop, ValueError, TypeError):
+    """The case has an argument that this vLLM lacks. A rule may expect it as either of the errors that vLLM raises."""

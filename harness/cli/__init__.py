@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from harness.errors import UserError
+from harness.plugin.options import OnePython
 from harness.report.text import plain
 
 __all__ = ["main"]
@@ -35,6 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, summary in COMMANDS.items():
         subparser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if arguments[:1] == [name]:
+            subparser.register("action", None, OnePython)  # For every command that has that option.
             module = importlib.import_module(f"harness.cli.{name}")
             module.configure(subparser)
     if arguments[:1] == ["run"] and not {"-h", "--help"} & set(arguments):

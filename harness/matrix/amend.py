@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from harness.matrix.source import BOOLEANS
+from harness.matrix.scalars import BOOLEANS
 
 RuleData = Mapping[str, Any]
 _BOM = "\ufeff"

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from harness.matrix import checks
+from harness.matrix.arguments import lifted_modes
 from harness.matrix.schema import MatrixFile, Rule
 from harness.matrix.selection import Selection, Selections
 from harness.matrix.selection import label_of as label_of
-from harness.matrix.settings import Settings, lifted_modes, merge, satisfies, staged
+from harness.matrix.settings import Settings, merge, satisfies, staged
 from harness.matrix.vocabulary import AUTO, MODE_AXES, PRESETS
 
 _NAMED_BY_ID = {"model", "engine", "env", "workload", "entrypoint"}

@@ -2,28 +2,31 @@
 
 from __future__ import annotations
 
-from pydantic import ValidationError
-
-from harness.matrix.block import first_mistake
+from harness.matrix.block import all_mistakes
 from harness.matrix.case import Case, Matrix
 from harness.matrix.contract import Call, names, references
+from harness.matrix.mistakes import ERRORS, Collector
 from harness.matrix.settings import SCRIPT_KEYS, Settings
 from harness.matrix.source import Mistake, Place
 from harness.matrix.vocabulary import AUTO, unknown
 
 
-def check(matrix: Matrix) -> None:
-    """Raises `Mistake` at the layer that gave the key at fault."""
+def check(matrix: Matrix, collector: Collector) -> None:
+    """Notes each mistake at the layer that gave the key at fault, with the first case that shows it."""
     layers = [matrix.file.given(), *(layer for axis in matrix.axes.values() for layer in axis.values())]
     layers += [case.own for case in matrix.cases if case.own]
     if not any(SCRIPT_KEYS & layer.keys() or layer.get("stage") == "call" for layer in layers):
         return
+    seen = set()
     for case in matrix.cases:
         try:
             _check(case, case.settings())
-        except (Mistake, ValidationError) as error:
-            mistake = error if isinstance(error, Mistake) else first_mistake(error)
-            raise Mistake(f"{mistake} (in the case {case.id})", *_layer(case, mistake.place), *mistake.place) from None
+        except ERRORS as error:
+            for mistake in all_mistakes(error):
+                place = *_layer(case, mistake.place), *mistake.place
+                if (place, str(mistake)) not in seen:
+                    seen.add((place, str(mistake)))
+                    collector.note(Mistake(f"{mistake} (in the case {case.id})"), *place)
 
 
 def _layer(case: Case, place: Place) -> Place:

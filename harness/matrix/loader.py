@@ -10,8 +10,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from harness.matrix import checks, contract_rules, shared_devices, source
-from harness.matrix.block import first_mistake
+from harness.matrix import checks, contract_rules, mistakes, shared_devices, source
 from harness.matrix.case import Matrix
 from harness.matrix.expand import expand
 from harness.matrix.schema import DeviceDeclaration, DevicesFile, MatrixFile
@@ -34,28 +33,31 @@ def from_source(text: source.Source, folders: Sequence[str] = (FOLDER,)) -> Matr
         return Matrix(path.stem, path, MatrixFile(axes={}, devices=shared_devices.laid_over(_declarations(text))))
     neighbours = map(source.read, shared_devices.files_in(_sharing_folders(path, folders)))
     shared = [_declarations(each) for each in neighbours if shared_devices.holds_only_devices(each)]
-    with _located(text):
-        file = MatrixFile.model_validate(text.data)
+    with _collecting(text) as collector:
+        file = mistakes.validated(text.data, collector)
         file = file.model_copy(update={"devices": shared_devices.laid_over(*shared, file.devices)})
         matrix = Matrix(file.name or name_below(path, folders) or path.stem, path, file)
-        expand(matrix, known_devices())
-        contract_rules.check(matrix)
-        _verify_checks(matrix)
+        expand(matrix, known_devices(), collector)
+        if not collector.found:  # It judges whole cases, of which a part may have been left blank.
+            contract_rules.check(matrix, collector)
+        _verify_checks(matrix, collector)
     return matrix
 
 
 @contextlib.contextmanager
-def _located(text: source.Source) -> Iterator[None]:
-    try:
-        yield
-    except (source.Mistake, ValidationError) as error:
-        mistake = error if isinstance(error, source.Mistake) else first_mistake(error)
-        raise text.error(mistake.place, str(mistake)) from None
+def _collecting(text: source.Source) -> Iterator[mistakes.Collector]:
+    """Raises `MatrixError` at the end, if the file has any mistake."""
+    collector = mistakes.Collector()
+    with contextlib.suppress(mistakes.Enough), collector.at():
+        yield collector
+    if collector.found or text.slips:
+        raise text.error(collector.found)
 
 
 def _declarations(text: source.Source) -> dict[str, DeviceDeclaration]:
-    with _located(text):
-        return DevicesFile.model_validate(text.data).devices
+    with _collecting(text):
+        devices = DevicesFile.model_validate(text.data).devices
+    return devices
 
 
 def _sharing_folders(path: Path, folders: Sequence[str]) -> list[Path]:
@@ -69,7 +71,7 @@ def _sharing_folders(path: Path, folders: Sequence[str]) -> list[Path]:
     return [*([] if is_the_projects else map(Path, folders)), *reversed(above[:depth])]
 
 
-def _verify_checks(matrix: Matrix) -> None:
+def _verify_checks(matrix: Matrix, collector: mistakes.Collector) -> None:
     file = matrix.file
     layers: list[tuple[source.Place, list[str]]] = [((), file.checks)]
     for axis, variants in file.axes.items():
@@ -77,13 +79,12 @@ def _verify_checks(matrix: Matrix) -> None:
             layers += [(("axes", axis, text), variant.checks) for text, variant in variants.items()]
     for number, entry in enumerate(file.include):
         if "checks" not in file.axes:
-            layers.append((("include", number), Settings.model_validate({"checks": entry.get("checks")}).checks))
+            with contextlib.suppress(ValidationError):  # Expanding has noted it.
+                layers.append((("include", number), Settings.model_validate({"checks": entry.get("checks")}).checks))
     for place, named in layers:
         for number, check in enumerate(named):
-            try:
+            with collector.at(*place, "checks", number):
                 checks.verify(check, matrix.path)
-            except source.Mistake as mistake:
-                raise source.Mistake(str(mistake), *place, "checks", number) from None
 
 
 def name_below(path: Path, folders: Sequence[str]) -> str | None:

@@ -2,17 +2,30 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
+from harness.matrix.arguments import option_name
 from harness.matrix.block import Block, Many, Pattern, Text, Variables, each_item, fold_keys, one_of
+from harness.matrix.engine_settings import EngineSettings
 from harness.matrix.labels import mode_name
-from harness.matrix.settings import Arguments, Packages, Settings
+from harness.matrix.settings import Packages, Settings
 from harness.matrix.source import Mistake
 from harness.matrix.vocabulary import AUTO, MODE_AXES, NO_VERDICT, STATUSES, WORKING, Status
 
-Selector = Annotated[dict[str, Any], AfterValidator(fold_keys)]
+
+def _axis_names(mapping: dict[str, Any]) -> dict[str, Any]:
+    """An axis may be spelt as the option of `vllm serve` is."""
+    named = {option_name(key): value for key, value in mapping.items()}
+    if len(named) < len(mapping):
+        twice = next(name for name, count in Counter(map(option_name, mapping)).items() if count > 1)
+        raise Mistake(f"the key {twice!r} is given twice", twice)
+    return named
+
+
+Selector = Annotated[dict[str, Any], AfterValidator(_axis_names)]
 """Axis name to a label, or to a list that means any of them."""
 
 
@@ -47,7 +60,7 @@ class Rule(Block):
     versions: Packages = {}
     """The rule holds only with these package versions."""
     status: Annotated[Status, one_of("status", STATUSES)]
-    effective: Annotated[dict[str, Any], AfterValidator(fold_keys), each_item(_effective)] = {}
+    effective: Annotated[dict[str, Any], AfterValidator(_axis_names), each_item(_effective)] = {}
     """What must have run. A requested value that changed and is not listed fails the case."""
     fallbacks: Many[Pattern] = []
     """Regular expressions for the fallbacks that are no changed value, such as a logged one. Each must find one."""
@@ -84,7 +97,7 @@ class KnownErrors(Block):
     """Never a refusal, whatever else the message says."""
 
 
-class DeviceDeclaration(Block):
+class DeviceDeclaration(EngineSettings):
     """A new device, or new fields for a built-in one."""
 
     platform: Annotated[str, AfterValidator(str.lower)] | None = None
@@ -93,8 +106,6 @@ class DeviceDeclaration(Block):
     """The variables that list the visible units' ids."""
     query: Many[Text] | None = None
     """A command that prints a JSON list of units, each with `id`, `name`, `total_bytes` and `used_bytes`."""
-    model: str | None = None
-    engine: Arguments = {}
     env: Variables = {}
     eager: bool | None = None
     """Run eagerly unless the case asks for a graph or compile mode."""
@@ -131,7 +142,7 @@ class MatrixFile(Settings):
     name: Annotated[str, Field(pattern=r"^[\w./-]+$")] | None = None
     """Names the matrix in results. The default is the file's path below `matrices`, without its suffix."""
     description: Text | None = None
-    axes: Annotated[dict[str, Axis], AfterValidator(fold_keys)]
+    axes: Annotated[dict[str, Axis], AfterValidator(_axis_names)]
     """Each axis is a list of values or a mapping of labelled variants. `device` is required."""
     exclude: Annotated[Many[Selector], BeforeValidator(_drop_empty)] = []
     include: Annotated[Many[Selector], BeforeValidator(_drop_empty)] = []

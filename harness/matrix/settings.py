@@ -10,10 +10,10 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
-from harness.matrix.block import Block, Many, Pattern, Text, Variables, as_list, each_item, fold_keys, one_of
+from harness.matrix.block import Block, Many, Pattern, Text, Variables, as_list, fold_keys, one_of
 from harness.matrix.checks import check_name
 from harness.matrix.contract import Assignments, Call, Calls, Check, FollowUps, Late, Stubs, names, references
-from harness.matrix.labels import check_argument_name, label
+from harness.matrix.engine_settings import EngineSettings
 from harness.matrix.source import Mistake
 from harness.matrix.vocabulary import ENTRYPOINTS, Stage, device_name
 from harness.matrix.workloads import workload_name
@@ -67,33 +67,9 @@ def _packages(value: Any) -> Any:
     return value if isinstance(value, dict) else dict.fromkeys(map(str, as_list(value)))
 
 
-def _argument(name: str, value: Any) -> Any:
-    check_argument_name(name)
-    if name.endswith("dtype") and isinstance(value, str):
-        return value.lower()
-    lifted_modes({name: value})
-    return value
-
-
-def lifted_modes(engine: Mapping[str, Any]) -> dict[str, str]:
-    """The backend and modes that engine arguments ask for, by axis."""
-    compilation = engine.get("compilation_config")
-    if not isinstance(compilation, dict):
-        compilation = {"mode": compilation}
-    attention = engine.get("attention_config")
-    asked = {
-        "backend": (attention.get("backend") if isinstance(attention, dict) else None)
-        or engine.get("attention_backend"),
-        "cudagraph_mode": compilation.get("cudagraph_mode"),
-        "compilation_mode": compilation.get("mode", compilation.get("level")),
-    }
-    return {axis: label(axis, value) for axis, value in asked.items() if value is not None}
-
-
 Range = Annotated[Text | None, AfterValidator(_specifier)]
 Size = Annotated[int, BeforeValidator(_bytes), WithJsonSchema({"type": ["string", "integer"]})]
 Packages = Annotated[dict[str, Range], BeforeValidator(_packages), AfterValidator(fold_keys)]
-Arguments = Annotated[dict[str, Any], AfterValidator(fold_keys), each_item(_argument)]
 
 
 class Requires(Block):
@@ -183,11 +159,7 @@ class Proof(Block):
     """Values that the workers must report, such as `proposer`. Another value is a `fallback`."""
 
 
-class Settings(Block):
-    model: str | None = None
-    """A hub name or a folder. Each device has a default."""
-    engine: Arguments = {}
-    """Keyword arguments of `vllm.LLM`, under vLLM's own names."""
+class Settings(EngineSettings):
     env: Variables = {}
     """Environment variables of the engine."""
     requires: Requires = Requires()

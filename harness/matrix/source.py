@@ -5,8 +5,7 @@ The tree is built from the parser's events, so that a limit stops a file before 
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,8 @@ from typing import Any
 import yaml
 
 from harness.errors import UserError
+from harness.matrix import typing_slips
+from harness.matrix.scalars import Keys, is_text, typed
 
 MAX_BYTES = 4 * 2**20
 MAX_DEPTH = 32
@@ -21,21 +22,14 @@ MAX_NODES = 500_000
 """Keys and values, with every alias counted at the size of what it stands for."""
 MAX_CHARACTERS = 16 * 2**20
 """Text in keys and values, with aliases counted likewise."""
+MAX_MISTAKES = 100
+"""No more are looked for in one file."""
 
 Place = tuple[str | int, ...]
-_Keys = tuple[str, ...]
-"""The keys that lead to a value, in lower case. A list adds none, since a single item may stand for one."""
-
-# Where `1.10`, `010` and `true` mean the very text that was typed, if the key is one of ours.
-_TEXT_KEYS = frozenset({"capability", "description", "match", "model", "name", "reason"})
-_TEXT_BLOCKS = frozenset({"env", "packages", "versions"})
-BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_INTEGER = re.compile(r"[-+]?[0-9][0-9_]{0,40}")
-_FLOAT = re.compile(r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))([eE][-+]?[0-9]{1,2})?")
 
 
 class MatrixError(UserError):
-    """A matrix that cannot be used. The message starts with the file and line."""
+    """A matrix that cannot be used. Each line of the message starts with the file and the line of a mistake."""
 
 
 class Mistake(ValueError):
@@ -58,18 +52,38 @@ class _Sequence(list[Any]):
 class Source:
     path: Path
     data: Any
+    slips: Sequence[tuple[int, str]] = ()
+    """Mistakes of typing, with their lines. `data` has what each most likely meant, so that the rest can be checked."""
 
-    def error(self, place: Iterable[str | int], message: str) -> MatrixError:
-        """An error at the line of `place`, or of as much of it as the file has."""
+    def error(self, mistakes: Sequence[Mistake]) -> MatrixError:
+        """One error with a line for each slip and each of these mistakes, in the file's order."""
+        return _error(
+            self.path, [*self.slips, *((self._line(each.place), str(each)) for each in mistakes[: MAX_MISTAKES + 1])]
+        )
+
+    def _line(self, place: Place) -> int:
+        """Of as much of `place` as the file has."""
         line, node = 1, self.data
         for step in place:
             if isinstance(node, _Mapping):
-                key = step if step in node else next((key for key in node if key.lower() == str(step).lower()), None)
+                alike = (key for key in node if _folded(key).partition(".")[0] == _folded(str(step)))
+                key = step if step in node else next(alike, None)
                 if isinstance(key, str):
                     line, node = node.lines[key], node[key]
             elif isinstance(node, _Sequence) and isinstance(step, int) and step < len(node):
                 line, node = node.lines[step], node[step]
-        return MatrixError(f"{self.path}:{line}: {message}")
+        return line
+
+
+def _error(path: Path, found: Sequence[tuple[int, str]]) -> MatrixError:
+    ordered = sorted(dict.fromkeys(found), key=lambda each: each[0])
+    lines = [f"{path}:{line}: {message}" for line, message in ordered[:MAX_MISTAKES]]
+    more = [f"{path}: it has more mistakes than these"] if len(found) > MAX_MISTAKES else []
+    return MatrixError("\n".join([*lines, *more]))
+
+
+def _folded(key: str) -> str:
+    return key.lower().removeprefix("--").replace("-", "_")
 
 
 def read(path: Path) -> Source:
@@ -87,12 +101,13 @@ def parse(content: bytes, path: Path) -> Source:
         raise MatrixError(f"{path}:1: the file is over the limit of {MAX_BYTES // 2**20} MiB")
     try:
         events = yaml.parse(content, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-        return Source(path, _Builder(path, events).document())
+        builder = _Builder(path, events)
+        return Source(path, builder.document(), builder.slips)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         context = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
-        tabbed = any(re.match(rb" *\t", text) for text in content.splitlines()[line - 1 : line])
-        hint = "; indent with spaces, not tabs" if tabbed else ""
+        near = reversed(content.splitlines()[max(line - 2, 0) : line])
+        hint = typing_slips.hint([text.decode(errors="replace") for text in near])
         raise MatrixError(f"{path}:{line}: not valid YAML: {error.problem}{context}{hint}") from None
     except yaml.reader.ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
@@ -105,6 +120,7 @@ class _Builder:
         self._events = events
         self._anchors: dict[str, tuple[Any, int, int, int]] = {}
         self._nodes = self._characters = self._deepest = 0
+        self.slips: list[tuple[int, str]] = []
 
     def document(self) -> Any:
         root = None
@@ -117,7 +133,10 @@ class _Builder:
         return root
 
     def _error(self, event: Any, message: str) -> MatrixError:
-        return MatrixError(f"{self._path}:{event.start_mark.line + 1}: {message}")
+        return _error(self._path, [*self.slips, (event.start_mark.line + 1, message)])
+
+    def _slip(self, event: Any, message: str) -> None:
+        self.slips.append((event.start_mark.line + 1, message))
 
     def _count(self, event: Any, nodes: int, characters: int, depth: int) -> None:
         self._nodes += nodes
@@ -130,7 +149,7 @@ class _Builder:
         if self._characters > MAX_CHARACTERS:
             raise self._error(event, f"over the limit of {MAX_CHARACTERS:,} characters, with aliases expanded")
 
-    def _node(self, event: Any, depth: int, keys: _Keys) -> Any:
+    def _node(self, event: Any, depth: int, keys: Keys) -> Any:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise self._error(event, f"the alias *{event.anchor} has no finished anchor above it")
@@ -143,18 +162,37 @@ class _Builder:
         if event.tag not in (None, "tag:yaml.org,2002:str"):
             raise self._error(event, f"the tag {event.tag} is not supported; quote a value that starts with '!'")
         if isinstance(event, yaml.ScalarEvent):
-            value = _scalar(event, as_text=_is_text(keys))
+            value = self._scalar(event, keys)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = self._sequence(depth, keys)
         else:
-            value = self._mapping(depth, keys)
+            value = self._mapping(depth, keys, event.flow_style)
         if event.anchor:
             size = self._nodes - nodes, self._characters - characters, self._deepest - depth
             self._anchors[event.anchor] = (value, *size)
         self._deepest = max(deepest, self._deepest)
         return value
 
-    def _sequence(self, depth: int, keys: _Keys) -> _Sequence:
+    def _scalar(self, event: Any, keys: Keys) -> Any:
+        if event.style or event.tag:
+            return event.value
+        text = self._straightened(event, keys)
+        if items := typing_slips.unbracketed(text, keys):
+            self._slip(event, f"a list needs brackets, as in [{', '.join(items)}]; if this is one value, quote it")
+            return [typed(item, as_text=False) for item in items]
+        if keys[-1:] == ("engine",) and (tight := typing_slips.tight_colon(text, keys)):
+            self._slip(event, f"a space must follow the colon after {tight[0]!r}")
+            return None
+        return typed(text, is_text(keys))
+
+    def _straightened(self, event: Any, keys: Keys) -> str:
+        text: str = event.value
+        if event.style or not typing_slips.is_in_curly_quotes(text, keys):
+            return text
+        self._slip(event, "curly quotes are no quotes in YAML; type straight ones")
+        return text.strip(typing_slips.CURLY)
+
+    def _sequence(self, depth: int, keys: Keys) -> _Sequence:
         items = _Sequence()
         items.lines = []
         while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
@@ -162,19 +200,26 @@ class _Builder:
             items.append(self._node(event, depth + 1, keys))
         return items
 
-    def _mapping(self, depth: int, keys: _Keys) -> _Mapping:
+    def _mapping(self, depth: int, keys: Keys, in_braces: bool) -> _Mapping:
         mapping = _Mapping()
         mapping.lines = {}
         while not isinstance(event := next(self._events), yaml.MappingEndEvent):
             if not isinstance(event, yaml.ScalarEvent):
                 raise self._error(event, "a key must be a single word or quoted text")
-            key = event.value
+            self._count(event, 1, len(event.value), depth)
+            key, first = self._straightened(event, ()), next(self._events)
+            if in_braces and not event.style and getattr(first, "value", None) == "" and not first.style:
+                if tight := typing_slips.tight_colon(key, keys):
+                    self._slip(event, f"a space must follow the colon after {tight[0]!r}")
+                    key, first.value = tight
+                elif mapping and _has_no_colon(event, first) and typing_slips.takes_a_value((*keys, key)):
+                    self._slip(event, f"{key!r} has no value; if it belongs to a list, put the list in brackets")
+                    continue
+            value = self._node(first, depth + 1, keys if key == "<<" else (*keys, _folded(key)))
             if key in mapping:
-                raise self._error(event, f"the key {key!r} is given twice; the first is on line {mapping.lines[key]}")
-            self._count(event, 1, len(key), depth)
-            mapping.lines[key] = event.start_mark.line + 1  # type: ignore[union-attr]
-            below = keys if key == "<<" else (*keys, key.lower())
-            mapping[key] = self._node(next(self._events), depth + 1, below)
+                self._slip(event, f"the key {key!r} is given twice; the first is on line {mapping.lines[key]}")
+            else:
+                mapping[key], mapping.lines[key] = value, event.start_mark.line + 1  # type: ignore[union-attr]
         if "<<" in mapping:
             self._merge(mapping)
         return mapping
@@ -189,41 +234,5 @@ class _Builder:
                 mapping.lines.setdefault(key, other.lines[key])
 
 
-def _is_text(keys: _Keys) -> bool:
-    named_as_text = _TEXT_KEYS.intersection(keys[-1:]) or _TEXT_BLOCKS.intersection(keys[-2:-1])
-    return bool(named_as_text) and not _is_passed_on(_within_settings(keys))
-
-
-def _within_settings(keys: _Keys) -> _Keys:
-    """Drop the keys that lead to a variant, an included case or a device: their names are the user's choice."""
-    match keys:
-        case ("axes", _, _, *rest) | ("include", *rest) | ("devices", _, *rest):
-            return tuple(rest)
-    return keys
-
-
-def _is_passed_on(keys: _Keys) -> bool:
-    """Whether a setting is data for vLLM or a plugin, in which a key such as `name` or `env` is not ours."""
-    match keys:
-        case ("engine", "speculative_config", "model"):  # A model's name, like the case's own.
-            return False
-        case ("engine" | "call" | "prepare" | "then" | "assign" | "stubs", *_):
-            return True
-        case ("late", "stubs", *_) | ("check", "values", *_):
-            return True
-    return False
-
-
-def _scalar(event: Any, as_text: bool) -> Any:
-    text: str = event.value
-    if event.style or event.tag:
-        return text
-    if text.lower() in ("", "~", "null"):
-        return None
-    if as_text:
-        return text
-    if _INTEGER.fullmatch(text):
-        return int(text.replace("_", ""))
-    if _FLOAT.fullmatch(text):
-        return float(text)
-    return BOOLEANS.get(text.lower(), text)
+def _has_no_colon(key: Any, value: Any) -> bool:
+    return bool(value.start_mark.index == key.end_mark.index)

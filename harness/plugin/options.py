@@ -5,8 +5,10 @@ from __future__ import annotations
 import argparse
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import pytest
+if TYPE_CHECKING:  # `vllm-matrix` takes its options from here too, and starts sooner without pytest.
+    import pytest
 
 SUFFIXES = (".yaml", ".yml")
 _UNITS = {"h": 3600, "m": 60, "s": 1, "": 1}
@@ -26,10 +28,25 @@ def count(text: str) -> int:
     return int(text)
 
 
+class OnePython(argparse.Action):
+    """Stores a value, but for a second `--matrix-python`. argparse would drop the first, and it would go untested."""
+
+    def __call__(
+        self, parser: Any, namespace: argparse.Namespace, value: Any, option_string: str | None = None
+    ) -> None:
+        earlier = getattr(namespace, self.dest, self.default)
+        if option_string == "--matrix-python" and earlier is not self.default and earlier != value:
+            message = (
+                f"given twice, as {earlier} and as {value}; a run has one engine interpreter, so make a run for each"
+            )
+            raise argparse.ArgumentError(self, message)
+        setattr(namespace, self.dest, value)
+
+
 def declare(parser: pytest.Parser) -> None:
     add = parser.getgroup("matrix", "vLLM compatibility matrices (-m matrix)").addoption
     add("--matrix-device", action="append", metavar="NAME", help="keep only this device's cases; also --device")
-    add("--matrix-python", metavar="PATH", help="the interpreter that has vLLM (default: this one)")
+    add("--matrix-python", action=OnePython, metavar="PATH", help="the interpreter that has vLLM (default: this one)")
     add("--matrix-model", metavar="NAME", help="use this hub name or folder in every case")
     add("--matrix-require", action="store_true", help="fail if a selected device is absent, or no engine case runs")
     add("--matrix-strict", action="store_true", help="fail undeclared fallbacks and unverified cases")

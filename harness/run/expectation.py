@@ -47,7 +47,7 @@ def _outcome(record: CaseResult, rule: Rule | None, strict: bool) -> tuple[Outco
             else ""
         )
         return "failed", f"expected {rule.status}, got {happened}{fixed}"
-    elif problem := _error_differs(rule.error, record.cause) or _what_ran_differs(rule, record):
+    elif problem := error_differs(rule.error, record.cause) or _what_ran_differs(rule, record):
         return "failed", f"{problem}, got {happened}"
     elif rule.status in FAILING:
         return "xfailed", f"known failure ({rule.reason or 'no reason given'}): {happened}"
@@ -70,7 +70,7 @@ def _happened(record: CaseResult) -> str:
     return f"fallback: {'; '.join(record.fallbacks)}" if record.status == "fallback" else record.status
 
 
-def _error_differs(error: ExpectedError | None, cause: Cause | None) -> str | None:
+def error_differs(error: ExpectedError | None, cause: Cause | None) -> str | None:
     if error is None:
         return None
     if error.type and not (

@@ -111,7 +111,8 @@ def _build(job: EngineJob, platform: Platform, channel: Channel) -> tuple[Driver
         local_ray.start(config)
 
     driver = next(driver for driver in DRIVERS if driver.suits(job))
-    return construct(lambda arguments: driver(arguments, job), kwargs, limits, on_resolved), configs[0]
+    serving = job.entrypoint == "server"
+    return construct(lambda arguments: driver(arguments, job), kwargs, limits, on_resolved, serving), configs[0]
 
 
 def _suited(job: EngineJob, config: Any) -> list[Work]:

@@ -74,11 +74,16 @@ def read_configuration(config: Any) -> Configuration:
 
 def tasks_of(model: Any) -> list[Task]:
     """Those that some workload can put to this model."""
+    info = getattr(model, "_model_info", None)
     if model.runner_type == "pooling":
         per_token = any(name.endswith(("TokenClassification", "RewardModel")) for name in model.architectures)
-        return [] if per_token else ["pooling"]
+        per_token |= getattr(info, "score_type", None) == "late-interaction"
+        takes_no_text = getattr(info, "supports_multimodal_raw_input_only", False)
+        return [] if per_token or takes_no_text else ["pooling"]
     if model.is_encoder_decoder:
         return ["audio"] if model.hf_config.model_type == "whisper" else []
+    if model.runner_type != "generate" or getattr(info, "supports_transcription_only", False):
+        return []
     sees = model.is_multimodal_model and hasattr(model.hf_config, "vision_config")
     return ["text", "image"] if sees and model.multimodal_config.get_limit_per_prompt("image") else ["text"]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from harness.run.context import Context
 from harness.run.findings import Findings
 from harness.run.kinds.protocol import Services, logged
+from harness.run.kinds.slips import slip
 from harness.run.kinds.workloads import engine_job
 from harness.run.observation import Observation
 from harness.run.readback import effective
@@ -29,7 +30,7 @@ class ConfigCase:
         return self._layer.ask(self._context, reservation, job, imports_of(job))
 
     def judge(self, observation: Observation) -> Findings:
-        findings = Findings()
+        findings = slip(self._context.plan, observation)
         if observation.resolved and not observation.failure:
             findings = compare(self._context.plan, effective.of_configuration(observation.resolved.configuration))
         return findings | logged(*observation.logged_fallbacks)

@@ -16,6 +16,7 @@ from harness.run.failure import Failure, Trouble
 from harness.run.findings import Findings
 from harness.run.judges.contract import differences
 from harness.run.kinds.protocol import Services, logged
+from harness.run.kinds.slips import slip
 from harness.run.observation import Observation
 from harness.run.plan import Plan
 from harness.run.readback import effective
@@ -44,6 +45,8 @@ class ContractCase:
         failure, seen = observation.failure, observation.seen
         if self._plan.unmet:
             return Findings(unjudged=Failure(Trouble.ABSENT, reason=self._plan.unmet))
+        if (slipped := slip(self._plan, observation)).unjudged:
+            return slipped
         # A refusal has its checks too: of the error, and of what was logged.
         if seen is None or (failure and failure.trouble is not Trouble.REFUSAL):
             return Findings()

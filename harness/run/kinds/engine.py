@@ -15,6 +15,7 @@ from harness.run.findings import Findings
 from harness.run.judges import features
 from harness.run.judges.protocol import Trial
 from harness.run.kinds.protocol import Services, logged
+from harness.run.kinds.slips import slip
 from harness.run.kinds.workloads import Workloads
 from harness.run.observation import Observation
 from harness.run.plan import Plan
@@ -62,7 +63,7 @@ class EngineCase:
             self._workloads.require_a_model_for_them(tasks)
         progress = self._workloads.progress(tasks, observation.produced)
         from_log = logged(*observation.logged_fallbacks, *observation.build_fallbacks)
-        return self._of_the_engine(observation) | progress | from_log
+        return slip(self._context.plan, observation) | self._of_the_engine(observation) | progress | from_log
 
     def _of_the_engine(self, observation: Observation) -> Findings:
         platform, resolved, read_back = observation.platform, observation.resolved, observation.read_back

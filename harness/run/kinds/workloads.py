@@ -58,10 +58,11 @@ class Workloads:
     def require_a_model_for_them(self, tasks: Sequence[Task]) -> None:
         due = self.due(tasks)
         model = f"{self._context.plan.model} is for {' and '.join(tasks) or 'none of the tasks that we know'}"
-        for workload in self.all:
-            if workload.name in self._named and workload not in due:
-                raise Absent(f"the workload {workload.name} needs a model for {workload.task}, and {model}")
-        if not due:
+        unfit = [workload for workload in self.all if workload.name in self._named and workload not in due]
+        # With no task at all, no other row could run the model either, and skips would leave a green run.
+        if unfit and tasks:
+            raise Absent(f"the workload {unfit[0].name} needs a model for {unfit[0].task}, and {model}")
+        if unfit or not due:
             raise Unavailable("NoWorkload", f"no workload can be run, so nothing would be judged: {model}")
 
     def progress(self, tasks: Sequence[Task], produced: Sequence[Produced]) -> Findings:

@@ -12,13 +12,19 @@ from typing import Any
 from ...protocol.wire import Arguments
 
 
+def new_parser() -> Any:
+    from vllm.engine.arg_utils import FlexibleArgumentParser
+    from vllm.entrypoints.cli.serve import make_arg_parser  # It is defined in another module in each release.
+
+    return make_arg_parser(FlexibleArgumentParser())
+
+
 def resolve(arguments: Arguments) -> list[str]:
     """The arguments as flags. Resolves them here as the server will, since only this process talks to the parent."""
-    from vllm.engine.arg_utils import AsyncEngineArgs, FlexibleArgumentParser
-    from vllm.entrypoints.cli.serve import make_arg_parser  # It is defined in another module in each release.
+    from vllm.engine.arg_utils import AsyncEngineArgs
     from vllm.usage.usage_lib import UsageContext
 
-    parser = make_arg_parser(FlexibleArgumentParser())
+    parser = new_parser()
     words = flags(arguments, set(parser._option_string_actions))
     parser.error = _refuse
     parsed = parser.parse_args(words)

@@ -25,6 +25,8 @@ MAX_CLIENTS = 64
 _POLL_SECONDS = 0.1
 # These open the routes that reach the workers, put the engine to sleep, and load adapters.
 _ROUTES = {"VLLM_SERVER_DEV_MODE": "1", "VLLM_ALLOW_RUNTIME_LORA_UPDATING": "1"}
+# A pasted configuration may have these. With any of them, our client could not reach the server.
+_ACCESS = ("api_key", "uds", "ssl_keyfile", "ssl_certfile", "headless", "grpc")
 
 
 class Server(Driver):
@@ -37,7 +39,7 @@ class Server(Driver):
         self._adapters: set[Adapter] = set()
         # A second front end would have metrics of its own, and refuses to load adapters.
         own = {"host": HOST, "port": self._client.port, "api_server_count": 1, "enable_prompt_tokens_details": True}
-        words = command.resolve({**arguments, **own})
+        words = command.resolve({**arguments, **dict.fromkeys(_ACCESS), **own})
         os.environ.update(_ROUTES, VLLM_API_KEY=self._client.key)
         self._process = command.start(words)
         self._wait_until_healthy()
