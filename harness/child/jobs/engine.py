@@ -121,7 +121,8 @@ def _build(job: EngineJob, platform: Platform, channel: Channel) -> tuple[Driver
         channel.send(Asked(adapter.without_our_extension(arguments), variables))
         return next(driver for driver in DRIVERS if driver.suits(job))(arguments, job)
 
-    return construct(build, kwargs, limits, on_resolved), configs[0]
+    serving = job.entrypoint == "server"
+    return construct(build, kwargs, limits, on_resolved, serving), configs[0]
 
 
 def _suited(job: EngineJob, config: Any) -> list[Work]:
