@@ -57,7 +57,7 @@ class Project:
 
     def matrix(self, name="m", **content):
         path = self.root / "matrices" / f"{name}.yaml"
-        path.write_text(yaml.safe_dump(content, sort_keys=False))
+        path.write_text(yaml.safe_dump(content, sort_keys=False, width=10**6))
         return path
 
     def stand_in(self, variants, device="cpu", name="m", **content):

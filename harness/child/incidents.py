@@ -20,6 +20,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
+from . import origin
 from .protocol import wire
 from .protocol.common import Error, Exited, Incident, Logged, Raised, Signalled
 from .stops import Stop
@@ -59,27 +60,25 @@ def _one(error: BaseException) -> Error:
         # Ray raises a worker's error in the caller under a class of its own, with the traceback as its message.
         remote = vars(error)
         text = remote.get("traceback_str") or str(error)
-        return dataclasses.replace(_one(remote["cause"]), traceback=text[-MAX_TEXT:])
+        return dataclasses.replace(
+            _one(remote["cause"]), traceback=text[-MAX_TEXT:], written=origin.is_written_in(text)
+        )
     return Error(
         type=type(error).__name__,
         bases=[base.__name__ for base in type(error).__mro__[1:-1]],
         message=str(error)[:MAX_TEXT],
         traceback="".join(traceback.format_tb(error.__traceback__))[-MAX_TEXT:],
         ours=isinstance(error, Exception) and not isinstance(error, Stop) and _raised_by_us(error),
+        written=origin.is_written(error),
     )
 
 
 def _raised_by_us(error: Exception) -> bool:
     """The standard library raises on behalf of whoever called it."""
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    callers = [frame for frame in frames if not _in_standard_library(frame.f_code.co_filename)]
+    callers = [frame for frame in frames if not origin.in_standard_library(frame.f_code.co_filename)]
     module = str(callers[-1].f_globals.get("__name__")) if callers else ""
     return module.startswith(f"{__package__}.") and not module.startswith(_PASSING_ON)
-
-
-def _in_standard_library(file: str) -> bool:
-    below_it = file.startswith(str(Path(os.__file__).parent)) and "-packages/" not in file
-    return below_it or file.startswith("<frozen ")
 
 
 def _write(incident: Incident) -> None:

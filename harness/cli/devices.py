@@ -12,8 +12,11 @@ from harness.devices import registry
 from harness.devices.amounts import size, usage
 from harness.devices.protocol import Device, Host
 from harness.matrix import loader
+from harness.matrix.case import Matrix
 from harness.matrix.schema import DeviceDeclaration
 from harness.matrix.vocabulary import DEVICES, device_name
+from harness.report.terminal import inert
+from harness.results.redact import Redactor
 from harness.run.process.launcher import engine_python
 
 
@@ -32,24 +35,29 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     host = Host(engine_python(args.matrix_python), dict(os.environ))
-    for title, device in _devices(args.matrices or [path for path in [Path(loader.FOLDER)] if path.is_dir()]):
-        for line in _describe(title, device, host):
-            print("".join(letter if letter.isprintable() else " " for letter in line), flush=True)
+    paths = args.matrices or [path for path in [Path(loader.FOLDER)] if path.is_dir()]
+    matrices = [loader.load(path) for path in loader.find(paths)]
+    redactor = Redactor(host.env)
+    for matrix in matrices:
+        redactor.add_matrix(matrix)
+    for title, device in _devices(matrices):
+        for line in map(redactor.text, _describe(title, device, host)):
+            print(inert("".join(letter if letter.isprintable() else " " for letter in line)), flush=True)
     return 0
 
 
-def _devices(paths: list[Path]) -> list[tuple[str, Device]]:
+def _devices(matrices: list[Matrix]) -> list[tuple[str, Device]]:
     """Every known device, and each different declaration under the first file that has it."""
     names = [*DEVICES, *sorted(loader.known_devices() - set(DEVICES))]
     devices = [(name, registry.get(name)) for name in names]
     seen: list[tuple[str, DeviceDeclaration]] = []
-    for path in loader.find(paths):
-        for typed, declaration in loader.load(path).file.devices.items():
+    for matrix in matrices:
+        for typed, declaration in matrix.file.devices.items():
             name = device_name(typed)
             probes_alike = name in names and not (declaration.query or declaration.visible_env)
             if not probes_alike and (name, declaration) not in seen:
                 seen.append((name, declaration))
-                devices.append((f"{name} ({path})", registry.get(name, declaration)))
+                devices.append((f"{name} ({matrix.path})", registry.get(name, declaration)))
     return devices
 
 

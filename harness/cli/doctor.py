@@ -12,7 +12,7 @@ from harness.child.protocol.helpers import Downloaded, FetchJob
 from harness.devices.gate import SHM, shm_problem
 from harness.devices.protocol import ACCELERATOR_MODEL
 from harness.devices.registry import get
-from harness.report.text import plain
+from harness.report.terminal import inert, plain
 from harness.results.redact import Redactor
 from harness.run.diagnosis.doctor import LOAD_SECONDS, Doctor, Remark
 from harness.run.machine import Machine
@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
     problems = set()
     with contextlib.closing(Launcher(engine_python(args.matrix_python))) as launcher:
         machine = Machine(launcher)
-        redactor = Redactor(machine.host.env)
+        redactor = Redactor(machine.host.env, vars(args))
         seen = set()
         for found in _remarks(launcher, machine, args.matrix_model):
             if found in seen:
@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
                 if first.setdefault(detail, found.subject) != found.subject:
                     detail = f"the same fault as {first[detail]}"
             line = f"{found.state:<8} {found.subject}{': ' if detail else ''}{detail}"
-            print(plain(redactor.text(line)), flush=True)
+            print(inert(plain(redactor.text(line))), flush=True)
     print(f"{len(problems) or 'No'} problem{'' if len(problems) == 1 else 's'} found.")
     return 1 if problems else 0
 

@@ -24,6 +24,10 @@ class Accelerator:
 
     To give each data-parallel rank its units, vLLM rewrites one variable. Any other would still list them all.
     """
+    errors: Mapping[str, Sequence[str]] = {}
+    """Regular expressions for its runtime's messages, under the keys of a device block's `errors`."""
+    tuning_env: tuple[str, ...] = ()
+    """How the names of its runtime's variables start."""
     signs = Signs()
     defaults = Defaults()
     exclusive = True
@@ -74,5 +78,5 @@ class Accelerator:
 
     def _memory(self, host: Host, units: Sequence[Unit]) -> list[Memory | None]:
         rows = self.survey(without(host, self.variables), units).rows
-        found = {row.key(self.name): row.memory() for row in rows}
+        found = {row.key(self.name): row.memory() for row in rows if not row.error}
         return [found.get(unit.key) for unit in units]

@@ -17,6 +17,7 @@ class Cpu:
     name = "cpu"
     platform = "cpu"
     exclusive = False
+    tuning_env = ("OMP_", "KMP_", "MKL_", "ONEDNN_", "DNNL_")
     defaults = Defaults(
         model="HuggingFaceTB/SmolLM2-135M-Instruct",
         # Spinning OpenMP threads are ten times slower as soon as another process wants one of their cores.

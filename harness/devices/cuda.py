@@ -17,6 +17,7 @@ class Cuda(TorchBacked):
     variables = ("CUDA_VISIBLE_DEVICES",)
     signs = Signs(("10de",), ("0300", "0302"), "nvidia[0-9]*")
     extension = False
+    tuning_env = ("CUDA_", "NCCL_", "CUBLAS", "CUDNN_", "NVIDIA_TF32_OVERRIDE", "FLASHINFER_")
 
     def survey(self, host: Host, wanted: Sequence[Unit]) -> Survey:
         # `pynvml` is our own dependency, so our own interpreter runs it.

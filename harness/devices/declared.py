@@ -9,8 +9,10 @@ from pathlib import Path
 
 from harness.devices.accelerator import Accelerator
 from harness.devices.cpu import Cpu
+from harness.devices.errors import errors_of, joined
 from harness.devices.protocol import Defaults, Device, Host, Inventory, Memory, Unit
 from harness.devices.survey import Broken, Row, Survey, parse, run
+from harness.devices.tuning import tuning_env_of
 from harness.devices.visibility import entries, narrow
 from harness.matrix.schema import DeviceDeclaration
 from harness.matrix.settings import merge
@@ -24,6 +26,8 @@ class Declared(Accelerator):
         self.platform = declaration.platform or (base.platform if base else name)
         self.exclusive = base.exclusive if base else True
         self.defaults = _defaults(declaration, base, self.platform)
+        self.errors = joined([declaration.errors, errors_of(base)]).model_dump()
+        self.tuning_env = tuning_env_of(declaration) + tuning_env_of(base)
         self._base = base
         self._query = declaration.query
         inherited = base.variables if isinstance(base, Accelerator) else ()

@@ -6,11 +6,11 @@ import math
 import shutil
 import time
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness.devices.amounts import size, usage
 from harness.devices.protocol import Device, Host, Inventory, Memory, Unit
-from harness.devices.residue import noise, residue, unheld
+from harness.devices.residue import noise, residue, taken_by_others, unheld
 from harness.matrix.settings import MemoryGate
 
 SHM = "/dev/shm"
@@ -32,6 +32,10 @@ class Verdict:
     """Why the gate could not decide for some unit."""
     memory: tuple[Memory | None, ...]
     """The last reading of each unit."""
+    held_by_case: tuple[Unit, ...] = ()
+    """The units on which the vendor names a process of the case as the holder of its leak."""
+    crowded: str | None = None
+    """What other processes took during the case."""
 
 
 @dataclass
@@ -110,7 +114,7 @@ class Gate:
             return residue(before, memory, ours).count > noise(memory)
 
         readings = self._wait(units, pending, timeout)
-        leaks, doubts = [], []
+        leaks, doubts, named, crowded = [], [], [], []
         for unit, memory in zip(units, readings, strict=True):
             history, label = self._history[unit.key], self._label(unit)
             before = history.before
@@ -119,7 +123,10 @@ class Gate:
             elif memory and before:
                 left = residue(before, memory, ours)
                 levels = f"{size(before.used_bytes)} used before the case, now {usage(memory)}"
+                if (taken := taken_by_others(before, memory, ours)) > noise(memory):
+                    crowded.append(f"other processes took {size(taken)} on {label} during the case: {levels}")
                 if pending(unit, memory):
+                    named += [unit] if left.named else []
                     history.stuck = _Stuck(before.used_bytes + noise(memory), memory, time.monotonic())
                     if left.certain:
                         leaks.append(f"{size(left.count)} on {label} did not come back in {timeout:g} s: {levels}")
@@ -129,7 +136,12 @@ class Gate:
                     doubts.append(f"memory freed on {label} during the case could hide a leak: {levels}")
                 history.level = unheld(memory)
             history.before = None
-        return self._verdict(units, readings, leaks, doubts)
+        verdict = self._verdict(units, readings, leaks, doubts)
+        return replace(verdict, held_by_case=tuple(named), crowded=". ".join(crowded) or None)
+
+    def read(self, units: Sequence[Unit]) -> list[Memory | None]:
+        """Each unit's memory now. One that could be read earlier gets a few tries."""
+        return self._wait(units, lambda unit, memory: False, SETTLE_SECONDS)
 
     def stuck(self, unit: Unit, fresh: bool = False) -> bool:
         """Whether a wait for this unit ran out, and its memory has not come back since."""

@@ -21,6 +21,7 @@ class Mlu(TorchBacked):
     defaults = Defaults(env=SPAWN)
     signs = Signs(("cabc",), nodes="cambricon_dev[0-9]*")
     check_depth = "list"
+    tuning_env = ("CN_", "CNCL_", "CNNL_", "CNRT_", "MLU_", "NEUWARE_HOME", "ENABLE_FALLBACK_TO_CPU", "ENABLE_MLU_")
 
     def survey(self, host: Host, wanted: Sequence[Unit]) -> Survey:
         text = run_tool(["cnmon", "info"], host)

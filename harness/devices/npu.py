@@ -30,6 +30,10 @@ class Npu(TorchBacked):
     variables = ("ASCEND_RT_VISIBLE_DEVICES",)
     signs = Signs(("19e5",), ("1200",), "davinci[0-9]*")
     defaults = Defaults(env=SPAWN)
+    tuning_env = (
+        *("ASCEND_", "HCCL_", "ACL_", "ATB_", "NPU_", "TASK_QUEUE_ENABLE", "CPU_AFFINITY_CONF"),
+        *("MULTI_STREAM_MEMORY_REUSE", "PER_STREAM_QUEUE", "STREAMS_PER_DEVICE"),
+    )
 
     def survey(self, host: Host, wanted: Sequence[Unit]) -> Survey:
         mapping = run_tool(["npu-smi", "info", "-m"], host)

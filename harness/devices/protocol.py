@@ -78,7 +78,10 @@ class Defaults:
 
 
 class Device(Protocol):
-    """A kind of device. No method may import torch into this process, or wait without a deadline."""
+    """A kind of device. No method may import torch into this process, or wait without a deadline.
+
+    It may also have `errors` and `tuning_env`, as `Accelerator` does.
+    """
 
     @property
     def name(self) -> str:

@@ -10,11 +10,13 @@ from harness.devices.accelerator import Accelerator
 from harness.devices.cpu import Cpu
 from harness.devices.cuda import Cuda
 from harness.devices.declared import Declared
+from harness.devices.errors import errors_of
 from harness.devices.mlu import Mlu
 from harness.devices.npu import Npu
 from harness.devices.protocol import Device, Host, Unit
 from harness.devices.rocm import Rocm
 from harness.devices.survey import Broken, Survey
+from harness.devices.tuning import tuning_env_of
 from harness.devices.vacc import Vacc
 from harness.devices.xpu import Xpu
 from harness.errors import UserError
@@ -60,6 +62,9 @@ def _load(name: str, point: EntryPoint) -> Device:
             raise TypeError(f"it lacks {', '.join(missing)}")
         if device.name != name:
             raise ValueError(f"it calls itself {device.name!r}")
+        # Malformed ones must show now, and not at the first failure of the night.
+        errors_of(device)
+        tuning_env_of(device)
     except (Exception, SystemExit) as error:
         return _Unloadable(name, f"the entry point {name} = {point.value} fails: {type(error).__name__}: {error}")
     return device

@@ -26,7 +26,9 @@ class Residue:
     count: int
     """Bytes. Negative if the level fell."""
     certain: bool
-    """False if a process that is not the case's holds an amount that the vendor does not tell."""
+    """False if the bytes may be those of a listed process that is not known to be the case's."""
+    named: bool = False
+    """The vendor lists a process of the case as their holder."""
 
 
 def residue(before: Memory, after: Memory, ours: Collection[int]) -> Residue:
@@ -44,11 +46,29 @@ def residue(before: Memory, after: Memory, ours: Collection[int]) -> Residue:
     else:
         grown = max(after.used_bytes - _held(others), 0) - unheld(before)
     if own > noise(after):
-        return Residue(max(own, grown), certain=True)
+        return Residue(max(own, grown), certain=True, named=True)
     if before.holders is None and others and grown < -noise(after):
         # Some of the others were there already, unlisted.
         return Residue(after.used_bytes - before.used_bytes, certain=False)
-    return Residue(grown, certain=all(holder.used_bytes is not None for holder in others))
+    unseen = [holder for holder in _of_other_containers(after, ours) if holder not in others]
+    beyond_them = grown - _held(unseen)
+    certain = all(holder.used_bytes is not None for holder in (*others, *unseen)) and beyond_them > noise(after)
+    return Residue(beyond_them if certain else grown, certain)
+
+
+def taken_by_others(before: Memory, after: Memory, ours: Collection[int]) -> int:
+    """By how many bytes the listed processes that are not the case's have grown."""
+    if before.holders is None:
+        return 0
+    alive = [holder for holder in after.holders or () if holder.pid not in ours and running(holder.pid) is not None]
+    return _held([*alive, *_of_other_containers(after, ours)]) - _held(before.holders)
+
+
+def _of_other_containers(memory: Memory, ours: Collection[int]) -> list[Holder]:
+    """The holders that cannot be seen from here. While a process of the case lives, any of them may be that one."""
+    if any(running(pid) is not None for pid in ours):
+        return []
+    return [holder for holder in memory.holders or () if holder.pid not in ours and running(holder.pid) is None]
 
 
 def _held(holders: Iterable[Holder]) -> int:

@@ -21,6 +21,7 @@ class Rocm(TorchBacked):
     withheld = ("HIP_VISIBLE_DEVICES",)
     signs = Signs(("1002",), ("0380", "1200"))
     extension = False
+    tuning_env = ("HIP_", "HSA_", "ROCR_", "AMD_", "GPU_MAX_", "RCCL_", "NCCL_", "HIPBLASLT_", "MIOPEN_", "AITER_")
 
     def survey(self, host: Host, wanted: Sequence[Unit]) -> Survey:
         return ask(without(host, ROCR), "amdsmi")

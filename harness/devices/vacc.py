@@ -16,6 +16,7 @@ class Vacc(TorchBacked):
     # The runtime obeys the first, and vLLM's platform class reads the second.
     variables = ("VACC_VISIBLE_DEVICES", "VACC_VISIBLE_MODULES")
     signs = Signs(("1ec6", "1edb"))
+    tuning_env = ("VACC_", "VCCL_", "LLM_MAX_PREFILL_SEQ_LEN", "FUSE_ALL_DECODER_LAYERS")
     defaults = Defaults(engine={"max_num_seqs": 4}, eager=True)
 
     def survey(self, host: Host, wanted: Sequence[Unit]) -> Survey:

@@ -17,6 +17,7 @@ class Xpu(TorchBacked):
     variables = ("ZE_AFFINITY_MASK",)
     signs = Signs(("8086",), ("0380",))
     extension = False
+    tuning_env = ("ZE_", "SYCL_", "UR_", "ONEAPI_DEVICE_SELECTOR", "CCL_", "IGC_", "ONEDNN_")
 
     def survey(self, host: Host, wanted: Sequence[Unit]) -> Survey:
         raise Absent

@@ -3,15 +3,25 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Mapping
 
 from harness.errors import UserError
 from harness.plugin import messages
-from harness.plugin.messages import Agenda, Answer, CannotGoOn, CaseFinished, Collected, Noted, PhaseBegan, Stop
+from harness.plugin.messages import (
+    Agenda,
+    Answer,
+    CannotGoOn,
+    CaseFinished,
+    CaseUnderWay,
+    Collected,
+    Noted,
+    PhaseBegan,
+    Stop,
+    UnitsLost,
+)
 from harness.plugin.planner import Planner
 from harness.plugin.recorder import Recorder
 from harness.plugin.screen import Screen
-from harness.results.redact import Redactor
-from harness.run.machine import user_environment
 
 
 class Controller:
@@ -25,6 +35,7 @@ class Controller:
         """Those of the selected cases."""
         self.obstacles: dict[str | None, dict[str, str]] = {}
         """For each worker, the status of every case that it could not run, by node id."""
+        self._lost: dict[str, str] = {}
 
     def respond(self, text: str, worker: str | None) -> str:
         """Act on a request from an xdist worker, or from this process."""
@@ -60,12 +71,25 @@ class Controller:
             case PhaseBegan():
                 self._screen.phase(worker or "", request.case, request.phase)
                 self._recorder.flush()
+            case CaseUnderWay():
+                self._recorder.note_progress(request.record, request.logs)
+            case UnitsLost():
+                return self._take_out(request.units)
             case CaseFinished(record=record):
                 self._recorder.record(record, request.logs)
                 self._screen.finished(worker or "", record, kept=record.name in self._recorder.kept)
             case CannotGoOn():
                 raise UserError(request.reason)
         return Noted()
+
+    def _take_out(self, units: Mapping[str, str]) -> UnitsLost:
+        """A night that has lost a unit fails, even if others took all of its cases."""
+        for name, reason in units.items():
+            if name not in self._lost:
+                self._lost[name] = reason
+                self._screen.problem(reason)
+                self._recorder.add_problem(reason)
+        return UnitsLost(units=self._lost)
 
     def _admit(self, collected: Collected, worker: str | None) -> Agenda:
         """All executors select the same cases, so the first one opens the run and the others add their machines."""
@@ -81,7 +105,5 @@ class Controller:
         # Read before opening, which replaces the results in both folders.
         earlier = self._planner.earlier_runs([self._recorder.latest, self._recorder.folder])
         self._planner.arrange(cases, earlier, distributed)
-        redactor = Redactor(user_environment())
-        matrices = {name: redactor.record(info) for name, info in collected.matrices.items()}
-        self._recorder.open(list(cases.values()), matrices, collected.environment, earlier)
+        self._recorder.open(list(cases.values()), collected.matrices, collected.environment, earlier)
         self.nodeids = set(cases)

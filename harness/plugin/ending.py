@@ -44,7 +44,7 @@ class Ending:
             self._recorder.finish()  # A refused resume has locked the folder.
             return
         results = self._recorder.results
-        results.problems = [stop_reason] if stop_reason else []
+        results.problems += [stop_reason] if stop_reason else []
         self._complete(results)
         written = self._write(results)
         failed = results.problems or any(change.regression for change in self.changes)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import os
 import shlex
 import time
+from collections.abc import Generator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,18 +19,31 @@ from harness.matrix.case import Case, Matrix, conditions_on_packages
 from harness.plugin import user_hooks
 from harness.plugin.collection import CaseItem, Collection, selected_devices
 from harness.plugin.link import Link
-from harness.plugin.messages import Agenda, CannotGoOn, CaseFinished, Collected, PhaseBegan, SelectedCase, Stop
+from harness.plugin.messages import (
+    Agenda,
+    CannotGoOn,
+    CaseFinished,
+    CaseUnderWay,
+    Collected,
+    PhaseBegan,
+    SelectedCase,
+    Stop,
+)
+from harness.plugin.time_limit import TimeLimit
+from harness.report.terminal import inert, plain
 from harness.results.record import CaseResult, MatrixInfo
+from harness.results.redact import Redactor
 from harness.run import records
 from harness.run.failure import Failure
+from harness.run.lost_units import LostUnits
 from harness.run.process.launcher import engine_python
 from harness.run.session import Options, Session
 from harness.run.tries import Finished
 
 
 class Executor:
-    def __init__(self, config: pytest.Config, collection: Collection, link: Link) -> None:
-        self._config, self._collection, self._link = config, collection, link
+    def __init__(self, config: pytest.Config, collection: Collection, link: Link, time_limit: TimeLimit) -> None:
+        self._config, self._collection, self._link, self._time_limit = config, collection, link, time_limit
         self._session: Session | None = None
         self._stopped_by_hooks: dict[str, Failure] = {}
         self._agenda: Agenda | Stop = Stop(reason="no case runs while collection has errors")
@@ -47,7 +62,7 @@ class Executor:
                 return
             collected = self._describe(items)
         except UserError as error:
-            answer = self._link.tell(CannotGoOn(reason=str(error)))
+            answer = self._link.tell(CannotGoOn(reason=self._shown(str(error))))
             assert isinstance(answer, Stop)
             self._agenda = answer
         else:
@@ -80,7 +95,10 @@ class Executor:
             item.case = user_hooks.amended(self._config, item.case)
         packages = {name for matrix in matrices for name in matrix.packages()}
         packages |= conditions_on_packages(item.case.amendment for item in items if item.case.amendment)
-        session = self._session = Session(options, packages)
+        session = self._session = Session(options, packages, LostUnits(self._share_lost))
+        for matrix in matrices:
+            session.secrets.add_matrix(matrix)
+        session.secrets.add(*(item.case.amendment for item in items if item.case.amendment))
         if option.matrix_sample:
             for matrix in matrices:
                 chosen = sample.pairwise(matrix.cases, option.matrix_seed)
@@ -94,7 +112,7 @@ class Executor:
         selected = {item.case.name for item in items}
         return Collected(
             cases=cases,
-            matrices={matrix.name: self._matrix_info(matrix, selected) for matrix in matrices},
+            matrices={matrix.name: session.secrets.record(self._matrix_info(matrix, selected)) for matrix in matrices},
             environment=session.environment(),
         )
 
@@ -141,17 +159,25 @@ class Executor:
             return self._blank(case)
         try:
             kept = agenda.kept.get(case.name)
-            finished = Finished(session.settled(case, kept)) if kept else self._run_anew(case, session, agenda)
+            finished = Finished(session.settled(case, kept)) if kept else self._run_anew(item, session, agenda)
         except (OSError, UserError) as error:
-            self._link.tell(CannotGoOn(reason=f"cannot go on: {error}"))
-            pytest.exit(f"vllm-matrix cannot go on: {error}", 2)
+            reason = self._shown(f"cannot go on: {error}")
+            self._link.tell(CannotGoOn(reason=reason))
+            pytest.exit(f"vllm-matrix {reason}", 2)
         finished.record.rerun = self._rerun_command(case)
         answer = self._link.tell(CaseFinished(record=finished.record, logs=finished.logs))
         if isinstance(answer, Stop):
             item.session.shouldstop = answer.reason
-        return finished.record
+        # pytest prints the reason as it is.
+        return finished.record.model_copy(update={"reason": inert(plain(finished.record.reason or ""))})
 
-    def _run_anew(self, case: Case, session: Session, agenda: Agenda) -> Finished:
+    def _run_anew(self, item: CaseItem, session: Session, agenda: Agenda) -> Finished:
+        case = item.case
+
+        def on_progress(so_far: Finished) -> None:
+            so_far.record.rerun = self._rerun_command(case)
+            self._link.tell(CaseUnderWay(record=so_far.record, logs=so_far.logs))
+
         def on_phase(phase: str) -> None:
             self._link.tell(PhaseBegan(case=case.name, phase=phase))
 
@@ -162,7 +188,8 @@ class Executor:
             if self._to_fetch and not session.obstacle(case):
                 session.prefetch(self._to_fetch, on_phase)
                 self._to_fetch = []
-            finished = session.run(case, hooks, on_phase, agenda.durations.get(case.name, 0))
+            limit = self._time_limit.start(item)  # Fetching every case's model is no part of this one.
+            finished = session.run(case, hooks, on_phase, agenda.durations.get(case.name, 0), on_progress, limit)
         hooks.result(finished.record)
         if hooks.late_failure:
             record = records.spoilt(finished.record, hooks.late_failure)
@@ -179,7 +206,29 @@ class Executor:
         words += [f"--matrix-{name}" for name in ("strict", "isolate") if vars(option)[f"matrix_{name}"]]
         return self._session.redactor(case).text(shlex.join(words))
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_sessionfinish(self) -> None:
+    def _share_lost(self, units: Mapping[str, str]) -> Mapping[str, str]:
+        return self._link.share_lost({name: self._shown(reason) for name, reason in units.items()})
+
+    def _shown(self, text: str) -> str:
+        """Fit for the terminal, also before there is a session."""
         if self._session:
-            self._session.close()
+            return inert(plain(self._session.secrets.text(text)))
+        redactor = Redactor(os.environ, vars(self._config.option))
+        for matrix in self._collection.matrices.values():
+            redactor.add_matrix(matrix)
+        return inert(plain(redactor.text(text)))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        """pytest shows what a hook printed, and puts it into JUnit files."""
+        report = yield
+        if isinstance(item, CaseItem):
+            report.sections = [(title, self._shown(text)) for title, text in report.sections]
+        return report
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, exitstatus: int) -> None:
+        if self._session:
+            with contextlib.closing(self._session):
+                if exitstatus != pytest.ExitCode.INTERRUPTED:
+                    self._session.machine.count_units()

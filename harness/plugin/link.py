@@ -4,13 +4,25 @@ from __future__ import annotations
 
 import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, cast
 
 import pytest
 
-from harness.plugin.messages import Agenda, CannotGoOn, CaseFinished, Collected, Noted, PhaseBegan, Stop, decode, encode
+from harness.plugin.messages import (
+    Agenda,
+    CannotGoOn,
+    CaseFinished,
+    CaseUnderWay,
+    Collected,
+    Noted,
+    PhaseBegan,
+    Stop,
+    UnitsLost,
+    decode,
+    encode,
+)
 
 CHANNEL = "matrix_channel"
 
@@ -28,8 +40,13 @@ class Link:
     def ask_for_agenda(self, collected: Collected) -> Agenda | Stop:
         return cast(Agenda | Stop, decode(self.exchange(encode(collected)), Agenda, Stop))
 
-    def tell(self, news: PhaseBegan | CaseFinished | CannotGoOn) -> Noted | Stop:
+    def tell(self, news: PhaseBegan | CaseUnderWay | CaseFinished | CannotGoOn) -> Noted | Stop:
         return cast(Noted | Stop, decode(self.exchange(encode(news)), Noted, Stop))
+
+    def share_lost(self, units: Mapping[str, str]) -> Mapping[str, str]:
+        """Returns all the units that the run has lost."""
+        answer = decode(self.exchange(encode(UnitsLost(units=dict(units)))), UnitsLost, Stop)
+        return answer.units if isinstance(answer, UnitsLost) else units
 
 
 def within_process(respond: Responder) -> Link:

@@ -43,6 +43,19 @@ class CaseFinished(Message):
     """Path within the report folder to text."""
 
 
+class CaseUnderWay(Message):
+    """What stands in the results if the run ends now."""
+
+    record: CaseResult
+    logs: dict[str, str]
+
+
+class UnitsLost(Message):
+    """Units that take no more cases, with what befell each. The answer is another, with all that the run has lost."""
+
+    units: dict[str, str]
+
+
 class CannotGoOn(Message):
     reason: str
 
@@ -72,8 +85,8 @@ class Stop(Message):
     reason: str
 
 
-Request = Collected | PhaseBegan | CaseFinished | CannotGoOn
-Answer = Agenda | Noted | Stop
+Request = Collected | PhaseBegan | CaseUnderWay | CaseFinished | UnitsLost | CannotGoOn
+Answer = Agenda | UnitsLost | Noted | Stop
 M = TypeVar("M", bound=Message)
 
 

@@ -42,13 +42,11 @@ class _ThrottledWrite:
 class Recorder:
     """Nothing on disk changes until `open`. Its methods raise `OSError` if the disk is full."""
 
-    def __init__(self, here: Path, folder: str | None, resuming: bool, runner: str | None, baseline: Results | None):
+    def __init__(self, here: Path, folder: str | None, resuming: bool, baseline: Results | None) -> None:
         now = datetime.now(timezone.utc)
         self.latest = here / REPORTS / LATEST
         self._own_folder = folder is None
-        self.results = Results(
-            format=1, run=uuid.uuid4().hex, harness=version("vllm-matrix"), runner=runner, started=now, cases=[]
-        )
+        self.results = Results(format=1, run=uuid.uuid4().hex, harness=version("vllm-matrix"), started=now, cases=[])
         if folder is not None:
             self.folder = here / Path(folder).expanduser()
         elif resuming and self.latest.exists():
@@ -76,6 +74,7 @@ class Recorder:
         # Loading also refuses a file that is not ours, which writing would destroy.
         found = store.load(self.folder) if (self.folder / store.RESULTS).exists() else None
         self.results.cases, self.results.matrices = cases, matrices
+        self.results.runner = environment.runner
         history.hand_on(earlier, self.results)
         if found and self._resuming:
             self._resumed = found
@@ -87,8 +86,9 @@ class Recorder:
         self.results.environments = [e for e in self.results.environments if e.id != environment.id] + [environment]
         self.flush(force=True)
         self.opened = True
-        if found and not self._resuming:
-            self._remove_logs(found.cases)
+        if found:
+            carried_over = set(map(id, self.results.cases))
+            self._remove_logs(case for case in found.cases if id(case) not in carried_over)
         if self._own_folder:
             self._point_latest()
 
@@ -106,16 +106,19 @@ class Recorder:
             case.attempts[:0] = [*first.attempts, Attempt(status=first.status, cause=first.cause)]
             case.flaky |= case.status in WORKING and (first.flaky or first.status != case.status)
         self._seen.add(case.name)
-        if not has_verdict(case):
-            case.last_verdict = self.results.cases[position].last_verdict
-        for name, text in logs.items():
-            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            store.replace_file(self.folder / name, text)
-        store.append(case, self.folder)
-        self.results.cases[position] = case
+        self._store(case, logs, durable=True)
         for rewrite in self._rewrites:
             rewrite.stale = True
         self.flush()
+
+    def note_progress(self, case: CaseResult, logs: Mapping[str, str]) -> None:
+        """Of a case that is running. The result of an earlier run of the same item stands until this one ends."""
+        if case.name not in self._seen:
+            self._store(case, logs, durable=False)
+
+    def add_problem(self, problem: str) -> None:
+        self.results.problems.append(problem)
+        self.flush(force=True)
 
     def flush(self, force: bool = False) -> None:
         for rewrite in self._rewrites:
@@ -131,6 +134,16 @@ class Recorder:
         """What to tell the user of an error from one of these methods."""
         hint = "; the finished cases are kept, and --matrix-resume runs the rest" if self.opened else ""
         return f"cannot write to {self.folder}: {error.strerror}{hint}"
+
+    def _store(self, case: CaseResult, logs: Mapping[str, str], durable: bool) -> None:
+        position = self._positions[case.name]
+        if not has_verdict(case):
+            case.last_verdict = self.results.cases[position].last_verdict
+        for name, text in logs.items():
+            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            store.replace_file(self.folder / name, text, durable)
+        store.append(case, self.folder)
+        self.results.cases[position] = case
 
     def _write_results(self) -> None:
         store.save(self.results, self.folder)

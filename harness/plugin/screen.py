@@ -9,6 +9,7 @@ from typing import Any, TextIO
 
 import pytest
 from rich.console import Console, RenderableType
+from rich.text import Text
 
 from harness.report import terminal
 from harness.report.live import Running
@@ -21,7 +22,8 @@ class Screen:
         self._reporter: Any = None
         self._file: TextIO | None = None
         self._live: Running | None = None
-        self._current: dict[str, str] = {}
+        self._current: dict[str, tuple[str, str]] = {}
+        """Each worker's case, and its phase."""
 
     def attach(self) -> None:
         self._reporter = self._config.pluginmanager.get_plugin("terminalreporter")
@@ -33,15 +35,17 @@ class Screen:
             self._live = Running(Console(file=self._file, no_color=not self._reporter.hasmarkup))
 
     def phase(self, worker: str, case: str, phase: str) -> None:
-        new = self._current.get(worker) != case
-        self._current[worker] = case
+        before, self._current[worker] = self._current.get(worker), (case, phase)
         if self._live:
-            if new:
+            if not before or before[0] != case:
                 with self._uncaptured():
                     self._reporter.ensure_newline()
             self._live.update(worker, case, phase)
-        elif new and self._config.option.verbose >= 0:
-            self.show(terminal.started(case))
+        elif before != (case, phase) and self._config.option.verbose >= 0:
+            self.show(terminal.running(case, phase))
+
+    def problem(self, text: str) -> None:
+        self.show(terminal.problem(text))
 
     def idle(self, worker: str) -> None:
         self._current.pop(worker, None)
@@ -58,15 +62,17 @@ class Screen:
             return
         with self._uncaptured():
             self._reporter.ensure_newline()
-            if self._live:
-                self._live.console.print(renderable, soft_wrap=True)
-                return
             # With no terminal there is no edge, and a log is searched by whole lines.
-            console = Console(width=400, force_terminal=self._reporter.hasmarkup, color_system="standard")
+            width = self._live.console.width if self._live else 400
+            console = Console(width=width, force_terminal=self._reporter.hasmarkup, color_system="standard")
             with console.capture() as capture:
                 console.print(renderable, soft_wrap=True)
             text = capture.get() if self._reporter.hasmarkup else terminal.plain(capture.get())
-            self._reporter.write("".join(f"{line.rstrip()}\n" for line in text.splitlines()), flush=True)
+            text = terminal.inert("".join(f"{line.rstrip()}\n" for line in text.splitlines()))
+            if self._live:
+                self._live.console.print(Text.from_ansi(text.removesuffix("\n")), soft_wrap=True)
+            else:
+                self._reporter.write(text, flush=True)
 
     def close(self) -> None:
         for worker in list(self._current):

@@ -18,10 +18,16 @@ from harness.plugin.project_imports import ProjectImports
 from harness.plugin.recorder import Recorder
 from harness.plugin.screen import Screen
 from harness.plugin.summary import Summary
+from harness.plugin.time_limit import TimeLimit
 from harness.results import archive
 
 
 def register(config: pytest.Config) -> None:
+    if config.getoption("forked", False):
+        raise pytest.UsageError(
+            "--forked cannot be used with matrices, whose results would be lost with each fork. "
+            "Every engine has a process of its own already, and --matrix-isolate shares nothing between them."
+        )
     widen_arguments(config)
     collection = Collection(config)
     config.pluginmanager.register(collection, "matrix-collection")
@@ -30,7 +36,9 @@ def register(config: pytest.Config) -> None:
         to_controller = link.from_worker(config)
     else:
         to_controller = link.within_process(_register_controller(config).respond)
-    config.pluginmanager.register(Executor(config, collection, to_controller), "matrix-executor")
+    time_limit = TimeLimit()
+    config.pluginmanager.register(time_limit, "matrix-time-limit")
+    config.pluginmanager.register(Executor(config, collection, to_controller, time_limit), "matrix-executor")
 
 
 def _register_controller(config: pytest.Config) -> Controller:
@@ -42,7 +50,7 @@ def _register_controller(config: pytest.Config) -> Controller:
         planner = Planner(config, baseline)
     except UserError as error:
         raise pytest.UsageError(str(error)) from None
-    recorder = Recorder(here, option.matrix_report, option.matrix_resume, option.matrix_runner, baseline)
+    recorder = Recorder(here, option.matrix_report, option.matrix_resume, baseline)
     screen = Screen(config)
     controller = Controller(planner, recorder, screen)
     ending = Ending(config, controller, recorder, baseline)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -18,12 +19,19 @@ from harness.results.diff import Change
 from harness.results.reading import is_red
 from harness.results.record import CaseResult, MatrixInfo, Results
 
-__all__ = ["line", "plain", "seconds", "started", "summary"]
+__all__ = ["inert", "line", "plain", "problem", "running", "seconds", "summary"]
 
 MAX_ROWS = 60
 MAX_LISTED = 20
 _STYLES = {"supported": "green", "fallback": "yellow", "rejected": "cyan", "known": "magenta", "bad": "bold red"}
 _STYLES |= {"blocked": "red"}
+# GitHub's runner obeys `::` after any indentation, and the older `##[` anywhere in a line.
+_COMMAND = re.compile(r"^(?:[^\S\n]|\x1b\[[\d;]*m)*(?=::)|##(?=\[)", re.MULTILINE)
+
+
+def inert(text: str) -> str:
+    """With a backslash in whatever a CI service would take for a command."""
+    return _COMMAND.sub(r"\g<0>\\", text)
 
 
 def seconds(elapsed: float) -> str:
@@ -40,8 +48,12 @@ def _notes(case: CaseResult) -> Text:
     return Text(f" ({', '.join(notes)})" if notes else "", "italic")
 
 
-def started(name: str) -> Text:
-    return Text(f"  {'running':<13} {'':>7}  {one_line(name)}", "dim")
+def running(name: str, phase: str) -> Text:
+    return Text(f"  {f'running: {phase}':<21}  {one_line(name)}", "dim")
+
+
+def problem(text: str) -> Text:
+    return Text(plain(text), "bold red")
 
 
 def line(case: CaseResult, kept: bool) -> Text:
@@ -61,7 +73,7 @@ def summary(results: Results, folder: Path, page: Path, changes: Sequence[Change
         parts += [Text(), Text("Changes since the baseline", "bold")]
         parts += [Text(f"  {one_line(c.describe())}", "red" if c.regression else "") for c in changes[:MAX_ROWS]]
         parts += _more(len(changes) - MAX_ROWS)
-    parts += [Text(f"\n{plain(problem)}", "bold red") for problem in results.problems]
+    parts += [problem(f"\n{text}") for text in results.problems]
     statuses = Counter(case.status for case in results.cases)
     totals = ", ".join(f"{statuses[status]:,} {word}" for status, word in marks.WORDS.items() if statuses[status])
     return Group(*parts, Text(f"\n{totals or 'no cases'}"), Text.assemble("Report: ", (plain(str(page)), "bold")))

@@ -62,7 +62,7 @@ def has_verdict(case: CaseResult) -> bool:
 
 
 def was_cut_off(case: CaseResult) -> bool:
-    """Whether the time budget ended the case while it ran."""
+    """Whether the time budget, or the end of its run, ended the case while it ran."""
     return case.status == "not_run" and case.cause is not None
 
 

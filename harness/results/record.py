@@ -91,6 +91,8 @@ class MemoryUse(Record):
     total: int | None = None
     before: int | None = None
     after: int | None = None
+    held_by_case: bool = False
+    """The vendor names a process of the case as the holder of what stayed."""
 
 
 class Attempt(Record):
@@ -215,6 +217,8 @@ class DeviceInfo(Record):
     total_bytes: int | None = None
     driver: str | None = None
     toolkit: str | None = None
+    tuning_env: list[str] = []
+    """How the names start of the variables that were recorded for this device's sake alone."""
 
 
 class Environment(Record):

@@ -1,81 +1,61 @@
-"""Keeps tokens and passwords out of everything that is written."""
+"""Keeps tokens and passwords out of everything that is written or printed."""
 
 from __future__ import annotations
 
-import json
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, TypeVar
-from urllib.parse import quote
 
 from pydantic import BaseModel
 
-MASK = "***"
-SHORTEST = 4
-"""A shorter value is masked where it stands under its name, but not hunted for in text."""
+from harness.masking.finding import is_secret, secrets_in, secrets_of_matrix
+from harness.masking.mask import MASK, Mask
+from harness.matrix.case import Matrix
 
-_SECRET_NAME = re.compile(
-    r"PASSW|PASSPHRASE|SECRET|CREDENTIAL|APIKEY|TOKEN$|_PWD$|(^|_)(TOKEN|KEY|PASS|AUTH|AUTHORIZATION|PAT|COOKIE)(_|$)",
-    re.IGNORECASE,
-)
-_SWITCH = re.compile(r"true|false|none|auto|\d{1,5}", re.IGNORECASE)
-_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s@]{1,500}(?=@)")
-_KNOWN_SHAPES = r"\b(?:hf|gh[pousr])_[A-Za-z0-9]{30,}"
-# These name a case or come from a fixed list. Masking them would spoil the record.
+__all__ = ["MASK", "Redactor"]
+
+# These fields come from a fixed list, or are made of ids, whose secrets were hidden as the matrix was loaded.
 _STRUCTURE = frozenset(
-    {"matrix", "id", "axes", "status", "outcome", "left_out", "stage", "basis", "state", "started", "environment"}
-    | {"log", "reproducer", "files", "definition", "shared_with", "deselected"}
+    {"matrix", "id", "axes", "status", "outcome", "left_out", "stage", "basis", "state", "phase", "environment"}
+    | {"log", "reproducer", "files", "definition", "shared_with", "deselected", "shortcuts", "packages_digest"}
 )
+# Their keys are the names of packages, steps and the like, which say nothing of the values.
+_NOT_BY_NAME = frozenset({"packages", "phases", "measured", "tolerances", "steps_not_run", "revisions"})
 
 Model = TypeVar("Model", bound=BaseModel)
 
 
-class Redactor:
-    """Masks the secrets that it finds in the given environments and arguments, wherever they turn up."""
+class Redactor(Mask):
+    """Masks the secrets that it has found, wherever they turn up: in any `text`, and throughout a `record`."""
 
     def __init__(self, *sources: Mapping[str, Any]) -> None:
-        spellings = {spelling for source in sources for secret in _secrets(source) for spelling in _spellings(secret)}
-        longest_first = sorted(spellings, key=len, reverse=True)
-        self._pattern = re.compile("|".join([*map(re.escape, longest_first), _KNOWN_SHAPES]))
+        """Each source is an environment, or settings as plain data."""
+        super().__init__(secrets_in(sources))
+        self._matrices: set[Matrix] = set()
 
-    def text(self, text: str) -> str:
-        return _URL_CREDENTIALS.sub(MASK, self._pattern.sub(MASK, text))
+    def add(self, *sources: Mapping[str, Any]) -> None:
+        self.learn(secrets_in(sources))
+
+    def add_matrix(self, matrix: Matrix) -> None:
+        """Every secret in its file, whichever case it belongs to."""
+        if matrix not in self._matrices:
+            self._matrices.add(matrix)
+            self.learn(secrets_of_matrix(matrix.file.model_dump(exclude_unset=True)))
 
     def record(self, record: Model) -> Model:
-        data = record.model_dump(exclude_defaults=True)
-        return record.model_validate({k: v if k in _STRUCTURE else self._walk(v) for k, v in data.items()})
+        changes = {
+            field: self._throughout(value, by_name=field not in _NOT_BY_NAME)
+            for field, value in record
+            if field not in _STRUCTURE and isinstance(value, (str, list, dict, BaseModel)) and value
+        }
+        return record.model_copy(update=changes)
 
-    def _walk(self, value: Any, name: str = "") -> Any:
+    def _throughout(self, value: Any, by_name: bool, name: str = "") -> Any:
+        if isinstance(value, BaseModel):
+            return self.record(value)
         if isinstance(value, dict):
-            return {key: self._walk(item, key) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self._walk(item, name) for item in value]
-        if not isinstance(value, str) or name in ("status", "state", "basis", "log"):
-            return value
-        # Half a surrogate pair, from bytes that were not UTF-8, could not be written out.
-        return MASK if _is_secret(name, value) else self.text(value.encode(errors="replace").decode())
-
-
-def _is_secret(name: str, value: str) -> bool:
-    return bool(value and _SECRET_NAME.search(name) and not _SWITCH.fullmatch(value))
-
-
-def _secrets(source: Mapping[str, Any]) -> Iterator[str]:
-    for name, value in source.items():
-        if isinstance(value, Mapping):
-            yield from _secrets(value)
-        elif isinstance(value, str):
-            if _is_secret(name, value):
-                yield value
-            for credentials in _URL_CREDENTIALS.findall(value):
-                yield credentials.rpartition(":")[2]
-
-
-def _spellings(secret: str) -> set[str]:
-    spellings = {
-        *secret.splitlines(),
-        repr(secret)[1:-1],
-        json.dumps(secret)[1:-1],
-        quote(secret.encode(errors="replace"), safe=""),
-    }
-    return {spelling for spelling in spellings if len(spelling.strip()) >= SHORTEST}
+            return {self.name(key): self._throughout(item, by_name, key) for key, item in value.items()}
+        if isinstance(value, (list, tuple)):
+            return [self._throughout(item, by_name, name) for item in value]
+        if by_name and (is_secret(name, value) or (isinstance(value, int) and self.knows(str(value)))):
+            return MASK
+        return self.text(value) if isinstance(value, str) else value

@@ -18,8 +18,13 @@ def check(earlier: Results, environment: Environment) -> None:
 
 
 def _differences(old: Environment, new: Environment) -> list[str]:
+    # Only one of the two runs has looked at these devices, and so at their variables.
+    in_one = [(old.devices | new.devices)[name] for name in old.devices.keys() ^ new.devices.keys()]
+    unseen = tuple(start for device in in_one for start in device.tuning_env)
+
     def facts(environment: Environment) -> dict[str, object]:
-        variables = {name: value for name, value in environment.variables.items() if "VISIBLE" not in name}
+        comparable = (name for name in environment.variables if "VISIBLE" not in name and not name.startswith(unseen))
+        variables = {name: environment.variables[name] for name in comparable}
         devices = {
             name: " ".join(filter(None, [*sorted(set(device.units)), device.driver, device.toolkit])) or device.state
             for name, device in environment.devices.items()

@@ -51,22 +51,27 @@ def save(results: Results, folder: Path) -> None:
 
 
 def append(case: CaseResult, folder: Path) -> None:
-    """Put a finished case on disk."""
+    """Put a case on disk: a finished one, or what a running one has done so far."""
     with (folder / JOURNAL).open("a", encoding="utf-8") as journal:
         journal.write(case.model_dump_json(exclude_defaults=True) + "\n")
-        if case.duration:  # A skip costs nothing to decide again, and there may be thousands.
+        # A skip costs nothing to decide again, and there may be thousands. A case that still runs will come again.
+        if case.duration and case.status != "not_run":
             journal.flush()
             os.fsync(journal.fileno())
 
 
-def replace_file(path: Path, text: str) -> None:
-    """Write a file whole or not at all, so that a full disk or a kill leaves the earlier one."""
+def replace_file(path: Path, text: str, durable: bool = True) -> None:
+    """Write a file whole or not at all, so that a full disk or a kill leaves the earlier one.
+
+    A `durable` one outlasts a loss of power too.
+    """
     draft = path.with_name(f".{path.name}.part")
     try:
         with draft.open("w", encoding="utf-8", newline="") as file:
             file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

@@ -53,8 +53,7 @@ class Attachments:
             safe = re.sub(r"[^A-Za-z0-9_-]+", "_", shown)[:40]
             paths[shown] = f"{file_stem(finished.record)}.{number}-{safe}.txt"
             texts[paths[shown]] = redactor.text(text)
-        facts = _masked(self._facts, redactor)
-        record = redactor.record(finished.record.model_copy(update={"facts": facts, "files": paths}))
+        record = redactor.record(finished.record.model_copy(update={"facts": self._facts, "files": paths}))
         return Finished(record, finished.logs | texts)
 
     def _add(self, name: str, log: Log) -> None:
@@ -62,12 +61,3 @@ class Attachments:
             raise ValueError(f"a case takes at most {MAX_FILES} files, and {name!r} is one more")
         names = [name, *(f"{name} ({number})" for number in range(2, MAX_FILES + 1))]
         self._files[next(each for each in names if each not in self._files)] = log.text()
-
-
-def _masked(value: JsonValue, redactor: Redactor) -> JsonValue:
-    """`Redactor.record` spares keys, and values under names such as `log`, which in a result are its own structure."""
-    if isinstance(value, dict):
-        return {str(_masked(key, redactor)): _masked(item, redactor) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_masked(item, redactor) for item in value]
-    return redactor.text(value.encode(errors="replace").decode()) if isinstance(value, str) else value

@@ -11,6 +11,7 @@ from harness.results.record import Cause
 class Trouble(enum.Enum):
     ABSENT = "the machine lacks what the case needs"
     UNAVAILABLE = "the device, the model, the plugin or the reference was not to be had"
+    HARDWARE = "a unit had a fault, or is gone"
     INTERNAL = "the harness's own code, a workload's or a hook's raised"
     UNFINISHED = "the run ended first"
     REFUSAL = "the engine refused on purpose"

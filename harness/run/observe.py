@@ -22,6 +22,7 @@ from harness.child.protocol.engine import (
 )
 from harness.child.protocol.wire import Message
 from harness.devices import registry
+from harness.devices.errors import Phrasebook, errors_of
 from harness.devices.protocol import Device, Unit
 from harness.results.record import Cause
 from harness.run.context import Context
@@ -29,7 +30,7 @@ from harness.run.diagnosis.ending import Ending, diagnose, oom_kills
 from harness.run.failure import Failure, Trouble
 from harness.run.observation import Observation, Provenance
 from harness.run.process.child import Child, Expired
-from harness.run.process.clock import Clock, OverBudget
+from harness.run.process.clock import CUT_OFF, Clock, OverBudget
 from harness.run.process.log import Log
 
 NO_BUILD = Permission(build=False)
@@ -46,7 +47,7 @@ def observe(
     """`permit` sees the resolved configuration, and says whether to build and with which variables."""
     conversation = _Conversation(context, units, child, permit)
     try:
-        with child:
+        with context.log.awaiting(conversation.build_log), child:
             failure = conversation.run()
     finally:
         context.log.feed(conversation.build_log.text().encode())
@@ -116,6 +117,8 @@ class _Conversation:
             returncode=self._child.returncode,
             complete=self._complete,
             host_ran_out=oom_kills() > kills,
+            output=self._child.last_output(),
+            phrasebook=Phrasebook(errors_of(self._context.plan.hardware.device)),
         )
         return diagnose(ending)
 
@@ -160,10 +163,10 @@ def cut_off(child: Child, clock: Clock) -> Failure:
     spent, silence = time.monotonic() - clock.entered, child.silence()
     doing = "hanging" if silence >= HANGING_SHARE * spent else "at work"
     message = (
-        f"cut off by the time budget while {doing}: "
+        f"cut off by {clock.budget} while {doing}: "
         f"{spent:.0f} s into the {clock.phase} phase, and silent for {silence:.0f} s"
     )
-    return Failure(Trouble.UNFINISHED, _stopped(child, clock, "CutOff", message), reason=message)
+    return Failure(Trouble.UNFINISHED, _stopped(child, clock, CUT_OFF, message), reason=message)
 
 
 def _stopped(child: Child, clock: Clock, kind: str, message: str) -> Cause:

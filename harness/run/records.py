@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from harness.matrix.case import Case
 from harness.matrix.settings import stubbed
-from harness.matrix.vocabulary import FAILING, Status
+from harness.matrix.vocabulary import FAILING, WORKING, Status
 from harness.results.reading import is_red
 from harness.results.record import CaseResult
 from harness.run.failure import Failure, Trouble
@@ -61,8 +61,17 @@ def spoilt(record: CaseResult, failure: Failure) -> CaseResult:
     return record.model_copy(update=vars(decide(failure, Findings(), None)))
 
 
+def timed_out(record: CaseResult) -> CaseResult:
+    """Of a case that was cut off by a limit of its own, which unlike the run's budget is a verdict."""
+    assert record.cause is not None
+    failure = Failure(Trouble.HANG, record.cause.model_copy(update={"type": "Timeout"}))
+    return record.model_copy(update={**vars(decide(failure, Findings(), None)), "left_out": None})
+
+
 def completed(record: CaseResult, observation: Observation, memory: MemoryReadings, findings: Findings) -> CaseResult:
     decision = decide(observation.failure, findings, memory.leak)
+    if memory.lost and decision.status not in WORKING:
+        decision = decide(memory.lost, Findings(), None)
     leak = memory.leak or findings.leak
     answer = observation.resolved or observation.seen
     update = {

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import math
+import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from harness.child.fingerprint import digest
 from harness.matrix.case import Case
+from harness.results.reading import was_cut_off
 from harness.results.record import IN_COMPANY, CaseResult, Environment
 from harness.results.redact import Redactor
 from harness.run import expectation, records
@@ -18,19 +20,22 @@ from harness.run.diagnosis.doctor import Doctor
 from harness.run.failure import Failure, NoVerdict, Trouble
 from harness.run.hooks import CaseHooks
 from harness.run.kinds.protocol import Services
+from harness.run.lost_units import LostUnits
 from harness.run.machine import Machine
 from harness.run.models import Models
 from harness.run.plan import Plan, make_plan
 from harness.run.process.clock import Clock, OverBudget
 from harness.run.process.launcher import Launcher
 from harness.run.process.log import Log
+from harness.run.progress import Progress
 from harness.run.references.transformers import Transformers
+from harness.run.reservation import DEVICE_LOST, healthy_units
 from harness.run.reuse import compile_cache
 from harness.run.reuse.company import Company, companies
 from harness.run.reuse.layer import Isolation, Reuse
-from harness.run.tries import Finished, Try, finish, with_another
+from harness.run.tries import Finished, Try, finish, with_a_repeat, with_another
 
-_TO_CONFIRM = frozenset({"crashed", "timeout", "leaked", "out_of_memory"})
+_TO_CONFIRM = frozenset({"crashed", "timeout", "out_of_memory"})
 _OVER_BUDGET = Failure(Trouble.UNFINISHED, reason="over the time budget")
 
 
@@ -45,11 +50,13 @@ class Options:
 
 
 class Session:
-    def __init__(self, options: Options, packages: Collection[str]) -> None:
+    def __init__(self, options: Options, packages: Collection[str], lost: LostUnits | None = None) -> None:
         """`packages` are those that the matrices have conditions on."""
         self._options = options
         self._launcher = launcher = Launcher(options.python)
-        self.machine = Machine(launcher, packages)
+        self.machine = Machine(launcher, packages, lost)
+        self.secrets = Redactor(self.machine.host.env, vars(options))
+        """Of the environment, the options, and every case that has been seen."""
         self._models = Models(launcher)
         self._reuse = Reuse(launcher)
         self._isolated = Services(Isolation(launcher), Transformers(launcher, self.machine.host.env), Doctor(launcher))
@@ -82,7 +89,7 @@ class Session:
 
     def environment(self) -> Environment:
         """Call it once every selected case's device has been looked at."""
-        environment = Redactor(self.machine.host.env).record(self.machine.describe(self._options.runner))
+        environment = self.secrets.record(self.machine.describe(self._options.runner))
         self._environment = environment.id
         return environment
 
@@ -98,12 +105,13 @@ class Session:
     def blank(self, case: Case) -> CaseResult:
         record = records.blank(case)
         record.definition = digest([case.definition(), self._options.model])[:16]
-        return record
+        return self.redactor(case).record(record)
 
     def redactor(self, case: Case) -> Redactor:
-        given, defaults = case.given(), self.machine.hardware(case).device.defaults
-        own = given.get("env", {}), given.get("late", {}).get("env", {}), given.get("engine", {})
-        return Redactor(self.machine.host.env, defaults.env, defaults.engine, *own)
+        defaults = self.machine.hardware(case).device.defaults
+        self.secrets.add_matrix(case.matrix)
+        self.secrets.add(defaults.env, defaults.engine, case.amendment or {})
+        return self.secrets
 
     def settled(self, case: Case, record: CaseResult) -> CaseResult:
         """A record, masked and with the outcome that today's rules and options give it."""
@@ -114,23 +122,49 @@ class Session:
         """The result of a case that does not get to run."""
         return Finished(self.settled(case, records.stopped(self._begun(case), failure)))
 
-    def run(self, case: Case, hooks: CaseHooks, on_phase: Callable[[str], None], last_duration: float = 0) -> Finished:
-        """Secrets are masked in all that it returns."""
-        record = self._begun(case)
-        clock = Clock(on_phase, self._budget_end)
+    def run(
+        self,
+        case: Case,
+        hooks: CaseHooks,
+        on_phase: Callable[[str], None],
+        last_duration: float = 0,
+        on_progress: Callable[[Finished], None] = lambda so_far: None,
+        limit: float = math.inf,
+    ) -> Finished:
+        """Secrets are masked in all that it returns, and in what `on_progress` gets: the result if the run ended now.
+
+        A case that takes over `limit` seconds is a `timeout`.
+        """
+        progress = Progress(self._begun(case), self.redactor(case), on_progress)
+        is_limited = time.monotonic() + limit < self._budget_end
+        end = time.monotonic() + limit if is_limited else self._budget_end
+
+        def entered(phase: str) -> None:
+            on_phase(phase)
+            progress.enter(phase)
+
+        clock = Clock(entered, end, progress.tick, f"its limit of {limit:g} s" if is_limited else "the time budget")
         try:
             plan = make_plan(case, self.machine, self._options.model)
-            if clock.budget_left() <= last_duration:
-                raise OverBudget
-            record = records.planned(record, plan)
-            models = self._models.fetch(plan, clock)
-            record.revisions, record.arguments = models.revisions, models.engine
-            finished = finish(self._tries(record, Context(plan, models, clock, Log(), hooks)), self.redactor(case))
+            if self._budget_end - time.monotonic() <= last_duration:
+                return self.stopped(case, _OVER_BUDGET)
+            finished = self._run(plan, hooks, clock, progress)
         except NoVerdict as none:
-            finished = Finished(records.stopped(record, none.failure))
+            finished = Finished(records.stopped(progress.record, none.failure))
         except OverBudget:
-            finished = Finished(records.stopped(record, _OVER_BUDGET))
-        return replace(finished, record=self.settled(case, finished.record))
+            finished = progress.cut_off(f"cut off by {clock.budget} in the {progress.phase} phase")
+        except KeyboardInterrupt:
+            progress.report()
+            raise
+        timed_out = is_limited and was_cut_off(finished.record)
+        record = records.timed_out(finished.record) if timed_out else finished.record
+        return replace(finished, record=self.settled(case, record))
+
+    def _run(self, plan: Plan, hooks: CaseHooks, clock: Clock, progress: Progress) -> Finished:
+        record = progress.record = records.planned(progress.record, plan)
+        models = self._models.fetch(plan, clock)
+        record.revisions, record.arguments = models.revisions, models.engine
+        return finish(self._tries(Context(plan, models, clock, Log(), hooks), progress), self.secrets)
 
     def _begun(self, case: Case) -> CaseResult:
         return self.blank(case).model_copy(update={"environment": self._environment})
@@ -140,10 +174,12 @@ class Session:
         versions = self.machine.packages(case.given().get("env")).versions if versioned else {}
         expectation.settle(record, case.rule(versions), self._options.strict)
 
-    def _tries(self, planned: CaseResult, context: Context) -> list[Try]:
-        def one(services: Services, company: Company | None = None) -> Try:
-            log = Log(context.plan.settings.fallback_logs)
-            record = attempt(planned, replace(context, log=log, company=company), services)
+    def _tries(self, context: Context, progress: Progress) -> list[Try]:
+        planned = progress.record
+
+        def one(services: Services, company: Company | None = None, plan: Plan = context.plan) -> Try:
+            log = progress.log = Log(plan.settings.fallback_logs)
+            record = attempt(planned, replace(context, plan=plan, log=log, company=company), services)
             self._settle(context.plan.case, record)
             return Try(record, log.text())
 
@@ -152,22 +188,34 @@ class Session:
         tries = [first or one(self._first)]
         # With a verdict in hand, the end of the budget stops only the further tries.
         with contextlib.suppress(OverBudget):
-            if company and IN_COMPANY in tries[0].record.shortcuts and not company.vouches_for(tries[0].record):
+            if _can_move(context.plan, tries[0].record):
                 tries = with_another(tries, one(self._first))
-            if self._in_doubt(context.plan, tries[-1].record):
+            if company and IN_COMPANY in tries[-1].record.shortcuts and not company.vouches_for(tries[-1].record):
+                tries = with_another(tries, one(self._first))
+            last = tries[-1].record
+            if last.shortcuts and last.status in _TO_CONFIRM:  # A shortcut may be to blame.
                 tries = with_another(tries, one(self._isolated))
+            elif last.status == "leaked" and self._may_be_anothers(context.plan, last):
+                tries = with_a_repeat(tries, one(self._isolated, plan=_on_its_units(context.plan, last)))
             for _ in range(self._options.retries):
                 if tries[-1].record.outcome in ("failed", "error"):
                     tries = with_another(tries, one(self._isolated))
         return tries
 
-    def _in_doubt(self, plan: Plan, record: CaseResult) -> bool:
-        """Whether a shortcut may be to blame, and a try without it can tell."""
-        if not record.shortcuts or record.status not in _TO_CONFIRM:
-            return False
-        if record.status != "leaked":
-            return True
-        # Memory that stays even once the fork server is gone has leaked, whatever a second try would show.
+    def _may_be_anothers(self, plan: Plan, leaked: CaseResult) -> bool:
+        """Whether the memory that stayed may be a fork server's or another container's. Only a leak comes again."""
         self._reuse.forks.stop()
-        used = {use.unit for use in record.memory}
-        return not any(plan.hardware.gate.stuck(unit, fresh=True) for unit in plan.units if unit.id in used)
+        is_stuck = any(plan.hardware.gate.stuck(unit, fresh=True) for unit in _on_its_units(plan, leaked).units)
+        is_named = any(use.held_by_case for use in leaked.memory)
+        return not is_named or (bool(leaked.shortcuts) and not is_stuck)
+
+
+def _can_move(plan: Plan, record: CaseResult) -> bool:
+    """Whether a unit was lost under the case, and enough others are left."""
+    return bool(record.cause and record.cause.type == DEVICE_LOST) and len(healthy_units(plan)) >= plan.count
+
+
+def _on_its_units(plan: Plan, record: CaseResult) -> Plan:
+    """A leak that is tried again must not spoil another unit."""
+    used = {use.unit for use in record.memory}
+    return replace(plan, units=tuple(unit for unit in plan.units if unit.id in used) or plan.units)

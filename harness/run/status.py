@@ -12,6 +12,7 @@ from harness.run.findings import Findings
 _STATUS_OF: dict[Trouble, Status] = {
     Trouble.ABSENT: "skipped",
     Trouble.UNAVAILABLE: "blocked",
+    Trouble.HARDWARE: "blocked",
     Trouble.INTERNAL: "blocked",
     Trouble.UNFINISHED: "not_run",
     Trouble.REFUSAL: "rejected",
@@ -30,8 +31,8 @@ class Decision:
 
 def decide(failure: Failure | None, findings: Findings, leak: str | None) -> Decision:
     """`failure` is how the child ended, and `leak` the memory that it did not give back. The first row that holds."""
-    # Even if the engine then dies as it shuts down: wrong output is the worse news.
-    if findings.wrong:
+    # Even if the engine then dies as it shuts down: wrong output is the worse news. A faulty card's proves nothing.
+    if findings.wrong and not (failure and failure.trouble is Trouble.HARDWARE):
         return Decision("wrong_output", findings.wrong)
     # A refusal can pass under a rule, and so it must not hide that its checks were never made.
     is_refusal = failure and failure.trouble is Trouble.REFUSAL

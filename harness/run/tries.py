@@ -36,6 +36,12 @@ def with_another(tries: list[Try], again: Try) -> list[Try]:
     return [*tries, again]
 
 
+def with_a_repeat(tries: list[Try], again: Try) -> list[Try]:
+    """For a try that was made only to confirm the last one, which stands if it does."""
+    *earlier, last = tries
+    return [*earlier, again, last] if again.record.status == last.record.status else with_another(tries, again)
+
+
 def finish(tries: list[Try], redactor: Redactor) -> Finished:
     logs = {}
     for number, each in enumerate(tries, 1):

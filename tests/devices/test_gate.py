@@ -198,7 +198,8 @@ def test_a_level_that_falls_but_not_to_idle_is_not_called_clear(starting_at):
         pytest.param(used(6, {UNSEEN: 5}), used(21, {UNSEEN: 20}), [], None, id="an earlier holder grows"),
         pytest.param(used(6, {ALIVE: 5}), used(6, {ALIVE: 5}), [ALIVE], None, id="our pid is a host pid by chance"),
         pytest.param(used(1, {}), used(21, {ALIVE: 20}), [ALIVE], "20.0 GiB", id="ours survives"),
-        pytest.param(used(1, {}), used(21, {UNSEEN: 20}), [77], "20.0 GiB", id="ours under the host's pid"),
+        pytest.param(used(1, {}), used(21, {UNSEEN: 20}), [ALIVE], "20.0 GiB", id="ours under the host's pid"),
+        pytest.param(used(1, {}), used(24, {UNSEEN: 20}), [], "3.0 GiB", id="beside another container"),
         pytest.param(used(1, {}), used(24, {ALIVE: 20}), [], "3.0 GiB", id="beside a stranger"),
         pytest.param(used(21, {ALIVE: 20}), used(4, {}), [], "3.0 GiB", id="a stranger leaves"),
         pytest.param(used(21), used(4, {UNSEEN: 3}), [UNSEEN], "3.0 GiB", id="ours stays as the level falls"),
@@ -212,9 +213,14 @@ def test_blame(starting_at, before, after, ours, leak):
 
 
 @pytest.mark.parametrize(
-    ("before", "after"), [(used(1, {}), used(21, {ALIVE: None})), (used(21), used(24, {ALIVE: 20}))]
+    ("before", "after"),
+    [
+        pytest.param(used(1, {}), used(21, {ALIVE: None}), id="an unknown amount"),
+        pytest.param(used(21), used(24, {ALIVE: 20}), id="unlisted before"),
+        pytest.param(used(1, {}), used(21, {UNSEEN: 20}), id="in another container"),
+    ],
 )
-def test_a_stranger_with_an_unknown_amount_leaves_no_verdict(starting_at, before, after):
+def test_a_stranger_that_may_explain_it_leaves_no_verdict(starting_at, before, after):
     verdict = starting_at(before).case(after)
     assert verdict.problem is None
     assert "cannot be told from other processes' memory" in verdict.not_applied

@@ -42,8 +42,9 @@ def test_a_case_works_only_if_nothing_went_wrong(failure, found, leak):
 
 @seeded
 @given(failures, findings, leaks)
-def test_nothing_hides_wrong_output(failure, found, leak):
-    assert (decide(failure, found, leak).status == "wrong_output") == bool(found.wrong)
+def test_nothing_but_faulty_hardware_hides_wrong_output(failure, found, leak):
+    is_sound = not failure or failure.trouble is not Trouble.HARDWARE
+    assert (decide(failure, found, leak).status == "wrong_output") == (bool(found.wrong) and is_sound)
 
 
 @seeded

@@ -26,6 +26,7 @@ ROOMS = {
     "devices": 4,
     "matrix": 5,
     "errors": 6,
+    "masking": 6,
     "child": 7,
 }
 PACKAGE = Path(harness.__file__).parent

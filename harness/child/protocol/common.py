@@ -60,6 +60,8 @@ class Error(Message):
     traceback: str
     ours: bool = False
     """The harness's own code raised it."""
+    written: bool | None = None
+    """It comes from a `raise` or an `assert`, and not from the interpreter or a compiled library. None is unknown."""
 
 
 @dataclass(frozen=True)

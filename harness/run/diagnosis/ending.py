@@ -10,12 +10,14 @@ import contextlib
 import re
 import signal
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness.child.protocol.common import Exited, Incident, Logged, Raised, Signalled
+from harness.devices.errors import Meaning, Phrasebook
 from harness.results.record import Cause
 from harness.run.diagnosis import errors
+from harness.run.diagnosis.last_words import last_words, shows_a_death
 from harness.run.failure import Failure, Trouble
 
 _FATAL_LOGGER = re.compile(r"engine|executor")
@@ -40,13 +42,18 @@ class Ending:
     """The job had given all that it was asked for."""
     host_ran_out: bool = False
     """The kernel killed some process for memory meanwhile."""
+    output: str = ""
+    """The end of what the job's processes printed."""
+    phrasebook: Phrasebook = field(default_factory=Phrasebook)
 
 
 def diagnose(ending: Ending) -> Failure | None:
     failure = _unloaded_plugin(ending) or _failure(ending)
-    if failure and failure.cause and failure.cause.type == "SIGKILL" and ending.host_ran_out:
+    if failure is None or failure.cause is None:
+        return failure
+    if failure.cause.type == "SIGKILL" and ending.host_ran_out:
         return replace(failure, trouble=Trouble.MEMORY)
-    return failure
+    return _hardware_fault(ending) or _in_the_runtimes_words(failure, failure.cause, ending)
 
 
 def oom_kills() -> int:
@@ -62,21 +69,43 @@ def _failure(ending: Ending) -> Failure | None:
     witnesses = _witnesses(ending)
     if ending.raised:
         elsewhere = witnesses and (not errors.real(ending.raised) or errors.missed_a_step(ending.raised))
-        return _first(witnesses, phase) if elsewhere else errors.classify(ending.raised, phase)
+        return _first(witnesses, ending) if elsewhere else errors.classify(ending.raised, phase, ending.phrasebook)
     if ending.timeout:
         # A worker that died may leave the rest waiting for ever. Then its end is the cause.
         dead = {each.pid for each in witnesses if isinstance(each, Exited)}
         if of_the_dead := [each for each in witnesses if each.pid in dead]:
-            return _never_refusal(_first(of_the_dead, phase))
+            return _never_refusal(_first(of_the_dead, ending))
         return Failure(Trouble.HANG, _mentioning(ending.timeout, witnesses))
     own_exit = errors.exit_cause("the engine", ending.returncode, phase)
     if ending.returncode is None or ending.returncode < 0:
         return Failure(Trouble.CRASH, _mentioning(own_exit, witnesses))
     if ending.returncode or not ending.complete:
-        return _never_refusal(_first(witnesses, phase)) if witnesses else Failure(Trouble.CRASH, own_exit)
+        return _never_refusal(_first(witnesses, ending)) if witnesses else Failure(Trouble.CRASH, own_exit)
     # vLLM does not look at how its workers end once it has told them to.
     killed = [each for each in witnesses if isinstance(each, Exited) and each.returncode < 0]
-    return _first(killed, phase) if killed else None
+    return _first(killed, ending) if killed else None
+
+
+def _hardware_fault(ending: Ending) -> Failure | None:
+    """The peers of a worker that meets one may well complain first."""
+    logged = (each.raised for each in _witnesses(ending) if isinstance(each, Logged))
+    failures = (errors.classify(raised, ending.phase, ending.phrasebook) for raised in logged)
+    return next((failure for failure in failures if failure.trouble is Trouble.HARDWARE), None)
+
+
+def _in_the_runtimes_words(failure: Failure, cause: Cause, ending: Ending) -> Failure:
+    """A process that died raised nothing, but its runtime may have printed why."""
+    is_a_death = cause.type == "Exit" or (cause.type.startswith("SIG") and cause.type != "SIGKILL")
+    # Otherwise a survivor's complaint, or its wait, is all that has been heard of the death.
+    may_follow_one = failure.trouble in (Trouble.CRASH, Trouble.HANG) and shows_a_death(ending.output)
+    words = last_words(ending.output, ending.phrasebook) if is_a_death or may_follow_one else None
+    # A runtime aborts once it has said why. Before any other end, an unknown last line may be anything.
+    if words is None or not (words.meaning or cause.type == "SIGABRT"):
+        return failure
+    trouble = errors.TROUBLE_OF[words.meaning or Meaning.CRASH]
+    if not is_a_death and trouble is Trouble.CRASH:  # An exception's traceback, or a hang's stacks, say as much.
+        return failure
+    return Failure(trouble, cause.model_copy(update={"message": f"{words.text}; then {cause.message}"}))
 
 
 def _witnesses(ending: Ending) -> list[Logged | Exited]:
@@ -93,14 +122,14 @@ def _witnesses(ending: Ending) -> list[Logged | Exited]:
     return found
 
 
-def _first(witnesses: Sequence[Logged | Exited], phase: str) -> Failure:
+def _first(witnesses: Sequence[Logged | Exited], ending: Ending) -> Failure:
     first, *later = witnesses
     if isinstance(first, Exited):
-        return Failure(Trouble.CRASH, errors.exit_cause("an engine process", first.returncode, phase))
-    failure = errors.classify(first.raised, phase)
+        return Failure(Trouble.CRASH, errors.exit_cause("an engine process", first.returncode, ending.phase))
+    failure = errors.classify(first.raised, ending.phase, ending.phrasebook)
     # Only a refusal can pass under a rule, so only there does it matter whether the process lived on.
     if failure.trouble is Trouble.REFUSAL and (afterwards := [each for each in later if _outlived(first, each)]):
-        return _first(afterwards, phase)
+        return _first(afterwards, ending)
     return failure
 
 

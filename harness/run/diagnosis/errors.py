@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 import signal
+from dataclasses import replace
 from pathlib import Path
 
 from harness.child.protocol.common import Error, Raised
 from harness.child.stops import CannotExercise, RequestRefused, ServerFailed
+from harness.devices.errors import Meaning, Phrasebook
 from harness.results.record import Cause
 from harness.run.diagnosis import drift
 from harness.run.failure import Failure, Trouble
@@ -20,15 +22,17 @@ _WRAPPER = re.compile(
     # As a failed engine exits, it stops its workers after Ray has shut down (vllm/v1/executor/ray_executor_v2.py).
     r"|Ray has not been started yet"
 )
-# The machine's state is to blame. Profiling fails when another process frees memory on the device meanwhile.
-_MACHINE_AT_FAULT = re.compile(
-    r"Free memory on device|Available memory on node .* on startup|No space left on device|Error in memory profiling"
-)
-_MEMORY = re.compile(
-    r"out[ _]of[ _](device_|host_)?memory|No available memory for the cache blocks"
-    r"|To serve at least one request|tokens that can be stored in KV cache|less than requested memory"
-    r"|(can't|cannot|failed to|unable to) allocate|not enough memory|insufficient memory|bad_alloc|ALLOC_FAILED",
-    re.IGNORECASE,
+TROUBLE_OF = {
+    Meaning.HARDWARE_FAULT: Trouble.HARDWARE,
+    Meaning.UNAVAILABLE: Trouble.UNAVAILABLE,
+    Meaning.OUT_OF_MEMORY: Trouble.MEMORY,
+    Meaning.CRASH: Trouble.CRASH,
+}
+# The interpreter's own words, for an error whose origin cannot be seen: one from compiled code, or from the server.
+_SLIP = re.compile(
+    r"(too many|not enough) values to unpack|invalid literal for int\(\)|could not convert string to float"
+    r"|is not in list|not in list$|math domain error|(arg is an empty sequence|argument is empty)"
+    r"|zip\(\) argument \d+ is|could not (be )?broadcast|cannot reshape array|changed size during iteration"
 )
 # These derive from ValueError or RuntimeError, yet nobody raises them to refuse a configuration.
 _ACCIDENTS = frozenset({"JSONDecodeError", "UnicodeError", "RecursionError"})
@@ -51,25 +55,31 @@ def missed_a_step(raised: Raised) -> bool:
     return error.type == "KeyError" and "req_id_to_index[" in error.traceback
 
 
-def classify(raised: Raised, phase: str) -> Failure:
-    for link in raised.chain:
-        if _MACHINE_AT_FAULT.search(link.message):
-            return Failure(Trouble.UNAVAILABLE, cause_of(link, phase))
-        if _is_out_of_memory(link):
-            return Failure(Trouble.MEMORY, cause_of(link, phase))
+def classify(raised: Raised, phase: str, phrasebook: Phrasebook | None = None) -> Failure:
+    meanings = [_meaning(link, phrasebook or Phrasebook()) for link in raised.chain]
+    # A fault of the hardware explains whatever was raised from it.
+    for decisive in ({Meaning.HARDWARE_FAULT}, {Meaning.UNAVAILABLE, Meaning.OUT_OF_MEMORY}):
+        for link, meaning in zip(raised.chain, meanings, strict=True):
+            if meaning in decisive:
+                return Failure(TROUBLE_OF[meaning], cause_of(link, phase))
     error = real(raised) or raised.chain[0]
     if error.type == CannotExercise.__name__:
         return Failure(Trouble.UNAVAILABLE, cause_of(error, phase))
     if error.type == RequestRefused.__name__:
-        return Failure(Trouble.REFUSAL, cause_of(raised.chain[:2][-1], phase))
+        reason = raised.chain[:2][-1]
+        # The server's answer has only the error's text.
+        on_purpose = _is_on_purpose(replace(error, written=None) if reason is error else reason)
+        refuses = on_purpose and Meaning.CRASH not in meanings
+        return Failure(Trouble.REFUSAL if refuses else Trouble.CRASH, cause_of(reason, phase))
     if phase == "import" or drift.broken_plugin(error):
         return Failure(Trouble.UNAVAILABLE, not_loaded(raised, phase))
     if error.ours:
         return internal(error, phase)
     if phase == "prepare":
         return Failure(Trouble.UNAVAILABLE, cause_of(error, phase))
-    refuses = _kinds(error) & _REFUSALS.get(phase, frozenset()) and not _kinds(error) & _ACCIDENTS
-    return Failure(Trouble.REFUSAL if refuses and real(raised) else Trouble.CRASH, cause_of(error, phase))
+    is_a_check = bool(real(raised) and _kinds(error) & _REFUSALS.get(phase, frozenset()))
+    refuses = is_a_check and _is_on_purpose(error) and Meaning.CRASH not in meanings
+    return Failure(Trouble.REFUSAL if refuses else Trouble.CRASH, cause_of(error, phase))
 
 
 def internal(error: Error, phase: str) -> Failure:
@@ -104,9 +114,17 @@ def exit_cause(who: str, returncode: int | None, phase: str) -> Cause:
     return Cause(type=name, message=f"{who} was killed by {name} ({signal.strsignal(-returncode)})", phase=phase)
 
 
-def _is_out_of_memory(error: Error) -> bool:
+def _meaning(error: Error, phrasebook: Phrasebook) -> Meaning | None:
     said = error.message.split("[type=")[0]  # Pydantic's errors go on to quote every argument.
-    return bool({"MemoryError", "OutOfMemoryError"} & _kinds(error) or _MEMORY.search(said))
+    meaning = phrasebook.meaning(said)
+    if meaning in (None, Meaning.CRASH) and {"MemoryError", "OutOfMemoryError"} & _kinds(error):
+        return Meaning.OUT_OF_MEMORY
+    return meaning
+
+
+def _is_on_purpose(error: Error) -> bool:
+    written = not _SLIP.search(error.message) if error.written is None else error.written
+    return written and not _kinds(error) & _ACCIDENTS
 
 
 def _kinds(error: Error) -> set[str]:

@@ -21,6 +21,8 @@ from harness.run.process.clock import Clock
 from harness.run.process.log import Log
 
 MAX_STACKS = 32
+LAST_OUTPUT_BYTES = 256 * 2**10
+_POLL_SECONDS = 0.25
 _CHUNK = 2**16
 
 
@@ -52,6 +54,7 @@ class Child:
         self._process = process
         self._keeper: int | None = None
         self._received = bytearray()
+        self._last_output = bytearray()
         self._open: set[int] = {talk.fileno(), output}
         self._incidents: list[Incident] | None = None
         self._last_heard = time.monotonic()
@@ -81,12 +84,13 @@ class Child:
                     return message
                 self._keeper = message.keeper
                 continue
+            clock.on_wait()
             if (remaining := clock.remaining()) <= 0:
                 raise Expired
             poll = select.poll()
             for descriptor in (*self._open, self._lifeline.fileno()):
                 poll.register(descriptor, select.POLLIN)
-            ready = {descriptor for descriptor, _ in poll.poll(1000 * min(remaining, 60))}
+            ready = {descriptor for descriptor, _ in poll.poll(1000 * min(remaining, _POLL_SECONDS))}
             if ready:
                 self._last_heard = time.monotonic()
             if self._output in ready:
@@ -99,6 +103,10 @@ class Child:
     def silence(self) -> float:
         """The seconds since the child last printed or sent anything."""
         return time.monotonic() - self._last_heard
+
+    def last_output(self) -> str:
+        """The end of what this child printed. Its log may have other children's output too."""
+        return self._last_output.decode(errors="replace")
 
     def processes(self) -> list[int]:
         found = keeper.descendants(self._keeper) if self._keeper else []
@@ -153,5 +161,7 @@ class Child:
         with contextlib.suppress(BlockingIOError):
             if chunk := os.read(self._output, 16 * _CHUNK):
                 self.log.feed(chunk)
+                self._last_output += chunk
+                del self._last_output[:-LAST_OUTPUT_BYTES]
             else:
                 self._open.discard(self._output)

@@ -6,14 +6,26 @@ import math
 import time
 from collections.abc import Callable
 
+CUT_OFF = "CutOff"
+"""The type of the cause of a case that was ended from outside."""
+
 
 class OverBudget(Exception):
-    """The run's time is used up."""
+    """The time is used up: the run's, or all that the case has."""
 
 
 class Clock:
-    def __init__(self, on_phase: Callable[[str], None] = lambda phase: None, budget_end: float = math.inf) -> None:
+    def __init__(
+        self,
+        on_phase: Callable[[str], None] = lambda phase: None,
+        budget_end: float = math.inf,
+        on_wait: Callable[[], None] = lambda: None,
+        budget: str = "the time budget",
+    ) -> None:
+        """`on_wait` is called again and again while a child is waited for. `budget` names what ends at `budget_end`."""
         self._on_phase = on_phase
+        self.on_wait = on_wait
+        self.budget = budget
         self._budget_end = budget_end
         self._phases: dict[str, float] = {}
         self.phase = ""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import shutil
 import socket
@@ -18,12 +17,10 @@ from harness.child import keeper
 from harness.child.protocol.common import Job, Raised, Start
 from harness.child.protocol.wire import Message
 from harness.errors import UserError
-from harness.run.process import folders
 from harness.run.process.child import Child, Expired
 from harness.run.process.clock import Clock
 from harness.run.process.log import Log
-
-SCRATCH = "vllm-matrix-scratch-"
+from harness.run.process.scratch import Scratch
 
 M = TypeVar("M", bound=Message)
 
@@ -47,11 +44,8 @@ def engine_python(typed: str | None) -> str:
 class Launcher:
     def __init__(self, python: str) -> None:
         self.python = python
-        # A pytest that was killed could not remove its own.
-        folders.prune(Path(tempfile.gettempdir()).glob(f"{SCRATCH}*"), seconds=60)
-        self.scratch = Path(tempfile.mkdtemp(prefix=SCRATCH))
-        self._held = contextlib.ExitStack()
-        self._held.enter_context(folders.locked(self.scratch))
+        self._scratch = Scratch()
+        self.scratch = self._scratch.path
         link = self.scratch / "vllm_matrix_child"
         link.symlink_to(Path(child_package.__file__).parent)
         self._boot = str(link / "boot.py")
@@ -62,7 +56,9 @@ class Launcher:
         output, writer = os.pipe()
         argv = [self.python, self._boot, role, str(theirs.fileno())]
         with theirs, os.fdopen(writer, "wb") as stream:
-            process, lifeline = keeper.start(argv, env, stream, stream, (theirs.fileno(), *leases))
+            process, lifeline = keeper.start(
+                argv, env, stream, stream, (theirs.fileno(), self._scratch.in_use, *leases)
+            )
         return self.hand_over(job, lifeline, talk, output, log, process)
 
     def hand_over(
@@ -85,8 +81,7 @@ class Launcher:
             return answer_of(child, answer, clock)
 
     def close(self) -> None:
-        shutil.rmtree(self.scratch, ignore_errors=True)
-        self._held.close()
+        self._scratch.close()
 
 
 def answer_of(child: Child, answer: type[M], clock: Clock) -> M:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 HEAD_BYTES = 256 * 2**10
 TAIL_BYTES = 768 * 2**10
@@ -19,6 +20,7 @@ class Log:
         self._tail = bytearray()
         self._unfinished = b""
         self._dropped = 0
+        self._awaited: Log | None = None
         self.matches: dict[str, str] = {}
         """The first line that each pattern matched."""
 
@@ -42,6 +44,24 @@ class Log:
         # Cut at whole lines, so that no half of a secret escapes masking.
         head, tail = self._head.rpartition(b"\n")[0], self._tail.partition(b"\n")[2]
         return (head + b"\n[... about %d bytes left out ...]\n" % self._dropped + tail).decode(errors="replace")
+
+    @contextlib.contextmanager
+    def awaiting(self, other: Log) -> Iterator[None]:
+        """For the time in which another log is being written, whose text will be fed to this one."""
+        self._awaited = other
+        try:
+            yield
+        finally:
+            self._awaited = None
+
+    def so_far(self) -> str:
+        """With the log that it awaits. A line that is not yet whole may have half a secret, and is left out."""
+        text = self.text() + (self._awaited.text() if self._awaited else "")
+        return text[: max(text.rfind("\n"), text.rfind("\r")) + 1]
+
+    def bytes_so_far(self) -> int:
+        awaited = self._awaited.bytes_so_far() if self._awaited else 0
+        return len(self._head) + len(self._tail) + self._dropped + awaited
 
     def _search(self, chunk: bytes) -> None:
         text = self._unfinished + chunk

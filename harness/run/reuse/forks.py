@@ -73,7 +73,11 @@ class ForkServers:
 
 def _why_unsafe(server: Child, context: Context) -> str | None:
     try:
-        unsafe = answer_of(server, Preloaded, context.clock).unsafe
+        with context.log.awaiting(server.log):
+            unsafe = answer_of(server, Preloaded, context.clock).unsafe
+    except KeyboardInterrupt:
+        context.log.feed(server.log.text().encode())
+        raise
     except OverBudget:  # The import is the case's own, and so is a hang in it.
         failure = cut_off(server, context.clock)
         context.log.feed(server.log.text().encode())

@@ -1,11 +1,13 @@
 """The ways in which the stand-in goes wrong. A case lists them by where they strike: `at: {build: [hang]}`."""
 
+import builtins
 import json
 import logging
 import multiprocessing
 import os
 import resource
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -17,6 +19,29 @@ def strike(point, options):
 
 def crash(options):
     raise RuntimeError("the stand-in crashes")
+
+
+def say(options):
+    """Raises `text`, or what `file` holds, under the class that `type` names."""
+    name = options.get("type", "RuntimeError")
+    kind = getattr(builtins, name, None) or type(name, (RuntimeError,), {})
+    raise kind(_text(options))
+
+
+def abort(options):
+    """As a runtime does: it prints `text`, and ends the process."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    print(_text(options), file=sys.stderr, flush=True)
+    os.abort()
+
+
+def abort_worker(options):
+    _worker(abort, options).join()
+    raise RuntimeError("Engine core initialization failed. See root cause above.")
+
+
+def slip(options):
+    _, _ = range(5)
 
 
 def hang(options):
@@ -51,6 +76,15 @@ def leak(options):
     units = json.loads(path.read_text())
     units[int(os.environ["ACME_VISIBLE_DEVICES"])]["used_bytes"] += 2**30
     path.write_text(json.dumps(units))
+
+
+def change_query(options):
+    """From now on the device's query prints `query`."""
+    Path(options["memory"]).write_text(options["query"])
+
+
+def _text(options):
+    return Path(options["file"]).read_text() if "file" in options else options["text"]
 
 
 def _worker(target, options):

@@ -1,0 +1,118 @@
+# What vendors' runtimes say when they fail. The first pattern that is found in a message decides, so a special case
+# stands above the general one. They hold on every device, since a declared one may have any of these runtimes.
+#
+# `match` is a regular expression, and `source` is where the message was read. tests/diagnosis/real_messages.yaml has a
+# real message for each.
+
+hardware_fault:
+  - vendor: NVIDIA
+    match: uncorrectable ECC error encountered
+    source: https://github.com/vllm-project/vllm/issues/5222
+  - vendor: NVIDIA
+    match: uncorrectable NVLink error
+    source: https://github.com/MIC-DKFZ/nnUNet/issues/1519
+  - vendor: AMD
+    match: 'HW Exception by GPU node-\d+ .{0,60}reason :ECC'
+    source: ROCm/ROCR-Runtime c7785a6d, core/runtime/runtime.cpp
+  - vendor: AMD
+    match: 'Memory access fault by GPU .{0,200}RAM ECC failure'
+    source: ROCm/ROCR-Runtime c7785a6d, core/runtime/runtime.cpp
+  - vendor: Ascend
+    match: HBM MULTI BIT ECC ERROR|hbm Multi-bit ECC error
+    source: Ascend/pytorch 9e73e708a, torch_npu/csrc/core/npu/NPUException.cpp
+  - vendor: Ascend
+    match: '\b(UCE|HCCS LINK|UB LINK) ERROR\b'
+    source: Ascend/pytorch 9e73e708a, torch_npu/csrc/core/npu/NPUException.cpp
+  - vendor: Ascend
+    match: The task scheduler loses the heartbeat
+    source: Ascend/pytorch 9e73e708a, torch_npu/csrc/core/npu/NPUErrorCodes.h
+  - vendor: Spyre
+    match: RAS::PCI::PCIeFailure
+    source: ibm-aiu/spyre-health-checker 3948026, internal/reporter/ras_test.go
+
+unavailable:
+  - vendor: vLLM
+    # Profiling fails when another process frees memory on the device meanwhile.
+    match: Free memory on device|Available memory on node .* on startup|Error in memory profiling
+    source: vllm-project/vllm 0.35.0, vllm/v1/worker/
+  - vendor: Linux
+    match: No space left on device
+    source: strerror(ENOSPC)
+  - vendor: NVIDIA
+    match: is/are busy or unavailable|no CUDA-capable device is detected|CUDA driver version is insufficient
+    source: the error strings of libcudart 13
+  - vendor: NVIDIA
+    match: Unexpected error from cudaGetDeviceCount\(\).{0,200}Error 80[234]
+    source: https://github.com/vllm-project/vllm/issues/15335
+  - vendor: Ascend
+    match: error code is 507033|Failed to start the device
+    source: Ascend/pytorch 9e73e708a, torch_npu/csrc/core/npu/NPUErrorCodes.h
+  - vendor: Cambricon
+    match: No MLU devices are available|no MLUs found
+    source: Cambricon/torch_mlu d578002, torch_mlu/csrc/framework/core/device.cpp
+  - vendor: Gaudi
+    match: Device acquire failed
+    source: HabanaAI/gaudi-pytorch-bridge 5a56187, backend/synapse_helpers/device.cpp
+  - vendor: TPU
+    match: 'open\(/dev/(vfio|accel)[^)]*\): Device or resource busy'
+    source: https://github.com/vllm-project/tpu-inference/pull/2257
+
+out_of_memory:
+  - vendor: vLLM
+    match: No available memory for the cache blocks|To serve at least one request|tokens that can be stored in KV cache|less than requested memory
+    source: vllm-project/vllm 0.32.0, vllm/v1/core/kv_cache_utils.py
+  - vendor: NVIDIA
+    match: (?i)ALLOC_FAILED
+    source: https://github.com/vllm-project/vllm/issues/8180
+  - vendor: Intel
+    # Level Zero says this once its memory is full.
+    match: UR_RESULT_ERROR_OUT_OF_RESOURCES
+    source: https://github.com/intel/torch-xpu-ops/issues/1324
+  - vendor: Ascend
+    match: Failed to apply for memory|The memory on the device is exhausted|\bEL0004\b
+    source: Ascend/pytorch 9e73e708a, torch_npu/csrc/core/npu/NPUErrorCodes.h
+  - vendor: Gaudi
+    match: PT_DEVMEM Allocation failed
+    source: HabanaAI/gaudi-pytorch-bridge 5a56187, backend/synapse_helpers/device_memory.cpp
+  - vendor: TPU
+    # gRPC has the same status for a message that is too long.
+    match: 'RESOURCE_EXHAUSTED: .{0,200}Attempting to (allocate|reserve)'
+    source: https://github.com/AI-Hypercomputer/tpu-recipes/issues/151
+  - vendor: any
+    match: (?i)out[ _]of[ _](device_|host_)?memory
+    source: https://github.com/vllm-project/vllm-ascend/issues/1987
+  - vendor: any
+    match: (?i)(can't|cannot|failed to|unable to) allocate|not enough memory|insufficient memory|bad_alloc
+    source: https://github.com/vllm-project/vllm/issues/2391
+
+# A kernel's faults. They are picked out of what a dying runtime prints, and are no refusal whoever raises them.
+crash:
+  - vendor: NVIDIA
+    match: 'CUDA error: |Triton Error \[CUDA\]'
+    source: https://github.com/vllm-project/vllm/issues/17098
+  - vendor: AMD
+    match: Memory access fault by GPU|HW Exception by GPU
+    source: https://github.com/vllm-project/vllm/issues/35169
+  - vendor: AMD
+    match: HSA_STATUS_ERROR_
+    source: https://github.com/ROCm/legacy-rocm-build/issues/6023
+  - vendor: Intel
+    # DEVICE_LOST is among these: it comes and goes with releases of the software.
+    match: UR_RESULT_ERROR_
+    source: https://github.com/intel/llm-scaler/issues/595
+  - vendor: Ascend
+    match: NPU function error|ACL stream synchronize failed|\bEZ9999\b
+    source: https://github.com/vllm-project/vllm-ascend/issues/2763
+  - vendor: Cambricon
+    match: 'CN(RT|NL|DRV|CL) error'
+    source: Cambricon/torch_mlu d578002, torch_mlu/csrc/aten/utils/exceptions.h
+  - vendor: Gaudi
+    match: Graph compile failed|synStatus
+    source: HabanaAI/gaudi-pytorch-bridge 5a56187, backend/synapse_helpers/graph.cpp
+  - vendor: Vastai
+    match: vafwER_
+    source: Vastai/VastModelZOO 43aff36, cv/face_detection/centerface/source_code/star_clouds_deploy.md
+  - vendor: Spyre
+    # ComputeHardwareError is among these: a miscompiled kernel causes it.
+    match: '"name":"RAS::'
+    source: tdoublep/spyre-inference 620c646, examples/experimental/spyre_gather_hw_error_repro.py
