@@ -20,7 +20,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from . import origin
+from . import clipping, origin
 from .protocol import wire
 from .protocol.common import Error, Exited, Incident, Logged, Raised, Signalled
 from .stops import Stop
@@ -61,13 +61,13 @@ def _one(error: BaseException) -> Error:
         remote = vars(error)
         text = remote.get("traceback_str") or str(error)
         return dataclasses.replace(
-            _one(remote["cause"]), traceback=text[-MAX_TEXT:], written=origin.is_written_in(text)
+            _one(remote["cause"]), traceback=clipping.tail(text, MAX_TEXT), written=origin.is_written_in(text)
         )
     return Error(
         type=type(error).__name__,
         bases=[base.__name__ for base in type(error).__mro__[1:-1]],
-        message=str(error)[:MAX_TEXT],
-        traceback="".join(traceback.format_tb(error.__traceback__))[-MAX_TEXT:],
+        message=clipping.head(str(error), MAX_TEXT),
+        traceback=clipping.tail("".join(traceback.format_tb(error.__traceback__)), MAX_TEXT),
         ours=isinstance(error, Exception) and not isinstance(error, Stop) and _raised_by_us(error),
         written=origin.is_written(error),
     )
@@ -111,7 +111,7 @@ def _watch_log_records() -> None:
         record = make_record(*args, **kwargs)
         error = record.exc_info[1] if isinstance(record.exc_info, tuple) else None
         if record.levelno >= logging.ERROR and error is not None and next(_logged) < MAX_LOGGED:
-            text = record.getMessage()[:MAX_TEXT]
+            text = clipping.head(record.getMessage(), MAX_TEXT)
             _write(Logged(time.monotonic(), os.getpid(), record.name, text, describe(error)))
         return record
 

@@ -40,7 +40,7 @@ class Mask:
             lines = {line.strip() for line in _encodable(secret).splitlines()}
             for line in (line for line in lines if len(line) >= SHORTEST):
                 self._hunted.append(_Hunted(line))
-                for quoted in (line, repr(line)[1:-1]):
+                for quoted in {line, repr(line)[1:-1], json.dumps(line)[1:-1]}:
                     self._starts.update(quoted[:length] for length in _lengths(quoted))
                     self._ends.update(quoted[-length:] for length in _lengths(quoted))
 

@@ -10,10 +10,11 @@ from pydantic import BaseModel
 from harness.masking.finding import is_secret, secrets_in, secrets_of_matrix
 from harness.masking.mask import MASK, Mask
 from harness.matrix.case import Matrix
+from harness.results.record import Record
 
 __all__ = ["MASK", "Redactor"]
 
-# These fields come from a fixed list, or are made of ids, whose secrets were hidden as the matrix was loaded.
+# These fields of the results come from a fixed list, or are made of ids, whose secrets were hidden as the matrix was loaded.
 _STRUCTURE = frozenset(
     {"matrix", "id", "axes", "status", "outcome", "left_out", "stage", "basis", "state", "phase", "environment"}
     | {"log", "reproducer", "files", "definition", "shared_with", "deselected", "shortcuts", "packages_digest"}
@@ -42,10 +43,11 @@ class Redactor(Mask):
             self.learn(secrets_of_matrix(matrix.file.model_dump(exclude_unset=True)))
 
     def record(self, record: Model) -> Model:
+        spared = _STRUCTURE if isinstance(record, Record) else ()
         changes = {
             field: self._throughout(value, by_name=field not in _NOT_BY_NAME)
             for field, value in record
-            if field not in _STRUCTURE and isinstance(value, (str, list, dict, BaseModel)) and value
+            if field not in spared and isinstance(value, (str, list, dict, BaseModel)) and value
         }
         return record.model_copy(update=changes)
 

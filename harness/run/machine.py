@@ -45,6 +45,10 @@ class Hardware:
     def gate(self) -> Gate:
         return Gate(self.device, self.host, self.inventory)
 
+    def steering(self) -> dict[str, str]:
+        """The user's variables that steer vLLM, torch or this device."""
+        return _steering(self.host, [self.device])
+
     def take_out(self, reasons: Mapping[Unit, str]) -> None:
         name = self.device.name
         self.lost.add({unit: f"{name}:{unit.id} was taken out of the run: {why}" for unit, why in reasons.items()})
@@ -107,9 +111,6 @@ class Machine:
         plugins = {plugin.distribution for plugin in packages.plugins}
         shown = {n: v for n, v in packages.installed.items() if n in plugins or _SHOWN_DISTRIBUTIONS.match(n)}
         shown |= {name: version for name, version in packages.versions.items() if name in SHOWN_PACKAGES}
-        devices = {name: _info(hardware) for (name, _), hardware in self._hardware.items()}
-        tuned = (*_TUNING, *(start for info in devices.values() for start in info.tuning_env))
-        variables = sorted(self.host.env.items())
         environment = Environment(
             id="",
             host=socket.gethostname(),
@@ -118,10 +119,15 @@ class Machine:
             python=packages.python,
             packages=dict(sorted(shown.items())),
             packages_digest=digest(packages.installed),
-            devices=devices,
-            variables={name: value for name, value in variables if _STEERING.match(name) or name.startswith(tuned)},
+            devices={name: _info(hardware) for (name, _), hardware in self._hardware.items()},
+            variables=_steering(self.host, [hardware.device for hardware in self._hardware.values()]),
         )
         return environment.model_copy(update={"id": digest(environment.model_dump())[:12]})
+
+
+def _steering(host: Host, devices: Sequence[Device]) -> dict[str, str]:
+    tuned = (*_TUNING, *(start for device in devices for start in tuning.tuning_env_of(device)))
+    return {name: value for name, value in sorted(host.env.items()) if _STEERING.match(name) or name.startswith(tuned)}
 
 
 def _info(hardware: Hardware) -> DeviceInfo:

@@ -179,9 +179,9 @@ class Session:
 
         def one(services: Services, company: Company | None = None, plan: Plan = context.plan) -> Try:
             log = progress.log = Log(plan.settings.fallback_logs)
-            record = attempt(planned, replace(context, plan=plan, log=log, company=company), services)
-            self._settle(context.plan.case, record)
-            return Try(record, log.text())
+            tried = attempt(planned, replace(context, plan=plan, log=log, company=company), services)
+            self._settle(plan.case, tried.record)
+            return tried
 
         company = None if context.hooks.prepares_units else self._companies.get(planned.name)
         first = company and company.first_try(context.plan, planned, lambda: one(self._first, company))

@@ -1,11 +1,13 @@
 """Seeded secrets go into every place that takes a value, and come out nowhere."""
 
+import base64
 import json
 import random
 import re
 import string
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 from urllib.parse import quote
 
@@ -80,7 +82,7 @@ def write_project(project, secrets):
     model = f"./absent?token={secrets.text(odd='')}"
     devices = project.acme(0)
     devices["acme"] |= device
-    devices["broken"] = {"query": ["sh", "-c", 'echo "$@"; false', "-", "--password", secrets.text()]}
+    devices["broken"] = {"query": ["sh", "-c", 'printf "%s " "$@"; false', "-", "--password", secrets.text()]}
     served = f"s3://me:{secrets.text()}@bucket/model"
     in_the_matrix = secrets.as_text()
     (project.root / "amendment.json").write_text(json.dumps(secrets.settings()))
@@ -107,6 +109,12 @@ def write_project(project, secrets):
     project.matrix("call", contract=True, call=call, check=check, axes={"device": "cpu"})
 
 
+def readable(path):
+    """The page has its evidence compressed."""
+    packed = r"(?<=>)[A-Za-z0-9+/=]{200,}(?=<)"
+    return re.sub(packed, lambda found: zlib.decompress(base64.b64decode(found[0])).decode(), path.read_text())
+
+
 def command(project, *arguments):
     argv = [Path(sys.executable).with_name("vllm-matrix"), *arguments]
     done = subprocess.run(argv, cwd=project.root, env=project.env, capture_output=True, text=True)
@@ -129,7 +137,7 @@ def test_no_secret_is_in_any_file_or_name_or_on_the_terminal(tmp_path, seed):
 
     made = {path for path in tmp_path.rglob("*") if "__pycache__" not in path.parts} - given
     assert {"index.html", "support.md", "results.csv", "junit.xml", "nodeids"} <= {path.name for path in made}
-    written = {str(path): f"{path} {path.read_text() if path.is_file() else ''}" for path in made}
+    written = {str(path): f"{path} {readable(path) if path.is_file() else ''}" for path in made}
     assert {place: found[:3] for place, text in (printed | written).items() if (found := MARK.findall(text))} == {}
     assert all(MARK.search(str(secret)) for secret in secrets.all)
     assert "::error::***" in run.log(next(case for case in run.results.cases if case.axes.get("v") == "raises"))

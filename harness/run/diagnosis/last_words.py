@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
+from harness.child import clipping
 from harness.devices.errors import Meaning, Phrasebook
 
 LINES = 8
@@ -54,5 +55,4 @@ def _undecorated(line: str) -> str:
 
 
 def _words(line: str, meaning: Meaning | None) -> LastWords:
-    text = line.removeprefix(_UNCAUGHT).strip()
-    return LastWords(text if len(text) <= CHARACTERS else f"{text[:CHARACTERS]}...", meaning)
+    return LastWords(clipping.head(line.removeprefix(_UNCAUGHT).strip(), CHARACTERS), meaning)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from harness import child as child_package
-from harness.child import keeper
+from harness.child import clipping, keeper
 from harness.child.protocol.common import Job, Raised, Start
 from harness.child.protocol.wire import Message
 from harness.errors import UserError
@@ -96,4 +96,4 @@ def answer_of(child: Child, answer: type[M], clock: Clock) -> M:
         raise JobFailed("TimeoutError", f"no answer within {clock.allowed:g} s") from None
     child.close()
     last = child.log.text().strip().rpartition("\n")[2]
-    raise JobFailed("Exit", f"the process ended with return code {child.returncode}: {last[-500:]}")
+    raise JobFailed("Exit", f"the process ended with return code {child.returncode}: {clipping.tail(last, 500)}")

@@ -8,8 +8,10 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from harness.child import clipping
+
 # Importing a message's module is what declares it.
-from harness.child.protocol import common, contract, engine, helpers, wire  # noqa: F401
+from harness.child.protocol import actions, common, contract, engine, helpers, wire  # noqa: F401
 
 T = TypeVar("T")
 
@@ -23,7 +25,8 @@ def parse(line: bytes | bytearray) -> wire.Message:
         data = json.loads(line)
         declared = wire.TYPES[data[wire.TAG]]
     except (ValueError, KeyError, TypeError):
-        raise MalformedMessage(f"the child sent something that is no message: {bytes(line[:200])!r}") from None
+        start = clipping.head(line.decode(errors="replace"), 200)
+        raise MalformedMessage(f"the child sent something that is no message: {start!r}") from None
     return validate(declared, data, f"the child's {declared.__name__}")
 
 
