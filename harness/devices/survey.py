@@ -12,7 +12,7 @@ from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from harness.child import keeper
+from harness.child import clipping, keeper
 from harness.devices.protocol import Holder, Host, Memory, Unit
 
 TIMEOUT_VARIABLE = "VLLM_MATRIX_PROBE_TIMEOUT"
@@ -95,7 +95,7 @@ def run(argv: Sequence[str], host: Host, seconds: float = TOOL_SECONDS, what: st
         raise Broken(f"{what} did not answer in {seconds:g} s") from None
     if done.returncode:
         ending = f"exited with {done.returncode}" if done.returncode > 0 else f"died of signal {-done.returncode}"
-        last_words = " ".join((done.stderr.strip() or done.stdout).split())[-400:]
+        last_words = clipping.tail(" ".join((done.stderr.strip() or done.stdout).split()), 400)
         raise Broken(f"{what} {ending}: {last_words}" if last_words else f"{what} {ending}")
     return done.stdout
 
@@ -127,7 +127,7 @@ def parse(shape: type[T], text: str, what: str) -> T:
 
 
 def unreadable(what: str, text: str, why: str) -> Unreadable:
-    return Unreadable(f"cannot read the answer of {what} ({why}): {' '.join(text.split())[:200]!r}")
+    return Unreadable(f"cannot read the answer of {what} ({why}): {clipping.head(' '.join(text.split()), 200)!r}")
 
 
 def without(host: Host, variables: Sequence[str]) -> Host:
