@@ -5,10 +5,10 @@ It asks what that vLLM has and never compares versions, since vendors' builds re
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import dataclasses
 import importlib
+import importlib.util
 import math
 import os
 from typing import Any
@@ -34,6 +34,8 @@ _ATTENTION_VARIABLES = {
     "flash_attn_version": "VLLM_FLASH_ATTN_VERSION",
     "flash_attn_max_num_splits_for_cuda_graph": "VLLM_FLASH_ATTN_MAX_NUM_SPLITS_FOR_CUDA_GRAPH",
 }
+# vLLM 0.32 imports this as it logs its arguments. vLLM 0.35 has no such module, and does without.
+_ARGUMENT_LOGGING = "vllm.entrypoints.launchers.cli_args"
 # vLLM imports these after the platform's hooks, in which a vendor may patch what they bind.
 _IMPORTED_LATE = ("vllm._aiter_ops", "vllm.model_executor.models.config", "vllm.v1.core.sched.scheduler")
 
@@ -112,14 +114,16 @@ def shrink_graphs(kwargs: Arguments) -> None:
         compilation["cudagraph_capture_sizes"] = sorted(decodes | prefills)
 
 
-def shrink_cpu_cache(kwargs: Arguments) -> None:
-    """vLLM's own choice on the CPU takes much of the host's memory."""
+def shrink_cpu_cache(kwargs: Arguments) -> dict[str, str]:
+    """vLLM's own choice on the CPU takes much of the host's memory. Returns the variables to set."""
     from vllm.config import CacheConfig
 
+    if "VLLM_CPU_KVCACHE_SPACE" in os.environ:
+        return {}
     if "cpu_kvcache_space_bytes" in _fields(CacheConfig):
-        os.environ.setdefault("VLLM_CPU_KVCACHE_SPACE", "1")
-    elif "VLLM_CPU_KVCACHE_SPACE" not in os.environ:
-        kwargs.setdefault("kv_cache_memory_bytes", CPU_CACHE_BYTES)
+        return {"VLLM_CPU_KVCACHE_SPACE": "1"}
+    kwargs.setdefault("kv_cache_memory_bytes", CPU_CACHE_BYTES)
+    return {}
 
 
 def instrument(kwargs: Arguments) -> None:
@@ -130,6 +134,12 @@ def instrument(kwargs: Arguments) -> None:
     kwargs.setdefault("disable_log_stats", False)
     if kwargs.get("data_parallel_size", 1) > 1:
         kwargs.setdefault("data_parallel_address", "127.0.0.1")
+
+
+def without_our_extension(kwargs: Arguments) -> Arguments:
+    """These work where the harness is not installed."""
+    own = {"worker_extension_cls": os.environ[USER_EXTENSION]} if USER_EXTENSION in os.environ else {}
+    return {name: value for name, value in kwargs.items() if name != "worker_extension_cls"} | own
 
 
 def drafts_with_logprobs() -> bool:
@@ -145,11 +155,14 @@ def drafts_with_logprobs() -> bool:
 
 def warm_up(plain_cpu: bool) -> None:
     """Do the first steps of `LLM(...)`, which are the same for every case and take most of the time to resolve one."""
-    with contextlib.suppress(ImportError):
+    try:
         from vllm.config.logging import LoggingConfig
         from vllm.logger import configure_logging_if_needed
 
         configure_logging_if_needed(LoggingConfig())
-        importlib.import_module("vllm.entrypoints.launchers.cli_args")
+        if importlib.util.find_spec(_ARGUMENT_LOGGING):
+            importlib.import_module(_ARGUMENT_LOGGING)
         for name in _IMPORTED_LATE if plain_cpu else ():
             importlib.import_module(name)
+    except ImportError as error:
+        print(f"vllm-matrix: the warm-up stopped early, so each case takes longer to configure: {error}")

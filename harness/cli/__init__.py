@@ -10,13 +10,14 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from harness.errors import UserError
+from harness.plugin.options import OnePython
 from harness.report.text import plain
 
 __all__ = ["main"]
 
 COMMANDS = {
     "run": "run matrices, the shipped ones unless you name others; takes any pytest argument",
-    "init": "copy the shipped matrices out to edit",
+    "init": "copy the shipped matrices out to edit, or write some from what the platform declares",
     "list": "show the cases and what each expects, without starting an engine",
     "devices": "show which devices are here, and why each other one is not",
     "doctor": "check that vLLM and its plugins load, without building an engine",
@@ -35,6 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, summary in COMMANDS.items():
         subparser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if arguments[:1] == [name]:
+            subparser.register("action", None, OnePython)  # For every command that has that option.
             module = importlib.import_module(f"harness.cli.{name}")
             module.configure(subparser)
     if arguments[:1] == ["run"] and not {"-h", "--help"} & set(arguments):

@@ -78,7 +78,7 @@ class Judgement(Record):
     requests: int = 0
     tokens: int = 0
     measured: dict[str, float] = {}
-    """The worst value of each bounded quantity, in nats."""
+    """Of each bounded quantity, the value that came nearest to its tolerance, or went furthest beyond. In nats."""
     tolerances: dict[str, float] = {}
     wrong_steps: list[str] = []
     wrong: WrongRequest | None = None
@@ -91,6 +91,8 @@ class MemoryUse(Record):
     total: int | None = None
     before: int | None = None
     after: int | None = None
+    held_by_case: bool = False
+    """The vendor names a process of the case as the holder of what stayed."""
 
 
 class Attempt(Record):
@@ -215,6 +217,8 @@ class DeviceInfo(Record):
     total_bytes: int | None = None
     driver: str | None = None
     toolkit: str | None = None
+    tuning_env: list[str] = []
+    """How the names start of the variables that were recorded for this device's sake alone."""
 
 
 class Environment(Record):

@@ -7,11 +7,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+from harness.child.protocol.actions import Action
 from harness.child.protocol.common import Finished, Phase, Raised
 from harness.child.protocol.contract import Seen
 from harness.child.protocol.engine import (
+    Asked,
     MemoryInUse,
     MemoryWanted,
+    MoreWork,
     Permission,
     Platform,
     Produced,
@@ -19,9 +22,11 @@ from harness.child.protocol.engine import (
     Resolved,
     StepBegun,
     WorkBegun,
+    WorkWanted,
 )
 from harness.child.protocol.wire import Message
 from harness.devices import registry
+from harness.devices.errors import Phrasebook, errors_of
 from harness.devices.protocol import Device, Unit
 from harness.results.record import Cause
 from harness.run.context import Context
@@ -29,7 +34,7 @@ from harness.run.diagnosis.ending import Ending, diagnose, oom_kills
 from harness.run.failure import Failure, Trouble
 from harness.run.observation import Observation, Provenance
 from harness.run.process.child import Child, Expired
-from harness.run.process.clock import Clock, OverBudget
+from harness.run.process.clock import CUT_OFF, Clock, OverBudget
 from harness.run.process.log import Log
 
 NO_BUILD = Permission(build=False)
@@ -46,27 +51,14 @@ def observe(
     """`permit` sees the resolved configuration, and says whether to build and with which variables."""
     conversation = _Conversation(context, units, child, permit)
     try:
-        with child:
+        with context.log.awaiting(conversation.build_log), child:
             failure = conversation.run()
     finally:
         context.log.feed(conversation.build_log.text().encode())
     platform = conversation.last(Platform)
     if platform and not _is_unloaded_plugin(failure):
         failure = _wrong_platform(platform, context.plan.hardware.device) or failure
-    return Observation(
-        failure=_in_step(failure, conversation.step),
-        platform=platform,
-        resolved=conversation.last(Resolved),
-        read_backs=conversation.every(ReadBack),
-        produced=conversation.every(Produced),
-        running=conversation.workload,
-        seen=conversation.last(Seen),
-        logged_fallbacks=tuple(context.log.matches.values()),
-        build_log=conversation.build_log.text(),
-        build_fallbacks=tuple(conversation.build_log.matches.values()),
-        pids=frozenset(child.pids),
-        provenance=Provenance(("fork",) if child.forked else ()),
-    )
+    return replace(conversation.so_far(), failure=_in_step(failure, conversation.step))
 
 
 class _Conversation:
@@ -92,6 +84,23 @@ class _Conversation:
     def last(self, kind: type[M]) -> M | None:
         return next((message for message in reversed(self.messages) if isinstance(message, kind)), None)
 
+    def so_far(self) -> Observation:
+        return Observation(
+            platform=self.last(Platform),
+            asked=self.last(Asked),
+            resolved=self.last(Resolved),
+            read_backs=self.every(ReadBack),
+            actions=self.every(Action),
+            produced=self.every(Produced),
+            running=self.workload,
+            seen=self.last(Seen),
+            logged_fallbacks=tuple(self._context.log.matches.values()),
+            build_log=self.build_log.text(),
+            build_fallbacks=tuple(self.build_log.matches.values()),
+            pids=frozenset(self._child.pids),
+            provenance=Provenance(("fork",) if self._child.forked else ()),
+        )
+
     def run(self) -> Failure | None:
         kills = oom_kills()
         timeout = None
@@ -116,6 +125,8 @@ class _Conversation:
             returncode=self._child.returncode,
             complete=self._complete,
             host_ran_out=oom_kills() > kills,
+            output=self._child.last_output(),
+            phrasebook=Phrasebook(errors_of(self._context.plan.hardware.device)),
         )
         return diagnose(ending)
 
@@ -142,6 +153,12 @@ class _Conversation:
                 self.step = name
             case MemoryWanted():
                 self._child.send(MemoryInUse(self._memory_in_use()))
+            case WorkWanted():
+                inquiry = self._context.inquiry
+                work = inquiry.more_work(self._context, self.so_far()) if inquiry and inquiry.more_work else []
+                self._clock.enter("shutdown", self._context.plan.settings.timeouts.shutdown)
+                self._complete = not work
+                self._child.send(MoreWork(work))
             case Produced():
                 self.workload = self.step = None
             case ReadBack(final=True) | Seen() | Finished():
@@ -160,10 +177,10 @@ def cut_off(child: Child, clock: Clock) -> Failure:
     spent, silence = time.monotonic() - clock.entered, child.silence()
     doing = "hanging" if silence >= HANGING_SHARE * spent else "at work"
     message = (
-        f"cut off by the time budget while {doing}: "
+        f"cut off by {clock.budget} while {doing}: "
         f"{spent:.0f} s into the {clock.phase} phase, and silent for {silence:.0f} s"
     )
-    return Failure(Trouble.UNFINISHED, _stopped(child, clock, "CutOff", message), reason=message)
+    return Failure(Trouble.UNFINISHED, _stopped(child, clock, CUT_OFF, message), reason=message)
 
 
 def _stopped(child: Child, clock: Clock, kind: str, message: str) -> Cause:

@@ -15,6 +15,7 @@ from harness.run.findings import Findings
 from harness.run.judges import features
 from harness.run.judges.protocol import Trial
 from harness.run.kinds.protocol import Services, logged
+from harness.run.kinds.slips import slip
 from harness.run.kinds.workloads import Workloads
 from harness.run.observation import Observation
 from harness.run.plan import Plan
@@ -62,7 +63,7 @@ class EngineCase:
             self._workloads.require_a_model_for_them(tasks)
         progress = self._workloads.progress(tasks, observation.produced)
         from_log = logged(*observation.logged_fallbacks, *observation.build_fallbacks)
-        return self._of_the_engine(observation) | progress | from_log
+        return slip(self._context.plan, observation) | self._of_the_engine(observation) | progress | from_log
 
     def _of_the_engine(self, observation: Observation) -> Findings:
         platform, resolved, read_back = observation.platform, observation.resolved, observation.read_back
@@ -89,7 +90,7 @@ class EngineCase:
             judged |= self._workloads.judge(workload, outputs[workload.name], trial)
         if not read_back.final:
             # A later workload's refusal or crash must not hide wrong output.
-            return read(read_back, {}) | Findings(wrong=judged.wrong, judgement=judged.judgement)
+            return read(read_back, {}) | Findings(wrong=judged.wrong, judgement=judged.judgement, check=judged.check)
         # What a workload proved counts as read back, and is shown only where the case asked for it.
         return read(own, judged.effective) | replace(judged, effective={})
 

@@ -33,6 +33,7 @@ def engine_job(context: Context, workloads: Sequence[Workload]) -> EngineJob:
         ranks=plan.settings.workload.ranks,
         work=[Work(each.name, _module(each), each.options(plan.settings), each.task) for each in workloads],
         entrypoint=plan.settings.entrypoint,
+        open_ended=bool(context.inquiry and context.inquiry.more_work),
     )
 
 
@@ -40,9 +41,9 @@ class Workloads:
     def __init__(self, context: Context, settings: Settings) -> None:
         """`settings` may name other workloads than the case does. Raises `NoVerdict`."""
         self._context = context
-        self._named = settings.workload.run
+        self._named = [] if context.inquiry else settings.workload.run
         with self._their_code():
-            chosen = registry.for_case(settings)
+            chosen = [context.inquiry.workload] if context.inquiry else registry.for_case(settings)
             self.all = [workload for workload in chosen if settings.entrypoint in workload.entrypoints]
             self.job = engine_job(context, self.all)
         if unfit := [name for name in self._named if name not in self.names()]:
@@ -58,10 +59,11 @@ class Workloads:
     def require_a_model_for_them(self, tasks: Sequence[Task]) -> None:
         due = self.due(tasks)
         model = f"{self._context.plan.model} is for {' and '.join(tasks) or 'none of the tasks that we know'}"
-        for workload in self.all:
-            if workload.name in self._named and workload not in due:
-                raise Absent(f"the workload {workload.name} needs a model for {workload.task}, and {model}")
-        if not due:
+        unfit = [workload for workload in self.all if workload.name in self._named and workload not in due]
+        # With no task at all, no other row could run the model either, and skips would leave a green run.
+        if unfit and tasks:
+            raise Absent(f"the workload {unfit[0].name} needs a model for {unfit[0].task}, and {model}")
+        if unfit or not due:
             raise Unavailable("NoWorkload", f"no workload can be run, so nothing would be judged: {model}")
 
     def progress(self, tasks: Sequence[Task], produced: Sequence[Produced]) -> Findings:
