@@ -44,9 +44,9 @@ def shapes() -> Iterator[tuple[str, str, int]]:
     usual = render([large(CELLS, night) for night in range(3)])
     yield "5 devices, 3 nights", usual, 1280
     yield "The same on a phone", usual, 360
-    axes = [{"n": str(n // 2), "dtype": "b" if n % 2 or n < 2 else "a", "m": str(n % 7)} for n in range(CELLS)]
+    axes = [{"n": str(n), "dtype": "abcdefg"[n % 7]} for n in range(CELLS)]
     before, after = run(*(case(axes=one) for one in axes)), run(*(crash("head size", one) for one in axes), night=1)
-    yield "1 column, all regressions", render([before, after]), 1280
+    yield "1 column of 10,000 labels, all regressions", render([before, after]), 1280
 
 
 def measure(browser: Browser, file: Path, width: int) -> tuple[list[float], list[float], list[float]]:

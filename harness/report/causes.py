@@ -60,7 +60,7 @@ class Group:
 
 def group(cases: Sequence[CaseResult], setup_of: Setups) -> list[Group]:
     """The failures among `cases`, the known ones last and otherwise the largest group first."""
-    tried = [case for case in cases if case.status not in ("skipped", "not_run") or is_red(case)]
+    tried = [case for case in cases if was_tried(case) or is_red(case)]
     alike: dict[tuple[object, ...], list[int]] = defaultdict(list)
     for number, case in enumerate(tried):
         if is_red(case) or case.outcome == "xfailed":
@@ -71,6 +71,10 @@ def group(cases: Sequence[CaseResult], setup_of: Setups) -> list[Group]:
         for cause, members in alike.items()
     ]
     return sorted(groups, key=lambda group: (group.known, -len(group.cases)))
+
+
+def was_tried(case: CaseResult) -> bool:
+    return case.status not in ("skipped", "not_run")
 
 
 def _key(cause: tuple[object, ...]) -> str:

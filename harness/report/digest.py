@@ -16,7 +16,7 @@ from harness.report.onset import Onset, Onsets
 from harness.report.verdict import verdict
 from harness.results.diff import Change, Kind, compare, pair
 from harness.results.merge import adopt_environment
-from harness.results.reading import Setup, Setups
+from harness.results.reading import Setup, Setups, was_cut_off
 from harness.results.record import CaseResult, MatrixInfo, Results
 
 REGRESSIONS = "Regressions"
@@ -48,6 +48,8 @@ class Entry:
     onset: Onset | None = None
     """Set for a failure, if there are several nights."""
     group: causes.Group | None = None
+    ran_elsewhere: bool = False
+    """Another of the night's results is of the same case, and was not skipped or left unrun."""
     folded: list[CaseResult] = field(default_factory=list)
     """The same case, skipped on machines without its device."""
 
@@ -106,6 +108,14 @@ class Digest:
     def sections(self) -> dict[str, list[Change]]:
         return sections(self.changes)
 
+    def cut_off(self) -> list[Entry]:
+        return list(filter(None, map(self.entry, filter(was_cut_off, self.tonight.cases))))
+
+    @property
+    def cut_off_title(self) -> str:
+        """Until a run ends, a case that is running is stored as it would stand if the run were killed."""
+        return "Cut off" if self.tonight.finished else "Cut off, or still running"
+
     def onsets(self, group: causes.Group) -> list[tuple[Onset, list[Entry]]]:
         """When a group's failures began, each with its cases, the most common first."""
         found: dict[Onset, list[Entry]] = defaultdict(list)
@@ -132,8 +142,10 @@ class Digest:
         places = functools.cache(links.places)
         for results in by_name.values():
             setups = tuple(setup_of(case) for case, _ in results)
+            tried = sum(causes.was_tried(case) for case, _ in results)
             for (case, lane_name), setup, place in zip(results, setups, places(setups), strict=True):
-                self.entries[id(case)] = Entry(case, lane_name, setup, place)
+                elsewhere = tried > causes.was_tried(case)
+                self.entries[id(case)] = Entry(case, lane_name, setup, place, ran_elsewhere=elsewhere)
         for case in self.lanes.folded:
             first, _ = by_name[case.name][0]
             self.entries[id(first)].folded.append(case)

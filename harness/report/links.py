@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from harness.report import lanes
@@ -24,6 +24,12 @@ def word(text: str) -> str:
     return "_".join(plain(text).split())
 
 
+def means(link: str, name: str, setup: Setup) -> bool:
+    """Whether a link, such as `m::device=cuda@h100`, names this result of a case, and says where it ran."""
+    said = link.removeprefix(f"{word(name)}@")
+    return said != link and set(said.split("@")) <= set(_parts(lanes.facts([setup]).values()))
+
+
 def places(setups: Sequence[Setup]) -> list[Place]:
     """One for each result of one case. Hardware or versions are named only where the runner's label is not enough."""
     found: list[Place] = []
@@ -40,5 +46,9 @@ def places(setups: Sequence[Setup]) -> list[Place]:
             said += telling if unique else [number]
             known.append(number)
         suffix = "".join(f"@{word(text)}" for text in said if text)
-        found.append(Place(suffix, tuple(part for text in known for part in word(text).split("@"))))
+        found.append(Place(suffix, _parts(known)))
     return found
+
+
+def _parts(texts: Iterable[str]) -> tuple[str, ...]:
+    return tuple(part for text in texts for part in word(text).split("@"))

@@ -11,6 +11,7 @@ from harness.report.causes import Group
 from harness.report.digest import Digest, Entry, Table, moment
 from harness.report.text import count, one_line
 from harness.results.diff import Change
+from harness.results.record import CaseResult
 
 LISTED = 25
 SUMMARY_BYTES = 900_000
@@ -32,7 +33,7 @@ def summary(digest: Digest) -> str:
     verdict = digest.verdict
     blocks = [f"## {verdict.symbol} {verdict.headline}", verdict.detail]
     blocks.append(" · ".join(f"{marks.SYMBOLS[s]} {n:,} {marks.WORDS[s]}" for s, n in digest.counts.items()))
-    blocks.append("\n".join(f"- **{escape(problem)}**" for problem in verdict.problems[:LISTED]))
+    blocks += [_problems(verdict.problems[:LISTED]), _rest(len(verdict.problems))]
     if digest.baseline:
         lead = "Compared with" if digest.changes else "No case changed since"
         blocks.append(f"{lead} {moment(digest.baseline.started)}.")
@@ -46,6 +47,9 @@ def summary(digest: Digest) -> str:
         blocks.append(f"### Failures by cause ({len(digest.groups):,})")
         headings = ["Status", "Cases", "Cause", "Where", *(["Since"] if len(digest.nights) > 1 else [])]
         blocks += _listing(headings, [_group_row(digest, group)[: len(headings)] for group in digest.groups])
+    if cut_off := digest.cut_off():
+        blocks.append(f"### {digest.cut_off_title} ({len(cut_off):,})")
+        blocks += _listing(["Case", "How far", "Why"], list(map(_cut_off_row, cut_off)))
     room = SUMMARY_BYTES - len(_joined(blocks).encode())
     for table in digest.tables:
         grid = _joined(_matrix(digest, table))
@@ -59,7 +63,7 @@ def summary(digest: Digest) -> str:
 def support_table(digest: Digest) -> str:
     """Features by graph mode, every grid, what it was measured on, and a legend."""
     blocks = ["## vLLM compatibility", f"Measured by vllm-matrix on {moment(digest.tonight.started)}."]
-    blocks.append("\n".join(f"- **{escape(problem)}**" for problem in digest.verdict.problems))
+    blocks.append(_problems(digest.verdict.problems))
     blocks += _features(features.tables(digest))
     for table in digest.tables:
         blocks += _matrix(digest, table)
@@ -145,7 +149,7 @@ def _change_row(change: Change) -> list[str]:
         why = f"{escape(causes[1])} (*was* {escape(causes[0])})"
     else:
         why = escape(marks.why(change.new)) if change.new else ""
-    return [escape(change.case.name + (f" on {change.runner}" if change.runner else "")), *sides, why]
+    return [_where(change.case, change.runner), *sides, why]
 
 
 def _group_row(digest: Digest, group: Group) -> list[str]:
@@ -158,9 +162,24 @@ def _group_row(digest: Digest, group: Group) -> list[str]:
     return [status, f"{len(group.cases):,}", escape(marks.why(first)), escape(where), escape("; ".join(onsets))]
 
 
+def _cut_off_row(entry: Entry) -> list[str]:
+    return [_where(entry.case, entry.runner), escape(marks.how_far(entry.case)), escape(marks.why(entry.case))]
+
+
+def _where(case: CaseResult, runner: str | None) -> str:
+    return escape(case.name + (f" on {runner}" if runner else ""))
+
+
+def _problems(problems: list[str]) -> str:
+    return "\n".join(f"- **{escape(problem, 2000)}**" for problem in problems)
+
+
 def _listing(headings: list[str], rows: list[list[str]]) -> list[str]:
-    rest = f"And {count(len(rows) - LISTED, 'other')}." if len(rows) > LISTED else ""
-    return [_table(headings, rows[:LISTED]), rest]
+    return [_table(headings, rows[:LISTED]), _rest(len(rows))]
+
+
+def _rest(number: int) -> str:
+    return f"And {count(number - LISTED, 'other')}." if number > LISTED else ""
 
 
 def _table(headings: list[str], rows: Iterable[list[str]]) -> str:

@@ -43,7 +43,7 @@ NOTES = {
     "flaky": "it passed only on a retry",
     "only alone": "it failed on an engine that also ran other workloads, and passed on one of its own",
     "simulated": "the device is simulated, so this says nothing of any hardware",
-    "cut off": "the time budget ended it while it ran; it goes first next time",
+    "cut off": "it was running when the time budget or the run ended; it goes first next time",
     "batches without a graph": "vLLM's default sizes leave some batch of up to max_num_seqs without its graph",
     "contract": "a plugin's code ran without its hardware",
     "stubbed": "the matrix replaced a module or attribute",
@@ -100,6 +100,11 @@ def tone(case: CaseResult) -> str:
     if is_red(case) and case.status != "blocked":
         return "bad"
     return "known" if case.outcome == "xfailed" else case.status
+
+
+def how_far(case: CaseResult) -> str:
+    """For a case that was cut off, such as `in the build phase, after 95 s`."""
+    return f"in the {case.cause.phase} phase, after {case.duration:,.0f} s" if case.cause and was_cut_off(case) else ""
 
 
 def ran_instead(case: CaseResult) -> list[str]:

@@ -85,7 +85,7 @@ def _evidence(entry: Entry) -> dict[str, Any]:
     return shown | {
         "tone": marks.tone(case),
         "notes": entry.notes,
-        "failing": has_verdict(case) and entry.group is not None,
+        "subject": _subject(entry),
         "lane": entry.lane,
         "reason": _excerpt(case.reason),
         "rerun": plain(case.rerun or ""),
@@ -100,6 +100,13 @@ def _evidence(entry: Entry) -> dict[str, Any]:
         and {"since": onset.since, "environment": plain(onset.environment), "again": onset.after_another},
         "folded": [[other.environment, other.reason] for other in entry.folded],
     }
+
+
+def _subject(entry: Entry) -> str | None:
+    """What to call a failure in a command. Its name alone will not do if the case ran in several places."""
+    if not (entry.group and has_verdict(entry.case)):
+        return None
+    return entry.anchor if entry.ran_elsewhere else plain(entry.case.name)
 
 
 def _address(path: str | None) -> str | None:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from harness.report.text import count
 from harness.results.diff import Change
-from harness.results.reading import has_verdict, is_red, parts_of
+from harness.results.reading import has_verdict, is_red, parts_of, was_cut_off
 from harness.results.record import CaseResult, Results
 
 _SYMBOLS = {"good": "✓", "open": "…", "bad": "✗"}
@@ -86,6 +86,7 @@ def verdict(results: Results, changes: Sequence[Change]) -> Verdict:
     problems += results.problems
     details = _counted(
         (sum(case.outcome == "xfailed" for case in ran), "known failure", ""),
+        (sum(map(was_cut_off, cases)), "cut off", "cut off"),
         (sum(bool(case.unverified) for case in ran), "unverified", "unverified"),
         (sum(case.flaky for case in ran), "flaky", "flaky"),
         (sum(case.contract or case.stage != "generate" for case in ran), "without an engine", "without an engine"),

@@ -31,6 +31,11 @@ def crash(message, axes=None, status="crashed"):
     return case(status, axes, cause={"type": "RuntimeError", "message": message, "phase": "generate"})
 
 
+def cut_off(axes=None):
+    cause = {"type": "CutOff", "message": "cut off by the time budget while hanging", "phase": "build"}
+    return case("not_run", axes, cause=cause, duration=95.2, left_out="budget")
+
+
 def known(status="crashed", axes=None, **fields):
     return case(status, axes, outcome="xfailed", expected={"status": status, "reason": "a known bug"}, **fields)
 

@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 from harness.report import markdown
 from harness.report.digest import Digest
 from harness.results import archive, store
-from tests.report.builders import case, large, marked_up, run, saved
+from tests.report.builders import case, cut_off, large, marked_up, run, saved
 
 OUT = Path("reports/merged")
 
@@ -76,6 +76,15 @@ def test_a_reproducing_script_goes_wherever_its_log_goes(command, tmp_path):
     assert Path(kept.reproducer).parent == Path(kept.log).parent
     (night,) = Path("nights").iterdir()
     assert [(one.log, one.reproducer) for one in store.load(night).cases] == [(None, None)] * 2
+
+
+def test_the_summary_tells_a_runs_problems_whole_and_what_was_cut_off():
+    problem = "the query broke " + "and so on " * 50 + "to the end"
+    results = run(cut_off(), runner="lab", problems=[problem] * 26, finished=None)
+    summary = markdown.summary(Digest([results]))
+    assert f"- **{problem}**\n\nAnd 2 others." in summary
+    assert "### Cut off, or still running (1)" in summary
+    assert "| m::device=cuda on lab | in the build phase, after 95 s | CutOff: cut off by the time budget" in summary
 
 
 def test_the_printed_totals_say_where_they_overlap(command, tmp_path):

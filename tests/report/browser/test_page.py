@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from harness.report.html import render
 from harness.results.merge import merge
 from tests.report.browser.pages import WRONG, cell, shown
-from tests.report.builders import case, marked_up, run
+from tests.report.builders import case, cut_off, marked_up, run
 
 pytestmark = pytest.mark.browser
 
@@ -105,6 +105,15 @@ def test_a_runner_that_never_reported_keeps_its_column(visit):
     expect(shown(tab)).to_have_text(["… not run regression missing", "✓ supported"])
     tab.locator("#changes a").first.click()
     expect(tab.get_by_role("dialog")).to_contain_text("The runner a100 never reported.")
+
+
+def test_a_night_that_went_wrong_says_so_with_the_phase_of_what_was_cut_off(visit):
+    tab = visit(render([run(case(), cut_off({"n": "1"}), problems=["cuda 1 is gone from the query"])]))
+    expect(tab.locator("#verdict")).to_contain_text("The run failed 1 of 2 cases ran · 1 cut off cuda 1 is gone")
+    expect(tab.locator("#cut-off li")).to_contain_text("In the build phase, after 95 s. Cut off by the time budget")
+    expect(shown(tab).last).to_contain_text("in the build phase")
+    tab.locator("#cut-off a").click()
+    expect(tab.get_by_role("dialog")).to_contain_text("CutOff in the build phase")
 
 
 def test_markup_stays_text(visit):

@@ -5,7 +5,9 @@ import shlex
 import pytest
 from playwright.sync_api import expect
 
+from harness.report import links
 from harness.report.html import render
+from harness.results.reading import Setups
 from tests.report.browser.pages import WRONG, cell, fragment_of, shown, wait_for_fragment
 from tests.report.builders import case, evidence, run
 
@@ -58,6 +60,7 @@ def test_a_double_click_in_the_panel_still_selects_a_word(visit):
 def test_a_link_opens_its_cell_and_the_keyboard_goes_on_from_there(visit):
     tab = visit(fragment=f"#{WRONG}")
     expect(tab.locator("#evidence-title")).to_contain_text("wrong output")
+    assert 200 < cell(tab, WRONG).bounding_box()["y"] < 700
     tab.keyboard.press("Escape")
     expect(cell(tab, WRONG)).to_be_focused()
     for key in ("ArrowUp", "ArrowRight", "Enter"):
@@ -80,7 +83,17 @@ def test_a_failure_offers_its_log_and_script_at_the_top_and_safe_commands(visit,
         expect(button).to_have_text("Copied")
         copied.append(shlex.split(tab.evaluate("navigator.clipboard.readText()")))
     subject = [f"{tmp_path}/last night's #1/", failed.name]
-    assert copied[1:] == [["vllm-matrix", "shrink", *subject, "--out=shrunk"], ["vllm-matrix", "recheck", *subject]]
+    assert copied[0] == ["python", f"{subject[0]}logs/a b.py"]
+    assert copied[2:] == [["vllm-matrix", "shrink", *subject, "--out=shrunk"], ["vllm-matrix", "recheck", *subject]]
+
+
+def test_the_commands_name_the_runner_of_a_case_that_ran_on_several(visit):
+    failed = case("crashed", evidence={"no_reproducer": "the model is private"})
+    runs = [run(one, runner=runner, gpu=runner) for one, runner in ((case(), "a 1"), (failed, "b 1"))]
+    tab = visit(render(runs), "#m::device=cuda@b_1")
+    subject = tab.locator(".command pre").last.inner_text().split()[-1]
+    assert [links.means(subject, failed.name, Setups(one)(one.cases[0])) for one in runs] == [False, True]
+    expect(tab.get_by_role("dialog")).to_contain_text("No script shows this with vLLM alone: the model is private")
 
 
 @pytest.mark.parametrize(

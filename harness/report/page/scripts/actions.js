@@ -1,5 +1,6 @@
 // What a reader can do next with a result: its files, and the commands that take it further.
 
+const SAVED_SCRIPT = "reproduce.py";
 const shellWord = (text) => (/^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'"'"'`)}'`);
 
 // The folder of a page that was opened from the disk. From a server, the results must be downloaded first.
@@ -11,18 +12,26 @@ function command(caption, text) {
   return [el("p", { class: "caption" }, caption), el("div", { class: "command" }, pre(text), button)];
 }
 
-function fileLinks({ log, reproducer }) {
-  const script = reproducer && el("a", { href: reproducer, download: "reproduce.py" }, "Reproduce with vLLM alone");
-  return (log || script) && el("p", { class: "actions" }, script, log && el("a", { href: log }, "The whole log"));
+function fileLinks({ log, reproducer, evidence }) {
+  const script = reproducer && el("a", { href: reproducer, download: SAVED_SCRIPT }, "Reproduce with vLLM alone");
+  return [
+    (log || script) && el("p", { class: "actions" }, script, log && el("a", { href: log }, "The whole log")),
+    evidence?.no_reproducer && el("p", { class: "caption" }, `No script shows this with vLLM alone: ${evidence.no_reproducer}`),
+  ];
 }
 
-function commands({ matrix, id, rerun, failing }) {
-  const subject = [resultsFolder ?? "results.json", `${matrix}::${id}`].map(shellWord).join(" ");
-  const download = paragraph(muted("Download ", el("a", { href: "./results.json", download: "" }, "results.json"), " for the last two."));
+// Only a failure has a `subject`.
+function commands({ rerun, subject, reproducer }) {
+  // From the disk, a browser shows the script rather than saving it, so the command has the script's own path.
+  const script = reproducer && (resultsFolder ? unescaped(new URL(reproducer, location.href).pathname) : SAVED_SCRIPT);
+  const again = [script && command("With vLLM alone", `python ${shellWord(script)}`), rerun && command("In its matrix", rerun)];
+  if (!subject) return again;
+  const words = [resultsFolder ?? "results.json", subject].map(shellWord).join(" ");
+  const results = el("a", { href: "./results.json", download: "" }, "results.json");
   return [
-    rerun && command("In its matrix", rerun),
-    failing && command("Find the smallest case that still fails", `vllm-matrix shrink ${subject} --out=shrunk`),
-    failing && command("See whether it still fails, as git bisect run wants", `vllm-matrix recheck ${subject}`),
-    failing && !resultsFolder && download,
+    ...again,
+    command("Find the smallest case that still fails", `vllm-matrix shrink ${words} --out=shrunk`),
+    command("See whether it still fails, as git bisect run wants", `vllm-matrix recheck ${words}`),
+    !resultsFolder && el("p", { class: "caption" }, "Download ", results, " for shrink and recheck."),
   ];
 }

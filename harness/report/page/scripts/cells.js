@@ -22,8 +22,9 @@ function readRow(node, matrix) {
 const grids = [...matrices.querySelectorAll(".matrix")].map((matrix) => {
   const table = matrix.querySelector(".grid");
   const [head, body] = table.children;
-  const rows = [...body.querySelectorAll(".row")].map((row) => readRow(row, matrix));
-  return { matrix, table, head, body, rows, columns: [...head.querySelectorAll(".column")], cells: rows.flatMap((row) => row.cells) };
+  const first = cells.length;
+  const blocks = [...body.children].map((node) => ({ node, rows: [...node.children].map((row) => readRow(row, matrix)) }));
+  return { matrix, table, head, body, blocks, columns: [...head.querySelectorAll(".column")], cells: cells.slice(first) };
 });
 const cellsById = new Map(cells.map((cell) => [cell.id, cell]));
 

@@ -48,7 +48,7 @@ function judged({ reference, weaker, requests = 0, tokens = 0, measured = {}, to
     paragraph(`${tokens ? `${tokens} tokens of ` : ""}${requests} requests, scored by ${reference}.`),
     weaker && paragraph(el("b", {}, "Judged less strictly: "), weaker),
     wrong_steps.length && paragraph(muted("Wrong in steps: "), wrong_steps.join(", ")),
-    table([tokens ? "in nats" : "bound", "worst", "tolerance"], rows),
+    table([tokens ? "in nats" : "bound", "measured", "tolerance"], rows),
   ];
 }
 
@@ -106,7 +106,7 @@ function provenance(result) {
 // `otherResults` lists the same case on other runners.
 function evidenceOf(result, otherResults) {
   const { status, judgement } = result;
-  const { dispatch: steps, ...evidence } = result.evidence ?? {};
+  const { dispatch: steps, no_reproducer, ...evidence } = result.evidence ?? {};
   const labels = entries(result.axes).map(([axis, label]) => [el("span", {}, muted(`${axis}=`), label), " "]);
   const meaning = data.meanings[status][0].toUpperCase() + data.meanings[status].slice(1);
   return [

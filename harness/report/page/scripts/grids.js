@@ -2,28 +2,39 @@
 
 const isShown = (cell) => cell.shown;
 
-// Fresh blocks start with no layout, so the browser lays out only the few on the screen, however much has changed.
-function blocksOf(rows, size) {
-  const blocks = new DocumentFragment();
-  for (let at = 0; at < rows.length; at += size) {
-    const nodes = rows.slice(at, at + size).map(({ node }) => node);
-    blocks.append(el("div", { class: "block", style: `--rows:${nodes.length}` }, nodes));
-  }
-  return blocks;
+// In a large report, the browser lays out only the blocks of rows that are near the screen.
+const laidOut = new Set();
+const noteLayout = ({ target, skipped }) => (skipped ? laidOut.delete(target) : laidOut.add(target));
+matrices.addEventListener("contentvisibilityautostatechange", noteLayout, { capture: true });
+
+// Dozens of blocks may be on the screen with a row each, and all would be laid out as they fill up. Hidden for as long
+// as it takes to compute their style, they are weighed afresh.
+function forgetLayout(blocks) {
+  for (const block of blocks) block.hidden = true;
+  for (const block of blocks) getComputedStyle(block).display;
+}
+
+function drawRow(row, columns) {
+  const shown = row.cells.some(isShown);
+  hide(row.node, !shown);
+  if (shown) row.slots.forEach((slot, column) => hide(slot, !columns.has(column)));
+  return shown;
 }
 
 function drawGrid(grid) {
-  if (grid.cells.every((cell) => cell.node.hidden !== cell.shown)) return;
-  const rows = grid.rows.filter((row) => row.cells.some(isShown));
-  const used = new Set(grid.cells.filter(isShown).map(({ column }) => column));
-  grid.body.replaceChildren();
-  for (const cell of grid.cells) hide(cell.node, !cell.shown);
-  for (const slots of [grid.columns, ...rows.map((row) => row.slots)]) {
-    slots.forEach((slot, column) => hide(slot, !used.has(column)));
+  const changed = grid.cells.filter((cell) => cell.node.hidden === cell.shown);
+  if (!changed.length) return;
+  forgetLayout(grid.blocks.map(({ node }) => node).filter((node) => laidOut.has(node)));
+  const columns = new Set(grid.cells.filter(isShown).map(({ column }) => column));
+  for (const cell of changed) cell.node.hidden = !cell.shown;
+  grid.columns.forEach((heading, column) => hide(heading, !columns.has(column)));
+  for (const { node, rows } of grid.blocks) {
+    const number = rows.filter((row) => drawRow(row, columns)).length;
+    node.style.setProperty("--rows", number);
+    hide(node, !number);
   }
-  grid.body.append(blocksOf(rows, Number(grid.table.dataset.blockRows)));
-  grid.table.style.setProperty("--columns", used.size);
-  hide(grid.matrix, !rows.length);
+  grid.table.style.setProperty("--columns", columns.size);
+  hide(grid.matrix, !columns.size);
 }
 
 watch(filterOf, (view) => {
