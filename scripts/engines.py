@@ -65,6 +65,8 @@ WITH_SIMCHIP = {"simchip": "vllm-0.35", "simchip-v1": "current"}
 """The simulated accelerator and the harness, installed beside an engine: on vLLM's V2 model runner, and on its V1."""
 WITH_RAY = {"simchip-ray": "vllm-0.35", "simchip-v1-ray": "current"}
 """The same two, and Ray."""
+WITHOUT_HARNESS = {"simchip-alone": "current"}
+"""The simulated accelerator as a kernel engineer has it."""
 RAY = "ray==2.61.0"
 
 
@@ -139,6 +141,10 @@ def site_packages(python: Path) -> Path:
 
 
 def engine(name: str) -> Path:
+    if base := WITHOUT_HARNESS.get(name):
+        simchip = ROOT / "examples/simchip"
+        entry_points_of_simchip = (simchip / "pyproject.toml").read_text()
+        return layer(name, engine(base), ["--no-deps", f"--editable={simchip}"], version=entry_points_of_simchip)
     if base := (WITH_SIMCHIP | WITH_RAY).get(name):
         projects = [ROOT, ROOT / "examples/simchip"]
         editable = [f"--editable={project}" for project in projects]

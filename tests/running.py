@@ -96,6 +96,16 @@ class Project:
     def pytest(self, *arguments, report="out", **options):
         return self.finish(self.start(*arguments, report=report, **options), report)
 
+    def command(self, *arguments, **env):
+        """`vllm-matrix`, with these variables besides."""
+        return self.execute(Path(self.python).with_name("vllm-matrix"), *arguments, **env)
+
+    def execute(self, *argv, **env):
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        done = subprocess.run(list(map(str, argv)), cwd=self.root, env=self.env | env, **streams)
+        print(done.stdout[-6000:])
+        return done
+
     def run(self, *arguments, **options):
         return self.pytest("-m", "matrix", *arguments, **options)
 

@@ -24,6 +24,9 @@ COMMANDS = {
     "report": "merge results into HTML, Markdown and CSV",
     "diff": "compare two results, and exit 1 for a regression",
     "accept": "write observed statuses into a matrix as expect rules",
+    "reproduce": "print a script that shows a case's failure with vLLM alone",
+    "shrink": "find the smallest settings and requests that fail in the same way, and write a bug report",
+    "recheck": "run a case again: exit 0 if it is healthy, 1 if it fails in the same way, and else 125",
     "schema": "print the JSON Schema of matrix files or of results",
 }
 

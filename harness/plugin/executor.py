@@ -199,7 +199,10 @@ class Executor:
     def _rerun_command(self, case: Case) -> str:
         assert self._session is not None
         option = self._config.option
-        words = ["pytest", "-m", "matrix", f"{self._short_path(case.matrix.path)}::{case.id}"]
+        # A plugin may be found only there.
+        path = self._session.machine.host.env.get("PYTHONPATH")
+        words = ["env", f"PYTHONPATH={path}"] if path else []
+        words += ["pytest", "-m", "matrix", f"{self._short_path(case.matrix.path)}::{case.id}"]
         words += [
             f"--matrix-{name}={value}" for name in ("python", "model") if (value := vars(option)[f"matrix_{name}"])
         ]

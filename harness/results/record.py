@@ -164,8 +164,10 @@ class CaseResult(Record):
     model: str | None = None
     revisions: dict[str, str] = {}
     """The hub revision of each model that the case used."""
+    settings: Values = {}
+    """A matrix of this one case, as it ran. `shrink` and `recheck` start from it."""
     arguments: Values = {}
-    """The final keyword arguments of `vllm.LLM`."""
+    """The final keyword arguments of `vllm.LLM`, without the harness's worker extension."""
     env: dict[str, str] = {}
     """The variables that the device and the matrix set."""
     environment: str | None = None

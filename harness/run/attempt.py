@@ -51,6 +51,13 @@ def attempt(planned: CaseResult, context: Context, services: Services) -> Try:
     return Try(record, context.log.text(), Scene(context.plan, context.models, observation, findings))
 
 
+def interim(planned: CaseResult, context: Context, services: Services, observation: Observation) -> Try:
+    """The verdict on an engine's latest work, while that engine waits for more."""
+    findings = EngineCase(context, services).judge(observation)
+    record = records.completed(planned, observation, MemoryReadings(), findings)
+    return Try(record, "", Scene(context.plan, context.models, observation, findings))
+
+
 def _explained(observation: Observation, context: Context, doctor: Doctor) -> Observation:
     """vLLM passes over a platform plugin that fails to register, and says nothing. That error is the better cause."""
     failure = observation.failure

@@ -22,7 +22,7 @@ class Inquiry:
 
     workload: Workload
     more_work: Callable[[Context, Observation], list[Work]] | None = None
-    """Is shown all that has happened, each time that the engine has done its work."""
+    """Is shown what came of the engine's work, each time that it is done."""
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from harness.child.protocol.engine import (
     ReadBack,
     Resolved,
     StepBegun,
+    Work,
     WorkBegun,
     WorkWanted,
 )
@@ -154,16 +155,21 @@ class _Conversation:
             case MemoryWanted():
                 self._child.send(MemoryInUse(self._memory_in_use()))
             case WorkWanted():
-                inquiry = self._context.inquiry
-                work = inquiry.more_work(self._context, self.so_far()) if inquiry and inquiry.more_work else []
-                self._clock.enter("shutdown", self._context.plan.settings.timeouts.shutdown)
-                self._complete = not work
-                self._child.send(MoreWork(work))
+                self._child.send(MoreWork(self._more_work()))
             case Produced():
                 self.workload = self.step = None
             case ReadBack(final=True) | Seen() | Finished():
                 self._complete = True
         return not isinstance(message, Raised)
+
+    def _more_work(self) -> list[Work]:
+        inquiry = self._context.inquiry
+        work = inquiry.more_work(self._context, self.so_far()) if inquiry and inquiry.more_work else []
+        self._clock.enter("generate", self._context.plan.settings.timeouts.generate)
+        if work:  # Each is observed as if it were the engine's first.
+            kept = [each for each in self.messages if not isinstance(each, (Action, Produced, ReadBack))]
+            self.messages, self._complete = [*kept, *self.every(ReadBack)[-1:]], False
+        return work
 
     def _memory_in_use(self) -> int | None:
         hardware = self._context.plan.hardware

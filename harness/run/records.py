@@ -9,7 +9,9 @@ from harness.results.reading import is_red
 from harness.results.record import CaseResult
 from harness.run.failure import Failure, Trouble
 from harness.run.findings import Findings
+from harness.run.models import Fetched
 from harness.run.observation import Observation
+from harness.run.own_matrix import own_matrix
 from harness.run.plan import Plan
 from harness.run.readback.comparison import requested
 from harness.run.reservation import MemoryReadings
@@ -41,6 +43,11 @@ def planned(record: CaseResult, plan: Plan) -> CaseResult:
         "env": {name: value for name, value in variables.items() if value is not None},
         "simulated": any(unit.simulated for unit in plan.units),
     }
+    return record.model_copy(update=update)
+
+
+def fetched(record: CaseResult, plan: Plan, models: Fetched) -> CaseResult:
+    update = {"revisions": models.revisions, "arguments": models.engine, "settings": own_matrix(plan, models)}
     return record.model_copy(update=update)
 
 

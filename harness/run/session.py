@@ -161,9 +161,9 @@ class Session:
         return replace(finished, record=self.settled(case, record))
 
     def _run(self, plan: Plan, hooks: CaseHooks, clock: Clock, progress: Progress) -> Finished:
-        record = progress.record = records.planned(progress.record, plan)
+        progress.record = records.planned(progress.record, plan)
         models = self._models.fetch(plan, clock)
-        record.revisions, record.arguments = models.revisions, models.engine
+        progress.record = records.fetched(progress.record, plan, models)
         return finish(self._tries(Context(plan, models, clock, Log(), hooks), progress), self.secrets)
 
     def _begun(self, case: Case) -> CaseResult:

@@ -26,6 +26,9 @@ SAMPLING_FAULTS = {
     "ignored_repetition_penalty": sampling.PENALTIES,
     "ignored_logit_bias": sampling.ENDINGS,
     "ignored_min_tokens": sampling.ENDINGS,
+    "ignored_stop": sampling.ENDINGS,
+    "one_seed_for_all_completions": sampling.SEEDS,
+    "prompt_logprobs_a_token_late": sampling.PROMPT_LOGPROBS,
 }
 FAULTS = {
     "sampling": SAMPLING_FAULTS,

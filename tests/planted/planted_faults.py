@@ -1,7 +1,8 @@
 """Faults planted in real vLLM, for the harness's own tests.
 
 With this folder on `PYTHONPATH`, vLLM loads it as a general plugin. A case chooses its fault with
-`additional_config: {fault: NAME}`, or every case does with the variable `PLANTED_FAULT`.
+`additional_config: {fault: NAME}`, or every case does with the variable `PLANTED_FAULT`. With `PLANTED_IF`, such as
+`{"cache_config.block_size": 32}`, the fault is there only in an engine that has all of those values.
 """
 
 import ctypes
@@ -9,6 +10,7 @@ import functools
 import importlib
 import json
 import logging
+import operator
 import os
 import signal
 import subprocess
@@ -21,7 +23,10 @@ state = SimpleNamespace(options={}, runner=None, step=None, steps=0, reached_end
 
 
 def active(name):
-    return state.options.get("fault", os.environ.get("PLANTED_FAULT")) == name
+    if state.options.get("fault", os.environ.get("PLANTED_FAULT")) != name:
+        return False
+    needed = json.loads(os.environ.get("PLANTED_IF", "{}"))
+    return all(str(operator.attrgetter(key)(state.runner.vllm_config)) == str(needed[key]) for key in needed)
 
 
 def wrap(owner, name):
@@ -159,6 +164,8 @@ def while_generating():
             logging.getLogger("vllm.planted").warning("planted warning: running in eager mode")
         if active("stubborn") or active("hang"):
             leave_processes()
+    if active("crash_in_a_batch") and len(state.step.num_scheduled_tokens) >= 3:
+        raise RuntimeError(f"planted: the kernel has no tile for {len(state.step.num_scheduled_tokens)} rows")
     if state.steps != 3:
         return
     if active("signal"):

@@ -118,6 +118,37 @@ def ignored_abort(runner):
     importlib.import_module("vllm.v1.engine.core").EngineCore.abort_requests = lambda core, ids: None
 
 
+def one_attention(runner):
+    """The last layer but one, or the last of two, scales its scores as for heads of a quarter of the size."""
+    layers = runner.get_model().model.layers
+    layers[max(len(layers) - 2, 1)].self_attn.attn.impl.scale *= 2
+
+
+def one_mlp(runner):
+    """In the middle of the model, or the first of two layers, the gate and the value have changed places."""
+    layers = runner.get_model().model.layers
+
+    @wrap(layers[(len(layers) - 1) // 2].mlp.act_fn, "forward")
+    def forward(original, both):
+        return original(both.roll(both.shape[-1] // 2, -1))
+
+
+def ignored_stop(runner):
+    importlib.import_module("vllm.v1.engine.detokenizer").check_stop_strings = lambda *args, **kwargs: None
+
+
+def prompt_logprobs_a_token_late(runner):
+    @wrap(runner, "_get_prompt_logprobs_dict")
+    def get(original, hidden_states, *args, **kwargs):
+        return original(hidden_states.roll(1, 0), *args, **kwargs)
+
+
+def one_seed_for_all_completions(runner):
+    @wrap(importlib.import_module("vllm.v1.engine.parallel_sampling").ParentRequest, "_get_child_sampling_params")
+    def get(original, parent, index):
+        return original(parent, 0)
+
+
 ON_THE_ENGINE = {
     fault.__name__: fault
     for fault in (
@@ -128,5 +159,10 @@ ON_THE_ENGINE = {
         ignored_input,
         stale_input,
         ignored_abort,
+        one_attention,
+        one_mlp,
+        ignored_stop,
+        prompt_logprobs_a_token_late,
+        one_seed_for_all_completions,
     )
 }

@@ -1,11 +1,13 @@
 """Faults that only graphs have, planted in real vLLM on the simulated accelerator, for the harness's own tests.
 
 With this folder on `PYTHONPATH`, vLLM loads it as a general plugin. A case chooses its fault with
-`additional_config: {fault: NAME}`. Each is in the engine whatever its graph mode, and does no harm without graphs.
+`additional_config: {fault: NAME}`, or every case does with the variable `PLANTED_FAULT`.
+Each is in the engine whatever its graph mode, and does no harm without graphs.
 """
 
 import copy
 import functools
+import os
 from types import SimpleNamespace
 
 state = SimpleNamespace(fault=None, replaying=False, sizes=[])
@@ -29,7 +31,7 @@ def register():
 
     @wrap(SimchipWorker, "init_device")
     def init_device(original, worker):
-        state.fault = worker.vllm_config.additional_config.get("fault")
+        state.fault = worker.vllm_config.additional_config.get("fault", os.environ.get("PLANTED_FAULT"))
         original(worker)
         if state.fault == "leak":  # Not a fault of graphs: it tries the driver's accounts.
             driver.allocate(worker.unit, 1536 * 2**20 - worker.budget, "planted", exported=True)
@@ -93,6 +95,8 @@ def register():
         original(attention, layer, query, key, value, cache, metadata, output, *args, **kwargs)
         real = sum(state.sizes)
         if state.fault == "padding_leaks" and 0 < real < len(query):
+            output[real - 1] += query[real:].mean(dim=0)
+        if state.fault == "padded_decode_leaks" and max(state.sizes, default=0) == 1 and real < len(query):
             output[real - 1] += query[real:].mean(dim=0)
         return output
 

@@ -20,6 +20,7 @@ ROOMS = {
     "cli": 0,
     "hookspecs": 0,
     "plugin": 0,
+    "triage": 0.5,
     "report": 1,
     "run": 2,
     "results": 3,

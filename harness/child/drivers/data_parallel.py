@@ -51,11 +51,8 @@ class DataParallel(Driver):
     def llm(self) -> Any:
         return self._llm
 
-    def watch(self) -> None:
-        self._call_workers("matrix_watch")
-
     def read_back(self) -> list[Worker]:
-        return read_back_through_files(self._call_workers)
+        return read_back_through_files(self.call_workers)
 
     def counts(self) -> Counts:
         return read_counts()
@@ -90,7 +87,7 @@ class DataParallel(Driver):
         self._llm.shutdown()
         self._run(asyncio.sleep(0))  # Lets the tasks that the shutdown cancelled come to their end.
 
-    def _call_workers(self, method: str, *args: str) -> None:
+    def call_workers(self, method: str, *args: str) -> None:
         self._run(self._llm.collective_rpc(method, args=args))
 
     async def _one(self, rank: int, request: Request, logprobs: int | None) -> Output:

@@ -27,8 +27,8 @@ class Offline(Driver):
     def llm(self) -> Any:
         return self._llm
 
-    def watch(self) -> None:
-        self._llm.collective_rpc("matrix_watch", args=())
+    def call_workers(self, method: str, *args: str) -> None:
+        self._llm.collective_rpc(method, args=args)
 
     def read_back(self) -> list[Worker]:
         return [wire.decode(text) for text in self._llm.collective_rpc("matrix_read_back", args=(None,))]

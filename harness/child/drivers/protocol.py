@@ -34,8 +34,12 @@ class Driver(abc.ABC):
         """What a user would hold: an `LLM`, an `AsyncLLM` or an OpenAI client."""
 
     @abc.abstractmethod
+    def call_workers(self, method: str, *args: str) -> None:
+        """A method of `readback.extension`."""
+
     def watch(self) -> None:
         """Have the workers record their steps from now on."""
+        self.call_workers("matrix_watch")
 
     @abc.abstractmethod
     def read_back(self) -> list[Worker]: ...

@@ -7,9 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from ..channel import Channel
-from ..protocol.helpers import PooledVectors, PoolingQuestions, Questions, ReferenceJob, ReferenceReady, Scores
+from ..protocol.helpers import (
+    LayerQuestion,
+    PooledVectors,
+    PoolingQuestions,
+    Questions,
+    ReferenceJob,
+    ReferenceReady,
+    Scores,
+)
 from ..protocol.wire import Message
-from ..references import language
+from ..references import language, layers
 from ..references.pooling import Pooler
 
 
@@ -35,6 +43,8 @@ def run(job: ReferenceJob, channel: Channel) -> None:
         asked = channel.receive(Message)
         if isinstance(asked, Questions):
             channel.send(Scores(scorer().scores(asked.questions)))
+        elif isinstance(asked, LayerQuestion):
+            channel.send(layers.errors(scorer(), asked))
         elif isinstance(asked, PoolingQuestions):
             channel.send(PooledVectors([pooler().vectors(pooling, asked) for pooling in asked.poolings]))
 

@@ -131,6 +131,34 @@ class Scores(Message):
 
 
 @dataclass(frozen=True)
+class LayerQuestion(Message):
+    """Answered by `LayerErrors`."""
+
+    folder: str
+    """Has each worker's trace."""
+    tokens: list[int]
+    """Those of one request that went through the model."""
+    adapter: Adapter | None
+    rounding: Rounding | None
+
+
+@dataclass(frozen=True)
+class LayerError(Message):
+    """How far one module's output is from the reference's, as a share of its length."""
+
+    name: str
+    by_position: list[tuple[int, float]]
+    noise: float
+    """The most that rounding alone gives."""
+
+
+@dataclass(frozen=True)
+class LayerErrors(Message):
+    errors: list[LayerError]
+    """In the order in which the modules run."""
+
+
+@dataclass(frozen=True)
 class PoolingQuestions(Message):
     poolings: list[Pooling]
     asked_method: str | None

@@ -11,7 +11,7 @@ from typing import Any
 from ..adapter import USER_EXTENSION
 from ..protocol import wire
 from ..protocol.engine import Worker
-from . import backends, model
+from . import backends, layers, model
 from .activity import Recorder
 from .configuration import read_configuration
 from .optional import optional
@@ -19,6 +19,7 @@ from .optional import optional
 _Base: Any = pkgutil.resolve_name(os.environ[USER_EXTENSION]) if USER_EXTENSION in os.environ else object
 _recorder = Recorder()
 _counters_after_build: dict[str, int] = {}
+_trace: list[dict[str, Any]] = []
 
 
 class Extension(_Base):  # type: ignore[misc]
@@ -48,6 +49,15 @@ class Extension(_Base):  # type: ignore[misc]
         if folder:
             Path(folder, f"worker-{os.getpid()}.json").write_text(text)
         return text
+
+    def matrix_trace(self) -> None:
+        global _trace
+        _trace = layers.trace(model.model_of(self))
+
+    def matrix_save_trace(self, folder: str) -> None:
+        import torch
+
+        torch.save(_trace, Path(folder, f"{os.getpid()}.pt"))
 
 
 def _listen_before_capture(module: str) -> None:

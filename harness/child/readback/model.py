@@ -35,7 +35,7 @@ def compiled_by(worker: Any) -> Literal["vllm", "torch", "nothing"]:
     from torch._dynamo.eval_frame import OptimizedModule
 
     dynamo_ran = _dynamo_counters()["stats"]["unique_graphs"] > 0
-    for module in _model(worker).modules():
+    for module in model_of(worker).modules():
         own = vars(module)
         if own.get("aot_compiled_fn") is not None or (dynamo_ran and own.get("do_not_compile") is False):
             return "vllm"
@@ -48,7 +48,7 @@ def held_bytes(worker: Any) -> int:
     """Tied weights, and the caches of several layers, may be views of one buffer."""
     layers = worker.vllm_config.compilation_config.static_forward_context.values()
     caches = [tensor for layer in layers for tensor in _tensors(getattr(layer, "kv_cache", []))]
-    storages = [tensor.untyped_storage() for tensor in (*_model(worker).parameters(), *caches)]
+    storages = [tensor.untyped_storage() for tensor in (*model_of(worker).parameters(), *caches)]
     return sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values())
 
 
@@ -66,7 +66,7 @@ def _dynamo_counters() -> Any:
     return sys.modules["torch._dynamo.utils"].counters
 
 
-def _model(worker: Any) -> Any:
+def model_of(worker: Any) -> Any:
     runner = worker.model_runner
     # Spyre's runner has only the attribute.
     return runner.get_model() if hasattr(runner, "get_model") else runner.model
@@ -75,7 +75,7 @@ def _model(worker: Any) -> Any:
 def loaded_dtype(worker: Any) -> str:
     """The type of most of the weights that are not quantised. Norms and scales are often kept wider."""
     sizes: Counter[str] = Counter()
-    for weight in _model(worker).parameters():
+    for weight in model_of(worker).parameters():
         sizes[dtype_name(weight.dtype)] += weight.numel()
     return max((name for name in _COMPUTE_DTYPES if sizes[name]), key=sizes.__getitem__)
 
@@ -103,7 +103,7 @@ def _tensors(cache: Any) -> list[Any]:
 
 def loaded_quantization(worker: Any) -> str | None:
     """Only that no layer is quantised can be told: the methods' classes do not carry the argument's value."""
-    layers = [layer for layer in _model(worker).modules() if getattr(layer, "quant_method", None) is not None]
+    layers = [layer for layer in model_of(worker).modules() if getattr(layer, "quant_method", None) is not None]
     unquantised = [layer for layer in layers if "Unquantized" in type(layer.quant_method).__name__]
     return "none" if layers and len(unquantised) == len(layers) else None
 

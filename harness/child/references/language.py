@@ -54,8 +54,8 @@ class Scorer:
 
         trust = job.trust_remote_code
         self._job = job
-        self._model = model_class(config).from_pretrained(job.model, config=config, trust_remote_code=trust)
-        self._model.float().eval()
+        self.model = model_class(config).from_pretrained(job.model, config=config, trust_remote_code=trust)
+        self.model.float().eval()
         self._decode = AutoTokenizer.from_pretrained(job.tokenizer, trust_remote_code=trust).decode
         self._states: dict[tuple[int, ...], Any] = {}
 
@@ -65,7 +65,7 @@ class Scorer:
         for numbers in _batches(questions):
             batch = [questions[number] for number in numbers]
             rounded = rounding.emulate(batch[0].rounding) if batch[0].rounding else contextlib.nullcontext()
-            with self._adapted(batch[0].adapter), rounded:
+            with self.adapted(batch[0].adapter), rounded:
                 logits = self._logits(batch[0]) if len(batch) == 1 else self._padded_logits(batch)
             for number, question, rows in zip(numbers, batch, logits):
                 scores[number] = self._score(question, rows[-len(question.tokens) :])
@@ -87,17 +87,17 @@ class Scorer:
 
         prompt, tokens = question.prompt, question.tokens
         if question.medium:
-            return self._model(**self._inputs(torch.tensor([prompt + tokens[:-1]]), question.medium)).logits
+            return self.model(**self._inputs(torch.tensor([prompt + tokens[:-1]]), question.medium)).logits
         state = None if question.adapter or question.rounding else self._state(tuple(prompt[:-1]))
         inputs = prompt + tokens[:-1] if state is None else prompt[-1:] + tokens[:-1]
-        return self._model(torch.tensor([inputs]), past_key_values=state, use_cache=True).logits
+        return self.model(torch.tensor([inputs]), past_key_values=state, use_cache=True).logits
 
     def _padded_logits(self, batch: Sequence[Question]) -> list[Any]:
         """Padding on the right needs no mask, since no position looks ahead."""
         import torch
 
         inputs = [torch.tensor(question.prompt + question.tokens[:-1]) for question in batch]
-        logits = self._model(torch.nn.utils.rnn.pad_sequence(inputs, batch_first=True), use_cache=False).logits
+        logits = self.model(torch.nn.utils.rnn.pad_sequence(inputs, batch_first=True), use_cache=False).logits
         return [rows[: len(ids)] for ids, rows in zip(inputs, logits)]
 
     def _inputs(self, ids: Any, medium: Medium) -> dict[str, Any]:
@@ -109,7 +109,7 @@ class Scorer:
         text = processor.apply_chat_template([{"role": "user", "content": [{"type": "image"}]}], tokenize=False)
         seen = dict(processor(text=[text], images=[media.image(medium.number)], return_tensors="pt"))
         seen.pop("attention_mask", None)
-        marks = {name: (ids == self._model.config.image_token_id).long() for name in _PER_TOKEN if name in seen}
+        marks = {name: (ids == self.model.config.image_token_id).long() for name in _PER_TOKEN if name in seen}
         return {**seen, **marks, "input_ids": ids}
 
     @functools.cached_property
@@ -119,15 +119,13 @@ class Scorer:
         return AutoProcessor.from_pretrained(self._job.model, trust_remote_code=self._job.trust_remote_code)
 
     @contextlib.contextmanager
-    def _adapted(self, adapter: Adapter | None) -> Iterator[None]:
+    def adapted(self, adapter: Adapter | None) -> Iterator[None]:
         def add(down: Any, up: Any, layer: Any, inputs: Any, output: Any) -> Any:
             return output + adapters.SCALING * (inputs[0] @ down.T) @ up.T
 
         with contextlib.ExitStack() as hooks:
             for name, pair in adapters.matrices(adapter.model, adapter.seed).items() if adapter else ():
-                hooks.enter_context(
-                    self._model.get_submodule(name).register_forward_hook(functools.partial(add, *pair))
-                )
+                hooks.enter_context(self.model.get_submodule(name).register_forward_hook(functools.partial(add, *pair)))
             yield
 
     def _state(self, prefix: tuple[int, ...]) -> Any:
@@ -135,11 +133,11 @@ class Scorer:
         import torch
 
         # Recurrent layers cannot resume with several tokens at once, and an image model keeps its positions apart.
-        resumes = not getattr(self._model, "_is_stateful", False) and not hasattr(self._model.config, "vision_config")
+        resumes = not getattr(self.model, "_is_stateful", False) and not hasattr(self.model.config, "vision_config")
         if len(prefix) < SHORT or not resumes:
             return None
         if prefix not in self._states:
             while self._states and sum(map(len, self._states)) + len(prefix) > REMEMBERED_TOKENS:
                 del self._states[next(iter(self._states))]
-            self._states[prefix] = self._model.base_model(torch.tensor([prefix]), use_cache=True).past_key_values
+            self._states[prefix] = self.model.base_model(torch.tensor([prefix]), use_cache=True).past_key_values
         return copy.deepcopy(self._states[prefix])

@@ -7,6 +7,7 @@ import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+from harness.child.protocol.engine import Configuration, ReadBack
 from harness.child.protocol.helpers import Rounding, Score
 from harness.run.judges.protocol import Trial
 from harness.run.judges.samples import Sample
@@ -69,7 +70,7 @@ class Allowance:
 
 
 def allowance(trial: Trial, scored: Scored) -> Allowance:
-    rounding = _rounding_of(trial) if scored.can_round else None
+    rounding = rounding_of(trial.configuration, trial.read_back) if scored.can_round else None
     precision = rounding.dtype if rounding else precision_of(trial)
     defaults = TOLERANCES[precision]
     given = trial.settings.judge.model_dump(include=set(BOUNDS), exclude_none=True)
@@ -86,19 +87,19 @@ def precision_of(trial: Trial) -> str:
     configured = trial.configuration
     if configured.quantization or configured.kv_cache_dtype not in ("auto", configured.dtype):
         return QUANTISED
-    return _dtype_of(trial)
+    return _dtype_of(configured, trial.read_back)
 
 
-def _dtype_of(trial: Trial) -> str:
+def _dtype_of(configured: Configuration, read_back: ReadBack) -> str:
     """The coarser of what is configured and what was loaded: a device may compute in less than it stores."""
-    loaded = [str(worker.loaded["dtype"]) for worker in trial.read_back.workers if "dtype" in worker.loaded]
-    known = [dtype if dtype in TOLERANCES else "bfloat16" for dtype in (trial.configuration.dtype, *loaded)]
+    loaded = [str(worker.loaded["dtype"]) for worker in read_back.workers if "dtype" in worker.loaded]
+    known = [dtype if dtype in TOLERANCES else "bfloat16" for dtype in (configured.dtype, *loaded)]
     return max(known, key=list(TOLERANCES).index)
 
 
-def _rounding_of(trial: Trial) -> Rounding | None:
+def rounding_of(configured: Configuration, read_back: ReadBack) -> Rounding | None:
     """None if the engine does not round, or does in a way that the reference cannot follow."""
-    configured, dtype = trial.configuration, _dtype_of(trial)
+    dtype = _dtype_of(configured, read_back)
     cache = ({"auto": dtype, configured.dtype: dtype} | _CACHE_TYPES).get(configured.kv_cache_dtype)
     return Rounding(dtype, cache) if cache and cache != "float32" and not configured.quantization else None
 

@@ -8,6 +8,8 @@ from typing import TypeVar
 
 from harness.child.fingerprint import digest
 from harness.child.protocol.helpers import (
+    LayerErrors,
+    LayerQuestion,
     PooledVectors,
     PoolingQuestions,
     Question,
@@ -79,6 +81,11 @@ class Transformers:
         if not all(math.isfinite(number) for each in vectors for vector in each for number in vector):
             raise ReferenceFailed("the reference gave a number that is not finite")
         return vectors
+
+    def layer_errors(self, models: Fetched, question: LayerQuestion, clock: Clock) -> LayerErrors:
+        """Raises `CannotRun`, or `ReferenceFailed`."""
+        self._loaded(models)
+        return self._ask(question, LayerErrors, clock)
 
     def forget(self) -> None:
         self.close()

@@ -165,8 +165,9 @@ def _assembled(record: CaseResult, given: Inputs, run: _Run, check: Check | None
     if generating := [action for action in run.actions if isinstance(action, Generate)]:
         sampling = {**GREEDY, "logprobs": generating[0].logprobs, **(check.sampling if check else {})}
         data += ["# What each request asks for, unless it says otherwise.", f"SAMPLING = {literal(sampling)}"]
+    data += ["# What the engine prints while the failure is there.", f"SIGNS = {literal(run.signs)}"]
     body = "\n".join(data) + "\n\n\ndef run() -> None:\n" + _indented(run.lines)
-    verdict = literal.call("main", Code("run"), run.signs, **{"fatal": True} if run.fatal else {})
+    verdict = literal.call("main", Code("run"), Code("SIGNS"), **{"fatal": True} if run.fatal else {})
     tail = f'if __name__ == "__main__":\n    sys.exit({verdict})\n'
     found = sources.needed_by(f"{body}\n{tail}", [run.driver, *_PARTS])
     imports = sorted(found.imports, key=lambda line: (line.startswith("from"), line))

@@ -1,4 +1,4 @@
-"""The two ways to get an observation: with every shortcut, and with none."""
+"""The ways to get an observation: with no shortcut, from a fork, and with every shortcut."""
 
 from __future__ import annotations
 
@@ -54,12 +54,23 @@ class Isolation:
         return self._launcher.start(job, reservation.env, context.log, reservation.locks)
 
 
-class Reuse(Isolation):
+class Forking(Isolation):
+    """Every engine is still built, with an empty compile cache."""
+
     takes_shortcuts = True
 
     def __init__(self, launcher: Launcher) -> None:
         super().__init__(launcher)
         self.forks = ForkServers(launcher)
+
+    def _start(self, context: Context, reservation: Reservation, job: Job, imports: Job) -> Child:
+        context.clock.enter("import", context.plan.settings.timeouts.build)
+        return self.forks.fork(context, reservation, job, imports) or super()._start(context, reservation, job, imports)
+
+
+class Reuse(Forking):
+    def __init__(self, launcher: Launcher) -> None:
+        super().__init__(launcher)
         self._shared: dict[str, tuple[str, Observation]] = {}
         """Each engine that ran to a clean end, with the name of its case."""
 
@@ -112,10 +123,6 @@ class Reuse(Isolation):
             build_fallbacks=earlier.build_fallbacks,
             provenance=Provenance(shortcuts, shared_with=name, compile_cache=earlier.provenance.compile_cache),
         )
-
-    def _start(self, context: Context, reservation: Reservation, job: Job, imports: Job) -> Child:
-        context.clock.enter("import", context.plan.settings.timeouts.build)
-        return self.forks.fork(context, reservation, job, imports) or super()._start(context, reservation, job, imports)
 
 
 def imports_of(job: EngineJob) -> EngineImports:

@@ -109,13 +109,13 @@ def _worker(extension, config, backend):
 class LLM:
     def __init__(self, **kwargs):
         config = EngineArgs(kwargs).create_engine_config()
-        self.options = config.additional_config
+        self.given, self.options = kwargs, config.additional_config
         is_reference = bool(kwargs.get("max_logprobs"))
         backend = device.backend_of(config)
         if backend and backend.name == self.options.get("broken_backend"):
             raise RuntimeError("this backend does not build")
         self.shift = 3 * bool(backend and backend.name == self.options.get("wrong_backend"))
-        self.worker = _worker(kwargs["worker_extension_cls"], config, backend)
+        self.worker = _worker(kwargs.get("worker_extension_cls", "types.SimpleNamespace"), config, backend)
         ending = "reference shutdown" if is_reference else "shutdown"
         core = Namespace(shutdown=lambda: faults.strike(ending, self.options))
         self.llm_engine = Namespace(engine_core=core, step=lambda: None)
@@ -128,7 +128,7 @@ class LLM:
             self._build()
 
     def _build(self):
-        cache = Path(os.environ["VLLM_CACHE_ROOT"])
+        cache = Path(os.environ.get("VLLM_CACHE_ROOT", "stand-in-cache"))
         warm = (cache / "graph").exists()
         cache.mkdir(parents=True, exist_ok=True)
         (cache / "graph").touch()
@@ -151,6 +151,9 @@ class LLM:
     def collective_rpc(self, method, args):
         return [getattr(self.worker, method)(*args)] * self.worker.vllm_config.parallel_config.tensor_parallel_size
 
+    def reset_prefix_cache(self):
+        pass
+
     def get_tokenizer(self):
         return AutoTokenizer()
 
@@ -166,6 +169,7 @@ class LLM:
             return [Namespace(prompt_token_ids=prompt, outputs=[], prompt_logprobs=[None, *rows])]
         self.calls += 1
         faults.strike(f"call {self.calls}", self.options)
+        faults.in_a_batch(self.given, prompts)
         if self.options.get("replays"):
             self.worker.execute_model(device.prefill_of(prompts[0]["prompt_token_ids"]))
         if self.fail == "crashed":

@@ -98,3 +98,19 @@ def at_import():
     if "STAND_IN_HANGS_AT_IMPORT" in os.environ:
         print("loading the driver")
         hang({})
+
+
+def in_a_batch(arguments, prompts):
+    """Set by a variable, so that it is none of the case's settings: `{"size": 3, "needs": {"seed": 7}}`.
+
+    With `every` and `file`, it strikes only in every so many of the engines that come as far.
+    """
+    fault = json.loads(os.environ.get("STAND_IN_BATCH_FAULT", "null"))
+    if not fault or len(prompts) < fault["size"] or not fault["needs"].items() <= arguments.items():
+        return
+    if "file" in fault:
+        with Path(fault["file"]).open("a") as file:
+            file.write(".")
+            if file.tell() % fault["every"] != 1:
+                return
+    raise RuntimeError(f"the stand-in cannot take {len(prompts)} requests")

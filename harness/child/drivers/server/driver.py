@@ -57,11 +57,8 @@ class Server(Driver):
         direct = openai.DefaultHttpxClient(trust_env=False)  # A proxy of the user's cannot reach our loopback.
         return openai.OpenAI(base_url=address, api_key=self._client.key, http_client=direct, max_retries=0)
 
-    def watch(self) -> None:
-        self._call_workers("matrix_watch")
-
     def read_back(self) -> list[Worker]:
-        return read_back_through_files(self._call_workers)
+        return read_back_through_files(self.call_workers)
 
     def counts(self) -> Counts:
         return metrics.counts_of(self._metrics())
@@ -117,7 +114,7 @@ class Server(Driver):
             time.sleep(_POLL_SECONDS)
         raise ServerFailed(f"vllm serve ended with return code {self._process.exitcode} before it was ready")
 
-    def _call_workers(self, method: str, *args: str) -> None:
+    def call_workers(self, method: str, *args: str) -> None:
         self._client.post("/collective_rpc", {"method": method, "args": args})
 
     def _metrics(self) -> dict[str, int]:

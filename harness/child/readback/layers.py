@@ -1,0 +1,39 @@
+"""Keeps what each part of each layer gives, step by step. The hooks work only on a model that runs eagerly."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable
+from typing import Any
+
+# vLLM and Transformers name a model's trunk otherwise, and agree on the rest. Deeper modules differ in their layouts.
+_PART = re.compile(r"(?:.*\.)?(\w+\.\d+\.\w+)|[^0-9]*\b(embed_tokens|wte|embed_in|norm|ln_f|final_layer_norm)")
+
+
+def hook_parts(model: Any, keep: Callable[[str, Any], None]) -> list[Any]:
+    """`keep` gets each part's name, and a copy of its output with a row for each token. Returns the hooks."""
+
+    def on_output(name: str, module: Any, inputs: Any, output: Any) -> None:
+        first = output[0] if isinstance(output, tuple) else output
+        if getattr(first, "ndim", 0) > 1:
+            keep(name, first.detach().flatten(0, -2).to("cpu", copy=True))
+
+    parts = [(match, module) for name, module in model.named_modules() if (match := _PART.fullmatch(name))]
+    return [module.register_forward_hook(functools.partial(on_output, match[1] or match[2])) for match, module in parts]
+
+
+def trace(model: Any) -> list[dict[str, Any]]:
+    """A list that grows by one with each step: its `tokens`, its `positions`, and the output of each of its `parts`."""
+    steps: list[dict[str, Any]] = []
+
+    def on_step(module: Any, args: Any, kwargs: Any) -> None:
+        given = dict(zip(("input_ids", "positions"), args), **kwargs)
+        tokens, positions = given.get("input_ids"), given["positions"]
+        # Some models have a row of positions for each dimension of an image.
+        first = positions[0] if positions.ndim > 1 else positions
+        steps.append({"tokens": None if tokens is None else tokens.tolist(), "positions": first.tolist(), "parts": {}})
+
+    model.register_forward_pre_hook(on_step, with_kwargs=True)
+    hook_parts(model, lambda name, rows: steps[-1]["parts"].update({name: rows}) if steps else None)
+    return steps

@@ -1,0 +1,73 @@
+"""`vllm-matrix recheck`: run a stored case again, with the exit codes that `git bisect run` wants."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import traceback
+
+from harness.cli.stored_case import PYTHON_HELP, add_case, at_least_one, outcome, say
+from harness.errors import UserError
+from harness.run.process.launcher import engine_python
+from harness.triage import recheck
+from harness.triage.sameness import Likeness
+from harness.triage.subject import Subject, find
+
+CANNOT_TELL = 125
+EXIT_CODES = {Likeness.HEALTHY: 0, Likeness.SAME: 1, Likeness.OTHER: CANNOT_TELL}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_case(parser)
+    several = "give several, the oldest first, to find the first that fails"
+    parser.add_argument("--matrix-python", action="extend", nargs="+", metavar="PATH", help=f"{PYTHON_HELP}; {several}")
+    repeat = "for a flaky failure: it is healthy only if it is so in N runs"
+    parser.add_argument("--repeat", type=at_least_one, default=1, metavar="N", help=repeat)
+
+
+def run(args: argparse.Namespace) -> int:
+    """To git, any other code below 128 marks the commit as bad."""
+    try:
+        subject = find(args.results, args.case)
+        pythons = [engine_python(each) for each in args.matrix_python or [None]]
+        for warning in subject.warnings():
+            say(warning, sys.stderr)
+        return _recheck(subject, pythons, args.repeat)
+    except UserError as error:
+        for line in f"vllm-matrix: {error}".splitlines():
+            say(line, sys.stderr)
+    except Exception:
+        traceback.print_exc()
+    return CANNOT_TELL
+
+
+def _recheck(subject: Subject, pythons: list[str], repeat: int) -> int:
+    outcomes: dict[int, recheck.Outcome] = {}
+
+    def tried(number: int) -> Likeness:
+        try:
+            found = outcomes[number] = recheck.recheck(subject, pythons[number], repeat)
+        except UserError as error:
+            say(f"{pythons[number]}: {error}")
+            return Likeness.OTHER
+        say(f"{pythons[number]}: the case {found.likeness.value} ({outcome(found.record)})")
+        return found.likeness
+
+    if len(pythons) == 1:
+        return EXIT_CODES[tried(0)]
+    found = recheck.boundary(len(pythons), tried)
+    good, bad = found.last_good, found.first_bad
+    if bad is None:
+        say("It fails in the same way in none of those that were tried.")
+        return 0 if good == len(pythons) - 1 else CANNOT_TELL
+    say(f"The first bad one is {pythons[bad]}.")
+    if unknown := pythons[0 if good is None else good + 1 : bad]:
+        say(f"These come before it, and could not tell: {', '.join(unknown)}")
+    if good is None:
+        say("None before it is healthy, so there is nothing to compare it with.")
+        return 1
+    changed = list(recheck.differences(outcomes[good].packages, outcomes[bad].packages))
+    say(f"The last good one is {pythons[good]}. {'These differ:' if changed else 'No version differs between them.'}")
+    for line in changed:
+        say(f"  {line}")
+    return 1

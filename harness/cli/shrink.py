@@ -1,0 +1,95 @@
+"""`vllm-matrix shrink`: find the smallest settings and requests that fail as a stored case did."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import functools
+import signal
+import sys
+import time
+from pathlib import Path
+
+from harness.cli.stored_case import PYTHON_HELP, add_case, at_least_one, failing_case, outcome, say
+from harness.errors import UserError
+from harness.plugin.options import duration
+from harness.report.terminal import seconds
+from harness.report.text import count
+from harness.run.bench import Bench
+from harness.run.process.clock import OverBudget
+from harness.triage import bug_report
+from harness.triage.shrink import NeverFailed, shrink
+from harness.triage.statement import statement
+from harness.triage.subject import Subject, without_secrets
+from harness.triage.trials import Finding, Trials
+
+INTERRUPTED = 130
+_NOT_SHRUNK = ["This is the failure as the run had it. It has not been seen again, or made smaller."]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_case(parser)
+    files = f"{bug_report.MATRIX}, {bug_report.SCRIPT} and {bug_report.REPORT}"
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help=f"the folder for {files}")
+    parser.add_argument("--matrix-python", metavar="PATH", help=PYTHON_HELP)
+    budget = "stop in time, with the best so far (default 2h)"
+    parser.add_argument("--budget", "--matrix-budget", type=duration, default="2h", metavar="DURATION", help=budget)
+    repeat = "for a flaky failure: try each proposal N times before it counts as passed"
+    parser.add_argument("--repeat", type=at_least_one, default=1, metavar="N", help=repeat)
+
+
+def run(args: argparse.Namespace) -> int:
+    start, subject = time.monotonic(), failing_case(args)
+    if subject.record.contract:
+        raise UserError(f"{subject.record.name} is a contract case, which has no engine settings or requests to shrink")
+    for warning in subject.warnings():
+        say(warning, sys.stderr)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+    def progress(line: str) -> None:
+        say(f"[{seconds(time.monotonic() - start):>6}] {line}")
+
+    try:
+        _write_as_stored(subject, args.out)
+        with subject.bench(args.matrix_python, start + args.budget) as bench:
+            trials = Trials(subject, bench, args.repeat, progress, functools.partial(_write, subject, bench, args.out))
+            return _shrink(trials, args.out)
+    except OSError as error:
+        raise UserError(f"cannot go on: {error}") from None
+
+
+def _shrink(trials: Trials, folder: Path) -> int:
+    code = 0
+    try:
+        shrink(trials)
+    except NeverFailed as never:
+        say(f"It did not fail as it had, in {count(never.runs, 'run')}. The last was {outcome(never.record)}")
+        return 1
+    except OverBudget:
+        say("The time budget is spent.")
+    except KeyboardInterrupt:
+        say("Interrupted.")
+        code = INTERRUPTED
+    if trials.found:  # Once more, since the writing may be what was interrupted.
+        _write(trials.subject, trials.bench, folder, trials.found)
+    for sentence in statement(trials.found) if trials.found else _NOT_SHRUNK:
+        say(trials.bench.secrets.text(sentence))
+    say(f"That took {count(trials.builds, 'build')}. The report is {folder / bug_report.REPORT}")
+    return code
+
+
+def _write_as_stored(subject: Subject, folder: Path) -> None:
+    record = subject.record
+    environment = next((each for each in subject.results.environments if each.id == record.environment), None)
+    folder.mkdir(parents=True, exist_ok=True)
+    bug_report.write(folder, record, without_secrets(record.settings)[0], subject.script(), _NOT_SHRUNK, environment)
+
+
+def _write(subject: Subject, bench: Bench, folder: Path, finding: Finding) -> None:
+    named = finding.tried.record.model_copy(update={"id": subject.record.id})
+    finished = bench.finished(dataclasses.replace(finding.tried, record=named))
+    record = finished.record
+    document = without_secrets(bench.secrets.record(record.model_copy(update={"settings": finding.document})).settings)
+    sentences = [bench.secrets.text(sentence) for sentence in statement(finding)]
+    script = finished.logs.get(record.reproducer or "")
+    bug_report.write(folder, record, document[0], script, sentences, bench.environment())

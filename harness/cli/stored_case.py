@@ -1,0 +1,44 @@
+"""What the commands that take a stored case have in common."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from pathlib import Path
+from typing import TextIO
+
+from harness.errors import UserError
+from harness.report.marks import why
+from harness.report.terminal import inert
+from harness.report.text import one_line, plain
+from harness.results.record import CaseResult
+from harness.triage.sameness import FAILURES
+from harness.triage.subject import Subject, find
+
+PYTHON_HELP = "the interpreter that has vLLM and the plugins"
+
+
+def add_case(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("results", type=Path, metavar="RESULTS", help="a results file or a report folder")
+    parser.add_argument("case", metavar="CASE", help="a case's id, or any part of it that only one case has")
+
+
+def failing_case(args: argparse.Namespace) -> Subject:
+    subject = find(args.results, args.case)
+    if subject.record.status not in FAILURES:
+        raise UserError(f"{subject.record.name} is {subject.record.status}, so there is no failure to show")
+    return subject
+
+
+def at_least_one(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
+    return int(text)
+
+
+def say(text: str, file: TextIO | None = None) -> None:
+    print(inert(plain(text).replace("\n", " ")), file=file or sys.stdout, flush=True)
+
+
+def outcome(record: CaseResult) -> str:
+    return f"{record.status}: {one_line(why(record))}" if why(record) else record.status

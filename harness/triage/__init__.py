@@ -1,0 +1,1 @@
+"""From a red cell to a bug report: `reproduce`, `shrink` and `recheck`."""

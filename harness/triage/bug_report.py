@@ -1,0 +1,105 @@
+"""The files that `shrink` leaves: a matrix, a script, and a report under the headings of vLLM's bug form."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import yaml
+
+from harness.report.text import one_line, plain
+from harness.results import store
+from harness.results.record import CaseResult, Environment
+from harness.run.tries import NO_SCRIPT
+from harness.triage.subject import Document
+
+MATRIX, SCRIPT, REPORT = "matrix.yaml", "reproduce.py", "report.md"
+MOST_CHARACTERS = 40_000
+"""Of a script that stands in the report. GitHub takes 65,536 in an issue."""
+_TRACEBACK_LINES = 40
+_OUR_FRAME = re.compile(r"  File .*/vllm_matrix_child/.*\n(?:    .*\n)*")
+
+
+def write(
+    folder: Path,
+    record: CaseResult,
+    document: Document,
+    script: str | None,
+    sentences: Sequence[str],
+    environment: Environment | None,
+) -> None:
+    """All of these are masked already."""
+    store.replace_file(folder / MATRIX, yaml.safe_dump(document, sort_keys=False, allow_unicode=True))
+    if script:
+        store.replace_file(folder / SCRIPT, script)
+    else:
+        (folder / SCRIPT).unlink(missing_ok=True)
+    store.replace_file(folder / REPORT, "\n\n".join(_blocks(record, script, sentences, environment)) + "\n")
+
+
+def _blocks(
+    record: CaseResult, script: str | None, sentences: Sequence[str], environment: Environment | None
+) -> Iterator[str]:
+    said = record.cause.message if record.cause else "\n".join(record.fallbacks)
+    yield f"# [Bug]: {record.status.replace('_', ' ')} on {_inline(record.device)}: {_inline(one_line(said, 100))}"
+    yield "### Your current environment"
+    yield _fenced("\n".join(_environment(record, environment)))
+    yield "vLLM's form also asks for the output of `vllm collect-env`."
+    yield "### 🐛 Describe the bug"
+    yield " ".join(one_line(each, 2000) if _is_safe(each) else _inline(each) for each in sentences)
+    yield _fenced("\n".join(_symptom(record, said)))
+    if script is None:
+        why = record.evidence.get(NO_SCRIPT, "these results came without it")
+        yield f"There is no script: {_inline(str(why))}. With vllm-matrix, `pytest -m matrix {MATRIX}` shows it."
+        return
+    yield f"`python {SCRIPT}` needs only vLLM. It exits 1 while the failure is there, and 0 once it is gone."
+    if len(script) <= MOST_CHARACTERS:
+        yield f"<details>\n<summary>{SCRIPT}</summary>\n\n{_fenced(script.rstrip(), 'python')}\n\n</details>"
+    else:
+        yield "It is too long to stand here, so attach it."
+
+
+def _environment(record: CaseResult, environment: Environment | None) -> Iterator[str]:
+    revisions = "".join(f" at {revision}" for name, revision in record.revisions.items() if name == record.model)
+    yield f"model: {record.model}{revisions}"
+    if environment is None:
+        return
+    yield f"system: {environment.system}, Python {environment.python}"
+    if device := environment.devices.get(record.device):
+        units = ", ".join(f"{device.units.count(name)} x {name}" for name in dict.fromkeys(device.units))
+        versions = {"capability": device.capability, "driver": device.driver, "toolkit": device.toolkit}
+        yield f"{record.device}: " + ", ".join([units, *(f"{key} {value}" for key, value in versions.items() if value)])
+    yield from (f"{name}=={version}" for name, version in environment.packages.items())
+    yield from (f"{name}={value}" for name, value in (environment.variables | record.env).items())
+
+
+def _symptom(record: CaseResult, said: str) -> Iterator[str]:
+    cause, wrong = record.cause, record.judgement and record.judgement.wrong
+    if cause and cause.traceback:
+        yield from _OUR_FRAME.sub("", cause.traceback).splitlines()[-_TRACEBACK_LINES:]
+    yield f"{cause.type}: {said}" if cause else said
+    if wrong:
+        yield f"\nAfter ...{wrong.prompt_end!r}:\n{'got':<20}{'expected':<20}{'gap':>8}{'logprob error':>16}"
+        for token in wrong.tokens:
+            error = "" if token.logprob_error is None else f"{token.logprob_error:.3f}"
+            yield f"{token.text!r:<20}{token.best!r:<20}{token.gap or 0:>8.3f}{error:>16}"
+
+
+def _is_safe(sentence: str) -> bool:
+    """Whether it has nothing but plain words outside its pairs of backticks."""
+    return bool(re.fullmatch(r"(?:[A-Za-z0-9 .,:;%'-]|`[^`]+`(?!`))*", sentence))
+
+
+def _inline(text: str) -> str:
+    ticks = _longer_than_any_in(text, 1)
+    return text if re.fullmatch(r"[A-Za-z0-9 ,.:'-]*", text) else f"{ticks} {one_line(text, 2000)} {ticks}"
+
+
+def _fenced(text: str, language: str = "text") -> str:
+    fence = _longer_than_any_in(text, 3)
+    return f"{fence}{language}\n{plain(text)}\n{fence}"
+
+
+def _longer_than_any_in(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])

@@ -1,0 +1,114 @@
+"""The stored case that a command is about, and how to run it again."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness.errors import UserError
+from harness.matrix import loader
+from harness.matrix.case import Case
+from harness.matrix.source import Source
+from harness.report.text import count, one_line
+from harness.results import archive
+from harness.results.record import CaseResult, Results
+from harness.results.redact import MASK
+from harness.run.bench import Bench
+from harness.run.process.launcher import engine_python
+
+Document = dict[str, Any]
+"""A matrix of one case, as plain data."""
+_LISTED = 10
+
+
+@dataclass(frozen=True)
+class Subject:
+    record: CaseResult
+    results: Results
+    folder: Path
+
+    def script(self) -> str | None:
+        """The one that the run wrote, if it came along with the results."""
+        path = (self.folder / (self.record.reproducer or "")).resolve()
+        is_there = path.is_relative_to(self.folder.resolve()) and path.is_file()
+        return path.read_text(encoding="utf-8") if is_there else None
+
+    def case(self, document: Document | None = None) -> Case:
+        """The case as it ran, or with other settings."""
+        info = self.results.matrices.get(self.record.matrix)
+        path = Path(info.path if info else "matrix.yaml")
+        if settings := document or without_secrets(self.record.settings)[0]:
+            return loader.from_source(Source(path, {**settings, "name": self.record.matrix})).cases[0]
+        # Older results have no settings. Their matrix is looked for as the run did, and from each folder above them.
+        for file in (above / path for above in (Path(), *self.folder.absolute().parents)):
+            cases = loader.load(file).cases if file.is_file() else []
+            if found := next((case for case in cases if case.id == self.record.id), None):
+                return found
+        raise UserError(f"these results do not have the settings of {self.record.name}, and {path} has no such case")
+
+    @contextlib.contextmanager
+    def bench(self, python: str | None, budget_end: float = math.inf) -> Iterator[Bench]:
+        packages = self.case().matrix.packages()
+        with contextlib.closing(Bench(engine_python(python), packages, self.record.revisions, budget_end)) as bench:
+            yield bench
+
+    def warnings(self) -> Iterator[str]:
+        """How a run from here would differ from the stored one."""
+        if withheld := without_secrets(self.record.settings)[1]:
+            yield f"The results do not hold these secret settings, so they are left out: {', '.join(withheld)}."
+        then = next((each.variables for each in self.results.environments if each.id == self.record.environment), {})
+        changed = {name: value for name, value in then.items() if MASK not in value and os.environ.get(name) != value}
+        if changed:
+            yield f"The run had variables that this shell does not: {' '.join(map('='.join, changed.items()))}"
+
+
+def find(path: Path, wanted: str) -> Subject:
+    """`wanted` is a case's name or id, or any part of one that only it has."""
+    found = archive.load_all(archive.find(path))
+    if not found:
+        raise archive.nothing_at(path)
+    every = [Subject(case, results, file.parent) for file, results in found for case in results.cases]
+    # pytest's own name for a case starts with the file.
+    matrix, _, rest = wanted.rpartition("::")
+    spellings = [wanted, f"{Path(matrix).stem}::{rest}"]
+    matches = (
+        [each for each in every if each.record.id == wanted or each.record.name in spellings]
+        or [each for each in every if wanted in each.record.name]
+        or [each for each in every if wanted.lower() in each.record.name.lower()]
+    )
+    # Every runner lists every case, and skips those of other devices.
+    ran = [each for each in matches if each.record.status not in ("skipped", "not_run")]
+    if len({each.record.name for each in matches}) == 1:
+        matches = ran or matches[:1]
+    if len(matches) != 1:
+        raise UserError(_not_one(path, wanted, matches))
+    return matches[0]
+
+
+def without_secrets(settings: Document, place: str = "") -> tuple[Document, list[str]]:
+    """The settings that were stored as they are, and the names of the others."""
+    kept, withheld = {}, []
+    for name, value in settings.items():
+        if isinstance(value, dict):
+            kept[name], below = without_secrets(value, f"{place}{name}.")
+            withheld += below
+        elif MASK in str(value) and name != "prompts":
+            withheld.append(place + name)
+        else:
+            kept[name] = value
+    return kept, withheld
+
+
+def _not_one(path: Path, wanted: str, matches: list[Subject]) -> str:
+    if not matches:
+        return f"{path}: no case has {wanted!r} in its id"
+    names = list(dict.fromkeys(each.record.name for each in matches))
+    if len(names) == 1:
+        return f"{path}: {names[0]} ran {len(matches)} times; name the results of one runner and one night"
+    lines = [f"  {one_line(name)}" for name in names[:_LISTED]] + ["  ..."] * (len(names) > _LISTED)
+    return "\n".join([f"{path}: {count(len(names), 'case')} have {wanted!r} in their ids:", *lines])
