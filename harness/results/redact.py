@@ -14,7 +14,7 @@ from harness.results.record import Record
 
 __all__ = ["MASK", "Redactor"]
 
-# These fields of the results come from a fixed list, or are made of ids, whose secrets were hidden as the matrix was loaded.
+# These fields of the results come from a fixed list, or are made of labels, whose secrets the loader has hidden.
 _STRUCTURE = frozenset(
     {"matrix", "id", "axes", "status", "outcome", "left_out", "stage", "basis", "state", "phase", "environment"}
     | {"log", "reproducer", "files", "definition", "shared_with", "deselected", "shortcuts", "packages_digest"}

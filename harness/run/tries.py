@@ -70,7 +70,9 @@ def _script(tried: Try, redactor: Redactor) -> dict[str, str]:
     if not (tried.scene and record.status in script.HAS_A_SCRIPT):
         return {}
     try:
-        text = script.write(record, tried.scene, tried.log, redactor)
+        # The script quotes pieces of these, and a piece of a secret could not be found any more.
+        quoted = record.model_copy(update={"cause": record.cause and redactor.record(record.cause)})
+        text = script.write(quoted, tried.scene, redactor.text(tried.log), redactor)
     except (NoScript, OSError) as why:
         record.evidence[NO_SCRIPT] = str(why)
         return {}

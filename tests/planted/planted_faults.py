@@ -10,6 +10,7 @@ import importlib
 import json
 import logging
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -140,6 +141,14 @@ def while_building():
         raise ValueError("planted refusal")
     if active("build_error"):
         raise RuntimeError("planted error")
+    if active("raises"):
+        raise RuntimeError(state.options["text"])
+    if active("aborts"):
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        os.write(2, state.options["text"].encode() + b"\n")
+        os.abort()
+    if active("slip"):
+        _, _ = range(5)
     if active("allocation"):
         torch.empty(2**60, dtype=torch.uint8)
 
