@@ -1,126 +1,180 @@
-"""Kills pytest or one of its workers at seeded random moments, resumes, and checks that nothing is lost or left.
+"""Kills a run at seeded random moments and resumes it. No case may be lost, and no process or folder left.
 
-python -m benchmarks.soak                           # on the tests' stand-in engine
-python -m benchmarks.soak --python ENGINE --model M  # on real vLLM, with planted faults
+python -m benchmarks.soak --kills 980                          # on the tests' stand-in engine
+python -m benchmarks.soak --kills 20 --python ENGINE --model M  # on real vLLM, with planted faults
 """
 
 import argparse
 import contextlib
+import os
 import random
 import signal
 import tempfile
 import time
+import traceback
 from collections import Counter
 from pathlib import Path
 
 import psutil
+import pytest
 
+import harness.plugin.wiring  # noqa: F401 (Each run is a fork of this process, and so need not import it.)
+from harness.child import keeper
+from harness.report import html
 from harness.results import store
 from harness.results.reading import has_verdict
 from tests.running import TESTS, Project
 
-MARK = "SOAK_RUN"
-PATIENCE = 15
+PATIENCE = 30
+# The target, the signal, the number of xdist workers, and how often. A worker is a new interpreter, and so is dear.
+KILLS = {
+    ("pytest", signal.SIGKILL, 0): 45,
+    ("pytest", signal.SIGTERM, 0): 20,
+    ("pytest", signal.SIGINT, 0): 20,
+    ("everything", signal.SIGKILL, 0): 11,
+    ("pytest", signal.SIGKILL, 1): 1,
+    ("pytest", signal.SIGINT, 1): 1,
+    ("worker", signal.SIGKILL, 1): 2,
+}
+CASES_PER_KILL = 0.4
+"""The moments follow the machine's pace, so that the runs get on by about this much."""
 
 
 def write_matrix(project, args):
     devices = project.acme(0, 0)
     if not args.python:
-        fails = [None, "wrong_output", None, "crashed", None, "rejected"] * 2
-        project.stand_in(
-            {str(n): {"fail": fail, "sleep": 0.3} for n, fail in enumerate(fails)}, "acme", devices=devices
-        )
+        fails = [None, "wrong_output", "rejected", "crashed", "rejected", None]
+        project.stand_in({str(n): {"fail": fail} for n, fail in enumerate(fails)}, "acme", devices=devices)
         return
     project.options = [f"--matrix-python={args.python}"]
-    faults = ["healthy", "nan", "refusal", "stubborn"]
+    faults = {fault: {"engine": {"additional_config": {"fault": fault}}} for fault in ("refusal", "stubborn", "nan")}
     project.matrix(
         model=args.model,
         env={"PYTHONPATH": str(TESTS / "planted"), "TORCHDYNAMO_DISABLE": "1", "OMP_NUM_THREADS": "1"},
         devices=devices,
-        axes={
-            "device": "acme",
-            "compilation_mode": "NONE",
-            "v": {fault: {"engine": {"additional_config": {"fault": fault}}} for fault in faults},
-        },
+        axes={"device": "acme", "compilation_mode": "NONE", "v": faults},
     )
 
 
-def survivors(mark):
-    """The processes that carry our mark in their environment. They are only counted."""
-    found = []
-    for process in psutil.process_iter():
-        with contextlib.suppress(psutil.Error):
-            if process.environ().get(MARK) == mark:
-                found.append(process.pid)
-    return found
+def start(project, report, workers=0):
+    """Start or resume a run, in a fork. Returns its process id."""
+    words = ["-p", "harness.plugin.entry", "-p", "xdist.plugin", "-p", "no:cacheprovider", "--basetemp=basetemp"]
+    words += ["-m", "matrix", "matrices", "--matrix-resume", f"--matrix-report={report}", *project.options]
+    words += [f"-n{workers}", "--max-worker-restart=0"]
+    # An early signal must not send the fork back into our own loop.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    if not (pid := os.fork()):
+        try:
+            os.chdir(project.root)
+            os.environ.update(project.env, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
+            tempfile.tempdir = None
+            output = os.open("output.txt", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+            os.dup2(output, 1)
+            os.dup2(output, 2)
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+            pytest.main(words)
+        except Exception:
+            traceback.print_exc()
+        finally:
+            os._exit(0)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+    return pid
+
+
+def kill(pid, target, number):
+    """Returns whether the target was still there."""
+    if os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+        return False
+    victims = [pid]
+    if target == "worker":
+        victims = [child.pid for child in psutil.Process(pid).children()][:1]
+    elif target == "everything":  # As when a container is stopped.
+        victims = keeper.descendants(os.getpid())
+    for victim in victims:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(victim, number)
+    return bool(victims)
+
+
+def wait_until_gone(patience):
+    """Every orphan is handed to this process, so having no child means that nothing is left. Returns the seconds."""
+    began = time.monotonic()
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            if not os.waitpid(-1, os.WNOHANG)[0]:
+                left = time.monotonic() - began > patience and psutil.Process().children(recursive=True)
+                assert not left, f"left: {[process.cmdline() for process in left]}"
+                time.sleep(0.01)
+    return time.monotonic() - began
 
 
 def finished(folder):
     cases = store.load(folder).cases if (folder / store.RESULTS).exists() else []
+    for case in cases:
+        assert not case.log or (folder / case.log).exists(), f"{case.id} has lost its log"
     return {case.id: (case.status, case.started) for case in cases if has_verdict(case)}
 
 
-def disturb(project, report, generator, args, longest):
-    """Start or resume a run and kill part of it. Returns what was killed, or None if the run ended first."""
-    target, number = generator.choice(
-        [("pytest", signal.SIGINT), ("pytest", signal.SIGTERM), ("pytest", signal.SIGKILL), ("worker", signal.SIGKILL)]
-    )
-    workers = args.workers if target == "worker" or generator.random() < 0.5 else 0
-    process = project.start("-m", "matrix", "--matrix-resume", "-n", workers, "--max-worker-restart=0", report=report)
-    time.sleep(generator.uniform(0.05, 1) * longest)
-    killed = None
-    with contextlib.suppress(psutil.Error, IndexError):
-        if process.poll() is None:
-            pytest = psutil.Process(process.pid)
-            (pytest if target == "pytest" else pytest.children()[0]).send_signal(number)
-            killed = f"{target} {number.name}"
-    start = time.monotonic()
-    process.communicate()
-    start = start if target == "pytest" else time.monotonic()  # Without one worker, the run goes on to its end.
-    while survivors(project.env[MARK]):
-        assert time.monotonic() - start < PATIENCE, f"{killed} left {survivors(project.env[MARK])}"
-        time.sleep(0.05)
-    return killed, time.monotonic() - start if killed else 0
+def statuses(cases):
+    return {case: status for case, (status, _) in cases.items()}
+
+
+def soak(project, args):
+    generator, temporary = random.Random(args.seed), Path(project.env["TMPDIR"])
+    start(project, "calm")
+    seconds = wait_until_gone(3000)
+    calm = store.load(project.root / "calm")
+    expected = statuses(finished(project.root / "calm"))
+    assert len(expected) == len(calm.cases)
+    html.render([calm], None)  # So that no fork compiles the templates.
+    longest = seconds - sum(case.duration for case in calm.cases[2:])
+
+    kills, slowest, night, seen, excused = Counter(), 0, 0, {}, set()
+    while kills.total() < args.kills:
+        ((target, number, workers),) = generator.choices(list(KILLS), list(KILLS.values()))
+        pid = start(project, f"night{night}", workers)
+        time.sleep(generator.random() * (longest + 3 * workers))
+        if kill(pid, target, number):
+            kills[f"{target} {number.name}{' under xdist' * workers}"] += 1
+        slowest = max(slowest, wait_until_gone(PATIENCE))
+        # With nobody left to remove a folder, the next run does.
+        excused |= set(temporary.iterdir()) if target == "everything" else set()
+        assert set(temporary.iterdir()) <= excused, f"left: {set(temporary.iterdir()) - excused}"
+        now = finished(project.root / f"night{night}")
+        assert seen.items() <= now.items(), f"lost or run again: {seen.items() - now.items()}"
+        longest *= 1.1 ** (CASES_PER_KILL - (len(now) - len(seen)))
+        seen = now
+        if len(seen) == len(expected):
+            assert statuses(seen) == expected
+            night, seen = night + 1, {}
+    start(project, f"night{night}")
+    wait_until_gone(3000)
+    now = finished(project.root / f"night{night}")
+    assert (statuses(now), seen.items() <= now.items()) == (expected, True)
+    assert not any(temporary.iterdir()), f"left: {list(temporary.iterdir())}"
+    print(f"{kills.total()} kills over {night + 1} runs of {len(expected)} cases: {dict(kills.most_common())}")
+    print(f"statuses as undisturbed: {dict(Counter(expected.values()))}")
+    print(f"no case lost and no folder left; all processes gone within {slowest:.1f} s")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--python")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     args = parser.parse_args()
-    generator = random.Random(args.seed)
+    keeper.adopt_orphans()
     with tempfile.TemporaryDirectory() as root:
         project = Project(Path(root))
-        project.env[MARK] = root
+        (project.root / "tmp").mkdir()
+        project.env["TMPDIR"] = str(project.root / "tmp")
         write_matrix(project, args)
-        start = time.monotonic()
-        project.start("-m", "matrix", report="calm").communicate()
-        longest = (time.monotonic() - start) * 0.6
-        expected = {case: status for case, (status, _) in finished(project.root / "calm").items()}
-        assert len(expected) == len(store.load(project.root / "calm").cases)
-
-        kills, slowest, night, seen = Counter(), 0, 0, {}
-        while True:
-            folder, enough = project.root / f"night{night}", kills.total() >= args.kills
-            if enough:
-                project.start("-m", "matrix", "--matrix-resume", report=folder.name).communicate()
-            else:
-                killed, seconds = disturb(project, folder.name, generator, args, longest)
-                kills.update([killed] if killed else [])
-                slowest = max(slowest, seconds)
-            now = finished(folder)
-            assert seen.items() <= now.items(), f"lost or run again: {seen.items() - now.items()}"
-            seen = now
-            if enough or len(seen) == len(expected):
-                assert {case: status for case, (status, _) in seen.items()} == expected
-                night, seen = night + 1, {}
-            if enough:
-                break
-    print(f"{kills.total()} kills ({dict(kills)}) over {night} runs of {len(expected)} cases")
-    print(f"statuses as undisturbed: {dict(Counter(expected.values()))}; all processes gone within {slowest:.1f} s")
+        try:
+            soak(project, args)
+        except AssertionError:
+            print((project.root / "output.txt").read_text())
+            raise
 
 
 if __name__ == "__main__":
