@@ -23,7 +23,7 @@ COMMANDS = {
     "doctor": "check that vLLM and its plugins load, without building an engine",
     "report": "merge results into HTML, Markdown and CSV",
     "diff": "compare two results, and exit 1 for a regression",
-    "accept": "write observed statuses into a matrix as expect rules",
+    "accept": "write observed statuses into a matrix as expect rules, and remove those that no longer hold",
     "schema": "print the JSON Schema of matrix files or of results",
 }
 

@@ -1,22 +1,23 @@
-"""`vllm-matrix accept`: write observed statuses into their matrices as `expect` rules."""
+"""`vllm-matrix accept`: write observed statuses into their matrices as `expect` rules, in place of outdated ones."""
 
 from __future__ import annotations
 
 import argparse
+import contextlib
 import difflib
-import tempfile
 from collections import defaultdict
 from pathlib import Path
 
 import yaml
 
 from harness.errors import UserError
-from harness.matrix import amend, loader
+from harness.matrix import amend, loader, source
 from harness.matrix.case import Matrix
 from harness.report.marks import why
 from harness.report.text import count, one_line, plain
 from harness.results import archive, store
 from harness.results.accept import Observation, Proposal, holds, is_undeclared, plan
+from harness.results.outdated import outdated, still_needed
 from harness.results.record import Results
 
 LISTED = 5
@@ -54,9 +55,7 @@ def run(args: argparse.Namespace) -> int:
         refused += len(made.refused)
         if made.proposals:
             before = _read(matrix.path)
-            for proposal in made.proposals:
-                proposal.reason = _reason(proposal, args)
-            edits[matrix.path] = before, _amended(matrix, before, made.proposals)
+            edits[matrix.path] = before, _amended(matrix, before, made.proposals, args)
     for path, (before, after) in edits.items():
         lines = difflib.unified_diff(before.splitlines(), after.splitlines(), str(path), str(path), lineterm="")
         print(plain("\n".join(lines)))
@@ -122,24 +121,28 @@ def _ask(question: str, option: str) -> str:
         raise UserError(f"no answer, so nothing was written; use {option} to go without this question") from None
 
 
-def _amended(matrix: Matrix, before: str, proposals: list[Proposal]) -> str:
-    """The new text, once it has been loaded and found to differ by the new rules alone."""
-    rules = [rule for proposal in proposals for rule in proposal.rules()]
-    try:
-        after = amend.with_rules(before, rules)
-        with tempfile.TemporaryDirectory() as folder:
-            draft = Path(folder, matrix.path.name)
-            draft.write_bytes(after.encode())
-            new = loader.load(draft)
-    except (UserError, yaml.YAMLError):
-        new = None
-    if new and new.file.model_copy(update={"expect": new.file.expect[: -len(rules)]}) == matrix.file:
+def _amended(matrix: Matrix, before: str, proposals: list[Proposal], args: argparse.Namespace) -> str:
+    """The new text, once it has been loaded and found to differ by the rules that come and go alone."""
+    removed = outdated(matrix, proposals)
+    if removed:
+        removed &= amend.removable(before)
+    needed = still_needed(matrix, proposals, removed)
+    for proposal in needed:
+        proposal.reason = _reason(proposal, args)
+    rules = [rule for proposal in needed for rule in proposal.rules()]
+    with contextlib.suppress(UserError, yaml.YAMLError):
+        after = amend.without_rules(amend.with_rules(before, rules), removed)
+        new = loader.from_source(source.parse(after.encode(), matrix.path))
+        kept = [rule for number, rule in enumerate(matrix.file.expect) if number not in removed]
+        is_as_meant = new.file.expect[: len(kept)] == kept and len(new.file.expect) == len(kept) + len(rules)
+        is_as_meant &= new.file.model_copy(update={"expect": matrix.file.expect}) == matrix.file
         cases = {case.id: case for case in new.cases}
         observations = (seen for proposal in proposals for seen in proposal.seen)
-        if all(holds(cases[case.id].rule(packages), case) for case, packages in observations):
+        if is_as_meant and all(holds(cases[case.id].rule(packages), case) for case, packages in observations):
             return after
-    by_hand = plain("\n".join(amend.block(rules, 2)))
-    raise UserError(f"{matrix.path}: cannot add to its 'expect' safely, so nothing was written. Add these:\n{by_hand}")
+    to_remove = [f"Remove its rule {number + 1}." for number in sorted(removed)]
+    by_hand = plain("\n".join([*to_remove, *(["Add these:", *amend.block(rules, 2)] if rules else [])]))
+    raise UserError(f"{matrix.path}: cannot change its 'expect' safely, so nothing was written.\n{by_hand}")
 
 
 def _write(path: Path, before: str, after: str) -> None:

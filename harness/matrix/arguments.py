@@ -16,6 +16,7 @@ from typing import Any
 from harness.matrix import argument_kinds as kinds
 from harness.matrix.block import Mistakes, as_list, as_text
 from harness.matrix.labels import check_argument_name, label
+from harness.matrix.scalars import option_name
 from harness.matrix.source import MAX_DEPTH, Mistake
 from harness.matrix.typing_slips import curly_hint
 from harness.matrix.vllm_names import ENGINE_ARGUMENTS
@@ -38,11 +39,6 @@ _OF_THE_DRAFTER = {"spec_method": "method", "spec_model": "model", "spec_tokens"
 _MAY_BE_JSON = re.compile(r".*_(config|kwargs|overrides)|pt_load_map_location")
 _SIZE = r"(\d{1,20}(?:\.\d{1,20})?)([kmgtKMGT])"
 _JSON_TEXT_OR_SIZE = re.compile(rf'"(?:[^"\\]|\\.)*"?|\b{_SIZE}\b')
-
-
-def option_name(typed: str) -> str:
-    """`--Max-Model-Len` is `max_model_len`."""
-    return typed.lower().removeprefix("--").replace("-", "_")
 
 
 def is_known(name: str) -> bool:

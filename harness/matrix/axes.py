@@ -28,6 +28,7 @@ class Axes:
         self._custom = sorted(devices.difference(DEVICES))
         self._collector = collector
         self._alike: dict[tuple[str, str | bool], list[str]] = defaultdict(list)
+        self._understood: dict[tuple[str, str], frozenset[str]] = {}
         self._misnamed = False
         self._spoilt: set[str] = set()
         self.variants = {axis for axis, values in matrix.file.axes.items() if isinstance(values, dict)}
@@ -86,24 +87,30 @@ class Axes:
 
     def selection(self, selector: Mapping[str, Any], place: Place) -> Selection | None:
         """None if some of it cannot be understood."""
-        selection, understood = {}, True
+        selection = {}
         for axis, values in selector.items():
             if axis not in self._labels:
-                understood = False
                 if not self._may_lack_labels(axis):
                     mistake = Mistake(f"this can match no case: {unknown('axis', axis, self._labels)}")
                     self._collector.note(mistake, *place, axis)
                 continue
-            labels: list[str | None] = []
-            for number, value in enumerate(as_list(values)):
-                try:
-                    labels += self._custom if self._is_custom(axis, value) else [self._known(axis, value)]
-                except Mistake as mistake:
-                    labels.append(None)
-                    self._collector.note(mistake, *place, axis, number)
-            understood &= None not in labels
-            selection[axis] = frozenset(text for text in labels if text is not None)
-        return selection if understood else None
+            # Rules name the same few labels again and again.
+            if (typed := (axis, repr(values))) not in self._understood:
+                self._understand(typed, axis, values, place)
+            if (labels := self._understood.get(typed)) is not None:
+                selection[axis] = labels
+        return selection if len(selection) == len(selector) else None
+
+    def _understand(self, typed: tuple[str, str], axis: str, values: Any, place: Place) -> None:
+        labels: list[str | None] = []
+        for number, value in enumerate(as_list(values)):
+            try:
+                labels += self._custom if self._is_custom(axis, value) else [self._known(axis, value)]
+            except Mistake as mistake:
+                labels.append(None)
+                self._collector.note(mistake, *place, axis, number)
+        if None not in labels:
+            self._understood[typed] = frozenset(text for text in labels if text is not None)
 
     def awaits_a_device(self, selector: Mapping[str, Any]) -> bool:
         """Whether it may match nothing only because this machine has no device of someone's own."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -90,17 +90,19 @@ class Case:
         """The rules whose `when` matches, the strongest first."""
         return [self.matrix.rules[number][1] for number in self.matrix.rule_index.matching(self.axes)]
 
-    def live_rules(self) -> Iterator[tuple[int, Rule]]:
+    def live_rules(self, without: Collection[int] = ()) -> Iterator[tuple[int, Rule]]:
         """Those that may hold, with their positions: down to the first that holds whatever is installed."""
         for number in self.matrix.rule_index.matching(self.axes):
+            if number in without:
+                continue
             rule = self.matrix.rules[number][1]
             yield number, rule
             if not rule.versions:
                 return
 
-    def rule(self, versions: Mapping[str, str]) -> Rule | None:
-        """The rule that holds with these packages installed."""
-        for _, rule in self.live_rules():
+    def rule(self, versions: Mapping[str, str], without: Collection[int] = ()) -> Rule | None:
+        """The rule that holds with these packages installed, were those at the positions `without` gone."""
+        for _, rule in self.live_rules(without):
             if all(name in versions and satisfies(versions[name], spec or "") for name, spec in rule.versions.items()):
                 return rule
         return None

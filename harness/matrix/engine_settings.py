@@ -6,8 +6,9 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, model_validator
 
-from harness.matrix.arguments import is_known, option_name, plain_arguments
+from harness.matrix.arguments import is_known, plain_arguments
 from harness.matrix.block import Block
+from harness.matrix.scalars import option_name
 from harness.matrix.source import Mistake
 
 Arguments = Annotated[dict[str, Any], AfterValidator(plain_arguments)]

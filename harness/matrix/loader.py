@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -24,7 +25,8 @@ DEVICE_ENTRY_POINTS = "vllm_matrix.devices"
 
 def load(path: Path, folders: Sequence[str] = (FOLDER,)) -> Matrix:
     """Load and expand a matrix, or raise `MatrixError`. A folder's `devices.yaml` is a matrix with no cases."""
-    return from_source(source.read(path), folders)
+    with _gc_paused():
+        return from_source(source.read(path), folders)
 
 
 def from_source(text: source.Source, folders: Sequence[str] = (FOLDER,)) -> Matrix:
@@ -42,6 +44,18 @@ def from_source(text: source.Source, folders: Sequence[str] = (FOLDER,)) -> Matr
             contract_rules.check(matrix, collector)
         _verify_checks(matrix, collector)
     return matrix
+
+
+@contextlib.contextmanager
+def _gc_paused() -> Iterator[None]:
+    """Loading makes many objects and no garbage. Looking for some would take a fifth of a large file's time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @contextlib.contextmanager

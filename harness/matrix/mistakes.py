@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from harness.matrix.arguments import option_name
 from harness.matrix.block import Mistakes, all_mistakes, as_list
+from harness.matrix.scalars import option_name
 from harness.matrix.schema import MatrixFile
 from harness.matrix.source import MAX_MISTAKES, Mistake
 from harness.matrix.vocabulary import nearest

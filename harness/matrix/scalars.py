@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import re
-from typing import Any
+from typing import Any, NamedTuple
+
+from harness.matrix import typing_slips
 
 Keys = tuple[str, ...]
 """The keys that lead to a value, in lower case and with underscores.
@@ -18,10 +20,50 @@ _TEXT_BLOCKS = frozenset({"env", "packages", "versions"})
 BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _INTEGER = re.compile(r"[-+]?[0-9][0-9_]{0,40}")
 _FLOAT = re.compile(r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))([eE][-+]?[0-9]{1,2})?")
+# A file with thousands of rules has the same few words at the same few places.
+_remembered = functools.lru_cache(maxsize=1024)
 
 
-@functools.lru_cache(maxsize=1024)
-def is_text(keys: Keys) -> bool:
+class Word(NamedTuple):
+    meaning: Any
+    slip: str | None = None
+    """If it was mistyped. Its meaning is then the likeliest."""
+
+
+def option_name(typed: str) -> str:
+    """`--Max-Model-Len` is `max_model_len`."""
+    return typed.lower().removeprefix("--").replace("-", "_")
+
+
+@_remembered
+def below(keys: Keys, key: str) -> Keys:
+    return keys if key == "<<" else (*keys, option_name(key))
+
+
+@_remembered
+def key(text: str) -> Word:
+    return _straightened(text, ())
+
+
+@_remembered
+def value(text: str, keys: Keys) -> Word:
+    text, slip = _straightened(text, keys)
+    if items := typing_slips.unbracketed(text, keys):
+        message = f"a list needs brackets, as in [{', '.join(items)}]; if this is one value, quote it"
+        return Word([_typed(item, as_text=False) for item in items], message)
+    if keys[-1:] == ("engine",) and (tight := typing_slips.tight_colon(text, keys)):
+        return Word(None, typing_slips.needs_a_space(tight[0]))
+    return Word(_typed(text, _is_text(keys)), slip)
+
+
+def _straightened(text: str, keys: Keys) -> Word:
+    if typing_slips.is_in_curly_quotes(text, keys):
+        return Word(text.strip(typing_slips.CURLY), "curly quotes are no quotes in YAML; type straight ones")
+    return Word(text)
+
+
+@_remembered
+def _is_text(keys: Keys) -> bool:
     named_as_text = _TEXT_KEYS.intersection(keys[-1:]) or _TEXT_BLOCKS.intersection(keys[-2:-1])
     return bool(named_as_text) and not _is_passed_on(_within_settings(keys))
 
@@ -46,7 +88,7 @@ def _is_passed_on(keys: Keys) -> bool:
     return False
 
 
-def typed(text: str, as_text: bool) -> Any:
+def _typed(text: str, as_text: bool) -> Any:
     if text.lower() in ("", "~", "null"):
         return None
     if as_text:

@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
-from harness.matrix.arguments import option_name
 from harness.matrix.block import Block, Many, Pattern, Text, Variables, each_item, fold_keys, one_of
 from harness.matrix.engine_settings import EngineSettings
 from harness.matrix.labels import mode_name
+from harness.matrix.scalars import option_name
 from harness.matrix.settings import Packages, Settings
 from harness.matrix.source import Mistake
 from harness.matrix.vocabulary import AUTO, MODE_AXES, NO_VERDICT, STATUSES, WORKING, Status

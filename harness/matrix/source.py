@@ -13,8 +13,8 @@ from typing import Any
 import yaml
 
 from harness.errors import UserError
-from harness.matrix import typing_slips
-from harness.matrix.scalars import Keys, is_text, typed
+from harness.matrix import scalars, typing_slips
+from harness.matrix.scalars import Keys, option_name
 
 MAX_BYTES = 4 * 2**20
 MAX_DEPTH = 32
@@ -66,7 +66,7 @@ class Source:
         line, node = 1, self.data
         for step in place:
             if isinstance(node, _Mapping):
-                alike = (key for key in node if _folded(key).partition(".")[0] == _folded(str(step)))
+                alike = (key for key in node if option_name(key).partition(".")[0] == option_name(str(step)))
                 key = step if step in node else next(alike, None)
                 if isinstance(key, str):
                     line, node = node.lines[key], node[key]
@@ -80,10 +80,6 @@ def _error(path: Path, found: Sequence[tuple[int, str]]) -> MatrixError:
     lines = [f"{path}:{line}: {message}" for line, message in ordered[:MAX_MISTAKES]]
     more = [f"{path}: it has more mistakes than these"] if len(found) > MAX_MISTAKES else []
     return MatrixError("\n".join([*lines, *more]))
-
-
-def _folded(key: str) -> str:
-    return key.lower().removeprefix("--").replace("-", "_")
 
 
 def read(path: Path) -> Source:
@@ -141,7 +137,8 @@ class _Builder:
     def _count(self, event: Any, nodes: int, characters: int, depth: int) -> None:
         self._nodes += nodes
         self._characters += characters
-        self._deepest = max(self._deepest, depth)
+        if depth > self._deepest:
+            self._deepest = depth
         if depth > MAX_DEPTH:
             raise self._error(event, f"nesting is over the limit of {MAX_DEPTH} levels")
         if self._nodes > MAX_NODES:
@@ -150,6 +147,8 @@ class _Builder:
             raise self._error(event, f"over the limit of {MAX_CHARACTERS:,} characters, with aliases expanded")
 
     def _node(self, event: Any, depth: int, keys: Keys) -> Any:
+        if event.anchor is None:
+            return self._value(event, depth, keys)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise self._error(event, f"the alias *{event.anchor} has no finished anchor above it")
@@ -158,39 +157,26 @@ class _Builder:
             return value
         nodes, characters, deepest = self._nodes, self._characters, self._deepest
         self._deepest = 0
-        self._count(event, 1, len(getattr(event, "value", "")), depth)
-        if event.tag not in (None, "tag:yaml.org,2002:str"):
-            raise self._error(event, f"the tag {event.tag} is not supported; quote a value that starts with '!'")
-        if isinstance(event, yaml.ScalarEvent):
-            value = self._scalar(event, keys)
-        elif isinstance(event, yaml.SequenceStartEvent):
-            value = self._sequence(depth, keys)
-        else:
-            value = self._mapping(depth, keys, event.flow_style)
-        if event.anchor:
-            size = self._nodes - nodes, self._characters - characters, self._deepest - depth
-            self._anchors[event.anchor] = (value, *size)
+        value = self._value(event, depth, keys)
+        self._anchors[event.anchor] = value, self._nodes - nodes, self._characters - characters, self._deepest - depth
         self._deepest = max(deepest, self._deepest)
         return value
 
-    def _scalar(self, event: Any, keys: Keys) -> Any:
-        if event.style or event.tag:
-            return event.value
-        text = self._straightened(event, keys)
-        if items := typing_slips.unbracketed(text, keys):
-            self._slip(event, f"a list needs brackets, as in [{', '.join(items)}]; if this is one value, quote it")
-            return [typed(item, as_text=False) for item in items]
-        if keys[-1:] == ("engine",) and (tight := typing_slips.tight_colon(text, keys)):
-            self._slip(event, f"a space must follow the colon after {tight[0]!r}")
-            return None
-        return typed(text, is_text(keys))
+    def _value(self, event: Any, depth: int, keys: Keys) -> Any:
+        is_scalar = isinstance(event, yaml.ScalarEvent)
+        self._count(event, 1, len(event.value) if is_scalar else 0, depth)
+        if event.tag not in (None, "tag:yaml.org,2002:str"):
+            raise self._error(event, f"the tag {event.tag} is not supported; quote a value that starts with '!'")
+        if is_scalar:
+            return event.value if event.style or event.tag else self._noted(event, scalars.value(event.value, keys))
+        if isinstance(event, yaml.SequenceStartEvent):
+            return self._sequence(depth, keys)
+        return self._mapping(depth, keys, event.flow_style)
 
-    def _straightened(self, event: Any, keys: Keys) -> str:
-        text: str = event.value
-        if event.style or not typing_slips.is_in_curly_quotes(text, keys):
-            return text
-        self._slip(event, "curly quotes are no quotes in YAML; type straight ones")
-        return text.strip(typing_slips.CURLY)
+    def _noted(self, event: Any, word: scalars.Word) -> Any:
+        if word.slip:
+            self._slip(event, word.slip)
+        return word.meaning
 
     def _sequence(self, depth: int, keys: Keys) -> _Sequence:
         items = _Sequence()
@@ -207,15 +193,16 @@ class _Builder:
             if not isinstance(event, yaml.ScalarEvent):
                 raise self._error(event, "a key must be a single word or quoted text")
             self._count(event, 1, len(event.value), depth)
-            key, first = self._straightened(event, ()), next(self._events)
-            if in_braces and not event.style and getattr(first, "value", None) == "" and not first.style:
+            key = event.value if event.style else self._noted(event, scalars.key(event.value))
+            first = next(self._events)
+            if in_braces and getattr(first, "value", None) == "" and not (first.style or event.style):
                 if tight := typing_slips.tight_colon(key, keys):
-                    self._slip(event, f"a space must follow the colon after {tight[0]!r}")
+                    self._slip(event, typing_slips.needs_a_space(tight[0]))
                     key, first.value = tight
                 elif mapping and _has_no_colon(event, first) and typing_slips.takes_a_value((*keys, key)):
                     self._slip(event, f"{key!r} has no value; if it belongs to a list, put the list in brackets")
                     continue
-            value = self._node(first, depth + 1, keys if key == "<<" else (*keys, _folded(key)))
+            value = self._node(first, depth + 1, scalars.below(keys, key))
             if key in mapping:
                 self._slip(event, f"the key {key!r} is given twice; the first is on line {mapping.lines[key]}")
             else:

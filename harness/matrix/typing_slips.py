@@ -26,7 +26,7 @@ def hint(lines: Sequence[str]) -> str:
     if any(re.match(r" *\t", line) for line in lines[:1]):
         return "; indent with spaces, not tabs"
     if tight := next(filter(None, (_TIGHT_COLON.fullmatch(line.strip()) for line in lines)), None):
-        return f"; a space must follow the colon after {tight[1]!r}"
+        return f"; {needs_a_space(tight[1])}"
     return curly_hint("".join(lines[:1]))
 
 
@@ -46,6 +46,10 @@ def tight_colon(text: str, keys: Sequence[str]) -> tuple[str, str] | None:
     """The key and the value of `key:value`, which YAML takes for one word. A stub's name is such a word."""
     found = _TIGHT_COLON.fullmatch(text)
     return (found[1], found[2]) if found and "stubs" not in keys else None
+
+
+def needs_a_space(key: str) -> str:
+    return f"a space must follow the colon after {key!r}"
 
 
 def takes_a_value(keys: Sequence[str]) -> bool:

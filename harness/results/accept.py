@@ -197,13 +197,15 @@ def _selector(case: Case, shapes: set[frozenset[str]]) -> dict[str, str]:
 
 def _compact(selectors: list[dict[str, str]]) -> list[dict[str, str | list[str]]]:
     """Join selectors that differ on one axis alone. What they match stays exactly the same."""
-    boxes = [{axis: [label] for axis, label in selector.items()} for selector in selectors]
+    boxes = [{axis: {label: None} for axis, label in selector.items()} for selector in selectors]
     for axis in dict.fromkeys(axis for box in boxes for axis in reversed(box)):
-        joined: dict[object, dict[str, list[str]]] = {}
+        joined: dict[object, dict[str, dict[str, None]]] = {}
         for box in boxes:
             rest = tuple((other, None if other == axis else frozenset(labels)) for other, labels in box.items())
             first = joined.setdefault(rest, box)
             if axis in box:
-                first[axis] = list(dict.fromkeys(first[axis] + box[axis]))
+                first[axis].update(box[axis])
         boxes = list(joined.values())
-    return [{axis: labels[0] if len(labels) == 1 else labels for axis, labels in box.items()} for box in boxes]
+    return [
+        {axis: [*labels] if len(labels) > 1 else next(iter(labels)) for axis, labels in box.items()} for box in boxes
+    ]

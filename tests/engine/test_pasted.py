@@ -29,7 +29,7 @@ def pasted(project, files, rest=""):
 @pytest.mark.parametrize(
     ("engine", "refused"),
     [
-        ("oldest", {"eagle3", "hopper", "tools"}),
+        ("oldest", {"eagle3", "hopper", "images", "tools"}),
         ("current", {"renamed_passes"}),
         (V2, {"renamed_passes"}),
     ],

@@ -140,6 +140,72 @@ def test_a_fixed_failure_is_expected_to_work_again(accept):
     assert list(expected().values()) == ["supported", "timeout"]
 
 
+FIXED = case(axes=HALF, outcome="failed")
+GONE = "{when: {dtype: float16}, status: timeout, reason: a-b}"
+BLOCK = "  - when: {dtype: float16}  # goes\n    status: timeout\n    reason: |\n      - a\n    # goes too\n"
+REMOVALS = {
+    "first": (f"expect:\n{BLOCK}  # stays\n  - {RULE}\n", f"expect:\n  # stays\n  - {RULE}\n"),
+    "last": (
+        f"expect:\n  -\n  - {RULE}  # stays\n{BLOCK}\n# stays\n",
+        f"expect:\n  -\n  - {RULE}  # stays\n\n# stays\n",
+    ),
+    "only": (f"expect:\n- {GONE}", "expect:\n"),
+    "lone": (f"expect: {GONE}\n", "expect: \n"),
+    "lone block": ("expect:\n  when: {dtype: float16}\n  status: timeout\n", "expect:\n  \n"),
+    "first in brackets": (f"expect: [{GONE}, {RULE}]", f"expect: [{RULE}]"),
+    "last in brackets": (f"expect: [{RULE}, {GONE}]", f"expect: [{RULE}]"),
+    "only in brackets": (f"expect: [{GONE},]", "expect: []"),
+    "after a comment": (f"expect: [\n  {RULE},  # stays\n  {GONE},\n]", f"expect: [\n  {RULE},  # stays\n  \n]"),
+}
+
+
+@pytest.mark.parametrize("windows", [False, True])
+@pytest.mark.parametrize(("before", "after"), REMOVALS.values(), ids=REMOVALS)
+def test_the_rule_of_a_failure_that_is_gone_is_removed_and_nothing_else(accept, before, after, windows):
+    def saved_as(text):
+        return "\ufeff" + (AXES + text).replace("\n", "\r\n") if windows else AXES + text
+
+    code, output = accept(saved_as(before), run(FIXED))
+    assert (code, FILE.read_bytes().decode()) == (0, saved_as(after)), output
+
+
+def test_a_failure_that_comes_and_goes_leaves_no_pile_of_rules(accept):
+    accept(AXES, run(case("timeout", HALF), case("timeout", SINGLE)))
+    nights = [
+        ("supported", "timeout", 2),
+        ("leaked", "timeout", 3),
+        ("supported", "leaked", 2),
+        ("supported", "supported", 1),
+    ]
+    for half, single, rules in nights:
+        assert accept(None, run(case(half, HALF, outcome="failed"), case(single, SINGLE, outcome="failed")))[0] == 0
+        statuses = [(one.rule({}) and one.rule({}).status) or "supported" for one in loader.load(FILE).cases]
+        assert (statuses, len(loader.load(FILE).rules)) == ([half, single], rules)
+
+
+@pytest.mark.parametrize(
+    ("rules", "statuses"),
+    [
+        ("{when: {dtype: float16}, status: timeout, versions: {vllm: ==0.32.0}}", []),
+        ("{when: {dtype: float16}, status: timeout, versions: {vllm: <0.33}}", ["timeout", "supported"]),
+        ("{status: timeout}", ["timeout", "supported"]),
+        (f"{{status: leaked}}, {GONE}", ["leaked", "supported"]),
+        (f"&gone {GONE}, {{<<: *gone, when: {{dtype: float32}}}}", ["timeout", "timeout", "supported"]),
+    ],
+)
+def test_a_rule_stays_while_another_case_version_or_rule_may_need_it(accept, rules, statuses):
+    assert accept(f"{AXES}expect: [{rules}]", run(FIXED))[0] == 0
+    assert [rule.status for rule in loader.load(FILE).file.expect] == statuses
+
+
+def test_a_matrix_with_checks_and_a_shared_device_is_edited_in_its_place(accept):
+    FILE.parent.mkdir()
+    FILE.with_name("own.py").write_text("def check(llm): ...")
+    FILE.with_name("devices.yaml").write_text("devices: {acme: }")
+    assert accept(AXES.replace("[cuda]", "[cuda, acme]") + "checks: own.py:check\n", run(case("timeout", HALF)))[0] == 0
+    assert expected() == {"dtype=float16-device=cuda": "timeout"}
+
+
 def test_an_error_matches_again_with_other_addresses_but_not_another_error(accept):
     cause = {"type": "OSError", "message": "read (x[0]) at 0x7f31 took 1.25 s: 'a'\nmore", "phase": "generate"}
     accept(AXES, run(case("crashed", HALF, cause=cause)))
