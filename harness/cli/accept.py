@@ -11,6 +11,7 @@ from pathlib import Path
 import yaml
 
 from harness.errors import UserError
+from harness.masking.labels import mask_of_matrix
 from harness.matrix import amend, loader, source
 from harness.matrix.case import Matrix
 from harness.report.marks import why
@@ -58,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
             edits[matrix.path] = before, _amended(matrix, before, made.proposals, args)
     for path, (before, after) in edits.items():
         lines = difflib.unified_diff(before.splitlines(), after.splitlines(), str(path), str(path), lineterm="")
-        print(plain("\n".join(lines)))
+        print(plain(mask_of_matrix(source.read(path).data).text("\n".join(lines))))
     if not edits:
         print("Nothing to accept.")
     elif not args.dry_run:

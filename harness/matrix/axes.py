@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
+from harness.masking.labels import HiddenLabels, mask_of_matrix
 from harness.matrix.arguments import is_known
 from harness.matrix.block import as_list, as_text
 from harness.matrix.case import Matrix
@@ -28,6 +29,7 @@ class Axes:
         self._custom = sorted(devices.difference(DEVICES))
         self._collector = collector
         self._alike: dict[tuple[str, str | bool], list[str]] = defaultdict(list)
+        self._hidden = HiddenLabels(mask_of_matrix(matrix.file.without_rules()))
         self._understood: dict[tuple[str, str], frozenset[str]] = {}
         self._misnamed = False
         self._spoilt: set[str] = set()
@@ -51,7 +53,7 @@ class Axes:
             self._spoil(axis, f"an axis's name has only letters, digits and '_', unlike {axis!r}", place)
         else:
             for text, variant in values.items():
-                self._add(axis, text, variant.given())
+                self._add(axis, self._shown(axis, text), variant.given())
 
     def _read_list(self, axis: str, values: list[Any], place: Place) -> None:
         first: dict[str, int] = {}
@@ -135,9 +137,16 @@ class Axes:
         text = label(axis, value)
         if axis == "device" and text not in self._devices:
             raise Mistake(unknown("device", text, self._devices) + " A new one goes under 'devices'.")
-        if text not in self._labels.get(axis, ()):
-            self._add(axis, text, _layer(axis, text, value))
-        return text
+        shown = self._shown(axis, text)
+        if shown not in self._labels.get(axis, ()):
+            self._add(axis, shown, _layer(axis, text, value))
+        return shown
+
+    def _shown(self, axis: str, text: str) -> str:
+        """A label without its secrets. Those from a fixed list have none."""
+        if axis in self.variants or axis == "model":
+            return self._hidden.of_word(axis, text)
+        return text if axis in OWN_AXES else self._hidden.of_value(axis, text)
 
     def _add(self, axis: str, text: str, layer: dict[str, Any]) -> None:
         self._labels.setdefault(axis, {})[text] = layer
@@ -146,7 +155,7 @@ class Axes:
     def _known(self, axis: str, value: Any) -> str | None:
         """The label on `axis` that `value` means. None if that may be one which was itself a mistake."""
         labels = self._labels.get(axis, {})
-        text = str(as_text(value)) if axis in self.variants else label(axis, value)
+        text = self._shown(axis, str(as_text(value)) if axis in self.variants else label(axis, value))
         if text in labels or (axis in MODE_AXES and text == AUTO):
             return text
         alike = self._alike.get((axis, _fold(text)), [])

@@ -30,6 +30,7 @@ class Word(NamedTuple):
     """If it was mistyped. Its meaning is then the likeliest."""
 
 
+@_remembered
 def option_name(typed: str) -> str:
     """`--Max-Model-Len` is `max_model_len`."""
     return typed.lower().removeprefix("--").replace("-", "_")

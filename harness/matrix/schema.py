@@ -56,13 +56,16 @@ class ExpectedError(Block):
 class Rule(Block):
     """What some cases are expected to do. The last matching rule wins."""
 
-    when: Selector = {}
-    versions: Packages = {}
+    # A file may have thousands, and pydantic would copy a plain default deeply for each.
+    when: Selector = Field(default_factory=dict)
+    versions: Packages = Field(default_factory=dict)
     """The rule holds only with these package versions."""
     status: Annotated[Status, one_of("status", STATUSES)]
-    effective: Annotated[dict[str, Any], AfterValidator(_axis_names), each_item(_effective)] = {}
+    effective: Annotated[dict[str, Any], AfterValidator(_axis_names), each_item(_effective)] = Field(
+        default_factory=dict
+    )
     """What must have run. A requested value that changed and is not listed fails the case."""
-    fallbacks: Many[Pattern] = []
+    fallbacks: Many[Pattern] = Field(default_factory=list)
     """Regular expressions for the fallbacks that are no changed value, such as a logged one. Each must find one."""
     error: ExpectedError | None = None
     """Required for `rejected`."""
@@ -150,3 +153,7 @@ class MatrixFile(Settings):
     expect: Annotated[Many[Rule], BeforeValidator(_drop_empty)] = []
     devices: Declarations = {}
     """Laid over those of the folder's `devices.yaml`."""
+
+    def without_rules(self) -> dict[str, Any]:
+        """What was written, as plain data. Rules add no setting and no label, and there may be thousands."""
+        return self.model_dump(exclude_unset=True, exclude={"expect"})

@@ -13,6 +13,9 @@ from typing import Any
 import yaml
 
 from harness.errors import UserError
+from harness.masking.finding import is_secret
+from harness.masking.labels import mask_of_matrix
+from harness.masking.mask import MASK
 from harness.matrix import scalars, typing_slips
 from harness.matrix.scalars import Keys, option_name
 
@@ -57,9 +60,9 @@ class Source:
 
     def error(self, mistakes: Sequence[Mistake]) -> MatrixError:
         """One error with a line for each slip and each of these mistakes, in the file's order."""
-        return _error(
-            self.path, [*self.slips, *((self._line(each.place), str(each)) for each in mistakes[: MAX_MISTAKES + 1])]
-        )
+        found = [*self.slips, *((self._line(each.place), str(each)) for each in mistakes[: MAX_MISTAKES + 1])]
+        mask = mask_of_matrix(self.data)  # A message may quote any value.
+        return _error(self.path, [(line, mask.text(message)) for line, message in found])
 
     def _line(self, place: Place) -> int:
         """Of as much of `place` as the file has."""
@@ -151,7 +154,8 @@ class _Builder:
             return self._value(event, depth, keys)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                raise self._error(event, f"the alias *{event.anchor} has no finished anchor above it")
+                alias = _unless_secret(f"*{event.anchor}", keys)
+                raise self._error(event, f"the alias {alias} has no finished anchor above it")
             value, nodes, characters, height = self._anchors[event.anchor]
             self._count(event, nodes, characters, depth + height)
             return value
@@ -166,7 +170,8 @@ class _Builder:
         is_scalar = isinstance(event, yaml.ScalarEvent)
         self._count(event, 1, len(event.value) if is_scalar else 0, depth)
         if event.tag not in (None, "tag:yaml.org,2002:str"):
-            raise self._error(event, f"the tag {event.tag} is not supported; quote a value that starts with '!'")
+            tag = _unless_secret(event.tag, keys)
+            raise self._error(event, f"the tag {tag} is not supported; quote a value that starts with '!'")
         if is_scalar:
             return event.value if event.style or event.tag else self._noted(event, scalars.value(event.value, keys))
         if isinstance(event, yaml.SequenceStartEvent):
@@ -219,6 +224,11 @@ class _Builder:
             for key in other:
                 mapping.setdefault(key, other[key])
                 mapping.lines.setdefault(key, other.lines[key])
+
+
+def _unless_secret(text: str, keys: Keys) -> str:
+    """A password may start with a character that means something to YAML."""
+    return MASK if keys and is_secret(keys[-1], text) else text
 
 
 def _has_no_colon(key: Any, value: Any) -> bool:
