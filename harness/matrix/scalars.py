@@ -43,24 +43,18 @@ def below(keys: Keys, key: str) -> Keys:
 
 @_remembered
 def key(text: str) -> Word:
-    return _straightened(text, ())
+    return Word(*typing_slips.of_a_word(text, ()))
 
 
 @_remembered
 def value(text: str, keys: Keys) -> Word:
-    text, slip = _straightened(text, keys)
+    text, slip = typing_slips.of_a_word(text, keys)
     if items := typing_slips.unbracketed(text, keys):
         message = f"a list needs brackets, as in [{', '.join(items)}]; if this is one value, quote it"
         return Word([_typed(item, as_text=False) for item in items], message)
     if keys[-1:] == ("engine",) and (tight := typing_slips.tight_colon(text, keys)):
         return Word(None, typing_slips.needs_a_space(tight[0]))
     return Word(_typed(text, _is_text(keys)), slip)
-
-
-def _straightened(text: str, keys: Keys) -> Word:
-    if typing_slips.is_in_curly_quotes(text, keys):
-        return Word(text.strip(typing_slips.CURLY), "curly quotes are no quotes in YAML; type straight ones")
-    return Word(text)
 
 
 @_remembered
