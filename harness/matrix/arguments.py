@@ -55,7 +55,7 @@ def plain_arguments(typed: dict[str, Any]) -> dict[str, Any]:
             name, inner = _name(key)
             if is_dotted.setdefault(name, bool(inner)) != bool(inner):
                 raise Mistake(f"{name!r} is given whole and by its keys, and vLLM would drop the whole; use one way")
-            for path, meant in _meaning(name, inner, value):
+            for path, meant in _meaning(name, inner, value, _is_negative(key)):
                 lifted_modes({path[0]: _with({}, path, meant)})  # It refuses a mode that vLLM does not have.
                 arguments[path[0]] = _with(arguments, path, meant)
         except Mistake as mistake:
@@ -88,9 +88,14 @@ def _name(key: str) -> tuple[str, list[str]]:
     return _ALIASES.get(first) or _ALIASES.get(option_name(first)) or option_name(first), inner
 
 
-def _meaning(name: str, inner: list[str], value: Any) -> list[tuple[list[str], Any]]:
+def _is_negative(key: str) -> bool:
+    """A vendor's own argument may start with `no_`, but not with a flag's dash."""
+    name = option_name(key)
+    return name.startswith("no_") and "." not in name and ("no-" in key.lower() or is_known(name.removeprefix("no_")))
+
+
+def _meaning(name: str, inner: list[str], value: Any, negated: bool) -> list[tuple[list[str], Any]]:
     """Where the value goes and what it is, unless the entry says nothing."""
-    negated = name.startswith("no_") and not inner
     name = name.removeprefix("no_") if negated else name
     if name != "model" and not is_known(name):
         check_argument_name(name)

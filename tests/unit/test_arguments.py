@@ -32,6 +32,7 @@ def under_engine(lines):
         ("-tp: '2'\ndevice-memory-utilization: '.5'", {"tensor_parallel_size": 2, "gpu_memory_utilization": 0.5}),
         ("no-enable-prefix-caching: true", {"enable_prefix_caching": False}),
         ("no-enable-prefix-caching: false", {}),
+        ("no_enable_lora: true\nno-acme: true\nno_fusion: 1", {"enable_lora": False, "acme": False, "no_fusion": 1}),
         ("enable-lora: 'False'", {"enable_lora": False}),
         ("quantization: None\nblock-size: None", {"quantization": None, "block_size": None}),
         ("cudagraph-capture-sizes: 8", {"cudagraph_capture_sizes": [8]}),
