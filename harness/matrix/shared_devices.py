@@ -15,9 +15,11 @@ _NAMES = (FILE, "devices.yml")
 
 
 def holds_only_devices(text: Source) -> bool:
-    """A file of that name which has axes is a matrix like any other."""
-    keys = map(str.lower, text.data) if isinstance(text.data, dict) else ()
-    return text.path.name in _NAMES and "axes" not in keys
+    """A file of that name which has axes is a matrix like any other, and one of another shape is another tool's."""
+    if text.path.name not in _NAMES or not isinstance(text.data, dict | None):
+        return False
+    blocks = {key.lower(): value for key, value in (text.data or {"devices": None}).items()}
+    return "axes" not in blocks and isinstance(blocks.get("devices", []), dict | None)
 
 
 def files_in(folders: Iterable[Path]) -> list[Path]:

@@ -57,6 +57,12 @@ def test_a_matrix_that_is_called_devices_stays_one_and_shares_nothing(write):
         loader.load(write("matrices/m.yaml", "axes: {device: acme}"))
 
 
+@pytest.mark.parametrize("text", ["- a", "devices: [gpu0, gpu1]", "rack: 4", "# none yet"])
+def test_another_tools_file_of_that_name_is_passed_over(write, text):
+    write("devices.yaml", text)
+    assert devices(write("m.yaml", "axes: {device: [cpu, custom]}")) == ["cpu"]
+
+
 def test_a_mistake_in_the_shared_file_is_placed_there(write):
     write("matrices/devices.yaml", ACME + "  other: {platfrom: cpu}\n")
     with pytest.raises(MatrixError, match=r"devices.yaml:3: unknown key 'platfrom'"):
