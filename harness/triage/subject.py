@@ -14,8 +14,10 @@ from harness.errors import UserError
 from harness.matrix import loader
 from harness.matrix.case import Case
 from harness.matrix.source import Source
+from harness.report import links
 from harness.report.text import count, one_line
 from harness.results import archive
+from harness.results.reading import Setups
 from harness.results.record import CaseResult, Results
 from harness.results.redact import MASK
 from harness.run.bench import Bench
@@ -68,7 +70,7 @@ class Subject:
 
 
 def find(path: Path, wanted: str) -> Subject:
-    """`wanted` is a case's name or id, or any part of one that only it has."""
+    """`wanted` is a case's name or id, any part of one that only it has, or its link in a report."""
     found = archive.load_all(archive.find(path))
     if not found:
         raise archive.nothing_at(path)
@@ -78,6 +80,7 @@ def find(path: Path, wanted: str) -> Subject:
     spellings = [wanted, f"{Path(matrix).stem}::{rest}"]
     matches = (
         [each for each in every if each.record.id == wanted or each.record.name in spellings]
+        or [each for each in every if links.means(wanted, each.record.name, Setups(each.results)(each.record))]
         or [each for each in every if wanted in each.record.name]
         or [each for each in every if wanted.lower() in each.record.name.lower()]
     )
@@ -109,6 +112,6 @@ def _not_one(path: Path, wanted: str, matches: list[Subject]) -> str:
         return f"{path}: no case has {wanted!r} in its id"
     names = list(dict.fromkeys(each.record.name for each in matches))
     if len(names) == 1:
-        return f"{path}: {names[0]} ran {len(matches)} times; name the results of one runner and one night"
+        return f"{path}: {names[0]} ran {len(matches)} times; name the results of one night, and add @RUNNER"
     lines = [f"  {one_line(name)}" for name in names[:_LISTED]] + ["  ..."] * (len(names) > _LISTED)
     return "\n".join([f"{path}: {count(len(names), 'case')} have {wanted!r} in their ids:", *lines])
