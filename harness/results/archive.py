@@ -15,11 +15,7 @@ from harness.results.record import Results
 
 KEPT_NIGHTS = 30
 _NIGHT_FILE = re.compile(r"night-\d{8}T\d{6}-\w+\.json")
-<<<<<<< HEAD
-_BULK = {"log", "log_tail", "arguments", "settings", "attempts", "evidence", "memory", "rerun"}
-=======
-_BULK = {"log", "log_tail", "reproducer", "arguments", "attempts", "evidence", "memory", "rerun"}
->>>>>>> report
+_BULK = {"log", "log_tail", "reproducer", "arguments", "settings", "attempts", "evidence", "memory", "rerun"}
 
 
 def find(path: Path) -> list[Path]:
