@@ -1,11 +1,13 @@
 """Kills a run at seeded random moments and resumes it. No case may be lost, and no process or folder left.
 
-python -m benchmarks.soak --kills 980                          # on the tests' stand-in engine
-python -m benchmarks.soak --kills 20 --python ENGINE --model M  # on real vLLM, with planted faults
+python -m benchmarks.soak --kills 980                                      # on the tests' stand-in engine
+python -m benchmarks.soak --kills 20 --pace 0.25 --python ENGINE --model M  # on real vLLM, with planted faults
 """
 
 import argparse
 import contextlib
+import gc
+import math
 import os
 import random
 import signal
@@ -18,11 +20,10 @@ from pathlib import Path
 import psutil
 import pytest
 
-import harness.plugin.wiring  # noqa: F401 (Each run is a fork of this process, and so need not import it.)
-from harness.child import keeper
-from harness.report import html
+from harness.child import tree
 from harness.results import store
-from harness.results.reading import has_verdict
+from harness.results.reading import has_verdict, was_cut_off
+from harness.run.machine import Machine
 from tests.running import TESTS, Project
 
 PATIENCE = 30
@@ -36,14 +37,12 @@ KILLS = {
     ("pytest", signal.SIGINT, 1): 1,
     ("worker", signal.SIGKILL, 1): 2,
 }
-CASES_PER_KILL = 0.4
-"""The moments follow the machine's pace, so that the runs get on by about this much."""
 
 
 def write_matrix(project, args):
     devices = project.acme(0, 0)
     if not args.python:
-        fails = [None, "wrong_output", "rejected", "crashed", "rejected", None]
+        fails = [None, "rejected", "wrong_output", "rejected", "crashed"]
         project.stand_in({str(n): {"fail": fail} for n, fail in enumerate(fails)}, "acme", devices=devices)
         return
     project.options = [f"--matrix-python={args.python}"]
@@ -56,23 +55,34 @@ def write_matrix(project, args):
     )
 
 
-def start(project, report, workers=0):
-    """Start or resume a run, in a fork. Returns its process id."""
+def list_packages_once():
+    """Listing them takes a third of a run on the stand-in, and every fork would find the same."""
+    listed, packages = {}, Machine.packages
+
+    def remembered(machine, env=None):
+        path = (env or {}).get("PYTHONPATH")
+        return listed[path] if path in listed else listed.setdefault(path, packages(machine, env))
+
+    Machine.packages = remembered
+
+
+def run(project, report, workers=0):
+    """Run or resume the matrix in this process."""
     words = ["-p", "harness.plugin.entry", "-p", "xdist.plugin", "-p", "no:cacheprovider", "--basetemp=basetemp"]
     words += ["-m", "matrix", "matrices", "--matrix-resume", f"--matrix-report={report}", *project.options]
     words += [f"-n{workers}", "--max-worker-restart=0"]
+    with Path("output.txt").open("w") as output, contextlib.redirect_stdout(output), contextlib.redirect_stderr(output):
+        pytest.main(words)
+
+
+def start(project, report, workers):
+    """The same in a fork, which finds everything imported and compiled. Returns its process id."""
     # An early signal must not send the fork back into our own loop.
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     if not (pid := os.fork()):
         try:
-            os.chdir(project.root)
-            os.environ.update(project.env, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
-            tempfile.tempdir = None
-            output = os.open("output.txt", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
-            os.dup2(output, 1)
-            os.dup2(output, 2)
             signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
-            pytest.main(words)
+            run(project, report, workers)
         except Exception:
             traceback.print_exc()
         finally:
@@ -89,27 +99,31 @@ def kill(pid, target, number):
     if target == "worker":
         victims = [child.pid for child in psutil.Process(pid).children()][:1]
     elif target == "everything":  # As when a container is stopped.
-        victims = keeper.descendants(os.getpid())
+        victims = tree.descendants(os.getpid())
     for victim in victims:
         with contextlib.suppress(ProcessLookupError):
             os.kill(victim, number)
     return bool(victims)
 
 
-def wait_until_gone(patience):
+def wait_until_gone():
     """Every orphan is handed to this process, so having no child means that nothing is left. Returns the seconds."""
     began = time.monotonic()
     with contextlib.suppress(ChildProcessError):
         while True:
             if not os.waitpid(-1, os.WNOHANG)[0]:
-                left = time.monotonic() - began > patience and psutil.Process().children(recursive=True)
+                left = time.monotonic() - began > PATIENCE and psutil.Process().children(recursive=True)
                 assert not left, f"left: {[process.cmdline() for process in left]}"
                 time.sleep(0.01)
     return time.monotonic() - began
 
 
+def cases_in(folder):
+    return store.load(folder).cases if (folder / store.RESULTS).exists() else []
+
+
 def finished(folder):
-    cases = store.load(folder).cases if (folder / store.RESULTS).exists() else []
+    cases = cases_in(folder)
     for case in cases:
         assert not case.log or (folder / case.log).exists(), f"{case.id} has lost its log"
     return {case.id: (case.status, case.started) for case in cases if has_verdict(case)}
@@ -121,38 +135,41 @@ def statuses(cases):
 
 def soak(project, args):
     generator, temporary = random.Random(args.seed), Path(project.env["TMPDIR"])
-    start(project, "calm")
-    seconds = wait_until_gone(3000)
+    run(project, "calm")
     calm = store.load(project.root / "calm")
     expected = statuses(finished(project.root / "calm"))
     assert len(expected) == len(calm.cases)
-    html.render([calm], None)  # So that no fork compiles the templates.
-    longest = seconds - sum(case.duration for case in calm.cases[2:])
+    gc.freeze()  # Or each fork's collections copy every page.
+    mean_wait = calm.cases[0].duration / math.log(1 + 1 / args.pace)
 
-    kills, slowest, night, seen, excused = Counter(), 0, 0, {}, set()
+    kills, in_a_case, slowest, night, seen, excused = Counter(), 0, 0, 0, {}, set()
     while kills.total() < args.kills:
         ((target, number, workers),) = generator.choices(list(KILLS), list(KILLS.values()))
         pid = start(project, f"night{night}", workers)
-        time.sleep(generator.random() * (longest + 3 * workers))
-        if kill(pid, target, number):
-            kills[f"{target} {number.name}{' under xdist' * workers}"] += 1
-        slowest = max(slowest, wait_until_gone(PATIENCE))
+        time.sleep(generator.expovariate(1 / mean_wait) + generator.uniform(0, 5) * workers)
+        killed = kill(pid, target, number)
+        kills.update([f"{target} {number.name}{' under xdist' * workers}"] * killed)
+        if target == "worker" and not killed:  # None has started yet, so the run goes on to its end.
+            os.waitpid(pid, 0)
+        slowest = max(slowest, wait_until_gone())
         # With nobody left to remove a folder, the next run does.
         excused |= set(temporary.iterdir()) if target == "everything" else set()
         assert set(temporary.iterdir()) <= excused, f"left: {set(temporary.iterdir()) - excused}"
         now = finished(project.root / f"night{night}")
+        in_a_case += killed and any(map(was_cut_off, cases_in(project.root / f"night{night}")))
         assert seen.items() <= now.items(), f"lost or run again: {seen.items() - now.items()}"
-        longest *= 1.1 ** (CASES_PER_KILL - (len(now) - len(seen)))
+        mean_wait *= 1.05 ** (args.pace - (len(now) - len(seen)))  # The machine's load changes.
         seen = now
         if len(seen) == len(expected):
             assert statuses(seen) == expected
             night, seen = night + 1, {}
-    start(project, f"night{night}")
-    wait_until_gone(3000)
+    run(project, f"night{night}")
+    wait_until_gone()
     now = finished(project.root / f"night{night}")
     assert (statuses(now), seen.items() <= now.items()) == (expected, True)
     assert not any(temporary.iterdir()), f"left: {list(temporary.iterdir())}"
     print(f"{kills.total()} kills over {night + 1} runs of {len(expected)} cases: {dict(kills.most_common())}")
+    print(f"after {in_a_case} of them, a case was on record as cut off")
     print(f"statuses as undisturbed: {dict(Counter(expected.values()))}")
     print(f"no case lost and no folder left; all processes gone within {slowest:.1f} s")
 
@@ -161,15 +178,21 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--pace", type=float, default=0.15, help="about so many cases finish between two kills")
     parser.add_argument("--python")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     args = parser.parse_args()
-    keeper.adopt_orphans()
+    tree.adopt_orphans()
     with tempfile.TemporaryDirectory() as root:
         project = Project(Path(root))
         (project.root / "tmp").mkdir()
         project.env["TMPDIR"] = str(project.root / "tmp")
         write_matrix(project, args)
+        if not args.python:
+            list_packages_once()
+        os.chdir(root)
+        os.environ.update(project.env, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
+        tempfile.tempdir = None  # It has been read from the old `TMPDIR`.
         try:
             soak(project, args)
         except AssertionError:

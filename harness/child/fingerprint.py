@@ -30,10 +30,11 @@ IGNORED_FIELDS = frozenset(
         "_coord_store_port",
     }
 )
-# Bookkeeping of shells, CI services and pytest, which changes from run to run and which no engine reads.
+# Bookkeeping of shells, CI services, pytest and ours, which changes from run to run and shapes no engine.
 IGNORED_VARIABLES = re.compile(
     r"(_|PWD|OLDPWD|SHLVL|HOSTNAME|COLUMNS|LINES|TERM|TMUX.*|SSH_.*|XDG_SESSION_.*|INVOCATION_ID|JOURNAL_STREAM"
-    r"|MAKE.*|MFLAGS|PYTEST_.*|MATRIX_NOTES|GITHUB_.*|RUNNER_.*|ACTIONS_.*|CI_.*|GITLAB_.*|BUILDKITE.*)$"
+    r"|MAKE.*|MFLAGS|PYTEST_.*|MATRIX_NOTES|TMPDIR"
+    r"|GITHUB_.*|RUNNER_.*|ACTIONS_.*|CI_.*|GITLAB_.*|BUILDKITE.*)$"
 )
 _MAX_DEPTH = 12
 

@@ -11,7 +11,7 @@ import sys
 import threading
 from pathlib import Path
 
-from . import keeper
+from . import tree
 
 MAX_DESCRIPTORS = 200
 _HARMLESS_DEVICE = re.compile(r"/dev/(null|zero|u?random|tty|pts/|shm/)")
@@ -45,10 +45,10 @@ def _fork_job(control: socket.socket, took: int) -> int:
     os.close(took)
     control.close()
     lifeline, channel, output = descriptors[:3]  # Any others are leases, which the keeper holds open.
-    keeper.adopt_orphans()
+    tree.adopt_orphans()
     if job := os.fork():
         try:
-            keeper.keep(job, lifeline)
+            tree.keep(job, lifeline)
         finally:
             os._exit(0)
     os.setsid()

@@ -2,6 +2,8 @@
 
 import shutil
 import signal
+import tempfile
+from pathlib import Path
 
 import psutil
 import pytest
@@ -10,14 +12,15 @@ from harness.run.process import scratch
 from tests.running import wait_for
 
 slow = pytest.mark.slow
-HANGS = {"at": {"build": ["hang"]}, "say": "halfway"}
+HANGS = {"at": {"build": ["litter", "hang"]}, "say": "halfway"}
 
 
 @pytest.fixture
 def temporary(project):
-    (folder := project.root / "tmp").mkdir()
-    project.env["TMPDIR"] = str(folder)
-    return folder
+    """Not below the project, whose path leaves no room for an engine's sockets."""
+    with tempfile.TemporaryDirectory() as folder:
+        project.env["TMPDIR"] = folder
+        yield Path(folder)
 
 
 @pytest.mark.parametrize(
@@ -36,11 +39,11 @@ def test_a_case_that_is_cut_off_keeps_its_log_its_start_and_its_phase(project, t
     assert (case.status, case.left_out, case.cause.type, case.cause.phase) == ("not_run", None, "CutOff", "build")
     assert (run.log(case), case.started >= run.results.started) == ("building halfway ***\n", True)
     assert run.code != 0
-    wait_for(lambda: not any(temporary.glob(f"{scratch.PREFIX}*")), seconds=30)
+    wait_for(lambda: all(path.name.startswith("pytest-") for path in temporary.iterdir()), seconds=30)
 
 
 def test_the_next_run_clears_a_folder_that_nobody_was_left_to_remove(temporary, monkeypatch):
-    monkeypatch.setattr(scratch.tempfile, "tempdir", str(temporary))
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
     in_use = scratch.Scratch()
     left, just_made = (temporary / f"{scratch.PREFIX}{name}" for name in ("left", "new"))
     shutil.copytree(in_use.path, left)

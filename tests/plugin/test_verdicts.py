@@ -72,7 +72,7 @@ def run(tmp_path_factory):
         "wrong_and_leaks": does(at={"shutdown": ["leak"]}, memory=memory, fail="wrong_output"),
     }
     axes = {"device": "acme", "v": on_a_card}
-    project.matrix("card", **STAND_IN_SETTINGS, devices=project.acme(0), timeouts={"memory": 0.1}, axes=axes)
+    project.matrix("card", **STAND_IN_SETTINGS, devices=project.acme(0, 0), timeouts={"memory": 0.1}, axes=axes)
     return project.run()
 
 

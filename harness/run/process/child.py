@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from harness.child import incidents, keeper
+from harness.child import incidents, keeper, tree
 from harness.child.protocol import wire
 from harness.child.protocol.common import Hello, Incident
 from harness.run.process import messages
@@ -109,7 +109,7 @@ class Child:
         return self._last_output.decode(errors="replace")
 
     def processes(self) -> list[int]:
-        found = keeper.descendants(self._keeper) if self._keeper else []
+        found = tree.descendants(self._keeper) if self._keeper else []
         self.pids.update(found)
         return found
 

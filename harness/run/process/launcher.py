@@ -55,6 +55,7 @@ class Launcher:
         talk, theirs = socket.socketpair()
         output, writer = os.pipe()
         argv = [self.python, self._boot, role, str(theirs.fileno())]
+        env = self._scratch.as_tmpdir(env)
         with theirs, os.fdopen(writer, "wb") as stream:
             process, lifeline = keeper.start(
                 argv, env, stream, stream, (theirs.fileno(), self._scratch.in_use, *leases)

@@ -8,6 +8,7 @@ import secrets
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 from harness.run.process import folders
@@ -17,6 +18,8 @@ _CLAIMED = "claimed"
 # `read` returns once nobody has the other end of the pipe. A CI service signals every process of a job that it ends.
 _SWEEP = "trap '' INT TERM HUP; read -r line; command -p rm -rf -- \"$0\""
 _UNCLAIMED_SECONDS = 60
+# A socket's path has at most 107 bytes, and vLLM names its own by a UUID.
+_LONGEST_TMPDIR = 107 - 37
 
 
 class Scratch:
@@ -41,6 +44,12 @@ class Scratch:
         self.path.mkdir(mode=0o700)
         self._held.enter_context(folders.locked(self.path))
         (self.path / _CLAIMED).touch()
+
+    def as_tmpdir(self, env: Mapping[str, str]) -> Mapping[str, str]:
+        """A killed engine leaves its sockets and folders in `TMPDIR`. One that a case names itself is left alone."""
+        is_inherited = env.get("TMPDIR") == os.environ.get("TMPDIR")
+        has_room = len(bytes(self.path)) <= _LONGEST_TMPDIR
+        return {**env, "TMPDIR": str(self.path)} if is_inherited and has_room else env
 
     def close(self) -> None:
         shutil.rmtree(self.path, ignore_errors=True)

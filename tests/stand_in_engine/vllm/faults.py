@@ -8,6 +8,7 @@ import os
 import resource
 import signal
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -40,8 +41,8 @@ def abort_worker(options):
     raise RuntimeError("Engine core initialization failed. See root cause above.")
 
 
-def slip(options):
-    _, _ = range(5)
+def litter(options):
+    tempfile.mkdtemp()
 
 
 def hang(options):
