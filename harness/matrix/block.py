@@ -13,6 +13,8 @@ from harness.matrix.source import Mistake
 from harness.matrix.vocabulary import unknown
 
 T = TypeVar("T")
+# Plain characters, escaped punctuation and wildcards, which is all that `accept` writes.
+_SURELY_VALID = re.compile(r"(?:[^\\*+?{\[()]|\\\W|\.[+*])*")
 
 
 class Mistakes(ValueError):
@@ -121,6 +123,8 @@ def each_item(check: Callable[[str, Any], Any]) -> AfterValidator:
 
 
 def _pattern(text: str) -> str:
+    if _SURELY_VALID.fullmatch(text):  # Compiling each of thousands of rules would take seconds.
+        return text
     try:
         re.compile(text)
     except re.error as error:
