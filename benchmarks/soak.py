@@ -145,7 +145,7 @@ def soak(project, args):
     kills, in_a_case, slowest, night, seen, excused = Counter(), 0, 0, 0, {}, set()
     while kills.total() < args.kills:
         ((target, number, workers),) = generator.choices(list(KILLS), list(KILLS.values()))
-        pid = start(project, f"night{night}", workers)
+        began, pid = time.time(), start(project, f"night{night}", workers)
         time.sleep(generator.expovariate(1 / mean_wait) + generator.uniform(0, 5) * workers)
         killed = kill(pid, target, number)
         kills.update([f"{target} {number.name}{' under xdist' * workers}"] * killed)
@@ -156,7 +156,8 @@ def soak(project, args):
         excused |= set(temporary.iterdir()) if target == "everything" else set()
         assert set(temporary.iterdir()) <= excused, f"left: {set(temporary.iterdir()) - excused}"
         now = finished(project.root / f"night{night}")
-        in_a_case += killed and any(map(was_cut_off, cases_in(project.root / f"night{night}")))
+        cut_off = filter(was_cut_off, cases_in(project.root / f"night{night}"))
+        in_a_case += killed and any(case.started.timestamp() > began for case in cut_off)
         assert seen.items() <= now.items(), f"lost or run again: {seen.items() - now.items()}"
         mean_wait *= 1.05 ** (args.pace - (len(now) - len(seen)))  # The machine's load changes.
         seen = now
@@ -169,7 +170,7 @@ def soak(project, args):
     assert (statuses(now), seen.items() <= now.items()) == (expected, True)
     assert not any(temporary.iterdir()), f"left: {list(temporary.iterdir())}"
     print(f"{kills.total()} kills over {night + 1} runs of {len(expected)} cases: {dict(kills.most_common())}")
-    print(f"after {in_a_case} of them, a case was on record as cut off")
+    print(f"{in_a_case} of them cut a case off, which is on record")
     print(f"statuses as undisturbed: {dict(Counter(expected.values()))}")
     print(f"no case lost and no folder left; all processes gone within {slowest:.1f} s")
 
