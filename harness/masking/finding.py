@@ -28,6 +28,7 @@ _KNOWN_HARMLESS = re.compile(r"^PWD$|\b(dispatch|ray_device)_key$")
 _SWITCH = re.compile(r"true|false|none|null|auto|\d{1,3}", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?[\d.]+[kmg]?", re.IGNORECASE)
 
+_MAY_HOLD_ONE = re.compile("[@=:]|--")
 # To the last `@`, since a password that was not quoted may have one, or a slash.
 _IN_URL = re.compile(r"(?<=://)(?:[^\s:/@]{0,200}:(?P<password>\S{1,500})|(?P<token>[^\s:/@]{1,500}))(?=@)")
 _IN_PROXY = re.compile(r"(?<![^\s=])[\w.%+\\-]{1,200}:(?!//)(?P<password>\S{1,500})(?=@[\w.-]+(:\d+)?/?(\s|$))")
@@ -123,6 +124,8 @@ def _says_secret(word: str) -> bool:
 
 
 def _within(text: str) -> Iterator[str]:
+    if not _MAY_HOLD_ONE.search(text):  # A matrix may have very many plain words.
+        return
     for part in _NEXT_URL.split(text) if "@" in text else ():
         for found in (*_IN_URL.finditer(part), *_IN_PROXY.finditer(part)):
             secret = found["password"] or found["token"]

@@ -29,6 +29,7 @@ class TimeLimit:
         """The seconds that the case may take from now."""
         if (settings := item.stash.get(_SETTINGS, None)) is None:
             return math.inf
+        item.config.hook.pytest_timeout_cancel_timer(item=item)  # Another plugin may be running the item again.
         others = item.config.pluginmanager.subset_hook_caller("pytest_timeout_set_timer", [self])
         others(item=item, settings=settings._replace(timeout=settings.timeout + GRACE_SECONDS))
         return float(settings.timeout)

@@ -42,9 +42,12 @@ def with_another(tries: list[Try], again: Try) -> list[Try]:
 
 
 def with_a_repeat(tries: list[Try], again: Try) -> list[Try]:
-    """For a try that was made only to confirm the last one, which stands if it does."""
+    """For a try that was made only to confirm the last one, which stands unless this one works.
+
+    Any other failure of a repeat may come from what the last try left behind.
+    """
     *earlier, last = tries
-    return [*earlier, again, last] if again.record.status == last.record.status else with_another(tries, again)
+    return with_another(tries, again) if again.record.status in (*WORKING, "not_run") else [*earlier, again, last]
 
 
 def finish(tries: list[Try], redactor: Redactor) -> Finished:

@@ -6,7 +6,7 @@ import pytest
 
 from harness.results.redact import Redactor
 from harness.run import expectation
-from harness.run.tries import Try, file_stem, finish, with_another
+from harness.run.tries import Try, file_stem, finish, with_a_repeat, with_another
 from tests.unit.builders import record
 
 
@@ -45,6 +45,18 @@ def test_the_last_verdict_counts(statuses, status, attempts, flaky, lax, strict)
     result = outcome_of(statuses, strict=False)
     assert (result.status, [each.status for each in result.attempts], result.flaky) == (status, attempts, flaky)
     assert (result.outcome, outcome_of(statuses, strict=True).outcome) == (lax, strict)
+
+
+@pytest.mark.parametrize(
+    ("repeat", "order"),
+    [
+        ("supported", ["first", "repeat"]),
+        ("not_run", ["first"]),
+        *((status, ["repeat", "first"]) for status in ("leaked", "blocked", "out_of_memory")),
+    ],
+)
+def test_a_leak_stands_unless_its_repeat_works(repeat, order):
+    assert [each.log for each in with_a_repeat([tried("leaked", "first")], tried(repeat, "repeat"))] == order
 
 
 def test_each_try_keeps_its_own_log_with_secrets_masked():
