@@ -17,6 +17,7 @@ from tests.running import STAND_IN_SETTINGS, Project
 
 MARK = re.compile(r"Qq[a-z]{4}|[a-z]{4}Zz|73\d{6}37")
 """Finds either end of any secret, however its middle is escaped."""
+_PACKED = re.compile(r'(?<=")[A-Za-z0-9+/=]{200,}(?=")')
 HOOKS = """
 import json, os, pathlib
 
@@ -111,8 +112,9 @@ def write_project(project, secrets):
 
 def readable(path):
     """The page has its evidence compressed."""
-    packed = r"(?<=>)[A-Za-z0-9+/=]{200,}(?=<)"
-    return re.sub(packed, lambda found: zlib.decompress(base64.b64decode(found[0])).decode(), path.read_text())
+    text, packs = _PACKED.subn(lambda found: zlib.decompress(base64.b64decode(found[0])).decode(), path.read_text())
+    assert packs or path.name != "index.html"
+    return text
 
 
 def command(project, *arguments):
