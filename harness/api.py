@@ -1,4 +1,4 @@
-"""The public names. Import them from `harness`; docs/api.md describes them."""
+"""The public names. Import them from `harness`; docs/reference/api.md describes them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The hooks that a `conftest.py` or a plugin can implement. docs/api.md has examples.
+"""The hooks that a `conftest.py` or a plugin can implement. docs/reference/api.md has examples.
 
 They are called in the process that runs the case, which under xdist is a worker. One that raises blocks its case,
 unless that has failed already.

@@ -1,4 +1,4 @@
-# Runs matrices on each runner, then merges, compares and publishes the results. docs/ci.md shows how to call it.
+# Runs matrices on each runner, then merges, compares and publishes the results. docs/how-to/ci.md shows how to call it.
 name: Compatibility matrix
 
 on:

@@ -1,4 +1,4 @@
-"""The one place where a case gets its status. docs/statuses.md has the same table."""
+"""The one place where a case gets its status. docs/reference/statuses.md has the same table."""
 
 from __future__ import annotations
 

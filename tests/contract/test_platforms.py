@@ -83,7 +83,7 @@ def test_a_broken_worker_blocks_the_cases_that_build(project, text, message):
 
 
 def test_the_example_of_the_docs_passes(project):
-    example = (TESTS.parent / "docs/plugins.md").read_text().split("```yaml\n")[1].split("```")[0]
+    example = (TESTS.parent / "docs/reference/plugins.md").read_text().split("```yaml\n")[1].split("```")[0]
     (project.root / "matrices/acme.yaml").write_text(example)
     project.env["PYTHONPATH"] = stand_ins.site(project.root / "site", stand_ins.platform_plugin(device_type="acme"))
     result = project.run("--matrix-require", f"--matrix-model={STAND_IN_SETTINGS['model']}")

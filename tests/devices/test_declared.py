@@ -1,4 +1,4 @@
-"""Adding a device, by the examples in docs/devices.md, and `vllm-matrix devices`."""
+"""Adding a device, by the examples in docs/reference/devices.md, and `vllm-matrix devices`."""
 
 import json
 import os
@@ -20,7 +20,7 @@ from harness.matrix.schema import DeviceDeclaration
 from harness.matrix.settings import MemoryGate
 from tests.devices.machine import GIB, TOTAL, ids
 
-MANUAL = (Path(__file__).parents[2] / "docs/devices.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/reference/devices.md").read_text()
 ROW = {"id": 0, "name": "A1", "total_bytes": 8, "used_bytes": 1}
 
 

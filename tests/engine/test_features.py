@@ -137,7 +137,7 @@ def test_the_shipped_matrix_meets_its_rules(project):
 
 @slow
 def test_the_example_of_moving_a_test(project):
-    page = (TESTS.parent / "docs/migrating.md").read_text()
+    page = (TESTS.parent / "docs/how-to/migrating.md").read_text()
     matrix, check = (re.search(f"```{language}\n(.*?)```", page, re.DOTALL)[1] for language in ("yaml", "python"))
     (project.root / "matrices/my_checks.py").write_text(check)
     on_the_cpu = yaml.safe_load(matrix) | {"model": None, "env": QUICK, "axes": EAGER}

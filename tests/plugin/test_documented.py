@@ -1,4 +1,4 @@
-"""The hooks and the workload of docs/api.md, run as they stand there, on a simulated device."""
+"""The hooks and the workload of docs/reference/api.md, run as they stand there, on a simulated device."""
 
 import csv
 import json
@@ -12,7 +12,7 @@ from harness.cli import main
 from tests.plugin.packages import install_workloads
 from tests.running import STAND_IN_SETTINGS, TESTS, Project
 
-FILES = dict(re.findall(r"```\w+\n# (\S+)\n(.*?)```", (TESTS.parent / "docs/api.md").read_text(), re.DOTALL))
+FILES = dict(re.findall(r"```\w+\n# (\S+)\n(.*?)```", (TESTS.parent / "docs/reference/api.md").read_text(), re.DOTALL))
 
 
 @pytest.fixture(scope="module")

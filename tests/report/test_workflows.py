@@ -19,7 +19,7 @@ JOBS = yaml.safe_load((WORKFLOWS / "matrix.yml").read_text())["jobs"]
 
 @pytest.mark.actionlint
 def test_actionlint_passes_on_the_workflows_and_the_documented_call(program, tmp_path):
-    example = re.search(r"```yaml\n(.*?)```", (ROOT / "docs" / "ci.md").read_text(), re.S)[1]
+    example = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/how-to/ci.md").read_text(), re.S)[1]
     shutil.copytree(WORKFLOWS, tmp_path / ".github" / "workflows")
     (tmp_path / ".git").mkdir()
     # Called by path, its inputs are checked too.

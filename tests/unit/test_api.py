@@ -12,7 +12,7 @@ from tests.release.surface import RELEASE
 from tests.report.builders import case, run, saved
 from tests.running import TESTS
 
-PAGE = TESTS.parent / "docs/api.md"
+PAGE = TESTS.parent / "docs/reference/api.md"
 
 
 def test_the_documented_examples_run(monkeypatch):

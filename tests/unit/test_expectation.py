@@ -1,4 +1,4 @@
-"""Whether a status was expected: the outcomes and the rules of docs/statuses.md."""
+"""Whether a status was expected: the outcomes and the rules of docs/reference/statuses.md."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""The decision: the table of docs/statuses.md."""
+"""The decision: the table of docs/reference/statuses.md."""
 
 import pytest
 

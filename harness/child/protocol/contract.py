@@ -1,4 +1,4 @@
-"""The messages of a contract case. docs/plugins.md says what each part of a script means."""
+"""The messages of a contract case. docs/reference/plugins.md says what each part of a script means."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The engine as a workload sees it. docs/api.md describes it for those who write one."""
+"""The engine as a workload sees it. docs/reference/api.md describes it for those who write one."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Whether sampled tokens fit the reference's distribution. docs/workloads.md has the test and its false-alarm rate."""
+"""Whether sampled tokens fit the reference's distribution. docs/reference/workloads.md has the tests."""
 
 from __future__ import annotations
 

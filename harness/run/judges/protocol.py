@@ -1,4 +1,4 @@
-"""What the harness needs from a workload. docs/api.md shows how to add one."""
+"""What the harness needs from a workload. docs/reference/api.md shows how to add one."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""How far an engine may be from the reference. docs/judge.md has the measurements behind these."""
+"""How far an engine may be from the reference. docs/explanation/judge.md has the measurements."""
 
 from __future__ import annotations
 
