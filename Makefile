@@ -4,7 +4,7 @@ BIN := .venv/bin
 HAS_VLLM := import importlib.util as u, sys; s = u.find_spec("vllm"); sys.exit(not (s and s.origin))
 CPU_ENGINE = $$($(BIN)/python scripts/engines.py current)
 
-.PHONY: matrix test test-all test-plugins lint mutate bench example
+.PHONY: matrix test test-all test-plugins test-bounds lint mutate bench example
 
 ifeq ($(DEVICE),simchip)
 matrix: .venv/run
@@ -33,6 +33,9 @@ test-all: .venv/tools
 
 test-plugins: .venv/dev
 	$(BIN)/pytest tests -m "plugins and not slow" -rs
+
+test-bounds: .venv/dev
+	$(BIN)/pytest tests/release/test_lower_bounds.py -rs
 
 lint: .venv/tools
 	$(BIN)/ruff check .

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
+from harness.masking.labels import HiddenLabels, mask_of_matrix
 from harness.matrix.arguments import is_known
 from harness.matrix.block import as_list, as_text
 from harness.matrix.case import Matrix
@@ -28,6 +29,8 @@ class Axes:
         self._custom = sorted(devices.difference(DEVICES))
         self._collector = collector
         self._alike: dict[tuple[str, str | bool], list[str]] = defaultdict(list)
+        self._hidden = HiddenLabels(mask_of_matrix(matrix.file.without_rules()))
+        self._understood: dict[tuple[str, str], frozenset[str]] = {}
         self._misnamed = False
         self._spoilt: set[str] = set()
         self.variants = {axis for axis, values in matrix.file.axes.items() if isinstance(values, dict)}
@@ -50,7 +53,7 @@ class Axes:
             self._spoil(axis, f"an axis's name has only letters, digits and '_', unlike {axis!r}", place)
         else:
             for text, variant in values.items():
-                self._add(axis, text, variant.given())
+                self._add(axis, self._shown(axis, text), variant.given())
 
     def _read_list(self, axis: str, values: list[Any], place: Place) -> None:
         first: dict[str, int] = {}
@@ -86,24 +89,30 @@ class Axes:
 
     def selection(self, selector: Mapping[str, Any], place: Place) -> Selection | None:
         """None if some of it cannot be understood."""
-        selection, understood = {}, True
+        selection = {}
         for axis, values in selector.items():
             if axis not in self._labels:
-                understood = False
                 if not self._may_lack_labels(axis):
                     mistake = Mistake(f"this can match no case: {unknown('axis', axis, self._labels)}")
                     self._collector.note(mistake, *place, axis)
                 continue
-            labels: list[str | None] = []
-            for number, value in enumerate(as_list(values)):
-                try:
-                    labels += self._custom if self._is_custom(axis, value) else [self._known(axis, value)]
-                except Mistake as mistake:
-                    labels.append(None)
-                    self._collector.note(mistake, *place, axis, number)
-            understood &= None not in labels
-            selection[axis] = frozenset(text for text in labels if text is not None)
-        return selection if understood else None
+            # Rules name the same few labels again and again.
+            if (typed := (axis, repr(values))) not in self._understood:
+                self._understand(typed, axis, values, place)
+            if (labels := self._understood.get(typed)) is not None:
+                selection[axis] = labels
+        return selection if len(selection) == len(selector) else None
+
+    def _understand(self, typed: tuple[str, str], axis: str, values: Any, place: Place) -> None:
+        labels: list[str | None] = []
+        for number, value in enumerate(as_list(values)):
+            try:
+                labels += self._custom if self._is_custom(axis, value) else [self._known(axis, value)]
+            except Mistake as mistake:
+                labels.append(None)
+                self._collector.note(mistake, *place, axis, number)
+        if None not in labels:
+            self._understood[typed] = frozenset(text for text in labels if text is not None)
 
     def awaits_a_device(self, selector: Mapping[str, Any]) -> bool:
         """Whether it may match nothing only because this machine has no device of someone's own."""
@@ -128,9 +137,16 @@ class Axes:
         text = label(axis, value)
         if axis == "device" and text not in self._devices:
             raise Mistake(unknown("device", text, self._devices) + " A new one goes under 'devices'.")
-        if text not in self._labels.get(axis, ()):
-            self._add(axis, text, _layer(axis, text, value))
-        return text
+        shown = self._shown(axis, text)
+        if shown not in self._labels.get(axis, ()):
+            self._add(axis, shown, _layer(axis, text, value))
+        return shown
+
+    def _shown(self, axis: str, text: str) -> str:
+        """A label without its secrets. Those from a fixed list have none."""
+        if axis in self.variants or axis == "model":
+            return self._hidden.of_word(axis, text)
+        return text if axis in OWN_AXES else self._hidden.of_value(axis, text)
 
     def _add(self, axis: str, text: str, layer: dict[str, Any]) -> None:
         self._labels.setdefault(axis, {})[text] = layer
@@ -139,7 +155,7 @@ class Axes:
     def _known(self, axis: str, value: Any) -> str | None:
         """The label on `axis` that `value` means. None if that may be one which was itself a mistake."""
         labels = self._labels.get(axis, {})
-        text = str(as_text(value)) if axis in self.variants else label(axis, value)
+        text = self._shown(axis, str(as_text(value)) if axis in self.variants else label(axis, value))
         if text in labels or (axis in MODE_AXES and text == AUTO):
             return text
         alike = self._alike.get((axis, _fold(text)), [])

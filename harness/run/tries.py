@@ -42,9 +42,12 @@ def with_another(tries: list[Try], again: Try) -> list[Try]:
 
 
 def with_a_repeat(tries: list[Try], again: Try) -> list[Try]:
-    """For a try that was made only to confirm the last one, which stands if it does."""
+    """For a try that was made only to confirm the last one, which stands unless this one works.
+
+    Any other failure of a repeat may come from what the last try left behind.
+    """
     *earlier, last = tries
-    return [*earlier, again, last] if again.record.status == last.record.status else with_another(tries, again)
+    return with_another(tries, again) if again.record.status in (*WORKING, "not_run") else [*earlier, again, last]
 
 
 def finish(tries: list[Try], redactor: Redactor) -> Finished:
@@ -70,7 +73,9 @@ def _script(tried: Try, redactor: Redactor) -> dict[str, str]:
     if not (tried.scene and record.status in script.HAS_A_SCRIPT):
         return {}
     try:
-        text = script.write(record, tried.scene, tried.log, redactor)
+        # The script quotes pieces of these, and a piece of a secret could not be found any more.
+        quoted = record.model_copy(update={"cause": record.cause and redactor.record(record.cause)})
+        text = script.write(quoted, tried.scene, redactor.text(tried.log), redactor)
     except (NoScript, OSError) as why:
         record.evidence[NO_SCRIPT] = str(why)
         return {}
