@@ -74,10 +74,8 @@ def _alike(lane: Lane, setup: Setup) -> bool:
 def _name(lanes: list[Lane]) -> None:
     """Give each of one device's lanes a name of its own."""
     described = [facts(lane.setups) for lane in lanes]
-    names = [_telling_name(own, [other for other in described if other is not own]) for own in described]
-    for at, (lane, name) in enumerate(zip(lanes, names, strict=True)):
-        repeat = f"run {names[: at + 1].count(name)}" if names.count(name) > 1 else ""
-        lane.name = " · ".join(filter(None, (name, repeat)))
+    for lane, own in zip(lanes, described, strict=True):
+        lane.name = _telling_name(own, [other for other in described if other is not own])
 
 
 def _telling_name(own: dict[str, str], rivals: list[dict[str, str]]) -> str:

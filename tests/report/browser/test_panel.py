@@ -1,15 +1,16 @@
 """The panel with a cell's evidence."""
 
 import shlex
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
-from harness.report import links
 from harness.report.html import render
-from harness.results.reading import Setups
+from harness.results.merge import merge
+from harness.triage.subject import find
 from tests.report.browser.pages import WRONG, cell, fragment_of, shown, wait_for_fragment
-from tests.report.builders import case, evidence, run
+from tests.report.builders import case, evidence, run, saved
 
 pytestmark = pytest.mark.browser
 
@@ -87,12 +88,13 @@ def test_a_failure_offers_its_log_and_script_at_the_top_and_safe_commands(visit,
     assert copied[2:] == [["vllm-matrix", "shrink", *subject, "--out=shrunk"], ["vllm-matrix", "recheck", *subject]]
 
 
-def test_the_commands_name_the_runner_of_a_case_that_ran_on_several(visit):
+def test_the_commands_name_the_runner_of_a_case_that_ran_on_several(visit, tmp_path):
     failed = case("crashed", evidence={"no_reproducer": "the model is private"})
     runs = [run(one, runner=runner, gpu=runner) for one, runner in ((case(), "a 1"), (failed, "b 1"))]
     tab = visit(render(runs), "#m::device=cuda@b_1")
-    subject = tab.locator(".command pre").last.inner_text().split()[-1]
-    assert [links.means(subject, failed.name, Setups(one)(one.cases[0])) for one in runs] == [False, True]
+    saved(merge(runs), tmp_path)
+    *_, results, wanted = shlex.split(tab.locator(".command pre").last.inner_text())
+    assert find(Path(results), wanted).record.status == "crashed"
     expect(tab.get_by_role("dialog")).to_contain_text("No script shows this with vLLM alone: the model is private")
 
 

@@ -39,11 +39,12 @@ function shutPanel() {
 watch(({ cell }) => cell, ({ cell }) => (cell ? openPanel(cell) : shutPanel()));
 watch(({ detail }) => detail, ({ detail }) => drawFolds(dialog.querySelectorAll("details"), detail));
 
-// Escape, or a phone's back gesture. The browser closes the dialog itself only if it allows no say in that.
+// Escape, or a phone's back gesture. On a page that has not been touched yet, some browsers skip `cancel`.
 dialog.addEventListener("cancel", (event) => {
   event.preventDefault();
   closePanel();
 });
+dialog.addEventListener("close", () => !dialog.open && dialog.hasChildNodes() && closePanel());
 
 // Only a click that both starts and ends beside the panel closes it. Selecting text often ends there.
 const isBeside = ({ target, clientX }) => target === dialog && clientX < dialog.getBoundingClientRect().left;
