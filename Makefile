@@ -4,7 +4,7 @@ BIN := .venv/bin
 HAS_VLLM := import importlib.util as u, sys; s = u.find_spec("vllm"); sys.exit(not (s and s.origin))
 CPU_ENGINE = $$($(BIN)/python scripts/engines.py current)
 
-.PHONY: matrix test test-all test-plugins test-bounds lint mutate bench example
+.PHONY: matrix test test-more test-all test-plugins test-bounds lint mutate bench example
 
 ifeq ($(DEVICE),simchip)
 matrix: .venv/run
@@ -25,8 +25,12 @@ matrix: .venv/run
 endif
 
 test: .venv/tools
-	$(BIN)/pytest tests -n 2 -m "not engine and not slow and not plugins and not actionlint"
-	$(BIN)/pytest tests -m "engine and not slow"
+	$(BIN)/pytest tests -n 2 -m "not (engine or more or slow or plugins or actionlint)"
+	$(BIN)/pytest tests -m "engine and not (more or slow)"
+
+test-more: .venv/tools
+	$(BIN)/pytest tests -n 2 -m "more and not (engine or slow)"
+	$(BIN)/pytest tests -m "more and engine and not slow"
 
 test-all: .venv/tools
 	$(BIN)/pytest tests
@@ -66,5 +70,5 @@ example: .venv/tools
 	@touch $@
 
 .venv/tools: .venv/dev scripts/tools.sh
-	scripts/tools.sh "$(CACHE)/tools"
+	scripts/tools.sh "$(CACHE)/tools" $(BIN)/python
 	@touch $@

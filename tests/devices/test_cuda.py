@@ -1,6 +1,7 @@
 """The real pynvml module, over a stand-in for the driver's library."""
 
 import ctypes.util
+import shutil
 import subprocess
 
 import pynvml
@@ -17,6 +18,8 @@ A, B, C = "GPU-aa11-0000", "GPU-bb22-0000", "GPU-bb33-0000"
 
 @pytest.fixture(scope="module")
 def library(tmp_path_factory):
+    if not shutil.which("cc"):
+        pytest.skip("the stand-in driver needs a C compiler")
     folder = tmp_path_factory.mktemp("nvml")
     source = STAND_INS / "libnvidia_ml.c"
     subprocess.run(["cc", "-shared", "-fPIC", "-o", folder / "libnvidia-ml.so.1", source], check=True)

@@ -13,6 +13,7 @@ pytestmark = pytest.mark.engine
 
 
 @pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
+@pytest.mark.more
 def test_a_clean_install_runs_from_an_empty_folder(project, small, tmp_path, source):
     """The wheel goes beside the oldest pytest and xdist that we support."""
     if source == "wheel":

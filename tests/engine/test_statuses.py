@@ -23,7 +23,9 @@ def isolation(request):
     return ["--matrix-isolate"] if request.param == "isolated" else []
 
 
-@pytest.mark.parametrize(("engine", "backend"), [("current", "CPU_ATTN"), ("oldest", "TORCH_SDPA")])
+@pytest.mark.parametrize(
+    ("engine", "backend"), [("current", "CPU_ATTN"), pytest.param("oldest", "TORCH_SDPA", marks=pytest.mark.more)]
+)
 def test_a_fallback_says_what_really_ran(tmp_path, small, engine, backend):
     project = on(engine, tmp_path)
     axes = EAGER | {"backend": ["auto", "FLASH_ATTN"], "cudagraph_mode": ["NONE", "FULL"]}
@@ -43,6 +45,7 @@ def test_a_fallback_says_what_really_ran(tmp_path, small, engine, backend):
     assert (strict.code, [case.outcome for case in strict.results.cases]) == (1, ["passed", *["failed"] * 3])
 
 
+@pytest.mark.more
 def test_each_step_of_the_workload_reveals_a_fault_that_no_other_does(project, isolation):
     # bfloat16 has the widest tolerances, and takes four times as long on a processor without its instructions.
     engine = {"dtype": "bfloat16" if isolation else "float32"}
@@ -93,6 +96,7 @@ def test_failures_get_their_status_and_leave_no_process(project, small, tmp_path
     assert cases["signal"].shortcuts == []
 
 
+@pytest.mark.more
 def test_the_read_back_rests_on_evidence(project, small, tmp_path):
     pids = tmp_path / "pids"
     axis = faults("claims_graphs", "closed_runner", "warning") | faults("stubborn", file=str(pids))
@@ -119,7 +123,7 @@ def test_the_read_back_rests_on_evidence(project, small, tmp_path):
 @pytest.mark.parametrize(
     ("engine", "fault", "status", "kind"),
     [
-        ("current", "exception", "crashed", "ValueError"),
+        pytest.param("current", "exception", "crashed", "ValueError", marks=pytest.mark.more),
         pytest.param("current", "signal", "crashed", "SIGSEGV", marks=pytest.mark.slow),
         pytest.param("current", "refusal", "rejected", "ValueError", marks=pytest.mark.slow),
         pytest.param("current", "hang", "timeout", "Timeout", marks=pytest.mark.slow),

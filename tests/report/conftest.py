@@ -7,7 +7,7 @@ import pytest
 from harness.cli import main
 
 TOOLS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "vllm-matrix" / "tools"
-HINT = f"is missing; run scripts/tools.sh {TOOLS}"
+HINT = f"is missing; run scripts/tools.sh {TOOLS} .venv/bin/python"
 
 
 @pytest.fixture
@@ -35,5 +35,7 @@ def program(tool_path):
 @pytest.fixture(scope="session")
 def axe_source():
     file = Path(os.environ.get("VLLM_MATRIX_AXE") or TOOLS / "node_modules" / "axe-core" / "axe.min.js")
+    if not (file.is_file() or shutil.which("npm")):
+        pytest.skip("axe-core comes by npm, which is not installed")
     assert file.is_file(), f"{file} {HINT}"
     return file.read_text()

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 from playwright.sync_api import sync_playwright
 
@@ -6,9 +8,10 @@ from tests.report.browser.pages import WEEK
 
 # Not for the session: Playwright keeps an event loop running, which other tests would find in their way.
 @pytest.fixture(scope="package")
-def chromium(program):
+def chromium():
+    """The system's, or else Playwright's own."""
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"))
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
 
 @pytest.fixture(scope="package")
