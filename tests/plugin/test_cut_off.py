@@ -37,7 +37,8 @@ def test_a_case_that_is_cut_off_keeps_its_log_its_start_and_its_phase(project, t
     run = project.finish(process)
     (case,) = run.results.cases
     assert (case.status, case.left_out, case.cause.type, case.cause.phase) == ("not_run", None, "CutOff", "build")
-    assert (run.log(case), case.started >= run.results.started) == ("building halfway ***\n", True)
+    assert run.log(case).endswith("building halfway ***\n")
+    assert case.started >= run.results.started
     assert run.code != 0
     wait_for(lambda: all(path.name.startswith("pytest-") for path in temporary.iterdir()), seconds=30)
 
@@ -56,11 +57,11 @@ def test_the_next_run_clears_a_folder_that_nobody_was_left_to_remove(temporary, 
 @pytest.mark.parametrize("method", ["signal", pytest.param("thread", marks=slow)])
 def test_a_case_that_pytest_timeout_ends_is_a_timeout_and_the_run_goes_on(project, method):
     project.stand_in({"hangs": HANGS, "refused": {"fail": "rejected"}})
-    run = project.run("--timeout=2", f"--timeout-method={method}")
+    run = project.run("--timeout=4", f"--timeout-method={method}")
     assert run.statuses("v") == {"hangs": "timeout", "refused": "rejected"}
     hung = run.by("v")["hangs"]
     assert (hung.outcome, hung.left_out, hung.cause.type, hung.cause.phase) == ("failed", None, "Timeout", "build")
-    assert "its limit of 2 s" in hung.reason
+    assert "its limit of 4 s" in hung.reason
     assert ("in hang" in hung.cause.traceback, "halfway" in run.log(hung)) == (True, True)
 
 

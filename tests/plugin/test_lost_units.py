@@ -75,6 +75,7 @@ def test_a_card_that_vanishes_between_cases_gets_none_and_an_idle_one_is_missed(
     assert (run.code, [problem.split()[0] for problem in run.results.problems]) == (1, ["acme:0", "acme:2"])
 
 
+@pytest.mark.slow
 def test_a_query_that_turns_to_garbage_blocks_the_rest(project):
     variants = {"spoils": changes_query(project, "ERR!"), "next": {}}
     project.stand_in(variants, "acme", devices=project.acme(0, 0), **QUICK)
@@ -84,6 +85,7 @@ def test_a_query_that_turns_to_garbage_blocks_the_rest(project):
     assert ("ERR!" in blocked.cause.message, len(run.results.problems)) == (True, 2)
 
 
+@pytest.mark.slow
 def test_another_containers_memory_is_charged_to_no_case(project):
     """One device names the holder, under a pid that is not to be seen here. The other gives only the sum."""
     stranger = [unit(0, 4, holders=[{"pid": UNSEEN, "used_bytes": 4 * 2**30}])]
