@@ -119,9 +119,9 @@ def ignored_abort(runner):
 
 
 def one_attention(runner):
-    """The last layer but one, or the last of two, scales its scores as for heads of a quarter of the size."""
+    """The last layer but one, or the last of two, does not scale its scores."""
     layers = runner.get_model().model.layers
-    layers[max(len(layers) - 2, 1)].self_attn.attn.impl.scale *= 2
+    layers[max(len(layers) - 2, 1)].self_attn.attn.impl.scale = 1.0
 
 
 def one_mlp(runner):
