@@ -28,16 +28,13 @@ judges.sampling._distributions:
     Weighing the tokens has already compared the lengths.
   drawn = [each for sample, score in pairs for each in zip(sample.tokens, score.positions, strict=False)]: *weighed
   drawn = [each for sample, score in pairs for each in zip(sample.tokens, score.positions, )]: *weighed
-  tells_temperatures_apart |= draws.misfit(drawn, 1, top_k) >= limit: A random distance never equals its limit.
 judges.sampling._rounding:
   for token, row, position in zip(sample.tokens, sample.logprobs, score.positions, strict=None): *none
   for token, row, position in zip(sample.tokens, sample.logprobs, score.positions, ): *default
-judges.tokens.is_refused:
-  return weigh([sample], [score], limits, "XXXX")[1] is not None: The reference's name is only in the judgement.
 judges.sampling._adjustments:
-  own, of_the_unadjusted = map(max, zip(*choices.shortfalls(sample, score), strict=None)): &two Each is a pair.
-  own, of_the_unadjusted = map(max, zip(*choices.shortfalls(sample, score), strict=False)): *two
-  own, of_the_unadjusted = map(max, zip(*choices.shortfalls(sample, score), )): *two
+  shortfalls, unadjusted = zip(*choices.shortfalls(sample, score), strict=None): &two Each is a pair.
+  shortfalls, unadjusted = zip(*choices.shortfalls(sample, score), strict=False): *two
+  shortfalls, unadjusted = zip(*choices.shortfalls(sample, score), ): *two
 judges.sampling._all_alike:
   return all(run == runs[1] for run in runs): The workload has at least two runs of each, and any serves to compare.
 judges.structured_output._rules:

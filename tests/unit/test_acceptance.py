@@ -10,6 +10,7 @@ from harness.child.protocol.engine import Counts, TextOptions
 from harness.child.workloads import text, text_plan
 from harness.child.workloads.engine import Engine
 from harness.matrix import loader
+from harness.run.check import Check
 from harness.run.judges import acceptance
 from tests.unit.builders import call, configuration, generated, trial
 
@@ -89,3 +90,16 @@ def test_the_counts_on_repeated_text_are_evidence_without_a_rule(before):
     output = generated(call(**before), call(text_plan.REPEATED, draft_tokens=9, accepted_tokens=0))
     findings = acceptance.judge(output, trial(config=DRAFTING, draft_tokens=9))
     assert (findings.wrong, findings.evidence) == (None, {"repeat_draft_tokens": 9, "repeat_accepted_tokens": 0})
+
+
+@pytest.mark.parametrize(
+    ("key", "step", "earlier"),
+    [("acceptance_rate", None, "(0, 0)"), ("repeat_acceptance_rate", text_plan.REPEATED, "earlier")],
+)
+def test_a_script_counts_the_same_drafts(judged, key, step, earlier):
+    findings = judged((0, 9), (0, 9), {key: 0.5})
+    code = f"check_acceptance(drafts(engine, metric), {earlier}, least={{}})"
+    assert (findings.wrong.step, findings.check) == (
+        step,
+        Check(code, (0.5,), before="earlier = drafts(engine, metric)"),
+    )

@@ -2,6 +2,7 @@
 
 from harness.child.workloads.checks import Checked
 from harness.results.record import Cause
+from harness.run.check import Check
 from harness.run.findings import Findings
 from harness.run.judges.checks import Checks
 from tests.unit.builders import trial
@@ -22,3 +23,7 @@ def test_the_first_that_failed_is_the_cause_and_every_outcome_is_kept():
 def test_a_failure_without_words_is_a_failure():
     findings = Checks().judge([Checked("f.py:a", "")], trial())
     assert (findings.wrong.step, findings.evidence) == ("f.py:a", {"checks": {"f.py:a": "failed"}})
+
+
+def test_a_script_needs_no_check_but_the_function():
+    assert Checks().judge([Checked("f.py:a", "")], trial()).check == Check("")

@@ -7,7 +7,9 @@ import pytest
 from harness.child.protocol.helpers import PoolingQuestions
 from harness.child.protocol.requests import Pooling as Sent
 from harness.child.workloads.pooling import Pooled, Vectors
+from harness.child.workloads.replay import Replayed
 from harness.results.record import Judgement
+from harness.run.check import Check
 from harness.run.findings import Findings
 from harness.run.judges.pooling import Pooling
 from tests.unit.builders import trial
@@ -94,3 +96,13 @@ def test_the_reference_hears_the_cases_way_to_pool_apart_from_the_engines(config
     asked = []
     judged(pool=lambda questions: asked.append(questions) or [ALONE, BATCH], engine={"pooler_config": config})
     assert asked == [PoolingQuestions(SENT, method, "CLS")]
+
+
+def test_a_script_gets_the_worst_text_of_the_first_wrong_step_and_a_replay_the_same_judge():
+    check = judged(batch=[[1, 0.01], [0.5, 1]], expected=(ALONE, [[1, 0], [0.1234567, 0]])).check
+    shown = Check(
+        "check_vector(results[{}], {}, limit={})", (1, [0.12346, 0], 0.002), 1, excess=pytest.approx(534.3, 1e-3)
+    )
+    assert check == shown
+    replayed = Replayed(None, Vectors([Pooled("alone", SENT[0], [[0, 1]])], "CLS"))
+    assert check.again(replayed, trial(pool=lambda _: [ALONE])).wrong.step == "alone"

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from harness.child.workloads.serving import ABANDONED_TOKENS, ABORT, STREAMS, Served
+from harness.run.check import Check
 from harness.run.judges.serving import Serving
 from tests.unit.builders import decode, generated, prefill, trial
 from tests.unit.fixed_model import answered, reference, wrong
@@ -54,3 +55,10 @@ def test_one_that_goes_on_beside_the_next_or_to_its_end_is_wrong(steps):
 def test_an_abort_of_which_no_step_was_seen_is_not_plain_green():
     findings = judged(steps=[])
     assert findings.steps_not_run == {ABORT: "the workers showed no step of it"}
+
+
+def test_what_a_script_checks():
+    streams = Check("check_streams(results, ARGUMENTS.get('tokenizer') or ARGUMENTS['model'])")
+    assert judged(decoded=["a", "bc"]).check == judged(chunks=(1, 1)).check == streams
+    abort = Check("check_abort(engine, results[0].request.prompt, new_tokens={})", (ABANDONED_TOKENS,))
+    assert judged(steps=[decode(2)] * 2).check == abort

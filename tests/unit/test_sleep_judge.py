@@ -3,6 +3,7 @@
 import pytest
 
 from harness.child.workloads.sleep import AFTER, ASLEEP, Slept
+from harness.run.check import Check
 from harness.run.judges.sleep import Sleep
 from tests.unit.builders import GIB, generated, trial, worker
 from tests.unit.fixed_model import answered, reference, unproved, wrong
@@ -36,3 +37,11 @@ def test_memory_that_cannot_be_read_proves_nothing(unknown):
 @pytest.mark.parametrize("asleep", [0, None])
 def test_wrong_output_after_waking_is_wrong_whatever_the_memory(asleep):
     assert judged(asleep=asleep, token=2).wrong.step == AFTER
+
+
+def test_a_script_asks_the_workers_before_and_after():
+    code, before = (
+        "check_release(awake, ask_workers(engine, free_memory), least={})",
+        "awake = ask_workers(engine, free_memory)",
+    )
+    assert judged(asleep=20 * GIB).check == Check(code, (9 * GIB,), before=before, asks_workers=True)

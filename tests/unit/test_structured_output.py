@@ -2,7 +2,9 @@
 
 import pytest
 
+from harness.child.workloads.structured_output import FIELDS, REGEX
 from harness.matrix.settings import Settings
+from harness.run.check import Check
 from harness.run.failure import Absent
 from harness.run.judges.structured_output import StructuredOutput
 from tests.unit.builders import generated, trial
@@ -84,3 +86,16 @@ def test_it_does_not_run_beside_a_reasoning_parser(nested):
     why = "with a reasoning parser a grammar starts after the reasoning, which these requests never end"
     with pytest.raises(Absent, match=f"^{why}$"):
         StructuredOutput().options(Settings(engine=engine))
+
+
+@pytest.mark.parametrize(
+    ("form", "function", "rule"),
+    [
+        ("json", "check_json", FIELDS),
+        ("regex", "check_pattern", REGEX),
+        ("choice", "check_pattern", r"Zanzibar!|Quito\?|Xi'an;"),
+    ],
+)
+def test_a_script_holds_the_one_request_to_its_form(form, function, rule):
+    check = judged(constrained(form, VALID[form]), constrained(form, "prose")).check
+    assert check == Check(function + "(results[{}], {})", (1, rule), 1, divisible=False)
