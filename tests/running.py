@@ -103,7 +103,7 @@ class Project:
     def execute(self, *argv, **env):
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         done = subprocess.run(list(map(str, argv)), cwd=self.root, env=self.env | env, **streams)
-        print(done.stdout[-6000:])
+        print(done.stdout[-12000:])
         return done
 
     def run(self, *arguments, **options):

@@ -85,5 +85,5 @@ def _confirmed(trials: Trials, requests: RequestTrials) -> Tally:
         if best.is_replay:
             requests.afresh(best.scene.actions(), tally)
         else:
-            tally.add(trials.likeness(trials.whole(best.document, "once more", isolated=True)) is Likeness.SAME)
+            tally.add(trials.likeness(trials.whole(best.document, "once more")) is Likeness.SAME)
     return tally

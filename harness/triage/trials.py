@@ -91,10 +91,10 @@ class Trials:
         return tried
 
     def replayed(self, replay: Replay, what: str, on_answer: Callable[[Try], list[Work]] | None = None) -> Try:
-        """With the best settings. An engine that runs only this takes no shortcut."""
+        """With the best settings."""
         self.say(f"build {self.builds + 1}: {what}")
         case = self.subject.case(with_what_workloads_bring(self.best.document, self.best.scene))
-        return self._counted(self.bench.once(case, on_answer is None, replay, on_answer))
+        return self._counted(self.bench.once(case, workload=replay, on_answer=on_answer))
 
     def likeness(self, tried: Try) -> Likeness:
         like = likeness(self.original, tried.record)

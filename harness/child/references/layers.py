@@ -21,7 +21,9 @@ def errors(scorer: Scorer, question: LayerQuestion) -> LayerErrors:
     found = []
     for name, true in exact.items():
         if by_position := _by_position(steps, name, true, question.tokens):
-            found.append(LayerError(name, sorted(by_position.items()), float(_distances(rounded[name], true).max())))
+            # The emulation rounds a norm's output only as the next product takes it.
+            stored = rounded[name].to(getattr(torch, question.rounding.dtype)) if question.rounding else true
+            found.append(LayerError(name, sorted(by_position.items()), float(_distances(stored, true).max())))
     return LayerErrors(found)
 
 

@@ -42,7 +42,7 @@ def main(run: Callable[[], None], signs: list[str], fatal: bool = False) -> int:
     seen = [] if fatal and finished else [line for line in lines if any(sign in line for sign in signs)]
     ending = "the engine finished" if finished else f"the engine ended early, with return code {returncode}"
     if seen:
-        say(f"the failure is there. Expected a clean run, but {ending}, and said: {seen[0]!r}")
+        say(f"the failure is there: {ending}, and where a clean run was expected it said {seen[0]!r}")
         return 1
     say("the failure is gone" if finished else f"{ending}, but not as expected, with any of {signs}")
     return 0 if finished else 125
