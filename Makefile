@@ -1,4 +1,5 @@
-# Each target needs only Python 3.10 or later and make. PYTHON= names an interpreter that has your own vLLM.
+# Each target needs only Python and make; the pinned engines take 3.11 to 3.13.
+# PYTHON= names an interpreter that has your own vLLM.
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/vllm-matrix
 BIN := .venv/bin
 HAS_VLLM := import importlib.util as u, sys; s = u.find_spec("vllm"); sys.exit(not (s and s.origin))

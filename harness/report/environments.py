@@ -50,7 +50,8 @@ def facts(environment: Environment) -> dict[str, str]:
             rows[name] = f"broken: {device.reason}" if device.state == "broken" else units or "present"
             rows[f"{name} memory"] = f"{device.total_bytes / 2**30:.1f} GiB" if device.total_bytes else None
             rows |= {f"{name} {key}": getattr(device, key) for key in ("capability", "driver", "toolkit")}
-    rows |= environment.packages
+    # A vendor's package may have its device's name.
+    rows |= {f"{name} package" if name in rows else name: version for name, version in environment.packages.items()}
     rows |= {"python": environment.python, "all packages": environment.packages_digest}
     rows |= {"system": environment.system, "host": environment.host}
     rows |= {f"${name}": value for name, value in environment.variables.items()}

@@ -5,7 +5,9 @@ import itertools
 import pytest
 
 from harness.report.digest import Digest
+from harness.report.environments import facts
 from harness.results.merge import merge
+from harness.results.record import DeviceInfo, Environment
 from tests.report.builders import case, crash, run
 
 
@@ -38,3 +40,9 @@ def test_a_group_names_what_sets_it_apart_and_how_many_have_that(fails, pattern,
 def test_a_cause_keeps_its_key_from_night_to_night():
     keys = [Digest([run(crash(message))]).groups[0].key for message in ("at 0x1f", "at 0x2e", "another")]
     assert keys[0] == keys[1] != keys[2]
+
+
+def test_a_package_with_its_devices_name_hides_no_unit():
+    devices = {"acme": DeviceInfo(state="present", units=["A1"])}
+    rows = facts(Environment(id="", host="", system="", python="", packages={"acme": "1.0"}, devices=devices))
+    assert rows == {"acme": "A1", "acme package": "1.0"}
