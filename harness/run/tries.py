@@ -76,8 +76,8 @@ def _script(tried: Try, redactor: Redactor) -> dict[str, str]:
         # The script quotes pieces of these, and a piece of a secret could not be found any more.
         quoted = record.model_copy(update={"cause": record.cause and redactor.record(record.cause)})
         text = script.write(quoted, tried.scene, redactor.text(tried.log), redactor)
-    except (NoScript, OSError) as why:
-        record.evidence[NO_SCRIPT] = str(why)
+    except Exception as error:  # A slip of ours here must not cost the verdict.
+        record.evidence[NO_SCRIPT] = str(error) if isinstance(error, NoScript) else f"writing it failed: {error!r}"
         return {}
     record.reproducer = f"{file_stem(record)}.py"
     return {record.reproducer: text}

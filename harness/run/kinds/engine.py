@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 from dataclasses import replace
@@ -63,7 +64,8 @@ class EngineCase:
             self._workloads.require_a_model_for_them(tasks)
         progress = self._workloads.progress(tasks, observation.produced)
         from_log = logged(*observation.logged_fallbacks, *observation.build_fallbacks)
-        return slip(self._context.plan, observation) | self._of_the_engine(observation) | progress | from_log
+        with contextlib.closing(self._references):
+            return slip(self._context.plan, observation) | self._of_the_engine(observation) | progress | from_log
 
     def _of_the_engine(self, observation: Observation) -> Findings:
         platform, resolved, read_back = observation.platform, observation.resolved, observation.read_back

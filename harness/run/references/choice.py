@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness.child.protocol.helpers import PoolingQuestions, Question
@@ -25,26 +24,25 @@ class References:
             self.transformers.load(self.context.models)
 
     def score(self, eager: Eager, questions: Sequence[Question]) -> Scored:
-        with self._scoring():
-            if self.context.plan.settings.judge.reference == "eager":
-                return eager.score(questions, why="the matrix asks for it")
-            try:
-                return self.transformers.score(self.context.models, questions, self.context.clock)
-            except CannotRun as why:
-                return eager.score(questions, why=str(why))
+        self._enter()
+        if self.context.plan.settings.judge.reference == "eager":
+            return eager.score(questions, why="the matrix asks for it")
+        try:
+            return self.transformers.score(self.context.models, questions, self.context.clock)
+        except CannotRun as why:
+            return eager.score(questions, why=str(why))
 
     def pool(self, questions: PoolingQuestions) -> list[list[list[float]]]:
-        with self._scoring():
-            try:
-                return self.transformers.pool(self.context.models, questions, self.context.clock)
-            except CannotRun as why:
-                raise ReferenceFailed(f"only Transformers can judge a pooling model, and {why}") from None
-
-    @contextlib.contextmanager
-    def _scoring(self) -> Iterator[None]:
-        self.context.clock.enter("score", self.context.plan.settings.timeouts.score)
+        self._enter()
         try:
-            yield
-        finally:
-            if not self.stays_loaded:
-                self.transformers.forget()
+            return self.transformers.pool(self.context.models, questions, self.context.clock)
+        except CannotRun as why:
+            raise ReferenceFailed(f"only Transformers can judge a pooling model, and {why}") from None
+
+    def close(self) -> None:
+        """Once the case is judged, which may take several rounds of questions."""
+        if not self.stays_loaded:
+            self.transformers.forget()
+
+    def _enter(self) -> None:
+        self.context.clock.enter("score", self.context.plan.settings.timeouts.score)
