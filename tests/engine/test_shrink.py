@@ -58,7 +58,7 @@ def test_only_what_matters_is_kept(project, small, fault, needs, words):
     said, matrix = shrunk(project, engines.engine("current"))
     assert matrix.get("engine", {}) == {name: SIX[name] for name in needs}
     assert words in said
-    assert ("for one request" in said) == fault.startswith("one_")
+    assert bool(re.search("It fails .* for one request", said)) == fault.startswith("one_")
 
 
 def test_a_fault_that_only_graphs_have(tmp_path, small):
