@@ -1,4 +1,4 @@
-# Each target needs only Python and make; the pinned engines take 3.11 to 3.13.
+# Each target needs only Python and make.
 # PYTHON= names an interpreter that has your own vLLM.
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/vllm-matrix
 BIN := .venv/bin

@@ -15,6 +15,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 UV = "uv==0.13.15"
+ENGINE_PYTHON = sys.executable if (3, 11) <= sys.version_info[:2] <= (3, 13) else ">=3.11,<3.14"
+"""The pinned engines have wheels for these. Given the range, uv takes one from `PATH`, or else downloads one."""
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "vllm-matrix"
 
 
@@ -102,7 +104,7 @@ def environment(name: str, install: Sequence[str], overrides: Sequence[str]) -> 
         print(f"Building the test engine {name!r} in {folder}: about 6 GB, once.", file=sys.stderr)
         (folder / "install.txt").write_text("\n".join(install))
         (folder / "overrides.txt").write_text("\n".join(overrides))
-        uv("venv", "--quiet", "--allow-existing", "--python", sys.executable, folder)
+        uv("venv", "--quiet", "--allow-existing", "--python", ENGINE_PYTHON, folder)
         options = ["--quiet", "--compile-bytecode", "--python", folder / "bin/python"]
         uv("pip", "install", *options, "--override", folder / "overrides.txt", "-r", folder / "install.txt")
         # The 0.11.0 rebuild installs an alias of itself when first imported, which a resumed run would see as a change.
