@@ -5,7 +5,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download, snapshot_download
 from safetensors.torch import load_file, save_file
 
 INT8 = {"num_bits": 8, "type": "int", "symmetric": True}
@@ -22,7 +22,8 @@ QUANTIZATION = {
 }
 
 if __name__ == "__main__":
-    source = Path(snapshot_download(sys.argv[1], allow_patterns=["*.json", "*.safetensors"]))
+    commit = Path(hf_hub_download(sys.argv[1], "config.json")).parent.name
+    source = Path(snapshot_download(sys.argv[1], revision=commit, allow_patterns=["*.json", "*.safetensors"]))
     folder = Path(sys.argv[2])
     folder.mkdir(parents=True)
     weights = load_file(source / "model.safetensors")

@@ -5,10 +5,12 @@ import sys
 from pathlib import Path
 
 import torch
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download, snapshot_download
 from transformers import AutoModelForCausalLM, MixtralConfig
 
-source = Path(snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*.json", "*.safetensors"]))
+DEFAULT = "HuggingFaceTB/SmolLM2-135M-Instruct"
+commit = Path(hf_hub_download(DEFAULT, "config.json")).parent.name  # As the harness finds it.
+source = Path(snapshot_download(DEFAULT, revision=commit, allow_patterns=["*.json", "*.safetensors"]))
 torch.manual_seed(0)
 shape = {"hidden_size": 128, "intermediate_size": 128, "num_attention_heads": 2, "num_key_value_heads": 2}
 experts = MixtralConfig(vocab_size=49152, num_hidden_layers=1, num_local_experts=4, **shape)

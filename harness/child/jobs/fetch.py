@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import os
 from pathlib import Path
@@ -20,6 +21,8 @@ def run(job: FetchJob, channel: Channel) -> None:
     name, revision = job.model, job.revision
     from_modelscope = os.environ.get("VLLM_USE_MODELSCOPE", "").lower() in ("1", "true")
     hub = importlib.import_module("modelscope" if from_modelscope else "huggingface_hub")
+    if not from_modelscope:
+        revision = _commit_of(name, revision)
 
     def download(ignored: list[str]) -> Path:
         return Path(hub.snapshot_download(name, revision=revision, ignore_patterns=_OTHER_FORMATS + ignored))
@@ -36,3 +39,12 @@ def run(job: FetchJob, channel: Channel) -> None:
     if (path / "modules.json").exists():
         hub.snapshot_download(name, revision=revision, allow_patterns=_MODULES)
     channel.send(Downloaded(str(path), revision))
+
+
+def _commit_of(name: str, revision: str | None) -> str | None:
+    """The one that Transformers would load. A mirror's listing may name another, whose files it does not have."""
+    from huggingface_hub import errors, hf_hub_download
+
+    with contextlib.suppress(errors.EntryNotFoundError):  # A tokenizer's repository has no such file.
+        return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
+    return revision
