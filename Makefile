@@ -52,7 +52,9 @@ mutate: .venv/mutate
 	nice $(BIN)/python scripts/mutate.py
 
 bench: .venv/run
-	$(BIN)/python -m benchmarks.ten_rows --python "$(or $(PYTHON),$(CPU_ENGINE))"
+	$(BIN)/python -m benchmarks.matrices rows $(if $(PYTHON),--python "$(PYTHON)")
+	$(BIN)/python -m benchmarks.matrices simchip
+	$(BIN)/python -m benchmarks.matrices features $(if $(PYTHON),--python "$(PYTHON)")
 
 example: .venv/tools
 	$(BIN)/python -m benchmarks.example --python "$(or $(PYTHON),$(CPU_ENGINE))"

@@ -1,4 +1,4 @@
-"""One engine with no harness around it, for ten_rows.py. Runs in the engine's interpreter."""
+"""One engine with no harness around it, for matrices.py. Runs in the engine's interpreter."""
 
 import json
 import sys
