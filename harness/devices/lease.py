@@ -52,20 +52,39 @@ def lease(
     """
     if not 0 < count <= len(units):
         raise ValueError(f"cannot lease {count} of {len(units)} units")
-    folder = Path(os.environ.get(FOLDER_VARIABLE) or DEFAULT_FOLDER)
     with contextlib.ExitStack() as held:
-        try:
-            _make_shared(folder)
-            with _ticket(folder) as ticket:
-                waiting = False
-                while not (locks := _take(folder, ticket, _candidates(units, count, prefer), count, held)):
-                    if not waiting:
-                        on_wait()
-                    waiting = True
-                    time.sleep(POLL_SECONDS)
-        except OSError as error:
-            raise UserError(f"cannot lease devices in {folder}: {error}; {FOLDER_VARIABLE} moves the locks") from error
+        with _in_folder() as folder, _ticket(folder) as ticket:
+            waiting = False
+            while not (locks := _take(folder, ticket, _candidates(units, count, prefer), count, held)):
+                if not waiting:
+                    on_wait()
+                waiting = True
+                time.sleep(POLL_SECONDS)
         yield Lease(tuple(unit for unit in units if unit in locks), tuple(locks.values()))
+
+
+def open_lock(name: str) -> int:
+    """A file beside those of the units, not yet locked."""
+    with _in_folder() as folder:
+        return _open(folder / name)
+
+
+def has_lock(name: str) -> bool:
+    return os.path.lexists(_folder() / name)
+
+
+def _folder() -> Path:
+    return Path(os.environ.get(FOLDER_VARIABLE) or DEFAULT_FOLDER)
+
+
+@contextlib.contextmanager
+def _in_folder() -> Iterator[Path]:
+    folder = _folder()
+    try:
+        _make_shared(folder)
+        yield folder
+    except OSError as error:
+        raise UserError(f"cannot lease devices in {folder}: {error}; {FOLDER_VARIABLE} moves the locks") from error
 
 
 def _candidates(units: Sequence[Unit], count: int, prefer: Callable[[Unit], bool]) -> list[Unit]:
@@ -92,18 +111,22 @@ def _take(
     return {}
 
 
-def _lock(path: Path) -> int | None:
+def _open(path: Path) -> int:
     if not os.path.lexists(path):
         with _draft(path.parent) as (_, draft), contextlib.suppress(FileExistsError):
             os.link(draft, path)
-    fd = os.open(path, _OPEN)
-    if _try_flock(fd, fcntl.LOCK_EX):
+    return os.open(path, _OPEN)
+
+
+def _lock(path: Path) -> int | None:
+    fd = _open(path)
+    if try_flock(fd, fcntl.LOCK_EX):
         return fd
     os.close(fd)
     return None
 
 
-def _try_flock(fd: int, kind: int) -> bool:
+def try_flock(fd: int, kind: int) -> bool:
     try:
         fcntl.flock(fd, kind | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -161,7 +184,7 @@ class _Ticket:
                 continue
             # The ticket may be withdrawn just now, and another user's cannot be deleted.
             with contextlib.suppress(OSError), os.fdopen(os.open(path, _OPEN), errors="replace") as file:
-                if _try_flock(file.fileno(), fcntl.LOCK_SH):
+                if try_flock(file.fileno(), fcntl.LOCK_SH):
                     path.unlink()
                 elif time.time() - os.fstat(file.fileno()).st_mtime < TICKET_SECONDS:
                     names.update(file.read().split())

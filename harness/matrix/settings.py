@@ -63,12 +63,24 @@ def _bytes(size: Any) -> int:
     return count
 
 
+def _growth(share: Any) -> float:
+    """A share such as `0.2` or `20%`."""
+    typed = re.fullmatch(r"(\d{0,6}\.?\d{1,9}) *(%?)", str(share).strip())
+    value = float(typed[1]) / (100 if typed[2] else 1) if typed else 0
+    # `threshold: 20` would let everything pass without a word.
+    if not 0 < value <= 2:
+        raise Mistake(f"{share!r} is not a share above 0 and up to 200%; write it like 0.2, or like '20%'")
+    return value
+
+
 def _packages(value: Any) -> Any:
     return value if isinstance(value, dict) else dict.fromkeys(map(str, as_list(value)))
 
 
 Range = Annotated[Text | None, AfterValidator(_specifier)]
 Size = Annotated[int, BeforeValidator(_bytes), WithJsonSchema({"type": ["string", "integer"]})]
+Growth = Annotated[float, BeforeValidator(_growth), WithJsonSchema({"type": ["string", "number"]})]
+BatchSize = Annotated[int, Field(ge=1, le=1024)]
 Packages = Annotated[dict[str, Range], BeforeValidator(_packages), AfterValidator(fold_keys)]
 
 
@@ -146,6 +158,15 @@ class Workload(Block):
     """Under data parallelism: requests go to every rank alike, to all but the last, or by their length."""
 
 
+class Timing(Block):
+    """For the `speed` workload."""
+
+    threshold: Growth = 0.2
+    """By what share, such as `0.2` or `20%`, a time or the peak memory may grow from the baseline's."""
+    batch_sizes: Annotated[Many[BatchSize], Field(min_length=1, max_length=16)] = [1, 4, 5, 8]
+    """At which decoding is timed. vLLM captures no graph for 5."""
+
+
 class Proof(Block):
     """What must be seen to happen, since the output is right without it too."""
 
@@ -171,6 +192,7 @@ class Settings(EngineSettings):
     judge: Judge = Judge()
     memory: MemoryGate = MemoryGate()
     workload: Workload = Workload()
+    speed: Timing = Timing()
     checks: Many[Annotated[str, AfterValidator(check_name)]] = []
     """Functions of your own, as `file.py:function` from the matrix's folder. Each gets the engine, and asserts."""
     prove: Proof = Proof()

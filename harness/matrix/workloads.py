@@ -9,7 +9,7 @@ from harness.matrix.source import Mistake
 from harness.matrix.vocabulary import unknown
 
 WORKLOAD_ENTRY_POINTS = "vllm_matrix.workloads"
-BUILT_IN = ("text", "sampling", "structured_output", "lora", "pooling", "image", "audio", "sleep")
+BUILT_IN = ("text", "sampling", "structured_output", "lora", "pooling", "image", "audio", "sleep", "speed")
 
 
 def workload_name(typed: str) -> str:

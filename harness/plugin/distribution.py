@@ -36,4 +36,6 @@ class Distribution:
             raise pytest.UsageError("--dist each would give one case several results; run each machine by itself")
         if config.getvalue("dist") != "load":
             return None
-        return DeviceScheduling(config, self._controller.obstacles, lambda: self._planner.order)
+        return DeviceScheduling(
+            config, self._controller.obstacles, lambda: self._planner.order, self._controller.companies
+        )

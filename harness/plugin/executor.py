@@ -76,7 +76,7 @@ class Executor:
         assert self._session is not None
         seconds_left = math.inf if agenda.seconds_left is None else agenda.seconds_left
         self._to_fetch = [case for case in self._to_fetch if case.name not in agenda.kept]
-        self._session.begin(self._to_fetch, agenda.revisions, time.monotonic() + seconds_left)
+        self._session.begin(self._to_fetch, agenda.revisions, time.monotonic() + seconds_left, agenda.speeds)
         if not self._link.remote:  # A worker is handed its cases in order, by their positions in this list.
             ranks = {nodeid: rank for rank, nodeid in enumerate(agenda.order)}
             items.sort(key=lambda item: ranks.get(item.nodeid, -1))
@@ -110,10 +110,12 @@ class Executor:
             for case in {case.device: case for case in matrix.cases if case.device in wanted}.values():
                 session.machine.hardware(case)
         selected = {item.case.name for item in items}
+        companies = session.company_numbers(self._to_fetch)
         return Collected(
             cases=cases,
             matrices={matrix.name: session.secrets.record(self._matrix_info(matrix, selected)) for matrix in matrices},
             environment=session.environment(),
+            companies={item.nodeid: companies[item.case.name] for item in items if item.case.name in companies},
         )
 
     def _select(self, item: CaseItem, session: Session) -> SelectedCase:

@@ -8,7 +8,7 @@ from typing import TypeVar, get_args
 from pydantic import BaseModel, ConfigDict
 
 from harness.matrix.vocabulary import Status
-from harness.results.record import CaseResult, Environment, MatrixInfo
+from harness.results.record import CaseResult, Environment, MatrixInfo, Speed
 
 
 class Message(BaseModel):
@@ -30,6 +30,8 @@ class Collected(Message):
     cases: list[SelectedCase]
     matrices: dict[str, MatrixInfo]
     environment: Environment
+    companies: dict[str, int] = {}
+    """By node id, a number that the cases of one engine have in common."""
 
 
 class PhaseBegan(Message):
@@ -71,6 +73,8 @@ class Agenda(Message):
     """The results that a resumed run keeps, by name."""
     revisions: dict[str, str]
     """The model revisions that those were run with."""
+    speeds: dict[str, list[Speed]] = {}
+    """The figures that tonight's are held against, by name."""
     seconds_left: float | None
     """Of the budget. A duration, since two machines share no clock."""
 

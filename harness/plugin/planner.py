@@ -26,6 +26,9 @@ class Planner:
         self._named_runs = [archive.load_night(here / Path(path).expanduser()) for path in option.matrix_history or ()]
         if baseline:
             self._named_runs.append(baseline)
+        # `report --archive` compares with the latest night, so that is what a run without a baseline must confirm.
+        compared = baseline or max(self._named_runs, key=lambda run: run.started, default=None)
+        self._speeds = history.speeds(compared, option.matrix_runner) if compared else {}
         self._durations: dict[str, float] = {}
         self.order: list[str] = []
         """Node ids. Empty until `arrange`."""
@@ -56,6 +59,7 @@ class Planner:
             order=self.order,
             durations=self._durations,
             kept=kept,
+            speeds=self._speeds,
             revisions={model: revision for case in kept.values() for model, revision in case.revisions.items()},
             seconds_left=None if self._budget_end is None else self._budget_end - time.monotonic(),
         )

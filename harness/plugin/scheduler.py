@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -19,17 +19,24 @@ class DeviceScheduling:
         config: pytest.Config,
         obstacles: Mapping[str | None, Mapping[str, str]],
         order: Callable[[], Sequence[str]],
+        companies: Mapping[str, int],
     ) -> None:
-        """`obstacles` has, for each worker, the status of every case that it could not run."""
+        """`obstacles` has, for each worker, the status of every case that it could not run.
+
+        `companies` numbers the cases that can use one engine, which they do only within one worker.
+        """
         from xdist.workermanage import parse_tx_spec_config
 
         self._expected = len(parse_tx_spec_config(config))
-        self._obstacles, self._order = obstacles, order
+        self._obstacles, self._order, self._companies = obstacles, order, companies
         self._collection: list[str] = []
         self._collected: list[Any] = []
         self._held: dict[Any, list[int]] = {}
         self._offers: dict[Any, deque[int]] = {}
         self._pending: set[int] = set()
+        self._members: dict[int, list[int]] = defaultdict(list)
+        """Of each company that no worker has begun."""
+        self._promised: dict[int, Any] = {}
         self._best: dict[int, int] | None = None
 
     @property
@@ -64,6 +71,9 @@ class DeviceScheduling:
             ordered = sorted(range(len(self._collection)), key=lambda index: ranks.get(self._collection[index], -1))
             self._best = {index: min(self._fitness(node, index) for node in self._collected) for index in ordered}
             self._pending = set(ordered)
+            for index in ordered:
+                if (company := self._companies.get(self._collection[index])) is not None:
+                    self._members[company].append(index)
         for node in self._collected:
             if node not in self._offers:
                 self._offers[node] = deque(i for i, best in self._best.items() if self._fitness(node, i) <= best)
@@ -88,7 +98,8 @@ class DeviceScheduling:
         self._offers.pop(node, None)
         if node in self._collected:
             self._collected.remove(node)
-        self._give_back(held[1:])
+        promised = [index for index in self._pending if self._promised.get(index) is node]
+        self._give_back([*held[1:], *promised])
         return self._collection[held[0]] if held else None
 
     def _fitness(self, node: Any, index: int) -> int:
@@ -96,6 +107,8 @@ class DeviceScheduling:
 
     def _give_back(self, indices: Sequence[int]) -> None:
         self._pending.update(indices)
+        for index in indices:
+            self._promised.pop(index, None)
         for node, offers in self._offers.items():
             offers.extendleft(i for i in indices if self._best and self._fitness(node, i) <= self._best[i])
             self._fill(node, _HELD)
@@ -105,10 +118,18 @@ class DeviceScheduling:
         while len(held) < limit and not node.shutting_down:
             if not offers:
                 node.shutdown()
-            elif (index := offers.popleft()) in self._pending:
+            elif (index := offers.popleft()) in self._pending and self._promised.get(index, node) is node:
                 try:
                     node.send_runtest_some([index])
                 except OSError:  # It has died, and xdist is about to say so.
                     return
                 self._pending.remove(index)
                 held.append(index)
+                self._promise_company(node, index)
+
+    def _promise_company(self, node: Any, index: int) -> None:
+        assert self._best is not None
+        members = self._members.pop(self._companies.get(self._collection[index], -1), [])
+        suited = [member for member in members if self._fitness(node, member) <= self._best[member]]
+        self._promised.update(dict.fromkeys(suited, node))
+        self._offers[node].extendleft(reversed(suited))

@@ -13,6 +13,7 @@ from harness.report import causes, lanes, links, marks
 from harness.report.environments import machines
 from harness.report.grid import Grid, layout
 from harness.report.onset import Onset, Onsets
+from harness.report.speed import Speeds, Timed
 from harness.report.verdict import verdict
 from harness.results.diff import Change, Kind, compare, pair
 from harness.results.merge import adopt_environment
@@ -22,12 +23,14 @@ from harness.results.record import CaseResult, MatrixInfo, Results
 REGRESSIONS = "Regressions"
 TITLES: dict[Kind, str] = {
     "broke": REGRESSIONS,
+    "slower": "Slower, measured once",
     "new_failure": "New failures",
     "new_cause": "New causes",
     "fixed": "Fixed",
     "new_fallback": "New fallbacks",
     "no_longer_ran": "No longer ran",
     "declared": "Now expected",
+    "slow_machine": "Slower on a slower machine",
     "other": "Other changes",
     "new": "New results",
     "left_out": "Left out on purpose",
@@ -101,9 +104,14 @@ class Digest:
         self._enter()
         self._trace()
         self.tables = self._tables()
+        self.speeds = Speeds(self.tonight)
+        self.speed_grids = self._speed_grids()
 
     def entry(self, case: CaseResult) -> Entry | None:
         return self.entries.get(id(case))
+
+    def timed(self, case: CaseResult) -> Timed:
+        return self.speeds.timed[id(case)]
 
     def sections(self) -> dict[str, list[Change]]:
         return sections(self.changes)
@@ -196,6 +204,12 @@ class Digest:
             for name, cases in matrices.items()
             if cases
         ]
+
+    def _speed_grids(self) -> dict[str, Grid]:
+        matrices: dict[str, list[CaseResult]] = defaultdict(list)
+        for each in self.speeds.timed.values():
+            matrices[each.case.matrix].append(each.case)
+        return {name: layout(cases, self.tonight.matrices.get(name), self._lane) for name, cases in matrices.items()}
 
     def _lane(self, case: CaseResult) -> str:
         return self.entries[id(case)].lane

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from harness.matrix.vocabulary import AUTO, CUDAGRAPH_MODES, WORKING, Status
+from harness.matrix.workloads import BUILT_IN
 from harness.report.digest import Digest, Entry
 from harness.results.record import CaseResult
 
-_ROW_ORDER = ("text", "sampling", "structured_output", "lora", "pooling", "image", "audio", "sleep", "serving")
+_ROW_ORDER = (*BUILT_IN, "serving")
 _COLUMN_ORDER = (*CUDAGRAPH_MODES, AUTO)
 # A status that is no verdict says nothing against a feature, so it leads only a cell that has no verdict.
 _WORST_FIRST: tuple[Status, ...] = (

@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 import jinja2
 
-from harness.report import marks, text
+from harness.report import marks, speed, text
 from harness.report.digest import REGRESSIONS, TITLES, Digest, Entry, count_statuses, moment
 from harness.report.grid import Grid
 from harness.report.payload import payload
@@ -73,6 +73,17 @@ def _strip(entry: Entry) -> list[tuple[str, int]]:
     return [(tone, len(list(same))) for tone, same in itertools.groupby(tones)]
 
 
+def _trend_line(entry: Entry, timed: speed.Timed) -> dict[str, str] | None:
+    """In a box of 100 by 20 whose bottom is zero, so that noise looks small."""
+    nights = speed.trend(entry.history, timed.speed)
+    known = {night: value for night, value in enumerate(nights) if value}
+    if len(known) < 2:
+        return None
+    step, top = 100 / (len(nights) - 1), max(known.values())
+    points = " ".join(f"{night * step:.0f},{20 - 20 * value / top:.1f}" for night, value in known.items())
+    return {"points": points, "said": ", ".join(map(speed.rate, known.values()))}
+
+
 def _label_widths(grid: Grid) -> list[int]:
     """For each axis down the side, in characters. Rows are laid out one by one, so they cannot find that out."""
     widths = (max(len(axis), *(len(row.labels[at]) for row in grid.rows)) for at, axis in enumerate(grid.row_axes))
@@ -103,6 +114,6 @@ def _template() -> jinja2.Template:
         "number": "{:,}".format,
     }
     environment.globals |= {"asset": _asset, "count": text.count, "marks": marks, "strip": _strip}
-    environment.globals |= {"label_widths": _label_widths, "BLOCK_CELLS": BLOCK_CELLS}
+    environment.globals |= {"label_widths": _label_widths, "trend_line": _trend_line, "BLOCK_CELLS": BLOCK_CELLS}
     environment.globals |= {"REGRESSIONS": REGRESSIONS, "QUIET": (TITLES["new"], TITLES["left_out"])}
     return environment.get_template("page.html")

@@ -148,7 +148,7 @@ def _change_row(change: Change) -> list[str]:
     if causes := change.causes():
         why = f"{escape(causes[1])} (*was* {escape(causes[0])})"
     else:
-        why = escape(marks.why(change.new)) if change.new else ""
+        why = escape("; ".join(filter(None, [marks.why(change.new), change.of_speed()]))) if change.new else ""
     return [_where(change.case, change.runner), *sides, why]
 
 

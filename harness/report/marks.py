@@ -41,6 +41,7 @@ NOTES = {
     "expected": "the matrix expects this refusal",
     "unverified": "a requested value could not be read back, or a feature or the output was not put to the test",
     "flaky": "it passed only on a retry",
+    "slower": "on two engines, a time or its peak memory was worse than the baseline's beyond noise and threshold",
     "only alone": "it failed on an engine that also ran other workloads, and passed on one of its own",
     "simulated": "the device is simulated, so this says nothing of any hardware",
     "cut off": "it was running when the time budget or the run ended; it goes first next time",
@@ -76,6 +77,7 @@ def notes(case: CaseResult) -> list[str]:
         "expected": case.status == "rejected" and case.outcome == "passed",
         "unverified": case.unverified,
         "flaky": case.flaky,
+        "slower": _is_slower(case),
         "only alone": case.status in WORKING and any(map(_failed_in_company, case.attempts)),
         "simulated": case.simulated,
         "cut off": was_cut_off(case),
@@ -91,13 +93,17 @@ def notes(case: CaseResult) -> list[str]:
     return [note for note, held in holds.items() if held]
 
 
+def _is_slower(case: CaseResult) -> bool:
+    return bool(case.speed and case.speed.slower_twice)
+
+
 def _failed_in_company(attempt: Attempt) -> bool:
     return IN_COMPANY in attempt.shortcuts and attempt.status in FAILING
 
 
 def tone(case: CaseResult) -> str:
     """Which colour a case has. One that failed its run is never green, whatever its status."""
-    if is_red(case) and case.status != "blocked":
+    if (is_red(case) and case.status != "blocked") or _is_slower(case):
         return "bad"
     return "known" if case.outcome == "xfailed" else case.status
 

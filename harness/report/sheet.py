@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from harness.matrix.vocabulary import MODE_AXES
 from harness.report import marks
 from harness.report.digest import moment
+from harness.report.speed import Speeds
 from harness.report.text import one_line
 from harness.results.reading import Setups
 from harness.results.record import Results
@@ -18,17 +19,20 @@ _COLUMNS = [
     *(f"{side}_{axis}" for axis in MODE_AXES for side in ("requested", "effective")),
     *("fallbacks", "cause", "phase", "reason", "seconds"),
 ]
+_FIGURES = ("decode_tokens_per_s", "prefill_tokens_per_s", "first_token_s", "startup_s", "peak_memory_bytes")
 
 
 def sheet(nights: Sequence[Results]) -> str:
     axes = dict.fromkeys(axis for night in nights for case in night.cases for axis in case.axes if axis != "device")
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(map(_inert, [*_COLUMNS, *(f"axis_{axis}" for axis in axes)]))
+    writer.writerow(
+        map(_inert, [*_COLUMNS, *(f"axis_{axis}" for axis in axes), *_FIGURES, "times_eager", "speed_remarks"])
+    )
     for night in nights:
-        setup_of, started = Setups(night), moment(night.started)
+        setup_of, started, speeds = Setups(night), moment(night.started), Speeds(night)
         for case in night.cases:
-            setup, cause = setup_of(case), case.cause
+            setup, cause, timed = setup_of(case), case.cause, speeds.timed.get(id(case))
             row = [
                 *(started, case.matrix, case.id, case.device, case.status, case.outcome, "; ".join(marks.notes(case))),
                 *(setup.runner, "; ".join(setup.hardware), "; ".join(map(" ".join, setup.versions)), case.model),
@@ -36,6 +40,8 @@ def sheet(nights: Sequence[Results]) -> str:
                 *("; ".join(case.fallbacks), cause and marks.why(case), cause and cause.phase, case.reason),
                 f"{case.duration:.1f}",
                 *map(case.axes.get, axes),
+                *(case.speed and getattr(case.speed, figure) for figure in _FIGURES),
+                *(timed and timed.times_eager and f"{timed.times_eager:.3f}", timed and "; ".join(timed.remarks)),
             ]
             writer.writerow(map(_inert, row))
     return text.getvalue()

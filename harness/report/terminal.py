@@ -14,6 +14,7 @@ from rich.text import Text
 
 from harness.report import marks
 from harness.report.grid import layout
+from harness.report.speed import Speeds
 from harness.report.text import count, one_line, plain
 from harness.results.diff import Change
 from harness.results.reading import is_red
@@ -68,6 +69,7 @@ def summary(results: Results, folder: Path, page: Path, changes: Sequence[Change
     parts: list[RenderableType] = []
     for name, cases in by_matrix.items():
         parts += _matrix(name, cases, results.matrices.get(name))
+    parts += _speeds(Speeds(results))
     parts += _failures([case for case in results.cases if is_red(case)], folder)
     if changes:
         parts += [Text(), Text("Changes since the baseline", "bold")]
@@ -114,6 +116,19 @@ def _grid(cases: list[CaseResult], info: MatrixInfo | None) -> Iterator[Renderab
 def _cell(case: CaseResult) -> Text:
     instead = [Text(f"\n  {one_line(ran, 60)}", "dim") for ran in marks.ran_instead(case)]
     return Text.assemble(_status(case), _notes(case), *instead)
+
+
+def _speeds(speeds: Speeds) -> Iterator[Text]:
+    if speeds.timed:
+        yield Text("\nSpeed", "bold")
+    for each in list(speeds.timed.values())[:MAX_ROWS]:
+        yield Text(f"  {one_line(each.case.name)}")
+        yield Text("    " + ", ".join(f"{name} {text}" for name, text in each.figures().items() if text))
+        yield from (Text(f"    {remark}", "yellow") for remark in each.remarks)
+    yield from _more(len(speeds.timed) - MAX_ROWS)
+    for fastest in speeds.fastest()[:MAX_LISTED]:
+        yield Text(f"  The fastest correct setting on {one_line(fastest.where)}", "bold")
+        yield Text(f"    {one_line(fastest.best.case.name)}: {fastest.claim()}")
 
 
 def _failures(cases: list[CaseResult], folder: Path) -> Iterator[Text]:

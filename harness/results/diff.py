@@ -12,15 +12,18 @@ from harness.matrix.vocabulary import WORKING
 from harness.results.faults import cause_changed, described
 from harness.results.reading import Setup, Setups, has_verdict, is_red, parts_of, passed
 from harness.results.record import CaseResult, LastVerdict, Results
+from harness.results.slowdowns import Slowdown, slowdowns, timed
 
 Kind = Literal[
     "broke",
+    "slower",
     "new_failure",
     "new_cause",
     "fixed",
     "new_fallback",
     "no_longer_ran",
     "declared",
+    "slow_machine",
     "other",
     "new",
     "left_out",
@@ -49,6 +52,7 @@ class Change:
     runner: str | None
     since: datetime | None = None
     """Set if the old results had no verdict, so that `old` shows the last one before them: when that was."""
+    slower: tuple[Slowdown, ...] = ()
 
     @property
     def matrix(self) -> str:
@@ -71,6 +75,15 @@ class Change:
 
     def remark(self) -> str:
         """What the two statuses alone do not say."""
+        return "; ".join(filter(None, [self._of_the_status(), self.of_speed()]))
+
+    def of_speed(self) -> str:
+        if not self.slower:
+            return ""
+        others = ", ".join(each.figure for each in self.slower[1:])
+        return str(self.slower[0]) + (f"; also {others}" if others else "")
+
+    def _of_the_status(self) -> str:
         old, new = self.old, self.new
         if new is None:
             return ""
@@ -108,11 +121,15 @@ def compare(old: Results, new: Results) -> list[Change]:
         since = None
         if before and (last := _verdict_to_compare(before, after, on_purpose)):
             before, since = _with_verdict(before, last), last.started
-        if kind := _kind(before, after, on_purpose):
-            regression = kind == "broke" or (kind == "no_longer_ran" and before is not None and passed(before))
+        slower: list[Slowdown] = []
+        if before and after and old_setup(before).runner == runner and _is_alike(old_setup(before), new_setup(after)):
+            slower = slowdowns(timed(before), timed(after))
+        if kind := _kind(before, after, on_purpose) or _kind_of(slower):
+            lost = kind == "no_longer_ran" and before is not None and passed(before)
             case = after or before
             assert case
-            changes.append(Change(kind, regression, case, before, after, runner, since))
+            regression = kind == "broke" or lost or _is_confirmed(slower, case)
+            changes.append(Change(kind, regression, case, before, after, runner, since, tuple(slower)))
     return sorted(changes, key=lambda change: (not change.regression, KINDS.index(change.kind)))
 
 
@@ -192,7 +209,7 @@ def _verdict_to_compare(old: CaseResult, new: CaseResult | None, on_purpose: boo
 
 def _with_verdict(case: CaseResult, last: LastVerdict) -> CaseResult:
     """A case that did not run, as it was when it last did."""
-    verdict = last.model_dump(exclude={"red"})
+    verdict = {name: value for name, value in last if name != "red"}
     return case.model_copy(update={**verdict, "left_out": None, "reason": None, "cause": None, "last_verdict": None})
 
 
@@ -222,6 +239,22 @@ def _between_verdicts(old: CaseResult, new: CaseResult) -> Kind | None:
             return "new_cause"
         return "other" if set(_doubts(new)) - set(_doubts(old)) else None
     return "declared" if new.expected and not is_red(new) else "other"
+
+
+def _is_alike(old: Setup, new: Setup) -> bool:
+    """A case that was left out has no hardware. The figures that were handed on to it have their own."""
+    return old.hardware in ((), new.hardware)
+
+
+def _kind_of(slower: list[Slowdown]) -> Kind | None:
+    if not slower:
+        return None
+    return "slow_machine" if all(each.machine for each in slower) else "slower"
+
+
+def _is_confirmed(slower: list[Slowdown], case: CaseResult) -> bool:
+    twice = case.speed.slower_twice if case.speed else []
+    return any(each.figure in twice and not each.machine for each in slower)
 
 
 def _doubts(case: CaseResult) -> list[str]:

@@ -8,7 +8,8 @@ from datetime import datetime
 
 from harness.results.diff import pair
 from harness.results.reading import Setups, has_verdict, is_red, was_cut_off
-from harness.results.record import CaseResult, LastVerdict, Results
+from harness.results.record import CaseResult, LastVerdict, Results, Speed
+from harness.results.slowdowns import timed
 
 
 def last_verdicts(runs: Iterable[Results]) -> dict[str, LastVerdict]:
@@ -18,6 +19,16 @@ def last_verdicts(runs: Iterable[Results]) -> dict[str, LastVerdict]:
         for case in run.cases:
             if last := _latest(found.get(case.name), _verdict_of(case, run)):
                 found[case.name] = last
+    return found
+
+
+def speeds(run: Results, runner: str | None) -> dict[str, list[Speed]]:
+    """By the case's name, the last figures that it had on this runner. Each is of other hardware."""
+    setup = Setups(run)
+    found: dict[str, list[Speed]] = {}
+    for case in run.cases:
+        if setup(case).runner == runner and (last := _verdict_of(case, run)) and last.speed:
+            found.setdefault(case.name, []).append(last.speed)
     return found
 
 
@@ -68,6 +79,7 @@ def _verdict_of(case: CaseResult, run: Results) -> LastVerdict | None:
         fallbacks=case.fallbacks,
         unverified=case.unverified,
         flaky=case.flaky,
+        speed=timed(case),
     )
 
 

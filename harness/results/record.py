@@ -95,6 +95,49 @@ class MemoryUse(Record):
     """The vendor names a process of the case as the holder of what stayed."""
 
 
+class Decode(Record):
+    """Decoding at one batch size. The figures have the names of `vllm bench serve`."""
+
+    batch_size: int
+    output_throughput: float
+    """Tokens a second, of the whole batch."""
+    median_tpot_ms: float
+    """The time per output token of one request, less its first."""
+    std_tpot_ms: float = 0
+    noise: float = 0
+    """How far the median may be off, as a share of it."""
+    ran_as: Literal["eager", "piecewise", "full"] | None = None
+
+
+class Speed(Record):
+    """Null is unknown. Start-up and memory are of every engine, and the rest is from the `speed` workload."""
+
+    decode_tokens_per_s: float | None = None
+    """At the largest batch size."""
+    prefill_tokens_per_s: float | None = None
+    first_token_s: float | None = None
+    startup_s: float | None = None
+    """From an imported vLLM to a built engine."""
+    peak_memory_bytes: int | None = None
+    """The most that one worker has held on its device."""
+    startup_phases: dict[str, float] = {}
+    """Seconds to `configure` and to `build`, and to `import` unless the engine was a fork."""
+    decode: list[Decode] = []
+    calibration_s: float | None = None
+    """What a fixed job took on the host, between the rounds."""
+    noise: dict[str, float] = {}
+    """How far each of these medians may be off, as a share of it."""
+    rounds: int = 0
+    """How often each call was timed."""
+    threshold: float | None = None
+    """The share by which a figure may be worse than the baseline's."""
+    slower_twice: list[str] = []
+    """The figures that were beyond it on two engines, one after the other."""
+    model: str | None = None
+    hardware: list[str] = []
+    """The product names of its units. Only figures of one model on the same hardware are compared."""
+
+
 class Attempt(Record):
     """An earlier try at a case."""
 
@@ -117,6 +160,8 @@ class LastVerdict(Record):
     fallbacks: list[str] = []
     unverified: list[str] = []
     flaky: bool = False
+    speed: Speed | None = None
+    """Only if it was timed."""
 
 
 class CaseResult(Record):
@@ -156,6 +201,8 @@ class CaseResult(Record):
     judgement: Judgement | None = None
     workloads: list[str] = []
     """The names of those that ran."""
+    speed: Speed | None = None
+    """Null if no engine was built."""
     steps_not_run: dict[str, str] = {}
     """Workload steps that this engine could not run, or not in full, and why."""
     evidence: Values = {}

@@ -18,9 +18,10 @@ __all__ = ["MASK", "Redactor"]
 _STRUCTURE = frozenset(
     {"matrix", "id", "axes", "status", "outcome", "left_out", "stage", "basis", "state", "phase", "environment"}
     | {"log", "reproducer", "files", "definition", "shared_with", "deselected", "shortcuts", "packages_digest"}
+    | {"ran_as", "slower_twice"}
 )
 # Their keys are the names of packages, steps and the like, which say nothing of the values.
-_NOT_BY_NAME = frozenset({"packages", "phases", "measured", "tolerances", "steps_not_run", "revisions"})
+_NOT_BY_NAME = frozenset({"packages", "phases", "measured", "tolerances", "steps_not_run", "revisions", "noise"})
 
 Model = TypeVar("Model", bound=BaseModel)
 

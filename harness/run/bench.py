@@ -79,7 +79,8 @@ class Bench:
             return Try(records.stopped(record, none.failure), "")
         record = records.fetched(records.planned(record, plan), plan, models)
         inquiry = Inquiry(workload, more_work if on_answer else None) if workload else None
-        context = Context(plan, models, clock, Log(plan.settings.fallback_logs), CaseHooks(), inquiry=inquiry)
+        log, turn = Log(plan.settings.fallback_logs), services.turn(plan, clock)
+        context = Context(plan, models, clock, log, CaseHooks(), turn, inquiry=inquiry)
         tried = attempt(record, context, services)
         expectation.settle(tried.record, None, strict=False)
         if not tried.scene or tried.scene.observation.cut_off():

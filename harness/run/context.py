@@ -13,6 +13,7 @@ from harness.run.observation import Observation
 from harness.run.plan import Plan
 from harness.run.process.clock import Clock
 from harness.run.process.log import Log
+from harness.run.quiet import Turn
 from harness.run.reuse.company import Company
 
 
@@ -32,6 +33,9 @@ class Context:
     clock: Clock
     log: Log
     hooks: CaseHooks
+    turn: Turn
     company: Company | None = None
     """The cells whose workloads run on the same engine."""
     inquiry: Inquiry | None = None
+    measures_again: bool = False
+    """Its figures must come from an engine of its own."""

@@ -30,6 +30,8 @@ class Findings:
     steps_not_run: dict[str, str] = field(default_factory=dict)
     workloads: tuple[str, ...] = ()
     """Those of the case that ran to their end."""
+    speed: dict[str, object] = field(default_factory=dict)
+    """Fields of the result's `speed`."""
     check: Check | None = field(default=None, compare=False)
     """What shows `wrong` again."""
 
@@ -51,6 +53,7 @@ class Findings:
             evidence=self.evidence | other.evidence,
             steps_not_run=self.steps_not_run | other.steps_not_run,
             workloads=self.workloads + other.workloads,
+            speed=self.speed | other.speed,
             check=self.check if self.wrong else other.check,
         )
 

@@ -39,7 +39,7 @@ class Hardware:
     host: Host
     inventory: Inventory
     lost: LostUnits = field(default_factory=LostUnits)
-    has_leased: bool = False
+    last_leased: tuple[Unit, ...] = ()
 
     @functools.cached_property
     def gate(self) -> Gate:
@@ -100,7 +100,7 @@ class Machine:
     def count_units(self) -> None:
         """Take out any that went missing while no case had it, of the devices that have been used."""
         for hardware in self._hardware.values():
-            if hardware.has_leased:
+            if hardware.last_leased:
                 known_lost = hardware.lost.among(hardware.inventory.units)
                 units = [unit for unit in hardware.inventory.units if unit not in known_lost]
                 hardware.look_for(units, hardware.gate.read(units), presence.PATIENCE_SECONDS)

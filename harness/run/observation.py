@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.child.protocol.actions import Action
@@ -43,6 +43,10 @@ class Observation:
     build_log: str = ""
     build_fallbacks: tuple[str, ...] = ()
     """The log and its matches from the build on, which belong to the engine and not to one case's request."""
+    startup: dict[str, float] = field(default_factory=dict)
+    """The seconds of each phase up to the built engine."""
+    hardware: tuple[str, ...] = ()
+    """The product names of its units."""
     pids: frozenset[int] = frozenset()
     provenance: Provenance = Provenance()
 

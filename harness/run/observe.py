@@ -12,12 +12,16 @@ from harness.child.protocol.common import Finished, Phase, Raised
 from harness.child.protocol.contract import Seen
 from harness.child.protocol.engine import (
     Asked,
+    Calibrated,
+    CalibrationWanted,
+    GoOn,
     MemoryInUse,
     MemoryWanted,
     MoreWork,
     Permission,
     Platform,
     Produced,
+    QuietWanted,
     ReadBack,
     Resolved,
     StepBegun,
@@ -30,6 +34,7 @@ from harness.devices import registry
 from harness.devices.errors import Phrasebook, errors_of
 from harness.devices.protocol import Device, Unit
 from harness.results.record import Cause
+from harness.run import calibration
 from harness.run.context import Context
 from harness.run.diagnosis.ending import Ending, diagnose, oom_kills
 from harness.run.failure import Failure, Trouble
@@ -73,6 +78,7 @@ class _Conversation:
         self._permit = permit
         self._building = False
         self._complete = False
+        self._startup: dict[str, float] = {}
         self.messages: list[Message] = []
         self.workload: str | None = None
         self.step: str | None = None
@@ -98,6 +104,8 @@ class _Conversation:
             logged_fallbacks=tuple(self._context.log.matches.values()),
             build_log=self.build_log.text(),
             build_fallbacks=tuple(self.build_log.matches.values()),
+            startup=self._startup,
+            hardware=tuple(sorted({unit.name for unit in self._units or self._context.plan.hardware.inventory.units})),
             pids=frozenset(self._child.pids),
             provenance=Provenance(("fork",) if self._child.forked else ()),
         )
@@ -136,6 +144,7 @@ class _Conversation:
         self.messages.append(message)
         match message:
             case Phase(name):
+                self._note_startup()
                 timeouts = self._context.plan.settings.timeouts
                 allowed = {"generate": timeouts.generate, "call": timeouts.generate, "shutdown": timeouts.shutdown}
                 self._clock.enter(name, allowed.get(name, timeouts.build))
@@ -154,6 +163,11 @@ class _Conversation:
                 self.step = name
             case MemoryWanted():
                 self._child.send(MemoryInUse(self._memory_in_use()))
+            case QuietWanted(alone):
+                self._take_turn(alone)
+                self._child.send(GoOn())
+            case CalibrationWanted():
+                self._child.send(Calibrated(calibration.seconds()))
             case WorkWanted():
                 self._child.send(MoreWork(self._more_work()))
             case Produced():
@@ -161,6 +175,20 @@ class _Conversation:
             case ReadBack(final=True) | Seen() | Finished():
                 self._complete = True
         return not isinstance(message, Raised)
+
+    def _note_startup(self) -> None:
+        """Of the phase that is ending. A fork has nothing to import."""
+        phase = self._clock.phase
+        if phase in ("configure", "build") or (phase == "import" and not self._child.forked):
+            self._startup[phase] = self._startup.get(phase, 0) + time.monotonic() - self._clock.entered
+
+    def _take_turn(self, alone: bool) -> None:
+        turn = self._context.turn
+        if alone:
+            turn.be_alone()
+        else:
+            turn.work()
+        self._clock.enter("generate", self._context.plan.settings.timeouts.generate)
 
     def _more_work(self) -> list[Work]:
         inquiry = self._context.inquiry

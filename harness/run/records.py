@@ -6,7 +6,7 @@ from harness.matrix.case import Case
 from harness.matrix.settings import stubbed
 from harness.matrix.vocabulary import FAILING, WORKING, Status
 from harness.results.reading import is_red
-from harness.results.record import CaseResult
+from harness.results.record import CaseResult, Speed
 from harness.run.failure import Failure, Trouble
 from harness.run.findings import Findings
 from harness.run.models import Fetched
@@ -90,6 +90,7 @@ def completed(record: CaseResult, observation: Observation, memory: MemoryReadin
         "unverified": list(findings.unverified),
         "judgement": findings.judgement,
         "workloads": list(findings.workloads),
+        "speed": Speed.model_validate(findings.speed) if findings.speed else None,
         "steps_not_run": findings.steps_not_run,
         # Worse news may have taken the status.
         "evidence": findings.evidence | ({"leak": leak} if leak and decision.status != "leaked" else {}),

@@ -98,10 +98,14 @@ def _leased(context: Context, needs: Needs) -> Iterator[Reservation]:
     if len(units) < plan.count:
         lost = ". ".join(hardware.lost.among(plan.units).values())
         raise NoVerdict(_device_lost(f"too few units are left. {lost}", "lease"))
+    if len(hardware.last_leased) == plan.count:  # An engine is shared only on the units that it ran on.
+        units.sort(key=lambda unit: unit not in hardware.last_leased)
+    context.turn.rest()  # The case that has the units may be waiting for the host to itself.
     with lease(units, plan.count, prefer=prefer) as held:
+        context.turn.work()
         if hardware.lost.among(held.units):  # By the case that this one has waited for.
             raise _UnitLost
-        hardware.has_leased = True
+        hardware.last_leased = held.units
         env = with_variables(plan.environment(), hardware.device.visibility(hardware.host, held.units))
         yield Reservation(env, held.units, held.fds)
 

@@ -5,15 +5,16 @@ from __future__ import annotations
 import contextlib
 import math
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from harness.child.fingerprint import digest
 from harness.matrix.case import Case
 from harness.results.reading import was_cut_off
-from harness.results.record import IN_COMPANY, CaseResult, Environment
+from harness.results.record import IN_COMPANY, CaseResult, Environment, Speed
 from harness.results.redact import Redactor
-from harness.run import expectation, records
+from harness.results.slowdowns import of_the_engine, slowdowns, timed
+from harness.run import expectation, quiet, records
 from harness.run.attempt import attempt
 from harness.run.context import Context
 from harness.run.diagnosis.doctor import Doctor
@@ -62,17 +63,29 @@ class Session:
         self._isolated = Services(Isolation(launcher), Transformers(launcher, self.machine.host.env), Doctor(launcher))
         self._first = self._isolated if options.isolate else replace(self._isolated, layer=self._reuse)
         self._companies: dict[str, Company] = {}
+        self._earlier_speeds: Mapping[str, list[Speed]] = {}
         self._budget_end = math.inf
         self._environment: str | None = None
         compile_cache.prune(compile_cache.root(self.machine.host.env))
 
-    def begin(self, cases: Iterable[Case], revisions: Mapping[str, str], budget_end: float) -> None:
-        """`cases` are to run. `revisions` are those that a resumed run has used. `budget_end` is monotonic."""
-        if not self._options.isolate:
-            with_workloads = (case for case in cases if "workload" in case.axes)
-            self._companies = companies(make_plan(case, self.machine, self._options.model) for case in with_workloads)
+    def begin(
+        self, cases: Sequence[Case], revisions: Mapping[str, str], budget_end: float, speeds: Mapping[str, list[Speed]]
+    ) -> None:
+        """`cases` are to run. `revisions` are those that a resumed run has used. `budget_end` is monotonic.
+
+        `speeds` are the baseline's figures, by the case's name.
+        """
+        self._earlier_speeds = speeds
+        if any("speed" in case.given().get("workload", {}).get("run", ()) for case in cases):
+            quiet.announce()
+        self._companies = self._companies_of(cases)
         self._models.pinned.update(revisions)
         self._budget_end = budget_end
+
+    def company_numbers(self, cases: Iterable[Case]) -> dict[str, int]:
+        """By the case's name, a number that those of one engine have in common."""
+        numbers: dict[int, int] = {}
+        return {name: numbers.setdefault(id(each), len(numbers)) for name, each in self._companies_of(cases).items()}
 
     def close(self) -> None:
         self._isolated.transformers.close()
@@ -164,7 +177,12 @@ class Session:
         progress.record = records.planned(progress.record, plan)
         models = self._models.fetch(plan, clock)
         progress.record = records.fetched(progress.record, plan, models)
-        return finish(self._tries(Context(plan, models, clock, Log(), hooks), progress), self.secrets)
+        context = Context(plan, models, clock, Log(), hooks, self._first.turn(plan, clock))
+        return finish(self._tries(context, progress), self.secrets)
+
+    def _companies_of(self, cases: Iterable[Case]) -> dict[str, Company]:
+        sharing = (case for case in cases if "workload" in case.axes and not self._options.isolate)
+        return companies(make_plan(case, self.machine, self._options.model) for case in sharing)
 
     def _begun(self, case: Case) -> CaseResult:
         return self.blank(case).model_copy(update={"environment": self._environment})
@@ -177,9 +195,12 @@ class Session:
     def _tries(self, context: Context, progress: Progress) -> list[Try]:
         planned = progress.record
 
-        def one(services: Services, company: Company | None = None, plan: Plan = context.plan) -> Try:
+        def one(
+            services: Services, company: Company | None = None, plan: Plan = context.plan, again: bool = False
+        ) -> Try:
             log = progress.log = Log(plan.settings.fallback_logs)
-            tried = attempt(planned, replace(context, plan=plan, log=log, company=company), services)
+            own = replace(context, plan=plan, log=log, company=company, measures_again=again)
+            tried = attempt(planned, own, services)
             self._settle(plan.case, tried.record)
             return tried
 
@@ -192,6 +213,7 @@ class Session:
                 tries = with_another(tries, one(self._first))
             if company and IN_COMPANY in tries[-1].record.shortcuts and not company.vouches_for(tries[-1].record):
                 tries = with_another(tries, one(self._first))
+            tries = _remeasured(tries, self._earlier_speeds.get(planned.name, []), lambda: one(self._first, again=True))
             last = tries[-1].record
             if last.shortcuts and last.status in _TO_CONFIRM:  # A shortcut may be to blame.
                 tries = with_another(tries, one(self._isolated))
@@ -208,6 +230,20 @@ class Session:
         is_stuck = any(plan.hardware.gate.stuck(unit, fresh=True) for unit in _on_its_units(plan, leaked).units)
         is_named = any(use.held_by_case for use in leaked.memory)
         return not is_named or (bool(leaked.shortcuts) and not is_stuck)
+
+
+def _remeasured(tries: list[Try], earlier: Sequence[Speed], measure: Callable[[], Try]) -> list[Try]:
+    """A figure that is worse than the baseline's counts only if it is so again, on a new engine."""
+    first = timed(tries[-1].record)
+    baseline = next((speed for speed in earlier if slowdowns(speed, first)), None)
+    if baseline is None:
+        return tries
+    again = measure()
+    if second := timed(again.record):
+        second.slower_twice = [
+            name for name in of_the_engine(baseline, second) if name in of_the_engine(baseline, first)
+        ]
+    return with_another(tries, again)
 
 
 def _can_move(plan: Plan, record: CaseResult) -> bool:

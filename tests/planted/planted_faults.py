@@ -40,6 +40,7 @@ def wrap(owner, name):
 
 def register():
     from vllm.model_executor.models.llama import LlamaForCausalLM
+    from vllm.v1.engine.core_client import InprocClient
     from vllm.v1.worker.cpu_model_runner import CPUModelRunner
 
     importlib.import_module("planted_feature_faults").register(CPUModelRunner)
@@ -67,6 +68,14 @@ def register():
             while_generating()
         return original(runner, step, *args, **kwargs)
 
+    @wrap(InprocClient, "get_output")
+    def get_output(original, client):
+        start = time.perf_counter()
+        result = original(client)
+        if active("slow_decode") and not state.step.scheduled_new_reqs:
+            time.sleep((time.perf_counter() - start) / 2)
+        return result
+
     @wrap(LlamaForCausalLM, "forward")
     def forward(original, model, input_ids=None, positions=None, *args, **kwargs):
         if state.step is not None and any(map(active, INPUT_FAULTS)):
@@ -79,6 +88,8 @@ def register():
         logits = original(*args, **kwargs)
         if active("flat_probabilities"):  # Every greedy token stays as it was.
             return logits * 0.75
+        if active("wrong_without_logprobs") and state.step and state.runner.input_batch.max_num_logprobs is None:
+            return logits.roll(1, -1)
         if active("nan") and state.steps == state.options.get("step", 20):
             return logits * float("nan")
         return logits

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta, timezone
 
 from harness.matrix.expand import case_id
 from harness.results import store
-from harness.results.record import CaseResult, Environment, MatrixInfo, Results
+from harness.results.record import CaseResult, Environment, MatrixInfo, Results, Speed
 
 START = datetime(2026, 3, 1, 2, tzinfo=timezone.utc)
 OUTCOMES = {"supported": "passed", "fallback": "passed", "blocked": "error", "skipped": "skipped", "not_run": None}
@@ -42,6 +42,23 @@ def known(status="crashed", axes=None, **fields):
 
 def refused(axes=None, **fields):
     return case("rejected", axes, outcome="passed", expected={"status": "rejected"}, **fields)
+
+
+def speed(decode=None, decode_noise=0.01, **fields):
+    """`decode` has the tokens a second at each batch size."""
+    decode = decode or {8: 100}
+    decodes = [
+        {"batch_size": size, "output_throughput": rate, "median_tpot_ms": 1000 * size / rate, "noise": decode_noise}
+        for size, rate in decode.items()
+    ]
+    given = {"prefill_tokens_per_s": 1000, "first_token_s": 0.1, "startup_s": 30, "peak_memory_bytes": 1000}
+    given |= {"calibration_s": 0.1, "rounds": 5, "threshold": 0.2, "model": "tiny", "hardware": ["H100"]}
+    return Speed(decode=decodes, decode_tokens_per_s=decode[max(decode)], **given | fields)
+
+
+def timed_case(graphs, compilation, decode, status="supported", **axes):
+    modes = {"cudagraph_mode": graphs, "compilation_mode": compilation}
+    return case(status, modes | axes, effective=modes, speed=speed(decode))
 
 
 def run(*cases, night=0, runner=None, gpu="H100", vllm="0.32.0", deselected=(), **fields):

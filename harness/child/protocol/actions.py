@@ -58,6 +58,12 @@ class Wake(Action):
 
 
 @dataclass(frozen=True)
+class ForgetPrefixes(Action):
+    def on(self, driver: Driver) -> None:
+        driver.forget_prefixes()
+
+
+@dataclass(frozen=True)
 class UsersCode(Action):
     """The engine is handed to code that is not ours. What that does with it is not known."""
 

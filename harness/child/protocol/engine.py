@@ -45,6 +45,12 @@ class TextOptions(Message):
 
 
 @dataclass(frozen=True)
+class SpeedOptions(Message):
+    batch_sizes: list[int]
+    seed: int = 0
+
+
+@dataclass(frozen=True)
 class EngineImports(Job):
     """What a fork server does once for every `EngineJob`."""
 
@@ -198,6 +204,7 @@ class Worker(Message):
     activity: Activity
     held_bytes: int | None = None
     """Of its weights and its caches."""
+    peak_bytes: int | None = None
 
 
 @dataclass(frozen=True)
@@ -240,6 +247,28 @@ class MemoryWanted(Message):
 class MemoryInUse(Message):
     used_bytes: int | None
     """On all of the case's units. None if it has none, or one cannot be read."""
+
+
+@dataclass(frozen=True)
+class QuietWanted(Message):
+    """From now on, or no longer. The child then waits for a `GoOn`."""
+
+    alone: bool
+
+
+@dataclass(frozen=True)
+class GoOn(Message):
+    pass
+
+
+@dataclass(frozen=True)
+class CalibrationWanted(Message):
+    """The child then waits for a `Calibrated`."""
+
+
+@dataclass(frozen=True)
+class Calibrated(Message):
+    seconds: float
 
 
 @dataclass(frozen=True)

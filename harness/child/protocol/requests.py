@@ -19,6 +19,7 @@ GREEDY: Arguments = {
     "repetition_penalty": 1,
     "ignore_eos": True,
 }
+WITHOUT_LOGPROBS: Arguments = {"logprobs": None}
 CACHE_SALT = "cache_salt"
 """Keeps a prompt that is sent to the server apart from others in the prefix cache. It changes no token."""
 

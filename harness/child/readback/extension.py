@@ -44,6 +44,7 @@ class Extension(_Base):  # type: ignore[misc]
             counters=_counters_after_build or None,
             activity=_recorder.report(),
             held_bytes=optional(model.held_bytes, worker),
+            peak_bytes=optional(model.peak_bytes),
         )
         text = wire.encode(reading).decode()
         if folder:

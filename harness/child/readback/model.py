@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import resource
 import sys
 from collections import Counter
 from collections.abc import Callable
@@ -50,6 +51,16 @@ def held_bytes(worker: Any) -> int:
     caches = [tensor for layer in layers for tensor in _tensors(getattr(layer, "kv_cache", []))]
     storages = [tensor.untyped_storage() for tensor in (*model_of(worker).parameters(), *caches)]
     return sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values())
+
+
+def peak_bytes() -> int:
+    """What torch's allocator took from the device. Where tensors are on the host, all that the process held."""
+    import torch
+    from vllm.platforms import current_platform
+
+    if current_platform.device_type == "cpu":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    return int(getattr(torch, current_platform.device_type).max_memory_reserved())
 
 
 def counters() -> dict[str, int]:

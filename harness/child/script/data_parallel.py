@@ -46,6 +46,10 @@ def wake(llm: Any) -> None:
     LOOP.run_until_complete(llm.wake_up())
 
 
+def forget_prefixes(llm: Any) -> None:
+    LOOP.run_until_complete(llm.reset_prefix_cache())
+
+
 def shut_down(llm: Any) -> None:
     llm.shutdown()
 

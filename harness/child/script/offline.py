@@ -59,6 +59,10 @@ def wake(llm: Any) -> None:
     llm.wake_up()
 
 
+def forget_prefixes(llm: Any) -> None:
+    llm.reset_prefix_cache()
+
+
 def shut_down(llm: Any) -> None:
     llm.llm_engine.engine_core.shutdown()
 

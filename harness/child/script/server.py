@@ -149,6 +149,10 @@ def wake(server: Any) -> None:
     call(server, "/wake_up", {})
 
 
+def forget_prefixes(server: Any) -> None:
+    call(server, "/reset_prefix_cache", {})
+
+
 def shut_down(server: Any) -> None:
     server.process.terminate()
     if server.process.wait() not in (0, -15):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +13,17 @@ from .. import adapter
 from ..channel import Channel
 from ..drivers.protocol import Driver
 from ..protocol.actions import Action, Generate, UsersCode
-from ..protocol.engine import Configuration, Counts, MemoryInUse, MemoryWanted, StepBegun
+from ..protocol.engine import (
+    Calibrated,
+    CalibrationWanted,
+    Configuration,
+    Counts,
+    GoOn,
+    MemoryInUse,
+    MemoryWanted,
+    QuietWanted,
+    StepBegun,
+)
 from ..protocol.requests import Output, Request
 from .prompts import Prompts, prose
 from .request_limit import RequestLimit
@@ -28,6 +40,7 @@ class Call:
     outputs: list[Output]
     counts: Counts
     """vLLM's totals once it had ended."""
+    seconds: float = field(default=0, compare=False)
 
 
 @dataclass(frozen=True)
@@ -67,8 +80,7 @@ class Engine:
         self._step = name
 
     def perform(self, action: Action, detail: str = "") -> Any:
-        self.step(action.step, detail)
-        self._channel.send(action)
+        self._announce(action, detail)
         return action.on(self.driver)
 
     def prose(self) -> list[int]:
@@ -83,8 +95,11 @@ class Engine:
         return self.generated([self.call(Generate(step, list(each), self._logprobs())) for step, each in calls])
 
     def call(self, action: Generate) -> Call:
-        sent, outputs = self.perform(action, f"prompts of {[len(each.prompt) for each in action.requests]} tokens")
-        return Call(action.step, sent, outputs, self.driver.counts())
+        self._announce(action, f"prompts of {[len(each.prompt) for each in action.requests]} tokens")
+        start = time.perf_counter()
+        sent, outputs = action.on(self.driver)
+        seconds = time.perf_counter() - start
+        return Call(action.step, sent, outputs, self.driver.counts(), seconds)
 
     def generated(self, calls: list[Call]) -> Generated:
         return Generated(calls, self._logprobs(), self.model_config.get_vocab_size())
@@ -93,6 +108,25 @@ class Engine:
         """On the case's units, as the parent reads it from outside the engine."""
         self._channel.send(MemoryWanted())
         return self._channel.receive(MemoryInUse).used_bytes
+
+    @contextlib.contextmanager
+    def alone(self) -> Iterator[Callable[[], float]]:
+        """Within this, no other case or reference works on the host. It gives a function that times a fixed job."""
+        self._ask_for_quiet(alone=True)
+        yield self._calibrate
+        self._ask_for_quiet(alone=False)
+
+    def _ask_for_quiet(self, alone: bool) -> None:
+        self._channel.send(QuietWanted(alone))
+        self._channel.receive(GoOn)
+
+    def _calibrate(self) -> float:
+        self._channel.send(CalibrationWanted())
+        return self._channel.receive(Calibrated).seconds
+
+    def _announce(self, action: Action, detail: str) -> None:
+        self.step(action.step, detail)
+        self._channel.send(action)
 
     def _logprobs(self) -> int | None:
         if self.configuration.drafts and not adapter.drafts_with_logprobs():

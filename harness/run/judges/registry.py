@@ -17,10 +17,21 @@ from harness.run.judges.protocol import Workload
 from harness.run.judges.sampling import Sampling
 from harness.run.judges.serving import Serving
 from harness.run.judges.sleep import Sleep
+from harness.run.judges.speed import Speed
 from harness.run.judges.structured_output import StructuredOutput
 from harness.run.judges.text import Text
 
-BUILT_IN: tuple[Workload, ...] = (Text(), Sampling(), StructuredOutput(), Lora(), Pooling(), Image(), Audio(), Sleep())
+BUILT_IN: tuple[Workload, ...] = (
+    Text(),
+    Sampling(),
+    StructuredOutput(),
+    Lora(),
+    Pooling(),
+    Image(),
+    Audio(),
+    Sleep(),
+    Speed(),
+)
 FOLLOWING: tuple[Workload, ...] = (Serving(), Checks())
 """No matrix names these. They run last in any case that calls for them."""
 

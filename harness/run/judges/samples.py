@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from harness.child.protocol.helpers import Question
-from harness.child.protocol.requests import CACHE_SALT, Completion, Output, Request
+from harness.child.protocol.requests import CACHE_SALT, WITHOUT_LOGPROBS, Completion, Output, Request
 from harness.child.workloads.engine import Generated
 from harness.run.check import Check
 
@@ -37,7 +37,7 @@ class Sample:
     @property
     def is_greedy(self) -> bool:
         """Whether each token must be the model's best."""
-        return self.request.sampling.keys() <= {CACHE_SALT}
+        return self.request.sampling.keys() <= {CACHE_SALT, *WITHOUT_LOGPROBS}
 
     def question(self) -> Question:
         rows = self.logprobs or [{} for _ in self.tokens]

@@ -64,8 +64,10 @@ class EngineCase:
             self._workloads.require_a_model_for_them(tasks)
         progress = self._workloads.progress(tasks, observation.produced)
         from_log = logged(*observation.logged_fallbacks, *observation.build_fallbacks)
+        plan = self._context.plan
         with contextlib.closing(self._references):
-            return slip(self._context.plan, observation) | self._of_the_engine(observation) | progress | from_log
+            found = slip(plan, observation) | self._of_the_engine(observation)
+        return found | progress | from_log | _costs(plan, observation)
 
     def _of_the_engine(self, observation: Observation) -> Findings:
         platform, resolved, read_back = observation.platform, observation.resolved, observation.read_back
@@ -100,6 +102,22 @@ class EngineCase:
         """What a workload needs of the engine is a request like the case's own, and is read back like one."""
         engine = merge(*(workload.engine for workload in self._workloads.all), self._settings.engine)
         return replace(self._context.plan, settings=self._settings.model_copy(update={"engine": engine}))
+
+
+def _costs(plan: Plan, observation: Observation) -> Findings:
+    """The figures that every built engine gives for free."""
+    phases = observation.startup
+    if not (observation.read_back and "build" in phases):
+        return Findings()
+    peaks = [worker.peak_bytes for worker in observation.read_back.workers if worker.peak_bytes]
+    speed = {
+        "startup_s": round(phases["configure"] + phases["build"], 2),
+        "startup_phases": {phase: round(seconds, 2) for phase, seconds in phases.items()},
+        "peak_memory_bytes": max(peaks, default=None),
+        "model": plan.model,
+        "hardware": observation.hardware,
+    }
+    return Findings(speed=speed)
 
 
 def _leaves_nothing_to_judge(observation: Observation) -> bool:

@@ -13,6 +13,9 @@ from harness.run.diagnosis.doctor import Doctor
 from harness.run.failure import Failure
 from harness.run.findings import LOGGED, Findings
 from harness.run.observation import Observation
+from harness.run.plan import Plan
+from harness.run.process.clock import Clock
+from harness.run.quiet import Turn
 from harness.run.references.transformers import Transformers
 from harness.run.reservation import Needs, Reservation
 from harness.run.reuse.layer import Isolation
@@ -25,6 +28,9 @@ class Services:
     layer: Isolation
     transformers: Transformers
     doctor: Doctor
+
+    def turn(self, plan: Plan, clock: Clock) -> Turn:
+        return Turn(clock, lambda: self.transformers.finish_loading(clock, plan.settings.timeouts.score))
 
 
 class Kind(Protocol):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from harness.child.fingerprint import digest
@@ -87,6 +88,13 @@ class Transformers:
         self._loaded(models)
         return self._ask(question, LayerErrors, clock)
 
+    def finish_loading(self, clock: Clock, seconds: float) -> None:
+        """What goes wrong here will again when it is asked, and is reported then."""
+        if self._child and not self._ready:
+            clock.enter("score", seconds)
+            with contextlib.suppress(CannotRun, ReferenceFailed), self._closing_on_error():
+                self._await_ready(clock)
+
     def forget(self) -> None:
         self.close()
         self._scores.clear()
@@ -104,13 +112,22 @@ class Transformers:
 
     def _ask(self, questions: Message, answer: type[M], clock: Clock) -> M:
         assert self._child is not None
-        try:
-            if not self._ready and (cannot := answer_of(self._child, ReferenceReady, clock).cannot):
-                self._cannot[self._model] = cannot
-                raise CannotRun(cannot)
-            self._ready = True
+        with self._closing_on_error():
+            self._await_ready(clock)
             self._child.send(questions)
             return answer_of(self._child, answer, clock)
+
+    def _await_ready(self, clock: Clock) -> None:
+        assert self._child is not None
+        if not self._ready and (cannot := answer_of(self._child, ReferenceReady, clock).cannot):
+            self._cannot[self._model] = cannot
+            raise CannotRun(cannot)
+        self._ready = True
+
+    @contextlib.contextmanager
+    def _closing_on_error(self) -> Iterator[None]:
+        try:
+            yield
         except BaseException as error:
             self.close()  # Its next answer might be the one to these questions.
             if isinstance(error, JobFailed):

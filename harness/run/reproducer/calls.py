@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.child.drivers.data_parallel import route
-from harness.child.protocol.actions import Abandon, Action, Generate, Pool, Sleep, UsersCode, Wake
+from harness.child.protocol.actions import Abandon, Action, ForgetPrefixes, Generate, Pool, Sleep, UsersCode, Wake
 from harness.child.protocol.engine import Ranks
 from harness.child.protocol.requests import CACHE_SALT, Request
 from harness.run.check import Check
@@ -69,6 +69,8 @@ class Calls:
                 return call("abandon" if self.driver == "server" else "generate", ENGINE, self.request(request))
             case Sleep() | Wake():
                 return call(type(action).__name__.lower(), ENGINE)
+            case ForgetPrefixes():
+                return call("forget_prefixes", ENGINE)
             case UsersCode(check=str(check)):
                 file, _, name = check.rpartition(":")
                 source = Path(file).read_text(encoding="utf-8-sig", errors="replace").splitlines(keepends=True)

@@ -20,6 +20,7 @@ HARMLESS: dict[str, Any] = {
     # These are applied to each case by itself, before the engine runs or after.
     "requires": True,
     "judge": True,
+    "speed": {"threshold"},
     "prove": {"acceptance_rate", "repeat_acceptance_rate", "effective"},
 }
 

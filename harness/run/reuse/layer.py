@@ -85,7 +85,7 @@ class Reuse(Forking):
                 nonlocal key, cache
                 assert resolved.identity is not None
                 key = keys.engine_key(plan, resolved.identity, reservation.units, job.work)
-                if key in self._shared and not context.hooks.prepares_units:
+                if key in self._shared and not (context.hooks.prepares_units or context.measures_again):
                     return NO_BUILD
                 root = compile_cache.root(plan.hardware.host.env)
                 cache_key = keys.cache_key(plan, resolved.identity, reservation.units)
@@ -121,6 +121,7 @@ class Reuse(Forking):
             actions=earlier.actions,
             produced=earlier.produced,
             build_fallbacks=earlier.build_fallbacks,
+            startup=earlier.startup,
             provenance=Provenance(shortcuts, shared_with=name, compile_cache=earlier.provenance.compile_cache),
         )
 

@@ -106,6 +106,17 @@ def _worker(extension, config, backend):
     return worker
 
 
+def _next_pace():
+    """The seconds that a step takes. The file has a number for each engine, and its last is for all the others."""
+    if "STAND_IN_PACE" not in os.environ:
+        return 0
+    file = Path(os.environ["STAND_IN_PACE"])
+    first, *rest = file.read_text().split()
+    if rest:
+        file.write_text(" ".join(rest))
+    return float(first)
+
+
 class LLM:
     def __init__(self, **kwargs):
         config = EngineArgs(kwargs).create_engine_config()
@@ -120,6 +131,7 @@ class LLM:
         core = Namespace(shutdown=lambda: faults.strike(ending, self.options))
         self.llm_engine = Namespace(engine_core=core, step=lambda: None)
         self.calls = 0
+        self.pace = 0 if is_reference else _next_pace()
         self.fail = None if is_reference else self.options.get("fail")
         if self.fail and "once" in self.options:
             self.fail = None if Path(self.options["once"]).exists() else self.fail
@@ -174,6 +186,7 @@ class LLM:
             self.worker.execute_model(device.prefill_of(prompts[0]["prompt_token_ids"]))
         if self.fail == "crashed":
             raise RuntimeError(f"the stand-in crashes {self.options.get('say', '')}")
+        time.sleep(self.pace and self.pace * max(each.max_tokens for each in params))
         return [self._complete(prompt["prompt_token_ids"], each) for prompt, each in zip(prompts, params, strict=True)]
 
     def _complete(self, prompt, params):

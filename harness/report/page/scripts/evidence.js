@@ -74,6 +74,25 @@ function phaseTimes({ phases }) {
   return facts(entries(phases).map(([phase, seconds]) => [phase, [bar(seconds), `${Number(seconds).toFixed(1)} s`]]));
 }
 
+function speedOf({ decode = [], noise = {}, startup_phases, ...speed }) {
+  const spread = (share) => (share == null ? "" : ` ± ${(100 * share).toFixed(1)}%`);
+  const figure = (name, unit, scale = 1) => speed[name] && `${Number((scale * speed[name]).toPrecision(4))} ${unit}${spread(noise[name])}`;
+  const phases = entries(startup_phases).map(([phase, seconds]) => `${phase} ${seconds} s`).join(", ");
+  const rows = decode.map((each) => [`${each.batch_size}`, `${each.output_throughput}${spread(each.noise)}`, `${each.median_tpot_ms}`, each.ran_as ?? ""]);
+  return [
+    table(["batch", "tokens a second", "ms a token", "ran as"], rows),
+    facts([
+      ["prefill", figure("prefill_tokens_per_s", "tok/s")],
+      ["first token", figure("first_token_s", "ms", 1000)],
+      ["start-up", phases],
+      ["peak memory", speed.peak_memory_bytes && gibibytes(speed.peak_memory_bytes)],
+      ["calibration job", figure("calibration_s", "ms", 1000)],
+      ["rounds", speed.rounds && `${speed.rounds}`],
+      ["worse than the baseline, twice", speed.slower_twice?.join(", ")],
+    ]),
+  ];
+}
+
 function memoryUse({ memory = [], gate }) {
   const rows = memory.map((use) => [use.unit, gibibytes(use.before), gibibytes(use.after), gibibytes(use.total)]);
   return [table(["unit", "used before", "used after", "total"], rows), gate && paragraph(muted("Memory gate not applied: "), gate)];
@@ -126,6 +145,7 @@ function evidenceOf(result, otherResults) {
     section("How each kind of step ran", dispatch(steps)),
     section("What vLLM did", pairs(evidence)),
     section("Attached", attached(result)),
+    section("Speed", result.speed && speedOf(result.speed)),
     section("Phases", phaseTimes(result)),
     section("Device memory", memoryUse(result)),
     section("Earlier attempts", result.attempts?.map(attempt)),

@@ -1,0 +1,144 @@
+"""What one night's figures say beside one another, for any format."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from harness.devices.amounts import size
+from harness.results.reading import Setups, is_red
+from harness.results.record import CaseResult, Decode, Results, Speed
+from harness.results.slowdowns import Cost, is_beyond, timed
+
+LEAST_DIFFERENCE = 0.1
+"""Two engines of one setting differ by less, which the noise within one of them does not show."""
+_MODES = ("cudagraph_mode", "compilation_mode")
+_MODE_AXES = (*_MODES, "enforce_eager")
+
+
+@dataclass(frozen=True)
+class Timed:
+    case: CaseResult
+    speed: Speed
+    times_eager: float | None
+    """Its decode throughput over that of its eager sibling."""
+    remarks: list[str]
+
+    def figures(self) -> dict[str, str]:
+        """In words, the most telling first. One that is unknown is empty."""
+        speed = self.speed
+        return {
+            "decode": rate(speed.decode_tokens_per_s),
+            "against eager": f"{self.times_eager:.2f} times" if self.times_eager else "",
+            "prefill": rate(speed.prefill_tokens_per_s),
+            "first token": f"{1000 * speed.first_token_s:,.1f} ms" if speed.first_token_s else "",
+            "start-up": f"{speed.startup_s:,.1f} s" if speed.startup_s else "",
+            "peak memory": size(speed.peak_memory_bytes) if speed.peak_memory_bytes else "",
+        }
+
+
+@dataclass(frozen=True)
+class Fastest:
+    """Among the cells of one device and model."""
+
+    where: str
+    best: Timed
+    as_fast: int
+    """How many others are no slower than `LEAST_DIFFERENCE` and the noise allow."""
+    among: int
+
+    def claim(self) -> str:
+        batch = self.best.speed.decode[-1].batch_size
+        tied = f"; {self.as_fast:,} more about as fast" if self.as_fast else ""
+        return f"{rate(self.best.speed.decode_tokens_per_s)} in a batch of {batch}, the most of {self.among:,}{tied}"
+
+
+class Speeds:
+    def __init__(self, results: Results) -> None:
+        self._setup_of = Setups(results)
+        self.timed: dict[int, Timed] = {}
+        """By `id()` of the case, in the order of the results."""
+        found = [(case, speed) for case in results.cases if (speed := timed(case))]
+        without_graphs: dict[Hashable, dict[object, Speed]] = defaultdict(dict)
+        for case, speed in found:
+            if case.effective.get("cudagraph_mode") == "NONE":
+                without_graphs[self._family(case)].setdefault(case.effective.get("compilation_mode"), speed)
+        for case, speed in found:
+            self.timed[id(case)] = _beside(case, speed, without_graphs[self._family(case)])
+
+    def fastest(self) -> list[Fastest]:
+        """Only a cell that ran as it was asked to, with its output judged, is a correct setting."""
+        groups: dict[tuple[str, int], list[Timed]] = defaultdict(list)
+        for each in self.timed.values():
+            case = each.case
+            if case.status == "supported" and not (is_red(case) or case.unverified) and each.speed.decode:
+                groups[self._where(each), each.speed.decode[-1].batch_size].append(each)
+        return [_fastest(where, group) for (where, _), group in groups.items()]
+
+    def _family(self, case: CaseResult) -> Hashable:
+        others = frozenset(item for item in case.axes.items() if item[0] not in _MODE_AXES)
+        return case.matrix, case.model, self._setup_of(case), others
+
+    def _where(self, each: Timed) -> str:
+        device = each.case.device + (" (simulated)" if each.case.simulated else "")
+        facts = device, ", ".join(each.speed.hardware), self._setup_of(each.case).runner, each.case.model
+        return " · ".join(filter(None, facts))
+
+
+def rate(tokens_per_s: float | None) -> str:
+    return f"{tokens_per_s:,.{0 if tokens_per_s >= 100 else 1}f} tok/s" if tokens_per_s else ""
+
+
+def trend(history: Iterable[CaseResult | None], tonight: Speed) -> list[float | None]:
+    """Each night's decode throughput, where it can be set beside tonight's."""
+
+    def basis(speed: Speed) -> object:
+        return speed.model, speed.hardware, [each.batch_size for each in speed.decode[-1:]]
+
+    speeds = (case and timed(case) for case in history)
+    return [speed.decode_tokens_per_s if speed and basis(speed) == basis(tonight) else None for speed in speeds]
+
+
+def _beside(case: CaseResult, speed: Speed, without_graphs: dict[object, Speed]) -> Timed:
+    """`without_graphs` has its siblings by their compile mode."""
+    graphs, compilation = (case.effective.get(mode) for mode in _MODES)
+    eager = without_graphs.get("NONE")
+    remarks: list[str] = []
+    if graphs not in ("NONE", None):
+        remarks += _slower("graphs make this slower", speed, without_graphs.get(compilation) or eager)
+    elif compilation not in ("NONE", None):
+        remarks += _slower("compiling makes this slower", speed, eager)
+    pairs = _pairs(speed, eager) if (graphs, compilation) != ("NONE", "NONE") else []
+    times = pairs[-1][0].output_throughput / pairs[-1][1].output_throughput if pairs else None
+    return Timed(case, speed, times, [*remarks, *_cliffs(speed.decode)])
+
+
+def _pairs(speed: Speed, other: Speed | None) -> list[tuple[Decode, Decode]]:
+    theirs = {each.batch_size: each for each in other.decode} if other else {}
+    return [(each, theirs[each.batch_size]) for each in speed.decode if each.batch_size in theirs]
+
+
+def _slower(saying: str, speed: Speed, other: Speed | None) -> Iterator[str]:
+    if sizes := [own.batch_size for own, theirs in _pairs(speed, other) if _is_slower(own, theirs)]:
+        yield f"{saying} in a batch of {', '.join(map(str, sizes))}"
+
+
+def _cliffs(decodes: Sequence[Decode]) -> Iterator[str]:
+    for smaller, larger in itertools.pairwise(decodes):
+        if _is_slower(larger, smaller):
+            sizes = f"a batch of {smaller.batch_size} to {larger.batch_size}"
+            ways = f", from {smaller.ran_as} to {larger.ran_as}" if smaller.ran_as != larger.ran_as else ""
+            yield f"a cliff from {sizes}: {rate(smaller.output_throughput)} to {rate(larger.output_throughput)}{ways}"
+
+
+def _is_slower(one: Decode, other: Decode) -> bool:
+    cost, base = (Cost(1 / each.output_throughput, each.noise) for each in (one, other))
+    return is_beyond(base, cost, LEAST_DIFFERENCE)
+
+
+def _fastest(where: str, group: list[Timed]) -> Fastest:
+    best, *others = sorted(group, key=lambda each: -each.speed.decode[-1].output_throughput)
+    as_fast = sum(not _is_slower(each.speed.decode[-1], best.speed.decode[-1]) for each in others)
+    return Fastest(where, best, as_fast, len(group))
