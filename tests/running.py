@@ -21,6 +21,9 @@ STAND_IN_SETTINGS = {
     "env": {"PYTHONPATH": str(STAND_IN)},
     "judge": {"reference": "eager"},
 }
+# Without bytecode, each of a run's processes compiles the harness anew, and the tests take twice as long.
+NOT_INHERITED = ("PYTEST_", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE")
+UNUSED_PLUGINS = ("-p", "no:playwright", "-p", "no:hypothesispytest")
 # A shell starts a background job with SIGINT ignored. The runs that we interrupt must not inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -49,7 +52,7 @@ class Run:
 class Project:
     def __init__(self, root):
         self.root = root
-        self.env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith(NOT_INHERITED)}
         self.env |= {"VLLM_MATRIX_CACHE": str(root / "cache"), "VLLM_MATRIX_LOCK_DIR": str(root / "locks")}
         self.python = sys.executable
         self.options = []
@@ -80,7 +83,7 @@ class Project:
         store.replace_file(self.root / f"{name}.json", json.dumps(units))
 
     def start(self, *arguments, report="out", **options):
-        argv = [self.python, "-m", "pytest", "-p", "no:playwright", *self.options, *map(str, arguments)]
+        argv = [self.python, "-m", "pytest", *UNUSED_PLUGINS, *self.options, *map(str, arguments)]
         argv += [f"--matrix-report={report}"] if report else []
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         return subprocess.Popen(argv, cwd=self.root, env=self.env, **streams, **options)

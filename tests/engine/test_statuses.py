@@ -45,7 +45,7 @@ def test_a_fallback_says_what_really_ran(tmp_path, small, engine, backend):
     assert (strict.code, [case.outcome for case in strict.results.cases]) == (1, ["passed", *["failed"] * 3])
 
 
-@pytest.mark.more
+@pytest.mark.slow
 def test_each_step_of_the_workload_reveals_a_fault_that_no_other_does(project, isolation):
     # bfloat16 has the widest tolerances, and takes four times as long on a processor without its instructions.
     engine = {"dtype": "bfloat16" if isolation else "float32"}
@@ -64,6 +64,7 @@ def test_each_step_of_the_workload_reveals_a_fault_that_no_other_does(project, i
     }
 
 
+@pytest.mark.more
 def test_failures_get_their_status_and_leave_no_process(project, small, tmp_path, isolation):
     pids = tmp_path / "pids"
     axis = faults("signal", "exit", "exception", "allocation", "nan", "refusal") | faults("hang", file=str(pids))
@@ -123,7 +124,7 @@ def test_the_read_back_rests_on_evidence(project, small, tmp_path):
 @pytest.mark.parametrize(
     ("engine", "fault", "status", "kind"),
     [
-        pytest.param("current", "exception", "crashed", "ValueError", marks=pytest.mark.more),
+        pytest.param("current", "exception", "crashed", "ValueError", marks=pytest.mark.slow),
         pytest.param("current", "signal", "crashed", "SIGSEGV", marks=pytest.mark.slow),
         pytest.param("current", "refusal", "rejected", "ValueError", marks=pytest.mark.slow),
         pytest.param("current", "hang", "timeout", "Timeout", marks=pytest.mark.slow),
