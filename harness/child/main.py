@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import os
 import sys
@@ -30,6 +31,9 @@ def main(role: str, descriptor: int) -> None:
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(0)
+    # Python would search all of torch and vLLM for cycles as it ends, with the device still held. Exit handlers and
+    # the destructors of libraries still run.
+    gc.freeze()
 
 
 def _serve(descriptor: int) -> int:

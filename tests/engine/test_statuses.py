@@ -121,15 +121,16 @@ def test_the_read_back_rests_on_evidence(project, small, tmp_path):
     assert not any("not-for-the-report" in path.read_text() for path in run.folder.rglob("*") if path.is_file())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("engine", "fault", "status", "kind"),
     [
-        pytest.param("current", "exception", "crashed", "ValueError", marks=pytest.mark.slow),
-        pytest.param("current", "signal", "crashed", "SIGSEGV", marks=pytest.mark.slow),
-        pytest.param("current", "refusal", "rejected", "ValueError", marks=pytest.mark.slow),
-        pytest.param("current", "hang", "timeout", "Timeout", marks=pytest.mark.slow),
-        pytest.param("oldest", "exception", "crashed", "ValueError", marks=pytest.mark.slow),
-        pytest.param("oldest", "signal", "crashed", "SIGSEGV", marks=pytest.mark.slow),
+        ("current", "exception", "crashed", "ValueError"),
+        ("current", "signal", "crashed", "SIGSEGV"),
+        ("current", "refusal", "rejected", "ValueError"),
+        ("current", "hang", "timeout", "Timeout"),
+        ("oldest", "exception", "crashed", "ValueError"),
+        ("oldest", "signal", "crashed", "SIGSEGV"),
     ],
 )
 def test_a_multi_process_engine_gives_the_workers_own_error(tmp_path, small, engine, fault, status, kind):
