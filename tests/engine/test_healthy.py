@@ -1,4 +1,4 @@
-"""Healthy engines raise no false alarm. With `-s` this prints the margins that the docs give."""
+"""Healthy engines raise no false alarm. With `-s` this prints their margins."""
 
 import subprocess
 
