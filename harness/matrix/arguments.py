@@ -7,6 +7,7 @@ This happens as a matrix loads, so that leases, downloads and the read-back see 
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
 import re
 import reprlib
@@ -200,19 +201,16 @@ def _inner_value(value: Any) -> Any:
 
 def _json(name: str, text: str) -> Any:
     """Outside quotes, a size may have a suffix."""
-    too_deep = Mistake(f"nesting is over the limit of {MAX_DEPTH} levels")
+    if _depth(text) > MAX_DEPTH:
+        raise Mistake(f"nesting is over the limit of {MAX_DEPTH} levels")
     try:
-        value = json.loads(_JSON_TEXT_OR_SIZE.sub(lambda found: str(_size(found)) if found[1] else found[0], text))
-    except RecursionError:
-        raise too_deep from None
+        return json.loads(_JSON_TEXT_OR_SIZE.sub(lambda found: str(_size(found)) if found[1] else found[0], text))
     except json.JSONDecodeError as error:
         hint = curly_hint(text) or ("; JSON has only double quotes" if "'" in text else "")
         raise Mistake(f"{name!r} is not valid JSON: {error.msg} at character {error.pos + 1}{hint}") from None
-    if _is_deeper(value, MAX_DEPTH):
-        raise too_deep
-    return value
 
 
-def _is_deeper(value: Any, levels: int) -> bool:
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return any(levels == 0 or _is_deeper(each, levels - 1) for each in inner)
+def _depth(json_text: str) -> int:
+    """From the text, since how deep `json` can go depends on the version of Python."""
+    outside_quotes = _JSON_TEXT_OR_SIZE.sub("", json_text)
+    return max(itertools.accumulate((each in "[{") - (each in "]}") for each in outside_quotes), default=0)
