@@ -4,6 +4,8 @@ CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/vllm-matrix
 BIN := .venv/bin
 HAS_VLLM := import importlib.util as u, sys; s = u.find_spec("vllm"); sys.exit(not (s and s.origin))
 CPU_ENGINE = $$($(BIN)/python scripts/engines.py current)
+# The long tests are neighbours, and xdist's default would hand them all to one worker.
+ON_TWO_CORES := -n 2 --dist worksteal
 
 .PHONY: matrix test test-more test-all test-plugins test-bounds lint mutate bench example
 
@@ -26,11 +28,11 @@ matrix: .venv/run
 endif
 
 test: .venv/tools
-	$(BIN)/pytest tests -n 2 -m "not (engine or more or slow or plugins or actionlint)"
+	$(BIN)/pytest tests $(ON_TWO_CORES) -m "not (engine or more or slow or plugins or actionlint)"
 	$(BIN)/pytest tests -m "engine and not (more or slow)"
 
 test-more: .venv/tools
-	$(BIN)/pytest tests -n 2 -m "more and not (engine or slow)"
+	$(BIN)/pytest tests $(ON_TWO_CORES) -m "more and not (engine or slow)"
 	$(BIN)/pytest tests -m "more and engine and not slow"
 
 test-all: .venv/tools
