@@ -1,5 +1,8 @@
 """A failure's script exits 1 with the fault and 0 without, on real vLLM in an interpreter that has no harness."""
 
+import os
+import signal
+
 import pytest
 
 from scripts import engines
@@ -36,7 +39,6 @@ def exit_codes(project, python, fault, status):
         case("nan"),
         case("signal", status="crashed"),
         case("exception", status="crashed", env={"VLLM_ENABLE_V1_MULTIPROCESSING": "1"}),
-        case("hang", status="timeout", timeouts={"generate": 5}),
         case("refusal", status="rejected"),
         case("warning", status="fallback", fallback_logs="running in eager mode"),
         case("ignored_abort", **SERVED),
@@ -58,6 +60,16 @@ def test_on_the_cpu(project, small, fault, workload, status, settings):
     project.env |= PLANTED
     project.matrix(**{"model": small, **settings}, axes=EAGER | {"workload": workload})
     assert exit_codes(project, engines.engine("current"), fault, status) == [1, 0]
+
+
+@slow
+def test_a_hang_that_leaves_a_process_with_the_output_open(project, small, tmp_path):
+    pids = tmp_path / "pids"
+    project.env |= PLANTED
+    project.matrix(model=small, engine={"additional_config": {"file": str(pids)}}, timeouts={"generate": 8}, axes=EAGER)
+    codes = exit_codes(project, engines.engine("current"), "hang", "timeout")
+    os.kill(int(pids.read_text().split()[1]), signal.SIGKILL)  # It is in a session of its own, where no script looks.
+    assert codes == [1, 0]
 
 
 @slow

@@ -8,7 +8,7 @@ import os
 import signal
 import subprocess
 import sys
-import threading
+import time
 from collections.abc import Callable
 
 ENVIRONMENT: dict[str, str] = {}
@@ -51,23 +51,22 @@ def main(run: Callable[[], None], signs: list[str], fatal: bool = False) -> int:
 def supervise() -> tuple[list[str], int]:
     """The engine may hang or die, so it gets a process of its own. `python THIS_FILE engine` runs it in this one."""
     command = [sys.executable, "-u", __file__, "engine"]
-    engine = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True)
-
-    def end_its_workers() -> None:
+    engine = subprocess.Popen(
+        command, bufsize=0, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True
+    )
+    assert engine.stdout
+    os.set_blocking(engine.stdout.fileno(), False)  # A process that the engine leaves may hold the pipe open.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    output, returncode = bytearray(), None
+    try:
+        while returncode is None:
+            time.sleep(0.05)
+            returncode = engine.poll()
+            new = engine.stdout.read() or b""
+            output += new
+            print(new.decode(errors="replace"), end="", flush=True)
+    finally:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(engine.pid, signal.SIGKILL)
-
-    def outlive_it() -> None:  # A worker that is left would hold the pipe open.
-        engine.wait()
-        end_its_workers()
-
-    threading.Thread(target=outlive_it, daemon=True).start()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    lines = []
-    try:
-        for line in engine.stdout or ():
-            lines.append(line.decode(errors="replace").rstrip())
-            print(lines[-1], flush=True)
-        return lines, engine.wait()
-    finally:
-        end_its_workers()
+    killed = [f"killed by {each.name}" for each in signal.Signals if each == -returncode]
+    return [*output.decode(errors="replace").splitlines(), *killed], returncode

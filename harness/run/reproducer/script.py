@@ -135,7 +135,8 @@ def _ending(record: CaseResult, cause: Cause, scene: Scene, calls: Calls, log: s
     if record.status == "timeout":
         run.signs = ["Timeout ("]
     elif cause.type in _FAULTS:
-        run.signs = ["Fatal Python error"]
+        # A library may have put its own handler in the place of Python's, as TVM's does.
+        run.signs = ["Fatal Python error", "Segfault encountered", f"killed by {cause.type}"]
     elif cause.type == "Exit" or cause.type.startswith("SIG"):
         # It says nothing as it goes, so all that can be asked is that it got as far.
         reached = {"build": _BUILDING, "generate": cause.step or _BUILDING, "shutdown": "shutdown"}[phase]
