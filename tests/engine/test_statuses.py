@@ -97,7 +97,7 @@ def test_failures_get_their_status_and_leave_no_process(project, small, tmp_path
     assert cases["signal"].shortcuts == []
 
 
-@pytest.mark.more
+@pytest.mark.slow
 def test_the_read_back_rests_on_evidence(project, small, tmp_path):
     pids = tmp_path / "pids"
     axis = faults("claims_graphs", "closed_runner", "warning") | faults("stubborn", file=str(pids))
