@@ -110,15 +110,18 @@ def abandon(server: Any, request: Any) -> None:
 
 
 def check_abort(server: Any, prompt: list[int], new_tokens: int) -> None:
-    def settled_count() -> float:
+    """The server counts no token of a request that it has dropped, but it counts the engine's steps."""
+
+    def settled_steps() -> float:
         time.sleep(1)
         while metric(server, "vllm:num_requests_running"):
             time.sleep(1)
-        return metric(server, "vllm:generation_tokens")
+        return metric(server, "vllm:iteration_tokens_total_count")
 
-    before = settled_count()
+    before = settled_steps()
     abandon(server, request(prompt, max_tokens=new_tokens, stream=True))
-    at_most("tokens for a client that hung up", new_tokens - 1, settled_count() - before)
+    # A fast engine takes some steps before it hears of it, and a drafter needs fewer steps than tokens.
+    at_most("steps for a client that hung up", new_tokens // 8, settled_steps() - before)
 
 
 def grammar(**constraint: Any) -> Any:
