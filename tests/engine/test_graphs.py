@@ -173,3 +173,12 @@ def test_simchip_does_not_pass_for_the_cpu(tmp_path, small):
     project.matrix(model=small, axes={"device": "cpu"})
     (case,) = project.run().results.cases
     assert (case.status, case.cause.message.endswith("the platform of the device simchip")) == ("blocked", True)
+
+
+@slow
+@pytest.mark.parametrize("engine", [V1, V2])
+def test_simchip_builds_with_vllms_own_share_of_memory(tmp_path, small, engine):
+    project = on_simchip(engine, tmp_path)
+    project.matrix(model=small, engine={"gpu_memory_utilization": None}, axes=axes("NONE"))
+    (case,) = project.run().results.cases
+    assert (case.status, "gpu_memory_utilization" in case.arguments) == ("supported", False)

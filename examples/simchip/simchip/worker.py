@@ -17,6 +17,8 @@ from simchip.memory import Pool
 
 CACHE_BYTES = 256 * 2**20
 """The most that the KV cache gets unless it is given a size. More would only take longer to clear."""
+MEMORY_SHARE = 0.92
+"""vLLM's default for `gpu_memory_utilization`, which 0.35 leaves unset."""
 
 runtime.install()
 kernels.install()
@@ -27,7 +29,7 @@ class SimchipWorker(Worker):  # type: ignore[misc]
         self.device = torch.device("cpu")
         self.unit = self._own_unit()
         self.pools: dict[str, Pool] = {}
-        self.budget = int(self.cache_config.gpu_memory_utilization * driver.TOTAL_BYTES)
+        self.budget = int((self.cache_config.gpu_memory_utilization or MEMORY_SHARE) * driver.TOTAL_BYTES)
         free = driver.TOTAL_BYTES - driver.used_bytes(self.unit)
         if free < self.budget:
             raise ValueError(f"Free memory on device simchip:{self.unit} is {free} bytes, of {self.budget} needed")
