@@ -2,7 +2,7 @@
 
 harness   `pytest -m matrix`, with every judge on.
 floor     A process for each distinct engine, which builds it and runs `text`, and does nothing else.
-baseline  A fresh process for each row, which builds `LLM` with its defaults, generates ten prompts and checks nothing.
+baseline  A fresh process for each row, which builds `LLM`, generates ten prompts and checks nothing.
 isolated  The harness with `--matrix-isolate`: a process for each cell. Its statuses must be the harness's.
 
 Each has one cache folder for all of its processes.
@@ -16,6 +16,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,17 +33,29 @@ IN_PROCESS = {"VLLM_ENABLE_V1_MULTIPROCESSING": "0", "OMP_WAIT_POLICY": "PASSIVE
 WITHOUT_THE_DEVICE = ("fetch", "lease", "score")
 
 
+def plain_arguments(arguments):
+    """What vLLM's own test passes, and a cache that fits the host."""
+    kept = {name: arguments[name] for name in ("model", "max_model_len", "kv_cache_memory_bytes") if name in arguments}
+    modes = {name: value for name, value in arguments["compilation_config"].items() if "cudagraph_capture" not in name}
+    return kept | {"max_num_seqs": 256, "compilation_config": modes}
+
+
 class Suite(NamedTuple):
     matrix: Path
     device: str
     engine: str
     beside: tuple
+    baseline_arguments: Callable = plain_arguments
 
 
 SUITES = {
     "rows": Suite(loader.shipped() / "cudagraph_modes.yaml", "cpu", "current", ("floor", "baseline")),
     "simchip": Suite(
-        engines.ROOT / "examples/simchip/matrices/graph_modes.yaml", "simchip", "simchip", ("floor", "baseline")
+        engines.ROOT / "examples/simchip/matrices/graph_modes.yaml",
+        "simchip",
+        "simchip",
+        ("floor", "baseline"),
+        baseline_arguments=dict,  # The row's own. Graphs of vLLM's default sizes would take 20 GB of a unit's 2.
     ),
     "features": Suite(loader.shipped() / "features.yaml", "cpu", "current", ("isolated",)),
 }
@@ -101,7 +114,7 @@ class Bench:
         return total("floor", [self._bare("workload", each, "floor", IN_PROCESS) for each in distinct])
 
     def baseline(self):
-        rows = [plain_arguments(case.arguments) for case in self.cases]
+        rows = [self.suite.baseline_arguments(case.arguments) for case in self.cases]
         return total("baseline", [self._bare("prompts", row, "baseline", {}) for row in rows])
 
     def _bare(self, mode, arguments, folder, variables):
@@ -145,13 +158,6 @@ def main():
             for name in suite.beside if args.beside is None else args.beside:
                 other = getattr(bench, name)()
                 print(f"           the harness takes {harness / other:.2f} times that", flush=True)
-
-
-def plain_arguments(arguments):
-    """What vLLM's own test passes, and a cache that fits the host."""
-    kept = {name: arguments[name] for name in ("model", "max_model_len", "kv_cache_memory_bytes") if name in arguments}
-    modes = {name: value for name, value in arguments["compilation_config"].items() if "cudagraph_capture" not in name}
-    return kept | {"max_num_seqs": 256, "compilation_config": modes}
 
 
 if __name__ == "__main__":
