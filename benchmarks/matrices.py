@@ -90,7 +90,7 @@ def total(name, runs, held=None):
     return seconds
 
 
-class Bench:
+class SingleCaseRunner:
     def __init__(self, suite, python, root, selection):
         self.suite, self.python, self.root, self.selection = suite, python, root, selection
         self.env = Project(root).env | {"SIMCHIP_STATE": str(root / "simchip")}
@@ -151,7 +151,7 @@ def main():
     suite = SUITES[args.suite]
     with tempfile.TemporaryDirectory() as temporary:
         root = (args.keep or Path(temporary)).absolute()
-        bench = Bench(suite, args.python or engines.engine(suite.engine), root, args.k)
+        bench = SingleCaseRunner(suite, args.python or engines.engine(suite.engine), root, args.k)
         for caches in ["cold"] if args.cold_only else ["cold", "warm"]:
             print(f"{args.suite}, {caches} caches", flush=True)
             harness = bench.harness()

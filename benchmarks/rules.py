@@ -6,7 +6,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness.matrix import amend, loader
+from harness.matrix import loader
+from harness.matrix.yaml_file import amend
 from tests.running import Project
 
 MOST = 3

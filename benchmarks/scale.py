@@ -6,7 +6,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness.matrix import loader, sample
+from harness.matrix import loader
+from harness.matrix.cases import sample
 from tests.running import Project
 
 

@@ -23,7 +23,7 @@ import pytest
 from harness.child import tree
 from harness.results import store
 from harness.results.reading import has_verdict, was_cut_off
-from harness.run.machine import Machine
+from harness.run.planning.machine import Machine
 from tests.running import TESTS, Project
 
 PATIENCE = 30

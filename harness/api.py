@@ -8,9 +8,10 @@ from pathlib import Path
 
 from harness.devices.protocol import Unit as Unit
 from harness.errors import UserError as UserError
+from harness.judging.findings import Findings as Findings
 from harness.matrix import loader
-from harness.matrix.case import Case as Case
-from harness.matrix.case import Matrix as Matrix
+from harness.matrix.cases.case import Case as Case
+from harness.matrix.cases.case import Matrix as Matrix
 from harness.matrix.vocabulary import Status as Status
 from harness.results import archive
 from harness.results.diff import Change as Change
@@ -18,10 +19,9 @@ from harness.results.diff import compare
 from harness.results.record import CaseResult as CaseResult
 from harness.results.record import Environment as Environment
 from harness.results.record import Results as Results
-from harness.run.attachments import Attachments as Attachments
-from harness.run.findings import Findings as Findings
 from harness.run.judges.protocol import Trial as Trial
 from harness.run.judges.protocol import Workload as Workload
+from harness.run.recording.attachments import Attachments as Attachments
 
 
 def load_results(path: str | os.PathLike[str]) -> Results:

@@ -12,8 +12,9 @@ import yaml
 
 from harness.errors import UserError
 from harness.masking.labels import mask_of_matrix
-from harness.matrix import amend, loader, source
-from harness.matrix.case import Matrix
+from harness.matrix import loader
+from harness.matrix.cases.case import Matrix
+from harness.matrix.yaml_file import amend, source
 from harness.report.marks import why
 from harness.report.text import count, one_line, plain
 from harness.results import archive, store

@@ -12,8 +12,8 @@ from harness.devices import registry
 from harness.devices.amounts import size, usage
 from harness.devices.protocol import Device, Host
 from harness.matrix import loader
-from harness.matrix.case import Matrix
-from harness.matrix.schema import DeviceDeclaration
+from harness.matrix.cases.case import Matrix
+from harness.matrix.schema.matrix_file import DeviceDeclaration
 from harness.matrix.vocabulary import DEVICES, device_name
 from harness.report.terminal import inert
 from harness.results.redact import Redactor

@@ -15,12 +15,12 @@ from harness.devices.registry import get
 from harness.report.terminal import inert, plain
 from harness.results.redact import Redactor
 from harness.run.diagnosis.doctor import LOAD_SECONDS, Doctor, Remark
-from harness.run.machine import Machine
 from harness.run.models import CONFIGS
-from harness.run.plan import engine_environment
+from harness.run.planning.machine import Machine
+from harness.run.planning.plan import engine_environment
 from harness.run.process.clock import Clock
 from harness.run.process.launcher import JobFailed, Launcher, engine_python
-from harness.run.reservation import PARALLEL_SHM_BYTES, SHM_BYTES
+from harness.run.reserving.reservation import PARALLEL_SHM_BYTES, SHM_BYTES
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -9,12 +9,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness.errors import UserError
-from harness.matrix import loader, shared_devices, source
-from harness.matrix.case import Matrix
+from harness.matrix import loader, shared_devices
+from harness.matrix.cases.case import Matrix
 from harness.matrix.discovered import draft, matrices
 from harness.matrix.discovered.found import Found
+from harness.matrix.yaml_file import source
 from harness.report.text import count, one_line
-from harness.run.discovery import discover
+from harness.run.planning.discovery import discover
 from harness.run.process.launcher import engine_python
 
 FURTHER = "more-matrices"

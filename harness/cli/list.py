@@ -11,9 +11,9 @@ from harness.errors import UserError
 from harness.masking.finding import secrets_in, secrets_of_matrix
 from harness.masking.mask import Mask
 from harness.matrix import loader
-from harness.matrix.case import Case, Matrix
-from harness.matrix.schema import Rule
-from harness.matrix.selection import Selections
+from harness.matrix.cases.case import Case, Matrix
+from harness.matrix.cases.selection import Selections
+from harness.matrix.schema.matrix_file import Rule
 from harness.matrix.vocabulary import device_name, unknown
 from harness.report.text import count, one_line
 

@@ -61,8 +61,8 @@ def _report(args: argparse.Namespace) -> Digest:
     baseline = archive.load_night(args.baseline) if args.baseline else None
     # A runner that starts afresh each night knows no earlier verdicts, so they are filled in here.
     for night in filter(None, [*earlier[-1:], baseline]):
-        history.hand_on([other for other in earlier if other.started < night.started], night)
-    history.hand_on(filter(None, [*earlier, baseline]), tonight)
+        history.carry_forward([other for other in earlier if other.started < night.started], night)
+    history.carry_forward(filter(None, [*earlier, baseline]), tonight)
     digest = Digest([*earlier, tonight], baseline)
     folder.write(args.out, digest, logs)
     # A night with no case would be a baseline against which nothing can regress.

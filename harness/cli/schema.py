@@ -12,10 +12,10 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from harness.errors import UserError
-from harness.matrix.block import as_list, as_text
-from harness.matrix.schema import MatrixFile
-from harness.matrix.settings import Requires
-from harness.matrix.vllm_names import BACKENDS
+from harness.matrix.schema.block import as_list, as_text
+from harness.matrix.schema.matrix_file import MatrixFile
+from harness.matrix.schema.settings import Requires
+from harness.matrix.schema.vllm_names import BACKENDS
 from harness.matrix.vocabulary import AUTO, COMPILATION_MODES, CUDAGRAPH_MODES, CUSTOM, DEVICES, PRESETS
 from harness.results.record import Results
 

@@ -15,8 +15,8 @@ from harness.errors import UserError
 from harness.plugin.options import duration
 from harness.report.terminal import seconds
 from harness.report.text import count
-from harness.run.bench import Bench
 from harness.run.process.clock import OverBudget
+from harness.run.single_case import SingleCaseRunner
 from harness.triage import bug_report
 from harness.triage.shrink import NeverFailed, shrink
 from harness.triage.statement import statement
@@ -85,7 +85,7 @@ def _write_as_stored(subject: Subject, folder: Path) -> None:
     bug_report.write(folder, record, without_secrets(record.settings)[0], subject.script(), _NOT_SHRUNK, environment)
 
 
-def _write(subject: Subject, bench: Bench, folder: Path, finding: Finding) -> None:
+def _write(subject: Subject, bench: SingleCaseRunner, folder: Path, finding: Finding) -> None:
     named = finding.tried.record.model_copy(update={"id": subject.record.id})
     finished = bench.finished(dataclasses.replace(finding.tried, record=named))
     record = finished.record

@@ -14,8 +14,8 @@ from harness.devices.protocol import Defaults, Device, Host, Inventory, Memory, 
 from harness.devices.survey import Broken, Row, Survey, parse, run
 from harness.devices.tuning import tuning_env_of
 from harness.devices.visibility import entries, narrow
-from harness.matrix.schema import DeviceDeclaration
-from harness.matrix.settings import merge
+from harness.matrix.schema.matrix_file import DeviceDeclaration
+from harness.matrix.schema.settings import merge
 
 
 class Declared(Accelerator):

@@ -11,7 +11,7 @@ from pathlib import Path
 import yaml
 
 from harness.devices.protocol import Device
-from harness.matrix.schema import KnownErrors
+from harness.matrix.schema.matrix_file import KnownErrors
 
 BUILT_IN = Path(__file__).with_name("errors.yaml")
 
@@ -25,7 +25,7 @@ class Meaning(enum.Enum):
     CRASH = "crash"
 
 
-class Phrasebook:
+class ErrorPatterns:
     def __init__(self, own: KnownErrors | None = None) -> None:
         self._own = own or KnownErrors()
 

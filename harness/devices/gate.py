@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from harness.devices.amounts import size, usage
 from harness.devices.protocol import Device, Host, Inventory, Memory, Unit
 from harness.devices.residue import noise, residue, taken_by_others, unheld
-from harness.matrix.settings import MemoryGate
+from harness.matrix.schema.settings import MemoryGate
 
 SHM = "/dev/shm"
 FIRST_POLL_SECONDS = 0.05

@@ -21,7 +21,7 @@ from harness.devices.vacc import Vacc
 from harness.devices.xpu import Xpu
 from harness.errors import UserError
 from harness.matrix.loader import DEVICE_ENTRY_POINTS, known_devices
-from harness.matrix.schema import DeviceDeclaration
+from harness.matrix.schema.matrix_file import DeviceDeclaration
 from harness.matrix.vocabulary import device_name, unknown
 
 BUILT_IN: dict[str, Callable[[], Device]] = {

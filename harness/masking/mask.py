@@ -29,7 +29,7 @@ _LONGEST_CUT = 200
 class Mask:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self._secrets: set[str] = set()
-        self._hunted: list[_Hunted] = []
+        self._hunted: list[_SecretLine] = []
         self._starts: set[str] = set()
         self._ends: set[str] = set()
         self.learn(secrets)
@@ -39,7 +39,7 @@ class Mask:
             self._secrets.add(secret)
             lines = {line.strip() for line in _encodable(secret).splitlines()}
             for line in (line for line in lines if len(line) >= SHORTEST):
-                self._hunted.append(_Hunted(line))
+                self._hunted.append(_SecretLine(line))
                 for quoted in {line, repr(line)[1:-1], json.dumps(line)[1:-1]}:
                     self._starts.update(quoted[:length] for length in _lengths(quoted))
                     self._ends.update(quoted[-length:] for length in _lengths(quoted))
@@ -81,7 +81,7 @@ def _lengths(piece: str) -> range:
     return range(min(len(piece), _LONGEST_CUT), SHORTEST - 1, -1)
 
 
-class _Hunted:
+class _SecretLine:
     """Finds a secret whose punctuation has been escaped, once or more, for Python, JSON, YAML, a URL or a shell."""
 
     def __init__(self, secret: str) -> None:

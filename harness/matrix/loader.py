@@ -11,12 +11,15 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from harness.matrix import checks, contract_rules, mistakes, shared_devices, source
-from harness.matrix.case import Matrix
-from harness.matrix.expand import expand
-from harness.matrix.schema import DeviceDeclaration, DevicesFile, MatrixFile
-from harness.matrix.settings import Settings
+from harness.matrix import shared_devices
+from harness.matrix.cases import contract_rules
+from harness.matrix.cases.case import Matrix
+from harness.matrix.cases.expand import expand
+from harness.matrix.schema import checks, mistakes
+from harness.matrix.schema.matrix_file import DeviceDeclaration, DevicesFile, MatrixFile
+from harness.matrix.schema.settings import Settings
 from harness.matrix.vocabulary import DEVICES, device_name
+from harness.matrix.yaml_file import source
 
 SUFFIXES = (".yaml", ".yml")
 FOLDER = "matrices"

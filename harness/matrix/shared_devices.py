@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from harness.matrix.schema import DeviceDeclaration
-from harness.matrix.settings import merge
-from harness.matrix.source import Source
+from harness.matrix.schema.matrix_file import DeviceDeclaration
+from harness.matrix.schema.settings import merge
 from harness.matrix.vocabulary import device_name
+from harness.matrix.yaml_file.source import Source
 
 FILE = "devices.yaml"
 _NAMES = (FILE, "devices.yml")

@@ -11,7 +11,7 @@ import pytest
 
 from harness.errors import UserError
 from harness.matrix import loader
-from harness.matrix.case import Case, Matrix
+from harness.matrix.cases.case import Case, Matrix
 from harness.matrix.vocabulary import MODE_AXES, device_name, unknown
 from harness.plugin import options
 from harness.report.text import plain

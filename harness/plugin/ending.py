@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from harness.matrix import sample
+from harness.matrix.cases import sample
 from harness.matrix.loader import SUFFIXES
 from harness.plugin import require
 from harness.plugin.collection import selected_devices

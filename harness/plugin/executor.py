@@ -14,8 +14,9 @@ from pathlib import Path
 import pytest
 
 from harness.errors import UserError
-from harness.matrix import sample
-from harness.matrix.case import Case, Matrix, conditions_on_packages
+from harness.judging.failure import Failure
+from harness.matrix.cases import sample
+from harness.matrix.cases.case import Case, Matrix, conditions_on_packages
 from harness.plugin import user_hooks
 from harness.plugin.collection import CaseItem, Collection, selected_devices
 from harness.plugin.link import Link
@@ -33,12 +34,11 @@ from harness.plugin.time_limit import TimeLimit
 from harness.report.terminal import inert, plain
 from harness.results.record import CaseResult, MatrixInfo
 from harness.results.redact import Redactor
-from harness.run import records
-from harness.run.failure import Failure
-from harness.run.lost_units import LostUnits
+from harness.run.planning.lost_units import LostUnits
 from harness.run.process.launcher import engine_python
+from harness.run.recording import records
+from harness.run.recording.tries import Finished
 from harness.run.session import Options, Session
-from harness.run.tries import Finished
 
 
 class Executor:

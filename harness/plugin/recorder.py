@@ -75,7 +75,7 @@ class Recorder:
         found = store.load(self.folder) if (self.folder / store.RESULTS).exists() else None
         self.results.cases, self.results.matrices = cases, matrices
         self.results.runner = environment.runner
-        history.hand_on(earlier, self.results)
+        history.carry_forward(earlier, self.results)
         if found and self._resuming:
             self._resumed = found
             resume.check(found, environment)

@@ -12,13 +12,13 @@ from pydantic import ValidationError
 
 from harness.devices.protocol import Unit
 from harness.errors import UserError
-from harness.matrix.block import first_mistake
-from harness.matrix.case import Case
-from harness.matrix.settings import SCRIPT_KEYS, Settings, merge
+from harness.judging.failure import Absent, Failure, FailureKind, NoVerdict
+from harness.matrix.cases.case import Case
+from harness.matrix.schema.block import first_mistake
+from harness.matrix.schema.settings import SCRIPT_KEYS, Settings, merge
 from harness.results.record import CaseResult, Cause
-from harness.run.attachments import Attachments
-from harness.run.failure import Absent, Failure, NoVerdict, Trouble
-from harness.run.hooks import CaseHooks
+from harness.run.recording.attachments import Attachments
+from harness.run.reserving.hooks import CaseHooks
 
 # With other values for these, the case would be another kind of case under the same id.
 _FIXED = SCRIPT_KEYS | {"stage"}
@@ -45,7 +45,7 @@ def obstacle(config: pytest.Config, case: Case) -> Failure | None:
         reason = _call(config, "pytest_matrix_case_skip", may_skip=True, case=case)
     except NoVerdict as none:
         return none.failure
-    return Failure(Trouble.ABSENT, reason=str(reason)) if reason else None
+    return Failure(FailureKind.ABSENT, reason=str(reason)) if reason else None
 
 
 class UserHooks(CaseHooks):
@@ -88,4 +88,4 @@ def _call(config: pytest.Config, name: str, may_skip: bool = False, **arguments:
         message = f"{name} raised {type(error).__name__}: {error}"
         frames = "".join(traceback.format_tb(error.__traceback__))
         cause = Cause(type="HookFailed", message=message, phase="hook", traceback=frames)
-        raise NoVerdict(Failure(Trouble.INTERNAL, cause)) from None
+        raise NoVerdict(Failure(FailureKind.INTERNAL, cause)) from None

@@ -11,7 +11,7 @@ import pytest
 
 from harness.errors import UserError
 from harness.plugin.collection import Collection, selected_devices, widen_arguments
-from harness.run.machine import Machine
+from harness.run.planning.machine import Machine
 from harness.run.process.launcher import Launcher, engine_python
 
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from harness.matrix.schema.workloads import BUILT_IN
 from harness.matrix.vocabulary import AUTO, CUDAGRAPH_MODES, WORKING, Status
-from harness.matrix.workloads import BUILT_IN
 from harness.report.digest import Digest, Entry
 from harness.results.record import CaseResult
 

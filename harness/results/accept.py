@@ -9,10 +9,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from harness.matrix.case import Case, Matrix
-from harness.matrix.schema import Rule
-from harness.matrix.selection import label_of
-from harness.matrix.settings import satisfies
+from harness.matrix.cases.case import Case, Matrix
+from harness.matrix.cases.selection import label_of
+from harness.matrix.schema.matrix_file import Rule
+from harness.matrix.schema.settings import satisfies
 from harness.matrix.vocabulary import MODE_AXES, WORKING
 from harness.results import fallbacks
 from harness.results.reading import INCIDENTAL, changed_values, has_verdict, is_red

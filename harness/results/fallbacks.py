@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from harness.matrix.schema import Rule
+from harness.matrix.schema.matrix_file import Rule
 from harness.results.record import CaseResult, Expected
 
 

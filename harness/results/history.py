@@ -42,7 +42,7 @@ def cut_off(runs: Iterable[Results]) -> set[str]:
     return {name for name, (_, ended_by_budget) in latest.items() if ended_by_budget}
 
 
-def hand_on(earlier: Iterable[Results], results: Results) -> None:
+def carry_forward(earlier: Iterable[Results], results: Results) -> None:
     """Give each case of `results` that has no verdict the last one that it had."""
     setup = Setups(results)
     for run in earlier:

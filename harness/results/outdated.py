@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
 
-from harness.matrix.case import Matrix
+from harness.matrix.cases.case import Matrix
 from harness.results.accept import Proposal, holds
 
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from harness.masking.finding import is_secret, secrets_in, secrets_of_matrix
 from harness.masking.mask import MASK, Mask
-from harness.matrix.case import Matrix
+from harness.matrix.cases.case import Matrix
 from harness.results.record import Record
 
 __all__ = ["MASK", "Redactor"]

@@ -7,23 +7,23 @@ from dataclasses import replace
 from datetime import datetime, timezone
 
 from harness.errors import UserError
+from harness.judging.failure import NoVerdict
+from harness.judging.findings import Findings
 from harness.results.record import CaseResult
-from harness.run import records
 from harness.run.context import Context
 from harness.run.diagnosis.doctor import Doctor
-from harness.run.failure import NoVerdict
-from harness.run.findings import Findings
 from harness.run.kinds.config import ConfigCase
 from harness.run.kinds.contract import ContractCase
 from harness.run.kinds.engine import EngineCase
 from harness.run.kinds.in_company import CaseInCompany
 from harness.run.kinds.protocol import Kind, Services, internal_error
-from harness.run.observation import Observation
-from harness.run.observe import WRONG_PLATFORM
+from harness.run.observing.observation import Observation
+from harness.run.observing.observe import WRONG_PLATFORM
 from harness.run.process.clock import OverBudget
+from harness.run.recording import records
+from harness.run.recording.tries import Try
 from harness.run.reproducer.scene import Scene
-from harness.run.reservation import MemoryReadings, reserved
-from harness.run.tries import Try
+from harness.run.reserving.reservation import MemoryReadings, reserved
 
 KINDS: tuple[type[Kind], ...] = (ContractCase, ConfigCase, CaseInCompany, EngineCase)
 """A case is of the first that suits it."""

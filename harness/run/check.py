@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from harness.child.workloads.replay import Replayed
-    from harness.run.findings import Findings
+    from harness.judging.findings import Findings
     from harness.run.judges.protocol import Trial
 
 Remembered = dict[tuple[int, int], list[tuple[int, dict[int, float]]]]

@@ -6,14 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from harness.child.protocol.engine import Work
-from harness.run.hooks import CaseHooks
 from harness.run.judges.protocol import Workload
 from harness.run.models import Fetched
-from harness.run.observation import Observation
-from harness.run.plan import Plan
+from harness.run.observing.observation import Observation
+from harness.run.planning.plan import Plan
 from harness.run.process.clock import Clock
 from harness.run.process.log import Log
-from harness.run.quiet import Turn
+from harness.run.reserving.hooks import CaseHooks
+from harness.run.reserving.host_lock import HostLock
 from harness.run.reuse.company import Company
 
 
@@ -33,7 +33,7 @@ class Context:
     clock: Clock
     log: Log
     hooks: CaseHooks
-    turn: Turn
+    turn: HostLock
     company: Company | None = None
     """The cells whose workloads run on the same engine."""
     inquiry: Inquiry | None = None

@@ -9,8 +9,8 @@ from typing import Any
 
 from harness.child.protocol.helpers import Downloaded, FetchJob
 from harness.child.protocol.wire import Arguments
-from harness.run.failure import Unavailable
-from harness.run.plan import Plan, with_variables
+from harness.judging.failure import Unavailable
+from harness.run.planning.plan import Plan, with_variables
 from harness.run.process.clock import Clock
 from harness.run.process.launcher import JobFailed, Launcher
 

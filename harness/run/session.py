@@ -9,35 +9,37 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from harness.child.fingerprint import digest
-from harness.matrix.case import Case
+from harness.judging.failure import Failure, FailureKind, NoVerdict
+from harness.matrix.cases.case import Case
 from harness.results.reading import was_cut_off
 from harness.results.record import IN_COMPANY, CaseResult, Environment, Speed
 from harness.results.redact import Redactor
 from harness.results.slowdowns import of_the_engine, slowdowns, timed
-from harness.run import expectation, quiet, records
 from harness.run.attempt import attempt
 from harness.run.context import Context
+from harness.run.deciding import expectation
 from harness.run.diagnosis.doctor import Doctor
-from harness.run.failure import Failure, NoVerdict, Trouble
-from harness.run.hooks import CaseHooks
 from harness.run.kinds.protocol import Services
-from harness.run.lost_units import LostUnits
-from harness.run.machine import Machine
 from harness.run.models import Models
-from harness.run.plan import Plan, make_plan
+from harness.run.planning.lost_units import LostUnits
+from harness.run.planning.machine import Machine
+from harness.run.planning.plan import Plan, make_plan
 from harness.run.process.clock import Clock, OverBudget
 from harness.run.process.launcher import Launcher
 from harness.run.process.log import Log
-from harness.run.progress import Progress
+from harness.run.recording import records
+from harness.run.recording.progress import Progress
+from harness.run.recording.tries import Finished, Try, finish, with_a_repeat, with_another
 from harness.run.references.transformers import Transformers
-from harness.run.reservation import DEVICE_LOST, healthy_units
+from harness.run.reserving import host_lock
+from harness.run.reserving.hooks import CaseHooks
+from harness.run.reserving.reservation import DEVICE_LOST, healthy_units
 from harness.run.reuse import compile_cache
 from harness.run.reuse.company import Company, companies
 from harness.run.reuse.layer import Isolation, Reuse
-from harness.run.tries import Finished, Try, finish, with_a_repeat, with_another
 
 _TO_CONFIRM = frozenset({"crashed", "timeout", "out_of_memory"})
-_OVER_BUDGET = Failure(Trouble.UNFINISHED, reason="over the time budget")
+_OVER_BUDGET = Failure(FailureKind.UNFINISHED, reason="over the time budget")
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class Session:
         """
         self._earlier_speeds = speeds
         if any("speed" in case.given().get("workload", {}).get("run", ()) for case in cases):
-            quiet.announce()
+            host_lock.announce()
         self._companies = self._companies_of(cases)
         self._models.pinned.update(revisions)
         self._budget_end = budget_end

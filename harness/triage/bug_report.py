@@ -11,7 +11,7 @@ import yaml
 from harness.report.text import one_line, plain
 from harness.results import store
 from harness.results.record import CaseResult, Environment
-from harness.run.tries import NO_SCRIPT
+from harness.run.recording.tries import NO_SCRIPT
 from harness.triage.subject import Document
 
 MATRIX, SCRIPT, REPORT = "matrix.yaml", "reproduce.py", "report.md"

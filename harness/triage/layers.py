@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from harness.child.protocol.actions import Generate
 from harness.child.protocol.helpers import LayerError, LayerQuestion
 from harness.child.workloads.replay import Replayed
-from harness.matrix.settings import Settings
+from harness.judging.failure import NoVerdict
+from harness.matrix.schema.settings import Settings
 from harness.results.record import CaseResult
-from harness.run.failure import NoVerdict
 from harness.run.judges import tolerances
 from harness.run.references.transformers import CannotRun
 from harness.run.reproducer.scene import Scene

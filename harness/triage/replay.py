@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from harness.child.protocol.engine import Work
 from harness.child.workloads.replay import Replayed
-from harness.matrix.settings import Settings, merge
-from harness.run.findings import Findings
+from harness.judging.findings import Findings
+from harness.matrix.schema.settings import Settings, merge
 from harness.run.judges import features, registry
 from harness.run.judges.protocol import Trial, Workload
 from harness.run.reproducer.scene import Scene

@@ -8,9 +8,9 @@ from harness.child.protocol.actions import UsersCode
 from harness.child.protocol.engine import Work
 from harness.results import fallbacks
 from harness.run.readback import dispatch
+from harness.run.recording.tries import Try
 from harness.run.references.protocol import TRANSFORMERS
 from harness.run.reproducer.fallbacks import PROVED_BY_REQUESTS
-from harness.run.tries import Try
 from harness.triage.replay import Replay
 from harness.triage.requests import Actions, Builds, Search
 from harness.triage.sameness import Likeness, likeness

@@ -5,10 +5,10 @@ from __future__ import annotations
 import enum
 import re
 
+from harness.judging.findings import LOGGED
 from harness.matrix.vocabulary import FAILING, WORKING
 from harness.results import fallbacks
 from harness.results.record import CaseResult, Cause
-from harness.run.findings import LOGGED
 from harness.run.readback import dispatch
 
 FAILURES = FAILING | {"rejected", "fallback"}

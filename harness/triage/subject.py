@@ -12,16 +12,16 @@ from typing import Any
 
 from harness.errors import UserError
 from harness.matrix import loader
-from harness.matrix.case import Case
-from harness.matrix.source import Source
+from harness.matrix.cases.case import Case
+from harness.matrix.yaml_file.source import Source
 from harness.report import links
 from harness.report.text import count, one_line
 from harness.results import archive
 from harness.results.reading import Setups
 from harness.results.record import CaseResult, Results
 from harness.results.redact import MASK
-from harness.run.bench import Bench
 from harness.run.process.launcher import engine_python
+from harness.run.single_case import SingleCaseRunner
 
 Document = dict[str, Any]
 """A matrix of one case, as plain data."""
@@ -54,9 +54,11 @@ class Subject:
         raise UserError(f"these results do not have the settings of {self.record.name}, and {path} has no such case")
 
     @contextlib.contextmanager
-    def bench(self, python: str | None, budget_end: float = math.inf) -> Iterator[Bench]:
+    def bench(self, python: str | None, budget_end: float = math.inf) -> Iterator[SingleCaseRunner]:
         packages = self.case().matrix.packages()
-        with contextlib.closing(Bench(engine_python(python), packages, self.record.revisions, budget_end)) as bench:
+        with contextlib.closing(
+            SingleCaseRunner(engine_python(python), packages, self.record.revisions, budget_end)
+        ) as bench:
             yield bench
 
     def warnings(self) -> Iterator[str]:

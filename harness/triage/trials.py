@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 
 from harness.child.protocol.engine import Work
 from harness.results.record import CaseResult
-from harness.run.bench import Bench
+from harness.run.recording.tries import Try
 from harness.run.reproducer.scene import Scene
-from harness.run.tries import Try
+from harness.run.single_case import SingleCaseRunner
 from harness.triage.replay import Replay, with_what_workloads_bring
 from harness.triage.sameness import Likeness, likeness
 from harness.triage.subject import Document, Subject
@@ -61,7 +61,12 @@ class Finding:
 
 class Trials:
     def __init__(
-        self, subject: Subject, bench: Bench, tries: int, say: Callable[[str], None], keep: Callable[[Finding], None]
+        self,
+        subject: Subject,
+        bench: SingleCaseRunner,
+        tries: int,
+        say: Callable[[str], None],
+        keep: Callable[[Finding], None],
     ) -> None:
         """`keep` gets each finding that is better than the last."""
         self.original = subject.record

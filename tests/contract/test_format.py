@@ -3,8 +3,8 @@
 import pytest
 
 from harness.matrix import loader
-from harness.matrix.source import MatrixError
-from harness.run.records import blank
+from harness.matrix.yaml_file.source import MatrixError
+from harness.run.recording.records import blank
 
 CALL = "call: {target: a:f}"
 CHECK = "check: {values: {result: 1}}"

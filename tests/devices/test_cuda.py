@@ -10,7 +10,7 @@ import pytest
 from harness.devices import registry
 from harness.devices.gate import Gate
 from harness.devices.protocol import Holder, Memory
-from harness.matrix.settings import MemoryGate
+from harness.matrix.schema.settings import MemoryGate
 from tests.devices.machine import GIB, STAND_INS, TOTAL, ids
 
 A, B, C = "GPU-aa11-0000", "GPU-bb22-0000", "GPU-bb33-0000"

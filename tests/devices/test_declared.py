@@ -16,8 +16,8 @@ from harness.devices.gate import Gate
 from harness.devices.protocol import ACCELERATOR_MODEL, Holder, Memory, Unit
 from harness.errors import UserError
 from harness.matrix import loader
-from harness.matrix.schema import DeviceDeclaration
-from harness.matrix.settings import MemoryGate
+from harness.matrix.schema.matrix_file import DeviceDeclaration
+from harness.matrix.schema.settings import MemoryGate
 from tests.devices.machine import GIB, TOTAL, ids
 
 MANUAL = (Path(__file__).parents[2] / "docs/reference/devices.md").read_text()

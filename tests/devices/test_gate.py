@@ -8,7 +8,7 @@ import pytest
 from harness.devices import gate as gate_module
 from harness.devices.gate import Gate, shm_problem
 from harness.devices.protocol import Holder, Host, Inventory, Memory, Unit
-from harness.matrix.settings import MemoryGate
+from harness.matrix.schema.settings import MemoryGate
 from tests.devices.machine import GIB
 
 UNITS = (Unit("0", "acme:0", "A1"), Unit("1", "acme:1", "A1"))

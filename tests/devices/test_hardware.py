@@ -16,7 +16,7 @@ from harness.devices import registry
 from harness.devices.gate import Gate
 from harness.devices.lease import lease
 from harness.devices.protocol import Host
-from harness.matrix.settings import MemoryGate
+from harness.matrix.schema.settings import MemoryGate
 from tests.devices.machine import GIB
 
 pytestmark = pytest.mark.hardware

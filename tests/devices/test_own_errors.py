@@ -6,11 +6,11 @@ import pytest
 
 from harness.devices import presence, registry
 from harness.devices.accelerator import Accelerator
-from harness.devices.errors import Meaning, Phrasebook, errors_of
+from harness.devices.errors import ErrorPatterns, Meaning, errors_of
 from harness.devices.protocol import Host
 from harness.devices.survey import Row, Survey
 from harness.devices.tuning import tuning_env_of
-from harness.matrix.schema import DeviceDeclaration
+from harness.matrix.schema.matrix_file import DeviceDeclaration
 
 HOST = Host("python", {})
 
@@ -32,7 +32,9 @@ def installed(monkeypatch):
 
 def test_a_block_adds_to_its_package_and_both_to_the_built_in_ones():
     device = registry.get("acme", DeviceDeclaration(errors={"Hardware_Fault": ["link down"]}, tuning_env="ACCL_*"))
-    meanings = map(Phrasebook(errors_of(device)).meaning, ["ACME_NO_HBM", "link down", "Device acquire failed", "no"])
+    meanings = map(
+        ErrorPatterns(errors_of(device)).meaning, ["ACME_NO_HBM", "link down", "Device acquire failed", "no"]
+    )
     assert list(meanings) == [Meaning.OUT_OF_MEMORY, Meaning.HARDWARE_FAULT, Meaning.UNAVAILABLE, None]
     assert tuning_env_of(device) == ("ACCL_", "ACME_")
 

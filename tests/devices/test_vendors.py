@@ -6,10 +6,10 @@ import pytest
 from harness.devices import registry
 from harness.devices.gate import Gate
 from harness.devices.protocol import Holder, Memory
-from harness.matrix.schema import DeviceDeclaration
-from harness.matrix.settings import MemoryGate
+from harness.matrix.schema.matrix_file import DeviceDeclaration
+from harness.matrix.schema.settings import MemoryGate
 from harness.matrix.vocabulary import DEVICES
-from harness.run.plan import with_variables
+from harness.run.planning.plan import with_variables
 from tests.devices.machine import GIB, MIB, OBEYED, TORCH, TOTAL, ids
 
 NPU_MAPPING = """\

@@ -4,10 +4,10 @@ from signal import SIGABRT, SIGKILL, SIGSEGV
 
 import pytest
 
-from harness.devices.errors import Phrasebook
-from harness.matrix.schema import KnownErrors
+from harness.devices.errors import ErrorPatterns
+from harness.judging.failure import FailureKind
+from harness.matrix.schema.matrix_file import KnownErrors
 from harness.run.diagnosis.ending import Ending, diagnose
-from harness.run.failure import Trouble
 from tests.unit.builders import raised
 from tests.unit.test_ending import ENTERED, TIMEOUT, WRAPPER, exited, logged
 
@@ -25,29 +25,29 @@ def ended(output, returncode=-SIGABRT, incidents=(), **how):
 @pytest.mark.parametrize(
     ("output", "trouble", "words"),
     [
-        pytest.param(FULL + ABORTED, Trouble.MEMORY, FULL, id="known"),
-        pytest.param("free(): invalid pointer" + ABORTED, Trouble.CRASH, "free(): invalid pointer", id="unknown"),
-        pytest.param(f"{ECC}\n{FULL}\ncore dumped{ABORTED}", Trouble.HARDWARE, ECC, id="the gravest"),
-        pytest.param(f"\x1b[36m(Worker pid=7)\x1b[0m {FULL}{LOGS}{ABORTED}", Trouble.MEMORY, FULL, id="decorated"),
-        pytest.param(f"  what():  {FULL}" + "\nframe #1: f" * 60 + ABORTED, Trouble.MEMORY, FULL, id="a C++ stack"),
-        pytest.param(f"loading{LOGS}{ABORTED}", Trouble.CRASH, None, id="silent"),
-        pytest.param(f"WARNING 12-27 {FULL}, trying again{ABORTED}", Trouble.CRASH, None, id="a warning"),
-        pytest.param(f"[W1227 allocator.cpp:9] {FULL}{ABORTED}", Trouble.CRASH, None, id="a warning of torch's"),
-        pytest.param(FULL + LOGS * 8 + ABORTED, Trouble.CRASH, None, id="long before"),
-        pytest.param(ABORTED + FULL, Trouble.CRASH, None, id="afterwards"),
+        pytest.param(FULL + ABORTED, FailureKind.MEMORY, FULL, id="known"),
+        pytest.param("free(): invalid pointer" + ABORTED, FailureKind.CRASH, "free(): invalid pointer", id="unknown"),
+        pytest.param(f"{ECC}\n{FULL}\ncore dumped{ABORTED}", FailureKind.HARDWARE, ECC, id="the gravest"),
+        pytest.param(f"\x1b[36m(Worker pid=7)\x1b[0m {FULL}{LOGS}{ABORTED}", FailureKind.MEMORY, FULL, id="decorated"),
+        pytest.param(f"  what():  {FULL}" + "\nframe #1: f" * 60 + ABORTED, FailureKind.MEMORY, FULL, id="a C++ stack"),
+        pytest.param(f"loading{LOGS}{ABORTED}", FailureKind.CRASH, None, id="silent"),
+        pytest.param(f"WARNING 12-27 {FULL}, trying again{ABORTED}", FailureKind.CRASH, None, id="a warning"),
+        pytest.param(f"[W1227 allocator.cpp:9] {FULL}{ABORTED}", FailureKind.CRASH, None, id="a warning of torch's"),
+        pytest.param(FULL + LOGS * 8 + ABORTED, FailureKind.CRASH, None, id="long before"),
+        pytest.param(ABORTED + FULL, FailureKind.CRASH, None, id="afterwards"),
     ],
 )
 def test_an_abort(output, trouble, words):
     failure = ended(output)
-    assert (failure.trouble, failure.cause.type) == (trouble, "SIGABRT")
+    assert (failure.kind, failure.cause.type) == (trouble, "SIGABRT")
     assert failure.cause.message == (f"{words}; then {BARE}" if words else BARE)
 
 
 @pytest.mark.parametrize(
-    ("returncode", "trouble"), [(-SIGSEGV, Trouble.MEMORY), (1, Trouble.MEMORY), (-SIGKILL, Trouble.CRASH)]
+    ("returncode", "trouble"), [(-SIGSEGV, FailureKind.MEMORY), (1, FailureKind.MEMORY), (-SIGKILL, FailureKind.CRASH)]
 )
 def test_before_another_end_only_known_words_count_and_a_kill_has_none(returncode, trouble):
-    assert ended(FULL, returncode).trouble is trouble
+    assert ended(FULL, returncode).kind is trouble
     assert ended("loading", returncode).cause.message.startswith("the engine")
 
 
@@ -60,11 +60,11 @@ def test_before_another_end_only_known_words_count_and_a_kill_has_none(returncod
     ],
 )
 def test_a_workers_words_count_however_the_rest_end(how):
-    assert ended(ECC + ABORTED, 0, **how).trouble is Trouble.HARDWARE
+    assert ended(ECC + ABORTED, 0, **how).kind is FailureKind.HARDWARE
 
 
 def test_printed_words_do_not_overrule_an_exception_or_a_clean_end():
-    assert ended(ECC, 0, raised=raised(KeyError("k"))).trouble is Trouble.CRASH
+    assert ended(ECC, 0, raised=raised(KeyError("k"))).kind is FailureKind.CRASH
     assert ended(ECC, 0, complete=True) is None
     failure = ended("CUDA error: an illegal instruction" + ABORTED, 0, raised=raised(KeyError("k")))
     assert failure.cause.message == "'k'"
@@ -73,11 +73,11 @@ def test_printed_words_do_not_overrule_an_exception_or_a_clean_end():
 def test_a_hardware_fault_counts_though_a_peer_complains_first():
     incidents = [logged(RuntimeError("NCCL error"), pid=2), logged(RuntimeError(ECC))]
     failure = ended("", 0, incidents, raised=WRAPPER)
-    assert (failure.trouble, failure.cause.message) == (Trouble.HARDWARE, ECC)
+    assert (failure.kind, failure.cause.message) == (FailureKind.HARDWARE, ECC)
 
 
 def test_a_devices_own_patterns_come_first():
-    own = Phrasebook(KnownErrors(crash="^acme: out of", hardware_fault="link down"))
-    assert ended(FULL + ABORTED, phrasebook=own).trouble is Trouble.CRASH
+    own = ErrorPatterns(KnownErrors(crash="^acme: out of", hardware_fault="link down"))
+    assert ended(FULL + ABORTED, patterns=own).kind is FailureKind.CRASH
     for how in ({"raised": raised(ValueError("link down"))}, {"incidents": [logged(OSError("link down"))]}):
-        assert ended("", 1, phrasebook=own, **how).trouble is Trouble.HARDWARE
+        assert ended("", 1, patterns=own, **how).kind is FailureKind.HARDWARE

@@ -12,7 +12,7 @@ import yaml
 from harness.child import incidents, origin
 from harness.child.stops import RequestRefused
 from harness.run.diagnosis import errors
-from harness.run.records import status_of
+from harness.run.recording.records import status_of
 
 Mode = enum.Enum("Mode", "FAST")
 

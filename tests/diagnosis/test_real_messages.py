@@ -48,7 +48,7 @@ def test_a_real_message_gets_its_status(cases, name):
 
 @pytest.mark.parametrize("name", MESSAGES)
 def test_only_a_fault_of_the_hardware_means_one(name):
-    meaning = errors.Phrasebook().meaning(text_of(MESSAGES[name]))
+    meaning = errors.ErrorPatterns().meaning(text_of(MESSAGES[name]))
     assert (meaning is errors.Meaning.HARDWARE_FAULT) == (MESSAGES[name]["is"] == "hardware_fault")
 
 

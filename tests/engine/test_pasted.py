@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness.matrix import loader
-from harness.run.plan import engine_environment
+from harness.run.planning.plan import engine_environment
 from scripts import engines
 from tests.engine.conftest import QUICK, on
 from tests.engine.test_graphs import V2, on_simchip

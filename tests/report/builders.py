@@ -5,7 +5,7 @@ import random
 import uuid
 from datetime import datetime, timedelta, timezone
 
-from harness.matrix.expand import case_id
+from harness.matrix.cases.expand import case_id
 from harness.results import store
 from harness.results.record import CaseResult, Environment, MatrixInfo, Results, Speed
 

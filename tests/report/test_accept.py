@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness.matrix import loader
-from harness.run.expectation import settle
+from harness.run.deciding.expectation import settle
 from tests.report.builders import case, known, run, saved
 
 AXES = "# My matrix, é\naxes:\n  device: [cuda]  # the only one\n  dtype: [float16, float32]\n"

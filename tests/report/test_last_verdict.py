@@ -19,7 +19,7 @@ def last_changes(*cases):
     """What the last night changed, where each night has one case and knows only the night before."""
     nights = [run(*filter(None, [one]), night=number) for number, one in enumerate(cases)]
     for before, night in pairwise(nights):
-        history.hand_on([before], night)
+        history.carry_forward([before], night)
     return [(change.kind, change.regression) for change in compare(*nights[-2:])]
 
 
@@ -54,14 +54,14 @@ def test_the_latest_verdict_counts_in_whatever_order_the_runs_come():
     runs = [run(case()), run(case("timeout"), night=1)]
     for earlier in (runs, runs[::-1]):
         tonight = run(SAMPLED_OUT, night=2)
-        history.hand_on(earlier, tonight)
+        history.carry_forward(earlier, tonight)
         assert tonight.cases[0].last_verdict.status == "timeout"
 
 
 @pytest.mark.parametrize(("runner", "status"), [("a", "supported"), ("b", "crashed"), ("c", None)])
 def test_a_runner_gets_only_its_own_verdict(runner, status):
     tonight = run(SAMPLED_OUT, night=1, runner=runner)
-    history.hand_on([merge([run(case(), runner="a"), run(case("crashed"), runner="b")])], tonight)
+    history.carry_forward([merge([run(case(), runner="a"), run(case("crashed"), runner="b")])], tonight)
     assert getattr(tonight.cases[0].last_verdict, "status", None) == status
 
 
@@ -70,7 +70,7 @@ def test_a_released_last_verdict_without_a_status_is_not_taken_for_a_pass():
     gap = run(SAMPLED_OUT.model_copy(update={"last_verdict": released}), night=1)
     tonight = run(case("crashed"), night=2)
     assert [change.kind for change in compare(gap, tonight)] == ["new_failure"]
-    history.hand_on([run(case())], gap)
+    history.carry_forward([run(case())], gap)
     assert [change.kind for change in compare(gap, tonight)] == ["broke"]
 
 

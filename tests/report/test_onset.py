@@ -46,7 +46,7 @@ def test_only_a_failure_has_an_onset(last):
 
 def test_a_pass_that_was_handed_on_from_before_the_history_bounds_it():
     idle = run(IDLE, night=1)
-    history.hand_on([run(OK)], idle)
+    history.carry_forward([run(OK)], idle)
     (entry,) = Digest([idle, run(crash("a"), night=2)]).entries.values()
     assert entry.onset.since == "2026-03-03"
 

@@ -66,7 +66,7 @@ def test_only_a_confirmed_slowdown_on_the_same_runner_and_hardware_is_a_regressi
 
 def test_figures_are_handed_on_over_a_night_that_left_the_case_out():
     gap = run(case("not_run", left_out="sample"), night=1)
-    history.hand_on([run(case(speed=speed()))], gap)
+    history.carry_forward([run(case(speed=speed()))], gap)
     assert history.speeds(gap, None) == {gap.cases[0].name: [speed()]}
     assert history.speeds(gap, "another") == {}
     (change,) = compare(gap, run(case(speed=speed({8: 50}, **TWICE)), night=2))

@@ -15,11 +15,11 @@ from harness.child.workloads.engine import Call, Generated
 from harness.devices import registry
 from harness.devices.protocol import Host, Inventory, Unit
 from harness.matrix import loader
-from harness.matrix.settings import Settings
+from harness.matrix.schema.settings import Settings
 from harness.results.record import CaseResult
 from harness.run.judges.protocol import Trial
-from harness.run.machine import Hardware
-from harness.run.plan import make_plan
+from harness.run.planning.machine import Hardware
+from harness.run.planning.plan import make_plan
 
 GIB = 2**30
 IN_TREE = Platform("cuda", "CudaPlatform", in_tree=True, is_cpu=False)

@@ -4,8 +4,8 @@ from harness.child.protocol.engine import Counts
 from harness.child.protocol.helpers import Position, Score
 from harness.child.protocol.requests import Completion, Output, Request
 from harness.child.workloads.engine import Call
+from harness.judging.failure import Failure, FailureKind
 from harness.results.record import Cause
-from harness.run.failure import Failure, Trouble
 from harness.run.references.protocol import Scored
 
 LOGPROBS = {1: -0.5, 2: -1.5, 3: -2.5, 4: -3.5}
@@ -34,4 +34,4 @@ def wrong(step, problem):
 
 
 def unproved(message):
-    return Failure(Trouble.UNAVAILABLE, Cause(type="NoProof", message=message, phase="score"))
+    return Failure(FailureKind.UNAVAILABLE, Cause(type="NoProof", message=message, phase="score"))

@@ -3,8 +3,8 @@
 import pytest
 
 from harness.matrix import loader
-from harness.matrix.arguments import plain_arguments
-from harness.matrix.source import MatrixError
+from harness.matrix.schema.arguments import plain_arguments
+from harness.matrix.yaml_file.source import MatrixError
 
 NGRAM = {"method": "ngram", "num_speculative_tokens": 3}
 

@@ -1,9 +1,9 @@
 """What the outcomes of the user's own checks come to."""
 
 from harness.child.workloads.checks import Checked
+from harness.judging.findings import Findings
 from harness.results.record import Cause
 from harness.run.check import Check
-from harness.run.findings import Findings
 from harness.run.judges.checks import Checks
 from tests.unit.builders import trial
 

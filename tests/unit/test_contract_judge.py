@@ -3,7 +3,7 @@
 import pytest
 
 from harness.child.protocol.contract import Found, Seen
-from harness.matrix.contract import Check
+from harness.matrix.schema.contract import Check
 from harness.run.judges.contract import differences
 
 

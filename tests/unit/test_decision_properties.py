@@ -3,18 +3,18 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.judging.failure import Failure, FailureKind
+from harness.judging.findings import Findings
 from harness.matrix.vocabulary import WORKING
 from harness.results.record import Cause, Judgement
-from harness.run.failure import Failure, Trouble
-from harness.run.findings import Findings
-from harness.run.status import decide
+from harness.run.deciding.status import decide
 from tests.unit.seeded import seeded
 
 words = st.sampled_from("abc")
 lines = st.lists(words, unique=True).map(tuple)
 values = st.dictionaries(words, words, max_size=2)
 causes = st.builds(Cause, type=words, message=words, phase=words)
-failures = st.none() | st.builds(Failure, st.sampled_from(Trouble), causes)
+failures = st.none() | st.builds(Failure, st.sampled_from(FailureKind), causes)
 leaks = st.none() | words
 findings = st.builds(
     Findings,
@@ -43,7 +43,7 @@ def test_a_case_works_only_if_nothing_went_wrong(failure, found, leak):
 @seeded
 @given(failures, findings, leaks)
 def test_nothing_but_faulty_hardware_hides_wrong_output(failure, found, leak):
-    is_sound = not failure or failure.trouble is not Trouble.HARDWARE
+    is_sound = not failure or failure.kind is not FailureKind.HARDWARE
     assert (decide(failure, found, leak).status == "wrong_output") == (bool(found.wrong) and is_sound)
 
 

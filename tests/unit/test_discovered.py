@@ -9,7 +9,7 @@ from harness.child.protocol.engine import Platform
 from harness.child.protocol.helpers import BackendClaim, Claims
 from harness.cli import init
 from harness.matrix import loader
-from harness.run.discovery import identified
+from harness.run.planning.discovery import identified
 from tests.contract import stand_ins
 from tests.release.surface import command
 from tests.running import TESTS

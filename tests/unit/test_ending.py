@@ -8,7 +8,7 @@ from harness.child.protocol.common import Error, Exited, Logged, Raised, Signall
 from harness.results.record import Cause
 from harness.run.diagnosis import ending
 from harness.run.diagnosis.ending import Ending, diagnose, oom_kills
-from harness.run.records import status_of
+from harness.run.recording.records import status_of
 from tests.unit.builders import raised
 
 ENTERED = 100

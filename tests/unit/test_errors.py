@@ -8,7 +8,7 @@ import pytest
 from harness.child.protocol.common import Error, Raised
 from harness.child.workloads import request_limit, text_plan
 from harness.run.diagnosis import errors
-from harness.run.records import status_of
+from harness.run.recording.records import status_of
 from tests.unit.builders import configuration, raised
 
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import harness
-from harness.matrix.settings import merge
+from harness.matrix.schema.settings import merge
 from tests.unit.seeded import seeded
 
 AXES = {

@@ -2,9 +2,9 @@
 
 import pytest
 
-from harness.matrix.schema import Rule
+from harness.matrix.schema.matrix_file import Rule
 from harness.results.record import Attempt, Cause, Expected
-from harness.run import expectation
+from harness.run.deciding import expectation
 from tests.unit.builders import record
 
 REFUSAL = {"status": "rejected", "error": {"type": "ValueError", "match": "float16"}}

@@ -2,8 +2,8 @@
 
 import pytest
 
-from harness.matrix.settings import Settings
-from harness.matrix.vllm_names import ENGINE_ARGUMENTS
+from harness.matrix.schema.settings import Settings
+from harness.matrix.schema.vllm_names import ENGINE_ARGUMENTS
 from harness.run.judges import registry
 from harness.run.judges.checks import Checks
 from harness.run.judges.features import SWITCHES, unexercised

@@ -2,8 +2,8 @@
 
 import pytest
 
+from harness.judging.findings import Findings
 from harness.results.record import Cause, Judgement
-from harness.run.findings import Findings
 
 WRONG = Cause(type="WrongOutput", message="no", phase="generate")
 FIRST, SECOND = Judgement(reference="first"), Judgement(reference="second")

@@ -7,7 +7,7 @@ import pytest
 
 from harness.child import fingerprint
 from harness.child.protocol.engine import Identity, Work
-from harness.matrix.settings import Proof, Settings
+from harness.matrix.schema.settings import Proof, Settings
 from harness.run.reuse.keys import cache_key, engine_key
 from tests.unit.builders import plan
 

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 from harness.masking.finding import is_secret, secrets_in, secrets_of_matrix
 from harness.matrix import loader
-from harness.matrix.source import MatrixError
-from harness.matrix.vllm_names import ENGINE_ARGUMENTS
+from harness.matrix.schema.vllm_names import ENGINE_ARGUMENTS
+from harness.matrix.yaml_file.source import MatrixError
 from harness.report.terminal import inert
 from harness.results.redact import Redactor
 from tests.unit.builders import record

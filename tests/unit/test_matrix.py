@@ -1,8 +1,10 @@
 import pytest
 
 from harness.cli import main
-from harness.matrix import expand, loader, source
-from harness.matrix.source import MatrixError
+from harness.matrix import loader
+from harness.matrix.cases import expand
+from harness.matrix.yaml_file import source
+from harness.matrix.yaml_file.source import MatrixError
 
 CLEAN = """\
 env: {SWITCH: "1"}

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.matrix import loader, source
+from harness.matrix import loader
+from harness.matrix.yaml_file import source
 from tests.release.surface import command
 
 CLEAN = """\

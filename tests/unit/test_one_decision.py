@@ -55,4 +55,4 @@ def test_nothing_else_assigns_a_status():
     package = Path(harness.__file__).parent
     files = [file for room in ("run", "plugin") for file in (package / room).rglob("*.py")]
     assigning = {str(file.relative_to(package)) for file in files if any(assignments(file.read_text()))}
-    assert assigning == {"run/status.py"}
+    assert assigning == {"run/deciding/status.py"}

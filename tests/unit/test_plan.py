@@ -2,11 +2,11 @@
 
 import pytest
 
+from harness.judging.failure import NoVerdict
 from harness.matrix import loader
-from harness.matrix.source import MatrixError
-from harness.run.failure import NoVerdict
-from harness.run.plan import engine_environment
-from harness.run.records import status_of
+from harness.matrix.yaml_file.source import MatrixError
+from harness.run.planning.plan import engine_environment
+from harness.run.recording.records import status_of
 from tests.unit.builders import GIB, plan_on
 
 

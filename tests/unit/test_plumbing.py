@@ -22,6 +22,7 @@ ROOMS = {
     "plugin": 0,
     "triage": 0.5,
     "report": 1,
+    "judging": 2,
     "run": 2,
     "results": 3,
     "devices": 4,

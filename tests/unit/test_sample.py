@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from harness.matrix import loader, sample
+from harness.matrix import loader
+from harness.matrix.cases import sample
 
 
 def load(tmp_path, axes, exclude=()):

@@ -7,7 +7,7 @@ import pytest
 from harness.child.protocol.helpers import Question, Score
 from harness.child.protocol.requests import Adapter, Medium
 from harness.child.workloads import lora
-from harness.run.findings import Findings
+from harness.judging.findings import Findings
 from harness.run.judges import scoring
 from harness.run.judges.lora import Lora
 from harness.run.judges.media import Image

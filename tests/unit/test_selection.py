@@ -1,7 +1,7 @@
 import itertools
 import random
 
-from harness.matrix.selection import Selections, label_of
+from harness.matrix.cases.selection import Selections, label_of
 
 AXES = {"backend": ["auto", "A", "B"], "x": ["1", "2", "3"], "y": ["p", "q"], "device": ["cpu", "npu"]}
 

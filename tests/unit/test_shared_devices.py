@@ -3,7 +3,7 @@
 import pytest
 
 from harness.matrix import loader
-from harness.matrix.source import MatrixError
+from harness.matrix.yaml_file.source import MatrixError
 from tests.release.surface import command
 from tests.running import STAND_IN, STAND_IN_SETTINGS
 

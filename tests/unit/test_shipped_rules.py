@@ -7,7 +7,7 @@ import pytest
 from harness.cli import main
 from harness.matrix import loader
 from harness.results.record import CaseResult, Cause
-from harness.run.expectation import settle
+from harness.run.deciding.expectation import settle
 
 
 @functools.cache

@@ -6,13 +6,13 @@ import pytest
 
 from harness.child.incidents import describe
 from harness.child.stops import UnknownArgument
-from harness.matrix.schema import Rule
+from harness.judging.failure import Failure, FailureKind
+from harness.matrix.schema.matrix_file import Rule
 from harness.results.record import Cause
+from harness.run.deciding.status import decide
 from harness.run.diagnosis.errors import classify
-from harness.run.failure import Failure, Trouble
 from harness.run.kinds.slips import slip
-from harness.run.observation import Observation
-from harness.run.status import decide
+from harness.run.observing.observation import Observation
 
 
 def status(failure, **rule):
@@ -38,7 +38,7 @@ def pydantics(kind):
     ],
 )
 def test_a_value_that_vllm_lacks_is_blocked_and_one_that_it_refuses_is_not(kind, message, phase, expected):
-    assert status(Failure(Trouble.REFUSAL, Cause(type=kind, message=message, phase=phase))) == expected
+    assert status(Failure(FailureKind.REFUSAL, Cause(type=kind, message=message, phase=phase))) == expected
 
 
 @pytest.mark.parametrize(

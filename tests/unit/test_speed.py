@@ -10,10 +10,10 @@ from pydantic import ValidationError
 
 from harness.child.protocol.engine import Step
 from harness.child.workloads.speed import Round, Timed, noise
-from harness.matrix.settings import Settings
-from harness.run import quiet
+from harness.matrix.schema.settings import Settings
 from harness.run.judges.speed import figures
 from harness.run.process.clock import Clock, OverBudget
+from harness.run.reserving import host_lock
 from tests.running import wait_for
 
 
@@ -74,8 +74,8 @@ def test_a_threshold_that_would_pass_everything_or_nothing_is_refused(typed):
 @pytest.fixture
 def turn(tmp_path, monkeypatch):
     monkeypatch.setenv("VLLM_MATRIX_LOCK_DIR", str(tmp_path))
-    quiet.announce()
-    return lambda clock=None, loading=lambda: None: quiet.Turn(clock or Clock(), loading)
+    host_lock.announce()
+    return lambda clock=None, loading=lambda: None: host_lock.HostLock(clock or Clock(), loading)
 
 
 def impatient():

@@ -2,19 +2,19 @@
 
 import pytest
 
+from harness.judging.failure import Failure, FailureKind
+from harness.judging.findings import Findings
 from harness.matrix.vocabulary import STATUSES
 from harness.results.record import Cause
-from harness.run.failure import Failure, Trouble
-from harness.run.findings import Findings
-from harness.run.status import Decision, decide
+from harness.run.deciding.status import Decision, decide
 
 ERROR = Cause(type="Error", message="it failed", phase="build")
 WRONG = Cause(type="WrongOutput", message="a token is wrong", phase="generate")
 LEAK = Cause(type="MemoryLeak", message="1 GiB stayed", phase="release")
 CHANGED = ("cudagraph_mode: FULL -> NONE",)
-NO_REFERENCE = Failure(Trouble.UNAVAILABLE, Cause(type="ReferenceFailed", message="no", phase="score"))
-OUR_FAULT = Failure(Trouble.INTERNAL, Cause(type="InternalError", message="no", phase="call"))
-CRASH, REFUSAL = Failure(Trouble.CRASH, ERROR), Failure(Trouble.REFUSAL, ERROR)
+NO_REFERENCE = Failure(FailureKind.UNAVAILABLE, Cause(type="ReferenceFailed", message="no", phase="score"))
+OUR_FAULT = Failure(FailureKind.INTERNAL, Cause(type="InternalError", message="no", phase="call"))
+CRASH, REFUSAL = Failure(FailureKind.CRASH, ERROR), Failure(FailureKind.REFUSAL, ERROR)
 
 TABLE = [
     # How the child ended, what was found, the memory that stayed, and the decision.
@@ -24,22 +24,22 @@ TABLE = [
     (REFUSAL, Findings(), None, Decision("rejected", ERROR)),
     (None, Findings(wrong=WRONG), None, Decision("wrong_output", WRONG)),
     (CRASH, Findings(), None, Decision("crashed", ERROR)),
-    (Failure(Trouble.HANG, ERROR), Findings(), None, Decision("timeout", ERROR)),
-    (Failure(Trouble.MEMORY, ERROR), Findings(), None, Decision("out_of_memory", ERROR)),
+    (Failure(FailureKind.HANG, ERROR), Findings(), None, Decision("timeout", ERROR)),
+    (Failure(FailureKind.MEMORY, ERROR), Findings(), None, Decision("out_of_memory", ERROR)),
     (None, Findings(), LEAK.message, Decision("leaked", LEAK)),
     (None, Findings(leak=LEAK.message), None, Decision("leaked", LEAK)),
-    (Failure(Trouble.UNAVAILABLE, ERROR), Findings(), None, Decision("blocked", ERROR)),
-    (Failure(Trouble.HARDWARE, ERROR), Findings(), None, Decision("blocked", ERROR)),
-    (Failure(Trouble.INTERNAL, ERROR), Findings(), None, Decision("blocked", ERROR)),
+    (Failure(FailureKind.UNAVAILABLE, ERROR), Findings(), None, Decision("blocked", ERROR)),
+    (Failure(FailureKind.HARDWARE, ERROR), Findings(), None, Decision("blocked", ERROR)),
+    (Failure(FailureKind.INTERNAL, ERROR), Findings(), None, Decision("blocked", ERROR)),
     (None, Findings(unjudged=NO_REFERENCE), None, Decision("blocked", NO_REFERENCE.cause)),
-    (Failure(Trouble.ABSENT, reason="no card"), Findings(), None, Decision("skipped", reason="no card")),
-    (Failure(Trouble.UNFINISHED, ERROR, "cut off"), Findings(), None, Decision("not_run", ERROR, "cut off")),
+    (Failure(FailureKind.ABSENT, reason="no card"), Findings(), None, Decision("skipped", reason="no card")),
+    (Failure(FailureKind.UNFINISHED, ERROR, "cut off"), Findings(), None, Decision("not_run", ERROR, "cut off")),
 ]
 TWO_AT_ONCE = [
     (None, Findings(wrong=WRONG, fallbacks=CHANGED), LEAK.message, Decision("wrong_output", WRONG)),
     (None, Findings(wrong=WRONG, unjudged=NO_REFERENCE), None, Decision("wrong_output", WRONG)),
     (CRASH, Findings(wrong=WRONG), None, Decision("wrong_output", WRONG)),
-    (Failure(Trouble.HARDWARE, ERROR), Findings(wrong=WRONG), None, Decision("blocked", ERROR)),
+    (Failure(FailureKind.HARDWARE, ERROR), Findings(wrong=WRONG), None, Decision("blocked", ERROR)),
     (REFUSAL, Findings(wrong=WRONG), None, Decision("wrong_output", WRONG)),
     (CRASH, Findings(fallbacks=CHANGED), LEAK.message, Decision("crashed", ERROR)),
     (CRASH, Findings(unjudged=NO_REFERENCE), None, Decision("crashed", ERROR)),
@@ -56,4 +56,4 @@ def test_the_table(failure, findings, leak, decision):
 
 def test_the_table_has_every_status_and_every_trouble():
     assert {decision.status for *_, decision in TABLE} == set(STATUSES)
-    assert {failure.trouble for failure, *_ in TABLE if failure} == set(Trouble)
+    assert {failure.kind for failure, *_ in TABLE if failure} == set(FailureKind)

@@ -3,9 +3,9 @@
 import pytest
 
 from harness.child.workloads.structured_output import FIELDS, REGEX
-from harness.matrix.settings import Settings
+from harness.judging.failure import Absent
+from harness.matrix.schema.settings import Settings
 from harness.run.check import Check
-from harness.run.failure import Absent
 from harness.run.judges.structured_output import StructuredOutput
 from tests.unit.builders import generated, trial
 from tests.unit.fixed_model import answered, reference, unproved, wrong

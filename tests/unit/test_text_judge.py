@@ -5,10 +5,10 @@ import pytest
 from harness.child.protocol.engine import TextOptions
 from harness.child.protocol.helpers import Question
 from harness.child.workloads.text_plan import CACHED
-from harness.matrix.settings import Settings
+from harness.judging.failure import FailureKind
+from harness.judging.findings import Findings
+from harness.matrix.schema.settings import Settings
 from harness.results.record import Cause, Judgement
-from harness.run.failure import Trouble
-from harness.run.findings import Findings
 from harness.run.judges.protocol import Workload
 from harness.run.judges.text import Text
 from harness.run.references.protocol import ReferenceFailed, Scored
@@ -56,7 +56,7 @@ def test_malformed_output_needs_no_reference():
 
 def test_without_a_reference_the_output_is_unjudged():
     findings = Text().judge(generated(call()), trial(reference=failing))
-    assert (findings.wrong, findings.judgement, findings.unjudged.trouble) == (None, None, Trouble.UNAVAILABLE)
+    assert (findings.wrong, findings.judgement, findings.unjudged.kind) == (None, None, FailureKind.UNAVAILABLE)
 
 
 def test_every_way_of_judging_less_strictly_is_named():

@@ -5,8 +5,8 @@ from pathlib import PurePosixPath
 import pytest
 
 from harness.results.redact import Redactor
-from harness.run import expectation
-from harness.run.tries import Try, file_stem, finish, with_a_repeat, with_another
+from harness.run.deciding import expectation
+from harness.run.recording.tries import Try, file_stem, finish, with_a_repeat, with_another
 from tests.unit.builders import record
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.matrix import source
+from harness.matrix.yaml_file import source
 
 DATA = "{name: 1, model: 2.5, reason: true, env: {a: 1}, packages: {b: [off]}, deep: [{Name: 3, versions: {c: 4}}]}"
 TYPED = {

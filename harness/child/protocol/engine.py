@@ -8,7 +8,7 @@ from typing import Literal
 from .common import Job
 from .wire import Arguments, Data, Message, Scalar
 
-Way = Literal["eager", "piecewise", "full"]
+DispatchMode = Literal["eager", "piecewise", "full"]
 """How a step ran: with no graph, as graphs between which attention runs eagerly, or as one graph."""
 Ranks = Literal["busy", "idle", "uneven"]
 Entrypoint = Literal["offline", "server"]
@@ -172,7 +172,7 @@ class Step(Message):
     """How many of those had some of it in the cache already."""
     uniform: bool
     """Each request had as many tokens as a decode has: one, and the drafts."""
-    way: Way
+    way: DispatchMode
 
 
 @dataclass(frozen=True)
@@ -181,7 +181,7 @@ class Activity(Message):
 
     steps: list[Step] | None
     """None if they could not be watched."""
-    drafter: list[Way]
+    drafter: list[DispatchMode]
     """How each call of the drafter ran."""
     replays: dict[str, int] | None
     """The target model's replays, `full` and `piecewise`. None if this device's cannot be counted."""

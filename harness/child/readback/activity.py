@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ..protocol.engine import Activity, Step, Way
+from ..protocol.engine import Activity, DispatchMode, Step
 from . import backends, replays
 from .optional import optional
 
@@ -25,7 +25,7 @@ class Recorder:
     def __init__(self) -> None:
         self._hears_replays = False
         self._steps: list[Step] | None = None
-        self._drafter: list[Way] = []
+        self._drafter: list[DispatchMode] = []
         self._target_replays = Counter(full=0, piecewise=0)
         self._open_replays: Counter[str] = Counter()
         """Those of the innermost call that is being watched. vLLM 0.11 drafts inside the target's step."""
@@ -107,13 +107,13 @@ class Recorder:
         return rows
 
 
-def _way(replayed: Counter[str]) -> Way:
+def _way(replayed: Counter[str]) -> DispatchMode:
     if replayed["piecewise"]:
         return "piecewise"
     return "full" if replayed["full"] else "eager"
 
 
-def _step(rows: list[_Row], decode_tokens: int, way: Way) -> Step:
+def _step(rows: list[_Row], decode_tokens: int, way: DispatchMode) -> Step:
     return Step(
         requests=len(rows),
         tokens=sum(row.tokens for row in rows),

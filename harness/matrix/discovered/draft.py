@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from harness.matrix import amend
 from harness.matrix.discovered.found import Found
+from harness.matrix.yaml_file import amend
 
 _ORIGIN = "Written by `vllm-matrix init --discover`"
 _QUERY_HINT = [

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from harness.child.protocol.helpers import BackendClaim, Claims
-from harness.matrix.labels import label
-from harness.matrix.source import Mistake
+from harness.matrix.schema.labels import label
 from harness.matrix.vocabulary import AUTO
+from harness.matrix.yaml_file.source import Mistake
 
 
 @dataclass(frozen=True)

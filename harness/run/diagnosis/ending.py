@@ -14,11 +14,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness.child.protocol.common import Exited, Incident, Logged, Raised, Signalled
-from harness.devices.errors import Meaning, Phrasebook
+from harness.devices.errors import ErrorPatterns, Meaning
+from harness.judging.failure import Failure, FailureKind
 from harness.results.record import Cause
 from harness.run.diagnosis import errors
 from harness.run.diagnosis.last_words import last_words, shows_a_death
-from harness.run.failure import Failure, Trouble
 
 _FATAL_LOGGER = re.compile(r"engine|executor")
 # The job enters a phase a moment before we learn of it.
@@ -44,7 +44,7 @@ class Ending:
     """The kernel killed some process for memory meanwhile."""
     output: str = ""
     """The end of what the job's processes printed."""
-    phrasebook: Phrasebook = field(default_factory=Phrasebook)
+    patterns: ErrorPatterns = field(default_factory=ErrorPatterns)
 
 
 def diagnose(ending: Ending) -> Failure | None:
@@ -52,7 +52,7 @@ def diagnose(ending: Ending) -> Failure | None:
     if failure is None or failure.cause is None:
         return failure
     if failure.cause.type == "SIGKILL" and ending.host_ran_out:
-        return replace(failure, trouble=Trouble.MEMORY)
+        return replace(failure, kind=FailureKind.MEMORY)
     return _hardware_fault(ending) or _in_the_runtimes_words(failure, failure.cause, ending)
 
 
@@ -69,18 +69,18 @@ def _failure(ending: Ending) -> Failure | None:
     witnesses = _witnesses(ending)
     if ending.raised:
         elsewhere = witnesses and (not errors.real(ending.raised) or errors.missed_a_step(ending.raised))
-        return _first(witnesses, ending) if elsewhere else errors.classify(ending.raised, phase, ending.phrasebook)
+        return _first(witnesses, ending) if elsewhere else errors.classify(ending.raised, phase, ending.patterns)
     if ending.timeout:
         # A worker that died may leave the rest waiting for ever. Then its end is the cause.
         dead = {each.pid for each in witnesses if isinstance(each, Exited)}
         if of_the_dead := [each for each in witnesses if each.pid in dead]:
             return _never_refusal(_first(of_the_dead, ending))
-        return Failure(Trouble.HANG, _mentioning(ending.timeout, witnesses))
+        return Failure(FailureKind.HANG, _mentioning(ending.timeout, witnesses))
     own_exit = errors.exit_cause("the engine", ending.returncode, phase)
     if ending.returncode is None or ending.returncode < 0:
-        return Failure(Trouble.CRASH, _mentioning(own_exit, witnesses))
+        return Failure(FailureKind.CRASH, _mentioning(own_exit, witnesses))
     if ending.returncode or not ending.complete:
-        return _never_refusal(_first(witnesses, ending)) if witnesses else Failure(Trouble.CRASH, own_exit)
+        return _never_refusal(_first(witnesses, ending)) if witnesses else Failure(FailureKind.CRASH, own_exit)
     # vLLM does not look at how its workers end once it has told them to.
     killed = [each for each in witnesses if isinstance(each, Exited) and each.returncode < 0]
     return _first(killed, ending) if killed else None
@@ -89,21 +89,21 @@ def _failure(ending: Ending) -> Failure | None:
 def _hardware_fault(ending: Ending) -> Failure | None:
     """The peers of a worker that meets one may well complain first."""
     logged = (each.raised for each in _witnesses(ending) if isinstance(each, Logged))
-    failures = (errors.classify(raised, ending.phase, ending.phrasebook) for raised in logged)
-    return next((failure for failure in failures if failure.trouble is Trouble.HARDWARE), None)
+    failures = (errors.classify(raised, ending.phase, ending.patterns) for raised in logged)
+    return next((failure for failure in failures if failure.kind is FailureKind.HARDWARE), None)
 
 
 def _in_the_runtimes_words(failure: Failure, cause: Cause, ending: Ending) -> Failure:
     """A process that died raised nothing, but its runtime may have printed why."""
     is_a_death = cause.type == "Exit" or (cause.type.startswith("SIG") and cause.type != "SIGKILL")
     # Otherwise a survivor's complaint, or its wait, is all that has been heard of the death.
-    may_follow_one = failure.trouble in (Trouble.CRASH, Trouble.HANG) and shows_a_death(ending.output)
-    words = last_words(ending.output, ending.phrasebook) if is_a_death or may_follow_one else None
+    may_follow_one = failure.kind in (FailureKind.CRASH, FailureKind.HANG) and shows_a_death(ending.output)
+    words = last_words(ending.output, ending.patterns) if is_a_death or may_follow_one else None
     # A runtime aborts once it has said why. Before any other end, an unknown last line may be anything.
     if words is None or not (words.meaning or cause.type == "SIGABRT"):
         return failure
-    trouble = errors.TROUBLE_OF[words.meaning or Meaning.CRASH]
-    if not is_a_death and trouble is Trouble.CRASH:  # An exception's traceback, or a hang's stacks, say as much.
+    trouble = errors.FAILURE_KIND_OF[words.meaning or Meaning.CRASH]
+    if not is_a_death and trouble is FailureKind.CRASH:  # An exception's traceback, or a hang's stacks, say as much.
         return failure
     return Failure(trouble, cause.model_copy(update={"message": f"{words.text}; then {cause.message}"}))
 
@@ -125,10 +125,10 @@ def _witnesses(ending: Ending) -> list[Logged | Exited]:
 def _first(witnesses: Sequence[Logged | Exited], ending: Ending) -> Failure:
     first, *later = witnesses
     if isinstance(first, Exited):
-        return Failure(Trouble.CRASH, errors.exit_cause("an engine process", first.returncode, ending.phase))
-    failure = errors.classify(first.raised, ending.phase, ending.phrasebook)
+        return Failure(FailureKind.CRASH, errors.exit_cause("an engine process", first.returncode, ending.phase))
+    failure = errors.classify(first.raised, ending.phase, ending.patterns)
     # Only a refusal can pass under a rule, so only there does it matter whether the process lived on.
-    if failure.trouble is Trouble.REFUSAL and (afterwards := [each for each in later if _outlived(first, each)]):
+    if failure.kind is FailureKind.REFUSAL and (afterwards := [each for each in later if _outlived(first, each)]):
         return _first(afterwards, ending)
     return failure
 
@@ -144,7 +144,7 @@ def _outlived(logged: Logged, later: Logged | Exited) -> bool:
 
 
 def _never_refusal(failure: Failure) -> Failure:
-    return replace(failure, trouble=Trouble.CRASH) if failure.trouble is Trouble.REFUSAL else failure
+    return replace(failure, kind=FailureKind.CRASH) if failure.kind is FailureKind.REFUSAL else failure
 
 
 def _mentioning(cause: Cause, witnesses: Sequence[Logged | Exited]) -> Cause:
@@ -160,5 +160,7 @@ def _unloaded_plugin(ending: Ending) -> Failure | None:
     for each in ending.incidents:
         if isinstance(each, Logged) and each.logger == "vllm.plugins":
             cause = errors.not_loaded(each.raised, "import")
-            return Failure(Trouble.UNAVAILABLE, cause.model_copy(update={"message": f"{each.text}: {cause.message}"}))
+            return Failure(
+                FailureKind.UNAVAILABLE, cause.model_copy(update={"message": f"{each.text}: {cause.message}"})
+            )
     return None

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from harness.child.protocol.common import Error, Raised
 from harness.child.stops import CannotExercise, RequestRefused, ServerFailed
-from harness.devices.errors import Meaning, Phrasebook
+from harness.devices.errors import ErrorPatterns, Meaning
+from harness.judging.failure import Failure, FailureKind
 from harness.results.record import Cause
 from harness.run.diagnosis import drift
-from harness.run.failure import Failure, Trouble
 
 # What vLLM, or a peer, says when the real failure was in another process.
 _WRAPPER_TYPES = frozenset({"EngineDeadError", "EngineGenerateError", "CancelledError", ServerFailed.__name__})
@@ -22,11 +22,11 @@ _WRAPPER = re.compile(
     # As a failed engine exits, it stops its workers after Ray has shut down (vllm/v1/executor/ray_executor_v2.py).
     r"|Ray has not been started yet"
 )
-TROUBLE_OF = {
-    Meaning.HARDWARE_FAULT: Trouble.HARDWARE,
-    Meaning.UNAVAILABLE: Trouble.UNAVAILABLE,
-    Meaning.OUT_OF_MEMORY: Trouble.MEMORY,
-    Meaning.CRASH: Trouble.CRASH,
+FAILURE_KIND_OF = {
+    Meaning.HARDWARE_FAULT: FailureKind.HARDWARE,
+    Meaning.UNAVAILABLE: FailureKind.UNAVAILABLE,
+    Meaning.OUT_OF_MEMORY: FailureKind.MEMORY,
+    Meaning.CRASH: FailureKind.CRASH,
 }
 # The interpreter's own words, for an error whose origin cannot be seen: one from compiled code, or from the server.
 _SLIP = re.compile(
@@ -55,37 +55,37 @@ def missed_a_step(raised: Raised) -> bool:
     return error.type == "KeyError" and "req_id_to_index[" in error.traceback
 
 
-def classify(raised: Raised, phase: str, phrasebook: Phrasebook | None = None) -> Failure:
-    meanings = [_meaning(link, phrasebook or Phrasebook()) for link in raised.chain]
+def classify(raised: Raised, phase: str, patterns: ErrorPatterns | None = None) -> Failure:
+    meanings = [_meaning(link, patterns or ErrorPatterns()) for link in raised.chain]
     # A fault of the hardware explains whatever was raised from it.
     for decisive in ({Meaning.HARDWARE_FAULT}, {Meaning.UNAVAILABLE, Meaning.OUT_OF_MEMORY}):
         for link, meaning in zip(raised.chain, meanings, strict=True):
             if meaning in decisive:
-                return Failure(TROUBLE_OF[meaning], cause_of(link, phase))
+                return Failure(FAILURE_KIND_OF[meaning], cause_of(link, phase))
     error = real(raised) or raised.chain[0]
     if error.type == CannotExercise.__name__:
-        return Failure(Trouble.UNAVAILABLE, cause_of(error, phase))
+        return Failure(FailureKind.UNAVAILABLE, cause_of(error, phase))
     if error.type == RequestRefused.__name__:
         reason = raised.chain[:2][-1]
         # The server's answer has only the error's text.
         on_purpose = _is_on_purpose(replace(error, written=None) if reason is error else reason)
         refuses = on_purpose and Meaning.CRASH not in meanings
-        return Failure(Trouble.REFUSAL if refuses else Trouble.CRASH, cause_of(reason, phase))
+        return Failure(FailureKind.REFUSAL if refuses else FailureKind.CRASH, cause_of(reason, phase))
     if phase == "import" or drift.broken_plugin(error):
-        return Failure(Trouble.UNAVAILABLE, not_loaded(raised, phase))
+        return Failure(FailureKind.UNAVAILABLE, not_loaded(raised, phase))
     if error.ours:
         return internal(error, phase)
     if phase == "prepare":
-        return Failure(Trouble.UNAVAILABLE, cause_of(error, phase))
+        return Failure(FailureKind.UNAVAILABLE, cause_of(error, phase))
     is_a_check = bool(real(raised) and _kinds(error) & _REFUSALS.get(phase, frozenset()))
     refuses = is_a_check and _is_on_purpose(error) and Meaning.CRASH not in meanings
-    return Failure(Trouble.REFUSAL if refuses else Trouble.CRASH, cause_of(error, phase))
+    return Failure(FailureKind.REFUSAL if refuses else FailureKind.CRASH, cause_of(error, phase))
 
 
 def internal(error: Error, phase: str) -> Failure:
     message = f"{error.type}: {error.message}; this says nothing of the device"
     return Failure(
-        Trouble.INTERNAL, Cause(type="InternalError", message=message, phase=phase, traceback=error.traceback)
+        FailureKind.INTERNAL, Cause(type="InternalError", message=message, phase=phase, traceback=error.traceback)
     )
 
 
@@ -114,9 +114,9 @@ def exit_cause(who: str, returncode: int | None, phase: str) -> Cause:
     return Cause(type=name, message=f"{who} was killed by {name} ({signal.strsignal(-returncode)})", phase=phase)
 
 
-def _meaning(error: Error, phrasebook: Phrasebook) -> Meaning | None:
+def _meaning(error: Error, patterns: ErrorPatterns) -> Meaning | None:
     said = error.message.split("[type=")[0]  # Pydantic's errors go on to quote every argument.
-    meaning = phrasebook.meaning(said)
+    meaning = patterns.meaning(said)
     if meaning in (None, Meaning.CRASH) and {"MemoryError", "OutOfMemoryError"} & _kinds(error):
         return Meaning.OUT_OF_MEMORY
     return meaning

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 
 from harness.child import clipping
-from harness.devices.errors import Meaning, Phrasebook
+from harness.devices.errors import ErrorPatterns, Meaning
 
 LINES = 8
 """How far back a known message may lie. Other workers print too, and a runtime may go on to report its core dump."""
@@ -28,13 +28,13 @@ class LastWords:
     meaning: Meaning | None
 
 
-def last_words(output: str, phrasebook: Phrasebook) -> LastWords | None:
+def last_words(output: str, patterns: ErrorPatterns) -> LastWords | None:
     """The gravest message that is known, or else that of an uncaught C++ exception, or else the very last line."""
     before = _FATAL_SIGNAL.split(output, maxsplit=1)[0]
     stripped = (_undecorated(line) for line in before.splitlines())
     recent = [line for line in stripped if line and not _STACK.match(line)][-LINES:]
     said = [line for line in reversed(recent) if not _SURVIVED.search(line)]
-    meanings = [phrasebook.meaning(line) for line in said]
+    meanings = [patterns.meaning(line) for line in said]
     for meaning in Meaning:
         if meaning in meanings:
             return _words(said[meanings.index(meaning)], meaning)

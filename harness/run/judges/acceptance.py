@@ -7,9 +7,9 @@ import itertools
 from harness.child.protocol.engine import Counts
 from harness.child.workloads.engine import Generated
 from harness.child.workloads.text_plan import REPEATED
+from harness.judging.findings import Findings
 from harness.results.record import Cause, Values
 from harness.run.check import Check
-from harness.run.findings import Findings
 from harness.run.judges.protocol import Trial
 
 

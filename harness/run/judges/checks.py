@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from harness.child.workloads.checks import Checked
-from harness.matrix.settings import Settings
+from harness.judging.findings import Findings
+from harness.matrix.schema.settings import Settings
 from harness.results.record import Cause
 from harness.run.check import Check
-from harness.run.findings import Findings
 from harness.run.judges.protocol import Trial, Workload
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from harness.child.protocol.contract import Seen
-from harness.matrix.contract import Check, Line
+from harness.matrix.schema.contract import Check, Line
 
 MAX_SHOWN = 400
 MAX_LINES = 5

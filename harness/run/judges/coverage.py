@@ -6,8 +6,8 @@ import dataclasses
 
 from harness.child.workloads import text_plan
 from harness.child.workloads.engine import Generated
+from harness.judging.findings import Findings
 from harness.results.record import Values
-from harness.run.findings import Findings
 from harness.run.judges.protocol import Trial
 from harness.run.readback import effective
 from harness.run.readback.steps import kind_of

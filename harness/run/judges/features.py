@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from harness.matrix.settings import Settings
-from harness.run.findings import Findings
+from harness.judging.findings import Findings
+from harness.matrix.schema.settings import Settings
 from harness.run.judges.protocol import Workload
 
 # Each of these changes only what happens to a kind of request that `text` never sends.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from harness.child.workloads import lora
 from harness.child.workloads.engine import Generated
-from harness.run.findings import Findings
+from harness.judging.findings import Findings
 from harness.run.judges import scoring
 from harness.run.judges.features import Feature
 from harness.run.judges.protocol import Trial

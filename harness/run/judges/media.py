@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from harness.child.workloads.engine import Generated
-from harness.matrix.settings import Settings
-from harness.run.findings import Findings
+from harness.judging.findings import Findings
+from harness.matrix.schema.settings import Settings
 from harness.run.judges import scoring
 from harness.run.judges.features import Feature
 from harness.run.judges.protocol import Trial

@@ -9,10 +9,10 @@ from dataclasses import replace
 
 from harness.child.protocol.helpers import PoolingQuestions
 from harness.child.workloads.pooling import Vectors
-from harness.matrix.settings import Settings
+from harness.judging.findings import Findings
+from harness.matrix.schema.settings import Settings
 from harness.results.record import Judgement
 from harness.run.check import Check
-from harness.run.findings import Findings
 from harness.run.judges import scoring, tolerances
 from harness.run.judges.features import Feature
 from harness.run.judges.protocol import Trial

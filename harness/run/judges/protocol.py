@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 
 from harness.child.protocol.engine import Configuration, Entrypoint, ReadBack, Task
 from harness.child.protocol.helpers import PoolingQuestions
-from harness.matrix.settings import Settings
-from harness.run.findings import Findings
+from harness.judging.findings import Findings
+from harness.matrix.schema.settings import Settings
 from harness.run.references.protocol import Reference
 
 

@@ -6,9 +6,9 @@ import contextlib
 import functools
 from importlib.metadata import EntryPoint, entry_points
 
-from harness.matrix.settings import Settings
-from harness.matrix.workloads import WORKLOAD_ENTRY_POINTS
-from harness.run.failure import Unavailable
+from harness.judging.failure import Unavailable
+from harness.matrix.schema.settings import Settings
+from harness.matrix.schema.workloads import WORKLOAD_ENTRY_POINTS
 from harness.run.judges.checks import Checks
 from harness.run.judges.lora import Lora
 from harness.run.judges.media import Audio, Image

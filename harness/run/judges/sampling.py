@@ -10,10 +10,10 @@ from collections.abc import Iterator, Sequence
 from harness.child.protocol.helpers import BEST, Score
 from harness.child.workloads import sampling
 from harness.child.workloads.sampling import Sampled
-from harness.matrix.settings import Settings
+from harness.judging.findings import Findings
+from harness.matrix.schema.settings import Settings
 from harness.results.record import Values
 from harness.run.check import Check
-from harness.run.findings import Findings
 from harness.run.judges import choices, draws, scoring
 from harness.run.judges.features import Feature, is_on
 from harness.run.judges.protocol import Trial

@@ -9,10 +9,10 @@ from typing import Any
 
 from harness.child.protocol.helpers import Score
 from harness.child.workloads.engine import Generated
+from harness.judging.failure import NoVerdict, Unavailable
+from harness.judging.findings import Findings
 from harness.results.record import Cause, Judgement
 from harness.run.check import Check
-from harness.run.failure import NoVerdict, Unavailable
-from harness.run.findings import Findings
 from harness.run.judges import tokens, tolerances
 from harness.run.judges.protocol import Trial
 from harness.run.judges.samples import Malformed, Sample, samples

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from harness.child.workloads import serving
 from harness.child.workloads.serving import Served
-from harness.matrix.settings import Settings
+from harness.judging.findings import Findings
+from harness.matrix.schema.settings import Settings
 from harness.run.check import Check
-from harness.run.findings import Findings
 from harness.run.judges import scoring
 from harness.run.judges.features import Feature
 from harness.run.judges.protocol import Trial

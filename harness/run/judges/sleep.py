@@ -5,8 +5,8 @@ from __future__ import annotations
 from harness.child.workloads import sleep
 from harness.child.workloads.sleep import Slept
 from harness.devices.amounts import size
+from harness.judging.findings import Findings
 from harness.run.check import Check
-from harness.run.findings import Findings
 from harness.run.judges import scoring
 from harness.run.judges.features import Feature
 from harness.run.judges.protocol import Trial

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from harness.child.protocol.engine import SpeedOptions, Step
 from harness.child.workloads import speed
 from harness.child.workloads.speed import Timed
-from harness.matrix.settings import Settings
+from harness.judging.findings import Findings
+from harness.matrix.schema.settings import Settings
 from harness.results.record import Decode
-from harness.run.findings import Findings
 from harness.run.judges import scoring
 from harness.run.judges.protocol import Trial, Workload
 

@@ -8,10 +8,10 @@ import re
 
 from harness.child.workloads.engine import Generated
 from harness.child.workloads.structured_output import CHOICES, FIELDS, REGEX
-from harness.matrix.settings import Settings
+from harness.judging.failure import Absent
+from harness.judging.findings import Findings
+from harness.matrix.schema.settings import Settings
 from harness.run.check import Check
-from harness.run.failure import Absent
-from harness.run.findings import Findings
 from harness.run.judges import scoring
 from harness.run.judges.features import Feature
 from harness.run.judges.protocol import Trial

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from harness.child.protocol.engine import TextOptions
 from harness.child.workloads.engine import Generated
-from harness.matrix.settings import Settings
-from harness.run.findings import Findings
+from harness.judging.findings import Findings
+from harness.matrix.schema.settings import Settings
 from harness.run.judges import acceptance, coverage, scoring
 from harness.run.judges.protocol import Trial, Workload
 

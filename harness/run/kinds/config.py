@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+from harness.judging.findings import Findings
 from harness.run.context import Context
-from harness.run.findings import Findings
 from harness.run.kinds.protocol import Services, logged
 from harness.run.kinds.slips import slip
 from harness.run.kinds.workloads import engine_job
-from harness.run.observation import Observation
+from harness.run.observing.observation import Observation
 from harness.run.readback import effective
 from harness.run.readback.comparison import compare
-from harness.run.reservation import Needs, Reservation
+from harness.run.reserving.reservation import Needs, Reservation
 from harness.run.reuse.layer import imports_of
 
 

@@ -9,19 +9,19 @@ from typing import cast
 
 from harness.child.protocol import contract as protocol
 from harness.child.protocol.contract import ContractImports, ContractJob, Seen, StubSpec, Wanted
-from harness.matrix.contract import Call, FollowUp, Stub, names, references
+from harness.judging.failure import Failure, FailureKind
+from harness.judging.findings import Findings
+from harness.matrix.schema.contract import Call, FollowUp, Stub, names, references
 from harness.results.record import Cause, Values
 from harness.run.context import Context
-from harness.run.failure import Failure, Trouble
-from harness.run.findings import Findings
 from harness.run.judges.contract import differences
 from harness.run.kinds.protocol import Services, logged
 from harness.run.kinds.slips import slip
-from harness.run.observation import Observation
-from harness.run.plan import Plan
+from harness.run.observing.observation import Observation
+from harness.run.planning.plan import Plan
 from harness.run.readback import effective
 from harness.run.readback.comparison import compare
-from harness.run.reservation import Needs, Reservation
+from harness.run.reserving.reservation import Needs, Reservation
 
 
 class ContractCase:
@@ -44,11 +44,11 @@ class ContractCase:
     def judge(self, observation: Observation) -> Findings:
         failure, seen = observation.failure, observation.seen
         if self._plan.unmet:
-            return Findings(unjudged=Failure(Trouble.ABSENT, reason=self._plan.unmet))
+            return Findings(unjudged=Failure(FailureKind.ABSENT, reason=self._plan.unmet))
         if (slipped := slip(self._plan, observation)).unjudged:
             return slipped
         # A refusal has its checks too: of the error, and of what was logged.
-        if seen is None or (failure and failure.trouble is not Trouble.REFUSAL):
+        if seen is None or (failure and failure.kind is not FailureKind.REFUSAL):
             return Findings()
         found = {each.path: each.value for each in seen.values if not each.error}
         findings = Findings(evidence=cast(Values, found), wrong=self._mismatch(seen, failure))

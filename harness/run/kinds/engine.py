@@ -8,23 +8,23 @@ import itertools
 from dataclasses import replace
 
 from harness.child.protocol.engine import ReadBack, Task
-from harness.matrix.settings import merge
+from harness.judging.failure import FailureKind, Unavailable
+from harness.judging.findings import Findings
+from harness.matrix.schema.settings import merge
 from harness.results.record import Values
 from harness.run.context import Context
-from harness.run.failure import Trouble, Unavailable
-from harness.run.findings import Findings
 from harness.run.judges import features
 from harness.run.judges.protocol import Trial
 from harness.run.kinds.protocol import Services, logged
 from harness.run.kinds.slips import slip
 from harness.run.kinds.workloads import Workloads
-from harness.run.observation import Observation
-from harness.run.plan import Plan
+from harness.run.observing.observation import Observation
+from harness.run.planning.plan import Plan
 from harness.run.readback import findings as readback
 from harness.run.readback.part import part
 from harness.run.references.choice import References
 from harness.run.references.eager import Eager
-from harness.run.reservation import Needs, Reservation
+from harness.run.reserving.reservation import Needs, Reservation
 
 
 class EngineCase:
@@ -123,5 +123,5 @@ def _costs(plan: Plan, observation: Observation) -> Findings:
 def _leaves_nothing_to_judge(observation: Observation) -> bool:
     """The time is up, or the engine may have been another than the case's: it lacked a plugin, or its platform."""
     failure = observation.failure
-    is_another = failure and failure.trouble is Trouble.UNAVAILABLE and not observation.running
+    is_another = failure and failure.kind is FailureKind.UNAVAILABLE and not observation.running
     return observation.cut_off() or bool(is_another)

@@ -5,19 +5,19 @@ from __future__ import annotations
 from dataclasses import replace
 
 from harness.child.protocol.engine import Configuration
+from harness.judging.failure import NoVerdict
+from harness.judging.findings import Findings
 from harness.results.record import IN_COMPANY
 from harness.run.context import Context
-from harness.run.failure import NoVerdict
-from harness.run.findings import Findings
 from harness.run.judges.protocol import Workload
 from harness.run.kinds.engine import EngineCase
 from harness.run.kinds.protocol import Services
 from harness.run.kinds.workloads import Workloads, engine_job
-from harness.run.observation import Observation
+from harness.run.observing.observation import Observation
 from harness.run.process.log import Log
 from harness.run.readback import effective
 from harness.run.readback.comparison import compare
-from harness.run.reservation import Reservation
+from harness.run.reserving.reservation import Reservation
 from harness.run.reuse.company import FOREIGN_ARGUMENTS, Company
 from harness.run.reuse.layer import imports_of
 

@@ -7,17 +7,17 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from harness.child.protocol.common import Error
+from harness.judging.failure import Failure
+from harness.judging.findings import LOGGED, Findings
 from harness.run.context import Context
 from harness.run.diagnosis import errors
 from harness.run.diagnosis.doctor import Doctor
-from harness.run.failure import Failure
-from harness.run.findings import LOGGED, Findings
-from harness.run.observation import Observation
-from harness.run.plan import Plan
+from harness.run.observing.observation import Observation
+from harness.run.planning.plan import Plan
 from harness.run.process.clock import Clock
-from harness.run.quiet import Turn
 from harness.run.references.transformers import Transformers
-from harness.run.reservation import Needs, Reservation
+from harness.run.reserving.host_lock import HostLock
+from harness.run.reserving.reservation import Needs, Reservation
 from harness.run.reuse.layer import Isolation
 
 
@@ -29,8 +29,8 @@ class Services:
     transformers: Transformers
     doctor: Doctor
 
-    def turn(self, plan: Plan, clock: Clock) -> Turn:
-        return Turn(clock, lambda: self.transformers.finish_loading(clock, plan.settings.timeouts.score))
+    def turn(self, plan: Plan, clock: Clock) -> HostLock:
+        return HostLock(clock, lambda: self.transformers.finish_loading(clock, plan.settings.timeouts.score))
 
 
 class Kind(Protocol):

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 
 from harness.child.stops import UnknownArgument
+from harness.judging.failure import Failure, FailureKind
+from harness.judging.findings import Findings
 from harness.results.record import Cause
-from harness.run.expectation import error_differs
-from harness.run.failure import Failure, Trouble
-from harness.run.findings import Findings
-from harness.run.observation import Observation
-from harness.run.plan import Plan
+from harness.run.deciding.expectation import error_differs
+from harness.run.observing.observation import Observation
+from harness.run.planning.plan import Plan
 
 # Pydantic's kinds of error for a key or a value that the field's type does not have. A check's own is `value_error`.
 _MALFORMED = re.compile(
@@ -25,12 +25,12 @@ _NO_SUCH_VALUE = re.compile(
 def slip(plan: Plan, observation: Observation) -> Findings:
     """Blocks the case, unless its rule expects this very refusal: a matrix may test that a release lacks something."""
     failure = observation.failure
-    if not (failure and failure.trouble is Trouble.REFUSAL and failure.cause and _is_slip(failure.cause)):
+    if not (failure and failure.kind is FailureKind.REFUSAL and failure.cause and _is_slip(failure.cause)):
         return Findings()
     rule = plan.case.rule(plan.packages.versions)
     if rule and rule.status == "rejected" and not error_differs(rule.error, failure.cause):
         return Findings()
-    return Findings(unjudged=Failure(Trouble.UNAVAILABLE, failure.cause))
+    return Findings(unjudged=Failure(FailureKind.UNAVAILABLE, failure.cause))
 
 
 def _is_slip(cause: Cause) -> bool:

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from harness.child.protocol.engine import EngineJob, Produced, Task, Work
 from harness.errors import UserError
-from harness.matrix.settings import Settings, merge
+from harness.judging.failure import Absent, FailureKind, NoVerdict, Unavailable
+from harness.judging.findings import Findings
+from harness.matrix.schema.settings import Settings, merge
 from harness.results.record import Values
 from harness.run.context import Context
-from harness.run.failure import Absent, NoVerdict, Trouble, Unavailable
-from harness.run.findings import Findings
 from harness.run.judges import features, registry
 from harness.run.judges.protocol import Trial, Workload
 from harness.run.kinds.protocol import internal_error
@@ -81,7 +81,7 @@ class Workloads:
         is_first = workload is self.due(trial.configuration.tasks)[0]
         is_extra = isinstance(workload, features.Feature) and not is_first and not self._named
         failure = findings.unjudged
-        if not (is_extra and failure and failure.cause and failure.trouble is Trouble.UNAVAILABLE):
+        if not (is_extra and failure and failure.cause and failure.kind is FailureKind.UNAVAILABLE):
             return findings
         not_run = Findings(unverified=(workload.name,), steps_not_run={workload.name: failure.cause.message})
         return replace(findings, unjudged=None) | not_run

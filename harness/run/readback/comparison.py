@@ -8,10 +8,10 @@ from collections.abc import Iterator
 
 from pydantic import JsonValue
 
+from harness.judging.findings import Findings
 from harness.matrix.vocabulary import AUTO, MODE_AXES
 from harness.results.record import Values
-from harness.run.findings import Findings
-from harness.run.plan import Plan
+from harness.run.planning.plan import Plan
 
 _DTYPE_ALIASES = {"half": "float16", "float": "float32"}
 # vLLM 0.35 has one method for each of these formats, under a new name (`override_quantization_method`).

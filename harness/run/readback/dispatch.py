@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 
 from pydantic import JsonValue
 
-from harness.child.protocol.engine import Graphs, Platform, ReadBack, Step, Way, Worker
+from harness.child.protocol.engine import DispatchMode, Graphs, Platform, ReadBack, Step, Worker
 from harness.run.readback import effective
 from harness.run.readback.steps import (
+    DISPATCH_MODES,
     KINDS,
     MODES,
-    WAYS,
     graph_for,
     is_plain_decode,
     is_plain_prefill,
@@ -23,7 +23,7 @@ from harness.run.readback.steps import (
 
 LINE = "dispatch: "
 """How the fallback of a step begins."""
-_HOW: dict[Way, str] = {"eager": "eagerly", "piecewise": "in piecewise graphs", "full": "in a full graph"}
+_HOW: dict[DispatchMode, str] = {"eager": "eagerly", "piecewise": "in piecewise graphs", "full": "in a full graph"}
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Trace:
 @dataclass(frozen=True)
 class Dispatch:
     mode: JsonValue
-    counts: dict[str, dict[Way, int]] | None
+    counts: dict[str, dict[DispatchMode, int]] | None
     """For each kind of step, how many ran in each way. None where the ways are not known."""
     missed: tuple[str, ...]
     """Fallback lines."""
@@ -102,12 +102,12 @@ def _mode(trace: Trace) -> str | None:
     return mode if mode != "NONE" else None
 
 
-def short_steps(read_back: ReadBack, platform: Platform) -> list[tuple[Step, Way]]:
+def short_steps(read_back: ReadBack, platform: Platform) -> list[tuple[Step, DispatchMode]]:
     """Each step that ran in less of a graph than it was due, with that due."""
     return [pair for worker in read_back.workers if (trace := _trace(worker, platform)) for pair in _short(trace)]
 
 
-def _short(trace: Trace) -> list[tuple[Step, Way]]:
+def _short(trace: Trace) -> list[tuple[Step, DispatchMode]]:
     due = [(step, graph_for(step, trace.graphs)[0]) for step in trace.steps]
     short = [(step, way) for step, way in due if _less(step.way, way)]
     if trace.in_lockstep:
@@ -127,16 +127,16 @@ def _missed(trace: Trace) -> list[str]:
     return lines
 
 
-def _counts(trace: Trace, drafter: Sequence[Way]) -> dict[str, dict[Way, int]]:
+def _counts(trace: Trace, drafter: Sequence[DispatchMode]) -> dict[str, dict[DispatchMode, int]]:
     tally = Counter((kind_of(step, trace.graphs), step.way) for step in trace.steps)
     tally.update(("drafter", way) for way in drafter)
-    kinds = [kind for kind in (*KINDS, "drafter") if any(tally[kind, way] for way in WAYS)]
-    return {kind: {way: tally[kind, way] for way in reversed(WAYS)} for kind in kinds}
+    kinds = [kind for kind in (*KINDS, "drafter") if any(tally[kind, way] for way in DISPATCH_MODES)]
+    return {kind: {way: tally[kind, way] for way in reversed(DISPATCH_MODES)} for kind in kinds}
 
 
-def _best(steps: Iterable[Step]) -> Way:
-    return max((step.way for step in steps), key=WAYS.index, default="eager")
+def _best(steps: Iterable[Step]) -> DispatchMode:
+    return max((step.way for step in steps), key=DISPATCH_MODES.index, default="eager")
 
 
-def _less(way: Way, other: Way) -> bool:
-    return WAYS.index(way) < WAYS.index(other)
+def _less(way: DispatchMode, other: DispatchMode) -> bool:
+    return DISPATCH_MODES.index(way) < DISPATCH_MODES.index(other)

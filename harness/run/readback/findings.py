@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from harness.child.protocol.engine import Platform, ReadBack, Resolved
+from harness.judging.findings import Findings
 from harness.matrix.vocabulary import AUTO
 from harness.results.record import Values
-from harness.run.findings import Findings
-from harness.run.plan import Plan
+from harness.run.planning.plan import Plan
 from harness.run.readback import dispatch, effective, evidence
 from harness.run.readback.comparison import compare
 

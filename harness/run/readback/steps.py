@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from harness.child.protocol.engine import Graphs, Step, Way
+from harness.child.protocol.engine import DispatchMode, Graphs, Step
 
-WAYS: tuple[Way, ...] = ("eager", "piecewise", "full")
+DISPATCH_MODES: tuple[DispatchMode, ...] = ("eager", "piecewise", "full")
 """In the order of how much of a step is in a graph."""
 ABOVE = "above_largest_graph"
 KINDS = (
@@ -19,7 +19,7 @@ KINDS = (
     ABOVE,
 )
 # How each mode runs a batch of decodes, and how any other (`CUDAGraphMode` in vllm/config/compilation.py).
-MODES: dict[str, tuple[Way, Way]] = {
+MODES: dict[str, tuple[DispatchMode, DispatchMode]] = {
     "NONE": ("eager", "eager"),
     "PIECEWISE": ("piecewise", "piecewise"),
     "FULL": ("full", "full"),
@@ -28,7 +28,7 @@ MODES: dict[str, tuple[Way, Way]] = {
 }
 
 
-def ways_of(graphs: Graphs) -> tuple[Way, Way]:
+def ways_of(graphs: Graphs) -> tuple[DispatchMode, DispatchMode]:
     return MODES.get(str(graphs.mode), MODES["NONE"])
 
 
@@ -42,7 +42,7 @@ def is_plain_prefill(step: Step) -> bool:
     return bool(step.prefills) and not step.uniform and step.tokens > step.requests
 
 
-def graph_for(step: Step, graphs: Graphs) -> tuple[Way, int | None]:
+def graph_for(step: Step, graphs: Graphs) -> tuple[DispatchMode, int | None]:
     """The least that the step is due, and the size of that graph."""
     decodes, others = ways_of(graphs)
     if decodes != others and is_plain_decode(step) and (size := _smallest(graphs.decode_sizes, step.tokens)):

@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 
 from harness.child.protocol.engine import Configuration, EngineJob, Modes, Work
 from harness.child.protocol.helpers import BEST, Question, Questions, Scores
+from harness.judging.failure import NoVerdict
+from harness.judging.findings import Findings
 from harness.matrix.vocabulary import AUTO
 from harness.results.record import Values
 from harness.run.context import Context
-from harness.run.failure import NoVerdict
-from harness.run.findings import Findings
-from harness.run.observation import Observation
+from harness.run.observing.observation import Observation
 from harness.run.process import messages
 from harness.run.readback import effective
 from harness.run.references.protocol import ReferenceFailed, Scored
-from harness.run.reservation import MemoryReadings, Needs, Reservation, reserved
+from harness.run.reserving.reservation import MemoryReadings, Needs, Reservation, reserved
 from harness.run.reuse.layer import Isolation
 
 _LEFT_OUT = ("speculative_config", "compilation_config", "data_parallel_size")

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from harness.child.protocol.helpers import Question, Score
-from harness.run.failure import Unavailable
-from harness.run.findings import Findings
+from harness.judging.failure import Unavailable
+from harness.judging.findings import Findings
 
 TRANSFORMERS = "transformers float32"
 """The default reference, as results name it."""

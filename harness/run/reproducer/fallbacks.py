@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from harness.child.protocol.engine import Way
+from harness.child.protocol.engine import DispatchMode
+from harness.judging.findings import LOGGED
 from harness.results import fallbacks
 from harness.results.record import CaseResult
-from harness.run.findings import LOGGED
 from harness.run.readback import dispatch
 from harness.run.reproducer.literals import Code, Literals
 from harness.run.reproducer.scene import NoScript, Scene
@@ -73,7 +73,7 @@ def _value(name: str, record: CaseResult, scene: Scene, literal: Literals) -> li
     return lines
 
 
-def _missed_steps(record: CaseResult, scene: Scene) -> dict[tuple[int, int], Way]:
+def _missed_steps(record: CaseResult, scene: Scene) -> dict[tuple[int, int], DispatchMode]:
     """By their numbers of requests and tokens, with the way in which each should have run."""
     platform, read_back = scene.observation.platform, scene.observation.read_back
     if not (platform and read_back):

@@ -10,7 +10,7 @@ from typing import Any
 from harness.results.record import CaseResult, Record, Values
 from harness.results.redact import MASK, Redactor
 from harness.run.models import portable
-from harness.run.plan import QUIET
+from harness.run.planning.plan import QUIET
 from harness.run.reproducer.scene import Scene
 
 # Which units and folders to use is up to whoever runs the script.

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from harness.child.protocol.actions import Action
-from harness.run.findings import Findings
+from harness.judging.findings import Findings
 from harness.run.models import Fetched
-from harness.run.observation import Observation
-from harness.run.plan import Plan
+from harness.run.observing.observation import Observation
+from harness.run.planning.plan import Plan
 
 
 class NoScript(Exception):

@@ -6,10 +6,10 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
 from harness.child.fingerprint import digest
+from harness.judging.findings import LOGGED
 from harness.results.record import Attempt, CaseResult
-from harness.run.findings import LOGGED
-from harness.run.plan import Plan
-from harness.run.tries import Try
+from harness.run.planning.plan import Plan
+from harness.run.recording.tries import Try
 
 FOREIGN_ARGUMENTS = "arguments_of_other_workloads"
 """In a result's evidence."""

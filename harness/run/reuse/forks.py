@@ -9,14 +9,14 @@ from collections.abc import Mapping
 
 from harness.child.fingerprint import digest
 from harness.child.protocol.common import Job, Logged, Preloaded
+from harness.judging.failure import NoVerdict
 from harness.run.context import Context
-from harness.run.failure import NoVerdict
-from harness.run.observe import cut_off
+from harness.run.observing.observe import cut_off
 from harness.run.process.child import Child
 from harness.run.process.clock import OverBudget
 from harness.run.process.launcher import JobFailed, Launcher, answer_of
 from harness.run.process.log import Log
-from harness.run.reservation import Reservation
+from harness.run.reserving.reservation import Reservation
 
 MAX_SERVERS = 2
 """Each holds most of a gigabyte of host memory."""

@@ -8,7 +8,7 @@ from typing import Any
 from harness.child.fingerprint import digest
 from harness.child.protocol.engine import Identity, Work
 from harness.devices.protocol import Unit
-from harness.run.plan import Plan
+from harness.run.planning.plan import Plan
 
 # Every other setting keeps engines apart, so that a new one is safe until someone has thought about it.
 HARMLESS: dict[str, Any] = {

@@ -7,13 +7,13 @@ from dataclasses import replace
 
 from harness.child.protocol.common import Job
 from harness.child.protocol.engine import EngineImports, EngineJob, Permission, Resolved
+from harness.judging.findings import Findings
 from harness.run.context import Context
-from harness.run.findings import Findings
-from harness.run.observation import Observation, Provenance
-from harness.run.observe import NO_BUILD, observe
+from harness.run.observing.observation import Observation, Provenance
+from harness.run.observing.observe import NO_BUILD, observe
 from harness.run.process.child import Child
 from harness.run.process.launcher import Launcher
-from harness.run.reservation import MemoryReadings, Reservation
+from harness.run.reserving.reservation import MemoryReadings, Reservation
 from harness.run.reuse import compile_cache, keys
 from harness.run.reuse.compile_cache import Cache
 from harness.run.reuse.forks import ForkServers

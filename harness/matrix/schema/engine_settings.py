@@ -1,0 +1,40 @@
+"""The model and the engine's arguments, which a case and a device's declaration both have."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, model_validator
+
+from harness.matrix.schema.arguments import is_known, plain_arguments
+from harness.matrix.schema.block import Block
+from harness.matrix.yaml_file.scalars import option_name
+from harness.matrix.yaml_file.source import Mistake
+
+Arguments = Annotated[dict[str, Any], AfterValidator(plain_arguments)]
+
+
+class EngineSettings(Block):
+    model: str | None = None
+    """A hub name or a folder. Each device has a default."""
+    engine: Arguments = {}
+    """Keyword arguments of `vllm.LLM`, or the same as a configuration file of `vllm serve` has them."""
+
+    @classmethod
+    def _unknown(cls, key: str) -> Mistake:
+        name = option_name(key).partition(".")[0]
+        if is_known(name) or is_known(name.removeprefix("no_")):
+            return Mistake(f"unknown key {key!r}; it is an option of vLLM, so it goes under 'engine'")
+        return super()._unknown(key)
+
+    @model_validator(mode="after")
+    def _lift_model(self) -> EngineSettings:
+        """A configuration file of `vllm serve` names its model among the other options."""
+        if "model" not in self.engine:
+            return self
+        engine = dict(self.engine)
+        if not isinstance(model := engine.pop("model") or self.model, str | None):
+            raise Mistake("'model' takes one name; to try several, make it an axis", "engine", "model")
+        if self.model not in (None, model):
+            raise Mistake("'model' is given both under 'engine' and beside it", "engine", "model")
+        return self.model_copy(update={"model": model, "engine": engine})

@@ -1,0 +1,99 @@
+"""An axis's name and values as people type them, to the one spelling that ids and results use."""
+
+from __future__ import annotations
+
+import functools
+import re
+from typing import Any
+
+from harness.matrix.schema.block import as_text
+from harness.matrix.schema.vllm_names import BACKENDS, ENGINE_ARGUMENTS
+from harness.matrix.schema.workloads import workload_name
+from harness.matrix.vocabulary import (
+    AUTO,
+    COMPILATION_LEVELS,
+    COMPILATION_MODES,
+    CUDAGRAPH_MODES,
+    ENTRYPOINTS,
+    MODE_AXES,
+    PRESETS,
+    device_name,
+    nearest,
+    unknown,
+)
+from harness.matrix.yaml_file.source import Mistake
+
+OWN_AXES = ("device", "model", "workload", "entrypoint", *MODE_AXES)
+"""The axes that are not simply the engine argument of that name."""
+
+_PRESETS = {name.upper(): name for name in PRESETS}
+_COMPILATION = {
+    spelling: mode
+    for number, mode in enumerate(COMPILATION_MODES)
+    for spelling in (mode, COMPILATION_LEVELS[number], str(number))
+}
+
+
+def label(axis: str, value: Any) -> str:
+    """The label of one value of a list axis."""
+    if isinstance(value, (dict, list)):
+        raise Mistake(f"a value of {axis!r} must be a word or a number; give others as labelled variants")
+    if value is None and axis in OWN_AXES:
+        raise Mistake(f"an empty value for {axis!r}" + (f"; write NONE or {AUTO}" if axis.endswith("_mode") else ""))
+    text: str = "null" if value is None else as_text(value)
+    if axis == "device":
+        return device_name(text)
+    if axis == "workload":
+        return workload_name(text)
+    if axis == "entrypoint":
+        return _entrypoint(text)
+    if axis in MODE_AXES:
+        return mode_name(axis, text)
+    return text.lower() if axis.endswith("dtype") else text
+
+
+@functools.lru_cache(maxsize=1024)
+def mode_name(axis: str, text: str) -> str:
+    """A backend, graph mode or compile mode under its current name."""
+    name = text.strip().upper()
+    if name == AUTO.upper():
+        return AUTO
+    if axis == "backend":
+        return _backend(text, name)
+    if axis == "compilation_mode" and name in _COMPILATION:
+        return _COMPILATION[name]
+    if axis == "cudagraph_mode" and name in CUDAGRAPH_MODES:
+        return name
+    raise Mistake(unknown(axis, text, CUDAGRAPH_MODES if axis == "cudagraph_mode" else COMPILATION_MODES))
+
+
+def _entrypoint(text: str) -> str:
+    if text.strip().lower() not in ENTRYPOINTS:
+        raise Mistake(unknown("entrypoint", text, ENTRYPOINTS))
+    return text.strip().lower()
+
+
+def _backend(text: str, name: str) -> str:
+    if name in _PRESETS:
+        return _PRESETS[name]
+    known = [AUTO, *PRESETS, *sorted(BACKENDS)]
+    if name not in BACKENDS and (nearest(name, known, cutoff=0.85) or not re.fullmatch(r"\w+", name)):
+        raise Mistake(unknown("backend", text, known))
+    return name
+
+
+@functools.lru_cache(maxsize=1024)
+def check_axis_name(name: str) -> None:
+    """Refuse the name of a list axis that is nearly a known one."""
+    known = [*OWN_AXES, *sorted(ENGINE_ARGUMENTS)]
+    if name not in known and (nearest(name, known, cutoff=0.8) or not name.isidentifier()):
+        raise Mistake(unknown("axis", name, known))
+
+
+@functools.lru_cache(maxsize=1024)
+def check_argument_name(name: str) -> None:
+    """Refuse the name of an engine argument that is nearly a known one, or that belongs elsewhere."""
+    if name in ("model", *MODE_AXES):
+        raise Mistake(f"{name!r} does not go under 'engine'; make it an axis")
+    if name not in ENGINE_ARGUMENTS and nearest(name, ENGINE_ARGUMENTS, cutoff=0.9):
+        raise Mistake(unknown("engine argument", name, ENGINE_ARGUMENTS))

@@ -1,0 +1,1 @@
+"""Reads and edits YAML files, and remembers the line of each value."""

@@ -1,0 +1,1 @@
+"""Follows a child process to its end, and collects what it reports."""

@@ -1,0 +1,246 @@
+"""Follows one child through its phases to its end. Nothing else has effects on an engine."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from harness.child.protocol.actions import Action
+from harness.child.protocol.common import Finished, Phase, Raised
+from harness.child.protocol.contract import Seen
+from harness.child.protocol.engine import (
+    Asked,
+    Calibrated,
+    CalibrationWanted,
+    GoOn,
+    MemoryInUse,
+    MemoryWanted,
+    MoreWork,
+    Permission,
+    Platform,
+    Produced,
+    QuietWanted,
+    ReadBack,
+    Resolved,
+    StepBegun,
+    Work,
+    WorkBegun,
+    WorkWanted,
+)
+from harness.child.protocol.wire import Message
+from harness.devices import registry
+from harness.devices.errors import ErrorPatterns, errors_of
+from harness.devices.protocol import Device, Unit
+from harness.judging.failure import Failure, FailureKind
+from harness.results.record import Cause
+from harness.run.context import Context
+from harness.run.diagnosis.ending import Ending, diagnose, oom_kills
+from harness.run.observing.observation import Observation, Provenance
+from harness.run.process.child import Child, Expired
+from harness.run.process.clock import CUT_OFF, Clock, OverBudget
+from harness.run.process.log import Log
+from harness.run.reserving import calibration
+
+NO_BUILD = Permission(build=False)
+WRONG_PLATFORM = "WrongPlatform"
+HANGING_SHARE = 0.5
+"""A case that is cut off is said to hang if it has been silent for this share of its phase."""
+
+M = TypeVar("M", bound=Message)
+
+
+def observe(
+    context: Context, units: Sequence[Unit], child: Child, permit: Callable[[Resolved], Permission]
+) -> Observation:
+    """`permit` sees the resolved configuration, and says whether to build and with which variables."""
+    conversation = _Conversation(context, units, child, permit)
+    try:
+        with context.log.awaiting(conversation.build_log), child:
+            failure = conversation.run()
+    finally:
+        context.log.feed(conversation.build_log.text().encode())
+    platform = conversation.last(Platform)
+    if platform and not _is_unloaded_plugin(failure):
+        failure = _wrong_platform(platform, context.plan.hardware.device) or failure
+    return replace(conversation.so_far(), failure=_in_step(failure, conversation.step))
+
+
+class _Conversation:
+    def __init__(
+        self, context: Context, units: Sequence[Unit], child: Child, permit: Callable[[Resolved], Permission]
+    ) -> None:
+        self._context = context
+        self._clock = context.clock
+        self._units = units
+        self._child = child
+        self._permit = permit
+        self._building = False
+        self._complete = False
+        self._startup: dict[str, float] = {}
+        self.messages: list[Message] = []
+        self.workload: str | None = None
+        self.step: str | None = None
+        """The one that the running workload began last."""
+        self.build_log = Log(context.plan.settings.fallback_logs)
+
+    def every(self, kind: type[M]) -> tuple[M, ...]:
+        return tuple(message for message in self.messages if isinstance(message, kind))
+
+    def last(self, kind: type[M]) -> M | None:
+        return next((message for message in reversed(self.messages) if isinstance(message, kind)), None)
+
+    def so_far(self) -> Observation:
+        return Observation(
+            platform=self.last(Platform),
+            asked=self.last(Asked),
+            resolved=self.last(Resolved),
+            read_backs=self.every(ReadBack),
+            actions=self.every(Action),
+            produced=self.every(Produced),
+            running=self.workload,
+            seen=self.last(Seen),
+            logged_fallbacks=tuple(self._context.log.matches.values()),
+            build_log=self.build_log.text(),
+            build_fallbacks=tuple(self.build_log.matches.values()),
+            startup=self._startup,
+            hardware=tuple(sorted({unit.name for unit in self._units or self._context.plan.hardware.inventory.units})),
+            pids=frozenset(self._child.pids),
+            provenance=Provenance(("fork",) if self._child.forked else ()),
+        )
+
+    def run(self) -> Failure | None:
+        kills = oom_kills()
+        timeout = None
+        try:
+            while (message := self._child.next(self._clock)) and self._take(message):
+                # The memory gate must know the workers, which are gone by the time it asks. Looking reads all of
+                # /proc, so it is done only before the build, after it, and after the workloads.
+                if self._building and isinstance(message, (Resolved, ReadBack)):
+                    self._child.processes()
+        except Expired:
+            said = f"the {self._clock.phase} phase passed its deadline of {self._clock.allowed:g} s"
+            timeout = _stopped(self._child, self._clock, "Timeout", said)
+        except OverBudget:
+            return cut_off(self._child, self._clock)
+        self._child.close()
+        ending = Ending(
+            phase=self._clock.phase,
+            entered=self._clock.entered,
+            incidents=self._child.incidents(),
+            raised=self.last(Raised),
+            timeout=timeout,
+            returncode=self._child.returncode,
+            complete=self._complete,
+            host_ran_out=oom_kills() > kills,
+            output=self._child.last_output(),
+            patterns=ErrorPatterns(errors_of(self._context.plan.hardware.device)),
+        )
+        return diagnose(ending)
+
+    def _take(self, message: Message) -> bool:
+        """Returns whether more is to come."""
+        self.messages.append(message)
+        match message:
+            case Phase(name):
+                self._note_startup()
+                timeouts = self._context.plan.settings.timeouts
+                allowed = {"generate": timeouts.generate, "call": timeouts.generate, "shutdown": timeouts.shutdown}
+                self._clock.enter(name, allowed.get(name, timeouts.build))
+            case Resolved():
+                # The child would build on any platform that has the device's name.
+                platform = self.last(Platform)
+                wrong = platform and _wrong_platform(platform, self._context.plan.hardware.device)
+                permission = NO_BUILD if wrong or not message.identity else self._permit(message)
+                self._building, self._complete = permission.build, not permission.build
+                if permission.build:
+                    self._child.log = self.build_log
+                self._child.send(permission)
+            case WorkBegun(workload):
+                self.workload = workload
+            case StepBegun(name):
+                self.step = name
+            case MemoryWanted():
+                self._child.send(MemoryInUse(self._memory_in_use()))
+            case QuietWanted(alone):
+                self._take_turn(alone)
+                self._child.send(GoOn())
+            case CalibrationWanted():
+                self._child.send(Calibrated(calibration.seconds()))
+            case WorkWanted():
+                self._child.send(MoreWork(self._more_work()))
+            case Produced():
+                self.workload = self.step = None
+            case ReadBack(final=True) | Seen() | Finished():
+                self._complete = True
+        return not isinstance(message, Raised)
+
+    def _note_startup(self) -> None:
+        """Of the phase that is ending. A fork has nothing to import."""
+        phase = self._clock.phase
+        if phase in ("configure", "build") or (phase == "import" and not self._child.forked):
+            self._startup[phase] = self._startup.get(phase, 0) + time.monotonic() - self._clock.entered
+
+    def _take_turn(self, alone: bool) -> None:
+        turn = self._context.turn
+        if alone:
+            turn.be_alone()
+        else:
+            turn.work()
+        self._clock.enter("generate", self._context.plan.settings.timeouts.generate)
+
+    def _more_work(self) -> list[Work]:
+        inquiry = self._context.inquiry
+        work = inquiry.more_work(self._context, self.so_far()) if inquiry and inquiry.more_work else []
+        self._clock.enter("generate", self._context.plan.settings.timeouts.generate)
+        if work:  # Each is observed as if it were the engine's first.
+            kept = [each for each in self.messages if not isinstance(each, (Action, Produced, ReadBack))]
+            self.messages, self._complete = [*kept, *self.every(ReadBack)[-1:]], False
+        return work
+
+    def _memory_in_use(self) -> int | None:
+        hardware = self._context.plan.hardware
+        readings = hardware.device.memory(hardware.host, self._units)
+        used = [reading.used_bytes for reading in readings if reading]
+        return sum(used) if used and len(used) == len(readings) else None
+
+
+def cut_off(child: Child, clock: Clock) -> Failure:
+    """Of a child that is still running as the time budget ends."""
+    spent, silence = time.monotonic() - clock.entered, child.silence()
+    doing = "hanging" if silence >= HANGING_SHARE * spent else "at work"
+    message = (
+        f"cut off by {clock.budget} while {doing}: "
+        f"{spent:.0f} s into the {clock.phase} phase, and silent for {silence:.0f} s"
+    )
+    return Failure(FailureKind.UNFINISHED, _stopped(child, clock, CUT_OFF, message), reason=message)
+
+
+def _stopped(child: Child, clock: Clock, kind: str, message: str) -> Cause:
+    stacks = child.stacks()
+    child.log.say(f"{message}\n{stacks}")
+    return Cause(type=kind, message=message, phase=clock.phase, traceback=stacks)
+
+
+def _wrong_platform(platform: Platform, device: Device) -> Failure | None:
+    started = f"vLLM started on {platform.name or 'no platform'} ({platform.class_name})"
+    if not platform.answers_to(device.platform):
+        message = f"{started}, not on {device.platform}"
+    # A plugin that keeps its tensors on the host has the device type `cpu`, and may still be another device's.
+    elif device.platform.lower() != platform.class_name.lower() and (owner := registry.owner_of(platform.class_name)):
+        message = f"{started}, which is the platform of the device {owner}"
+    else:
+        return None
+    return Failure(FailureKind.UNAVAILABLE, Cause(type=WRONG_PLATFORM, message=message, phase="import"))
+
+
+def _is_unloaded_plugin(failure: Failure | None) -> bool:
+    """That is the reason for a wrong platform, and so says more."""
+    return failure is not None and failure.kind is FailureKind.UNAVAILABLE
+
+
+def _in_step(failure: Failure | None, step: str | None) -> Failure | None:
+    if failure and failure.cause and step and failure.cause.phase == "generate":
+        return replace(failure, cause=failure.cause.model_copy(update={"step": step}))
+    return failure

@@ -1,0 +1,145 @@
+"""What this machine has: the engine's packages and each device. Each is looked at once."""
+
+from __future__ import annotations
+
+import functools
+import os
+import platform
+import re
+import socket
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from harness.child.fingerprint import digest
+from harness.child.protocol.helpers import Packages, PackagesJob
+from harness.devices import presence, registry, tuning
+from harness.devices.gate import Gate
+from harness.devices.protocol import Device, Host, Inventory, Memory, Unit
+from harness.errors import UserError
+from harness.matrix.cases.case import Case
+from harness.results.record import DeviceInfo, Environment
+from harness.run.planning.lost_units import LostUnits
+from harness.run.process.clock import Clock
+from harness.run.process.launcher import JobFailed, Launcher
+
+LISTING_SECONDS = 120
+SHOWN_PACKAGES = ("vllm", "torch", "transformers", "triton", "ray")
+_SHOWN_DISTRIBUTIONS = re.compile(r"(vllm|torch)[-_](?!matrix)|flashinfer|flash-attn|sglang|mooncake")
+_STEERING = re.compile(r"VLLM_(?!MATRIX_)|TORCH|PYTORCH_|TRITON_|SGLANG_|PYTHONPATH$|.*_VISIBLE_")
+# Every vendor's, and not only those of the devices in use: a declared device may have any of these runtimes.
+_TUNING = (
+    *(start for device in registry.BUILT_IN.values() for start in tuning.tuning_env_of(device)),
+    *(start for starts in tuning.WITHOUT_A_DEVICE.values() for start in starts),
+)
+
+
+@dataclass
+class Hardware:
+    device: Device
+    host: Host
+    inventory: Inventory
+    lost: LostUnits = field(default_factory=LostUnits)
+    last_leased: tuple[Unit, ...] = ()
+
+    @functools.cached_property
+    def gate(self) -> Gate:
+        return Gate(self.device, self.host, self.inventory)
+
+    def steering(self) -> dict[str, str]:
+        """The user's variables that steer vLLM, torch or this device."""
+        return _steering(self.host, [self.device])
+
+    def take_out(self, reasons: Mapping[Unit, str]) -> None:
+        name = self.device.name
+        self.lost.add({unit: f"{name}:{unit.id} was taken out of the run: {why}" for unit, why in reasons.items()})
+
+    def look_for(self, units: Sequence[Unit], readings: Sequence[Memory | None], timeout: float) -> str | None:
+        """Take out those without a reading that are gone, and say what became of them."""
+        unread = [unit for unit, memory in zip(units, readings, strict=True) if memory is None]
+        if not unread:
+            return None
+        self.take_out(presence.gone(self.device, self.host, self.inventory.units, unread, timeout))
+        return ". ".join(self.lost.among(units).values()) or None
+
+
+def user_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+
+
+class Machine:
+    def __init__(self, launcher: Launcher, wanted: Collection[str] = (), lost: LostUnits | None = None) -> None:
+        """`wanted` are the packages that matrices have conditions on."""
+        self.host = Host(launcher.python, user_environment())
+        self._launcher = launcher
+        self._lost = lost or LostUnits()
+        self._wanted = sorted({*SHOWN_PACKAGES, *wanted})
+        self._packages: dict[str | None, Packages] = {}
+        self._hardware: dict[tuple[str, str], Hardware] = {}
+
+    def packages(self, env: Mapping[str, str | None] | None = None) -> Packages:
+        """What the engine's interpreter has, with a case's `PYTHONPATH` if it sets one."""
+        path = {**self.host.env, **(env or {})}.get("PYTHONPATH")
+        if path not in self._packages:
+            clock = Clock()
+            clock.enter("packages", LISTING_SECONDS)
+            with_path = {**self.host.env, "PYTHONPATH": path or ""}
+            try:
+                self._packages[path] = self._launcher.ask(PackagesJob(self._wanted), Packages, with_path, clock)
+            except JobFailed as failure:
+                raise UserError(f"{self.host.python} does not work as the engine's Python: {failure}") from None
+        return self._packages[path]
+
+    def hardware(self, case: Case) -> Hardware:
+        declaration = case.matrix.file.devices.get(case.device)
+        key = case.device, declaration.model_dump_json() if declaration else ""
+        if key not in self._hardware:
+            device = registry.get(case.device, declaration)
+            self._hardware[key] = Hardware(device, self.host, presence.probe(device, self.host), self._lost)
+        return self._hardware[key]
+
+    def count_units(self) -> None:
+        """Take out any that went missing while no case had it, of the devices that have been used."""
+        for hardware in self._hardware.values():
+            if hardware.last_leased:
+                known_lost = hardware.lost.among(hardware.inventory.units)
+                units = [unit for unit in hardware.inventory.units if unit not in known_lost]
+                hardware.look_for(units, hardware.gate.read(units), presence.PATIENCE_SECONDS)
+
+    def describe(self, runner: str | None) -> Environment:
+        """The packages, and the devices that have been looked at."""
+        packages = self.packages()
+        plugins = {plugin.distribution for plugin in packages.plugins}
+        shown = {n: v for n, v in packages.installed.items() if n in plugins or _SHOWN_DISTRIBUTIONS.match(n)}
+        shown |= {name: version for name, version in packages.versions.items() if name in SHOWN_PACKAGES}
+        environment = Environment(
+            id="",
+            host=socket.gethostname(),
+            runner=runner,
+            system=f"{platform.system()} {platform.release()} {platform.machine()}",
+            python=packages.python,
+            packages=dict(sorted(shown.items())),
+            packages_digest=digest(packages.installed),
+            devices={name: _info(hardware) for (name, _), hardware in self._hardware.items()},
+            variables=_steering(self.host, [hardware.device for hardware in self._hardware.values()]),
+        )
+        return environment.model_copy(update={"id": digest(environment.model_dump())[:12]})
+
+
+def _steering(host: Host, devices: Sequence[Device]) -> dict[str, str]:
+    tuned = (*_TUNING, *(start for device in devices for start in tuning.tuning_env_of(device)))
+    return {name: value for name, value in sorted(host.env.items()) if _STEERING.match(name) or name.startswith(tuned)}
+
+
+def _info(hardware: Hardware) -> DeviceInfo:
+    inventory = hardware.inventory
+    first = next(iter(inventory.units), None)
+    return DeviceInfo(
+        state=inventory.state,
+        reason=inventory.reason,
+        units=[unit.name for unit in inventory.units],
+        capability=first.capability if first else None,
+        total_bytes=first.total_bytes if first else None,
+        driver=inventory.driver,
+        toolkit=inventory.toolkit,
+        tuning_env=[start for start in tuning.tuning_env_of(hardware.device) if not start.startswith(_TUNING)],
+    )

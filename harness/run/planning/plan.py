@@ -1,0 +1,199 @@
+"""A case on this machine: its settings over the device's defaults, and whether it can run here."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from harness.child.adapter import attention_variables
+from harness.child.protocol.engine import Modes
+from harness.child.protocol.helpers import PLATFORM_PLUGINS, Packages
+from harness.child.protocol.wire import Arguments
+from harness.devices.amounts import size
+from harness.devices.protocol import Unit
+from harness.judging.failure import Absent, Unavailable
+from harness.matrix.cases.case import Case
+from harness.matrix.schema import checks
+from harness.matrix.schema.settings import Settings, merge, satisfies
+from harness.matrix.vocabulary import AUTO
+from harness.run.judges import registry
+from harness.run.planning.machine import Hardware, Machine
+
+MEMORY_SHARE = 0.45
+"""`gpu_memory_utilization` unless the case sets it: ample for a small model, and quick to allocate."""
+VLLM_MEMORY_SHARE = 0.9
+"""The least that vLLM takes when the choice is its own: 0.9 in 0.11, 0.92 in 0.32, and up to all of it in 0.35."""
+PARALLEL_SIZES = ("tensor_parallel_size", "pipeline_parallel_size", "data_parallel_size")
+
+# Otherwise vLLM reports usage, and finds its own address by opening a socket towards a public one.
+QUIET = {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
+# A fixed port would be the same for engines that run side by side. Without these, the kernel picks free ones.
+_FIXED_PORTS = ("VLLM_PORT", "VLLM_DP_MASTER_PORT", "MASTER_PORT")
+# A case joins a cluster only if its matrix says so, and never because the user's shell points at one.
+_NOT_INHERITED = (*_FIXED_PORTS, "RAY_ADDRESS")
+
+
+@dataclass(frozen=True)
+class Plan:
+    case: Case
+    settings: Settings
+    hardware: Hardware
+    packages: Packages
+    model: str
+    """Empty for a call that needs none."""
+    modes: Modes
+    engine: Arguments
+    env: dict[str, str | None]
+    """The device's and the case's variables."""
+    units: tuple[Unit, ...]
+    """The units that are fit for this case."""
+    count: int
+    unmet: str | None = None
+    """Why the case skips, once its platform plugin is seen to load. One that does not load blocks it."""
+
+    def memory_share(self) -> float:
+        """The share of each unit's memory that must be free before the engine starts."""
+        share = self.engine.get("gpu_memory_utilization", VLLM_MEMORY_SHARE)
+        # A share that makes no sense is for vLLM to refuse.
+        return share if isinstance(share, (int, float)) and 0 < share <= 1 else MEMORY_SHARE
+
+    def environment(self) -> dict[str, str]:
+        """The engine's whole environment, but for the choice of units."""
+        return engine_environment(self.hardware.host.env, self.env)
+
+
+def engine_environment(host: Mapping[str, str], changes: Mapping[str, str | None]) -> dict[str, str]:
+    user = {name: value for name, value in host.items() if name not in _NOT_INHERITED}
+    return with_variables({**QUIET, **user, "HF_HUB_OFFLINE": "1"}, changes)
+
+
+def with_variables(env: Mapping[str, str], changes: Mapping[str, str | None]) -> dict[str, str]:
+    return {name: value for name, value in {**env, **changes}.items() if value is not None}
+
+
+def make_plan(case: Case, machine: Machine, model: str | None) -> Plan:
+    """Raises `NoVerdict` where the case cannot run here."""
+    settings = case.settings()
+    settings = settings.model_copy(
+        update={"checks": [checks.located(each, case.matrix.path) for each in settings.checks]}
+    )
+    hardware = machine.hardware(case)
+    if settings.contract:
+        return _without_hardware(case, settings, machine, model)
+    defaults = hardware.device.defaults
+    engine = merge(defaults.engine, settings.engine)
+    # The user's own variables win over the device's defaults, and the case's over both.
+    env = {name: value for name, value in defaults.env.items() if name not in machine.host.env} | settings.env
+    count = max(settings.requires.device_count, math.prod(_size(engine.get(name)) for name in PARALLEL_SIZES))
+    units = _fit_units(case, settings, hardware, count)
+    packages = machine.packages(env)
+    if word := settings.requires.platform_plugin:
+        _own_plugins(word, packages, machine.host.python)
+    if unmet := _unmet_package(settings, packages, machine.host.python):
+        raise Absent(unmet)
+    modes = Modes(**case.modes(engine))
+    env |= _backend_variables(packages, engine, modes)
+    if defaults.eager and {modes.cudagraph_mode, modes.compilation_mode} <= {AUTO, "NONE"}:
+        engine.setdefault("enforce_eager", True)
+    if hardware.device.exclusive:
+        engine.setdefault("gpu_memory_utilization", MEMORY_SHARE)
+    # Null leaves the share to vLLM, whose older releases take no None for it.
+    if engine.get("gpu_memory_utilization") is None:
+        engine.pop("gpu_memory_utilization", None)
+    return Plan(case, settings, hardware, packages, _model(settings, hardware, model), modes, engine, env, units, count)
+
+
+def _without_hardware(case: Case, settings: Settings, machine: Machine, model: str | None) -> Plan:
+    """A contract case needs no unit, and takes none of its device's defaults but the model."""
+    hardware = machine.hardware(case)
+    engine, env = dict(settings.engine), dict(settings.env)
+    packages = machine.packages(env)
+    unmet = _unmet_package(settings, packages, machine.host.python)
+    word = settings.requires.platform_plugin
+    if word:
+        env.setdefault("VLLM_PLUGINS", ",".join(_own_plugins(word, packages, machine.host.python)))
+    plugin_can_be_tried = word and "vllm" in packages.versions
+    if unmet and not plugin_can_be_tried:
+        raise Absent(unmet)
+    modes = Modes(**case.modes(engine))
+    env |= _backend_variables(packages, engine, modes)
+    return Plan(case, settings, hardware, packages, _model(settings, hardware, model), modes, engine, env, (), 0, unmet)
+
+
+def _backend_variables(packages: Packages, engine: Arguments, modes: Modes) -> dict[str, str]:
+    return attention_variables(engine, modes) if packages.backend_by_variable else {}
+
+
+def _model(settings: Settings, hardware: Hardware, chosen: str | None) -> str:
+    needs_one = not settings.call or settings.names_used() & {"config", "model"}
+    if not needs_one:
+        return ""
+    return chosen or settings.model or registry.default_model(settings) or hardware.device.defaults.model
+
+
+def _size(value: Any) -> int:
+    """A parallel size. One that makes no sense is for vLLM to refuse."""
+    return value if isinstance(value, int) and value > 1 else 1
+
+
+def _fit_units(case: Case, settings: Settings, hardware: Hardware, count: int) -> tuple[Unit, ...]:
+    inventory, requires = hardware.inventory, settings.requires
+    if inventory.state == "absent":
+        raise Absent(f"no {case.device} device: {inventory.reason}")
+    if requires.device and case.device not in requires.device:
+        raise Absent(f"needs the device {' or '.join(requires.device)}")
+    if inventory.state == "broken":
+        raise Unavailable("DeviceBroken", f"{case.device} is broken: {inventory.reason}")
+    units = tuple(unit for unit in inventory.units if satisfies(unit.capability or "", requires.capability or ""))
+    if not units:
+        found = ", ".join(sorted({unit.capability or "unknown" for unit in inventory.units}))
+        raise Absent(f"needs capability {_range(requires.capability)}, and {case.device} has {found}")
+    # Parallel ranks share the host's CPU, so there only a stated count is a condition.
+    needed = count if hardware.device.exclusive else requires.device_count
+    if len(units) < needed:
+        raise Absent(f"needs {needed} {case.device} devices, and there are {len(units)}")
+    return _large_enough(units, requires.memory, needed, case.device) if requires.memory else units
+
+
+def _large_enough(units: tuple[Unit, ...], memory: int, needed: int, device: str) -> tuple[Unit, ...]:
+    # A unit that does not tell its size gets its try, since a skip would hide the case there for good.
+    large = tuple(unit for unit in units if not unit.total_bytes or unit.total_bytes >= memory)
+    if len(large) >= needed:
+        return large
+    each = f" on each of {needed} devices" if needed > 1 else ""
+    sizes = Counter(size(unit.total_bytes) if unit.total_bytes else "unknown" for unit in units)
+    found = ", ".join(f"{count} x {total}" for total, count in sizes.items())
+    raise Absent(f"needs {size(memory)} of memory{each}, and {device} has {found}")
+
+
+def _own_plugins(word: str, packages: Packages, python: str) -> list[str]:
+    """The entry points of the distributions that bring this platform. A closed plugin's names may say nothing."""
+    platforms = [point for point in packages.plugins if point.group == PLATFORM_PLUGINS]
+    own = [point for point in platforms if word in f"{point.name} {point.value} {point.distribution}".lower()]
+    if not (own := own or (platforms if f"torch_{word}" in packages.versions else [])):
+        raise Absent(f"needs vLLM's platform plugin for {word}, which {python} does not have")
+    distributions = {point.distribution for point in own}
+    return sorted({point.name for point in packages.plugins if point.distribution in distributions})
+
+
+def _unmet_package(settings: Settings, packages: Packages, python: str) -> str | None:
+    needed = settings.requires.packages
+    if not settings.call or settings.names_used() & {"config", "platform"}:
+        needed = {"vllm": "", **needed}
+        # Without Ray, vLLM raises an error that would pass for the platform's refusal.
+        if "ray" in (settings.engine.get("distributed_executor_backend"), settings.engine.get("data_parallel_backend")):
+            needed.setdefault("ray", "")
+    for name, specifier in needed.items():
+        if name not in packages.versions:
+            hint = "; name the interpreter that has it with --matrix-python" if name == "vllm" else ""
+            return f"needs the package {name}, which {python} does not have{hint}"
+        if not satisfies(packages.versions[name], specifier or ""):
+            return f"needs {name} {_range(specifier)}, and {packages.versions[name]} is installed"
+    return None
+
+
+def _range(specifier: str | None) -> str:
+    return (specifier or "").removeprefix("==").removesuffix(".*")

@@ -1,0 +1,1 @@
+"""Builds the stored result of a case, with its logs and attachments."""

@@ -1,0 +1,103 @@
+"""A case's record at each point of its way: selected, planned, and tried."""
+
+from __future__ import annotations
+
+from harness.judging.failure import Failure, FailureKind
+from harness.judging.findings import Findings
+from harness.matrix.cases.case import Case
+from harness.matrix.schema.settings import stubbed
+from harness.matrix.vocabulary import FAILING, WORKING, Status
+from harness.results.reading import is_red
+from harness.results.record import CaseResult, Speed
+from harness.run.deciding.status import decide
+from harness.run.models import Fetched
+from harness.run.observing.observation import Observation
+from harness.run.planning.plan import Plan
+from harness.run.readback.comparison import requested
+from harness.run.recording.own_matrix import own_matrix
+from harness.run.reserving.reservation import MemoryReadings
+
+_INTERRUPTED = Failure(FailureKind.UNFINISHED, reason="interrupted: the run ended before this case did")
+
+
+def blank(case: Case) -> CaseResult:
+    """The record of a case that has not run."""
+    given = case.given()
+    return CaseResult(
+        matrix=case.matrix.name,
+        id=case.id,
+        axes=case.axes,
+        stage=given.get("stage", "generate"),
+        contract=given.get("contract", False),
+        stubs=stubbed(given),
+        requested=dict(case.modes(given.get("engine", {}))),
+        **vars(decide(_INTERRUPTED, Findings(), None)),
+    )
+
+
+def planned(record: CaseResult, plan: Plan) -> CaseResult:
+    variables = plan.env | plan.settings.late.env
+    update = {
+        "model": plan.model or None,
+        "requested": requested(plan),
+        "env": {name: value for name, value in variables.items() if value is not None},
+        "simulated": any(unit.simulated for unit in plan.units),
+    }
+    return record.model_copy(update=update)
+
+
+def fetched(record: CaseResult, plan: Plan, models: Fetched) -> CaseResult:
+    update = {"revisions": models.revisions, "arguments": models.engine, "settings": own_matrix(plan, models)}
+    return record.model_copy(update=update)
+
+
+def stopped(record: CaseResult, failure: Failure) -> CaseResult:
+    """Of a case that started no child."""
+    return completed(record, Observation(failure), MemoryReadings(), Findings())
+
+
+def status_of(failure: Failure) -> Status:
+    return decide(failure, Findings(), None).status
+
+
+def spoilt(record: CaseResult, failure: Failure) -> CaseResult:
+    """A finished record, after a hook raised. A failure that it has already is the worse news, and stays."""
+    if is_red(record) or record.status in FAILING:
+        said = failure.cause.message if failure.cause else None
+        return record.model_copy(update={"evidence": record.evidence | {"hook_error": said}})
+    return record.model_copy(update=vars(decide(failure, Findings(), None)))
+
+
+def timed_out(record: CaseResult) -> CaseResult:
+    """Of a case that was cut off by a limit of its own, which unlike the run's budget is a verdict."""
+    assert record.cause is not None
+    failure = Failure(FailureKind.HANG, record.cause.model_copy(update={"type": "Timeout"}))
+    return record.model_copy(update={**vars(decide(failure, Findings(), None)), "left_out": None})
+
+
+def completed(record: CaseResult, observation: Observation, memory: MemoryReadings, findings: Findings) -> CaseResult:
+    decision = decide(observation.failure, findings, memory.leak)
+    if memory.lost and decision.status not in WORKING:
+        decision = decide(memory.lost, Findings(), None)
+    leak = memory.leak or findings.leak
+    answer = observation.asked or observation.seen
+    update = {
+        **vars(decision),
+        "left_out": "budget" if decision.status == "not_run" else None,
+        "requested": findings.requested or record.requested,
+        "effective": findings.effective or record.effective,
+        "fallbacks": list(findings.fallbacks),
+        "unverified": list(findings.unverified),
+        "judgement": findings.judgement,
+        "workloads": list(findings.workloads),
+        "speed": Speed.model_validate(findings.speed) if findings.speed else None,
+        "steps_not_run": findings.steps_not_run,
+        # Worse news may have taken the status.
+        "evidence": findings.evidence | ({"leak": leak} if leak and decision.status != "leaked" else {}),
+        "arguments": (answer and answer.arguments) or record.arguments,
+        "memory": list(memory.uses),
+        "gate": memory.not_applied,
+        "shortcuts": list(observation.provenance.shortcuts),
+        "shared_with": observation.provenance.shared_with,
+    }
+    return record.model_copy(update=update)
