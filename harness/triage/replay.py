@@ -8,7 +8,7 @@ from harness.child.protocol.engine import Work
 from harness.child.workloads.replay import Replayed
 from harness.judging.findings import Findings
 from harness.matrix.schema.settings import Settings, merge
-from harness.run.judges import features, registry
+from harness.run.judges import registry
 from harness.run.judges.protocol import Trial, Workload
 from harness.run.reproducer.scene import Scene
 from harness.triage.requests import Actions
@@ -20,7 +20,6 @@ class Replay(Workload):
     requests = "replay"
     output = Replayed
     task = None
-    exercises = features.SWITCHES  # Nothing that it finds is stored as a cell.
 
     def __init__(self, actions: Actions, failing: Scene) -> None:
         self._actions = actions

@@ -15,7 +15,7 @@ UNASKED = "dispatch: graphs were replayed, and the case asked for none"
 
 def read(*workers, case=None, platform=IN_TREE, own_sizes=True, proved=None, **more):
     resolved = Resolved(configuration(), own_sizes, None)
-    return findings.of_engine(plan(**case or {}), platform, resolved, read_back(*workers, **more), proved or {})
+    return findings.of_engine(plan(**case or {}), platform, resolved, read_back(*workers, **more), proved or {}, ())
 
 
 def asking(mode, **settings):

@@ -16,8 +16,7 @@ from harness.errors import UserError
 from harness.masking.finding import is_secret
 from harness.masking.labels import mask_of_matrix
 from harness.masking.mask import MASK
-from harness.matrix.yaml_file import scalars
-from harness.matrix.yaml_file import typos
+from harness.matrix.yaml_file import scalars, typos
 from harness.matrix.yaml_file.scalars import Keys, option_name
 
 MAX_BYTES = 4 * 2**20

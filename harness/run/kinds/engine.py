@@ -13,7 +13,6 @@ from harness.judging.findings import Findings
 from harness.matrix.schema.settings import merge
 from harness.results.record import Values
 from harness.run.context import Context
-from harness.run.judges import features
 from harness.run.judges.protocol import Trial
 from harness.run.kinds.protocol import Services, logged
 from harness.run.kinds.slips import slip
@@ -74,13 +73,15 @@ class EngineCase:
         if not (platform and resolved and read_back):
             return Findings()
 
-        def read(read_back: ReadBack, proved: Values) -> Findings:
-            return readback.of_engine(self._plan_with_workloads(), platform, resolved, read_back, proved)
-
         due, job = self._workloads.due(resolved.configuration.tasks), self._workloads.job
         outputs = {produced.workload: produced for produced in observation.produced}
         spans = dict(zip(outputs, itertools.pairwise(observation.read_backs), strict=False))
         finished = [workload for workload in due if workload.name in spans]
+        exercised = {name for workload in finished for name in workload.exercises}
+
+        def read(read_back: ReadBack, proved: Values) -> Findings:
+            return readback.of_engine(self._plan_with_workloads(), platform, resolved, read_back, proved, exercised)
+
         if not finished or _leaves_nothing_to_judge(observation):
             return read(replace(read_back, final=False), {})
         in_workers = [worker.configuration for worker in read_back.workers if worker.configuration]
@@ -88,7 +89,7 @@ class EngineCase:
         own = part([spans[workload.name] for workload in finished])
         eager = Eager(self._context, self._layer, job, configuration, read(own, {}).effective)
         score = functools.partial(self._references.score, eager)
-        judged = features.unexercised(job.arguments, due)
+        judged = Findings()
         for workload in finished:
             trial = Trial(self._settings, configuration, part([spans[workload.name]]), score, self._references.pool)
             judged |= self._workloads.judge(workload, outputs[workload.name], trial)

@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from harness.child.protocol.engine import Platform, ReadBack, Resolved
 from harness.judging.findings import Findings
 from harness.matrix.vocabulary import AUTO
 from harness.results.record import Values
 from harness.run.planning.plan import Plan
-from harness.run.readback import dispatch, effective, evidence
+from harness.run.readback import arguments, dispatch, effective, evidence
 from harness.run.readback.comparison import compare
 
 
-def of_engine(plan: Plan, platform: Platform, resolved: Resolved, read_back: ReadBack, proved: Values) -> Findings:
-    """`proved` are the values that only a workload can vouch for, such as a hit of the prefix cache."""
+def of_engine(
+    plan: Plan, platform: Platform, resolved: Resolved, read_back: ReadBack, proved: Values, exercised: Collection[str]
+) -> Findings:
+    """Compare what the case requested with what the engine's workers report.
+
+    `proved` holds the values that only a workload can show, such as a hit of the prefix cache.
+    `exercised` names the engine arguments whose features the case's finished workloads used.
+    """
     ran = effective.of_engine(read_back, platform)
     built = evidence.of_build(read_back, platform, resolved)
     if not read_back.final:
@@ -26,7 +34,11 @@ def of_engine(plan: Plan, platform: Platform, resolved: Resolved, read_back: Rea
     if _replayed_unasked(plan, read_back, steps):
         missed = (f"{dispatch.LINE}graphs were replayed, and the case asked for none",)
     compared = compare(plan, ran | proved | {"cudagraph_mode": steps.mode})
-    return compared | Findings(fallbacks=missed, evidence=built | evidence.of_steps(read_back, steps))
+    return compared | Findings(
+        fallbacks=missed,
+        unverified=arguments.unproven(plan.settings.engine, exercised),
+        evidence=built | evidence.of_steps(read_back, steps),
+    )
 
 
 def _graphs_were_wanted(plan: Plan, ran: Values, steps: dispatch.Dispatch) -> bool:
