@@ -70,7 +70,9 @@ def _padding(requests: Sequence[Request], configuration: Configuration | None) -
     decoding = sum(each.new_tokens > 1 for each in requests)
     tokens = decoding * (1 + configuration.drafts) or sum(len(each.prompt) for each in requests)
     rows = decoding or len(requests)
-    step = Step(rows, tokens, 0 if decoding else rows, 0, uniform=bool(decoding) or tokens == rows, way="eager")
+    step = Step(
+        rows, tokens, 0 if decoding else rows, 0, uniform=bool(decoding) or tokens == rows, dispatch_mode="eager"
+    )
     size = graph_for(step, configuration.graphs)[1]
     if not size or size == tokens:
         return ""

@@ -43,4 +43,4 @@ for mode in ("PIECEWISE", "NONE", "FULL"):
     worker.execute_model(step)
 drafter.propose()
 activity = recorder.report()
-print(json.dumps([[step.way for step in activity.steps], activity.drafter, activity.replays, total.item()]))
+print(json.dumps([[step.dispatch_mode for step in activity.steps], activity.drafter, activity.replays, total.item()]))

@@ -52,20 +52,20 @@ def configuration(mode="NONE", **changes):
 
 
 def decode(requests, way="eager", each=1):
-    return Step(requests, requests * each, prefills=0, later_chunks=0, uniform=True, way=way)
+    return Step(requests, requests * each, prefills=0, later_chunks=0, uniform=True, dispatch_mode=way)
 
 
 def prefill(tokens, way="eager", later=False):
-    return Step(1, tokens, prefills=1, later_chunks=int(later), uniform=tokens == 1, way=way)
+    return Step(1, tokens, prefills=1, later_chunks=int(later), uniform=tokens == 1, dispatch_mode=way)
 
 
 def mixed(tokens, way="eager", requests=2):
-    return Step(requests, tokens, prefills=1, later_chunks=0, uniform=tokens == requests, way=way)
+    return Step(requests, tokens, prefills=1, later_chunks=0, uniform=tokens == requests, dispatch_mode=way)
 
 
 def worker(mode="NONE", steps=None, heard=True, drafter=(), config=None, **changes):
     """`heard` is whether replays can be counted on its device, and `config` changes its configuration."""
-    replays = {way: sum(step.way == way for step in steps or ()) for way in ("full", "piecewise")}
+    replays = {way: sum(step.dispatch_mode == way for step in steps or ()) for way in ("full", "piecewise")}
     healthy = Worker(
         configuration=configuration(mode, **config or {}),
         loaded={},

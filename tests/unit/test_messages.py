@@ -32,8 +32,10 @@ def test_a_line_that_is_no_message(line):
 
 
 def test_a_malformed_message_names_the_place():
-    line = wire.encode(READ_BACK).replace(b'"way": "full"', b'"way": "fast"')
-    with pytest.raises(MalformedMessage, match=r"the child's ReadBack is malformed at workers.0.activity.steps.0.way"):
+    line = wire.encode(READ_BACK).replace(b'"dispatch_mode": "full"', b'"dispatch_mode": "fast"')
+    with pytest.raises(
+        MalformedMessage, match=r"the child's ReadBack is malformed at workers.0.activity.steps.0.dispatch_mode"
+    ):
         parse(line)
 
 

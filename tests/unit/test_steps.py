@@ -7,9 +7,9 @@ from harness.run.readback.steps import batches_without_graph, graph_for, is_plai
 from tests.unit.builders import decode, graphs, mixed, prefill
 
 ABOVE = "above_largest_graph"
-UNEVEN_DRAFTS = Step(2, 5, prefills=0, later_chunks=0, uniform=False, way="eager")
-PROMPT_OF_A_DECODES_SHAPE = Step(1, 4, prefills=1, later_chunks=0, uniform=True, way="eager")
-ONE_TOKEN_PROMPT_UNDER_DRAFTS = Step(1, 1, prefills=1, later_chunks=0, uniform=False, way="eager")
+UNEVEN_DRAFTS = Step(2, 5, prefills=0, later_chunks=0, uniform=False, dispatch_mode="eager")
+PROMPT_OF_A_DECODES_SHAPE = Step(1, 4, prefills=1, later_chunks=0, uniform=True, dispatch_mode="eager")
+ONE_TOKEN_PROMPT_UNDER_DRAFTS = Step(1, 1, prefills=1, later_chunks=0, uniform=False, dispatch_mode="eager")
 
 
 def sized(mode):

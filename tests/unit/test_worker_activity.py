@@ -76,7 +76,7 @@ def test_what_was_in_a_step(monkeypatch, drafts, second, requests, tokens, prefi
     for scheduled in (FIRST, batch(), second):
         worker.execute_model(scheduled)
     assert worker.recorder.report().steps == [
-        Step(2, 14, prefills=2, later_chunks=0, uniform=False, way="eager"),
+        Step(2, 14, prefills=2, later_chunks=0, uniform=False, dispatch_mode="eager"),
         Step(requests, tokens, prefills, later_chunks, uniform, "eager"),
     ]
 
@@ -90,7 +90,10 @@ def test_a_step_ran_as_the_graphs_that_were_replayed_within_it(monkeypatch, mode
     worker.replay("FULL")  # An idle rank's dummy batch.
     worker.execute_model(FIRST, lambda: worker.replay(*modes))
     activity = worker.recorder.report()
-    assert ([step.way for step in activity.steps], activity.replays) == ([way], {"full": full, "piecewise": piecewise})
+    assert ([step.dispatch_mode for step in activity.steps], activity.replays) == (
+        [way],
+        {"full": full, "piecewise": piecewise},
+    )
 
 
 def test_a_drafters_replays_are_its_own_even_inside_the_targets_step(monkeypatch):
@@ -100,7 +103,7 @@ def test_a_drafters_replays_are_its_own_even_inside_the_targets_step(monkeypatch
     drafter.propose("PIECEWISE")
     drafter.propose("FULL", dummy_run=True)
     activity = worker.recorder.report()
-    assert (activity.steps[0].way, activity.replays) == ("eager", {"full": 0, "piecewise": 0})
+    assert (activity.steps[0].dispatch_mode, activity.replays) == ("eager", {"full": 0, "piecewise": 0})
     assert activity.drafter == ["full", "piecewise"]
 
 

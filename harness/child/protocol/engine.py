@@ -172,7 +172,7 @@ class Step(Message):
     """How many of those had some of it in the cache already."""
     uniform: bool
     """Each request had as many tokens as a decode has: one, and the drafts."""
-    way: DispatchMode
+    dispatch_mode: DispatchMode
 
 
 @dataclass(frozen=True)

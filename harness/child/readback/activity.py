@@ -120,5 +120,5 @@ def _step(rows: list[_Row], decode_tokens: int, way: DispatchMode) -> Step:
         prefills=sum(row.prefilling for row in rows),
         later_chunks=sum(row.prefilling and row.cached > 0 for row in rows),
         uniform=all(row.tokens == decode_tokens for row in rows),
-        way=way,
+        dispatch_mode=way,
     )

@@ -63,7 +63,7 @@ def _decode(size: int, copies: float, seconds: Sequence[float], steps: Sequence[
         median_tpot_ms=_rounded(1000 * median),
         std_tpot_ms=_rounded(1000 * statistics.stdev(seconds)),
         noise=round(speed.noise(seconds), 4),
-        ran_as=statistics.mode(step.way for step in steps) if steps else None,
+        ran_as=statistics.mode(step.dispatch_mode for step in steps) if steps else None,
     )
 
 

@@ -109,10 +109,10 @@ def short_steps(read_back: ReadBack, platform: Platform) -> list[tuple[Step, Dis
 
 def _short(trace: Trace) -> list[tuple[Step, DispatchMode]]:
     due = [(step, graph_for(step, trace.graphs)[0]) for step in trace.steps]
-    short = [(step, way) for step, way in due if _less(step.way, way)]
+    short = [(step, way) for step, way in due if _less(step.dispatch_mode, way)]
     if trace.in_lockstep:
         # Another rank's prefill rightly keeps a step out of its graph. So only what never got there counts.
-        reached = {(is_plain_decode(step), way) for step, way in due if not _less(step.way, way)}
+        reached = {(is_plain_decode(step), way) for step, way in due if not _less(step.dispatch_mode, way)}
         short = [(step, way) for step, way in short if (is_plain_decode(step), way) not in reached]
     return short
 
@@ -120,22 +120,22 @@ def _short(trace: Trace) -> list[tuple[Step, DispatchMode]]:
 def _missed(trace: Trace) -> list[str]:
     """One line for each way in which kinds of step fell short."""
     short, lines = _short(trace), []
-    for ran, way in dict.fromkeys((step.way, way) for step, way in short):
-        kinds = {kind_of(step, trace.graphs) for step, its_due in short if (step.way, its_due) == (ran, way)}
+    for ran, way in dict.fromkeys((step.dispatch_mode, way) for step, way in short):
+        kinds = {kind_of(step, trace.graphs) for step, its_due in short if (step.dispatch_mode, its_due) == (ran, way)}
         names = ", ".join(kind.replace("_", " ") for kind in KINDS if kind in kinds)
         lines.append(f"{LINE}{names} steps ran {_HOW[ran]}, not {_HOW[way]}")
     return lines
 
 
 def _counts(trace: Trace, drafter: Sequence[DispatchMode]) -> dict[str, dict[DispatchMode, int]]:
-    tally = Counter((kind_of(step, trace.graphs), step.way) for step in trace.steps)
+    tally = Counter((kind_of(step, trace.graphs), step.dispatch_mode) for step in trace.steps)
     tally.update(("drafter", way) for way in drafter)
     kinds = [kind for kind in (*KINDS, "drafter") if any(tally[kind, way] for way in DISPATCH_MODES)]
     return {kind: {way: tally[kind, way] for way in reversed(DISPATCH_MODES)} for kind in kinds}
 
 
 def _best(steps: Iterable[Step]) -> DispatchMode:
-    return max((step.way for step in steps), key=DISPATCH_MODES.index, default="eager")
+    return max((step.dispatch_mode for step in steps), key=DISPATCH_MODES.index, default="eager")
 
 
 def _less(way: DispatchMode, other: DispatchMode) -> bool:

@@ -81,5 +81,5 @@ def _missed_steps(record: CaseResult, scene: Scene) -> dict[tuple[int, int], Dis
     unasked = record.requested.get("cudagraph_mode") == "NONE" or scene.plan.settings.engine.get("enforce_eager")
     if unasked:
         steps = (step for worker in read_back.workers for step in worker.activity.steps or ())
-        return {(step.requests, step.tokens): "eager" for step in steps if step.way != "eager"}
+        return {(step.requests, step.tokens): "eager" for step in steps if step.dispatch_mode != "eager"}
     return {(step.requests, step.tokens): way for step, way in dispatch.short_steps(read_back, platform)}
