@@ -34,13 +34,13 @@ def attempt(planned: CaseResult, context: Context, services: Services) -> Try:
     started, start = datetime.now(timezone.utc), time.monotonic()
     observation, memory = Observation(), MemoryReadings()
     try:
-        context.turn.work()
+        context.host_lock.acquire_shared()
         kind = next(kind for kind in KINDS if kind.suits(context))(context, services)
         observation, memory = reserved(context, kind.needs, kind.observe)
         observation = _explained(observation, context, services.doctor)
         findings = kind.judge(observation)
         services.layer.learn(planned.name, observation, memory, findings)
-        context.turn.leave_nothing_running()
+        context.host_lock.wait_for_background_work()
     except NoVerdict as none:
         findings = Findings(unjudged=none.failure)
     except (OverBudget, UserError, OSError):  # These end more than this case.
@@ -48,7 +48,7 @@ def attempt(planned: CaseResult, context: Context, services: Services) -> Try:
     except Exception as error:
         findings = Findings(unjudged=internal_error(error, context.clock.phase))
     finally:
-        context.turn.rest()
+        context.host_lock.release()
     record = records.completed(planned, observation, memory, findings)
     record.started, record.duration = started, round(time.monotonic() - start, 3)
     record.phases = context.clock.take()

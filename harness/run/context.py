@@ -33,7 +33,7 @@ class Context:
     clock: Clock
     log: Log
     hooks: CaseHooks
-    turn: HostLock
+    host_lock: HostLock
     company: Company | None = None
     """The cells whose workloads run on the same engine."""
     inquiry: Inquiry | None = None

@@ -79,7 +79,7 @@ class Session:
         """
         self._earlier_speeds = speeds
         if any("speed" in case.given().get("workload", {}).get("run", ()) for case in cases):
-            host_lock.announce()
+            host_lock.enable()
         self._companies = self._companies_of(cases)
         self._models.pinned.update(revisions)
         self._budget_end = budget_end
@@ -179,7 +179,7 @@ class Session:
         progress.record = records.planned(progress.record, plan)
         models = self._models.fetch(plan, clock)
         progress.record = records.fetched(progress.record, plan, models)
-        context = Context(plan, models, clock, Log(), hooks, self._first.turn(plan, clock))
+        context = Context(plan, models, clock, Log(), hooks, self._first.host_lock(plan, clock))
         return finish(self._tries(context, progress), self.secrets)
 
     def _companies_of(self, cases: Iterable[Case]) -> dict[str, Company]:

@@ -80,8 +80,8 @@ class SingleCaseRunner:
             return Try(records.stopped(record, none.failure), "")
         record = records.fetched(records.planned(record, plan), plan, models)
         inquiry = Inquiry(workload, more_work if on_answer else None) if workload else None
-        log, turn = Log(plan.settings.fallback_logs), services.turn(plan, clock)
-        context = Context(plan, models, clock, log, CaseHooks(), turn, inquiry=inquiry)
+        log, host_lock = Log(plan.settings.fallback_logs), services.host_lock(plan, clock)
+        context = Context(plan, models, clock, log, CaseHooks(), host_lock, inquiry=inquiry)
         tried = attempt(record, context, services)
         expectation.settle(tried.record, None, strict=False)
         if not tried.scene or tried.scene.observation.cut_off():

@@ -72,9 +72,9 @@ def test_a_threshold_that_would_pass_everything_or_nothing_is_refused(typed):
 
 
 @pytest.fixture
-def turn(tmp_path, monkeypatch):
+def new_lock(tmp_path, monkeypatch):
     monkeypatch.setenv("VLLM_MATRIX_LOCK_DIR", str(tmp_path))
-    host_lock.announce()
+    host_lock.enable()
     return lambda clock=None, loading=lambda: None: host_lock.HostLock(clock or Clock(), loading)
 
 
@@ -83,29 +83,29 @@ def impatient():
 
 
 def test_cases_work_side_by_side_and_none_is_timed_meanwhile(turn):
-    first, second = turn(), turn(impatient())
-    first.work()
-    second.work()
+    first, second = new_lock(), new_lock(impatient())
+    first.acquire_shared()
+    second.acquire_shared()
     with pytest.raises(OverBudget):
-        second.be_alone()
+        second.acquire_exclusive()
 
 
 def test_no_new_work_overtakes_a_case_that_waits_to_be_timed(turn):
     phases = []
     working, timed = (
-        turn(),
-        turn(Clock(phases.append, on_wait=lambda: phases.append("waiting")), lambda: phases.append("loaded")),
+        new_lock(),
+        new_lock(Clock(phases.append, on_wait=lambda: phases.append("waiting")), lambda: phases.append("loaded")),
     )
-    working.work()
-    waiter = threading.Thread(target=timed.be_alone, daemon=True)
+    working.acquire_shared()
+    waiter = threading.Thread(target=timed.acquire_exclusive, daemon=True)
     waiter.start()
     wait_for(lambda: "waiting" in phases)
     with pytest.raises(OverBudget):
-        turn(impatient()).work()
-    working.rest()
+        new_lock(impatient()).acquire_shared()
+    working.release()
     waiter.join()
     with pytest.raises(OverBudget):
-        turn(impatient()).work()
-    timed.work()
-    turn(impatient()).work()
+        new_lock(impatient()).acquire_shared()
+    timed.acquire_shared()
+    new_lock(impatient()).acquire_shared()
     assert phases[:2] == ["loaded", "quiet"]

@@ -29,7 +29,7 @@ class Services:
     transformers: Transformers
     doctor: Doctor
 
-    def turn(self, plan: Plan, clock: Clock) -> HostLock:
+    def host_lock(self, plan: Plan, clock: Clock) -> HostLock:
         return HostLock(clock, lambda: self.transformers.finish_loading(clock, plan.settings.timeouts.score))
 
 

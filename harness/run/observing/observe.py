@@ -183,11 +183,11 @@ class _Conversation:
             self._startup[phase] = self._startup.get(phase, 0) + time.monotonic() - self._clock.entered
 
     def _take_turn(self, alone: bool) -> None:
-        turn = self._context.turn
+        host_lock = self._context.host_lock
         if alone:
-            turn.be_alone()
+            host_lock.acquire_exclusive()
         else:
-            turn.work()
+            host_lock.acquire_shared()
         self._clock.enter("generate", self._context.plan.settings.timeouts.generate)
 
     def _more_work(self) -> list[Work]:

@@ -1,7 +1,12 @@
-"""Takes turns at the host's cores: any number of cases work at once, or one is timed.
+"""A readers-writer lock on the host's CPU cores, so that nothing else runs while an engine is timed.
 
-Whoever works holds a shared `flock`, and whoever is timed holds it alone. Both pass through a turnstile, which the
-second keeps while it waits, so that no new work overtakes it. Nobody waits for a unit while holding either.
+Every running case holds the lock shared. A case whose `speed` workload is being timed holds it exclusively. The lock
+is a file with `flock`, so it covers every vllm-matrix process on the machine.
+
+`flock` lets new shared holders overtake a process that waits for the exclusive lock, perhaps for ever. So there is a
+second file, the queue lock. Every case takes it before it takes the cores, and a timed case keeps it while it waits.
+
+To avoid a deadlock, a case must release this lock before it waits for a device unit.
 """
 
 from __future__ import annotations
@@ -16,45 +21,54 @@ from harness.devices import lease
 from harness.run.process.clock import Clock, OverBudget
 
 PHASE = "quiet"
-_CORES = "cores.turn"
-_TURNSTILE = "turnstile.turn"
+"""The phase that a case is in while it waits for this lock."""
+# Other releases on the same machine lock the same two files, so their names must stay.
+_CORES_FILE = "cores.turn"
+_QUEUE_FILE = "turnstile.turn"
 
 
-def announce() -> None:
-    """Call it in a run that will time an engine. Until one does, the machine's cases need no lock."""
-    for name in (_TURNSTILE, _CORES):
+def enable() -> None:
+    """Create the lock's files. A run calls this if it will time an engine; until one does, cases take no lock."""
+    for name in (_QUEUE_FILE, _CORES_FILE):
         os.close(lease.open_lock(name))
 
 
 class HostLock:
-    """That of one try at a case. Every wait raises `OverBudget` once the time is up."""
+    """One attempt's hold on the lock. Both ways to acquire it raise `OverBudget` if the time runs out first."""
 
     def __init__(self, clock: Clock, finish_loading: Callable[[], None]) -> None:
-        """`finish_loading` waits for what this process has running in the background."""
+        """`finish_loading` waits until the reference model, which loads in the background, has been loaded."""
         self._clock = clock
         self._finish_loading = finish_loading
         self._held = contextlib.ExitStack()
 
-    def work(self) -> None:
-        self.rest()
-        if lease.has_lock(_CORES):
-            with self._lock(_TURNSTILE, fcntl.LOCK_EX):
-                self._held.enter_context(self._lock(_CORES, fcntl.LOCK_SH))
+    def acquire_shared(self) -> None:
+        """Give up any earlier hold, and wait until no engine on the machine is being timed."""
+        self.release()
+        if lease.has_lock(_CORES_FILE):
+            with self._lock(_QUEUE_FILE, fcntl.LOCK_EX):
+                self._held.enter_context(self._lock(_CORES_FILE, fcntl.LOCK_SH))
 
-    def be_alone(self) -> None:
+    def acquire_exclusive(self) -> None:
+        """Give up any earlier hold, and wait until no other case on the machine is running."""
         self._finish_loading()
         self._clock.enter(PHASE)
-        self.rest()
-        self._held.enter_context(self._lock(_TURNSTILE, fcntl.LOCK_EX))
-        self._held.enter_context(self._lock(_CORES, fcntl.LOCK_EX))
+        self.release()
+        self._held.enter_context(self._lock(_QUEUE_FILE, fcntl.LOCK_EX))
+        self._held.enter_context(self._lock(_CORES_FILE, fcntl.LOCK_EX))
 
-    def leave_nothing_running(self) -> None:
-        """An engine that fails at once ends its try before the reference has loaded."""
-        if lease.has_lock(_CORES):
-            with contextlib.suppress(OverBudget):  # The verdict is in hand.
+    def wait_for_background_work(self) -> None:
+        """Wait for the reference model to load. Call this before the attempt's last `release`.
+
+        An engine that fails at once ends its attempt while the reference is still loading. That load would slow down
+        an engine that is timed next.
+        """
+        if lease.has_lock(_CORES_FILE):
+            # The case has its verdict by now, and the end of the budget must not discard it.
+            with contextlib.suppress(OverBudget):
                 self._finish_loading()
 
-    def rest(self) -> None:
+    def release(self) -> None:
         self._held.close()
 
     @contextlib.contextmanager

@@ -100,9 +100,9 @@ def _leased(context: Context, needs: Needs) -> Iterator[Reservation]:
         raise NoVerdict(_device_lost(f"too few units are left. {lost}", "lease"))
     if len(hardware.last_leased) == plan.count:  # An engine is shared only on the units that it ran on.
         units.sort(key=lambda unit: unit not in hardware.last_leased)
-    context.turn.rest()  # The case that has the units may be waiting for the host to itself.
+    context.host_lock.release()  # The case that has the units may be waiting for the host to itself.
     with lease(units, plan.count, prefer=prefer) as held:
-        context.turn.work()
+        context.host_lock.acquire_shared()
         if hardware.lost.among(held.units):  # By the case that this one has waited for.
             raise _UnitLost
         hardware.last_leased = held.units
