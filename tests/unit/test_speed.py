@@ -82,7 +82,7 @@ def impatient():
     return Clock(budget_end=time.monotonic() + 0.2)
 
 
-def test_cases_work_side_by_side_and_none_is_timed_meanwhile(turn):
+def test_cases_work_side_by_side_and_none_is_timed_meanwhile(new_lock):
     first, second = new_lock(), new_lock(impatient())
     first.acquire_shared()
     second.acquire_shared()
@@ -90,7 +90,7 @@ def test_cases_work_side_by_side_and_none_is_timed_meanwhile(turn):
         second.acquire_exclusive()
 
 
-def test_no_new_work_overtakes_a_case_that_waits_to_be_timed(turn):
+def test_no_new_work_overtakes_a_case_that_waits_to_be_timed(new_lock):
     phases = []
     working, timed = (
         new_lock(),
