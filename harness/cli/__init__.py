@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import argparse
 import importlib
-import io
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
+from harness.cli.closed_pipe import ignore_closed_pipes
 from harness.errors import UserError
 from harness.plugin.options import OnePython
 from harness.report.text import plain
@@ -31,6 +31,7 @@ COMMANDS = {
 }
 
 
+@ignore_closed_pipes()
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = [*(sys.argv[1:] if argv is None else argv)]  # Here `list` may name the subcommand's module.
     parser = argparse.ArgumentParser(prog="vllm-matrix", description="Hardware compatibility tests for vLLM.")
@@ -46,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         args = argparse.Namespace(pytest_args=arguments[1:])
     else:
         args = parser.parse_args(arguments)
-    if isinstance(sys.stdout, io.TextIOWrapper):
+    if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return int(module.run(args))
