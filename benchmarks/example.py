@@ -50,7 +50,7 @@ def main():
         shutil.rmtree(EXAMPLE, ignore_errors=True)
         shutil.copytree(project.root / "site", EXAMPLE)
         command("accept", "second", "--reason=planted", "--yes")
-        command(*run, "--matrix-report=second", "--matrix-resume", "--matrix-baseline=first")
+        command(*run, "--matrix-report=second", "--matrix-baseline=first")
     screenshot()
 
 

@@ -45,6 +45,15 @@ class Run:
     def statuses(self, axis):
         return {label: case.status for label, case in self.by(axis).items()}
 
+    def interrupt(self, label):
+        """Change the stored results to what they would be had the run been killed before this case of the axis `v`."""
+        results = self.results
+        for case in results.cases:
+            if case.axes["v"] == label:
+                case.status, case.outcome = "not_run", None
+        results.finished = None
+        store.save(results, self.folder)
+
     def log(self, case):
         return (self.folder / case.log).read_text()
 

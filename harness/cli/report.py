@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+from datetime import datetime, timezone
 from pathlib import Path
 
 from harness.errors import UserError
 from harness.report import folder
 from harness.report.digest import Digest, moment
+from harness.report.run_folder import PAGE
 from harness.report.text import count, one_line
 from harness.report.verdict import Faults
-from harness.results import archive, history
-from harness.results.merge import merge, nights
+from harness.results import archive, freshness, history
+from harness.results.merge import NIGHT, merge, nights
+from harness.results.record import Results
+from harness.run.process import folders
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,47 +24,67 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("paths", nargs="+", type=Path, metavar="RESULTS", help="results files, report folders, or folders of those")
     add("-o", "--out", type=Path, default=Path("reports/merged"), metavar="DIR", help="default: %(default)s")
     add("--baseline", type=Path, metavar="RESULTS", help="compare with these results, not with the night before")
-    add("--together", action="store_true", help="take all RESULTS for one night, whenever they ran")
-    add("--archive", type=Path, metavar="DIR", help="read earlier nights here and add this one; implies --together")
+    add("--together", action="store_true", help="treat all RESULTS as one night, whenever they ran")
+    add("--archive", type=Path, metavar="DIR", help="read earlier nights from this folder, and add this night to it")
     add(
         "--expect-runner",
         action="append",
         default=[],
         metavar="LABELS",
-        help="show these runners as missing if they did not report; comma-separated, repeatable",
+        help="show these runners as missing if they did not report tonight; comma-separated, repeatable",
     )
     add("--check", action="store_true", help="exit 1 unless the verdict is green")
 
 
 def run(args: argparse.Namespace) -> int:
     try:
-        digest = _report(args)
+        with contextlib.ExitStack() as locks:
+            _lock_folders(args, locks)
+            digest = _write_report(args)
     except OSError as error:
         raise UserError(f"{error.filename or args.out}: {error.strerror}") from None
     verdict = digest.verdict
     totals = Faults.of(digest.tonight, digest.changes).totals()
     print(f"{verdict.symbol} {totals or verdict.headline} ({verdict.detail})")
-    for problem in verdict.problems:
-        print(one_line(problem))
+    for line in (*verdict.problems, *digest.tonight.notes):
+        print(one_line(line))
     if len(digest.nights) > 1:
         print(f"The grids show the last of {count(len(digest.nights), 'night')}, {moment(digest.tonight.started)}.")
-    print(f"Report: {args.out / folder.PAGE}")
+    print(f"Report: {args.out / PAGE}")
     return int(args.check and verdict.tone != "good")
 
 
-def _report(args: argparse.Namespace) -> Digest:
+def _lock_folders(args: argparse.Namespace, locks: contextlib.ExitStack) -> None:
+    """Wait until no other `report` command writes to `--out` or `--archive`, and check that `--out` may be written."""
+    # A run holds the lock of its folder for hours, so such a folder is refused before waiting.
+    folder.earlier_report(args.out)
+    args.out.mkdir(parents=True, exist_ok=True)
+    locks.enter_context(folders.locked(args.out, wait=True))
+    folder.check_writable(args.out, args.archive)
+    if args.archive and args.archive.resolve() != args.out.resolve():
+        args.archive.mkdir(parents=True, exist_ok=True)
+        locks.enter_context(folders.locked(args.archive, wait=True))
+
+
+def _write_report(args: argparse.Namespace) -> Digest:
     expected = [label.strip() for labels in args.expect_runner for label in labels.split(",") if label.strip()]
-    folder.check_writable(args.out)
-    found = archive.load_all(file for path in args.paths for file in _files(path, args.out, optional=bool(expected)))
+    files = [file for path in args.paths for file in _results_files(path, args.out, optional=bool(expected))]
+    found = archive.load_all(files)
     logs: dict[str, Path] = {}
     for file, results in found:
         logs |= folder.relocate_logs(file, results)
     runs = [results for _, results in found]
-    *before, last = [runs] if args.together or args.archive or not runs else nights(runs)
-    tonight = merge(last, expected)
-    earlier = archive.earlier_nights(args.archive, tonight) if args.archive else [merge(night) for night in before]
+    archived = archive.load_nights(args.archive) if args.archive else []
+    current = _tonights_runs(runs, archived, args, expects_runners=bool(expected))
+    old = [results for results in runs if not any(results is each for each in current)]
+    tonight = merge(current, expected)
+    if args.archive:
+        earlier = archive.nights_before(tonight, archived)
+        tonight.notes += map(_left_out_note, old)
+    else:
+        earlier = [merge(night) for night in nights(old)]
     baseline = archive.load_night(args.baseline) if args.baseline else None
-    # A runner that starts afresh each night knows no earlier verdicts, so they are filled in here.
+    # A runner that keeps no files between nights knows no earlier verdicts, so they are filled in here.
     for night in filter(None, [*earlier[-1:], baseline]):
         history.carry_forward([other for other in earlier if other.started < night.started], night)
     history.carry_forward(filter(None, [*earlier, baseline]), tonight)
@@ -67,12 +92,34 @@ def _report(args: argparse.Namespace) -> Digest:
     folder.write(args.out, digest, logs)
     # A night with no case would be a baseline against which nothing can regress.
     if args.archive and tonight.cases:
-        archive.keep(args.archive, tonight)
+        archive.add_night(args.archive, tonight)
     return digest
 
 
-def _files(path: Path, out: Path, optional: bool) -> list[Path]:
-    """The results at a path. With runners expected there may be none, since all of them may have failed to report."""
+def _tonights_runs(
+    runs: list[Results], archived: list[Results], args: argparse.Namespace, expects_runners: bool
+) -> list[Results]:
+    """Those of `runs` that make up the night to report. There are none if all of them are left over from before."""
+    now = datetime.now(timezone.utc)
+    if not runs or (args.together and not args.archive):
+        return runs
+    if not args.archive:
+        last = nights(runs)[-1]
+        return [] if expects_runners and freshness.ended_before(last, now - freshness.PREVIOUS_DAY) else last
+    known, newest = freshness.run_ids(archived), max(results.started for results in runs)
+    current = [each for each in runs if not freshness.from_an_earlier_night(each, newest, known, args.together)]
+    nothing_new = freshness.run_ids(current) <= known and freshness.ended_before(current, now - NIGHT)
+    # Writing an old night's page again is harmless. Only these two options ask whether tonight went well.
+    return [] if nothing_new and (expects_runners or args.check) else current
+
+
+def _left_out_note(results: Results) -> str:
+    runner = f" on {results.runner}" if results.runner else ""
+    return f"The run of {moment(results.started)}{runner} is left out, because it is from an earlier night."
+
+
+def _results_files(path: Path, out: Path, optional: bool) -> list[Path]:
+    """The results files at or below a path. Finding none is an error unless they are `optional`."""
     if path.resolve().is_relative_to(out.resolve()):
         raise UserError(f"{path}: lies in the folder that the report would replace; choose another --out")
     files = [file for file in archive.find(path) if not file.resolve().is_relative_to(out.resolve())]

@@ -15,6 +15,7 @@ from harness.errors import UserError
 from harness.plugin.options import duration
 from harness.report.terminal import seconds
 from harness.report.text import count
+from harness.run.process import folders
 from harness.run.process.clock import OverBudget
 from harness.run.single_case import SingleCaseRunner
 from harness.triage import bug_report
@@ -50,10 +51,16 @@ def run(args: argparse.Namespace) -> int:
         say(f"[{seconds(time.monotonic() - start):>6}] {line}")
 
     try:
-        _write_as_stored(subject, args.out)
-        with subject.bench(args.matrix_python, start + args.budget) as bench:
-            trials = Trials(subject, bench, args.repeat, progress, functools.partial(_write, subject, bench, args.out))
-            return _shrink(trials, args.out)
+        args.out.mkdir(parents=True, exist_ok=True)
+        with folders.locked(args.out):
+            if moved_to := bug_report.move_earlier_files(args.out):
+                say(f"The earlier report in {args.out} has been moved to {moved_to}")
+            _write_as_stored(subject, args.out)
+            with subject.bench(args.matrix_python, start + args.budget) as bench:
+                on_finding = functools.partial(_write, subject, bench, args.out)
+                return _shrink(Trials(subject, bench, args.repeat, progress, on_finding), args.out)
+    except BlockingIOError:
+        raise UserError(f"{args.out}: another command is writing there; choose another --out") from None
     except OSError as error:
         raise UserError(f"cannot go on: {error}") from None
 
@@ -81,7 +88,6 @@ def _shrink(trials: Trials, folder: Path) -> int:
 def _write_as_stored(subject: Subject, folder: Path) -> None:
     record = subject.record
     environment = next((each for each in subject.results.environments if each.id == record.environment), None)
-    folder.mkdir(parents=True, exist_ok=True)
     bug_report.write(folder, record, without_secrets(record.settings)[0], subject.script(), _NOT_SHRUNK, environment)
 
 

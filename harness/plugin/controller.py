@@ -22,6 +22,7 @@ from harness.plugin.messages import (
 from harness.plugin.planner import Planner
 from harness.plugin.recorder import Recorder
 from harness.plugin.screen import Screen
+from harness.results import store
 
 
 class Controller:
@@ -105,7 +106,8 @@ class Controller:
     def _open(self, collected: Collected, distributed: bool) -> None:
         cases = {case.nodeid: case.record for case in collected.cases}
         # Read before opening, which replaces the results in both folders.
-        earlier = self._planner.earlier_runs([self._recorder.latest, self._recorder.folder])
+        folder = self._recorder.folder
+        earlier = self._planner.earlier_runs([self._recorder.latest, folder, *store.earlier_folders(folder)])
         self._planner.arrange(cases, earlier, distributed)
         self._recorder.open(list(cases.values()), collected.matrices, collected.environment, earlier)
         self.nodeids = set(cases)

@@ -58,7 +58,8 @@ class Executor:
         try:
             self._collection.check_devices()
             aborting = session.testsfailed and not option.continue_on_collection_errors
-            if option.collectonly or option.setuponly or aborting or not (items or option.matrix_require):
+            only_lists = option.collectonly or option.setuponly or option.showfixtures or option.show_fixtures_per_test
+            if only_lists or aborting or not (items or option.matrix_require):
                 return
             collected = self._describe(items)
         except UserError as error:

@@ -1,18 +1,18 @@
-"""Keeps a report folder whole at every moment of a run."""
+"""Writes a run's report folder, so that it is complete and valid whenever the run is killed."""
 
 from __future__ import annotations
 
 import contextlib
 import time
 import uuid
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime, timezone
 from importlib.metadata import version
 from pathlib import Path
 
 from harness.errors import UserError
 from harness.matrix.vocabulary import WORKING
-from harness.report import html
+from harness.report import html, run_folder
 from harness.results import history, resume, store
 from harness.results.reading import has_verdict
 from harness.results.record import Attempt, CaseResult, Environment, MatrixInfo, Results
@@ -20,120 +20,163 @@ from harness.run.process import folders
 
 REPORTS = "reports"
 LATEST = "latest"
-PAGE = "index.html"
-LOGS = "logs"
-TIME_PER_REWRITE = 20
-"""Rewriting a whole file takes at most one part in this many of a run's time."""
+PAUSE_PER_WRITE = 20
+"""After rewriting a whole file, wait this many times as long as that took. Writing then costs at most 5% of a run."""
 
 
 class _ThrottledWrite:
+    """Calls a function that rewrites a whole file, when the file is out of date and its pause is over."""
+
     def __init__(self, write: Callable[[], None]) -> None:
         self._write = write
-        self._due = 0.0
-        self.stale = True
+        self._pause_end = 0.0
+        self.out_of_date = True
 
     def __call__(self, force: bool) -> None:
         start = time.monotonic()
-        if force or (self.stale and start >= self._due):
+        if force or (self.out_of_date and start >= self._pause_end):
             self._write()
-            self.stale, self._due = False, start + TIME_PER_REWRITE * (time.monotonic() - start)
+            self.out_of_date = False
+            self._pause_end = start + PAUSE_PER_WRITE * (time.monotonic() - start)
 
 
 class Recorder:
-    """Nothing on disk changes until `open`. Its methods raise `OSError` if the disk is full."""
+    """Holds the results of one run, and owns its report folder from `open` to `finish`.
+
+    Nothing on disk changes before `open`. Any method that writes raises `OSError` if the disk is full.
+    """
 
     def __init__(self, here: Path, folder: str | None, resuming: bool, baseline: Results | None) -> None:
+        """`folder` is the value of `--matrix-report`, relative to `here`. None means a new folder in `reports/`."""
         now = datetime.now(timezone.utc)
-        self.latest = here / REPORTS / LATEST
-        self._own_folder = folder is None
         self.results = Results(format=1, run=uuid.uuid4().hex, harness=version("vllm-matrix"), started=now, cases=[])
-        if folder is not None:
-            self.folder = here / Path(folder).expanduser()
-        elif resuming and self.latest.exists():
-            self.folder = self.latest.resolve()
-        else:
+        self.latest = here / REPORTS / LATEST
+        self._uses_default_folder = folder is None
+        if folder is None:
             self.folder = here / REPORTS / f"{now:%Y%m%d-%H%M%S}-{self.results.run[:4]}"
+        else:
+            self.folder = here / Path(folder).expanduser()
         self._resuming = resuming
         self._baseline = baseline
-        self._held = contextlib.ExitStack()
+        self._lock = contextlib.ExitStack()
         self._positions: dict[str, int] = {}
-        self._seen: set[str] = set()
-        self._rewrites = [_ThrottledWrite(self._write_results), _ThrottledWrite(self._write_page)]
+        self._finished_names: set[str] = set()
+        self._whole_files = [_ThrottledWrite(self._write_results), _ThrottledWrite(self._write_page)]
         self._resumed: Results | None = None
         self.kept: dict[str, CaseResult] = {}
+        """By name, the stored results that a resumed run does not repeat."""
         self.opened = False
 
     def open(
         self, cases: list[CaseResult], matrices: dict[str, MatrixInfo], environment: Environment, earlier: list[Results]
     ) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        try:
-            self._held.enter_context(folders.locked(self.folder))
-        except BlockingIOError:
-            raise UserError(f"{self.folder}: another run is writing its results there") from None
-        # Loading also refuses a file that is not ours, which writing would destroy.
-        found = store.load(self.folder) if (self.folder / store.RESULTS).exists() else None
+        """Lock the folder, and write the results with every case as `not_run`, except those that a resume keeps.
+
+        `earlier` are the runs from which each case takes its last verdict. Raises `UserError` if the folder is in use,
+        or has files that must not be replaced.
+        """
         self.results.cases, self.results.matrices = cases, matrices
         self.results.runner = environment.runner
         history.carry_forward(earlier, self.results)
-        if found and self._resuming:
-            self._resumed = found
-            resume.check(found, environment)
-            self.kept = resume.carry_over(found, self.results)
-        else:  # It belongs to the results that are about to be replaced.
-            (self.folder / store.JOURNAL).unlink(missing_ok=True)
+        if self._resuming and self._uses_default_folder:
+            self._switch_to_latest_if_resumable(environment)
+        self._lock_folder()
+        stored = run_folder.stored_run(self.folder)
+        if stored and self._resuming and self._may_resume(stored, environment):
+            self._resumed = stored
+            self.kept = resume.carry_over(stored, self.results)
         self._positions = {case.name: position for position, case in enumerate(self.results.cases)}
-        self.results.environments = [e for e in self.results.environments if e.id != environment.id] + [environment]
-        self.flush(force=True)
+        others = [known for known in self.results.environments if known.id != environment.id]
+        self.results.environments = [*others, environment]
+        if stored:
+            self._replace(stored)
+        else:
+            self.flush(force=True)
         self.opened = True
-        if found:
-            carried_over = set(map(id, self.results.cases))
-            self._remove_logs(case for case in found.cases if id(case) not in carried_over)
-        if self._own_folder:
-            self._point_latest()
+        if self._uses_default_folder:
+            self._point_latest_here()
 
     def add_environment(self, environment: Environment) -> None:
-        if self._resumed:
-            resume.check(self._resumed, environment)
+        """Record the machine of another xdist worker. Raises `UserError` if a resumed run had no such machine."""
+        if self._resumed and (change := resume.environment_change(self._resumed, environment)):
+            raise UserError(f"--matrix-resume: on {environment.host}, {change}; run again without that option")
         if all(known.id != environment.id for known in self.results.environments):
             self.results.environments.append(environment)
             self.flush(force=True)
 
     def record(self, case: CaseResult, logs: Mapping[str, str]) -> None:
-        position = self._positions[case.name]
-        if case.name in self._seen:  # Another plugin ran the item again, and a pass must not hide the failure.
-            first = self.results.cases[position]
+        """Store a finished case. `logs` has the text of each of its files, by path within the folder."""
+        if case.name in self._finished_names:
+            # A plugin such as pytest-rerunfailures ran the item again. A pass must not hide the first failure.
+            first = self.results.cases[self._positions[case.name]]
             case.attempts[:0] = [*first.attempts, Attempt(status=first.status, cause=first.cause)]
             case.flaky |= case.status in WORKING and (first.flaky or first.status != case.status)
-        self._seen.add(case.name)
+        self._finished_names.add(case.name)
         self._store(case, logs, durable=True)
-        for rewrite in self._rewrites:
-            rewrite.stale = True
+        for write in self._whole_files:
+            write.out_of_date = True
         self.flush()
 
     def note_progress(self, case: CaseResult, logs: Mapping[str, str]) -> None:
-        """Of a case that is running. The result of an earlier run of the same item stands until this one ends."""
-        if case.name not in self._seen:
+        """Store what a running case has done so far. If the item has finished once already, that result stays."""
+        if case.name not in self._finished_names:
             self._store(case, logs, durable=False)
 
     def add_problem(self, problem: str) -> None:
+        """Store a reason for failing the run that belongs to no single case."""
         self.results.problems.append(problem)
         self.flush(force=True)
 
     def flush(self, force: bool = False) -> None:
-        for rewrite in self._rewrites:
-            rewrite(force)
+        """Rewrite `results.json` and the page if they are due, or at once with `force`."""
+        for write in self._whole_files:
+            write(force)
 
     def finish(self) -> None:
-        with self._held:
-            if self.opened:
-                self.results.finished = datetime.now(timezone.utc)
-                self.flush(force=True)
+        """Write the final results, if the run was opened, and unlock the folder."""
+        with self._lock:
+            if not self.opened:
+                return
+            self.results.finished = datetime.now(timezone.utc)
+            # The new results must be on disk before the results that they repeat are removed.
+            self._write_results()
+            if note := run_folder.drop_repeated(self.folder, self.results):
+                self.results.notes.append(note)
+                self._write_results()
+            self._write_page()
 
     def cannot_write(self, error: OSError) -> str:
-        """What to tell the user of an error from one of these methods."""
+        """The message for an `OSError` that one of these methods raised."""
         hint = "; the finished cases are kept, and --matrix-resume runs the rest" if self.opened else ""
         return f"cannot write to {self.folder}: {error.strerror}{hint}"
+
+    def _switch_to_latest_if_resumable(self, environment: Environment) -> None:
+        if (self.latest / store.RESULTS).exists() and self._may_resume(store.load(self.latest), environment):
+            self.folder = self.latest.resolve()
+
+    def _may_resume(self, stored: Results, environment: Environment) -> bool:
+        """Whether this run may continue `stored`. If not, the results get a note that says why."""
+        if reason := resume.why_not_resumable(stored, self.results, environment):
+            self.results.notes.append(f"--matrix-resume started a new run, because {reason}.")
+        return reason is None
+
+    def _lock_folder(self) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            self._lock.enter_context(folders.locked(self.folder))
+        except BlockingIOError:
+            message = f"{self.folder}: another run is writing its results there; choose another --matrix-report"
+            raise UserError(message) from None
+
+    def _replace(self, stored: Results) -> None:
+        """Write this run's results over `stored`, after saving every stored case that this run has not taken over."""
+        taken_over = set(map(id, self.results.cases))
+        replaced = [case for case in stored.cases if id(case) not in taken_over]
+        run_folder.copy_to_earlier(self.folder, stored, replaced)
+        if not self._resumed:  # After a kill, the old journal would be read as part of the new results.
+            (self.folder / store.JOURNAL).unlink(missing_ok=True)
+        self.flush(force=True)
+        run_folder.remove_files(self.folder, run_folder.case_files(self.folder, replaced, run_folder.LOGS))
 
     def _store(self, case: CaseResult, logs: Mapping[str, str], durable: bool) -> None:
         position = self._positions[case.name]
@@ -149,19 +192,10 @@ class Recorder:
         store.save(self.results, self.folder)
 
     def _write_page(self) -> None:
-        store.replace_file(self.folder / PAGE, html.render([self.results], self._baseline))
+        store.replace_file(self.folder / run_folder.PAGE, html.render([self.results], self._baseline))
 
-    def _remove_logs(self, cases: Iterable[CaseResult]) -> None:
-        names = [
-            name
-            for case in cases
-            for name in (case.reproducer, case.log, *(a.log for a in case.attempts), *case.files.values())
-        ]
-        for name in filter(None, names):
-            if (path := (self.folder / name).resolve()).is_relative_to(self.folder.resolve() / LOGS):
-                path.unlink(missing_ok=True)
-
-    def _point_latest(self) -> None:
+    def _point_latest_here(self) -> None:
+        """Make `reports/latest` a link to this run's folder, unless the user has a real file or folder there."""
         if self.latest.is_symlink() or not self.latest.exists():
             draft = self.latest.with_name(f".{LATEST}-{self.results.run}")
             draft.symlink_to(self.folder.name if self.folder.parent == self.latest.parent.resolve() else self.folder)

@@ -9,9 +9,10 @@ import pytest
 
 from harness.plugin.controller import Controller
 from harness.plugin.ending import Ending
-from harness.plugin.recorder import PAGE, Recorder
+from harness.plugin.recorder import Recorder
 from harness.plugin.screen import Screen
 from harness.report import terminal
+from harness.report.run_folder import PAGE
 
 
 class Summary:

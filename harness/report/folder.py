@@ -1,4 +1,4 @@
-"""Writes a merged report's folder."""
+"""Writes the folder of a merged report, which is the output of `vllm-matrix report`."""
 
 from __future__ import annotations
 
@@ -8,55 +8,70 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness.errors import UserError
-from harness.report import html, markdown
+from harness.report import html, markdown, run_folder
 from harness.report.digest import Digest
 from harness.report.payload import safe_log
 from harness.report.sheet import sheet
 from harness.results import store
 from harness.results.record import Attempt, CaseResult, Results
 
-PAGE = "index.html"
 BASELINE = "baseline.json"
 LOGS = "run-logs"
 
 
-def check_writable(folder: Path) -> None:
-    """Refuse a folder in which the report would replace anything but an earlier merged report."""
-    if (folder / store.RESULTS).exists():
-        if store.load(folder).parts is None:
-            raise UserError(
-                f"{folder}: holds a run's own results, which the report would replace; choose another --out"
-            )
-    elif folder.exists() and any(folder.iterdir()):
+def earlier_report(folder: Path) -> Results | None:
+    """The merged results that the folder holds, if any. Raises `UserError` if it holds any other `results.json`."""
+    if not (folder / store.RESULTS).exists():
+        return None
+    results = store.load(folder)
+    if results.parts is None:
+        raise UserError(f"{folder}: holds a run's own results, which the report would replace; choose another --out")
+    return results
+
+
+def check_writable(folder: Path, archive: Path | None) -> None:
+    """Raise `UserError` if a report in this folder would replace anything but an earlier merged report."""
+    if earlier_report(folder):
+        run_folder.check_page_is_ours(folder, "--out")
+        if (folder / BASELINE).exists():
+            store.load(folder / BASELINE)  # This refuses a file that another program wrote.
+        return
+    # A command that failed or was killed may have left these two.
+    leftovers = {store.draft_of(folder / store.RESULTS).resolve(), archive and archive.resolve()}
+    if any(entry.resolve() not in leftovers for entry in folder.iterdir()):
         raise UserError(f"{folder}: not empty, and not an earlier merged report; choose another --out")
 
 
 def relocate_logs(file: Path, results: Results) -> dict[str, Path]:
-    """Point the cases at the places of their logs and other files in a merged report, and give what to copy to each."""
+    """Change the paths of the cases' logs, scripts and attachments to those that they get in a merged report.
+
+    `file` is where `results` came from. Returns the original of each new path. A path becomes None if its file is
+    missing or lies outside the run's folder.
+    """
     source = file.parent.resolve()
     prefix = hashlib.sha256(f"{results.run} {source}".encode()).hexdigest()[:12]
-    copies = {}
+    originals = {}
 
     def relocated(path: str | None) -> str | None:
         log = safe_log(path)
         if not (log and (original := (source / log).resolve()).is_relative_to(source) and original.is_file()):
             return None
-        copies[f"{LOGS}/{prefix}/{log}"] = original
+        originals[f"{LOGS}/{prefix}/{log}"] = original
         return f"{LOGS}/{prefix}/{log}"
 
-    for attempt in _attempts(results):
+    for attempt in _cases_and_attempts(results):
         attempt.log = relocated(attempt.log)
     for case in results.cases:
         case.reproducer = relocated(case.reproducer)
         case.files = {name: new for name, path in case.files.items() if (new := relocated(path))}
-    return copies
+    return originals
 
 
-def write(folder: Path, digest: Digest, logs: dict[str, Path]) -> None:
-    """Write every format, and copy the last night's logs beside the page."""
+def write(folder: Path, digest: Digest, originals: dict[str, Path]) -> None:
+    """Write the report in every format, and copy the last night's logs from their `originals`."""
     texts = {
         store.RESULTS: digest.tonight.model_dump_json(indent=1),
-        PAGE: html.page(digest),
+        run_folder.PAGE: html.page(digest),
         "summary.md": markdown.summary(digest),
         "support.md": markdown.support_table(digest),
         "results.csv": sheet(digest.nights),
@@ -64,18 +79,19 @@ def write(folder: Path, digest: Digest, logs: dict[str, Path]) -> None:
     if digest.baseline:
         texts[BASELINE] = digest.baseline.model_dump_json(exclude_defaults=True)
     folder.mkdir(parents=True, exist_ok=True)
+    if replaced := earlier_report(folder):
+        run_folder.remove_files(folder, run_folder.case_files(folder, replaced.cases, LOGS))
     (folder / BASELINE).unlink(missing_ok=True)
     for name, text in texts.items():
         store.replace_file(folder / name, text)
-    if (folder / LOGS).exists():
-        shutil.rmtree(folder / LOGS)
+    logs = [attempt.log for attempt in _cases_and_attempts(digest.tonight)]
     attached = [path for case in digest.tonight.cases for path in (case.reproducer, *case.files.values())]
-    for log in filter(None, [*(attempt.log for attempt in _attempts(digest.tonight)), *attached]):
-        (folder / log).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(logs[log], folder / log)
+    for path in filter(None, [*logs, *attached]):
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(originals[path], folder / path)
 
 
-def _attempts(results: Results) -> Iterator[CaseResult | Attempt]:
+def _cases_and_attempts(results: Results) -> Iterator[CaseResult | Attempt]:
     for case in results.cases:
         yield case
         yield from case.attempts

@@ -76,6 +76,7 @@ def summary(results: Results, folder: Path, page: Path, changes: Sequence[Change
         parts += [Text(f"  {one_line(c.describe())}", "red" if c.regression else "") for c in changes[:MAX_ROWS]]
         parts += _more(len(changes) - MAX_ROWS)
     parts += [problem(f"\n{text}") for text in results.problems]
+    parts += [Text(f"\n{plain(note)}", "yellow") for note in results.notes]
     statuses = Counter(case.status for case in results.cases)
     totals = ", ".join(f"{statuses[status]:,} {word}" for status, word in marks.WORDS.items() if statuses[status])
     return Group(*parts, Text(f"\n{totals or 'no cases'}"), Text.assemble("Report: ", (plain(str(page)), "bold")))

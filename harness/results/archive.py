@@ -1,4 +1,4 @@
-"""Finds results on disk, and keeps a folder of earlier nights."""
+"""Finds results on disk, and maintains the folder of earlier nights that `report --archive` names."""
 
 from __future__ import annotations
 
@@ -9,24 +9,32 @@ from pathlib import Path
 
 from harness.errors import UserError
 from harness.results import store
+from harness.results.freshness import run_ids
 from harness.results.merge import merge, nights
-from harness.results.reading import parts_of
 from harness.results.record import Results
 
 KEPT_NIGHTS = 30
 _NIGHT_FILE = re.compile(r"night-\d{8}T\d{6}-\w+\.json")
-_BULK = {"log", "log_tail", "reproducer", "arguments", "settings", "attempts", "evidence", "memory", "rerun"}
+_NOT_ARCHIVED = {"log", "log_tail", "reproducer", "arguments", "settings", "attempts", "evidence", "memory", "rerun"}
+"""The fields of a case that are large, and that neither the history nor a diff needs."""
 
 
 def find(path: Path) -> list[Path]:
-    """A results file, a report folder's, or those of every report folder below a folder."""
+    """The results files that a path stands for: itself, its own `results.json`, or every one below it.
+
+    The runs that a report folder keeps in `earlier/` are found only if the path leads into that subfolder.
+    """
     if not path.is_dir():
         return [path]
-    return [path / store.RESULTS] if (path / store.RESULTS).exists() else sorted(path.rglob(store.RESULTS))
+    if (path / store.RESULTS).exists():
+        return [path / store.RESULTS]
+    files = sorted(path.rglob(store.RESULTS))
+    replaced = {earlier for file in files for earlier in store.earlier_folders(file.parent)}
+    return [file for file in files if file.parent not in replaced]
 
 
 def load_all(files: Iterable[Path]) -> list[tuple[Path, Results]]:
-    """Each file with its results, less exact copies and runs that came merged as well."""
+    """Each file with its results. Exact copies are left out, and so are runs that are part of merged results."""
     found: list[tuple[Path, Results]] = []
     for file in files:
         results = store.load(file)
@@ -37,7 +45,7 @@ def load_all(files: Iterable[Path]) -> list[tuple[Path, Results]]:
 
 
 def load_night(path: Path) -> Results:
-    """One run as it is, or the runs below a folder, merged."""
+    """The results at a path. Several runs below a folder are merged, and must be of one night."""
     runs = [results for _, results in load_all(find(path))]
     if not runs:
         raise nothing_at(path)
@@ -47,30 +55,39 @@ def load_night(path: Path) -> Results:
 
 
 def nothing_at(path: Path) -> UserError:
+    """The error for a folder in which `find` found nothing."""
     return UserError(f"{path}: no {store.RESULTS} in or below this folder")
 
 
-def earlier_nights(archive: Path, tonight: Results) -> list[Results]:
-    """The archive's nights before this one, oldest first. There are none if the folder does not exist yet."""
-    stored = (store.load(file) for file in _night_files(archive))
-    return [night for night in stored if night.started <= tonight.started and not _overlap(night, tonight)]
+def load_nights(archive: Path) -> list[Results]:
+    """The nights in an archive, oldest first."""
+    return [store.load(file) for file in _night_files(archive)]
 
 
-def keep(archive: Path, tonight: Results) -> None:
-    """Add a night, less its bulky evidence, in place of any earlier merge of the same runs. Drop the oldest."""
-    superseded = [file for file in _night_files(archive) if _overlap(store.load(file), tonight)]
-    archive.mkdir(parents=True, exist_ok=True)
-    file = archive / f"night-{tonight.started.astimezone(timezone.utc):%Y%m%dT%H%M%S}-{tonight.run}.json"
-    store.replace_file(file, tonight.model_dump_json(exclude_defaults=True, exclude={"cases": {"__all__": _BULK}}))
-    for old in set(superseded) - {file}:
-        old.unlink()
-    for old in _night_files(archive)[:-KEPT_NIGHTS]:
-        old.unlink()
+def nights_before(tonight: Results, archived: Iterable[Results]) -> list[Results]:
+    """The archived nights that came before `tonight`. An earlier merge of tonight's own runs is not one of them."""
+    tonights_runs = run_ids([tonight])
+    return [night for night in archived if night.started <= tonight.started and not run_ids([night]) & tonights_runs]
+
+
+def add_night(archive: Path, tonight: Results) -> None:
+    """Store a night in place of any earlier merge of its runs, and drop the nights beyond `KEPT_NIGHTS`.
+
+    Nothing changes if the archive has this night already, with more runs.
+    """
+    tonights_runs = run_ids([tonight])
+    stored = {file: run_ids([store.load(file)]) for file in _night_files(archive)}
+    if any(tonights_runs < runs for runs in stored.values()):
+        return
+    new_file = archive / f"night-{tonight.started.astimezone(timezone.utc):%Y%m%dT%H%M%S}-{tonight.run}.json"
+    text = tonight.model_dump_json(exclude_defaults=True, exclude={"cases": {"__all__": _NOT_ARCHIVED}})
+    store.replace_file(new_file, text)
+    for file, runs in stored.items():
+        if runs & tonights_runs and file != new_file:
+            file.unlink()
+    for file in _night_files(archive)[:-KEPT_NIGHTS]:
+        file.unlink()
 
 
 def _night_files(archive: Path) -> list[Path]:
     return sorted(file for file in archive.glob("night-*.json") if _NIGHT_FILE.fullmatch(file.name))
-
-
-def _overlap(one: Results, other: Results) -> bool:
-    return bool({part.run for part in parts_of(one)} & {part.run for part in parts_of(other)})

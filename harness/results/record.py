@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from datetime import datetime, timedelta
 from typing import Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, JsonValue
@@ -284,6 +285,8 @@ class Environment(Record):
     """The versions of vLLM, torch, Transformers and the plugins."""
     packages_digest: str | None = None
     """A digest of the versions of everything installed."""
+    source_digests: dict[str, str] = {}
+    """A digest of the files of vLLM and its plugins, for each `PYTHONPATH` in use. The key is that path's digest."""
     devices: dict[str, DeviceInfo] = {}
     variables: dict[str, str] = {}
     """The user's variables that steer vLLM, torch or a device."""
@@ -327,6 +330,8 @@ class Results(Record):
     """Null while the run goes on, and if it was killed."""
     problems: list[str] = []
     """What failed the run apart from its cases, such as a required device that is absent."""
+    notes: list[str] = []
+    """What the reader should know about the run, such as which earlier results it left out. These fail nothing."""
     environments: list[Environment] = []
     matrices: dict[str, MatrixInfo] = {}
     """Every matrix that was collected, by name."""
@@ -335,3 +340,9 @@ class Results(Record):
     missing_runners: list[str] = []
     """In merged results, the runners that were expected and never reported."""
     cases: list[CaseResult]
+
+    @property
+    def last_activity(self) -> datetime:
+        """When the run finished or, if it did not, the last time at which it is known to have been running."""
+        ends = (case.started + timedelta(seconds=case.duration) for case in self.cases if case.started)
+        return self.finished or max(ends, default=self.started)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -17,6 +18,8 @@ from harness.results.record import CaseResult, Results
 
 RESULTS = "results.json"
 JOURNAL = "journal.jsonl"
+EARLIER = "earlier"
+"""The subfolder with the results that a later run into the same report folder did not repeat."""
 FORMAT = 1
 
 
@@ -65,7 +68,7 @@ def replace_file(path: Path, text: str, durable: bool = True) -> None:
 
     A `durable` one outlasts a loss of power too.
     """
-    draft = path.with_name(f".{path.name}.part")
+    draft = draft_of(path)
     try:
         with draft.open("w", encoding="utf-8", newline="") as file:
             file.write(text)
@@ -75,6 +78,17 @@ def replace_file(path: Path, text: str, durable: bool = True) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def draft_of(path: Path) -> Path:
+    """Where `replace_file` writes a file before it gets its name."""
+    return path.with_name(f".{path.name}.part")
+
+
+def earlier_folders(folder: Path) -> list[Path]:
+    """The report folders that a report folder keeps in `earlier/`. Each is named for the time when its run started."""
+    files = sorted((folder / EARLIER).glob(f"*/{RESULTS}"))
+    return [file.parent for file in files if re.fullmatch(r"\d{8}-\d{6}-[0-9a-f]{4}", file.parent.name)]
 
 
 def _replay(results: Results, journal: Path) -> None:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import re
+import uuid
 from collections.abc import Iterator, Sequence
+from datetime import datetime, timezone
 from pathlib import Path
 
 import yaml
 
+from harness.errors import UserError
 from harness.report.text import one_line, plain
 from harness.results import store
 from harness.results.record import CaseResult, Environment
@@ -19,6 +22,26 @@ MOST_CHARACTERS = 40_000
 """Of a script that stands in the report. GitHub takes 65,536 in an issue."""
 _TRACEBACK_LINES = 40
 _OUR_FRAME = re.compile(r"  File .*/vllm_matrix_child/.*\n(?:    .*\n)*")
+_COLLECT_ENV = "vLLM's form also asks for the output of `vllm collect-env`."
+"""Every report that any release has written has this sentence, so it tells our reports from other files."""
+
+
+def move_earlier_files(folder: Path) -> Path | None:
+    """Make room for `write` without losing anything. Returns the subfolder to which files were moved, if any.
+
+    An earlier report is moved, because it may have taken hours or been edited by hand. Raises `UserError` if the folder
+    has a file of one of our names that is not part of such a report.
+    """
+    present = [folder / name for name in (MATRIX, SCRIPT, REPORT) if (folder / name).exists()]
+    if not present:
+        return None
+    if not ((folder / REPORT).is_file() and _COLLECT_ENV.encode() in (folder / REPORT).read_bytes()):
+        raise UserError(f"{present[0]}: not written by vllm-matrix shrink; move it, or choose another --out")
+    target = folder / store.EARLIER / f"{datetime.now(timezone.utc):%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}"
+    target.mkdir(parents=True)
+    for file in present:
+        file.rename(target / file.name)
+    return target
 
 
 def write(
@@ -29,7 +52,7 @@ def write(
     sentences: Sequence[str],
     environment: Environment | None,
 ) -> None:
-    """All of these are masked already."""
+    """Write or rewrite the three files. The caller has masked the secrets in every argument."""
     store.replace_file(folder / MATRIX, yaml.safe_dump(document, sort_keys=False, allow_unicode=True))
     if script:
         store.replace_file(folder / SCRIPT, script)
@@ -45,7 +68,7 @@ def _blocks(
     yield f"# [Bug]: {record.status.replace('_', ' ')} on {_inline(record.device)}: {_inline(one_line(said, 100))}"
     yield "### Your current environment"
     yield _fenced("\n".join(_environment(record, environment)))
-    yield "vLLM's form also asks for the output of `vllm collect-env`."
+    yield _COLLECT_ENV
     yield "### 🐛 Describe the bug"
     yield " ".join(one_line(each, 2000) if _is_safe(each) else _inline(each) for each in sentences)
     yield _fenced("\n".join(_symptom(record, said)))

@@ -41,7 +41,7 @@ def test_a_fallback_says_what_really_ran(tmp_path, small, engine, backend):
     for case in run.results.cases:
         assert [case.effective[axis] for axis in ("backend", "cudagraph_mode")] == [backend, "NONE"]
         assert (case.unverified, case.steps_not_run, case.judgement.weaker) == ([], {}, None)
-    strict = project.run("--matrix-resume", "--matrix-strict")
+    strict = project.run("--matrix-strict")
     assert (strict.code, [case.outcome for case in strict.results.cases]) == (1, ["passed", *["failed"] * 3])
 
 

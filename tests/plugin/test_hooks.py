@@ -1,5 +1,6 @@
 """The hooks of a vendor's conftest.py, on the stand-in engine. `vendor_conftest.py` has them."""
 
+import dataclasses
 import json
 import shutil
 from pathlib import Path
@@ -159,6 +160,7 @@ def test_a_merged_report_has_the_attached_files(run, cases, tmp_path):
 @pytest.mark.slow
 def test_under_xdist_a_resumed_run_repeats_only_what_a_hook_has_changed(vendor, run, cases, monkeypatch):
     shutil.copytree(run.folder, vendor.root / "resumed")
+    dataclasses.replace(run, folder=vendor.root / "resumed").interrupt("skipped")
     monkeypatch.setitem(vendor.env, "VENDOR_SEED", "2")
     chosen = "cpu and (amended or wrong or skipped or result_raises)"
     resumed = vendor.run("-n1", "--matrix-resume", "-k", chosen, report="resumed")

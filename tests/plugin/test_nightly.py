@@ -64,24 +64,6 @@ def test_the_worker_of_a_background_job_can_still_be_stopped_by_execnet(project)
     assert (project.root / "handler").read_text() == repr(signal.default_int_handler)
 
 
-def test_resuming_keeps_failures_red_reruns_edits_and_refuses_another_environment(project, tmp_path):
-    noted = {"trace": str(tmp_path / "trace")}
-    project.stand_in({"bad": {"fail": "wrong_output"}, "edited": noted})
-    project.run()
-    project.stand_in({"bad": {"fail": "wrong_output"}, "edited": noted | {"say": "new"}})
-    assert project.run("--matrix-resume").code == 1
-    assert len(builds(tmp_path / "trace")) == 2
-    assert project.run("--matrix-resume", "-k", "edited").statuses("v") == {
-        "edited": "supported",
-        "bad": "wrong_output",
-    }
-    before = (project.root / "out/results.json").read_text()
-    project.env["VLLM_SOME_SWITCH"] = "1"
-    refused = project.run("--matrix-resume")
-    assert (refused.code, "VLLM_SOME_SWITCH was absent and is 1" in refused.output) == (4, True)
-    assert (project.root / "out/results.json").read_text() == before
-
-
 def test_a_full_disk_is_a_clear_error_and_spoils_no_earlier_result(project):
     project.stand_in({"first": {}, "flood": {"say": "x" * 300_000}, "last": {}})
 

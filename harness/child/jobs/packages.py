@@ -12,6 +12,7 @@ from pathlib import Path
 
 from ..channel import Channel
 from ..protocol.helpers import GENERAL_PLUGINS, PLATFORM_PLUGINS, Packages, PackagesJob, Plugin
+from ..source_digest import source_digest
 
 UNKNOWN = "unknown"
 
@@ -39,6 +40,7 @@ def run(job: PackagesJob, channel: Channel) -> None:
         versions={name: version for name, version in versions.items() if version},
         plugins=plugins,
         backend_by_variable=_backend_by_variable(),
+        source_digest=source_digest(["vllm", *(re.split(r"[.:]", plugin.value)[0] for plugin in plugins)]),
     )
     channel.send(packages)
 

@@ -44,6 +44,8 @@ class Packages(Message):
     plugins: list[Plugin]
     backend_by_variable: bool
     """Whether this vLLM takes its attention backend from the environment."""
+    source_digest: str = ""
+    """Changes when any file of vLLM or of a plugin changes."""
 
 
 @dataclass(frozen=True)

@@ -119,6 +119,7 @@ class Machine:
             python=packages.python,
             packages=dict(sorted(shown.items())),
             packages_digest=digest(packages.installed),
+            source_digests={digest(path)[:8]: found.source_digest for path, found in self._packages.items()},
             devices={name: _info(hardware) for (name, _), hardware in self._hardware.items()},
             variables=_steering(self.host, [hardware.device for hardware in self._hardware.values()]),
         )

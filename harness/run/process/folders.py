@@ -12,11 +12,11 @@ from pathlib import Path
 
 
 @contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Raises `BlockingIOError` if another run has the folder. The kernel frees it however this one ends."""
+def locked(folder: Path, wait: bool = False) -> Iterator[None]:
+    """Raises `BlockingIOError` if the folder is locked, unless told to `wait`. The lock ends with this process."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         yield
     finally:
         os.close(descriptor)

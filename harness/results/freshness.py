@@ -1,0 +1,38 @@
+"""Tells tonight's runs from old ones that are still lying in a results folder.
+
+On a machine that keeps its folders, a runner that did not run tonight leaves last night's results in place. They must
+not satisfy `--expect-runner`, and they must not pull tonight into an old night of the archive.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from datetime import datetime, timedelta
+
+from harness.results.merge import NIGHT
+from harness.results.reading import parts_of
+from harness.results.record import Results
+
+PREVIOUS_DAY = timedelta(hours=20)
+"""A run that is this much older belongs to the day before. It is less than 24 hours because schedules drift."""
+
+
+def run_ids(runs: Sequence[Results]) -> set[str]:
+    """The id of every run among these results, be they merged or not."""
+    return {part.run for results in runs for part in parts_of(results)}
+
+
+def from_an_earlier_night(run: Results, newest_start: datetime, archived: Collection[str], together: bool) -> bool:
+    """Whether `run` is too old to share a night with the run that started at `newest_start`.
+
+    `archived` has the ids of the runs in the archive. Any other run gets more time, because a runner can wait for many
+    hours in a CI queue while the report waits for it. With `together`, the user says that its age does not matter.
+    """
+    if not run_ids([run]).isdisjoint(archived):
+        return newest_start - run.started >= NIGHT
+    return not together and newest_start - run.started >= PREVIOUS_DAY and run.last_activity < newest_start
+
+
+def ended_before(runs: Sequence[Results], time: datetime) -> bool:
+    """Whether nothing has happened in any of these runs since `time`."""
+    return all(run.last_activity < time for run in runs)
