@@ -13,7 +13,7 @@ from pydantic_core import core_schema
 
 from harness.errors import UserError
 from harness.matrix.schema.block import as_list, as_text
-from harness.matrix.schema.matrix_file import MatrixFile
+from harness.matrix.schema.matrix_file import MatrixDefinition
 from harness.matrix.schema.settings import Requires
 from harness.matrix.schema.vllm_names import BACKENDS
 from harness.matrix.vocabulary import AUTO, COMPILATION_MODES, CUDAGRAPH_MODES, CUSTOM, DEVICES, PRESETS
@@ -92,7 +92,7 @@ def _names_to_packages() -> object:
 
 
 def _matrix_schema() -> JsonSchemaValue:
-    schema = MatrixFile.model_json_schema(schema_generator=_AsTyped)
+    schema = MatrixDefinition.model_json_schema(schema_generator=_AsTyped)
     # Any other scalar is let through: a vendor's name, another letter case, or a mode's number.
     schema["$defs"] |= {axis: {"anyOf": [{"enum": list(labels)}, _SCALAR]} for axis, labels in _LABELS.items()}
     completions = {axis: _one_or_many({"$ref": f"#/$defs/{axis}"}) for axis in _LABELS}

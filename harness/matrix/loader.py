@@ -12,11 +12,11 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from harness.matrix import shared_devices
-from harness.matrix.cases import contract_rules
+from harness.matrix.cases import conflicts, contract_rules
 from harness.matrix.cases.case import Matrix
 from harness.matrix.cases.expand import expand
 from harness.matrix.schema import checks, mistakes
-from harness.matrix.schema.matrix_file import DeviceDeclaration, DevicesFile, MatrixFile
+from harness.matrix.schema.matrix_file import DeviceDeclaration, DevicesFile, MatrixDefinition
 from harness.matrix.schema.settings import Settings
 from harness.matrix.vocabulary import DEVICES, device_name
 from harness.matrix.yaml_file import source
@@ -35,7 +35,7 @@ def load(path: Path, folders: Sequence[str] = (FOLDER,)) -> Matrix:
 def from_source(text: source.Source, folders: Sequence[str] = (FOLDER,)) -> Matrix:
     path = text.path
     if shared_devices.holds_only_devices(text):
-        return Matrix(path.stem, path, MatrixFile(axes={}, devices=shared_devices.laid_over(_declarations(text))))
+        return Matrix(path.stem, path, MatrixDefinition(axes={}, devices=shared_devices.laid_over(_declarations(text))))
     neighbours = map(source.read, shared_devices.files_in(_sharing_folders(path, folders)))
     shared = [_declarations(each) for each in neighbours if shared_devices.holds_only_devices(each)]
     with _collecting(text) as collector:
@@ -43,7 +43,9 @@ def from_source(text: source.Source, folders: Sequence[str] = (FOLDER,)) -> Matr
         file = file.model_copy(update={"devices": shared_devices.laid_over(*shared, file.devices)})
         matrix = Matrix(file.name or name_below(path, folders) or path.stem, path, file)
         expand(matrix, known_devices(), collector)
-        if not collector.found:  # It judges whole cases, of which a part may have been left blank.
+        # These checks look at whole cases, and after a mistake a part of a case may be blank.
+        if not collector.mistakes and not text.typos:
+            conflicts.check(matrix, collector)
             contract_rules.check(matrix, collector)
         _verify_checks(matrix, collector)
     return matrix
@@ -62,13 +64,13 @@ def _gc_paused() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _collecting(text: source.Source) -> Iterator[mistakes.Collector]:
+def _collecting(text: source.Source) -> Iterator[mistakes.MistakeCollector]:
     """Raises `MatrixError` at the end, if the file has any mistake."""
-    collector = mistakes.Collector()
-    with contextlib.suppress(mistakes.Enough), collector.at():
+    collector = mistakes.MistakeCollector()
+    with contextlib.suppress(mistakes.StopChecking), collector.at():
         yield collector
-    if collector.found or text.slips:
-        raise text.error(collector.found)
+    if collector.mistakes or text.typos:
+        raise text.error(collector.mistakes)
 
 
 def _declarations(text: source.Source) -> dict[str, DeviceDeclaration]:
@@ -88,9 +90,9 @@ def _sharing_folders(path: Path, folders: Sequence[str]) -> list[Path]:
     return [*([] if is_the_projects else map(Path, folders)), *reversed(above[:depth])]
 
 
-def _verify_checks(matrix: Matrix, collector: mistakes.Collector) -> None:
+def _verify_checks(matrix: Matrix, collector: mistakes.MistakeCollector) -> None:
     file = matrix.file
-    layers: list[tuple[source.Place, list[str]]] = [((), file.checks)]
+    layers: list[tuple[source.Location, list[str]]] = [((), file.checks)]
     for axis, variants in file.axes.items():
         if isinstance(variants, dict):
             layers += [(("axes", axis, text), variant.checks) for text, variant in variants.items()]
@@ -98,9 +100,9 @@ def _verify_checks(matrix: Matrix, collector: mistakes.Collector) -> None:
         if "checks" not in file.axes:
             with contextlib.suppress(ValidationError):  # Expanding has noted it.
                 layers.append((("include", number), Settings.model_validate({"checks": entry.get("checks")}).checks))
-    for place, named in layers:
+    for location, named in layers:
         for number, check in enumerate(named):
-            with collector.at(*place, "checks", number):
+            with collector.at(*location, "checks", number):
                 checks.verify(check, matrix.path)
 
 

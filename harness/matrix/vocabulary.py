@@ -74,6 +74,11 @@ PRESETS = {
 }
 
 
+def backend_name(label: str) -> str:
+    """Return vLLM's name for the attention backend that a label asks for: `FA2` gives `FLASH_ATTN`."""
+    return PRESETS[label].backend if label in PRESETS else label
+
+
 def device_name(typed: str) -> str:
     """A device's name as ids and results spell it."""
     name = typed.strip().lower()

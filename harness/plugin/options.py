@@ -47,7 +47,7 @@ def declare(parser: pytest.Parser) -> None:
     add = parser.getgroup("matrix", "vLLM compatibility matrices (-m matrix)").addoption
     add("--matrix-device", action="append", metavar="NAME", help="keep only this device's cases; also --device")
     add("--matrix-python", action=OnePython, metavar="PATH", help="the interpreter that has vLLM (default: this one)")
-    add("--matrix-model", metavar="NAME", help="use this hub name or folder in every case")
+    add("--matrix-model", metavar="NAME", help="use this hub name or folder, except where an axis gives the model")
     add("--matrix-require", action="store_true", help="fail if a selected device is absent, or no engine case runs")
     add("--matrix-strict", action="store_true", help="fail undeclared fallbacks and unverified cases")
     add("--matrix-report", metavar="DIR", help="where results go (default: a new folder under reports/)")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from harness.matrix.cases.case import label_of
+from harness.matrix.cases.selection import label_of
 from harness.results.record import CaseResult, MatrixInfo
 
 MAX_COLUMNS = 6

@@ -1,6 +1,7 @@
 """Configuration files of `vllm serve`, pasted into a matrix as they are, and slips, on real vLLM."""
 
 import json
+import re
 import subprocess
 import textwrap
 from pathlib import Path
@@ -17,10 +18,11 @@ pytestmark = [pytest.mark.engine, pytest.mark.slow]
 FILES = sorted(Path(__file__).with_name("pasted").iterdir())
 
 
-def pasted(project, files, rest=""):
-    variants = "".join(
-        f"    {file.stem}:\n      engine:\n{textwrap.indent(file.read_text(), ' ' * 8)}" for file in files
-    )
+def pasted(project, files, rest="", with_models=True):
+    texts = {file.stem: file.read_text() for file in files}
+    if not with_models:  # `--matrix-model` does not replace a variant's own model.
+        texts = {name: re.sub(r"(?m)^model:.*\n", "", text) for name, text in texts.items()}
+    variants = "".join(f"    {name}:\n      engine:\n{textwrap.indent(text, ' ' * 8)}" for name, text in texts.items())
     path = project.root / "matrices/m.yaml"
     path.write_text(f"stage: config\nworkload: {{shrink: false}}\naxes:\n  device: cpu\n  file:\n{variants}{rest}")
     return path
@@ -48,7 +50,7 @@ def test_a_pasted_file_means_what_vllms_own_parser_makes_of_it(project, tmp_path
 
 def test_a_pasted_file_resolves_or_one_message_names_each_key_that_cannot_apply(project, small):
     files = [file for file in FILES if file.stem != "eagle3"]  # Its drafter is made for a model of 120B.
-    pasted(project, files, "  entrypoint: [offline, server]\n")
+    pasted(project, files, "  entrypoint: [offline, server]\n", with_models=False)
     project.env |= QUICK
     cases = {
         (case.axes["file"], case.axes["entrypoint"]): case

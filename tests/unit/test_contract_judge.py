@@ -3,12 +3,12 @@
 import pytest
 
 from harness.child.protocol.contract import Found, Seen
-from harness.matrix.schema.contract import Check
+from harness.matrix.schema.contract import ContractCheck
 from harness.run.judges.contract import differences
 
 
 def complaints(*values, variables=None, lines=(), **check):
-    return list(differences(Check(**check), Seen(list(values), variables or {}, list(lines), None, None)))
+    return list(differences(ContractCheck(**check), Seen(list(values), variables or {}, list(lines), None, None)))
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,7 @@ def test_each_mistake_has_one_message_at_its_line_alone_or_among_others(chosen):
     text = CLEAN
     for old, new, _ in chosen:
         text = text.replace(old, new)
-    # Under a key that is not known to hold prose, curly quotes are a slip of their own.
+    # Under a key that is not known to hold prose, curly quotes are a mistake of their own.
     text = text.replace("descripton: \u201cProse\u201d", "descripton: Prose")
     found = reported(text)
     assert [int(line) for line, _ in found] == [CLEAN[: CLEAN.index(old)].count("\n") + 1 for old, _, _ in chosen]
@@ -107,12 +107,12 @@ def test_a_mistake_that_others_would_follow_from_is_told_alone(old, new, words):
     "text",
     [
         CLEAN,
-        "axes: {device: cpu, v: {a, b}}\nrequires: {packages: {vllm: '>=1', ray}}\nengine: {seed: 1, quantization: }",
+        "axes: {device: cpu, v: {a, b}}\nrequires: {packages: {vllm: '>=1', ray}}\nengine: {quantization: null}",
         "axes:\n  device: cpu\n  tokenizer: 'a, b'\n  device_ids: 0,1\nenv:\n  A: 0, 1\n  B: a:b",
         "axes: {device: cpu}\nworkload: {prompts: [\u201cHi\u201d]}\nmodel: '\u201cx'",
     ],
 )
-def test_what_only_looks_like_a_slip_is_taken(tmp_path, text):
+def test_what_only_looks_like_a_typo_is_taken(tmp_path, text):
     (path := tmp_path / "m.yaml").write_text(text)
     assert loader.load(path).cases
 

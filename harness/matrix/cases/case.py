@@ -1,4 +1,4 @@
-"""A loaded matrix and its cases."""
+"""`Matrix` and `Case`: a matrix file after it has been loaded and expanded."""
 
 from __future__ import annotations
 
@@ -10,46 +10,57 @@ from pathlib import Path
 from typing import Any
 
 from harness.matrix.cases.selection import Selection, Selections
-from harness.matrix.cases.selection import label_of as label_of
 from harness.matrix.schema import checks
-from harness.matrix.schema.arguments import lifted_modes
-from harness.matrix.schema.matrix_file import MatrixFile, Rule
-from harness.matrix.schema.settings import Settings, merge, satisfies, staged
-from harness.matrix.vocabulary import AUTO, MODE_AXES, PRESETS
+from harness.matrix.schema.arguments import requested_modes
+from harness.matrix.schema.matrix_file import MatrixDefinition, Rule
+from harness.matrix.schema.settings import Settings, merge, satisfies, with_implied_stage
+from harness.matrix.vocabulary import AUTO, MODE_AXES, backend_name
 
-_NAMED_BY_ID = {"model", "engine", "env", "workload", "entrypoint"}
+SETTINGS_IN_ID = frozenset({"model", "engine", "env", "workload", "entrypoint", "compile_cache"})
+"""The settings that decide what runs. If a label gives one, the id stands for it, so nothing may replace it."""
 
 
 @dataclass(eq=False)
 class Matrix:
     name: str
     path: Path
-    file: MatrixFile
+    file: MatrixDefinition
     axes: dict[str, dict[str, dict[str, Any]]] = field(default_factory=dict)
-    """Axis name to label to the settings that the label brings, in the file's order."""
+    """`axes[axis][label]` holds the settings that the label gives. Axes and labels are in the file's order."""
     rules: list[tuple[Selection, Rule]] = field(default_factory=list)
+    """Each `expect` rule, with the labels that its `when` selects."""
     cases: list[Case] = field(default_factory=list)
     rule_index: Selections = field(default_factory=lambda: Selections(()), repr=False)
-    """Gives a case's rules as positions in `rules`."""
+    """Finds the rules that match a case, as positions in `rules`."""
+
+    def layers(self) -> list[dict[str, Any]]:
+        """Return every block of settings in the file: the matrix's own, each label's, and each included case's."""
+        of_labels = [settings for labels in self.axes.values() for settings in labels.values()]
+        included = [case.included_settings for case in self.cases if case.included_settings]
+        return [self.file.given(), *of_labels, *included]
 
     def packages(self) -> set[str]:
-        """Every package that this matrix has a condition on."""
-        layers = [self.file.given(), *(layer for axis in self.axes.values() for layer in axis.values())]
-        layers += [case.own for case in self.cases if case.own]
-        return conditions_on_packages(layers) | {name for _, rule in self.rules for name in rule.versions}
+        """Return each package whose presence or version matters to a requirement or a rule of this matrix."""
+        return conditions_on_packages(self.layers()) | {name for _, rule in self.rules for name in rule.versions}
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Case:
-    """One cell. It holds little, and works out its settings when asked: a matrix may have very many."""
+    """One combination of labels, which becomes one pytest item and one cell of the report.
+
+    A matrix may have 200,000 cases, so a case does not store its merged settings. It computes them when asked.
+    """
 
     matrix: Matrix
     id: str
     axes: dict[str, str]
-    own: dict[str, Any] | None = None
-    """Settings that an included case brings itself."""
+    """The case's label on each axis."""
+    include_index: int | None = None
+    """The position of the `include` entry that added this case, if one did."""
+    included_settings: dict[str, Any] | None = None
+    """The settings that are written in that `include` entry."""
     amendment: dict[str, Any] | None = None
-    """Settings from a hook."""
+    """The settings that `pytest_matrix_case_settings` hooks returned."""
 
     @property
     def name(self) -> str:
@@ -60,26 +71,37 @@ class Case:
         return self.axes["device"]
 
     def given(self) -> dict[str, Any]:
-        """The matrix's settings, under those of each axis in the file's order, under the case's own."""
-        layers = [labels[self.axes[axis]] for axis, labels in self.matrix.axes.items() if axis in self.axes]
-        layers.append(self.own or {})
-        if self.amendment:  # What the id stands for goes on top again.
-            layers += [self.amendment, *({key: layer[key] for key in _NAMED_BY_ID & layer.keys()} for layer in layers)]
-        return staged(merge(self.matrix.file.given(), *layers))
+        """Return the settings that were written for this case, merged into plain data.
+
+        From weakest to strongest they are the matrix's, each label's in the order of the axes, the `include` entry's,
+        and the hooks'. A hook cannot replace what the id stands for.
+        """
+        layers = self._own_layers()
+        if self.amendment:
+            in_id = [{key: layer[key] for key in layer if key in SETTINGS_IN_ID} for layer in layers]
+            layers += [self.amendment, *in_id]
+        return with_implied_stage(merge(self.matrix.file.given(), *layers))
 
     def settings(self) -> Settings:
+        """Return the merged settings, with defaults for those that were not written."""
         return Settings.model_validate(self.given())
 
+    def has_own_model(self) -> bool:
+        """Whether a label or the `include` entry names the model. `--matrix-model` does not replace such a model."""
+        return any(layer.get("model") for layer in self._own_layers())
+
+    def _own_layers(self) -> list[dict[str, Any]]:
+        of_labels = [labels[self.axes[axis]] for axis, labels in self.matrix.axes.items() if axis in self.axes]
+        return [*of_labels, self.included_settings or {}]
+
     def modes(self, engine: Mapping[str, Any]) -> dict[str, str]:
-        """The backend and modes asked for, under vLLM's names. An axis wins over the engine arguments."""
-        asked = {axis: self.axes[axis] for axis in MODE_AXES if self.axes.get(axis, AUTO) != AUTO}
-        modes = dict.fromkeys(MODE_AXES, AUTO) | lifted_modes(engine) | asked
-        if modes["backend"] in PRESETS:
-            modes["backend"] = PRESETS[modes["backend"]].backend
-        return modes
+        """Return the requested backend and modes under vLLM's names. An axis wins over the arguments in `engine`."""
+        of_axes = {axis: self.axes[axis] for axis in MODE_AXES if self.axes.get(axis, AUTO) != AUTO}
+        modes = dict.fromkeys(MODE_AXES, AUTO) | requested_modes(engine) | of_axes
+        return modes | {"backend": backend_name(modes["backend"])}
 
     def definition(self) -> str:
-        """A digest that changes when an edit changes what this case runs."""
+        """Return a digest that changes when an edit of the matrix or of a check's file changes what this case runs."""
         device = self.matrix.file.devices.get(self.device)
         given = self.given()
         sources = [checks.source_digest(check, self.matrix.path) for check in given.get("checks", ())]
@@ -87,11 +109,15 @@ class Case:
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
     def rules(self) -> list[Rule]:
-        """The rules whose `when` matches, the strongest first."""
+        """Return the rules whose `when` matches this case. The last in the file wins, so it comes first."""
         return [self.matrix.rules[number][1] for number in self.matrix.rule_index.matching(self.axes)]
 
     def live_rules(self, without: Collection[int] = ()) -> Iterator[tuple[int, Rule]]:
-        """Those that may hold, with their positions: down to the first that holds whatever is installed."""
+        """Yield the position and rule of each matching rule that could apply on some machine, the strongest first.
+
+        A rule without `versions` applies everywhere, so it hides all weaker rules. The rules at the positions in
+        `without` are treated as deleted.
+        """
         for number in self.matrix.rule_index.matching(self.axes):
             if number in without:
                 continue
@@ -101,7 +127,7 @@ class Case:
                 return
 
     def rule(self, versions: Mapping[str, str], without: Collection[int] = ()) -> Rule | None:
-        """The rule that holds with these packages installed, were those at the positions `without` gone."""
+        """Return the rule that applies with these package versions installed. `without` is as for `live_rules`."""
         for _, rule in self.live_rules(without):
             if all(name in versions and satisfies(versions[name], spec or "") for name, spec in rule.versions.items()):
                 return rule
@@ -109,7 +135,7 @@ class Case:
 
 
 def conditions_on_packages(layers: Iterable[Mapping[str, Any]]) -> set[str]:
-    """The packages that these settings require, or that would show a required platform plugin."""
+    """Return the packages that these settings require, and `torch_NAME` for each required platform plugin NAME."""
     conditions = [layer.get("requires", {}) for layer in layers]
     required = {name for requires in conditions for name in requires.get("packages", {})}
     return required | {f"torch_{word}" for requires in conditions if (word := requires.get("platform_plugin"))}

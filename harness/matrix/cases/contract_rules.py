@@ -1,60 +1,57 @@
-"""What a case that runs a plugin's code must satisfy once its layers of settings are merged."""
+"""Checks the contract cases of a matrix: the cases that call a plugin's code in place of building an engine.
+
+The matrix, a variant and an `include` entry may each give a part of such a case. So these checks run on each case's
+merged settings, and cannot be part of the schema.
+"""
 
 from __future__ import annotations
 
 from harness.matrix.cases.case import Case, Matrix
 from harness.matrix.schema.block import all_mistakes
-from harness.matrix.schema.contract import Call, names, references
-from harness.matrix.schema.mistakes import ERRORS, Collector
+from harness.matrix.schema.contract import ContractCall, names, references
+from harness.matrix.schema.mistakes import MISTAKE_ERRORS, MistakeCollector
 from harness.matrix.schema.settings import SCRIPT_KEYS, Settings
 from harness.matrix.vocabulary import AUTO, unknown
-from harness.matrix.yaml_file.source import Mistake, Place
+from harness.matrix.yaml_file.source import Location, Mistake
 
 
-def check(matrix: Matrix, collector: Collector) -> None:
-    """Notes each mistake at the layer that gave the key at fault, with the first case that shows it."""
-    layers = [matrix.file.given(), *(layer for axis in matrix.axes.values() for layer in axis.values())]
-    layers += [case.own for case in matrix.cases if case.own]
-    if not any(SCRIPT_KEYS & layer.keys() or layer.get("stage") == "call" for layer in layers):
+def check(matrix: Matrix, collector: MistakeCollector) -> None:
+    """Record each mistake once, at the block that gave the faulty key, and name the first case that has it."""
+    if not any(SCRIPT_KEYS & layer.keys() or layer.get("stage") == "call" for layer in matrix.layers()):
         return
-    seen = set()
+    reported = set()
     for case in matrix.cases:
         try:
-            _check(case, case.settings())
-        except ERRORS as error:
+            _check_case(case, case.settings())
+        except MISTAKE_ERRORS as error:
             for mistake in all_mistakes(error):
-                place = *_layer(case, mistake.place), *mistake.place
-                if (place, str(mistake)) not in seen:
-                    seen.add((place, str(mistake)))
-                    collector.note(Mistake(f"{mistake} (in the case {case.id})"), *place)
+                location = *_block_that_gave(case, mistake.location), *mistake.location
+                if (location, str(mistake)) not in reported:
+                    reported.add((location, str(mistake)))
+                    collector.add(Mistake(f"{mistake} (in the case {case.id})"), *location)
 
 
-def _layer(case: Case, place: Place) -> Place:
-    """The last layer that has as much of `place` as any, or else the case's last variant."""
+def _block_that_gave(case: Case, setting: Location) -> Location:
+    """Return the location of the case's block that has most of the keys in `setting`. Of equals, the last wins."""
     file = case.matrix.file
-    layers: list[tuple[Place, object]] = [((), file.given())]
+    blocks: list[tuple[Location, object]] = [((), file.given())]
     for axis, text in case.axes.items():
         if isinstance(file.axes.get(axis), dict):
-            layers.append((("axes", axis, text), case.matrix.axes[axis][text]))
-    if case.own:
-        entries = (n for n, entry in enumerate(file.include) if case.own == _inline(entry, case))
-        layers.append((("include", next(entries, 0)), case.own))
+            blocks.append((("axes", axis, text), case.matrix.axes[axis][text]))
+    if case.included_settings and case.include_index is not None:
+        blocks.append((("include", case.include_index), case.included_settings))
 
-    def depth(layer: object) -> int:
-        for count, step in enumerate(place):
-            if not isinstance(layer, dict) or step not in layer:
+    def keys_present(block: object) -> int:
+        for count, key in enumerate(setting):
+            if not isinstance(block, dict) or key not in block:
                 return count
-            layer = layer[step]
-        return len(place)
+            block = block[key]
+        return len(setting)
 
-    return max(reversed(layers), key=lambda each: depth(each[1]))[0]
-
-
-def _inline(entry: dict[str, object], case: Case) -> dict[str, object]:
-    return Settings.model_validate({key: entry[key] for key in case.own or () if key in entry}).given()
+    return max(reversed(blocks), key=lambda each: keys_present(each[1]))[0]
 
 
-def _check(case: Case, settings: Settings) -> None:
+def _check_case(case: Case, settings: Settings) -> None:
     if not settings.scripted():
         return
     if settings.stage == "generate":
@@ -64,45 +61,46 @@ def _check(case: Case, settings: Settings) -> None:
         raise Mistake(f"{key!r} needs 'contract: true', or the stage 'config' or 'call'", key)
     if (settings.stage == "call") != (settings.call is not None):
         raise Mistake("the stage is 'call' for a case with a 'call' block, and for no other", "stage")
-    _check_names(settings)
-    if settings.check.empty() and not _judged_otherwise(case, settings):
+    _check_references(settings)
+    if settings.check.empty() and not _can_fail_without_check(case, settings):
         raise Mistake("this case checks nothing; give it a 'check', or an 'expect' rule for its refusal", "check")
 
 
-def _check_names(settings: Settings) -> None:
-    known = {"platform", "model", "calls", *(["config"] if settings.call else [])}
+def _check_references(settings: Settings) -> None:
+    """Check that each `$name` is defined before it is used, taking the blocks in the order in which they run."""
+    defined = {"platform", "model", "calls", *(["config"] if settings.call else [])}
 
-    def use(data: object, *place: str) -> None:
+    def check_uses(data: object, *location: str) -> None:
         try:
-            missing = names(references(data)) - known
+            undefined = names(references(data)) - defined
         except Mistake as mistake:
-            raise Mistake(f"{mistake}; a dollar sign of your own is '$$'", *place) from None
-        if missing:
-            raise Mistake(unknown("name", min(missing), known), *place)
+            raise Mistake(f"{mistake}; for a literal dollar sign, write '$$'", *location) from None
+        if undefined:
+            raise Mistake(unknown("name", min(undefined), defined), *location)
 
-    def call(step: Call, name: str, *place: str) -> None:
-        if step.target is None:
-            raise Mistake("a call needs 'target'", *place)
-        if name in known:
-            raise Mistake(f"the name {name!r} is given twice", *place)
-        use(step.model_dump(), *place)
-        known.add(name)
+    def check_call(call: ContractCall, name: str, *location: str) -> None:
+        if call.target is None:
+            raise Mistake("a call needs 'target'", *location)
+        if name in defined:
+            raise Mistake(f"the name {name!r} is given twice", *location)
+        check_uses(call.model_dump(), *location)
+        defined.add(name)
 
     for name, step in settings.prepare.items():
-        call(step, name, "prepare", name)
+        check_call(step, name, "prepare", name)
     for path, value in settings.assign.items():
-        use([f"${path}", value], "assign", path)
+        check_uses([f"${path}", value], "assign", path)
     if settings.call:
-        call(settings.call, "result", "call")
-    known |= {"config", "error"}
+        check_call(settings.call, "result", "call")
+    defined |= {"config", "error"}
     for name, step in settings.then.items():
-        call(step, name, "then", name)
+        check_call(step, name, "then", name)
     for path, value in settings.check.values.items():
-        use([f"${path}", value], "check", "values", path)
+        check_uses([f"${path}", value], "check", "values", path)
 
 
-def _judged_otherwise(case: Case, settings: Settings) -> bool:
-    """Whether more than the absence of an error is asked, whichever versions are installed."""
+def _can_fail_without_check(case: Case, settings: Settings) -> bool:
+    """Whether a requested mode or a rule asks for more than "no error", whichever package versions are installed."""
     modes = case.modes(settings.engine)
     if settings.stage == "config" and {modes["cudagraph_mode"], modes["compilation_mode"]} != {AUTO}:
         return True

@@ -1,4 +1,4 @@
-"""Axes, `exclude` and `include` to cases with stable ids, and `expect` to the cases that it speaks of."""
+"""Expands `axes`, `exclude` and `include` into cases with stable ids, and matches the `expect` rules to those cases."""
 
 from __future__ import annotations
 
@@ -10,29 +10,37 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from harness.matrix.cases.axes import Axes
+from harness.matrix.cases.axes import AxisReader
 from harness.matrix.cases.case import Case, Matrix
 from harness.matrix.cases.selection import Selections
 from harness.matrix.schema.block import as_list
-from harness.matrix.schema.mistakes import Collector, Enough
+from harness.matrix.schema.mistakes import MistakeCollector, StopChecking
 from harness.matrix.schema.settings import Settings
 from harness.matrix.vocabulary import MODE_AXES
-from harness.matrix.yaml_file.source import Mistake, Place
+from harness.matrix.yaml_file.source import Location, Mistake
 
 MAX_CASES = 200_000
-"""Counted before `exclude`."""
+"""The limit on a matrix's cases, counted before `exclude` removes any."""
 MAX_AXES = 32
 
-_INLINE = frozenset(Settings.model_fields) - {"model", "entrypoint"}
+# In an `include` entry, `model` and `entrypoint` are axes, so that they appear in the id.
+_SETTINGS_OF_AN_INCLUDE = frozenset(Settings.model_fields) - {"model", "entrypoint"}
 
 
-def expand(matrix: Matrix, devices: Collection[str], collector: Collector) -> None:
-    """Fill in a matrix's axes, cases and rules. `devices` are the names that exist without being declared."""
-    _Expander(matrix, Axes(matrix, {*devices, *matrix.file.devices}, collector), collector).run()
+def expand(matrix: Matrix, devices: Collection[str], collector: MistakeCollector) -> None:
+    """Fill in `matrix.axes`, `matrix.cases` and `matrix.rules` from `matrix.file`, and record mistakes in `collector`.
+
+    `devices` are the device names that the file may use without declaring them.
+    """
+    _Expander(matrix, AxisReader(matrix, {*devices, *matrix.file.devices}, collector), collector).run()
 
 
 def case_id(axes: Mapping[str, str]) -> str:
-    """Backend and modes first, the device last and the rest by name, so that the file's order does not matter."""
+    """Return the id for these labels.
+
+    The backend and modes come first, then the other axes by name, and the device last. So reordering a file's axes
+    does not change its ids.
+    """
     return "-".join(_id_part(axis, axes[axis]) for axis in _id_order(tuple(axes)))
 
 
@@ -43,23 +51,23 @@ def _id_order(axes: tuple[str, ...]) -> list[str]:
 
 
 @functools.lru_cache(maxsize=4096)
-def _id_part(axis: str, text: str) -> str:
-    """Text that pytest can take back as a node id. A digest keeps labels apart that differ only in what is dropped."""
-    plain = re.sub(r"[^\w.+/-]+", "_", text)[:80]
-    if plain != text:
-        plain += "_" + hashlib.sha256(text.encode(errors="replace")).hexdigest()[:6]
-    return f"{axis}={plain}"
+def _id_part(axis: str, label: str) -> str:
+    """Return `axis=label` with only characters that pytest accepts in a node id on its command line."""
+    safe = re.sub(r"[^\w.+/-]+", "_", label)[:80]
+    if safe != label:  # Two labels may differ only in what was replaced or cut off.
+        safe += "_" + hashlib.sha256(label.encode(errors="replace")).hexdigest()[:6]
+    return f"{axis}={safe}"
 
 
 class _Expander:
-    def __init__(self, matrix: Matrix, axes: Axes, collector: Collector) -> None:
+    def __init__(self, matrix: Matrix, axes: AxisReader, collector: MistakeCollector) -> None:
         self._matrix = matrix
         self._file = matrix.file
         self._axes = axes
         self._collector = collector
         self._cases: dict[str, Case] = {}
         self._count = 0
-        self._lacks_an_include = False
+        self._skipped_an_include = False
 
     def run(self) -> None:
         labels = self._matrix.axes
@@ -69,90 +77,95 @@ class _Expander:
         self._axes.require_a_device()
         self._count = math.prod(map(len, labels.values()))
         self._check_limits(self._count, ("axes",))
-        # An included case need not repeat an axis that has one value.
+        # An `include` entry need not repeat an axis that has only one value.
         implied = {axis: list(labels[axis]) for axis, values in self._file.axes.items() if len(values) == 1}
         rows = [dict(zip(labels, texts, strict=True)) for texts in itertools.product(*labels.values())]
         for row in self._without_excluded(rows):
-            self._add(row, None)
+            self._add(row)
         for number, entry in enumerate(self._file.include):
             with self._collector.at("include", number):
-                self._include(entry, implied, ("include", number))
-        if not self._cases and self._is_whole():
-            self._collector.note(Mistake("'exclude' leaves no case"), "exclude")
+                self._include(number, entry, implied)
+        if not self._cases and self._has_every_case():
+            self._collector.add(Mistake("'exclude' leaves no case"), "exclude")
         self._matrix.cases = list(self._cases.values())
         self._read_rules()
 
-    def _is_whole(self) -> bool:
-        """Whether the cases are all that the file means. Otherwise a selector that matches none may be right."""
-        return self._axes.are_whole and not self._lacks_an_include
+    def _has_every_case(self) -> bool:
+        """Whether no case was lost to a mistake. If one was, a rule that matches no case may still be right."""
+        return self._axes.have_no_mistakes and not self._skipped_an_include
 
-    def _check_limits(self, count: int, place: Place) -> None:
+    def _check_limits(self, count: int, location: Location) -> None:
         if count > MAX_CASES:
             message = f"{count:,} cases are over the limit of {MAX_CASES:,}, counted before 'exclude'"
         elif len(self._matrix.axes) > MAX_AXES:
             message = f"{len(self._matrix.axes)} axes are over the limit of {MAX_AXES}"
         else:
             return
-        self._collector.note(Mistake(message), *place)
-        raise Enough
+        self._collector.add(Mistake(f"{message}; split the matrix into several files"), *location)
+        raise StopChecking
 
     def _without_excluded(self, rows: list[dict[str, str]]) -> list[dict[str, str]]:
         index = Selections(rows)
         for number, selector in enumerate(self._file.exclude):
-            place = "exclude", number
+            location = "exclude", number
             if not selector:
-                self._collector.note(Mistake("an 'exclude' entry with no keys would remove every case"), *place)
-            elif (selection := self._axes.selection(selector, place)) and not index.add(number, selection):
-                self._matches_nothing(selector, "this 'exclude' can match no case", place)
+                self._collector.add(Mistake("an 'exclude' entry with no keys would remove every case"), *location)
+            elif (selection := self._axes.selection(selector, location)) and not index.add(number, selection):
+                self._report_no_match(selector, "this 'exclude' can match no case", location)
         return [row for row in rows if next(index.matching(row), None) is None]
 
     def _read_rules(self) -> None:
         index = self._matrix.rule_index = Selections([case.axes for case in self._matrix.cases])
         for number, rule in enumerate(self._file.expect):
-            place = "expect", number, "when"
-            if (selection := self._axes.selection(rule.when, place)) is None:
+            location = "expect", number, "when"
+            if (selection := self._axes.selection(rule.when, location)) is None:
                 continue
             if not index.add(len(self._matrix.rules), selection) and self._cases:
                 message = "this 'expect' rule can match no case: that combination is excluded or absent"
-                self._matches_nothing(rule.when, message, place)
+                self._report_no_match(rule.when, message, location)
             self._matrix.rules.append((selection, rule))
 
-    def _matches_nothing(self, selector: Mapping[str, Any], message: str, place: Place) -> None:
-        if self._is_whole() and not self._axes.awaits_a_device(selector):
-            self._collector.note(Mistake(message), *place)
+    def _report_no_match(self, selector: Mapping[str, Any], message: str, location: Location) -> None:
+        if self._has_every_case() and not self._axes.names_absent_custom_device(selector):
+            self._collector.add(Mistake(message), *location)
 
-    def _include(self, entry: Mapping[str, Any], implied: dict[str, list[str]], place: Place) -> None:
-        inline = {key: value for key, value in entry.items() if self._is_setting(key, value)}
+    def _include(self, number: int, entry: Mapping[str, Any], implied: dict[str, list[str]]) -> None:
+        """Add the cases of one `include` entry. `implied` has the labels of the axes that the entry may leave out."""
+        location = "include", number
+        typed_settings = {key: value for key, value in entry.items() if self._is_setting(key, value)}
         choices = dict(implied)
         for axis, values in entry.items():
-            if axis not in inline:
-                choices[axis] = [text for _, text in self._axes.declare(axis, as_list(values), (*place, axis))]
-        own: dict[str, Any] | None = None
-        with self._collector.at(*place):
-            own = Settings.model_validate(inline).given() if inline else None
+            if axis not in typed_settings:
+                choices[axis] = [text for _, text in self._axes.declare(axis, as_list(values), (*location, axis))]
+        settings: dict[str, Any] | None = None
+        with self._collector.at(*location):
+            settings = Settings.model_validate(typed_settings).given() if typed_settings else None
         if "device" not in choices:
-            self._lacks_an_include = True
-            if self._axes.are_whole:
+            self._skipped_an_include = True
+            if self._axes.have_no_mistakes:
                 raise Mistake("an included case needs 'device'")
             return
         self._count += math.prod(map(len, choices.values()))
-        self._check_limits(self._count, place)
+        self._check_limits(self._count, location)
         if all(choices.values()):
             order = [axis for axis in self._matrix.axes if axis in choices]
             for labels in itertools.product(*(choices[axis] for axis in order)):
-                self._add(dict(zip(order, labels, strict=True)), own)
+                self._add(dict(zip(order, labels, strict=True)), number, settings)
 
     def _is_setting(self, key: str, value: Any) -> bool:
-        """`workload` is both an axis and a block of settings, and only the block is a mapping."""
-        if key == "workload" and key not in self._axes.variants and value is not None:
+        """Whether a key of an `include` entry is a setting and not an axis."""
+        # `workload` can be either. The setting takes a mapping, and the axis takes names.
+        if key == "workload" and key not in self._axes.variant_axes and value is not None:
             return isinstance(value, dict)
-        return key in _INLINE and key not in self._matrix.axes
+        return key in _SETTINGS_OF_AN_INCLUDE and key not in self._matrix.axes
 
-    def _add(self, row: dict[str, str], own: dict[str, Any] | None) -> None:
-        if "device" not in row:  # That has been noted.
+    def _add(
+        self, row: dict[str, str], include_index: int | None = None, settings: dict[str, Any] | None = None
+    ) -> None:
+        if "device" not in row:  # `require_a_device` has reported this.
             return
-        case = Case(self._matrix, case_id(row), row, own)
+        case = Case(self._matrix, case_id(row), row, include_index, settings)
         earlier = self._cases.setdefault(case.id, case)
-        # After a mistake, an `exclude` that would have made room for this case may have been passed over.
-        if (earlier.axes, earlier.own) != (row, own) and not self._collector.found:
+        # After another mistake, the `exclude` entry that would have removed the earlier case may have been skipped.
+        if (earlier.axes, earlier.included_settings) != (row, settings) and not self._collector.mistakes:
             raise Mistake(f"the case {case.id} is already in the matrix with other settings; exclude that one")

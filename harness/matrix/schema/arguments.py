@@ -1,7 +1,9 @@
-"""Engine arguments as `vllm serve` takes them, in a configuration file or as flags, to those of `vllm.LLM`.
+"""Converts engine arguments from the spellings of `vllm serve` into keyword arguments of `vllm.LLM`.
 
-This happens as a matrix loads, so that leases, downloads and the read-back see one spelling. The meanings are those of
-`FlexibleArgumentParser` in vllm/utils/argparse_utils.py, and of `_compute_kwargs` in vllm/engine/arg_utils.py.
+vLLM's own parser cannot do this, because the result is needed before any vLLM process starts: to count the devices that
+a case needs, to download its models, and to report mistakes with their lines. The meanings follow
+`FlexibleArgumentParser` in vllm/utils/argparse_utils.py and `_compute_kwargs` in vllm/engine/arg_utils.py.
+tests/engine/test_pasted.py compares the two.
 """
 
 from __future__ import annotations
@@ -14,13 +16,13 @@ import reprlib
 from collections.abc import Mapping
 from typing import Any
 
-from harness.matrix.schema import argument_kinds as kinds
+from harness.matrix.schema import vllm_names
 from harness.matrix.schema.block import Mistakes, as_list, as_text
 from harness.matrix.schema.labels import check_argument_name, label
-from harness.matrix.schema.vllm_names import ENGINE_ARGUMENTS
-from harness.matrix.yaml_file.scalars import option_name
+from harness.matrix.yaml_file.key_paths import TEXT_ARGUMENTS, option_name
+from harness.matrix.yaml_file.scalars import BOOLEANS
 from harness.matrix.yaml_file.source import MAX_DEPTH, Mistake
-from harness.matrix.yaml_file.typos import curly_hint
+from harness.matrix.yaml_file.typos import curly_quotes_hint
 
 _ALIASES = {
     "-tp": "tensor_parallel_size",
@@ -36,151 +38,175 @@ _ALIASES = {
     "device_memory_utilization": "gpu_memory_utilization",
     "model_tag": "model",
 }
-_OF_THE_DRAFTER = {"spec_method": "method", "spec_model": "model", "spec_tokens": "num_speculative_tokens"}
+_SPECULATIVE_CONFIG_KEYS = {"spec_method": "method", "spec_model": "model", "spec_tokens": "num_speculative_tokens"}
+# vLLM reports these in lower case and with underscores, and a requested value is compared with the reported one.
+_KERNEL_CHOICES = ("linear_backend", "moe_backend", "sparse_indexer_topk_backend")
 _MAY_BE_JSON = re.compile(r".*_(config|kwargs|overrides)|pt_load_map_location")
 _SIZE = r"(\d{1,20}(?:\.\d{1,20})?)([kmgtKMGT])"
-_JSON_TEXT_OR_SIZE = re.compile(rf'"(?:[^"\\]|\\.)*"?|\b{_SIZE}\b')
+_JSON_STRING_OR_SIZE = re.compile(rf'"(?:[^"\\]|\\.)*"?|\b{_SIZE}\b')
 
 
-def is_known(name: str) -> bool:
-    return name in ENGINE_ARGUMENTS or name in kinds.SERVER_OPTIONS
+def is_vllm_option(name: str) -> bool:
+    """Whether a release of vLLM that the harness knows has this engine argument or server option."""
+    return name in vllm_names.ENGINE_ARGUMENTS or name in vllm_names.SERVER_OPTIONS
 
 
 def plain_arguments(typed: dict[str, Any]) -> dict[str, Any]:
-    """Raises `Mistakes`, with each at its key. Arguments that are plain already come back as they are."""
+    """Return an `engine` block as keyword arguments of `vllm.LLM`. A block that is already so comes back unchanged.
+
+    Raises `Mistakes`, with each mistake located at its key.
+    """
     arguments: dict[str, Any] = {}
     is_dotted: dict[str, bool] = {}
-    found = []
-    for key, value in typed.items():
+    mistakes = []
+    for key, typed_value in typed.items():
         try:
-            name, inner = _name(key)
-            if is_dotted.setdefault(name, bool(inner)) != bool(inner):
+            name, nested_keys = _split_key(key)
+            if is_dotted.setdefault(name, bool(nested_keys)) != bool(nested_keys):
                 raise Mistake(f"{name!r} is given whole and by its keys, and vLLM would drop the whole; use one way")
-            for path, meant in _meaning(name, inner, value, _is_negative(key)):
-                lifted_modes({path[0]: _with({}, path, meant)})  # It refuses a mode that vLLM does not have.
-                arguments[path[0]] = _with(arguments, path, meant)
+            if entry := _path_and_value(name, nested_keys, typed_value, _is_negated(key)):
+                path, value = entry
+                requested_modes(_with_value({}, path, value))  # This raises for a mode that vLLM does not have.
+                arguments = _with_value(arguments, path, value)
         except Mistake as mistake:
-            found.append(Mistake(str(mistake), key))
-    if found:
-        raise Mistakes(found)
+            mistakes.append(Mistake(str(mistake), key))
+    if mistakes:
+        raise Mistakes(mistakes)
     return arguments
 
 
-def lifted_modes(engine: Mapping[str, Any]) -> dict[str, str]:
-    """The backend and modes that engine arguments ask for, by axis."""
+def requested_modes(engine: Mapping[str, Any]) -> dict[str, str]:
+    """Return the attention backend, graph mode and compile mode that engine arguments ask for, by their axis names."""
     compilation = engine.get("compilation_config")
     if not isinstance(compilation, dict):
         compilation = {"mode": compilation}
     attention = engine.get("attention_config")
-    asked = {
-        "backend": (attention.get("backend") if isinstance(attention, dict) else None)
-        or engine.get("attention_backend"),
+    backend = attention.get("backend") if isinstance(attention, dict) else None
+    requested = {
+        "backend": backend or engine.get("attention_backend"),
         "cudagraph_mode": compilation.get("cudagraph_mode"),
         "compilation_mode": compilation.get("mode", compilation.get("level")),
     }
-    return {axis: label(axis, value) for axis, value in asked.items() if value is not None}
+    return {axis: label(axis, value) for axis, value in requested.items() if value is not None}
 
 
-def _name(key: str) -> tuple[str, list[str]]:
-    """The option, and the keys within it. Those keep their spelling."""
-    first, *inner = key.split(".")
-    if len(inner) > MAX_DEPTH:
+def _split_key(key: str) -> tuple[str, list[str]]:
+    """Split `-cc.pass_config.x` into the argument's name and the nested keys, which keep their spelling."""
+    first, *nested_keys = key.split(".")
+    if len(nested_keys) > MAX_DEPTH:
         raise Mistake(f"nesting is over the limit of {MAX_DEPTH} levels")
-    return _ALIASES.get(first) or _ALIASES.get(option_name(first)) or option_name(first), inner
+    return _ALIASES.get(first) or _ALIASES.get(option_name(first)) or option_name(first), nested_keys
 
 
-def _is_negative(key: str) -> bool:
-    """A vendor's own argument may start with `no_`, but not with a flag's dash."""
+def _is_negated(key: str) -> bool:
+    """Whether the key is a flag's `--no-` form. A vendor's own argument, such as `no_fusion`, is not."""
     name = option_name(key)
-    return name.startswith("no_") and "." not in name and ("no-" in key.lower() or is_known(name.removeprefix("no_")))
+    if not name.startswith("no_") or "." in name:
+        return False
+    return "no-" in key.lower() or is_vllm_option(name.removeprefix("no_"))
 
 
-def _meaning(name: str, inner: list[str], value: Any, negated: bool) -> list[tuple[list[str], Any]]:
-    """Where the value goes and what it is, unless the entry says nothing."""
+def _path_and_value(name: str, nested_keys: list[str], value: Any, negated: bool) -> tuple[list[str], Any] | None:
+    """Return the keys under which one entry's value belongs, and that value. Return None if the entry sets nothing."""
     name = name.removeprefix("no_") if negated else name
-    if name != "model" and not is_known(name):
+    if not is_vllm_option(name):
         check_argument_name(name)
     if negated:
         if not isinstance(value, bool):
             raise Mistake(f"'no-{name.replace('_', '-')}' takes true or false, not {reprlib.repr(value)}")
-        # vLLM turns a true value into the flag, and leaves a false one out.
-        return [([name], False)] if value else []
-    if inner and inner[-1].endswith("+"):
+        # vLLM turns `no-x: true` into the flag `--no-x`, and ignores `no-x: false`.
+        return ([name], False) if value else None
+    if nested_keys and nested_keys[-1].endswith("+"):  # vLLM's spelling of a list, with commas between its items.
         items = [item for each in as_list(value) for item in str(as_text(each)).split(",")]
-        return [([name, *inner[:-1], inner[-1][:-1]], items)]
-    if inner:
-        return [([name, *inner], _inner_value(value))]
-    if name in _OF_THE_DRAFTER:
-        return [] if value is None else [(["speculative_config", _OF_THE_DRAFTER[name]], _value(name, value))]
-    return [([name], _value(name, value))]
+        return [name, *nested_keys[:-1], nested_keys[-1].removesuffix("+")], items
+    if nested_keys:
+        return [name, *nested_keys], _nested_value(value)
+    if name in _SPECULATIVE_CONFIG_KEYS:
+        return None if value is None else (["speculative_config", _SPECULATIVE_CONFIG_KEYS[name]], _value(name, value))
+    return [name], _value(name, value)
 
 
-def _with(mapping: dict[str, Any], path: list[str], value: Any) -> Any:
-    """What the first key of `path` holds once it has the value. Nothing is changed in place: an alias may share it."""
+def _with_value(mapping: dict[str, Any], path: list[str], value: Any) -> dict[str, Any]:
+    """Return a copy of `mapping` that has `value` at `path`. A YAML alias may share `mapping`, so it is not changed."""
     key, *rest = path
-    below = mapping.get(key, {})
-    if key not in mapping and not rest:
-        return value
-    if not rest and isinstance(below, dict) and isinstance(value, dict) and key == "speculative_config":
-        return below | {name: _with(below, [name], each) for name, each in value.items()}
-    if not rest or not isinstance(below, dict):
-        raise Mistake(f"the key {key!r} is given twice")
-    return below | {rest[0]: _with(below, rest, value)}
+    existing = mapping.get(key, {})
+    if rest and isinstance(existing, dict):
+        return mapping | {key: _with_value(existing, rest, value)}
+    if key not in mapping:
+        return mapping | {key: value}
+    # An option such as `spec-tokens` may have started this mapping.
+    if key == "speculative_config" and isinstance(existing, dict) and isinstance(value, dict):
+        for name, each in value.items():
+            existing = _with_value(existing, [name], each)
+        return mapping | {key: existing}
+    raise Mistake(f"the key {key!r} is given twice")
 
 
 def _value(name: str, value: Any) -> Any:
-    if value is None:
-        return None
-    if name in kinds.TEXTS and not isinstance(value, str):
-        return as_text(value)
+    """Convert a value to the type that the argument takes, or raise `Mistake`."""
     if isinstance(value, str):
         value = _from_text(name, value)
-    if name in kinds.LISTS and value is not None:
+    if value is None:
+        return None
+    if name in TEXT_ARGUMENTS:
+        return as_text(value)
+    if name in vllm_names.LISTS:
         return as_list(value)
-    # A compile mode stands for its configuration, as `-O3` did.
-    if name in kinds.MAPPINGS and name != "compilation_config" and not isinstance(value, dict | None):
+    # vLLM would take any other text, even `disabled`, as true.
+    if name in vllm_names.FLAGS and value not in (True, False):
+        raise _wrong_type(name, "true or false", value)
+    # `compilation_config` also takes a bare compile mode, as vLLM's `-O3` once did.
+    if name in vllm_names.MAPPINGS and name != "compilation_config" and not isinstance(value, dict):
         raise Mistake(f"{name!r} takes a mapping, or JSON for one, not {reprlib.repr(value)}")
-    if name in kinds.NUMBERS | kinds.SIZES and isinstance(value, list | dict):
-        raise _not_one(name, "a number", value)
-    if name.endswith("dtype") and is_known(name) and (isinstance(value, list) or "," in str(value)):
-        raise _not_one(name, "one data type", value)
+    if _takes_a_number(name) and isinstance(value, list | dict | bool):
+        raise _wrong_type(name, "a number", value)
+    if name.endswith("dtype") and is_vllm_option(name) and (isinstance(value, list) or "," in str(value)):
+        raise _wrong_type(name, "one data type", value)
     return value
 
 
 def _from_text(name: str, text: str) -> Any:
     word = text.strip()
-    if word.startswith("{") and (name in kinds.MAPPINGS or _MAY_BE_JSON.fullmatch(name)):
+    if word.startswith("{") and (name in vllm_names.MAPPINGS or _MAY_BE_JSON.fullmatch(name)):
         return _json(name, word)
-    if name in ENGINE_ARGUMENTS and name != "compilation_config" and word == "None":
+    if name in vllm_names.ENGINE_ARGUMENTS and name != "compilation_config" and word == "None":
         return None
-    if name in kinds.SIZES or name in kinds.NUMBERS:
+    if _takes_a_number(name):
         return _number(name, word)
-    if name in ENGINE_ARGUMENTS - kinds.TEXTS and word.lower() in ("true", "false"):
-        return word.lower() == "true"
-    if name in kinds.KERNEL_NAMES:
+    if name in vllm_names.FLAGS:
+        return BOOLEANS.get(word.lower(), text)
+    if name == "hf_token" and word.lower() in ("true", "false"):  # It takes a token, or true for the saved one.
+        return BOOLEANS[word.lower()]
+    if name in _KERNEL_CHOICES:
         return word.lower().replace("-", "_")
     return text.lower() if name.endswith("dtype") else text
+
+
+def _takes_a_number(name: str) -> bool:
+    return name in vllm_names.NUMBERS or name in vllm_names.SIZES
 
 
 def _number(name: str, word: str) -> int | float:
     if name == "max_model_len" and word.lower() == "auto":
         return -1
-    if name in kinds.SIZES and (size := re.fullmatch(_SIZE, word)):
+    if name in vllm_names.SIZES and (size := re.fullmatch(_SIZE, word)):
         return _size(size)
     if re.fullmatch(r"[-+]?\d{1,40}", word):
         return int(word)
     if re.fullmatch(r"[-+]?\d{0,40}\.\d{1,40}", word):
         return float(word)
-    raise _not_one(name, "a number such as 8192, 8k or 8K" if name in kinds.SIZES else "a number", word)
+    raise _wrong_type(name, "a number such as 8192, 8k or 8K" if name in vllm_names.SIZES else "a number", word)
 
 
-def _not_one(name: str, wanted: str, value: Any) -> Mistake:
-    several = "; to try several, make it an axis with a list in brackets" if "," in str(value) else ""
-    return Mistake(f"{name!r} takes {wanted}, not {reprlib.repr(value)}{several}")
+def _wrong_type(name: str, wanted: str, value: Any) -> Mistake:
+    hint = "; to try several, make it an axis with a list in brackets" if "," in str(value) else ""
+    if isinstance(value, str) and re.fullmatch(r"\d+(,\d+)+", value):
+        hint = f"; write one number without commas{hint}"
+    return Mistake(f"{name!r} takes {wanted}, not {reprlib.repr(value)}{hint}")
 
 
 def _size(typed: re.Match[str]) -> int:
-    """A small letter counts in thousands, and a capital in 1,024s."""
+    """Convert a size as vLLM does: `16k` is 16,000 and `16K` is 16,384."""
     number, suffix = typed.groups()
     power = "kmgt".index(suffix.lower()) + 1
     if suffix.islower():
@@ -190,27 +216,26 @@ def _size(typed: re.Match[str]) -> int:
     return int(int(number) * 1024**power)
 
 
-def _inner_value(value: Any) -> Any:
-    """vLLM reads the value of a dotted key as JSON, or else as a size, or else as text."""
-    if not isinstance(value, str):
-        return value
-    with contextlib.suppress(Mistake):
-        return _json("", value)
+def _nested_value(value: Any) -> Any:
+    """vLLM reads the value of a dotted key as JSON or a size if it can, and otherwise as text."""
+    if isinstance(value, str):
+        with contextlib.suppress(Mistake):
+            return _json("", value)
     return value
 
 
 def _json(name: str, text: str) -> Any:
-    """Outside quotes, a size may have a suffix."""
-    if _depth(text) > MAX_DEPTH:
+    """Parse JSON in which, as vLLM allows, a number may have a size suffix such as `80m`."""
+    if _json_depth(text) > MAX_DEPTH:
         raise Mistake(f"nesting is over the limit of {MAX_DEPTH} levels")
     try:
-        return json.loads(_JSON_TEXT_OR_SIZE.sub(lambda found: str(_size(found)) if found[1] else found[0], text))
+        return json.loads(_JSON_STRING_OR_SIZE.sub(lambda found: str(_size(found)) if found[1] else found[0], text))
     except json.JSONDecodeError as error:
-        hint = curly_hint(text) or ("; JSON has only double quotes" if "'" in text else "")
+        hint = curly_quotes_hint(text) or ("; JSON has only double quotes" if "'" in text else "")
         raise Mistake(f"{name!r} is not valid JSON: {error.msg} at character {error.pos + 1}{hint}") from None
 
 
-def _depth(json_text: str) -> int:
-    """From the text, since how deep `json` can go depends on the version of Python."""
-    outside_quotes = _JSON_TEXT_OR_SIZE.sub("", json_text)
-    return max(itertools.accumulate((each in "[{") - (each in "]}") for each in outside_quotes), default=0)
+def _json_depth(text: str) -> int:
+    """Count the nesting from the brackets, because the depth at which `json` gives up differs between Pythons."""
+    outside_strings = _JSON_STRING_OR_SIZE.sub("", text)
+    return max(itertools.accumulate((each in "[{") - (each in "]}") for each in outside_strings), default=0)

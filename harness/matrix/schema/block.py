@@ -71,15 +71,15 @@ def first_mistake(error: ValidationError) -> Mistake:
 
 
 def _complaints(detail: Mapping[str, Any]) -> list[Mistake]:
-    place = [step for step in detail["loc"] if not str(step).startswith("<")]
+    location = [step for step in detail["loc"] if not str(step).startswith("<")]
     cause = detail.get("ctx", {}).get("error", detail["input"])
     if isinstance(cause, (Mistake, Mistakes)):
-        return [Mistake(str(each), *place, *each.place) for each in all_mistakes(cause)]
-    key = next((step for step in reversed(place) if isinstance(step, str)), "the file")
+        return [Mistake(str(each), *location, *each.location) for each in all_mistakes(cause)]
+    key = next((step for step in reversed(location) if isinstance(step, str)), "the file")
     if detail["type"] == "missing":
-        return [Mistake(f"the key {key!r} is missing", *place)]
+        return [Mistake(f"the key {key!r} is missing", *location)]
     wanted = "should be a mapping of keys" if detail["type"] in ("model_type", "dict_type") else detail["msg"]
-    return [Mistake(f"{key}: {wanted.removeprefix('Input ')}, not {reprlib.repr(detail['input'])}", *place)]
+    return [Mistake(f"{key}: {wanted.removeprefix('Input ')}, not {reprlib.repr(detail['input'])}", *location)]
 
 
 def as_list(value: Any) -> list[Any]:
@@ -114,7 +114,7 @@ def each_item(check: Callable[[str, Any], Any]) -> AfterValidator:
             try:
                 checked[key] = check(key, value)
             except Mistake as mistake:
-                found.append(Mistake(str(mistake), key, *mistake.place))
+                found.append(Mistake(str(mistake), key, *mistake.location))
         if found:
             raise Mistakes(found)
         return checked
@@ -133,8 +133,14 @@ def _pattern(text: str) -> str:
 
 
 def _variable(name: str, value: str | None) -> str | None:
-    if not name or "=" in name or "\0" in name + (value or ""):
-        raise Mistake(f"{name!r} cannot be set as an environment variable")
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.-]*", name):
+        shown = re.sub("=.*", "=...", name)  # What follows may be a secret.
+        raise Mistake(
+            f"{shown!r} cannot be set as an environment variable; "
+            "write each one as 'NAME: value', without 'export', '$' or '='"
+        )
+    if "\0" in (value or ""):
+        raise Mistake(f"{name!r} cannot be set as an environment variable, because its value has a null character")
     return value
 
 

@@ -57,7 +57,7 @@ def _stubbed(name: str, stub: Stub) -> Stub:
 Reference = Annotated[str, AfterValidator(_reference)]
 
 
-class Call(Block):
+class ContractCall(Block):
     """In arguments, `$name.attribute` and `$module:attribute` are objects, and `$$` is a dollar sign."""
 
     target: Reference | None = None
@@ -68,7 +68,7 @@ class Call(Block):
     """A context manager to make the call in."""
 
 
-class FollowUp(Call):
+class FollowUp(ContractCall):
     unless_fallback: bool = False
     """Leave this call out, and the checks of its value, if the call under test logged one of `fallback_logs`."""
 
@@ -108,7 +108,7 @@ class Stub(Block):
 
 
 Stubs = Annotated[dict[str, Stub], each_item(_stubbed)]
-Calls = Annotated[dict[str, Call], each_item(_new_name)]
+Calls = Annotated[dict[str, ContractCall], each_item(_new_name)]
 FollowUps = Annotated[dict[str, FollowUp], each_item(_new_name)]
 Assignments = Annotated[dict[str, Any], each_item(_attribute_path)]
 
@@ -132,7 +132,7 @@ class Line(Block):
         return (not self.level or level in self.level) and re.search(self.match, message) is not None
 
 
-class Check(Block):
+class ContractCheck(Block):
     """What must hold afterwards. Anything else is `wrong_output`."""
 
     values: Annotated[dict[str, Any], each_item(_path)] = {}

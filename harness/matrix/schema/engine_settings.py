@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, model_validator
 
-from harness.matrix.schema.arguments import is_known, plain_arguments
+from harness.matrix.schema.arguments import is_vllm_option, plain_arguments
 from harness.matrix.schema.block import Block
-from harness.matrix.yaml_file.scalars import option_name
+from harness.matrix.yaml_file.key_paths import option_name
 from harness.matrix.yaml_file.source import Mistake
 
 Arguments = Annotated[dict[str, Any], AfterValidator(plain_arguments)]
@@ -23,7 +23,7 @@ class EngineSettings(Block):
     @classmethod
     def _unknown(cls, key: str) -> Mistake:
         name = option_name(key).partition(".")[0]
-        if is_known(name) or is_known(name.removeprefix("no_")):
+        if is_vllm_option(name) or is_vllm_option(name.removeprefix("no_")):
             return Mistake(f"unknown key {key!r}; it is an option of vLLM, so it goes under 'engine'")
         return super()._unknown(key)
 

@@ -23,7 +23,7 @@ from harness.matrix.vocabulary import (
 )
 from harness.matrix.yaml_file.source import Mistake
 
-OWN_AXES = ("device", "model", "workload", "entrypoint", *MODE_AXES)
+BUILT_IN_AXES = ("device", "model", "workload", "entrypoint", *MODE_AXES)
 """The axes that are not simply the engine argument of that name."""
 
 _PRESETS = {name.upper(): name for name in PRESETS}
@@ -38,7 +38,7 @@ def label(axis: str, value: Any) -> str:
     """The label of one value of a list axis."""
     if isinstance(value, (dict, list)):
         raise Mistake(f"a value of {axis!r} must be a word or a number; give others as labelled variants")
-    if value is None and axis in OWN_AXES:
+    if value is None and axis in BUILT_IN_AXES:
         raise Mistake(f"an empty value for {axis!r}" + (f"; write NONE or {AUTO}" if axis.endswith("_mode") else ""))
     text: str = "null" if value is None else as_text(value)
     if axis == "device":
@@ -85,7 +85,7 @@ def _backend(text: str, name: str) -> str:
 @functools.lru_cache(maxsize=1024)
 def check_axis_name(name: str) -> None:
     """Refuse the name of a list axis that is nearly a known one."""
-    known = [*OWN_AXES, *sorted(ENGINE_ARGUMENTS)]
+    known = [*BUILT_IN_AXES, *sorted(ENGINE_ARGUMENTS)]
     if name not in known and (nearest(name, known, cutoff=0.8) or not name.isidentifier()):
         raise Mistake(unknown("axis", name, known))
 

@@ -12,7 +12,7 @@ from harness.matrix.schema.engine_settings import EngineSettings
 from harness.matrix.schema.labels import mode_name
 from harness.matrix.schema.settings import Packages, Settings
 from harness.matrix.vocabulary import AUTO, MODE_AXES, NO_VERDICT, STATUSES, WORKING, Status
-from harness.matrix.yaml_file.scalars import option_name
+from harness.matrix.yaml_file.key_paths import option_name
 from harness.matrix.yaml_file.source import Mistake
 
 
@@ -139,7 +139,7 @@ def _drop_empty(items: Any) -> Any:
     return [item for item in items if item is not None] if isinstance(items, list) else items
 
 
-class MatrixFile(Settings):
+class MatrixDefinition(Settings):
     """A matrix of vllm-matrix."""
 
     name: Annotated[str, Field(pattern=r"^[\w./-]+$")] | None = None

@@ -1,4 +1,4 @@
-"""Finds every mistake of a file in one go, and none that only follows from another."""
+"""Collects all the mistakes of a matrix file in one pass, and leaves out those that only follow from another."""
 
 from __future__ import annotations
 
@@ -9,72 +9,84 @@ from typing import Any
 from pydantic import ValidationError
 
 from harness.matrix.schema.block import Mistakes, all_mistakes, as_list
-from harness.matrix.schema.matrix_file import MatrixFile
+from harness.matrix.schema.matrix_file import MatrixDefinition
 from harness.matrix.vocabulary import nearest
-from harness.matrix.yaml_file.scalars import option_name
-from harness.matrix.yaml_file.source import MAX_MISTAKES, Mistake
+from harness.matrix.yaml_file.key_paths import option_name
+from harness.matrix.yaml_file.source import MAX_MISTAKES, Location, Mistake
 
-ERRORS = (Mistake, Mistakes, ValidationError)
-_GIVE_CASES = ("axes", "exclude", "include", "devices")
+MISTAKE_ERRORS = (Mistake, Mistakes, ValidationError)
+"""The exceptions that mean a mistake in the file, and not a bug in the harness."""
 
-
-class Enough(Exception):
-    """Going on would find nothing of use, or would pass a limit."""
+_KEYS_THAT_DEFINE_CASES = ("axes", "exclude", "include", "devices")
 
 
-class Collector:
+class StopChecking(Exception):
+    """Checking the rest of the file would give only misleading messages, or would pass a limit."""
+
+
+class MistakeCollector:
     def __init__(self) -> None:
-        self.found: list[Mistake] = []
+        self.mistakes: list[Mistake] = []
 
-    def note(self, error: ValueError, *place: str | int) -> None:
-        self.found += [Mistake(str(each), *place, *each.place) for each in all_mistakes(error)]
-        if len(self.found) > MAX_MISTAKES:
-            raise Enough
+    def add(self, error: ValueError, *location: str | int) -> None:
+        """Record the mistakes in `error`, whose own locations lie below `location`.
+
+        Raises `StopChecking` once there are more than `MAX_MISTAKES`.
+        """
+        self.mistakes += [Mistake(str(each), *location, *each.location) for each in all_mistakes(error)]
+        if len(self.mistakes) > MAX_MISTAKES:
+            raise StopChecking
 
     @contextlib.contextmanager
-    def at(self, *place: str | int) -> Iterator[None]:
-        """A mistake ends the block, and no more than that."""
+    def at(self, *location: str | int) -> Iterator[None]:
+        """Record a mistake that the `with` block raises, and go on after the block."""
         try:
             yield
-        except ERRORS as error:
-            self.note(error, *place)
+        except MISTAKE_ERRORS as error:
+            self.add(error, *location)
 
 
-def validated(data: Any, collector: Collector) -> MatrixFile:
-    """The file, with any part that is at fault left blank, so that the rest can be checked. Raises `Enough`."""
+def validated(data: Any, collector: MistakeCollector) -> MatrixDefinition:
+    """Validate a file's data, and record its mistakes in `collector`.
+
+    In the result, each part that has a mistake is blank, so that the caller can check the rest. Raises `StopChecking`
+    if the mistakes leave it unclear which cases the file has.
+    """
     with collector.at():
-        return MatrixFile.model_validate(data)
+        return MatrixDefinition.model_validate(data)
     with contextlib.suppress(ValidationError):
-        return MatrixFile.model_validate(_without(data, [mistake.place for mistake in collector.found]))
-    raise Enough
+        return MatrixDefinition.model_validate(_blanked(data, [mistake.location for mistake in collector.mistakes]))
+    raise StopChecking
 
 
-def _without(typed: Any, places: Sequence[Sequence[str | int]]) -> dict[str, Any]:
+def _blanked(typed: Any, locations: Sequence[Location]) -> dict[str, Any]:
+    """Return a copy of the file's data without the rule, variant, device or setting at each location."""
     if not isinstance(typed, dict):
-        raise Enough
-    data = _folded(typed)
+        raise StopChecking
+    data = _with_plain_keys(typed)
     rules = [rule for rule in as_list(data.get("expect")) if rule is not None]
     data["expect"] = rules
-    for place in places:
-        match place:
+    for location in locations:
+        match location:
             case ("expect", int(number), *within):
+                # The rule's `when` is kept, unless the mistake is in it, so that its labels are checked too.
                 rule = rules[number]
-                when = _folded(rule).get("when") if isinstance(rule, dict) and within[:1] != ["when"] else None
+                when = _with_plain_keys(rule).get("when") if isinstance(rule, dict) and within[:1] != ["when"] else None
                 rules[number] = {"status": "supported", "when": when}
             case ("axes", str(axis), str(variant), *_):
-                axes = data["axes"] = _folded(data["axes"])
+                axes = data["axes"] = _with_plain_keys(data["axes"])
                 axes[option_name(axis)] = {**axes[option_name(axis)], variant: None}
             case ("devices", str(device), *_):
                 data["devices"] = {**data["devices"], device: None}
-            # Without these, which cases there are is not known.
-            case (str(key), *_) if nearest(key, MatrixFile.model_fields, cutoff=0.6) not in _GIVE_CASES:
+            case (str(key), *_) if nearest(key, MatrixDefinition.model_fields, 0.6) not in _KEYS_THAT_DEFINE_CASES:
                 data.pop(option_name(key), None)
-            case (str(key),) if nearest(key, _GIVE_CASES) == "exclude":
+            # Without its `exclude` a file has more cases, and that cannot make another part of it look wrong.
+            case (str(key),) if nearest(key, _KEYS_THAT_DEFINE_CASES) == "exclude":
                 data.pop(option_name(key), None)
             case _:
-                raise Enough
+                raise StopChecking
     return data
 
 
-def _folded(mapping: dict[str, Any]) -> dict[str, Any]:
+def _with_plain_keys(mapping: dict[str, Any]) -> dict[str, Any]:
     return {option_name(key): value for key, value in mapping.items()}

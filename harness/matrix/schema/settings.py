@@ -12,7 +12,17 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from harness.matrix.schema.block import Block, Many, Pattern, Text, Variables, as_list, fold_keys, one_of
 from harness.matrix.schema.checks import check_name
-from harness.matrix.schema.contract import Assignments, Call, Calls, Check, FollowUps, Late, Stubs, names, references
+from harness.matrix.schema.contract import (
+    Assignments,
+    Calls,
+    ContractCall,
+    ContractCheck,
+    FollowUps,
+    Late,
+    Stubs,
+    names,
+    references,
+)
 from harness.matrix.schema.engine_settings import EngineSettings
 from harness.matrix.schema.workloads import workload_name
 from harness.matrix.vocabulary import ENTRYPOINTS, Stage, device_name
@@ -74,7 +84,21 @@ def _growth(share: Any) -> float:
 
 
 def _packages(value: Any) -> Any:
-    return value if isinstance(value, dict) else dict.fromkeys(map(str, as_list(value)))
+    """Accept a name or a list of names in place of a mapping, and refuse a name that no package can have."""
+    packages = value if isinstance(value, dict) else dict.fromkeys(map(str, as_list(value)))
+    for name in packages:
+        # Such a package would count as not installed, so the case would be skipped on every machine.
+        if not re.fullmatch(r"[\w.-]+", name):
+            raise Mistake(
+                f"{name!r} is not a package's name; write packages like {{vllm: '>=0.11,<0.12', ray: }}", name
+            )
+    return packages
+
+
+def _required_device(typed: str) -> str:
+    if "," in typed:
+        raise Mistake(f"{typed!r} is not one device; a list needs brackets, as in [{typed}]")
+    return device_name(typed)
 
 
 Range = Annotated[Text | None, AfterValidator(_specifier)]
@@ -95,7 +119,7 @@ class Requires(Block):
     """The device's compute capability, such as `9.0` or `>=8.0`."""
     memory: Size | None = None
     """The total memory that each unit must have, such as `20GB` or `24GiB`."""
-    device: Many[Annotated[str, AfterValidator(device_name)]] = []
+    device: Many[Annotated[str, AfterValidator(_required_device)]] = []
     """The case runs only on these devices."""
     platform_plugin: Annotated[str, AfterValidator(str.lower)] | None = None
     """A word in the entry point or distribution of a vLLM platform plugin. With `torch_WORD` installed, any counts."""
@@ -113,7 +137,7 @@ class Timeouts(Block):
     score: Positive = 900
 
 
-class Judge(Block):
+class JudgeSettings(Block):
     """How the output is scored. Tolerances are in nats, and default by dtype and quantisation."""
 
     reference: Annotated[Literal["transformers", "eager"], one_of("reference", ["transformers", "eager"])] = (
@@ -145,7 +169,7 @@ class MemoryGate(Block):
     """The free space that `/dev/shm` must have."""
 
 
-class Workload(Block):
+class WorkloadSettings(Block):
     run: Many[Annotated[str, AfterValidator(workload_name)]] = []
     """The workloads to run, as a `workload` axis sets it. The default is every one that the case calls for."""
     prompts: Annotated[Many[Annotated[Text, Field(min_length=1)]], Field(max_length=MAX_PROMPTS)] = []
@@ -158,7 +182,7 @@ class Workload(Block):
     """Under data parallelism: requests go to every rank alike, to all but the last, or by their length."""
 
 
-class Timing(Block):
+class SpeedSettings(Block):
     """For the `speed` workload."""
 
     threshold: Growth = 0.2
@@ -189,10 +213,10 @@ class Settings(EngineSettings):
     entrypoint: Annotated[Literal["offline", "server"], one_of("entrypoint", ENTRYPOINTS)] = "offline"
     """`vllm.LLM`, or `vllm serve` through its OpenAI API."""
     timeouts: Timeouts = Timeouts()
-    judge: Judge = Judge()
+    judge: JudgeSettings = JudgeSettings()
     memory: MemoryGate = MemoryGate()
-    workload: Workload = Workload()
-    speed: Timing = Timing()
+    workload: WorkloadSettings = WorkloadSettings()
+    speed: SpeedSettings = SpeedSettings()
     checks: Many[Annotated[str, AfterValidator(check_name)]] = []
     """Functions of your own, as `file.py:function` from the matrix's folder. Each gets the engine, and asserts."""
     prove: Proof = Proof()
@@ -209,11 +233,11 @@ class Settings(EngineSettings):
     """Calls that make named values, in order. An error here is never a refusal."""
     assign: Assignments = {}
     """Attributes to set before the call, such as `config.cache_config.block_size`."""
-    call: Call | None = None
+    call: ContractCall | None = None
     """The call under test. Its value is `$result`."""
     then: FollowUps = {}
     """Calls that make more named values after it."""
-    check: Check = Check()
+    check: ContractCheck = ContractCheck()
 
     def scripted(self) -> bool:
         """Whether the case runs a plugin's code in place of an engine."""
@@ -231,7 +255,7 @@ class Settings(EngineSettings):
         return self.model_dump(exclude_unset=True, include=set(Settings.model_fields))
 
 
-def staged(given: dict[str, Any]) -> dict[str, Any]:
+def with_implied_stage(given: dict[str, Any]) -> dict[str, Any]:
     """A case's merged settings, with the stage that they imply if none is written."""
     if "stage" not in given and ("call" in given or given.get("contract")):
         return {**given, "stage": "call" if "call" in given else "config"}

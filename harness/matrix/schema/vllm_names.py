@@ -1,26 +1,18 @@
-"""The argument and backend names of vLLM 0.11.0, 0.32.0 and 0.35.0.
+"""The names of the arguments and attention backends in vLLM 0.11.0, 0.32.0 and 0.35.0.
 
-They serve only to catch a typing slip when a matrix loads. A name that is close to none of them goes to the vLLM at
-hand, since vendors and later releases have more.
+pytest's process never imports vLLM, so it needs these lists to report a misspelt name or a value of the wrong type with
+its file and line. They do not limit what a matrix may use: a name that is close to none of them is passed to the
+installed vLLM, because vendors' builds and later releases have more.
+
+Each engine argument is listed once, under the type that `vllm serve` parses it as.
 """
 
-_ARGUMENTS = """
-    additional_config aggregate_engine_logging all2all_backend allow_deprecated_quantization
-    allowed_local_media_path allowed_media_domains async_scheduling async_scheduling_depth attention_backend
-    attention_config aux_output_config block_size cache_aware_admission_threshold cache_aware_admission_window
-    calculate_kv_scales chat_template checkpoint_prepare_on_startup code_revision collect_detailed_traces
-    compilation_config config_format convert cp_kv_cache_interleave_size cpu_distributed_timeout_seconds
-    cpu_offload_gb cpu_offload_params cuda_graph_sizes cudagraph_capture_sizes cudagraph_metrics
-    custom_histogram_buckets data_parallel_address data_parallel_backend
-    data_parallel_coordinator_startup_timeout_seconds data_parallel_external_lb data_parallel_hybrid_lb
-    data_parallel_multi_port_external_lb data_parallel_rank data_parallel_rpc_port data_parallel_size
-    data_parallel_size_local data_parallel_start_rank dbo_decode_token_threshold dbo_prefill_token_threshold
-    dbo_schedule dcp_comm_backend dcp_kv_cache_interleave_size dcp_q_replicate decode_context_parallel_size
-    default_mm_loras device_ids diffusion_config disable_cascade_attn disable_chunked_mm_input
+_FLAGS = """
+    aggregate_engine_logging allow_deprecated_quantization async_scheduling calculate_kv_scales
+    checkpoint_prepare_on_startup cudagraph_metrics data_parallel_external_lb data_parallel_hybrid_lb
+    data_parallel_multi_port_external_lb dcp_q_replicate disable_cascade_attn disable_chunked_mm_input
     disable_custom_all_reduce disable_hybrid_kv_cache_manager disable_log_stats disable_mm_preprocessor_cache
-    disable_nccl_for_dp_synchronization disable_sliding_window distributed_executor_backend
-    distributed_timeout_seconds download_dir dp_sync_interval dtype ec_events_config ec_manager_config
-    ec_transfer_config elastic_ep_max_dp_size enable_batch_sharded_sampling enable_chunked_prefill
+    disable_nccl_for_dp_synchronization disable_sliding_window enable_batch_sharded_sampling enable_chunked_prefill
     enable_cumem_allocator enable_dbo enable_elastic_ep enable_ep_weight_filter enable_eplb enable_expert_parallel
     enable_extensible_kv_cache enable_fault_tolerance enable_flashinfer_autotune enable_hc_sp
     enable_layerwise_nvtx_tracing enable_log_requests enable_logging_iteration_details enable_lora enable_lora_bias
@@ -28,44 +20,84 @@ _ARGUMENTS = """
     enable_mfu_metrics enable_mixed_moe_lora_format enable_mm_embeds enable_mm_processor_stats
     enable_moe_shared_loras enable_multimodal_encoder_data_parallel enable_nccl_comm_suspend enable_prefix_caching
     enable_prompt_embeds enable_return_routed_experts enable_shm_tensor_arena enable_sleep_mode
-    enable_tower_connector_lora enable_trace_replay encoder_cache_size enforce_eager engram_config eplb_config
-    eplb_log_balancedness eplb_step_interval eplb_window_size expert_placement_strategy fail_on_environ_validation
-    fault_tolerance_config fully_sharded_loras gdn_prefill_backend generation_config gpu_memory_utilization
-    guided_decoding_backend guided_decoding_disable_additional_properties guided_decoding_disable_any_whitespace
-    guided_decoding_disable_fallback hf_config_path hf_overrides hf_token ignore_patterns interleave_mm_strings
-    io_processor_plugin ir_op_priority jit_monitor_mode jit_monitor_verbose kda_decode_backend kda_prefill_backend
-    kernel_config kv_cache_dtype kv_cache_dtype_skip_layers kv_cache_memory_bytes kv_cache_metrics
-    kv_cache_metrics_sample kv_events_config kv_offloading_backend kv_offloading_size kv_sharing_fast_prefill
-    kv_transfer_config language_model_only limit_mm_per_prompt linear_backend load_format log_config_file log_level
-    logging_config logits_processor_pattern logits_processors logprobs_mode long_prefill_token_threshold
-    long_prefill_token_threshold_adaptive lora_dtype lora_extra_vocab_size lora_split_k_reduction
-    lora_target_modules mamba_backend mamba_block_size mamba_cache_dtype mamba_cache_mode mamba_cache_philox_rounds
-    mamba_config mamba_prefill_backend mamba_ssm_cache_dtype mamba_ssu_algorithm masked_token_ids master_addr
-    master_port max_async_kv_loads_per_step max_cpu_loras max_cudagraph_capture_size max_expert_lora_rank
-    max_logprobs max_long_partial_prefills max_lora_cls_labels max_lora_rank max_loras max_model_len
-    max_num_active_seqs max_num_batched_tokens max_num_inflight_kv_loads max_num_partial_prefills
-    max_num_queued_reqs max_num_queued_tokens max_num_scheduled_tokens max_num_seqs max_parallel_loading_workers
-    media_io_kwargs mm_device_do_normalize mm_encoder_attn_backend mm_encoder_attn_dtype mm_encoder_fp8_scale_path
-    mm_encoder_fp8_scale_save_margin mm_encoder_fp8_scale_save_path mm_encoder_only mm_encoder_tp_mode
-    mm_hasher_algorithm mm_ipc_gpu_memory_gb mm_processor_cache_gb mm_processor_cache_type mm_processor_device
-    mm_processor_kwargs mm_shm_cache_buffer_name mm_shm_cache_max_object_size_mb mm_tensor_ipc model
-    model_class_overrides model_impl model_loader_extra_config model_weights moe_backend monokernel nnodes node_rank
-    num_gpu_blocks_override num_lookahead_slots num_redundant_experts numa_bind numa_bind_cpus numa_bind_nodes
-    offload_backend offload_group_size offload_num_in_group offload_params offload_prefetch_step optimization_level
-    otlp_traces_endpoint override_attention_dtype override_generation_config override_pooler_config
-    per_request_spec_decode_metrics performance_mode pipeline_parallel_size pooler_config pp_microbatch_min_tokens
-    prefill_context_parallel_size prefill_schedule_interval prefix_cache_retention_interval prefix_caching_hash_algo
-    prefix_match_unit profiler_config pt_load_map_location quantization quantization_config ray_workers_use_nsight
-    reasoning_config reasoning_parser reasoning_parser_plugin renderer_num_workers replayssm_buffer_len
-    return_sampling_mask revision rope_scaling rope_theta runner safetensors_load_strategy
-    safetensors_prefetch_block_size safetensors_prefetch_num_threads scheduler_cls scheduler_reserve_full_isl
-    scheduling_policy seed served_model_name show_hidden_metrics_for_version shuffle_safetensors_files
-    shutdown_timeout skip_mm_profiling skip_tokenizer_init sleep_mode_backend sleep_mode_offload_cudagraph
-    sleep_preserve_parameter_names sparse_indexer_topk_backend spec_method spec_model spec_tokens
-    specialize_active_lora speculative_config stream_interval structured_outputs_config swa_bounded_replay
-    swap_space task tensor_parallel_size tokenizer tokenizer_mode tokenizer_revision tokens_only trust_remote_code
-    ubatch_size use_fp64_gumbel use_replayssm use_tqdm_on_load video_pruning_method video_pruning_rate
-    watchdog_config watermark watermark_config weight_transfer_config worker_cls worker_extension_cls
+    enable_tower_connector_lora enable_trace_replay enforce_eager eplb_log_balancedness fail_on_environ_validation
+    fully_sharded_loras guided_decoding_disable_additional_properties guided_decoding_disable_any_whitespace
+    guided_decoding_disable_fallback interleave_mm_strings jit_monitor_verbose kv_cache_metrics
+    kv_sharing_fast_prefill language_model_only long_prefill_token_threshold_adaptive mm_device_do_normalize
+    mm_encoder_only monokernel numa_bind ray_workers_use_nsight return_sampling_mask scheduler_reserve_full_isl
+    shuffle_safetensors_files skip_mm_profiling skip_tokenizer_init sleep_mode_offload_cudagraph
+    specialize_active_lora swa_bounded_replay tokens_only trust_remote_code use_fp64_gumbel use_replayssm
+    use_tqdm_on_load
+"""
+_NUMBERS = """
+    async_scheduling_depth block_size cache_aware_admission_threshold cache_aware_admission_window
+    cp_kv_cache_interleave_size cpu_distributed_timeout_seconds cpu_offload_gb
+    data_parallel_coordinator_startup_timeout_seconds data_parallel_rank data_parallel_rpc_port data_parallel_size
+    data_parallel_size_local data_parallel_start_rank dbo_decode_token_threshold dbo_prefill_token_threshold
+    dcp_kv_cache_interleave_size decode_context_parallel_size distributed_timeout_seconds dp_sync_interval
+    elastic_ep_max_dp_size encoder_cache_size eplb_step_interval eplb_window_size gpu_memory_utilization
+    kv_cache_metrics_sample kv_offloading_size long_prefill_token_threshold lora_extra_vocab_size mamba_block_size
+    mamba_cache_philox_rounds master_port max_async_kv_loads_per_step max_cpu_loras max_cudagraph_capture_size
+    max_expert_lora_rank max_logprobs max_long_partial_prefills max_lora_cls_labels max_lora_rank max_loras
+    max_num_active_seqs max_num_inflight_kv_loads max_num_partial_prefills max_num_queued_reqs max_num_seqs
+    max_parallel_loading_workers mm_encoder_fp8_scale_save_margin mm_ipc_gpu_memory_gb mm_processor_cache_gb
+    mm_shm_cache_max_object_size_mb nnodes node_rank num_gpu_blocks_override num_lookahead_slots
+    num_redundant_experts offload_group_size offload_num_in_group offload_prefetch_step pipeline_parallel_size
+    pp_microbatch_min_tokens prefill_context_parallel_size prefill_schedule_interval prefix_cache_retention_interval
+    prefix_match_unit renderer_num_workers replayssm_buffer_len rope_theta safetensors_prefetch_num_threads seed
+    shutdown_timeout spec_tokens stream_interval swap_space tensor_parallel_size ubatch_size video_pruning_rate
+    watermark
+"""
+_SIZES = """
+    kv_cache_memory_bytes max_model_len max_num_batched_tokens max_num_queued_tokens max_num_scheduled_tokens
+    safetensors_prefetch_block_size
+"""
+_LISTS = """
+    allowed_media_domains collect_detailed_traces cpu_offload_params cuda_graph_sizes cudagraph_capture_sizes
+    ignore_patterns kv_cache_dtype_skip_layers logits_processors lora_target_modules masked_token_ids numa_bind_cpus
+    numa_bind_nodes offload_params sleep_preserve_parameter_names
+"""
+_MAPPINGS = """
+    attention_config aux_output_config compilation_config custom_histogram_buckets default_mm_loras diffusion_config
+    ec_events_config ec_manager_config ec_transfer_config engram_config eplb_config fault_tolerance_config
+    ir_op_priority kernel_config kv_events_config kv_transfer_config limit_mm_per_prompt logging_config
+    media_io_kwargs mm_processor_kwargs model_class_overrides override_generation_config override_pooler_config
+    pooler_config profiler_config quantization_config reasoning_config rope_scaling speculative_config
+    structured_outputs_config watchdog_config watermark_config weight_transfer_config
+"""
+_OTHER_ARGUMENTS = """
+    additional_config all2all_backend allowed_local_media_path attention_backend chat_template code_revision
+    config_format convert data_parallel_address data_parallel_backend dbo_schedule dcp_comm_backend device_ids
+    distributed_executor_backend download_dir dtype expert_placement_strategy gdn_prefill_backend generation_config
+    guided_decoding_backend hf_config_path hf_overrides hf_token io_processor_plugin jit_monitor_mode
+    kda_decode_backend kda_prefill_backend kv_cache_dtype kv_offloading_backend linear_backend load_format
+    log_config_file log_level logits_processor_pattern logprobs_mode lora_dtype lora_split_k_reduction mamba_backend
+    mamba_cache_dtype mamba_cache_mode mamba_config mamba_prefill_backend mamba_ssm_cache_dtype mamba_ssu_algorithm
+    master_addr mm_encoder_attn_backend mm_encoder_attn_dtype mm_encoder_fp8_scale_path
+    mm_encoder_fp8_scale_save_path mm_encoder_tp_mode mm_hasher_algorithm mm_processor_cache_type
+    mm_processor_device mm_shm_cache_buffer_name mm_tensor_ipc model model_impl model_loader_extra_config
+    model_weights moe_backend offload_backend optimization_level otlp_traces_endpoint override_attention_dtype
+    per_request_spec_decode_metrics performance_mode prefix_caching_hash_algo pt_load_map_location quantization
+    reasoning_parser reasoning_parser_plugin revision runner safetensors_load_strategy scheduler_cls
+    scheduling_policy served_model_name show_hidden_metrics_for_version sleep_mode_backend
+    sparse_indexer_topk_backend spec_method spec_model task tokenizer tokenizer_mode tokenizer_revision
+    video_pruning_method worker_cls worker_extension_cls
+"""
+_SERVER_OPTIONS = """
+    allow_credentials allowed_headers allowed_methods allowed_origins anthropic_disabled_thinking_effort api_key
+    api_server_count chat_template_content_format cohere_format cohere_is_reasoning_model config
+    data_parallel_supervisor_port default_chat_template_kwargs disable_access_log_for_endpoints disable_fastapi_docs
+    disable_frontend_multiprocessing disable_log_requests disable_uvicorn_access_log
+    dp_supervisor_probe_failure_threshold dp_supervisor_probe_interval_s dp_supervisor_probe_timeout_s
+    enable_auto_tool_choice enable_flash_late_interaction enable_force_include_usage enable_log_deltas
+    enable_log_outputs enable_offline_docs enable_per_request_metrics enable_prompt_tokens_details
+    enable_request_id_headers enable_scale_out enable_server_load_tracking enable_ssl_refresh
+    enable_tokenizer_info_endpoint exclude_tools_when_tool_choice_none fingerprint_mode fingerprint_value grpc
+    grpc_port h11_max_header_count h11_max_incomplete_event_size headless headless_client_handshake_address host
+    log_error_stack lora_modules max_log_len max_tokenize_tokens middleware mm_tensor_refs_config port
+    reasoning_effort_map response_role return_tokens_as_token_ids root_path sse_keep_alive_interval ssl_ca_certs
+    ssl_cert_reqs ssl_certfile ssl_ciphers ssl_keyfile tool_call_parser tool_parser_plugin tool_server
+    tool_strict_level trust_request_chat_template trust_request_mm_kwargs uds uvicorn_log_level
 """
 _BACKENDS = """
     AMX_MLA B12X CPU_ATTN CPU_MLA CUSTOM CUTLASS_MLA CUTLASS_MSA DIFFERENTIAL_FLASH_ATTN DUAL_CHUNK_FLASH_ATTN
@@ -80,5 +112,13 @@ _BACKENDS = """
     ULTRAQUANT XFORMERS XPU_MLA_SPARSE
 """
 
-ENGINE_ARGUMENTS = frozenset(_ARGUMENTS.split())
+FLAGS = frozenset(_FLAGS.split())
+NUMBERS = frozenset(_NUMBERS.split())
+SIZES = frozenset(_SIZES.split())
+"""Whole numbers that may have a suffix, such as `16K`."""
+LISTS = frozenset(_LISTS.split())
+MAPPINGS = frozenset(_MAPPINGS.split())
+ENGINE_ARGUMENTS = FLAGS | NUMBERS | SIZES | LISTS | MAPPINGS | frozenset(_OTHER_ARGUMENTS.split())
+SERVER_OPTIONS = frozenset(_SERVER_OPTIONS.split())
+"""Options that only `vllm serve` takes, and `vllm.LLM` does not."""
 BACKENDS = frozenset(_BACKENDS.split())

@@ -1,14 +1,16 @@
-"""A YAML file to plain data that remembers its lines, within stated limits.
+"""Reads a YAML file into plain data that remembers the line of each key and list item.
 
-The tree is built from the parser's events, so that a limit stops a file before anything in it is expanded.
+The data is built from the parser's events, one at a time. So a file that passes a limit is refused before its aliases
+are expanded or the rest of it is read.
 """
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -16,31 +18,32 @@ from harness.errors import UserError
 from harness.masking.finding import is_secret
 from harness.masking.labels import mask_of_matrix
 from harness.masking.mask import MASK
-from harness.matrix.yaml_file import scalars, typos
-from harness.matrix.yaml_file.scalars import Keys, option_name
+from harness.matrix.yaml_file import key_paths, scalars, typos
+from harness.matrix.yaml_file.key_paths import KeyPath, option_name
 
 MAX_BYTES = 4 * 2**20
 MAX_DEPTH = 32
 MAX_NODES = 500_000
-"""Keys and values, with every alias counted at the size of what it stands for."""
+"""The limit on keys and values. An alias counts as much as the data that it stands for."""
 MAX_CHARACTERS = 16 * 2**20
-"""Text in keys and values, with aliases counted likewise."""
+"""The limit on the text in keys and values, with aliases counted in the same way."""
 MAX_MISTAKES = 100
-"""No more are looked for in one file."""
+"""Checking a file stops after this many mistakes."""
 
-Place = tuple[str | int, ...]
+Location = tuple[str | int, ...]
+"""The keys and list positions that lead from the top of a file to a value, such as `("expect", 2, "status")`."""
 
 
 class MatrixError(UserError):
-    """A matrix that cannot be used. Each line of the message starts with the file and the line of a mistake."""
+    """A matrix file cannot be used. Each line of the message starts with the file and the line of one mistake."""
 
 
 class Mistake(ValueError):
-    """A fault at a place in a matrix, raised where the file is not at hand."""
+    """One mistake in a matrix, with its location. `Source.error` turns the location into a line number."""
 
-    def __init__(self, message: str, *place: str | int) -> None:
+    def __init__(self, message: str, *location: str | int) -> None:
         super().__init__(message)
-        self.place = place
+        self.location = location
 
 
 class _Mapping(dict[str, Any]):
@@ -53,24 +56,26 @@ class _Sequence(list[Any]):
 
 @dataclass(frozen=True)
 class Source:
+    """A YAML file that has been read, but not yet checked against the schema of a matrix."""
+
     path: Path
     data: Any
-    slips: Sequence[tuple[int, str]] = ()
-    """Mistakes of typing, with their lines. `data` has what each most likely meant, so that the rest can be checked."""
+    typos: Sequence[tuple[int, str]] = ()
+    """The line and message of each typing mistake. `data` has the likely meaning, so that checking can go on."""
 
     def error(self, mistakes: Sequence[Mistake]) -> MatrixError:
-        """One error with a line for each slip and each of these mistakes, in the file's order."""
-        found = [*self.slips, *((self._line(each.place), str(each)) for each in mistakes[: MAX_MISTAKES + 1])]
-        mask = mask_of_matrix(self.data)  # A message may quote any value.
+        """Return one error that lists the typing mistakes and `mistakes`, in the order of their lines."""
+        found = [*self.typos, *((self._line(each.location), str(each)) for each in mistakes[: MAX_MISTAKES + 1])]
+        mask = mask_of_matrix(self.data)  # A message may quote any value of the file, including a secret.
         return _error(self.path, [(line, mask.text(message)) for line, message in found])
 
-    def _line(self, place: Place) -> int:
-        """Of as much of `place` as the file has."""
+    def _line(self, location: Location) -> int:
+        """Return the line of `location`. A step that the file does not have is skipped."""
         line, node = 1, self.data
-        for step in place:
+        for step in location:
             if isinstance(node, _Mapping):
-                alike = (key for key in node if option_name(key).partition(".")[0] == option_name(str(step)))
-                key = step if step in node else next(alike, None)
+                spellings = (key for key in node if option_name(key).partition(".")[0] == option_name(str(step)))
+                key = step if step in node else next(spellings, None)
                 if isinstance(key, str):
                     line, node = node.lines[key], node[key]
             elif isinstance(node, _Sequence) and isinstance(step, int) and step < len(node):
@@ -86,6 +91,7 @@ def _error(path: Path, found: Sequence[tuple[int, str]]) -> MatrixError:
 
 
 def read(path: Path) -> Source:
+    """Read a file. Raises `MatrixError` if it cannot be read, is not valid YAML, or passes a limit."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -95,49 +101,63 @@ def read(path: Path) -> Source:
 
 
 def parse(content: bytes, path: Path) -> Source:
-    """As if the file at `path` had this content."""
+    """Do what `read` would do if the file at `path` had this content."""
     if len(content) > MAX_BYTES:
         raise MatrixError(f"{path}:1: the file is over the limit of {MAX_BYTES // 2**20} MiB")
     try:
         events = yaml.parse(content, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-        builder = _Builder(path, events)
-        return Source(path, builder.document(), builder.slips)
+        builder = _DataBuilder(path, events)
+        return Source(path, builder.document(), builder.typos)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         context = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
-        near = reversed(content.splitlines()[max(line - 2, 0) : line])
-        hint = typos.hint([text.decode(errors="replace") for text in near])
+        # The parser often notices a mistake a few lines after it.
+        nearby = reversed(content.splitlines()[max(line - 4, 0) : line])
+        hint = typos.syntax_hint([text.decode("utf-8-sig", errors="replace") for text in nearby])
         raise MatrixError(f"{path}:{line}: not valid YAML: {error.problem}{context}{hint}") from None
     except yaml.reader.ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
-        raise MatrixError(f"{path}:{line}: not UTF-8 text: {error.reason}") from None
+        raise MatrixError(f"{path}:{line}: not UTF-8 text: {error.reason}; save the file as UTF-8") from None
 
 
-class _Builder:
+class _Anchor(NamedTuple):
+    """The value that `&name` marks, and what each use of `*name` adds towards the limits."""
+
+    value: Any
+    nodes: int
+    characters: int
+    height: int
+
+
+class _DataBuilder:
+    """Consumes the parser's events, and builds dicts, lists and scalars from them."""
+
     def __init__(self, path: Path, events: Iterator[Any]) -> None:
         self._path = path
         self._events = events
-        self._anchors: dict[str, tuple[Any, int, int, int]] = {}
+        self._anchors: dict[str, _Anchor] = {}
         self._nodes = self._characters = self._deepest = 0
-        self.slips: list[tuple[int, str]] = []
+        self.typos: list[tuple[int, str]] = []
 
     def document(self) -> Any:
         root = None
         for event in self._events:
-            empty = isinstance(event, yaml.ScalarEvent) and not event.value
-            if isinstance(event, yaml.NodeEvent) and not empty:
+            is_empty_document = isinstance(event, yaml.ScalarEvent) and not event.value
+            if isinstance(event, yaml.NodeEvent) and not is_empty_document:
                 if root is not None:
-                    raise self._error(event, "a second YAML document; give each matrix a file of its own")
+                    raise self._error(event, "a second YAML document starts here; give each matrix a file of its own")
                 root = self._node(event, 1, ())
         return root
 
     def _error(self, event: Any, message: str) -> MatrixError:
-        return _error(self._path, [*self.slips, (event.start_mark.line + 1, message)])
+        return _error(self._path, [*self.typos, (event.start_mark.line + 1, message)])
 
-    def _slip(self, event: Any, message: str) -> None:
-        self.slips.append((event.start_mark.line + 1, message))
+    def _report(self, event: Any, typo: str | None) -> None:
+        if typo:
+            self.typos.append((event.start_mark.line + 1, typo))
 
     def _count(self, event: Any, nodes: int, characters: int, depth: int) -> None:
+        """Add to the totals, and raise `MatrixError` if one of them passes its limit."""
         self._nodes += nodes
         self._characters += characters
         if depth > self._deepest:
@@ -149,74 +169,103 @@ class _Builder:
         if self._characters > MAX_CHARACTERS:
             raise self._error(event, f"over the limit of {MAX_CHARACTERS:,} characters, with aliases expanded")
 
-    def _node(self, event: Any, depth: int, keys: Keys) -> Any:
+    def _node(self, event: Any, depth: int, keys: KeyPath) -> Any:
+        """Build the value that starts with `event`, which may be an alias or may set an anchor."""
         if event.anchor is None:
             return self._value(event, depth, keys)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                alias = _unless_secret(f"*{event.anchor}", keys)
+                alias = _masked_if_secret(f"*{event.anchor}", keys)
                 raise self._error(event, f"the alias {alias} has no finished anchor above it")
-            value, nodes, characters, height = self._anchors[event.anchor]
-            self._count(event, nodes, characters, depth + height)
-            return value
-        nodes, characters, deepest = self._nodes, self._characters, self._deepest
+            anchor = self._anchors[event.anchor]
+            self._count(event, anchor.nodes, anchor.characters, depth + anchor.height)
+            return anchor.value
+        nodes_before, characters_before, deepest_before = self._nodes, self._characters, self._deepest
         self._deepest = 0
         value = self._value(event, depth, keys)
-        self._anchors[event.anchor] = value, self._nodes - nodes, self._characters - characters, self._deepest - depth
-        self._deepest = max(deepest, self._deepest)
+        self._anchors[event.anchor] = _Anchor(
+            value, self._nodes - nodes_before, self._characters - characters_before, self._deepest - depth
+        )
+        self._deepest = max(deepest_before, self._deepest)
         return value
 
-    def _value(self, event: Any, depth: int, keys: Keys) -> Any:
+    def _value(self, event: Any, depth: int, keys: KeyPath) -> Any:
         is_scalar = isinstance(event, yaml.ScalarEvent)
         self._count(event, 1, len(event.value) if is_scalar else 0, depth)
         if event.tag not in (None, "tag:yaml.org,2002:str"):
-            tag = _unless_secret(event.tag, keys)
+            tag = _masked_if_secret(event.tag, keys)
             raise self._error(event, f"the tag {tag} is not supported; quote a value that starts with '!'")
         if is_scalar:
-            return event.value if event.style or event.tag else self._noted(event, scalars.value(event.value, keys))
+            return self._scalar(event, keys)
         if isinstance(event, yaml.SequenceStartEvent):
-            return self._sequence(depth, keys)
-        return self._mapping(depth, keys, event.flow_style)
+            return self._sequence(depth, keys, in_brackets=bool(event.flow_style))
+        return self._mapping(depth, keys, in_braces=event.flow_style)
 
-    def _noted(self, event: Any, word: scalars.Word) -> Any:
-        if word.slip:
-            self._slip(event, word.slip)
-        return word.meaning
+    def _scalar(self, event: Any, keys: KeyPath) -> Any:
+        if event.tag:  # `!!str` asks for the text exactly as it is.
+            return event.value
+        if "$" in event.value and key_paths.reaches_the_engine(keys):
+            self._report(event, typos.shell_variable(event.value))
+        if event.style:  # The value is quoted.
+            return event.value
+        value, typo = scalars.read_value(event.value, keys)
+        self._report(event, typo)
+        return value
 
-    def _sequence(self, depth: int, keys: Keys) -> _Sequence:
+    def _sequence(self, depth: int, keys: KeyPath, in_brackets: bool) -> _Sequence:
         items = _Sequence()
         items.lines = []
+        scalar_events = []
         while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
             items.lines.append(event.start_mark.line + 1)
             items.append(self._node(event, depth + 1, keys))
+            if in_brackets and isinstance(event, yaml.ScalarEvent) and not event.style:
+                scalar_events.append(event)
+        self._report_commas_in_numbers(scalar_events)
         return items
 
-    def _mapping(self, depth: int, keys: Keys, in_braces: bool) -> _Mapping:
+    def _report_commas_in_numbers(self, items: list[Any]) -> None:
+        """Look for a number such as `4,096` among the unquoted items of a list in brackets."""
+        neighbours = [(left, right) for left, right in itertools.pairwise(items) if _on_one_line(left, right)]
+        unspaced = [(left, right) for left, right in neighbours if right.start_mark.index == left.end_mark.index + 1]
+        for left, right in unspaced:
+            self._report(left, typos.comma_in_number(left.value, right.value, len(unspaced) < len(neighbours)))
+
+    def _mapping(self, depth: int, keys: KeyPath, in_braces: bool) -> _Mapping:
         mapping = _Mapping()
         mapping.lines = {}
-        while not isinstance(event := next(self._events), yaml.MappingEndEvent):
-            if not isinstance(event, yaml.ScalarEvent):
-                raise self._error(event, "a key must be a single word or quoted text")
-            self._count(event, 1, len(event.value), depth)
-            key = event.value if event.style else self._noted(event, scalars.key(event.value))
-            first = next(self._events)
-            if in_braces and getattr(first, "value", None) == "" and not (first.style or event.style):
-                if tight := typos.tight_colon(key, keys):
-                    self._slip(event, typos.needs_a_space(tight[0]))
-                    key, first.value = tight
-                elif mapping and _has_no_colon(event, first) and typos.takes_a_value((*keys, key)):
-                    self._slip(event, f"{key!r} has no value; if it belongs to a list, put the list in brackets")
+        while not isinstance(key_event := next(self._events), yaml.MappingEndEvent):
+            key = self._key(key_event, depth)
+            value_event = next(self._events)
+            if in_braces and _is_empty(value_event):
+                if not key_event.style and (pair := typos.split_at_colon(key, keys)):
+                    self._report(key_event, typos.missing_space(pair[0]))
+                    key, value_event.value = pair
+                elif _has_no_colon(key_event, value_event) and not key_paths.may_list_bare_names(keys):
+                    self._report(key_event, typos.missing_colon(key))
                     continue
-            value = self._node(first, depth + 1, scalars.below(keys, key))
+            value = self._node(value_event, depth + 1, key_paths.extended(keys, key))
             if key in mapping:
-                self._slip(event, f"the key {key!r} is given twice; the first is on line {mapping.lines[key]}")
+                self._report(key_event, f"the key {key!r} is given twice; the first is on line {mapping.lines[key]}")
             else:
-                mapping[key], mapping.lines[key] = value, event.start_mark.line + 1  # type: ignore[union-attr]
+                mapping[key] = value
+                mapping.lines[key] = key_event.start_mark.line + 1
         if "<<" in mapping:
-            self._merge(mapping)
+            self._apply_merge_key(mapping)
         return mapping
 
-    def _merge(self, mapping: _Mapping) -> None:
+    def _key(self, event: Any, depth: int) -> str:
+        if not isinstance(event, yaml.ScalarEvent):
+            raise self._error(event, "a key must be a single word or quoted text")
+        self._count(event, 1, len(event.value), depth)
+        if event.style:
+            return str(event.value)
+        key, typo = scalars.read_key(event.value)
+        self._report(event, typo)
+        return str(key)
+
+    def _apply_merge_key(self, mapping: _Mapping) -> None:
+        """Replace YAML's `<<` by the entries of the mappings under it. The mapping's own keys win."""
         merged = mapping.pop("<<")
         for other in merged if isinstance(merged, list) else [merged]:
             if not isinstance(other, _Mapping):
@@ -226,10 +275,19 @@ class _Builder:
                 mapping.lines.setdefault(key, other.lines[key])
 
 
-def _unless_secret(text: str, keys: Keys) -> str:
-    """A password may start with a character that means something to YAML."""
+def _masked_if_secret(text: str, keys: KeyPath) -> str:
+    """A password that starts with `*` or `!` looks like an alias or a tag, and must not appear in the message."""
     return MASK if keys and is_secret(keys[-1], text) else text
 
 
-def _has_no_colon(key: Any, value: Any) -> bool:
-    return bool(value.start_mark.index == key.end_mark.index)
+def _is_empty(event: Any) -> bool:
+    return isinstance(event, yaml.ScalarEvent) and not event.value and not event.style
+
+
+def _has_no_colon(key_event: Any, value_event: Any) -> bool:
+    """For a key in braces whose value is empty. The parser puts that value after the colon, if there is one."""
+    return bool(value_event.start_mark.index == key_event.end_mark.index)
+
+
+def _on_one_line(left: Any, right: Any) -> bool:
+    return bool(left.end_mark.line == right.start_mark.line)

@@ -1,79 +1,128 @@
-"""Slips that YAML reads without complaint as something else, or refuses in words that do not name them.
-
-`keys` are those that lead to the text, in lower case and with underscores.
-"""
+"""Finds typing mistakes that YAML accepts with another meaning, or refuses without naming the cause."""
 
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from harness.matrix.vocabulary import MODE_AXES
+from harness.matrix.yaml_file import key_paths
+from harness.matrix.yaml_file.key_paths import KeyPath
 
-_CURLY = "\u2018\u2019\u201c\u201d\u201e"
-_NO_BREAK = "\u00a0"
-_NO_BREAK_SLIP = "a no-break space, as text copied from a page may have, is no space in YAML; type a plain one"
-_PROSE = ("description", "reason", "prompts")
-_WORDS = re.compile(r"[\w./+-]+(, *[\w./+-]+)+,?")
-_NEVER_WITH_A_COMMA = re.compile("|".join(["device", "workload", "entrypoint", r"\w*dtype", *MODE_AXES]))
-_TIGHT_COLON = re.compile(r"([\w.-]+):([^\s:].*)")
+_CURLY_QUOTES = "\u2018\u2019\u201c\u201d\u201e"
+_CURLY_QUOTES_MESSAGE = "YAML and JSON do not treat curly quotes as quotes; type straight ones"
+# Text copied from a web page may hold these. They look like a space or like nothing, and YAML reads them as letters.
+_INVISIBLE = re.compile("[\u00a0\u00ad\u2000-\u200f\u202f\u205f\u2060\u3000\ufeff]")
+# A Chinese or Japanese input method types these in place of a comma and a colon.
+_FULL_WIDTH = re.compile("[\uff0c\uff1a]")
+_WORDS_WITH_COMMAS = re.compile(r"[\w./+-]+(, *[\w./+-]+)+,?")
+_AXES_WITHOUT_COMMAS = re.compile("|".join(["device", "workload", "entrypoint", r"\w*dtype", *MODE_AXES]))
+_COLON_WITHOUT_SPACE = re.compile(r"([\w.-]+):([^\s:].*)")
+# `${NAME}`, `$(command)`, and `$NAME` where it is a whole value or a whole part of a path or of a list of paths.
+_SHELL_VARIABLE = re.compile(
+    r"\$\{\{? *\w[^}]{0,80}\}+|\$\(\w[^)]{0,80}\)|(?<![^\s:/=,])\$[A-Z_][A-Z0-9_]+(?![^\s:/,])"
+)
 
 
-def curly_hint(text: str) -> str:
-    return "; curly quotes are no quotes here, so type straight ones" if set(_CURLY) & set(text) else ""
+def syntax_hint(lines: Sequence[str]) -> str:
+    """Return the likely cause of a YAML syntax error, to append to its message, or "" if none is known.
 
-
-def hint(lines: Sequence[str]) -> str:
-    """For text that is not valid YAML, from the line at fault and then the one before it."""
-    if any(re.match(r" *\t", line) for line in lines[:1]):
-        return "; indent with spaces, not tabs"
-    if any(line.startswith("```") for line in lines[:1]):
+    `lines` are the line that the parser complained of, and then the lines above it, the nearest first.
+    """
+    faulty_line = lines[0] if lines else ""
+    if re.match(r"[ -]*\t", faulty_line):
+        return "; this line is indented with a tab: indent with spaces, not tabs"
+    if faulty_line.startswith("```"):
         return "; leave out Markdown's fence lines"
-    if _NO_BREAK in "".join(lines):
-        return f"; {_NO_BREAK_SLIP}"
-    if tight := next(filter(None, (_TIGHT_COLON.fullmatch(line.strip()) for line in lines)), None):
-        return f"; {needs_a_space(tight[1])}"
-    return curly_hint("".join(lines[:1]))
+    without_comments = [re.sub(r"(^| )#.*", "", line) for line in lines]
+    if stray := _INVISIBLE.search("".join(without_comments)) or _FULL_WIDTH.search("".join(without_comments[:2])):
+        return f"; {_stray_character(stray[0])}"
+    for line in without_comments[:2]:
+        if pair := _COLON_WITHOUT_SPACE.fullmatch(line.strip()):
+            return f"; {missing_space(pair[1])}"
+    if variable := shell_variable(faulty_line):
+        return f"; {variable}"
+    if "\t" in faulty_line:
+        return "; this line has a tab: use spaces, not tabs"
+    return curly_quotes_hint(faulty_line)
 
 
-def of_a_word(text: str, keys: Sequence[str]) -> tuple[str, str | None]:
-    """The text without the characters that a page or an editor put around it, and what to say of those."""
-    if keys and keys[-1] in _PROSE:
-        return text, None
-    if text.startswith(tuple(_CURLY)):
-        return text.strip(_CURLY), "curly quotes are no quotes in YAML; type straight ones"
-    if text.strip(_NO_BREAK) != text or f":{_NO_BREAK}" in text:
-        return text.strip(_NO_BREAK + " "), _NO_BREAK_SLIP
+def curly_quotes_hint(text: str) -> str:
+    """Return a sentence to append to an error message if `text` has curly quotes, or else ""."""
+    return f"; {_CURLY_QUOTES_MESSAGE}" if set(_CURLY_QUOTES) & set(text) else ""
+
+
+def without_stray_characters(text: str, is_name: bool) -> tuple[str, str | None]:
+    """Return unquoted text with look-alike characters corrected, and an error message if there were any.
+
+    `is_name` says that the text is a key or a label. Other text, such as a log message, may have full-width commas.
+    """
+    if text.startswith(tuple(_CURLY_QUOTES)):
+        return text.strip(_CURLY_QUOTES), _CURLY_QUOTES_MESSAGE
+    if stray := _INVISIBLE.search(text):
+        return _INVISIBLE.sub(" ", text).strip(), _stray_character(stray[0])
+    if is_name and (stray := _FULL_WIDTH.search(text)):
+        return unicodedata.normalize("NFKC", text), _stray_character(stray[0])
     return text, None
 
 
-def unbracketed(text: str, keys: Sequence[str]) -> list[str] | None:
-    """The items of a list of labels that lacks its brackets."""
-    if "," not in text or not _names_an_axis(keys) or not _WORDS.fullmatch(text):
+def _stray_character(character: str) -> str:
+    name = unicodedata.name(character).lower()
+    return f"YAML reads a {name} (U+{ord(character):04X}) as part of a word; retype this text, or quote it to keep it"
+
+
+def items_without_brackets(text: str, keys: KeyPath) -> list[str] | None:
+    """Return the items if `text` is a list of labels that lacks its brackets, as in `dtype: float16, bfloat16`."""
+    if "," not in text or not key_paths.holds_labels(keys) or not _WORDS_WITH_COMMAS.fullmatch(text):
         return None
-    # Some of vLLM's options take one word with commas in it.
-    return re.findall(r"[^ ,]+", text) if ", " in text or _NEVER_WITH_A_COMMA.fullmatch(keys[-1]) else None
+    # Some of vLLM's options take one value that has commas but no spaces, such as `0,1`.
+    is_list = ", " in text or _AXES_WITHOUT_COMMAS.fullmatch(keys[-1])
+    return re.findall(r"[^ ,]+", text) if is_list else None
 
 
-def tight_colon(text: str, keys: Sequence[str]) -> tuple[str, str] | None:
-    """The key and the value of `key:value`, which YAML takes for one word. A stub's name is such a word."""
-    found = _TIGHT_COLON.fullmatch(text)
+def split_at_colon(text: str, keys: KeyPath) -> tuple[str, str] | None:
+    """Split `key:value`, which YAML reads as one word. A stub's name, `module:attribute`, is meant to be one word."""
+    found = _COLON_WITHOUT_SPACE.fullmatch(text)
     return (found[1], found[2]) if found and "stubs" not in keys else None
 
 
-def needs_a_space(key: str) -> str:
+def comma_in_number(first: str, second: str, list_has_spaces: bool) -> str | None:
+    """Return an error message if two list items, with only a comma between them, may be meant as one number.
+
+    `[64,128]` is two numbers. But `[4,096]` has a leading zero, `[16,384]` spells a power of two, and `[0,5, 0,9]` has
+    a space after some of its commas only. `list_has_spaces` says that another comma of the list has a space after it.
+    """
+    if not (re.fullmatch(r"[0-9]{1,3}", first) and re.fullmatch(r"[0-9]{1,3}", second)):
+        return None
+    has_thousands = len(second) == 3 and (second.startswith("0") or int(first + second).bit_count() == 1)
+    if not (has_thousands or list_has_spaces):
+        return None
+    one_number = first + second if len(second) == 3 else f"{first}.{second}"
+    return f"YAML reads {first},{second} as two values; write {one_number} for one, or '{first}, {second}' for two"
+
+
+def shell_variable(text: str) -> str | None:
+    """Return an error message if `text` refers to a variable or a command as a shell script would."""
+    found = _SHELL_VARIABLE.search(text)
+    if not found:
+        return None
+    return (
+        f"{found[0]} is not expanded in a matrix; write the value itself, or export the variable before the run, since "
+        "the engine inherits your environment. To pass this very text, put !!str before the value"
+    )
+
+
+def missing_space(key: str) -> str:
     return f"a space must follow the colon after {key!r}"
 
 
-def takes_a_value(keys: Sequence[str]) -> bool:
-    """Whether a key here that has no colon must be the rest of a list, as in `{dtype: float16, bfloat16}`."""
-    return _names_an_axis(keys) or list(keys[-2:-1]) == ["engine"]
+def missing_value(key: str) -> str:
+    return f"{key!r} has no value; write 'true' to turn it on, or give it a value, or write 'null' to leave it unset"
 
 
-def _names_an_axis(keys: Sequence[str]) -> bool:
-    match keys:
-        case ("include", "fallback_logs"):
-            return False
-        case ("axes" | "exclude" | "include", _) | ("expect", "when", _):
-            return True
-    return False
+def missing_colon(key: str) -> str:
+    return (
+        f"{key!r} has no value; if it belongs to a list, put the list in brackets; "
+        "if it is part of the value before it, quote that value; if it is a flag, add ': true'"
+    )

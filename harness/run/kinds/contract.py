@@ -11,7 +11,7 @@ from harness.child.protocol import contract as protocol
 from harness.child.protocol.contract import ContractImports, ContractJob, Seen, StubSpec, Wanted
 from harness.judging.failure import Failure, FailureKind
 from harness.judging.findings import Findings
-from harness.matrix.schema.contract import Call, FollowUp, Stub, names, references
+from harness.matrix.schema.contract import ContractCall, FollowUp, Stub, names, references
 from harness.results.record import Cause, Values
 from harness.run.context import Context
 from harness.run.judges.contract import differences
@@ -108,7 +108,7 @@ def _imports(plan: Plan) -> ContractImports:
     return ContractImports(_stubs(settings.stubs), needs_vllm, module if names_a_module and not is_cheap else None)
 
 
-def _call(call: Call) -> protocol.Call:
+def _call(call: ContractCall) -> protocol.Call:
     unless_fallback = isinstance(call, FollowUp) and call.unless_fallback
     return protocol.Call(call.target, call.args, call.kwargs, call.within, unless_fallback)
 

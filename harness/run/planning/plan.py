@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from harness.child.adapter import attention_variables
@@ -71,7 +72,13 @@ def engine_environment(host: Mapping[str, str], changes: Mapping[str, str | None
 
 
 def with_variables(env: Mapping[str, str], changes: Mapping[str, str | None]) -> dict[str, str]:
-    return {name: value for name, value in {**env, **changes}.items() if value is not None}
+    """Return `env` with `changes` applied. None removes a variable, and a leading `~/` is expanded as by a shell."""
+    kept = {name: value for name, value in env.items() if name not in changes}
+    return kept | {name: _with_home(value) for name, value in changes.items() if value is not None}
+
+
+def _with_home(value: str) -> str:
+    return f"{Path.home()}{value[1:]}" if value.startswith("~/") else value
 
 
 def make_plan(case: Case, machine: Machine, model: str | None) -> Plan:
@@ -103,7 +110,8 @@ def make_plan(case: Case, machine: Machine, model: str | None) -> Plan:
     # Null leaves the share to vLLM, whose older releases take no None for it.
     if engine.get("gpu_memory_utilization") is None:
         engine.pop("gpu_memory_utilization", None)
-    return Plan(case, settings, hardware, packages, _model(settings, hardware, model), modes, engine, env, units, count)
+    model = _model(case, settings, hardware, model)
+    return Plan(case, settings, hardware, packages, model, modes, engine, env, units, count)
 
 
 def _without_hardware(case: Case, settings: Settings, machine: Machine, model: str | None) -> Plan:
@@ -120,18 +128,22 @@ def _without_hardware(case: Case, settings: Settings, machine: Machine, model: s
         raise Absent(unmet)
     modes = Modes(**case.modes(engine))
     env |= _backend_variables(packages, engine, modes)
-    return Plan(case, settings, hardware, packages, _model(settings, hardware, model), modes, engine, env, (), 0, unmet)
+    model = _model(case, settings, hardware, model)
+    return Plan(case, settings, hardware, packages, model, modes, engine, env, (), 0, unmet)
 
 
 def _backend_variables(packages: Packages, engine: Arguments, modes: Modes) -> dict[str, str]:
     return attention_variables(engine, modes) if packages.backend_by_variable else {}
 
 
-def _model(settings: Settings, hardware: Hardware, chosen: str | None) -> str:
+def _model(case: Case, settings: Settings, hardware: Hardware, matrix_model: str | None) -> str:
+    """Return the model to load. `matrix_model` is the value of `--matrix-model`."""
     needs_one = not settings.call or settings.names_used() & {"config", "model"}
     if not needs_one:
         return ""
-    return chosen or settings.model or registry.default_model(settings) or hardware.device.defaults.model
+    if matrix_model and not case.has_own_model():
+        return matrix_model
+    return settings.model or registry.default_model(settings) or hardware.device.defaults.model
 
 
 def _size(value: Any) -> int:

@@ -1,0 +1,112 @@
+"""Text that YAML would read differently from what was meant gives what was meant, or a message with its line."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from harness.matrix import loader
+from harness.matrix.yaml_file import source
+from tests.unit.builders import plan_on
+
+
+def load(text):
+    return loader.from_source(source.parse(text.encode(), Path("/nowhere/m.yaml")))
+
+
+@pytest.mark.parametrize(
+    ("typed", "words"),
+    [
+        ("engine:\n  --enable-sleep-mode:", "'enable_sleep_mode' has no value; write 'true'"),
+        ("engine: {enable-sleep-mode, seed: 1}", "'enable-sleep-mode' has no value"),
+        ("engine: {compilation_config: {use_inductor: }}", "'use_inductor' has no value"),
+        ("  v: {a: {engine: {enable_lora: }}}", "'enable_lora' has no value"),
+        ("include: {enable_lora: }", "'enable_lora' has no value"),
+        ("devices: {cpu: {engine: {enable_lora: }}}", "'enable_lora' has no value"),
+        ("prove:\n  preemption:", "'preemption' has no value"),
+        ("engine: {enforce_eager: disabled}", "takes true or false, not 'disabled'"),
+        ("engine: {tensor_parallel_size: true}", "takes a number, not True"),
+        ("env: {CUDA_VISIBLE_DEVICES: 0,1}", "quote that value"),
+        ("env: {VLLM_PLUGINS: ascend, other}", "'other' has no value"),
+        ("engine: {additional_config: {ids: 0,1}}", "'1' has no value"),
+        ("env:\n  export X: 1", "without 'export'"),
+        ("env:\n  $X: 1", "cannot be set as an environment variable"),
+        ("  max_model_len: [4,096, 8,192]", "write 4096 for one"),
+        ("  max_model_len: [16,384]", "write 16384 for one"),
+        ("  max_model_len: [512, 1,500]", "write 1500 for one"),
+        ("  gpu_memory_utilization: [0,5, 0,9]", "write 0.5 for one"),
+        ("engine: {cudagraph_capture_sizes: [1,024]}", "write 1024 for one"),
+        ("engine:\n  max_num_seqs: 1,024", "write one number without commas"),
+        ("env:\n  HF_TOKEN: ${HF_TOKEN}", "is not expanded"),
+        ("env: {HF_TOKEN: ${HF_TOKEN}}", "is not expanded"),
+        ('env: {A: "${{ vars.A }}"}', "${{ vars.A }} is not expanded"),
+        ("env:\n  LD_LIBRARY_PATH: /opt/lib:$LD_LIBRARY_PATH", "$LD_LIBRARY_PATH is not expanded"),
+        ("engine:\n  download_dir: $(pwd)/models", "$(pwd) is not expanded"),
+        ("model: $MODELS/small", "$MODELS is not expanded"),
+        ("  model: ['${MODEL}']", "${MODEL} is not expanded"),
+        ("requires: {packages: [vllm>=0.11]}", "not a package's name"),
+        ("expect: {status: crashed, versions: vllm<0.12}", "not a package's name"),
+        ("requires:\n  device: cuda, rocm", "a list needs brackets"),
+        ("  dtype: [float16\uff0cbfloat16]", "fullwidth comma"),
+        ("env:\n  A: 1\u200b", "zero width space"),
+    ],
+)
+def test_a_setting_that_would_mean_something_else_is_a_mistake_at_its_line(typed, words):
+    with pytest.raises(source.MatrixError) as caught:
+        load(f"axes:\n  device: cuda\n{typed}\n")
+    line = 3 + typed.count("\n")
+    assert [each for each in str(caught.value).splitlines() if f"m.yaml:{line}: " in each and words in each]
+
+
+@pytest.mark.parametrize(
+    ("typed", "engine"),
+    [
+        ("quantization: null", {"quantization": None}),
+        ("enforce_eager: 'no'", {"enforce_eager": False}),
+        ("revision: 0123456", {"revision": "0123456"}),
+        ("revision: 12345e6", {"revision": "12345e6"}),
+        ("cudagraph_capture_sizes: [1,64,128,256,512]", {"cudagraph_capture_sizes": [1, 64, 128, 256, 512]}),
+        ("cudagraph_capture_sizes: [16, 384]", {"cudagraph_capture_sizes": [16, 384]}),
+        ("chat_template: !!str ${x}", {"chat_template": "${x}"}),
+        ("api_key: pa$SWORD", {"api_key": "pa$SWORD"}),
+    ],
+)
+def test_an_argument_gives_what_was_meant(typed, engine):
+    assert load(f"axes: {{device: cuda}}\nengine:\n  {typed}").cases[0].settings().engine == engine
+
+
+def test_a_variable_gives_what_was_meant():
+    (case,) = load("axes: {device: cuda}\nenv:\n  A: 0,1\n  B: ~/cache\n  C: !!str $ORIGIN/lib").cases
+    env = plan_on(case, 80).environment()
+    assert [env[name] for name in "ABC"] == ["0,1", f"{Path.home()}/cache", "$ORIGIN/lib"]
+
+
+CLEAN = """\
+engine:
+  seed: 1
+  additional_config: {a: 1, b: 2}
+env:
+  A: b
+axes:
+  device: [cpu, cuda]
+  dtype:
+    - float16
+    - bfloat16
+expect:
+  - when: {dtype: float16}
+    status: crashed
+"""
+
+
+@pytest.mark.parametrize(("character", "name"), [("\t", "tab"), ("\u00a0", "no-break space")])
+def test_a_tab_or_no_break_space_in_place_of_any_space_changes_nothing_or_is_named(character, name):
+    def meaning(text):
+        return [(case.id, case.given(), case.rules()) for case in load(text).cases]
+
+    for spaces in [*re.finditer(" ", CLEAN), *re.finditer("  +", CLEAN)]:
+        text = CLEAN[: spaces.start()] + character * len(spaces[0]) + CLEAN[spaces.end() :]
+        try:
+            outcome = meaning(text)
+        except source.MatrixError as error:
+            outcome = str(error)
+        assert name in outcome if isinstance(outcome, str) else outcome == meaning(CLEAN), text
