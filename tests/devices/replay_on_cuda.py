@@ -6,14 +6,14 @@ from types import SimpleNamespace as Namespace
 
 import torch
 
-from harness.child.readback.activity import Recorder
+from harness.child.readback.activity import StepRecorder
 
 context = sys.modules["vllm.forward_context"] = Namespace(_forward_context=None)
 sys.modules["vllm"] = Namespace()
 sys.modules["vllm.platforms"] = Namespace(current_platform=Namespace(device_type="cuda"))
 
-recorder = Recorder()
-recorder.listen()
+recorder = StepRecorder()
+recorder.count_replays()
 total = torch.zeros(1, device="cuda")
 graph = torch.cuda.CUDAGraph()
 with torch.cuda.graph(graph):

@@ -20,6 +20,11 @@ def faults(*names, **options):
     return {name: {"engine": {"additional_config": {"fault": name, **options}}} for name in names}
 
 
+def faults_by_variable(*names):
+    """The same for a strict run, which would fail a case whose `additional_config` nothing proves."""
+    return {name: {"env": {"PLANTED_FAULT": name}} for name in names}
+
+
 def on(engine, root):
     project = Project(root)
     project.options = [f"--matrix-python={engines.engine(engine)}"]

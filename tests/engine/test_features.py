@@ -7,7 +7,7 @@ import yaml
 
 from harness.child.workloads import lora, sampling, structured_output
 from harness.matrix import loader
-from tests.engine.conftest import EAGER, PLANTED, QUICK, faults, on
+from tests.engine.conftest import EAGER, PLANTED, QUICK, faults, faults_by_variable, on
 from tests.running import TESTS
 
 pytestmark = pytest.mark.engine
@@ -50,7 +50,7 @@ def verdicts(run):
 
 def test_workloads_share_an_engine_and_each_has_its_own_status(project, small):
     workloads = ["text", "sampling", "structured_output", "lora", "sleep"]
-    axes = EAGER | {"workload": workloads, "fault": faults("swapped_adapters")}
+    axes = EAGER | {"workload": workloads, "fault": faults_by_variable("swapped_adapters")}
     project.matrix(model=small, env=PLANTED, engine=SPARE_SLOT, axes=axes)
     cases = project.run().by("workload")
     assert {name: case.status for name, case in cases.items()} == {
@@ -92,7 +92,7 @@ def test_each_fault_fails_the_workload_of_another_kind_of_model(project, workloa
     ("fault", "status"), [("crashing_adapter", "crashed"), ("adapter_spoils_the_model", "wrong_output")]
 )
 def test_a_workload_that_spoils_the_engine_fails_no_other(project, small, fault, status):
-    axes = EAGER | {"workload": ["lora", "structured_output"], "fault": faults(fault)}
+    axes = EAGER | {"workload": ["lora", "structured_output"], "fault": faults_by_variable(fault)}
     project.matrix(model=small, env=PLANTED, axes=axes)
     cases = project.run("--matrix-strict").results.cases
     assert [(case.status, case.outcome) for case in cases] == [(status, "failed"), ("supported", "passed")]

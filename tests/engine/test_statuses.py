@@ -3,7 +3,7 @@
 import pytest
 
 from harness.child.workloads import text_plan
-from tests.engine.conftest import EAGER, PLANTED, QUICK, faults, on
+from tests.engine.conftest import EAGER, PLANTED, QUICK, faults, faults_by_variable, on
 from tests.running import alive
 
 pytestmark = pytest.mark.engine
@@ -100,9 +100,9 @@ def test_failures_get_their_status_and_leave_no_process(project, small, tmp_path
 @pytest.mark.slow
 def test_the_read_back_rests_on_evidence(project, small, tmp_path):
     pids = tmp_path / "pids"
-    axis = faults("claims_graphs", "closed_runner", "warning") | faults("stubborn", file=str(pids))
-    axis["closed_runner"]["engine"]["attention_config"] = {"backend": "CPU_ATTN"}
-    axis["claims_graphs"]["engine"]["compilation_config"] = {"cudagraph_mode": "FULL"}
+    axis = faults_by_variable("claims_graphs", "closed_runner", "warning") | faults("stubborn", file=str(pids))
+    axis["closed_runner"]["engine"] = {"attention_config": {"backend": "CPU_ATTN"}}
+    axis["claims_graphs"]["engine"] = {"compilation_config": {"cudagraph_mode": "FULL"}}
     env = PLANTED | {"PLANTED_TOKEN": "not-for-the-report"}
     project.matrix(model=small, env=env, fallback_logs="running in eager mode", axes=EAGER | {"fault": axis})
     run = project.run("--matrix-strict")
@@ -111,7 +111,7 @@ def test_the_read_back_rests_on_evidence(project, small, tmp_path):
         "claims_graphs": ("fallback", "failed", []),
         "closed_runner": ("supported", "failed", ["backend"]),
         "warning": ("fallback", "failed", []),
-        "stubborn": ("supported", "passed", []),
+        "stubborn": ("supported", "failed", ["additional_config.fault", "additional_config.file"]),
     }
     assert cases["closed_runner"].effective["backend"] is None
     assert "planted warning" in cases["warning"].fallbacks[0]

@@ -45,11 +45,11 @@ judges.structured_output._spelt:
   return "XX XX".join(_JSON_TOKEN.findall(text)): Both sides of each comparison get the same separator.
 readback.comparison.compare:
   'if asked["backend"] != AUTO and not same("flash_attn", ran.get("backend")):': The comparison ignores letter case.
-readback.dispatch._mode:
-  "for steps, way, promised in zip((decodes, prefills), ran, ways_of(trace.graphs), strict=None):": &pairs
+readback.dispatch._graph_mode:
+  "for steps, highest, promised in zip((decodes, prefills), ran, dispatch_modes_of(trace.graphs), strict=None):": &pairs
     All three are pairs.
-  "for steps, way, promised in zip((decodes, prefills), ran, ways_of(trace.graphs), strict=False):": *pairs
-  "for steps, way, promised in zip((decodes, prefills), ran, ways_of(trace.graphs), ):": *pairs
+  "for steps, highest, promised in zip((decodes, prefills), ran, dispatch_modes_of(trace.graphs), strict=False):": *pairs
+  "for steps, highest, promised in zip((decodes, prefills), ran, dispatch_modes_of(trace.graphs), ):": *pairs
 readback.effective._compilation_name:
   return None if (number is None) and False else dict(enumerate(COMPILATION_MODES)).get(number):
     The lookup gives None for None too. The test is there for the type checker.

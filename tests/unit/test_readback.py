@@ -106,7 +106,7 @@ def test_an_engine_that_failed_keeps_what_it_was_built_as():
     found = read(worker("PIECEWISE", []), case=case, final=False, in_process=True)
     assert (found.requested["cudagraph_mode"], found.effective["cudagraph_mode"]) == ("FULL", "PIECEWISE")
     assert (found.fallbacks, found.unverified) == (("cudagraph_mode: FULL -> PIECEWISE",), ())
-    assert (found.evidence["engine_process"], "steps" in found.evidence) == ("in-process", False)
+    assert (found.evidence["engine_process"], "dispatch" in found.evidence) == ("in-process", False)
 
 
 def test_the_evidence_adds_up_the_workers():
@@ -120,16 +120,12 @@ def test_the_evidence_adds_up_the_workers():
         "compilations": 6,
         "compile_cache_loads": 10,
         "busy_workers": 2,
-        "steps": 3,
-        "mixed_steps": 2,
         "largest_batch": 4,
         "dispatch": {
             "decode": {"full": 1, "piecewise": 0, "eager": 0},
             "prefill": {"full": 0, "piecewise": 1, "eager": 0},
             "mixed": {"full": 0, "piecewise": 1, "eager": 0},
         },
-        "full_graph_replays": 2,
-        "piecewise_graph_replays": 4,
         "draft_tokens": 3,
         "accepted_tokens": 1,
         "acceptance_rate": 0.3333,

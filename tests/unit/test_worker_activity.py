@@ -7,7 +7,7 @@ import pytest
 
 from harness.child.protocol.engine import Activity, Step
 from harness.child.readback import replays
-from harness.child.readback.activity import Recorder
+from harness.child.readback.activity import StepRecorder
 
 
 class FakeWorker:
@@ -25,7 +25,7 @@ class FakeWorker:
             return hears
 
         monkeypatch.setattr(replays, "listen", listen)
-        self.recorder = Recorder()
+        self.recorder = StepRecorder()
         self.recorder.watch(self)
 
     def execute_model(self, scheduled, work=lambda: None):

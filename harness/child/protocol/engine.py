@@ -205,6 +205,8 @@ class Worker(Message):
     held_bytes: int | None = None
     """Of its weights and its caches."""
     peak_bytes: int | None = None
+    features_in_use: list[str] = field(default_factory=list)
+    """The engine arguments, such as `enable_expert_parallel`, whose features the worker was seen to use."""
 
 
 @dataclass(frozen=True)

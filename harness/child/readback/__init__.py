@@ -1,4 +1,16 @@
-"""Reads, inside each of vLLM's workers, what really runs there.
+"""Reads what really runs inside each of vLLM's worker processes. This is the read-back.
 
-A vendor's worker may lack any of the attributes read here. Each reading is then null, never a guess.
+`extension` is the entry point: vLLM mixes its class into each worker, and the harness calls it over `collective_rpc`.
+It puts a `Worker` message together from the other modules:
+
+- `configuration` reads the platform and the `VllmConfig`.
+- `model` reads settings from the loaded weights, the KV cache and the process groups.
+- `features` finds which optional features, such as expert parallelism, are in use.
+- `backends` names the attention backends.
+- `activity` records every engine step. `replays` tells it when a graph is replayed.
+- `layers` records each layer's output, to find where wrong output begins.
+
+`metrics` is the one part that runs in vLLM's front end. `harness.run.readback` compares all this with the request.
+
+A vendor's worker may lack any attribute that is read here. The reading is then None (see `optional`), never a guess.
 """

@@ -13,67 +13,74 @@ from . import backends, replays
 from .optional import optional
 
 
-class _Row(NamedTuple):
+class _ScheduledRequest(NamedTuple):
     """One request in one step."""
 
     tokens: int
+    """How many of its tokens this step computes."""
     prefilling: bool
     cached: int
+    """How many of its tokens were in the KV cache before this step."""
 
 
-class Recorder:
+class StepRecorder:
+    """Wraps one worker's `execute_model` and its drafter's `propose`, and notes what each call did."""
+
     def __init__(self) -> None:
-        self._hears_replays = False
+        self._can_count_replays = False
         self._steps: list[Step] | None = None
         self._drafter: list[DispatchMode] = []
         self._target_replays = Counter(full=0, piecewise=0)
-        self._open_replays: Counter[str] = Counter()
-        """Those of the innermost call that is being watched. vLLM 0.11 drafts inside the target's step."""
+        self._current_replays: Counter[str] = Counter()
+        """The replays of the innermost wrapped call. vLLM 0.11 calls the drafter inside the target model's step."""
         self._prompt_lengths: dict[str, int] = {}
 
-    def listen(self) -> None:
+    def count_replays(self) -> None:
+        """Start to count graph replays. Calling it again does no harm."""
         from vllm.platforms import current_platform
 
-        self._hears_replays = replays.listen(current_platform.device_type, self._on_replay)
+        self._can_count_replays = replays.listen(current_platform.device_type, self._on_replay)
 
     def watch(self, worker: Any) -> None:
-        """Runs between the build and the first request."""
-        optional(self.listen)
+        """Start to record the worker's steps. Call it between the build and the first request."""
+        optional(self.count_replays)
         optional(self._watch_steps, worker)
         optional(self._watch_drafter, worker)
 
     def report(self) -> Activity:
-        return Activity(self._steps, self._drafter, dict(self._target_replays) if self._hears_replays else None)
+        """Return everything that was recorded since `watch`."""
+        return Activity(self._steps, self._drafter, dict(self._target_replays) if self._can_count_replays else None)
 
     def _on_replay(self) -> None:
-        # The V2 runner replays a full graph with no forward context at all.
+        # vLLM's forward context names the mode of a piecewise replay. The V2 runner sets none for a full graph.
         context = getattr(sys.modules.get("vllm.forward_context"), "_forward_context", None)
         mode = getattr(getattr(context, "cudagraph_runtime_mode", None), "name", None)
-        self._open_replays["piecewise" if mode == "PIECEWISE" else "full"] += 1
+        self._current_replays["piecewise" if mode == "PIECEWISE" else "full"] += 1
 
     @contextlib.contextmanager
-    def _own_replays(self) -> Iterator[Counter[str]]:
-        outer, self._open_replays = self._open_replays, Counter()
+    def _count_replays_within(self) -> Iterator[Counter[str]]:
+        outer, self._current_replays = self._current_replays, Counter()
         try:
-            yield self._open_replays
+            yield self._current_replays
         finally:
-            self._open_replays = outer
+            self._current_replays = outer
 
     def _watch_steps(self, worker: Any) -> None:
-        """The worker's method, and not the runner's: an idle rank's dummy batches go only through the runner's."""
+        """Wrap the worker's `execute_model`, and not the model runner's, which also runs idle ranks' dummy batches."""
         execute = worker.execute_model
         speculative = worker.vllm_config.speculative_config
         decode_tokens = 1 + (speculative.num_speculative_tokens if speculative else 0)
 
         def watched(scheduler_output: Any, *args: Any, **kwargs: Any) -> Any:
-            rows = optional(self._rows, scheduler_output)
-            with self._own_replays() as replayed:
+            requests = optional(self._requests_of, scheduler_output)
+            with self._count_replays_within() as replayed:
                 output = execute(scheduler_output, *args, **kwargs)
             self._target_replays.update(replayed)
-            if rows is None:  # Steps that are missing could be the eager ones.
+            if requests is None:
+                # One unreadable step makes the whole record unknown, since that step could be the one that ran eagerly.
                 self._steps = None
-            elif rows and self._steps is not None:
-                self._steps.append(_step(rows, decode_tokens, _way(replayed)))
+            elif requests and self._steps is not None:
+                self._steps.append(_step(requests, decode_tokens, _dispatch_mode(replayed)))
             return output
 
         worker.execute_model = watched
@@ -84,41 +91,41 @@ class Recorder:
         propose = drafter.propose
 
         def watched(*args: Any, **kwargs: Any) -> Any:
-            with self._own_replays() as replayed:
+            with self._count_replays_within() as replayed:
                 drafts = propose(*args, **kwargs)
             if not kwargs.get("dummy_run"):
-                self._drafter.append(_way(replayed))
+                self._drafter.append(_dispatch_mode(replayed))
             return drafts
 
         drafter.propose = watched
 
-    def _rows(self, scheduled: Any) -> list[_Row]:
+    def _requests_of(self, scheduled: Any) -> list[_ScheduledRequest]:
         running = scheduled.scheduled_cached_reqs
         cached = dict(zip(running.req_ids, running.num_computed_tokens))
         for new in scheduled.scheduled_new_reqs:
             cached[new.req_id] = new.num_computed_tokens
             self._prompt_lengths[new.req_id] = len(new.prompt_token_ids or ())
-        rows = []
+        requests = []
         for request, tokens in scheduled.num_scheduled_tokens.items():
             drafts = len(scheduled.scheduled_spec_decode_tokens.get(request, ()))
-            # A request that was preempted reads its own output again, as a prefill.
+            # A preempted request recomputes its own output, several tokens at a time. That is a prefill too.
             prefilling = cached[request] < self._prompt_lengths[request] or tokens - drafts > 1
-            rows.append(_Row(tokens, prefilling, cached[request]))
-        return rows
+            requests.append(_ScheduledRequest(tokens, prefilling, cached[request]))
+        return requests
 
 
-def _way(replayed: Counter[str]) -> DispatchMode:
+def _dispatch_mode(replayed: Counter[str]) -> DispatchMode:
     if replayed["piecewise"]:
         return "piecewise"
     return "full" if replayed["full"] else "eager"
 
 
-def _step(rows: list[_Row], decode_tokens: int, way: DispatchMode) -> Step:
+def _step(requests: list[_ScheduledRequest], decode_tokens: int, dispatch_mode: DispatchMode) -> Step:
     return Step(
-        requests=len(rows),
-        tokens=sum(row.tokens for row in rows),
-        prefills=sum(row.prefilling for row in rows),
-        later_chunks=sum(row.prefilling and row.cached > 0 for row in rows),
-        uniform=all(row.tokens == decode_tokens for row in rows),
-        dispatch_mode=way,
+        requests=len(requests),
+        tokens=sum(each.tokens for each in requests),
+        prefills=sum(each.prefilling for each in requests),
+        later_chunks=sum(each.prefilling and each.cached > 0 for each in requests),
+        uniform=all(each.tokens == decode_tokens for each in requests),
+        dispatch_mode=dispatch_mode,
     )

@@ -1,4 +1,4 @@
-"""The active platform, and a `VllmConfig` of any release in one shape."""
+"""Reads vLLM's active platform, and converts the `VllmConfig` of any supported release to one `Configuration`."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def read_platform() -> Platform:
 def read_configuration(config: Any) -> Configuration:
     model, cache, scheduler = config.model_config, config.cache_config, config.scheduler_config
     compilation, speculative = config.compilation_config, config.speculative_config
-    # vLLM 0.11 has the older name of each of these two.
+    # vLLM 0.11 says `level` for `mode`, and keeps the resolved chunked prefill in `chunked_prefill_enabled`.
     compilation_mode = getattr(compilation, "mode" if hasattr(compilation, "mode") else "level")
     chunked = bool(getattr(scheduler, "chunked_prefill_enabled", scheduler.enable_chunked_prefill))
     drafts = speculative.num_speculative_tokens if speculative else 0
@@ -73,7 +73,7 @@ def read_configuration(config: Any) -> Configuration:
 
 
 def tasks_of(model: Any) -> list[Task]:
-    """Those that some workload can put to this model."""
+    """Return the kinds of request that this model takes, among those that a workload can send and judge."""
     info = getattr(model, "_model_info", None)
     if model.runner_type == "pooling":
         per_token = any(name.endswith(("TokenClassification", "RewardModel")) for name in model.architectures)
@@ -84,8 +84,8 @@ def tasks_of(model: Any) -> list[Task]:
         return ["audio"] if model.hf_config.model_type == "whisper" else []
     if model.runner_type != "generate" or getattr(info, "supports_transcription_only", False):
         return []
-    sees = model.is_multimodal_model and hasattr(model.hf_config, "vision_config")
-    return ["text", "image"] if sees and model.multimodal_config.get_limit_per_prompt("image") else ["text"]
+    takes_images = model.is_multimodal_model and hasattr(model.hf_config, "vision_config")
+    return ["text", "image"] if takes_images and model.multimodal_config.get_limit_per_prompt("image") else ["text"]
 
 
 def dtype_name(dtype: object) -> str:
@@ -93,6 +93,7 @@ def dtype_name(dtype: object) -> str:
 
 
 def _scalars(config: Any) -> dict[str, Scalar]:
+    """Return each plain value of the sections by its name. Where two sections share a name, the first one wins."""
     values: dict[str, Scalar] = {}
     for section in _SECTIONS:
         for name, value in getattr(getattr(config, section, None), "__dict__", {}).items():
@@ -109,16 +110,17 @@ def _scheduler_name(scheduler: Any) -> str:
 
 
 def _graphs(compilation: Any, max_requests: int, per_request: int) -> Graphs:
+    """Return the graph mode and the capture sizes. One decoding request takes `per_request` tokens in a step."""
     mode = getattr(getattr(compilation, "cudagraph_mode", None), "name", None)
     shared = sorted(compilation.cudagraph_capture_sizes or ())
     requests = getattr(compilation, "decode_cudagraph_capture_request_sizes", None)
     if requests is None:
-        # Before 0.35 one list serves both (`CudagraphDispatcher.initialize_cudagraph_keys`).
+        # Before vLLM 0.35, decodes and prefills share one list (`CudagraphDispatcher.initialize_cudagraph_keys`).
         whole_decodes = [size for size in shared if size % per_request == 0]
         return Graphs(mode, shared, [size for size in whole_decodes if size <= max_requests * per_request])
-    # As `decode_cudagraph_capture_shapes` in vllm/config/compilation.py has them.
+    # This follows `decode_cudagraph_capture_shapes` in vllm/config/compilation.py.
     max_tokens = max(shared, default=0)
     max_tokens = min(max_tokens, compilation.max_decode_cudagraph_capture_tokens or max_tokens)
-    most = min(max_requests, max_tokens // per_request)
-    decode_sizes = {min(count, most) * per_request for count in requests if most}
+    largest_batch = min(max_requests, max_tokens // per_request)
+    decode_sizes = {min(count, largest_batch) * per_request for count in requests if largest_batch}
     return Graphs(mode, sorted(compilation.prefill_cudagraph_capture_token_sizes or ()), sorted(decode_sizes))

@@ -1,4 +1,7 @@
-"""The worker extension. Only vLLM imports this module, in each worker's process, as it makes the worker."""
+"""The worker extension, through which the harness reads from vLLM's workers.
+
+Only vLLM imports this module. It does so in each worker's process, just before it creates the worker.
+"""
 
 from __future__ import annotations
 
@@ -11,13 +14,13 @@ from typing import Any
 from ..adapter import USER_EXTENSION
 from ..protocol import wire
 from ..protocol.engine import Worker
-from . import backends, layers, model
-from .activity import Recorder
+from . import backends, features, layers, model
+from .activity import StepRecorder
 from .configuration import read_configuration
 from .optional import optional
 
 _Base: Any = pkgutil.resolve_name(os.environ[USER_EXTENSION]) if USER_EXTENSION in os.environ else object
-_recorder = Recorder()
+_recorder = StepRecorder()
 _counters_after_build: dict[str, int] = {}
 _trace: list[dict[str, Any]] = []
 
@@ -26,12 +29,16 @@ class Extension(_Base):  # type: ignore[misc]
     """vLLM mixes this into its worker class, and `collective_rpc` calls it by name."""
 
     def matrix_watch(self) -> None:
-        # Taken now, since the first request for logprobs compiles a function of the sampler.
+        """Start to record the worker's steps. Call it between the build and the first request."""
+        # Read the counters now: the first request for logprobs compiles part of the sampler, which adds to them.
         _counters_after_build.update(optional(model.counters) or {})
         _recorder.watch(self)
 
     def matrix_read_back(self, folder: str | None) -> str:
-        """Returns text, because vLLM's own transport takes no class of ours."""
+        """Return this worker's `Worker` message as JSON text, since vLLM's RPC cannot send the harness's classes.
+
+        With `folder`, also write it to a file there, for callers that do not get every worker's return value.
+        """
         worker: Any = self
         reading = Worker(
             configuration=optional(lambda: read_configuration(worker.vllm_config)),
@@ -45,6 +52,7 @@ class Extension(_Base):  # type: ignore[misc]
             activity=_recorder.report(),
             held_bytes=optional(model.held_bytes, worker),
             peak_bytes=optional(model.peak_bytes),
+            features_in_use=features.in_use(worker),
         )
         text = wire.encode(reading).decode()
         if folder:
@@ -52,30 +60,33 @@ class Extension(_Base):  # type: ignore[misc]
         return text
 
     def matrix_trace(self) -> None:
+        """Start to record the output of each layer."""
         global _trace
         _trace = layers.trace(model.model_of(self))
 
     def matrix_save_trace(self, folder: str) -> None:
+        """Write the recorded outputs to a file in `folder` that is named after this process."""
         import torch
 
         torch.save(_trace, Path(folder, f"{os.getpid()}.pt"))
 
 
-def _listen_before_capture(module: str) -> None:
-    """An extension may override nothing, so this wraps the last call that a worker gets before it captures.
+def _count_replays_before_capture(module: str) -> None:
+    """Arrange for replays to be counted from just before the worker captures its graphs.
 
-    Listening at import would be too early: a vendor may put its graph class in place as it starts its device.
+    vLLM does not let an extension override a worker's methods, so this wraps the last call that comes before capture.
+    Doing it at import would be too early: a vendor may install its graph class as it initialises its device.
     """
     wrapper = importlib.import_module(module).WorkerWrapperBase
     initialize = wrapper.initialize_from_config
 
-    def listening(*args: Any, **kwargs: Any) -> Any:
-        optional(_recorder.listen)
+    def initialize_and_count(*args: Any, **kwargs: Any) -> Any:
+        optional(_recorder.count_replays)
         return initialize(*args, **kwargs)
 
-    wrapper.initialize_from_config = listening
+    wrapper.initialize_from_config = initialize_and_count
 
 
-# The second is where vLLM 0.11.0 has that class.
+# vLLM 0.11.0 has `WorkerWrapperBase` in the second of these modules.
 for _module in ("vllm.v1.worker.worker_base", "vllm.worker.worker_base"):
-    optional(_listen_before_capture, _module)
+    optional(_count_replays_before_capture, _module)

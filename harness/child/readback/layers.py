@@ -1,4 +1,8 @@
-"""Keeps what each part of each layer gives, step by step. The hooks work only on a model that runs eagerly."""
+"""Records the output of each part of each model layer, such as its attention or its MLP, at every step.
+
+Comparing these with the reference's outputs shows where wrong output begins. Torch's forward hooks do not run inside a
+graph, so this works only on a model that runs eagerly.
+"""
 
 from __future__ import annotations
 
@@ -7,12 +11,16 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-# vLLM and Transformers name a model's trunk otherwise, and agree on the rest. Deeper modules differ in their layouts.
+# Matches a direct child of a layer, such as `layers.3.mlp`, or the embedding or the final norm. The prefix is dropped
+# because vLLM and Transformers spell it differently. Deeper modules are left out because their tensor layouts differ.
 _PART = re.compile(r"(?:.*\.)?(\w+\.\d+\.\w+)|[^0-9]*\b(embed_tokens|wte|embed_in|norm|ln_f|final_layer_norm)")
 
 
 def hook_parts(model: Any, keep: Callable[[str, Any], None]) -> list[Any]:
-    """`keep` gets each part's name, and a copy of its output with a row for each token. Returns the hooks."""
+    """Register a forward hook on each part of the model, and return the hooks' handles.
+
+    Each hook calls `keep` with the part's name and a copy of its output, which has one row for each token.
+    """
 
     def on_output(name: str, module: Any, inputs: Any, output: Any) -> None:
         first = output[0] if isinstance(output, tuple) else output
@@ -24,7 +32,10 @@ def hook_parts(model: Any, keep: Callable[[str, Any], None]) -> list[Any]:
 
 
 def trace(model: Any) -> list[dict[str, Any]]:
-    """A list that grows by one with each step: its `tokens`, its `positions`, and the output of each of its `parts`."""
+    """Start to record, and return a list that gains an entry with each step of the model.
+
+    An entry has the step's `tokens`, their `positions`, and under `parts` the output of each part by name.
+    """
     steps: list[dict[str, Any]] = []
 
     def on_step(module: Any, args: Any, kwargs: Any) -> None:

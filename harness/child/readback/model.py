@@ -1,4 +1,7 @@
-"""Settings as the loaded model shows them. A platform may ignore one and leave the configuration as it was."""
+"""Reads settings from what a worker has built: its weights, its KV cache and its process groups.
+
+The configuration is not enough, because a platform may ignore a setting and leave the configuration as it was.
+"""
 
 from __future__ import annotations
 
@@ -17,14 +20,14 @@ _COMPUTE_DTYPES = ("float16", "bfloat16", "float32", "float64")
 
 
 def loaded_settings(worker: Any) -> dict[str, Scalar]:
-    """Those that can be read."""
+    """Return the settings that can be read, under the names of their engine arguments."""
     readers: dict[str, Callable[[Any], Scalar]] = {
         "dtype": loaded_dtype,
         "kv_cache_dtype": loaded_cache_dtype,
         "quantization": loaded_quantization,
         "block_size": loaded_block_size,
-        "tensor_parallel_size": lambda _: _group_size("get_tp_group"),
-        "pipeline_parallel_size": lambda _: _group_size("get_pp_group"),
+        "tensor_parallel_size": lambda _: group_size("get_tp_group"),
+        "pipeline_parallel_size": lambda _: group_size("get_pp_group"),
         "distributed_executor_backend": _executor,
     }
     readings = {name: optional(read, worker) for name, read in readers.items()}
@@ -32,7 +35,10 @@ def loaded_settings(worker: Any) -> dict[str, Scalar]:
 
 
 def compiled_by(worker: Any) -> Literal["vllm", "torch", "nothing"]:
-    """A model that vLLM cannot compile runs eagerly, whatever the mode. A vendor may compile one unasked."""
+    """Return what compiled the model: vLLM's compiler, plain `torch.compile`, or nothing.
+
+    The compile mode does not tell. vLLM runs a model that it cannot compile eagerly, and a vendor may always compile.
+    """
     from torch._dynamo.eval_frame import OptimizedModule
 
     dynamo_ran = _dynamo_counters()["stats"]["unique_graphs"] > 0
@@ -46,7 +52,10 @@ def compiled_by(worker: Any) -> Literal["vllm", "torch", "nothing"]:
 
 
 def held_bytes(worker: Any) -> int:
-    """Tied weights, and the caches of several layers, may be views of one buffer."""
+    """Return the size of the weights and the KV cache.
+
+    Each storage counts once, because tied weights and the caches of several layers may be views of one buffer.
+    """
     layers = worker.vllm_config.compilation_config.static_forward_context.values()
     caches = [tensor for layer in layers for tensor in _tensors(getattr(layer, "kv_cache", []))]
     storages = [tensor.untyped_storage() for tensor in (*model_of(worker).parameters(), *caches)]
@@ -54,7 +63,7 @@ def held_bytes(worker: Any) -> int:
 
 
 def peak_bytes() -> int:
-    """What torch's allocator took from the device. Where tensors are on the host, all that the process held."""
+    """Return the most that torch's allocator has reserved on the device, or on the CPU the process's peak RSS."""
     import torch
     from vllm.platforms import current_platform
 
@@ -64,6 +73,7 @@ def peak_bytes() -> int:
 
 
 def counters() -> dict[str, int]:
+    """Return vLLM's and Dynamo's counts of compilations, captured graphs and cache hits."""
     from vllm.compilation.counter import compilation_counter
 
     found: dict[str, int] = dataclasses.asdict(compilation_counter)
@@ -79,12 +89,12 @@ def _dynamo_counters() -> Any:
 
 def model_of(worker: Any) -> Any:
     runner = worker.model_runner
-    # Spyre's runner has only the attribute.
+    # Spyre's model runner has no `get_model`.
     return runner.get_model() if hasattr(runner, "get_model") else runner.model
 
 
 def loaded_dtype(worker: Any) -> str:
-    """The type of most of the weights that are not quantised. Norms and scales are often kept wider."""
+    """Return the dtype of most of the unquantised weights. Norms and scales often have a wider one than the rest."""
     sizes: Counter[str] = Counter()
     for weight in model_of(worker).parameters():
         sizes[dtype_name(weight.dtype)] += weight.numel()
@@ -92,7 +102,10 @@ def loaded_dtype(worker: Any) -> str:
 
 
 def loaded_cache_dtype(worker: Any) -> str | None:
-    """A quantised cache is held as bytes, which show that it is one but not which."""
+    """Return the KV cache's dtype, as its tensors show it.
+
+    A quantised cache is stored as bytes, which do not show its format. The configured format is returned for it.
+    """
     configured: str = worker.vllm_config.cache_config.cache_dtype
     if configured == "auto":
         return configured
@@ -106,14 +119,17 @@ def loaded_cache_dtype(worker: Any) -> str | None:
 
 
 def _tensors(cache: Any) -> list[Any]:
-    """vLLM 0.11 keeps a list of caches, and Ascend a pair of keys and values."""
+    """Flatten a layer's cache. vLLM 0.11 keeps a list of tensors, and vllm-ascend a pair for keys and values."""
     if isinstance(cache, (list, tuple)):
         return [tensor for part in cache for tensor in _tensors(part)]
     return [cache]
 
 
 def loaded_quantization(worker: Any) -> str | None:
-    """Only that no layer is quantised can be told: the methods' classes do not carry the argument's value."""
+    """Return `none` if no layer is quantised, and otherwise None.
+
+    A quantised layer does not say which value of `quantization` made it. `features` reports that there is one.
+    """
     layers = [layer for layer in model_of(worker).modules() if getattr(layer, "quant_method", None) is not None]
     unquantised = [layer for layer in layers if "Unquantized" in type(layer.quant_method).__name__]
     return "none" if layers and len(unquantised) == len(layers) else None
@@ -121,17 +137,23 @@ def loaded_quantization(worker: Any) -> str | None:
 
 def loaded_block_size(worker: Any) -> int:
     groups = worker.model_runner.kv_cache_config.kv_cache_groups
-    # vLLM 0.35 moved it from the group's specification to the group. A hybrid model's groups differ, and give none.
+    # vLLM 0.35 has the size on the group, and earlier releases on its `kv_cache_spec`.
+    # The groups of a hybrid model may differ. This then raises, and the size stays unknown.
     (size,) = {getattr(group, "kv_cache_spec", group).block_size for group in groups}
     return int(size)
 
 
-def _group_size(getter: str) -> int:
+def group_size(getter: str) -> int:
+    """Return the size of the process group that this function of `vllm.distributed.parallel_state` gives."""
     return int(getattr(sys.modules["vllm.distributed.parallel_state"], getter)().world_size)
 
 
 def _executor(worker: Any) -> str:
-    """A platform may put a class of its own there, or none of Ray behind the name. So `ray` needs a Ray actor."""
+    """Return the name of the distributed executor.
+
+    A platform may replace the name `ray` with a class of its own, or keep the name and not use Ray. So the answer is
+    `ray` only if this worker runs in a Ray actor.
+    """
     from vllm.ray.lazy_utils import is_in_ray_actor
 
     chosen = worker.vllm_config.parallel_config.distributed_executor_backend

@@ -1,4 +1,4 @@
-"""Reads what may not be there."""
+"""Lets one reading fail without losing the others."""
 
 from __future__ import annotations
 
@@ -9,7 +9,10 @@ T = TypeVar("T")
 
 
 def optional(read: Callable[..., T], *args: Any) -> T | None:
-    """None where this vLLM or this vendor keeps it elsewhere, or not at all."""
+    """Return `read(*args)`, or None if it raises.
+
+    Readers use vLLM's internals, which another release or a vendor's worker may keep elsewhere or lack.
+    """
     try:
         return read(*args)
     except Exception:

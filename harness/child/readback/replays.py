@@ -1,4 +1,7 @@
-"""Hears every replay of a device's graphs, whoever holds the graph. It needs torch, and no vLLM."""
+"""Reports every replay of a device graph, by wrapping `replay` in torch's graph class.
+
+That works whichever object holds the graph, vLLM's or a vendor's. This module needs torch, and does not import vLLM.
+"""
 
 from __future__ import annotations
 
@@ -8,38 +11,38 @@ from typing import Any
 
 from .optional import optional
 
-_HEARD = "_matrix_heard"
+_WRAPPED = "_matrix_wrapped"
 
 
 def listen(device_type: str, on_replay: Callable[[], None]) -> bool:
-    """Wrap `replay` in the graph classes. Returns whether one of them is known to be this device's.
+    """Call `on_replay` at each replay of a graph. Return whether this device's graph class was found and wrapped.
 
     Call it before any capture: vLLM's breakable graphs keep each graph's bound method
     (vllm/compilation/breakable_cudagraph.py), and would never see a later wrapper.
     """
     import torch
 
-    # Vendors name their class alike: `torch.npu.NPUGraph`.
-    own = optional(lambda: getattr(getattr(torch, device_type), f"{device_type.upper()}Graph"))
-    # vLLM's runners make only this class, so a vendor that uses them puts its own under this name.
-    cudas = torch.cuda.CUDAGraph
-    replaced = not cudas.__module__.startswith("torch.cuda")
-    classes = [graph for graph in (own, cudas if replaced else None) if graph is not None]
+    # Vendors follow one pattern for the class's name, as in `torch.npu.NPUGraph`.
+    vendor_graph = optional(lambda: getattr(getattr(torch, device_type), f"{device_type.upper()}Graph"))
+    # vLLM's model runners create only `torch.cuda.CUDAGraph`, so a vendor that uses them replaces that class.
+    cuda_graph = torch.cuda.CUDAGraph
+    replaced = not cuda_graph.__module__.startswith("torch.cuda")
+    classes = [graph for graph in (vendor_graph, cuda_graph if replaced else None) if graph is not None]
     wrapped = [optional(_wrap, graph, on_replay) for graph in classes]
     return bool(wrapped) and all(wrapped)
 
 
 def _wrap(graph: Any, on_replay: Callable[[], None]) -> bool:
-    """Raises for a compiled class that cannot be changed."""
+    """Wrap the class's `replay`, once. Raises for a class of a C extension, whose methods cannot be replaced."""
     replay = graph.replay
-    if getattr(replay, _HEARD, False):
+    if getattr(replay, _WRAPPED, False):
         return True
 
     @functools.wraps(replay)
-    def heard(*args: Any, **kwargs: Any) -> Any:
+    def reporting_replay(*args: Any, **kwargs: Any) -> Any:
         on_replay()
         return replay(*args, **kwargs)
 
-    setattr(heard, _HEARD, True)
-    graph.replay = heard
+    setattr(reporting_replay, _WRAPPED, True)
+    graph.replay = reporting_replay
     return True

@@ -202,6 +202,8 @@ class Proof(Block):
     """A request must be preempted. Otherwise the case is a `fallback`."""
     effective: dict[str, Any] = {}
     """Values that the workers must report, such as `proposer`. Another value is a `fallback`."""
+    arguments: Many[str] = []
+    """Engine arguments, such as `additional_config.fuse_moe`, that the case's `checks` show to be at work."""
 
 
 class Settings(EngineSettings):

@@ -1,4 +1,4 @@
-"""What a case asked for, held against the values that ran."""
+"""Compares the values that a case requested with the values that ran."""
 
 from __future__ import annotations
 
@@ -14,8 +14,9 @@ from harness.results.record import Values
 from harness.run.planning.plan import Plan
 
 _DTYPE_ALIASES = {"half": "float16", "float": "float32"}
-# vLLM 0.35 has one method for each of these formats, under a new name (`override_quantization_method`).
+# vLLM replaces the quantisation names on the right by the one on the left (`override_quantization_method`).
 _RENAMED = {"auto_gptq": ("gptq", "gptq_marlin", "marlin"), "auto_awq": ("awq", "awq_marlin", "marlin")}
+# A result shows these effective values even if the case did not request them.
 _SHOWN_IF_KNOWN = (
     "dtype",
     "block_size",
@@ -25,6 +26,7 @@ _SHOWN_IF_KNOWN = (
     "proposer",
     "drafter_backend",
 )
+# If the case sets one of these and it cannot be read back, the case is unverified. The same holds for every axis.
 _MUST_BE_READ = (
     "dtype",
     "kv_cache_dtype",
@@ -33,7 +35,7 @@ _MUST_BE_READ = (
     "data_parallel_size",
     "distributed_executor_backend",
 )
-# Rewritten on the way to the workers, or not theirs to know.
+# vLLM or the harness rewrites these before the workers get them, so a difference would be a false alarm.
 _NEVER_COMPARED = re.compile(
     r"tokenizer$|.*revision|hf_token|disable_log_stats|worker_\w*cls|data_parallel_(?!size$)"
     r"|compilation_config|attention_backend"
@@ -41,7 +43,10 @@ _NEVER_COMPARED = re.compile(
 
 
 def requested(plan: Plan) -> Values:
-    """What must be read back. Other engine arguments are compared only where the workers report them."""
+    """Return the requested values that must be read back.
+
+    `compare` also looks at the case's other engine arguments, but only at those that the workers report.
+    """
     settings = plan.settings
     asked: Values = dataclasses.asdict(plan.modes)
     if plan.modes.backend == AUTO and settings.env.get("VLLM_ATTENTION_BACKEND"):
@@ -57,21 +62,28 @@ def requested(plan: Plan) -> Values:
         asked["compile_cache"] = "warm"
     if settings.prove.preemption:
         asked["preemption"] = True
-    # A proof says what `auto` must come to. It never takes the place of a request: `compare` holds both.
+    # `prove.effective` says what `auto` must resolve to. It does not replace a request: `compare` checks both.
     return asked | {name: value for name, value in settings.prove.effective.items() if asked.get(name, AUTO) == AUTO}
 
 
 def compare(plan: Plan, ran: Values) -> Findings:
-    """What ran, what differs from the request, and what could not be read."""
+    """Compare the request with the effective values in `ran`.
+
+    A value that differs becomes a fallback line, such as `block_size: 32 -> 16`. One that is None is unverified.
+    """
     asked = {name: value for name, value in _arguments(plan) if ran.get(name) is not None} | requested(plan)
     asked = {name: asked[name] for name in (*MODE_AXES, *asked)}
-    due = [(name, value) for name, value in (*asked.items(), *plan.settings.prove.effective.items()) if value != AUTO]
-    # Where a backend was named, and another ran or none is known, that says it all.
+    expected = [
+        (name, value) for name, value in (*asked.items(), *plan.settings.prove.effective.items()) if value != AUTO
+    ]
+    # If a backend was requested and FlashAttention is not known to have run, the backend is the one thing to report.
     if asked["backend"] != AUTO and not same("FLASH_ATTN", ran.get("backend")):
-        due = [(name, value) for name, value in due if name != "flash_attn_version"]
-    unread = [name for name, _ in due if ran.get(name) is None]
+        expected = [(name, value) for name, value in expected if name != "flash_attn_version"]
+    unread = [name for name, _ in expected if ran.get(name) is None]
     changed = [
-        f"{name}: {value} -> {ran[name]}" for name, value in due if name not in unread and not same(value, ran[name])
+        f"{name}: {value} -> {ran[name]}"
+        for name, value in expected
+        if name not in unread and not same(value, ran[name])
     ]
     shown = [*asked, *(name for name in _SHOWN_IF_KNOWN if ran.get(name) is not None)]
     return Findings(
@@ -83,12 +95,13 @@ def compare(plan: Plan, ran: Values) -> Findings:
 
 
 def same(asked: JsonValue, ran: JsonValue) -> bool:
+    """Whether the value that ran is the one asked for, ignoring letter case. An unknown value matches nothing."""
     wanted, found = str(asked).lower(), str(ran).lower()
     return ran is not None and (asked == ran or wanted == found or wanted in _RENAMED.get(found, ()))
 
 
 def _arguments(plan: Plan) -> Iterator[tuple[str, JsonValue]]:
-    """The case's own scalar arguments, apart from those that leave the choice to vLLM."""
+    """Yield the case's scalar engine arguments, except those that leave the choice to vLLM."""
     arguments = dict(plan.settings.engine)
     if isinstance(drafter := arguments.get("speculative_config"), dict):
         arguments["num_speculative_tokens"] = drafter.get("num_speculative_tokens")

@@ -1,4 +1,8 @@
-"""The graph mode that really ran, from how each step did, and the steps that ran outside their graphs."""
+"""Works out which graph mode really ran, and which steps missed their graphs.
+
+A configuration can name a graph mode while every step runs eagerly. So the mode is derived from the dispatch mode that
+the workers recorded for each step: eager, piecewise or full.
+"""
 
 from __future__ import annotations
 
@@ -14,69 +18,74 @@ from harness.run.readback.steps import (
     DISPATCH_MODES,
     KINDS,
     MODES,
+    dispatch_modes_of,
     graph_for,
     is_plain_decode,
     is_plain_prefill,
     kind_of,
-    ways_of,
 )
 
 LINE = "dispatch: "
-"""How the fallback of a step begins."""
+"""The start of each fallback line about steps that missed their graphs."""
 _HOW: dict[DispatchMode, str] = {"eager": "eagerly", "piecewise": "in piecewise graphs", "full": "in a full graph"}
 
 
 @dataclass(frozen=True)
-class Trace:
-    """Steps whose ways are known, with the graphs that they could use."""
+class RecordedSteps:
+    """A worker's steps, whose dispatch modes are known, and the graphs that it was configured with."""
 
     graphs: Graphs
     steps: Sequence[Step]
     in_lockstep: bool = False
-    """Of data-parallel ranks, which all run a step in the least way that any needs (vllm/v1/worker/dp_utils.py)."""
+    """True for data-parallel ranks. All take the lowest dispatch mode that any needs (vllm/v1/worker/dp_utils.py)."""
     decodes: bool = True
     """False for a pooling model, whose every step is a prefill."""
 
 
 @dataclass(frozen=True)
 class Dispatch:
+    """How the steps of a whole engine ran."""
+
     mode: JsonValue
+    """The graph mode that fits the steps, such as `FULL_DECODE_ONLY`. None if they do not show it."""
     counts: dict[str, dict[DispatchMode, int]] | None
-    """For each kind of step, how many ran in each way. None where the ways are not known."""
+    """For each kind of step, how many ran in each dispatch mode. None if that could not be recorded."""
     missed: tuple[str, ...]
-    """Fallback lines."""
+    """A fallback line for each set of steps that missed their graphs."""
 
 
 def read(read_back: ReadBack, platform: Platform) -> Dispatch:
-    # An idle rank has run nothing, and so shows nothing.
+    """Sum up the steps of all workers."""
+    # An idle data-parallel rank has run no step, so it says nothing about the mode.
     busy = [worker for worker in read_back.workers if worker.activity.steps != []]
     traces = [trace for worker in busy if (trace := _trace(worker, platform))]
     if not traces or len(traces) < len(busy):
         return Dispatch(effective.agreed(_mode_without_steps(worker, platform) for worker in busy), None, ())
     if traces[0].in_lockstep:
         traces = [replace(traces[0], steps=[step for trace in traces for step in trace.steps])]
-    # The ranks of one engine take the same steps, so one of them speaks for the counts.
+    # The ranks of one engine take the same steps, so the counts are those of a single rank.
     busiest = max(traces, key=lambda trace: len(trace.steps))
     drafter = max((worker.activity.drafter for worker in busy), key=len)
     missed = dict.fromkeys(line for trace in traces for line in _missed(trace))
-    return Dispatch(effective.agreed(map(_mode, traces)), _counts(busiest, drafter), tuple(missed))
+    return Dispatch(effective.agreed(map(_graph_mode, traces)), _counts(busiest, drafter), tuple(missed))
 
 
-def _trace(worker: Worker, platform: Platform) -> Trace | None:
+def _trace(worker: Worker, platform: Platform) -> RecordedSteps | None:
+    """Return None if the worker's steps or their dispatch modes are unknown."""
     configuration, steps = worker.configuration, worker.activity.steps
     if configuration is None or steps is None:
         return None
     if worker.activity.replays is None and not _has_no_graphs(worker, platform):
         return None
     in_lockstep = configuration.scalars.get("data_parallel_size", 1) != 1
-    return Trace(configuration.graphs, steps, in_lockstep, "pooling" not in configuration.tasks)
+    return RecordedSteps(configuration.graphs, steps, in_lockstep, "pooling" not in configuration.tasks)
 
 
 def _has_no_graphs(worker: Worker, platform: Platform) -> bool:
-    """For a device whose replays cannot be heard."""
+    """Whether the worker is known to have no graphs. Its steps are then eager, even if replays cannot be counted."""
     if worker.configuration and worker.configuration.graphs.mode == "NONE":
         return True
-    # vLLM's own platforms keep this counter. A vendor's zero may only mean that it does not.
+    # vLLM's own platforms keep this counter. A vendor's platform may capture graphs and leave it at zero.
     return platform.in_tree and (worker.counters or {}).get("num_cudagraph_captured") == 0
 
 
@@ -85,58 +94,66 @@ def _mode_without_steps(worker: Worker, platform: Platform) -> str | None:
     return "NONE" if _has_no_graphs(worker, platform) and not replayed else None
 
 
-def _mode(trace: Trace) -> str | None:
-    """None if no step put a part of the configured mode to the test."""
+def _graph_mode(trace: RecordedSteps) -> str | None:
+    """Return the graph mode that fits the steps, or None if no step tested some part of the configured mode."""
     prefills = [step for step in trace.steps if is_plain_prefill(step)]
     decodes = [step for step in trace.steps if not step.prefills] if trace.decodes else prefills
-    ran = _best(decodes), _best(prefills)
-    if _best(trace.steps) == "eager":
+    ran = _highest(decodes), _highest(prefills)
+    if _highest(trace.steps) == "eager":
         return "NONE"
-    for steps, way, promised in zip((decodes, prefills), ran, ways_of(trace.graphs), strict=True):
-        was_due = any(graph_for(step, trace.graphs)[0] == promised for step in steps)
-        if _less(way, promised) and not was_due:
+    for steps, highest, promised in zip((decodes, prefills), ran, dispatch_modes_of(trace.graphs), strict=True):
+        was_tested = any(graph_for(step, trace.graphs)[0] == promised for step in steps)
+        if _is_lower(highest, promised) and not was_tested:
             return None
-    by_ways = {ways: mode for mode, ways in MODES.items()}
-    # Prefills that got more than the decodes fit no mode. The lines of `_missed` then name the decodes.
-    mode = by_ways.get(ran) or by_ways[ran[1], ran[1]]
+    graph_modes = {pair: mode for mode, pair in MODES.items()}
+    # No graph mode gives prefills a higher dispatch mode than decodes. If that happened, go by the prefills.
+    # `_missed` then reports the decodes.
+    mode = graph_modes.get(ran) or graph_modes[ran[1], ran[1]]
     return mode if mode != "NONE" else None
 
 
 def short_steps(read_back: ReadBack, platform: Platform) -> list[tuple[Step, DispatchMode]]:
-    """Each step that ran in less of a graph than it was due, with that due."""
-    return [pair for worker in read_back.workers if (trace := _trace(worker, platform)) for pair in _short(trace)]
+    """Return each step that ran in a lower dispatch mode than it should have, with the mode that was right."""
+    return [
+        pair
+        for worker in read_back.workers
+        if (trace := _trace(worker, platform))
+        for pair in _below_their_graphs(trace)
+    ]
 
 
-def _short(trace: Trace) -> list[tuple[Step, DispatchMode]]:
-    due = [(step, graph_for(step, trace.graphs)[0]) for step in trace.steps]
-    short = [(step, way) for step, way in due if _less(step.dispatch_mode, way)]
+def _below_their_graphs(trace: RecordedSteps) -> list[tuple[Step, DispatchMode]]:
+    assigned = [(step, graph_for(step, trace.graphs)[0]) for step in trace.steps]
+    short = [(step, mode) for step, mode in assigned if _is_lower(step.dispatch_mode, mode)]
     if trace.in_lockstep:
-        # Another rank's prefill rightly keeps a step out of its graph. So only what never got there counts.
-        reached = {(is_plain_decode(step), way) for step, way in due if not _less(step.dispatch_mode, way)}
-        short = [(step, way) for step, way in short if (is_plain_decode(step), way) not in reached]
+        # A prefill on another rank rightly keeps a step out of its graph. So report only the graphs that no step used.
+        reached = {(is_plain_decode(step), mode) for step, mode in assigned if not _is_lower(step.dispatch_mode, mode)}
+        short = [(step, mode) for step, mode in short if (is_plain_decode(step), mode) not in reached]
     return short
 
 
-def _missed(trace: Trace) -> list[str]:
-    """One line for each way in which kinds of step fell short."""
-    short, lines = _short(trace), []
-    for ran, way in dict.fromkeys((step.dispatch_mode, way) for step, way in short):
-        kinds = {kind_of(step, trace.graphs) for step, its_due in short if (step.dispatch_mode, its_due) == (ran, way)}
+def _missed(trace: RecordedSteps) -> list[str]:
+    """Return one fallback line for each pair of actual and expected dispatch mode, naming the kinds of step."""
+    short, lines = _below_their_graphs(trace), []
+    for ran, mode in dict.fromkeys((step.dispatch_mode, mode) for step, mode in short):
+        kinds = {
+            kind_of(step, trace.graphs) for step, its_mode in short if (step.dispatch_mode, its_mode) == (ran, mode)
+        }
         names = ", ".join(kind.replace("_", " ") for kind in KINDS if kind in kinds)
-        lines.append(f"{LINE}{names} steps ran {_HOW[ran]}, not {_HOW[way]}")
+        lines.append(f"{LINE}{names} steps ran {_HOW[ran]}, not {_HOW[mode]}")
     return lines
 
 
-def _counts(trace: Trace, drafter: Sequence[DispatchMode]) -> dict[str, dict[DispatchMode, int]]:
+def _counts(trace: RecordedSteps, drafter: Sequence[DispatchMode]) -> dict[str, dict[DispatchMode, int]]:
     tally = Counter((kind_of(step, trace.graphs), step.dispatch_mode) for step in trace.steps)
-    tally.update(("drafter", way) for way in drafter)
-    kinds = [kind for kind in (*KINDS, "drafter") if any(tally[kind, way] for way in DISPATCH_MODES)]
-    return {kind: {way: tally[kind, way] for way in reversed(DISPATCH_MODES)} for kind in kinds}
+    tally.update(("drafter", mode) for mode in drafter)
+    kinds = [kind for kind in (*KINDS, "drafter") if any(tally[kind, mode] for mode in DISPATCH_MODES)]
+    return {kind: {mode: tally[kind, mode] for mode in reversed(DISPATCH_MODES)} for kind in kinds}
 
 
-def _best(steps: Iterable[Step]) -> DispatchMode:
+def _highest(steps: Iterable[Step]) -> DispatchMode:
     return max((step.dispatch_mode for step in steps), key=DISPATCH_MODES.index, default="eager")
 
 
-def _less(way: DispatchMode, other: DispatchMode) -> bool:
-    return DISPATCH_MODES.index(way) < DISPATCH_MODES.index(other)
+def _is_lower(mode: DispatchMode, other: DispatchMode) -> bool:
+    return DISPATCH_MODES.index(mode) < DISPATCH_MODES.index(other)

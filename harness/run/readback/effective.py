@@ -1,4 +1,4 @@
-"""The values that really ran, from what each worker reports."""
+"""Works out the effective value of each setting, which is the value that really ran, from the workers' reports."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from harness.results.record import Values
 
 _RECURRENT_BACKENDS = re.compile(r"MAMBA|GDN|LINEAR|SHORT_CONV")
 _CACHE_LOADS = ("num_aot_artifacts_loaded", "num_compiled_artifacts_loaded", "fx_graph_cache_hits")
-# A platform may ignore these and leave the configuration as it was, so only the loaded model can vouch for them.
+# A platform may ignore these and leave the configuration as it was, so they are read from the model alone.
 _ONLY_AS_LOADED = ("dtype", "kv_cache_dtype")
 
 
 def of_configuration(configuration: Configuration) -> Values:
-    """What a resolved configuration says. It cannot know the backend, which the worker chooses."""
+    """Return the values in a resolved configuration. The backend is None, because the worker chooses it later."""
     return {
         **configuration.scalars,
         "backend": None,
@@ -28,14 +28,17 @@ def of_configuration(configuration: Configuration) -> Values:
 
 
 def of_engine(read_back: ReadBack, platform: Platform) -> Values:
-    """The graph mode here is the one that the workers settled on. `dispatch` says what came of it."""
+    """Return the effective values of a built engine. A value that could not be read is None.
+
+    `cudagraph_mode` here is the mode in the workers' configuration. `dispatch.read` gives the mode that steps ran in.
+    """
     readings = [_of_worker(worker, platform) for worker in read_back.workers]
     names = dict.fromkeys(name for reading in readings for name in reading)
     values = {name: agreed(reading.get(name) for reading in readings) for name in names}
     tensor, pipeline = values.get("tensor_parallel_size"), values.get("pipeline_parallel_size")
-    context = values.get("prefill_context_parallel_size", 1)  # vLLM 0.11 has no such ranks.
+    context = values.get("prefill_context_parallel_size", 1)  # vLLM 0.11 does not have this setting.
     if isinstance(tensor, int) and isinstance(pipeline, int) and isinstance(context, int):
-        # The ranks of a dense model are engines of their own, and each says 1.
+        # For a dense model each data-parallel rank is a separate engine that reports a size of 1, so count the workers.
         values["data_parallel_size"] = len(readings) // (tensor * pipeline * context)
     if values.get("speculation") and read_back.final:
         values["speculation"] = happened(read_back.counts.draft_tokens)
@@ -45,7 +48,10 @@ def of_engine(read_back: ReadBack, platform: Platform) -> Values:
 
 
 def agreed(values: Iterable[JsonValue]) -> JsonValue:
-    """Workers that disagree match no request. One that cannot tell leaves the value unknown."""
+    """Combine the workers' values of one setting.
+
+    The result is None if any worker could not read it. Differing values are joined with `+`, which matches no request.
+    """
     distinct = list(dict.fromkeys(values))
     if not distinct or None in distinct:
         return None
@@ -53,23 +59,26 @@ def agreed(values: Iterable[JsonValue]) -> JsonValue:
 
 
 def happened(count: int | None) -> bool | None:
+    """Whether an event was counted at least once. None if the count is unknown."""
     return None if count is None else count > 0
 
 
 def counted(read_back: ReadBack, *names: str) -> int | None:
-    """The sum of these counters over all workers. None if no worker keeps any of them."""
+    """Return the sum of the named counters over all workers, or None if no worker keeps any of them."""
     kept = [worker.counters for worker in read_back.workers if worker.counters]
     found = [counters[name] for counters in kept for name in names if name in counters]
     return sum(found) if found else None
 
 
 def cache_loads(read_back: ReadBack) -> int | None:
+    """Return how many compiled artifacts the workers loaded from the compile cache."""
     return counted(read_back, *_CACHE_LOADS)
 
 
 def _of_worker(worker: Worker, platform: Platform) -> Values:
     configured = of_configuration(worker.configuration) if worker.configuration else {}
     backends = worker.backends or []
+    # A hybrid model also has backends for its recurrent layers, which the `backend` axis does not choose.
     attending = [name for name in backends if not _RECURRENT_BACKENDS.search(name)]
     return {
         **configured,
@@ -86,11 +95,11 @@ def _of_worker(worker: Worker, platform: Platform) -> Values:
 def _compilation_mode(worker: Worker, platform: Platform) -> str | None:
     configured = _compilation_name(worker.configuration) if worker.configuration else None
     if configured == "NONE":
-        unasked = {"vllm": "VLLM_COMPILE", "torch": "STOCK_TORCH_COMPILE"}
-        return unasked.get(str(worker.compiled_by), "NONE")
+        by_compiler = {"vllm": "VLLM_COMPILE", "torch": "STOCK_TORCH_COMPILE"}
+        return by_compiler.get(str(worker.compiled_by), "NONE")
     if worker.compiled_by in ("vllm", "torch"):
         return configured
-    # A vendor's runner may compile in a way of its own, which we would not see.
+    # A vendor's model runner may use a compiler that we cannot detect, so there the mode is unknown and not NONE.
     return "NONE" if worker.compiled_by == "nothing" and platform.in_tree else None
 
 

@@ -1,4 +1,4 @@
-"""What vLLM did, in the figures that a result shows."""
+"""Computes the counts that a result shows under `evidence`. A count that is unknown is None."""
 
 from __future__ import annotations
 
@@ -14,11 +14,12 @@ from harness.run.readback.steps import batches_without_graph
 
 
 def of_build(read_back: ReadBack, platform: Platform, resolved: Resolved) -> Values:
+    """Return what the build did: how many workers it started, graphs it captured and functions it compiled."""
     captured = effective.counted(read_back, "num_cudagraph_captured")
     return {
         "engine_process": "in-process" if read_back.in_process else "multi-process",
         "workers": len(read_back.workers),
-        # A vendor's zero may only mean that it does not keep this counter.
+        # A vendor's platform may capture graphs without updating vLLM's counter, so its zero means unknown.
         "graphs_captured": captured if captured or platform.in_tree else None,
         "compilations": effective.counted(read_back, "num_aot_compiles", "dynamo_graphs"),
         "compile_cache_loads": effective.cache_loads(read_back),
@@ -27,19 +28,15 @@ def of_build(read_back: ReadBack, platform: Platform, resolved: Resolved) -> Val
 
 
 def of_steps(read_back: ReadBack, dispatch: Dispatch) -> Values:
+    """Return what the engine did with the requests: how its steps ran, and its drafts and preemptions."""
     busy = [steps for worker in read_back.workers if (steps := worker.activity.steps)]
     every_step = [step for steps in busy for step in steps]
-    replays = [worker.activity.replays for worker in read_back.workers if worker.activity.replays]
     counts = read_back.counts
     drafts = counts.draft_tokens
     return {
         "busy_workers": len(busy),
-        "steps": max(map(len, busy), default=None),
-        "mixed_steps": sum(0 < step.prefills < step.requests for step in every_step) if busy else None,
         "largest_batch": max((step.requests for step in every_step), default=None),
         "dispatch": cast(JsonValue, dispatch.counts),
-        "full_graph_replays": sum(each["full"] for each in replays) if replays else None,
-        "piecewise_graph_replays": sum(each["piecewise"] for each in replays) if replays else None,
         "draft_tokens": drafts,
         "accepted_tokens": counts.accepted_tokens,
         "acceptance_rate": round((counts.accepted_tokens or 0) / drafts, 4) if drafts else None,
@@ -48,6 +45,7 @@ def of_steps(read_back: ReadBack, dispatch: Dispatch) -> Values:
 
 
 def _gap_in_default_sizes(read_back: ReadBack) -> Values:
+    """Return the range of batch sizes up to `max_num_seqs` for which vLLM's default capture sizes have no graph."""
     for worker in read_back.workers:
         if (ran := worker.configuration) and (
             gap := batches_without_graph(ran.graphs, ran.max_num_seqs, 1 + ran.drafts)

@@ -1,4 +1,4 @@
-"""All that the read-back of one engine says of a case."""
+"""Turns the read-back of one engine into findings: fallbacks, unverified settings and evidence."""
 
 from __future__ import annotations
 
@@ -24,37 +24,42 @@ def of_engine(
     ran = effective.of_engine(read_back, platform)
     built = evidence.of_build(read_back, platform, resolved)
     if not read_back.final:
-        # The engine has failed. What it was built as tells why, and what is unknown is no further complaint.
+        # The engine has failed. Its settings help to explain that, but nothing is gained by calling any unverified.
         compared = compare(plan, ran)
         return Findings(
             requested=compared.requested, effective=compared.effective, fallbacks=compared.fallbacks, evidence=built
         )
     steps = dispatch.read(read_back, platform)
-    missed = steps.missed if _graphs_were_wanted(plan, ran, steps) else ()
-    if _replayed_unasked(plan, read_back, steps):
+    missed = steps.missed if _steps_should_use_graphs(plan, ran, steps) else ()
+    if _replayed_unrequested_graphs(plan, read_back, steps):
         missed = (f"{dispatch.LINE}graphs were replayed, and the case asked for none",)
-    compared = compare(plan, ran | proved | {"cudagraph_mode": steps.mode})
+    ran |= proved | {"cudagraph_mode": steps.mode}
+    compared = compare(plan, ran)
+    # An argument that is known to have been changed is reported as a fallback, and not as unverified too.
+    changed = {line.partition(":")[0] for line in compared.fallbacks}
+    unproven = arguments.unproven(plan.settings, read_back, ran, {*exercised, *proved})
     return compared | Findings(
         fallbacks=missed,
-        unverified=arguments.unproven(plan.settings.engine, exercised),
+        unverified=tuple(name for name in unproven if name not in changed),
         evidence=built | evidence.of_steps(read_back, steps),
     )
 
 
-def _graphs_were_wanted(plan: Plan, ran: Values, steps: dispatch.Dispatch) -> bool:
-    """Whether steps outside their graphs are news. vllm-mlu leaves a graph mode configured in an eager engine."""
-    asked = plan.modes.cudagraph_mode
-    if asked == "NONE" or ran.get("enforce_eager"):
+def _steps_should_use_graphs(plan: Plan, ran: Values, steps: dispatch.Dispatch) -> bool:
+    """Whether a step that ran outside its graph is worth a fallback line."""
+    requested = plan.modes.cudagraph_mode
+    # vllm-mlu leaves a graph mode in the configuration of an engine that has `enforce_eager`.
+    if requested == "NONE" or ran.get("enforce_eager"):
         return False
-    # A requested mode that came to nothing has a line of its own.
-    return asked == AUTO or steps.mode != "NONE"
+    # If a mode was requested and no step used a graph, the line `cudagraph_mode: FULL -> NONE` already says so.
+    return requested == AUTO or steps.mode != "NONE"
 
 
-def _replayed_unasked(plan: Plan, read_back: ReadBack, steps: dispatch.Dispatch) -> bool:
-    """Whether a case that wants no graphs got some, and no change of its graph mode says so."""
+def _replayed_unrequested_graphs(plan: Plan, read_back: ReadBack, steps: dispatch.Dispatch) -> bool:
+    """Whether graphs were replayed in a case that asked for none, and no `cudagraph_mode` fallback reports that."""
     if not any(any(worker.activity.replays.values()) for worker in read_back.workers if worker.activity.replays):
         return False
-    asked = plan.modes.cudagraph_mode
-    if asked == "NONE":
+    requested = plan.modes.cudagraph_mode
+    if requested == "NONE":
         return steps.mode is None
-    return asked == AUTO and bool(plan.settings.engine.get("enforce_eager"))
+    return requested == AUTO and bool(plan.settings.engine.get("enforce_eager"))

@@ -1,4 +1,8 @@
-"""The part of a read-back that belongs to some of an engine's workloads. Workers and metrics only count upwards."""
+"""Cuts out of a read-back the part that some of an engine's workloads added.
+
+The workers' lists and vLLM's counters only grow. So a workload's part is the difference between the read-back that was
+taken before it and the one taken after it.
+"""
 
 from __future__ import annotations
 
@@ -9,10 +13,11 @@ from dataclasses import replace
 from harness.child.protocol.engine import Activity, Counts, ReadBack
 
 Span = tuple[ReadBack, ReadBack]
-"""Before and after one workload."""
+"""The read-backs from before and after one workload."""
 
 
 def part(spans: Sequence[Span]) -> ReadBack:
+    """Return the last read-back of `spans`, with only the steps and counts that were added within them."""
     last = spans[-1][1]
     workers = []
     for rank, worker in enumerate(last.workers):
@@ -23,11 +28,11 @@ def part(spans: Sequence[Span]) -> ReadBack:
 
 def _activity(spans: Sequence[tuple[Activity, Activity]]) -> Activity:
     steps = [step for before, after in spans for step in (after.steps or [])[len(before.steps or ()) :]]
-    drafter = [way for before, after in spans for way in after.drafter[len(before.drafter) :]]
+    drafter = [mode for before, after in spans for mode in after.drafter[len(before.drafter) :]]
     last = spans[-1][1]
     replays = {
-        way: sum((after.replays or {})[way] - (before.replays or {})[way] for before, after in spans)
-        for way in last.replays or ()
+        mode: sum((after.replays or {})[mode] - (before.replays or {})[mode] for before, after in spans)
+        for mode in last.replays or ()
     }
     return Activity(None if last.steps is None else steps, drafter, replays or None)
 

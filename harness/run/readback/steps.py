@@ -1,11 +1,15 @@
-"""What kind of step each was, and how vLLM's own rules say that it should have run."""
+"""Classifies an engine step, and says which graph vLLM's rules assign to it.
+
+A step is one forward pass over one batch. Its dispatch mode is how it runs: eagerly, in piecewise graphs, or in one
+full graph.
+"""
 
 from __future__ import annotations
 
 from harness.child.protocol.engine import DispatchMode, Graphs, Step
 
 DISPATCH_MODES: tuple[DispatchMode, ...] = ("eager", "piecewise", "full")
-"""In the order of how much of a step is in a graph."""
+"""Ordered by how much of a step is inside a graph, from nothing to all of it."""
 ABOVE = "above_largest_graph"
 KINDS = (
     "decode",
@@ -18,7 +22,9 @@ KINDS = (
     "padded_mixed",
     ABOVE,
 )
-# How each mode runs a batch of decodes, and how any other (`CUDAGraphMode` in vllm/config/compilation.py).
+"""The kinds of step that a result counts. A padded step has fewer tokens than the graph that it runs in."""
+# For each graph mode, the dispatch mode of a batch of decodes and that of any other batch.
+# This follows `CUDAGraphMode` in vllm/config/compilation.py.
 MODES: dict[str, tuple[DispatchMode, DispatchMode]] = {
     "NONE": ("eager", "eager"),
     "PIECEWISE": ("piecewise", "piecewise"),
@@ -28,23 +34,27 @@ MODES: dict[str, tuple[DispatchMode, DispatchMode]] = {
 }
 
 
-def ways_of(graphs: Graphs) -> tuple[DispatchMode, DispatchMode]:
+def dispatch_modes_of(graphs: Graphs) -> tuple[DispatchMode, DispatchMode]:
+    """Return the dispatch modes that the configured graph mode promises: for decodes, and for other batches."""
     return MODES.get(str(graphs.mode), MODES["NONE"])
 
 
 def is_plain_decode(step: Step) -> bool:
-    """Only these surely take a decode graph. For a prefill of the same shape, vLLM's two runners differ."""
+    """Whether both of vLLM's model runners would send the step to a decode graph.
+
+    They differ on a prefill that happens to have the shape of a decode, so such a step is not plain.
+    """
     return step.uniform and not step.prefills
 
 
 def is_plain_prefill(step: Step) -> bool:
-    """These surely do not."""
+    """Whether the step has a prefill, and neither model runner would send it to a decode graph."""
     return bool(step.prefills) and not step.uniform and step.tokens > step.requests
 
 
 def graph_for(step: Step, graphs: Graphs) -> tuple[DispatchMode, int | None]:
-    """The least that the step is due, and the size of that graph."""
-    decodes, others = ways_of(graphs)
+    """Return the lowest dispatch mode that is right for the step, and the size of its graph if it has one."""
+    decodes, others = dispatch_modes_of(graphs)
     if decodes != others and is_plain_decode(step) and (size := _smallest(graphs.decode_sizes, step.tokens)):
         return decodes, size
     if others != "eager" and (size := _smallest(graphs.sizes, step.tokens)):
@@ -53,7 +63,8 @@ def graph_for(step: Step, graphs: Graphs) -> tuple[DispatchMode, int | None]:
 
 
 def kind_of(step: Step, graphs: Graphs) -> str:
-    decodes, others = ways_of(graphs)
+    """Return which of `KINDS` the step is."""
+    decodes, others = dispatch_modes_of(graphs)
     _, size = graph_for(step, graphs)
     has_graphs_for_it = (decodes if is_plain_decode(step) else others) != "eager"
     if size is None and has_graphs_for_it:
@@ -62,8 +73,8 @@ def kind_of(step: Step, graphs: Graphs) -> str:
 
 
 def batches_without_graph(graphs: Graphs, max_requests: int, tokens_each: int) -> range:
-    """The numbers of decoding requests that do not get the graph which the mode promises them."""
-    decodes, others = ways_of(graphs)
+    """Return the sizes of decode batch, up to `max_requests`, that are larger than the largest captured graph."""
+    decodes, others = dispatch_modes_of(graphs)
     if decodes == "eager":
         return range(0)
     sizes = graphs.sizes if decodes == others else graphs.decode_sizes

@@ -21,7 +21,7 @@ HARMLESS: dict[str, Any] = {
     "requires": True,
     "judge": True,
     "speed": {"threshold"},
-    "prove": {"acceptance_rate", "repeat_acceptance_rate", "effective"},
+    "prove": {"acceptance_rate", "repeat_acceptance_rate", "effective", "arguments"},
 }
 
 
