@@ -1,4 +1,8 @@
-"""The pytest11 entry point. It registers `harness.plugin.entry`, and leaves the name `harness` as it found it."""
+"""The pytest11 entry point, which registers the real plugin, `harness.plugin.entry`.
+
+The user's project may have its own package named `harness`. So ours is imported through `turns`, which afterwards
+gives that name back to the project.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +15,4 @@ def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
     with turns.ours():
         from harness.plugin import entry
 
-        # `-p harness.plugin.entry` may have come first.
-        if not pluginmanager.has_plugin(entry.__name__):
-            pluginmanager.register(entry)
+        pluginmanager.register(entry)

@@ -68,7 +68,7 @@ def list_packages_once():
 
 def run(project, report, workers=0):
     """Run or resume the matrix in this process."""
-    words = ["-p", "harness.plugin.entry", "-p", "xdist.plugin", "-p", "no:cacheprovider", "--basetemp=basetemp"]
+    words = ["-p", "vllm-matrix", "-p", "xdist.plugin", "-p", "no:cacheprovider", "--basetemp=basetemp"]
     words += ["-m", "matrix", "matrices", "--matrix-resume", f"--matrix-report={report}", *project.options]
     words += [f"-n{workers}", "--max-worker-restart=0"]
     with Path("output.txt").open("w") as output, contextlib.redirect_stdout(output), contextlib.redirect_stderr(output):

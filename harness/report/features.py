@@ -89,7 +89,7 @@ class _Workloads:
         """Those, and the ones that it did not get to finish."""
         unfinished = case.evidence.get("workloads_unfinished")
         meant = set(map(str, unfinished)) if isinstance(unfinished, list) else set()
-        # `text` is the default, and all that ran before results had `workloads`.
+        # `text` is the default workload.
         return self.named(case) | meant or {"text"}
 
 
@@ -126,9 +126,6 @@ def _is_engine_case(case: CaseResult) -> bool:
 
 
 def _is_served(case: CaseResult) -> bool:
-    # Results without `workloads` are older than the server, so their label can only be a variant's.
-    if case.status in WORKING and not case.workloads:
-        return False
     return (case.evidence.get("entrypoint") or case.axes.get("entrypoint")) == "server"
 
 

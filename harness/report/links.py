@@ -1,4 +1,7 @@
-"""The link to each cell: `MATRIX::ID@RUNNER`, which stays as other runners come and go."""
+"""Builds the link to each cell of the page: `MATRIX::ID@RUNNER`.
+
+A link names the runner by its label and not by its position, so it stays valid when other runners come and go.
+"""
 
 from __future__ import annotations
 
@@ -11,44 +14,44 @@ from harness.results.reading import Setup
 
 
 class Place(NamedTuple):
-    """Where one of a case's results ran, as a link says it."""
+    """The part of a link that says where one result of a case ran."""
 
     suffix: str
-    """What follows the case's name in its link."""
+    """What follows the case's name in this report's link, such as `@h100`."""
     answers_to: tuple[str, ...]
-    """All that a link from another night, or from an earlier release, may say of it after an `@`."""
+    """The result's runner, hardware and versions. A link from another night may name any of them after an `@`."""
 
 
 def word(text: str) -> str:
-    """Text as it stands in an element's id."""
+    """Text in the form that an HTML id allows, which has no white space."""
     return "_".join(plain(text).split())
 
 
 def means(link: str, name: str, setup: Setup) -> bool:
-    """Whether a link, such as `m::device=cuda@h100`, names this result of a case, and says where it ran."""
-    said = link.removeprefix(f"{word(name)}@")
-    return said != link and set(said.split("@")) <= set(_parts(lanes.facts([setup]).values()))
+    """Whether a link, such as `m::device=cuda@h100`, names the case `name` and the setup on which it ran."""
+    after_name = link.removeprefix(f"{word(name)}@")
+    return after_name != link and set(after_name.split("@")) <= set(_link_parts(lanes.facts([setup]).values()))
 
 
 def places(setups: Sequence[Setup]) -> list[Place]:
-    """One for each result of one case. Hardware or versions are named only where the runner's label is not enough."""
+    """A `Place` for each result of one case, given the setup of each.
+
+    The suffix is the runner's label. Hardware or versions are added only if the label does not identify the result.
+    """
     found: list[Place] = []
-    described = [lanes.facts([setup]) for setup in setups]
+    all_facts = [lanes.facts([setup]) for setup in setups]
     runners = [word(setup.runner or "") for setup in setups]
-    for at, (runner, own) in enumerate(zip(runners, described, strict=True)):
-        said, known = [runner], list(own.values())
-        # An unlabelled result has only its hardware and versions to set it apart, from labelled ones too.
-        rivals = [other for n, other in enumerate(described) if n != at and runner in ("", runners[n])]
-        if rivals:
-            number = str(at + 1)  # The first release numbered such results.
-            telling = [own[key] for key in lanes.telling_keys(own, rivals) if key != "runner" and key in own]
-            unique = all(not set(telling) <= set(rival.values()) for rival in rivals)
-            said += telling if unique else [number]
-            known.append(number)
-        suffix = "".join(f"@{word(text)}" for text in said if text)
-        found.append(Place(suffix, _parts(known)))
+    for position, (runner, facts) in enumerate(zip(runners, all_facts, strict=True)):
+        # A result with a label must differ from those with the same label. One without must differ from all others.
+        others = [other for n, other in enumerate(all_facts) if n != position and runner in ("", runners[n])]
+        details = [facts[key] for key in lanes.telling_keys(facts, others) if key != "runner" and key in facts]
+        if any(set(details) <= set(other.values()) for other in others):
+            # No fact identifies this result, but each cell of a page needs an id of its own.
+            details = [str(position + 1)]
+        suffix = "".join(f"@{word(text)}" for text in (runner, *details) if text)
+        found.append(Place(suffix, _link_parts(facts.values())))
     return found
 
 
-def _parts(texts: Iterable[str]) -> tuple[str, ...]:
+def _link_parts(texts: Iterable[str]) -> tuple[str, ...]:
     return tuple(part for text in texts for part in word(text).split("@"))

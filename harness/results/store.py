@@ -1,7 +1,7 @@
-"""A report folder's `results.json` and its journal.
+"""Reads and writes a report folder's `results.json` and its journal.
 
-Rewriting the whole file after each case would take quadratic time in a large run. So a finished case is first
-appended to the journal, and `load` replays the journal over the last whole file. A run that ends removes it.
+Rewriting the whole file after each case would take quadratic time in a large run. So a finished case is first appended
+to the journal, and `load` applies the journal to the last whole file. Writing the whole file removes the journal.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from harness.errors import UserError
+from harness.results.migrate import migrate
 from harness.results.record import CaseResult, Results
 
 RESULTS = "results.json"
@@ -24,7 +25,10 @@ FORMAT = 1
 
 
 def load(path: Path) -> Results:
-    """Open a report folder or a results file."""
+    """Open a report folder or a results file of this or any earlier release.
+
+    Raises `UserError` if the file is missing, cut short, from another program, or of a newer format.
+    """
     file = path / RESULTS if path.is_dir() else path
     try:
         data = json.loads(file.read_bytes())
@@ -43,30 +47,32 @@ def load(path: Path) -> Results:
         place = ".".join(map(str, first["loc"]))
         raise UserError(f"{file}: not a vllm-matrix results file: {place}: {first['msg']}") from None
     if results.finished is None and file.name == RESULTS:
-        _replay(results, file.with_name(JOURNAL))
+        _apply_journal(results, file.with_name(JOURNAL))
+    for case in results.cases:
+        migrate(case)
     return results
 
 
 def save(results: Results, folder: Path) -> None:
-    """Write `results.json`, which then holds all that the journal held."""
+    """Write `results.json`, and remove the journal, whose cases `results` must include."""
     replace_file(folder / RESULTS, results.model_dump_json(indent=1))
     (folder / JOURNAL).unlink(missing_ok=True)
 
 
 def append(case: CaseResult, folder: Path) -> None:
-    """Put a case on disk: a finished one, or what a running one has done so far."""
+    """Add a finished or running case to the journal. A later entry for the same case replaces an earlier one."""
     with (folder / JOURNAL).open("a", encoding="utf-8") as journal:
         journal.write(case.model_dump_json(exclude_defaults=True) + "\n")
-        # A skip costs nothing to decide again, and there may be thousands. A case that still runs will come again.
+        # Syncing is slow. It is not worth it for thousands of skips, or for a running case, which is written again.
         if case.duration and case.status != "not_run":
             journal.flush()
             os.fsync(journal.fileno())
 
 
 def replace_file(path: Path, text: str, durable: bool = True) -> None:
-    """Write a file whole or not at all, so that a full disk or a kill leaves the earlier one.
+    """Write a file atomically, so that a full disk or a kill leaves the earlier file as it was.
 
-    A `durable` one outlasts a loss of power too.
+    With `durable`, the text is synced to the disk, and survives a loss of power too.
     """
     draft = draft_of(path)
     try:
@@ -81,7 +87,7 @@ def replace_file(path: Path, text: str, durable: bool = True) -> None:
 
 
 def draft_of(path: Path) -> Path:
-    """Where `replace_file` writes a file before it gets its name."""
+    """The temporary file that `replace_file` writes and then renames to `path`."""
     return path.with_name(f".{path.name}.part")
 
 
@@ -91,15 +97,15 @@ def earlier_folders(folder: Path) -> list[Path]:
     return [file.parent for file in files if re.fullmatch(r"\d{8}-\d{6}-[0-9a-f]{4}", file.parent.name)]
 
 
-def _replay(results: Results, journal: Path) -> None:
+def _apply_journal(results: Results, journal: Path) -> None:
     if not journal.exists():
         return
     cases = {case.name: case for case in results.cases}
-    # What follows the last newline is a write that was cut short.
+    # Anything after the last newline is an entry whose writing was cut short.
     for number, line in enumerate(journal.read_bytes().split(b"\n")[:-1], 1):
         try:
             case = CaseResult.model_validate_json(line)
         except ValidationError:
-            raise UserError(f"{journal}:{number}: not a case's result") from None
+            raise UserError(f"{journal}:{number}: not a case's result; remove that line to open the rest") from None
         cases[case.name] = case
     results.cases = list(cases.values())

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness.results import store
-from tests.release.vendor import install_vendor_device
+from tests.plugin.vendor_device import install_vendor_device
 
 BIN = Path(sys.executable).parent
 PYTEST, MODULE, COMMAND = [BIN / "pytest"], [sys.executable, "-m", "pytest"], [BIN / "vllm-matrix", "run"]

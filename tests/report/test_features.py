@@ -11,6 +11,7 @@ from harness.report import markdown, marks
 from harness.report.digest import Digest
 from harness.results import store
 from harness.results.merge import merge
+from harness.results.migrate import migrate
 from tests.report.builders import MARKUP, MODES, case, known, run, saved
 
 HEADING = "### Features by graph mode"
@@ -131,7 +132,9 @@ def test_neither_an_argument_nor_a_variant_makes_a_feature_green():
 
 
 def test_older_results_ran_text_offline_whatever_their_variants_are_called():
-    old = case(axes={"workload": "short", "entrypoint": "server"}), case("crashed", {"workload": "long"})
+    worked = case(axes={"workload": "short", "entrypoint": "server"}, judgement={"reference": "transformers"})
+    old = worked, case("crashed", {"workload": "long"})
+    migrate(worked)
     assert HEADING not in support(run(*old))
     assert column(*old, ran("lora", matrix="a")) == {"text": "✗ 1 crashed; 1 supported", "lora": "✓ supported"}
 

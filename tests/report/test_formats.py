@@ -9,6 +9,8 @@ from harness.cli.schema import KINDS
 from harness.matrix import loader
 from harness.results import store
 from harness.results.merge import merge
+from harness.results.record import Results
+from tests.release.test_results import lost
 from tests.report.builders import case, run, week
 
 ROOT = Path(__file__).parents[2]
@@ -36,7 +38,8 @@ def test_the_published_schema_is_current(command, kind):
 def test_every_stored_sample_opens(command, sample):
     stored = json.loads(sample.read_text())
     assert complaints("results", stored) == []
-    assert store.load(sample).model_dump(mode="json", exclude_unset=True) == stored
+    assert Results.model_validate(stored).model_dump(mode="json", exclude_unset=True) == stored
+    assert lost(stored, store.load(sample).model_dump(mode="json")) == []
     assert command("report", sample, "--out=out")[0] == 0
     assert [one.status for one in store.load(Path("out")).cases] == [one["status"] for one in stored["cases"]]
     assert command("diff", sample, "out") == (0, "0 regressions among 0 changes.\n")

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import harness
-from tests.release.surface import RELEASE
+from tests.release.test_results import FIRST
 from tests.report.builders import case, run, saved
 from tests.running import TESTS
 
@@ -53,7 +53,7 @@ def test_one_nights_folders_are_merged_and_several_nights_are_refused(tmp_path):
 
 
 def test_released_results_open_as_typed_values():
-    changes = harness.diff(RELEASE / "results/run.json", str(RELEASE / "results/killed"))
+    changes = harness.diff(FIRST / "run.json", str(FIRST / "killed"))
     (regression,) = (change for change in changes if change.regression)
     assert isinstance(regression, harness.Change)
     assert isinstance(regression.old, harness.CaseResult)

@@ -10,8 +10,8 @@ from harness.child.protocol.helpers import BackendClaim, Claims
 from harness.cli import init
 from harness.matrix import loader
 from harness.run.planning.discovery import identified
+from tests.commands import command
 from tests.contract import stand_ins
-from tests.release.surface import command
 from tests.running import TESTS
 
 LEVELS = {

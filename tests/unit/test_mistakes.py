@@ -7,7 +7,7 @@ import pytest
 
 from harness.matrix import loader
 from harness.matrix.yaml_file import source
-from tests.release.surface import command
+from tests.commands import command
 
 CLEAN = """\
 description: \u201cProse\u201d may have any quotes

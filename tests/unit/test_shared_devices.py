@@ -4,7 +4,7 @@ import pytest
 
 from harness.matrix import loader
 from harness.matrix.yaml_file.source import MatrixError
-from tests.release.surface import command
+from tests.commands import command
 from tests.running import STAND_IN, STAND_IN_SETTINGS
 
 ACME = "devices:\n  acme: {platform: cpu, env: {A: shared, B: shared}}\n"

@@ -38,7 +38,7 @@ TWO_VERSIONS = [h100(), run(case(), runner="h100", vllm="0.11.0")]
     [
         pytest.param([h100()], NAME, "timeout", False, id="released, one runner"),
         pytest.param([h100(), a100(1), h100(1)], NAME, "timeout", True, id="released, and a runner has joined"),
-        pytest.param(UNLABELLED, f"{NAME}@2", "leaked", False, id="released, numbered"),
+        pytest.param(UNLABELLED, f"{NAME}@A100", "leaked", False, id="no labels"),
         pytest.param(UNLABELLED[:1], f"{NAME}@H100", "supported", False, id="the other hardware has left"),
         pytest.param(TWO_VERSIONS, f"{NAME}@h100", "timeout", True, id="a version has joined"),
         pytest.param(TWO_VERSIONS, f"{NAME}@h100@vllm_0.11.0", "supported", False, id="two versions"),

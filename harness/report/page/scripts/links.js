@@ -1,4 +1,4 @@
-// Finds the cell that a link means, be the link from another night or an earlier release.
+// Finds the cell that a link means, also if the link is from another night.
 
 // `cell` is missing if no result fits. `others` are the case's other results, and `guessed` says that several fit.
 function resolve(link) {

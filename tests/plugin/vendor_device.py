@@ -1,4 +1,4 @@
-"""A vendor's device package, written as the release's manual shows."""
+"""A vendor's device package, written as the manual shows."""
 
 VENDOR_DEVICE = """
 from harness.devices.accelerator import Accelerator
