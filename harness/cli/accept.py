@@ -15,10 +15,10 @@ from harness.masking.labels import mask_of_matrix
 from harness.matrix import loader
 from harness.matrix.cases.case import Matrix
 from harness.matrix.yaml_file import amend, source
-from harness.report.marks import why
 from harness.report.text import count, one_line, plain
 from harness.results import archive, store
 from harness.results.accept import Observation, Proposal, holds, is_undeclared, plan
+from harness.results.faults import why
 from harness.results.outdated import outdated, still_needed
 from harness.results.record import Results
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from harness.report.digest import TITLES, sections
-from harness.report.environments import machines
-from harness.report.marks import why
+from harness.report.content.environments import describe_runners
+from harness.report.content.report import TITLES, sections
 from harness.report.text import count, one_line
 from harness.results.archive import load_night
 from harness.results.diff import compare
+from harness.results.faults import why
 
 _LINE = 2000
 
@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
                 print(f"    was: {one_line(causes[0])}\n    now: {one_line(causes[1])}")
             elif change.new and (change.regression or title == TITLES["new_failure"]) and why(change.new):
                 print(f"    {one_line(why(change.new))}")
-    for machine in machines(new, old):
+    for machine in describe_runners(new, old):
         if machine.differences():
             print(one_line(f"Environment of {machine.name}: {', '.join(machine.differences())}", _LINE))
     for runner in new.missing_runners:

@@ -12,7 +12,8 @@ from harness.child.protocol.helpers import Downloaded, FetchJob
 from harness.devices.gate import SHM, shm_problem
 from harness.devices.protocol import ACCELERATOR_MODEL
 from harness.devices.registry import get
-from harness.report.terminal import inert, plain
+from harness.report.terminal import inert
+from harness.report.text import plain
 from harness.results.redact import Redactor
 from harness.run.diagnosis.doctor import LOAD_SECONDS, Doctor, Remark
 from harness.run.models import CONFIGS

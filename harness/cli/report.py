@@ -9,10 +9,10 @@ from pathlib import Path
 
 from harness.errors import UserError
 from harness.report import folder
-from harness.report.digest import Digest, moment
+from harness.report.content.report import Report
+from harness.report.content.verdict import FailureCounts
 from harness.report.run_folder import PAGE
-from harness.report.text import count, one_line
-from harness.report.verdict import Faults
+from harness.report.text import count, format_time, one_line
 from harness.results import archive, freshness, history
 from harness.results.merge import NIGHT, merge, nights
 from harness.results.record import Results
@@ -44,14 +44,16 @@ def run(args: argparse.Namespace) -> int:
     except OSError as error:
         raise UserError(f"{error.filename or args.out}: {error.strerror}") from None
     verdict = digest.verdict
-    totals = Faults.of(digest.tonight, digest.changes).totals()
+    totals = FailureCounts.of(digest.tonight, digest.changes).totals()
     print(f"{verdict.symbol} {totals or verdict.headline} ({verdict.detail})")
     for line in (*verdict.problems, *digest.tonight.notes):
         print(one_line(line))
     if len(digest.nights) > 1:
-        print(f"The grids show the last of {count(len(digest.nights), 'night')}, {moment(digest.tonight.started)}.")
+        print(
+            f"The grids show the last of {count(len(digest.nights), 'night')}, {format_time(digest.tonight.started)}."
+        )
     print(f"Report: {args.out / PAGE}")
-    return int(args.check and verdict.tone != "good")
+    return int(args.check and not verdict.passed)
 
 
 def _lock_folders(args: argparse.Namespace, locks: contextlib.ExitStack) -> None:
@@ -66,7 +68,7 @@ def _lock_folders(args: argparse.Namespace, locks: contextlib.ExitStack) -> None
         locks.enter_context(folders.locked(args.archive, wait=True))
 
 
-def _write_report(args: argparse.Namespace) -> Digest:
+def _write_report(args: argparse.Namespace) -> Report:
     expected = [label.strip() for labels in args.expect_runner for label in labels.split(",") if label.strip()]
     files = [file for path in args.paths for file in _results_files(path, args.out, optional=bool(expected))]
     found = archive.load_all(files)
@@ -88,7 +90,7 @@ def _write_report(args: argparse.Namespace) -> Digest:
     for night in filter(None, [*earlier[-1:], baseline]):
         history.carry_forward([other for other in earlier if other.started < night.started], night)
     history.carry_forward(filter(None, [*earlier, baseline]), tonight)
-    digest = Digest([*earlier, tonight], baseline)
+    digest = Report([*earlier, tonight], baseline)
     folder.write(args.out, digest, logs)
     # A night with no case would be a baseline against which nothing can regress.
     if args.archive and tonight.cases:
@@ -115,7 +117,7 @@ def _tonights_runs(
 
 def _left_out_note(results: Results) -> str:
     runner = f" on {results.runner}" if results.runner else ""
-    return f"The run of {moment(results.started)}{runner} is left out, because it is from an earlier night."
+    return f"The run of {format_time(results.started)}{runner} is left out, because it is from an earlier night."
 
 
 def _results_files(path: Path, out: Path, optional: bool) -> list[Path]:

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TextIO
 
 from harness.errors import UserError
-from harness.report.marks import why
 from harness.report.terminal import inert
 from harness.report.text import one_line, plain
+from harness.results.faults import why
 from harness.results.record import CaseResult
 from harness.triage.sameness import FAILURES
 from harness.triage.subject import Subject, find

@@ -15,6 +15,7 @@ from harness.matrix.cases.case import Case, Matrix
 from harness.matrix.vocabulary import MODE_AXES, device_name, unknown
 from harness.plugin import options
 from harness.report.text import plain
+from harness.results.reading import display_status
 from harness.results.record import CaseResult
 
 
@@ -48,7 +49,7 @@ class CaseItem(pytest.Item):
             return
         record: CaseResult = self.config.pluginmanager.get_plugin("matrix-executor").run(self)  # type: ignore[union-attr]
         self.user_properties[:] = [
-            ("status", record.status),
+            ("status", display_status(record)),
             *((axis, record.effective.get(axis) or "unknown") for axis in MODE_AXES),
             *((mark, "true") for mark in ("unverified", "flaky", "contract", "simulated") if getattr(record, mark)),
         ]

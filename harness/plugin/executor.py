@@ -31,7 +31,8 @@ from harness.plugin.messages import (
     Stop,
 )
 from harness.plugin.time_limit import TimeLimit
-from harness.report.terminal import inert, plain
+from harness.report.terminal import inert
+from harness.report.text import plain
 from harness.results.record import CaseResult, MatrixInfo
 from harness.results.redact import Redactor
 from harness.run.planning.lost_units import LostUnits

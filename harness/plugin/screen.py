@@ -13,6 +13,7 @@ from rich.text import Text
 
 from harness.report import terminal
 from harness.report.live import Running
+from harness.report.text import plain
 from harness.results.record import CaseResult
 
 
@@ -67,7 +68,7 @@ class Screen:
             console = Console(width=width, force_terminal=self._reporter.hasmarkup, color_system="standard")
             with console.capture() as capture:
                 console.print(renderable, soft_wrap=True)
-            text = capture.get() if self._reporter.hasmarkup else terminal.plain(capture.get())
+            text = capture.get() if self._reporter.hasmarkup else plain(capture.get())
             text = terminal.inert("".join(f"{line.rstrip()}\n" for line in text.splitlines()))
             if self._live:
                 self._live.console.print(Text.from_ansi(text.removesuffix("\n")), soft_wrap=True)

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from harness.errors import UserError
 from harness.report import html, markdown, run_folder
-from harness.report.digest import Digest
+from harness.report.content.report import Report
 from harness.report.payload import safe_log
-from harness.report.sheet import sheet
+from harness.report.spreadsheet import to_csv
 from harness.results import store
 from harness.results.record import Attempt, CaseResult, Results
 
@@ -67,14 +67,14 @@ def relocate_logs(file: Path, results: Results) -> dict[str, Path]:
     return originals
 
 
-def write(folder: Path, digest: Digest, originals: dict[str, Path]) -> None:
+def write(folder: Path, digest: Report, originals: dict[str, Path]) -> None:
     """Write the report in every format, and copy the last night's logs from their `originals`."""
     texts = {
         store.RESULTS: digest.tonight.model_dump_json(indent=1),
         run_folder.PAGE: html.page(digest),
         "summary.md": markdown.summary(digest),
         "support.md": markdown.support_table(digest),
-        "results.csv": sheet(digest.nights),
+        "results.csv": to_csv(digest.nights),
     }
     if digest.baseline:
         texts[BASELINE] = digest.baseline.model_dump_json(exclude_defaults=True)

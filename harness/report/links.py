@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from harness.report import lanes
+from harness.report.content.setups import distinguishing_keys, setup_facts
 from harness.report.text import plain
 from harness.results.reading import Setup
 
@@ -30,7 +30,7 @@ def word(text: str) -> str:
 def means(link: str, name: str, setup: Setup) -> bool:
     """Whether a link, such as `m::device=cuda@h100`, names the case `name` and the setup on which it ran."""
     after_name = link.removeprefix(f"{word(name)}@")
-    return after_name != link and set(after_name.split("@")) <= set(_link_parts(lanes.facts([setup]).values()))
+    return after_name != link and set(after_name.split("@")) <= set(_link_parts(setup_facts([setup]).values()))
 
 
 def places(setups: Sequence[Setup]) -> list[Place]:
@@ -39,12 +39,12 @@ def places(setups: Sequence[Setup]) -> list[Place]:
     The suffix is the runner's label. Hardware or versions are added only if the label does not identify the result.
     """
     found: list[Place] = []
-    all_facts = [lanes.facts([setup]) for setup in setups]
+    all_facts = [setup_facts([setup]) for setup in setups]
     runners = [word(setup.runner or "") for setup in setups]
     for position, (runner, facts) in enumerate(zip(runners, all_facts, strict=True)):
         # A result with a label must differ from those with the same label. One without must differ from all others.
         others = [other for n, other in enumerate(all_facts) if n != position and runner in ("", runners[n])]
-        details = [facts[key] for key in lanes.telling_keys(facts, others) if key != "runner" and key in facts]
+        details = [facts[key] for key in distinguishing_keys(facts, others) if key != "runner" and key in facts]
         if any(set(details) <= set(other.values()) for other in others):
             # No fact identifies this result, but each cell of a page needs an id of its own.
             details = [str(position + 1)]

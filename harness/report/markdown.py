@@ -1,4 +1,4 @@
-"""The report as Markdown: a job summary, and a support table for a vendor's docs."""
+"""Writes a report as Markdown: a summary for a CI job, and a support table for a vendor's documentation."""
 
 from __future__ import annotations
 
@@ -6,53 +6,60 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from harness.report import features, marks
-from harness.report.causes import Group
-from harness.report.digest import Digest, Entry, Table, moment
-from harness.report.text import count, one_line
+from harness.report import marks
+from harness.report.content import features
+from harness.report.content.causes import FailureGroup
+from harness.report.content.report import Entry, MatrixTable, Report
+from harness.report.text import count, format_time, one_line
 from harness.results.diff import Change
+from harness.results.faults import why
+from harness.results.reading import display_status
 from harness.results.record import CaseResult
 
 LISTED = 25
 SUMMARY_BYTES = 900_000
 """GitHub drops a job summary of over 1 MiB."""
 
-# Also what starts a list, a link, an emoji or a template tag. An underscore within a word is only that.
+# Matches Markdown's punctuation, and whatever would start a list, a link, an emoji or a template tag.
+# An underscore within a word is not markup, and is left alone.
 _MARKUP = re.compile(
     r"[\\`*\[\]<>|&~#!$@{}]|(?<![^\W_])_|_(?![^\W_])|:(?=//|[\w+-]+:)|(?<=www)\.|^[-+=]|(?<=\d)[.)](?= |$)", re.I
 )
 
 
 def escape(text: str, limit: int = 300) -> str:
-    """One line that stays text. Every dialect reads character references, while backslashes differ among them."""
+    """Return the text on one line, with nothing that Markdown would interpret.
+
+    It uses character references such as `&#42;`, because dialects differ in what a backslash escapes.
+    """
     return _MARKUP.sub(lambda match: f"&#{ord(match[0])};", one_line(text, limit))
 
 
-def summary(digest: Digest) -> str:
-    """The verdict, the changes, the failures, and as many grids as a job summary has room for."""
-    verdict = digest.verdict
+def summary(report: Report) -> str:
+    """Return `summary.md`: the verdict, the changes, the failures, and as many grids as fit."""
+    verdict = report.verdict
     blocks = [f"## {verdict.symbol} {verdict.headline}", verdict.detail]
-    blocks.append(" · ".join(f"{marks.SYMBOLS[s]} {n:,} {marks.WORDS[s]}" for s, n in digest.counts.items()))
+    blocks.append(" · ".join(f"{marks.SYMBOLS[s]} {n:,} {marks.WORDS[s]}" for s, n in report.counts.items()))
     blocks += [_problems(verdict.problems[:LISTED]), _rest(len(verdict.problems))]
-    if digest.baseline:
-        lead = "Compared with" if digest.changes else "No case changed since"
-        blocks.append(f"{lead} {moment(digest.baseline.started)}.")
-    for title, changes in digest.sections().items():
+    if report.baseline:
+        lead = "Compared with" if report.changes else "No case changed since"
+        blocks.append(f"{lead} {format_time(report.baseline.started)}.")
+    for title, changes in report.sections().items():
         blocks.append(f"### {title} ({len(changes):,})")
         blocks += _listing(["Case", "Before", "Now", "Why"], [_change_row(change) for change in changes])
-    for machine in digest.machines:
-        if machine.differences():
-            blocks.append(f"Environment of {escape(machine.name)}: {escape(', '.join(machine.differences()))}")
-    if digest.groups:
-        blocks.append(f"### Failures by cause ({len(digest.groups):,})")
-        headings = ["Status", "Cases", "Cause", "Where", *(["Since"] if len(digest.nights) > 1 else [])]
-        blocks += _listing(headings, [_group_row(digest, group)[: len(headings)] for group in digest.groups])
-    if cut_off := digest.cut_off():
-        blocks.append(f"### {digest.cut_off_title} ({len(cut_off):,})")
+    for runner in report.runners:
+        if runner.differences():
+            blocks.append(f"Environment of {escape(runner.name)}: {escape(', '.join(runner.differences()))}")
+    if report.groups:
+        blocks.append(f"### Failures by cause ({len(report.groups):,})")
+        headings = ["Status", "Cases", "Cause", "Where", *(["Since"] if len(report.nights) > 1 else [])]
+        blocks += _listing(headings, [_group_row(report, group)[: len(headings)] for group in report.groups])
+    if cut_off := report.cut_off():
+        blocks.append(f"### {report.cut_off_title} ({len(cut_off):,})")
         blocks += _listing(["Case", "How far", "Why"], list(map(_cut_off_row, cut_off)))
     room = SUMMARY_BYTES - len(_joined(blocks).encode())
-    for table in digest.tables:
-        grid = _joined(_matrix(digest, table))
+    for table in report.tables:
+        grid = _joined(_matrix(report, table))
         if len(grid.encode()) > room:
             grid = f"The grid of {escape(table.name)} is too large to show here. It is in the HTML report."
         room -= len(grid.encode())
@@ -60,19 +67,19 @@ def summary(digest: Digest) -> str:
     return _joined(blocks)
 
 
-def support_table(digest: Digest) -> str:
-    """Features by graph mode, every grid, what it was measured on, and a legend."""
-    blocks = ["## vLLM compatibility", f"Measured by vllm-matrix on {moment(digest.tonight.started)}."]
-    blocks.append(_problems(digest.verdict.problems))
-    blocks += _features(features.tables(digest))
-    for table in digest.tables:
-        blocks += _matrix(digest, table)
+def support_table(report: Report) -> str:
+    """Return `support.md`: features by graph mode, every grid, what they were measured on, and a legend."""
+    blocks = ["## vLLM compatibility", f"Measured by vllm-matrix on {format_time(report.tonight.started)}."]
+    blocks.append(_problems(report.verdict.problems))
+    blocks += _features(features.tables(report))
+    for table in report.tables:
+        blocks += _matrix(report, table)
     blocks.append("### Measured on")
-    for machine in digest.machines:
-        facts = (f"{key} {value}" for key, value in machine.facts.items() if value and _is_public(key))
-        blocks.append(f"- **{escape(machine.name)}**: {escape(', '.join(facts), 2000)}")
-    statuses = {entry.case.status for entry in digest.entries.values()}
-    notes = {note for entry in digest.entries.values() for note in entry.notes}
+    for runner in report.runners:
+        facts = (f"{key} {value}" for key, value in runner.facts.items() if value and _is_public(key))
+        blocks.append(f"- **{escape(runner.name)}**: {escape(', '.join(facts), 2000)}")
+    statuses = {display_status(entry.case) for entry in report.entries.values()}
+    notes = {note for entry in report.entries.values() for note in entry.notes}
     legend = [f"- {marks.SYMBOLS[s]} {marks.WORDS[s]}: {text}" for s, text in marks.MEANINGS.items() if s in statuses]
     legend += [f"- *{note}*: {text}" for note, text in marks.NOTES.items() if note in notes]
     return _joined([*blocks, "### Legend", "\n".join([*legend, "- An empty cell was not tested."])])
@@ -90,7 +97,7 @@ def _features(tables: list[features.FeatureTable]) -> Iterator[str]:
             "and the grids below show each one."
         )
     for table in tables:
-        yield f"#### {escape(' · '.join(filter(None, (table.device, table.lane))))}"
+        yield f"#### {escape(' · '.join(filter(None, (table.device, table.setup_name))))}"
         rows = (
             [escape(feature.workload) + (" (server)" if feature.served else ""), *map(_feature_cell, cells)]
             for feature, cells in table.rows.items()
@@ -99,7 +106,7 @@ def _features(tables: list[features.FeatureTable]) -> Iterator[str]:
 
 
 def _feature_cell(cell: features.Cell) -> str:
-    """Only the worst status has its symbol, so that no tick stands in a cell with a failure."""
+    """Show only the symbol of the worst status, so that a cell with a failed or unverified case has no tick."""
     if not cell:
         return ""
     several = sum(map(len, cell.values())) > 1
@@ -113,7 +120,7 @@ def _feature_cell(cell: features.Cell) -> str:
     return f"{marks.SYMBOLS[next(iter(cell))]} {'; '.join(parts)}"
 
 
-def _matrix(digest: Digest, table: Table) -> Iterator[str]:
+def _matrix(report: Report, table: MatrixTable) -> Iterator[str]:
     grid = table.grid
     yield f"### {escape(table.name)}"
     if table.info:
@@ -122,7 +129,7 @@ def _matrix(digest: Digest, table: Table) -> Iterator[str]:
     if grid.fixed:
         yield escape("Every case has " + ", ".join(f"{axis}={label}" for axis, label in grid.fixed.items()), 2000)
     rows = (
-        [*map(escape, row.labels), *("; ".join(_cell(digest.entries[id(case)]) for case in cell) for cell in row.cells)]
+        [*map(escape, row.labels), *("; ".join(_cell(report.entries[id(case)]) for case in cell) for cell in row.cells)]
         for row in grid.rows
     )
     yield _table([*map(escape, grid.row_axes), *(escape(grid.heading(column)) for column in grid.columns)], rows)
@@ -130,7 +137,9 @@ def _matrix(digest: Digest, table: Table) -> Iterator[str]:
 
 def _cell(entry: Entry) -> str:
     case = entry.case
-    text = f"{marks.SYMBOLS[case.status]} {marks.WORDS[case.status]}"
+    text = f"{marks.symbol(case)} {marks.word(case)}"
+    if display_status(case) == "unverified":
+        text += f": {escape(', '.join(case.unverified))}"
     if instead := marks.ran_instead(case):
         text += f": ran {escape(', '.join(instead))}"
     return text + _notes(entry.notes)
@@ -142,28 +151,29 @@ def _notes(notes: list[str]) -> str:
 
 def _change_row(change: Change) -> list[str]:
     sides = [
-        status.replace("_", " ") + _notes(marks.notes(case) if case else [])
+        marks.word(case) + _notes(marks.notes(case)) if case else status
         for status, case in zip(change.statuses(), (change.old, change.new), strict=True)
     ]
     if causes := change.causes():
-        why = f"{escape(causes[1])} (*was* {escape(causes[0])})"
+        reason = f"{escape(causes[1])} (*was* {escape(causes[0])})"
     else:
-        why = escape("; ".join(filter(None, [marks.why(change.new), change.of_speed()]))) if change.new else ""
-    return [_where(change.case, change.runner), *sides, why]
+        reason = escape("; ".join(filter(None, [why(change.new), change.of_speed()]))) if change.new else ""
+    return [_where(change.case, change.runner), *sides, reason]
 
 
-def _group_row(digest: Digest, group: Group) -> list[str]:
+def _group_row(report: Report, group: FailureGroup) -> list[str]:
     first = group.cases[0]
-    status = marks.WORDS[first.status] + (f" ({', '.join(group.notes())})" if group.notes() else "")
-    where = f"{group.pattern()}; {group.reach()}" if len(group.cases) > 1 else first.name
-    onsets = dict.fromkeys(
-        onset.since + (f" ({', '.join(onset.drift)})" if onset.drift else "") for onset, _ in digest.onsets(group)
+    status = marks.word(first) + (f" ({', '.join(group.notes())})" if group.notes() else "")
+    where = "; ".join(group.explanation()) or first.name
+    starts = dict.fromkeys(
+        start.since + (f" ({', '.join(start.changes)})" if start.changes else "")
+        for start, _ in report.failure_starts(group)
     )
-    return [status, f"{len(group.cases):,}", escape(marks.why(first)), escape(where), escape("; ".join(onsets))]
+    return [status, f"{len(group.cases):,}", escape(why(first)), escape(where), escape("; ".join(starts))]
 
 
 def _cut_off_row(entry: Entry) -> list[str]:
-    return [_where(entry.case, entry.runner), escape(marks.how_far(entry.case)), escape(marks.why(entry.case))]
+    return [_where(entry.case, entry.runner), escape(marks.how_far(entry.case)), escape(why(entry.case))]
 
 
 def _where(case: CaseResult, runner: str | None) -> str:

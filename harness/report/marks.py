@@ -1,15 +1,21 @@
-"""How a status is spelt in every report, and what must be said beside it."""
+"""The symbol, word and colour that every report shows for a status, and the marks that go beside it.
+
+A mark is a short caveat, such as `flaky` or `simulated`. A tone is the name of a colour, and a CSS class on the page.
+"""
 
 from __future__ import annotations
 
-from harness.matrix.vocabulary import FAILING, WORKING, Status
-from harness.results.faults import why as why
-from harness.results.reading import changed_values, is_red, was_cut_off
+from collections import Counter
+from collections.abc import Iterable
+
+from harness.matrix.vocabulary import FAILING, WORKING
+from harness.results.reading import DisplayStatus, changed_values, display_status, is_red, is_unverified, was_cut_off
 from harness.results.record import IN_COMPANY, Attempt, CaseResult
 
-# Each is one terminal column wide, and none has an emoji form.
-SYMBOLS: dict[Status, str] = {
+# Each symbol is one terminal column wide, and none has an emoji form. Totals and legends follow this order.
+SYMBOLS: dict[DisplayStatus, str] = {
     "supported": "✓",
+    "unverified": "?",
     "fallback": "↳",
     "rejected": "⊘",
     "wrong_output": "≠",
@@ -21,9 +27,10 @@ SYMBOLS: dict[Status, str] = {
     "skipped": "○",
     "not_run": "…",
 }
-WORDS: dict[Status, str] = {status: status.replace("_", " ") for status in SYMBOLS}
-MEANINGS: dict[Status, str] = {
+WORDS: dict[DisplayStatus, str] = {status: status.replace("_", " ") for status in SYMBOLS}
+MEANINGS: dict[DisplayStatus, str] = {
     "supported": "ran as requested, and the output is right",
+    "unverified": "no fault was found, but something that the case requested was not proven to work",
     "fallback": "the output is right, but something else ran than was requested",
     "rejected": "refused on purpose: while configuring or building, or at the first such request",
     "wrong_output": "ran, and the result is wrong",
@@ -31,7 +38,7 @@ MEANINGS: dict[Status, str] = {
     "timeout": "a phase passed its deadline",
     "out_of_memory": "memory ran out",
     "leaked": "the output is right, but device memory did not come back",
-    "blocked": "no verdict: the device, the model or the platform was not to be had, or the harness failed",
+    "blocked": "no verdict: the device, the model or the platform was not available, or the harness failed",
     "skipped": "no verdict: the hardware, capability or package is absent",
     "not_run": "no verdict: selected, but never finished",
 }
@@ -39,9 +46,9 @@ NOTES = {
     "unexpected": "it works, but not as the matrix expects, so it failed the run",
     "known failure": "the matrix expects this failure",
     "expected": "the matrix expects this refusal",
-    "unverified": "a requested value could not be read back, or a feature or the output was not put to the test",
+    "unverified": "something that the case requested was not proven to work",
     "flaky": "it passed only on a retry",
-    "slower": "on two engines, a time or its peak memory was worse than the baseline's beyond noise and threshold",
+    "slower": "a time or the peak memory was worse than the baseline's by more than the threshold, in two measurements",
     "only alone": "it failed on an engine that also ran other workloads, and passed on one of its own",
     "simulated": "the device is simulated, so this says nothing of any hardware",
     "cut off": "it was running when the time budget or the run ended; it goes first next time",
@@ -58,6 +65,7 @@ NOTES = {
 """Every mark, with its meaning."""
 TONES = {
     "supported": "supported",
+    "unverified": "unverified",
     "fallback": "fallback",
     "rejected": "rejected as expected",
     "known": "known failure",
@@ -69,13 +77,28 @@ TONES = {
 """Every colour that `tone` gives, with its name in a legend."""
 
 
+def symbol(case: CaseResult) -> str:
+    return SYMBOLS[display_status(case)]
+
+
+def word(case: CaseResult) -> str:
+    return WORDS[display_status(case)]
+
+
+def count_statuses(cases: Iterable[CaseResult]) -> dict[DisplayStatus, int]:
+    """Return how many cases have each status that occurs. An unverified case does not count as supported."""
+    counts = Counter(map(display_status, cases))
+    return {status: counts[status] for status in SYMBOLS if counts[status]}
+
+
 def notes(case: CaseResult) -> list[str]:
-    """The short marks that must show wherever the case's status shows."""
+    """Return the case's marks. Show them wherever its status is shown."""
     holds = {
         "unexpected": case.status in WORKING and case.outcome in ("failed", "error"),
         "known failure": case.outcome == "xfailed",
         "expected": case.status == "rejected" and case.outcome == "passed",
-        "unverified": case.unverified,
+        # A `supported` case shows "unverified" in place of its status, and needs no mark that repeats it.
+        "unverified": case.unverified and case.status != "supported",
         "flaky": case.flaky,
         "slower": _is_slower(case),
         "only alone": case.status in WORKING and any(map(_failed_in_company, case.attempts)),
@@ -102,20 +125,25 @@ def _failed_in_company(attempt: Attempt) -> bool:
 
 
 def tone(case: CaseResult) -> str:
-    """Which colour a case has. One that failed its run is never green, whatever its status."""
+    """Return the case's colour, as a key of `TONES`. A case that failed its run is red, whatever its status."""
     if (is_red(case) and case.status != "blocked") or _is_slower(case):
         return "bad"
-    return "known" if case.outcome == "xfailed" else case.status
+    return "known" if case.outcome == "xfailed" else display_status(case)
 
 
 def how_far(case: CaseResult) -> str:
-    """For a case that was cut off, such as `in the build phase, after 95 s`."""
+    """Say how far a case got before it was cut off, such as `in the build phase, after 95 s`. Otherwise empty."""
     return f"in the {case.cause.phase} phase, after {case.duration:,.0f} s" if case.cause and was_cut_off(case) else ""
 
 
 def ran_instead(case: CaseResult) -> list[str]:
-    """For a fallback, each thing that ran in place of the request, such as `cudagraph NONE`."""
+    """Return what ran in place of the request, such as `cudagraph NONE`. Empty unless the case is a fallback."""
     if case.status != "fallback":
         return []
     changed = {key: f"{key.removesuffix('_mode')} {value}" for key, value in changed_values(case).items()}
     return [changed.get(line.partition(":")[0], line) for line in case.fallbacks]
+
+
+def not_proven(case: CaseResult) -> str:
+    """Say what an unverified case did not prove, such as `not proven: cpu_offload_gb`. Otherwise empty."""
+    return f"not proven: {', '.join(case.unverified)}" if is_unverified(case) else ""

@@ -1,4 +1,8 @@
-"""What the page's scripts read: an index for the filters, and each cell's evidence."""
+"""Builds the JSON that the page's scripts read: what the filters can match, and the details of each cell.
+
+A term is one thing that a filter can match, as a kind and a value, such as `("axis", "dtype=float16")`.
+`page/scripts/cells.js` is the reader.
+"""
 
 from __future__ import annotations
 
@@ -11,21 +15,25 @@ from urllib.parse import quote
 from pydantic_core import to_json
 
 from harness.report import marks
-from harness.report.digest import Digest, Entry
+from harness.report.content.report import Entry, Report
 from harness.report.links import Place
 from harness.report.text import one_line, plain
-from harness.results.reading import has_verdict, is_red
+from harness.results.faults import why
+from harness.results.reading import display_status, has_verdict, is_red
 
 CHUNK = 100
-"""Evidence is compressed this many cells at a time, so that opening one unpacks little."""
+"""The details of this many cells are compressed together, so that opening one cell unpacks little."""
 LOG_CHARACTERS = 6_000
 TEXT_CHARACTERS = 20_000
 SEARCHED_CHARACTERS = 1_000
 """How much of a cause the search looks in."""
 
 
-def payload(digest: Digest, entries: list[Entry]) -> dict[str, Any]:
-    """`entries` are in the order of the page's cells. What cells have in common is listed once, and numbered."""
+def payload(report: Report, entries: list[Entry]) -> dict[str, Any]:
+    """Return the data for `entries`, which must be in the order of the page's cells.
+
+    Many cells have the same terms and places. To keep the page small, each is listed once and cells give its index.
+    """
     terms: dict[tuple[str, str], int] = {}
     places: dict[tuple[Place, int], int] = {}
     cell_terms = [[terms.setdefault(term, len(terms)) for term in _terms(entry)] for entry in entries]
@@ -38,8 +46,8 @@ def payload(digest: Digest, entries: list[Entry]) -> dict[str, Any]:
         "cellPlaces": cell_places,
         "chunk": CHUNK,
         "evidence": [_pack([_evidence(entry) for entry in chunk]) for chunk in chunks],
-        "nights": digest.night_names(),
-        "machines": {machine.id: machine.name for machine in digest.machines},
+        "nights": report.night_names(),
+        "runners": {runner.id: runner.name for runner in report.runners},
         "symbols": marks.SYMBOLS,
         "words": marks.WORDS,
         "meanings": marks.MEANINGS,
@@ -48,19 +56,19 @@ def payload(digest: Digest, entries: list[Entry]) -> dict[str, Any]:
 
 
 def safe_log(log: str | None) -> PurePosixPath | None:
-    """The log's path, unless it leads out of the report folder: results may come from anyone."""
+    """Return the path, or None if it leads out of the report folder. A results file may come from anyone."""
     path = PurePosixPath(log or "/")
     return None if path.is_absolute() or ".." in path.parts or not str(path).isprintable() else path
 
 
 def _terms(entry: Entry) -> list[tuple[str, str]]:
-    """Each a kind and a value, the status first. The menus match a term whole, and the search looks in the values."""
+    """Return the cell's terms, the status first. The menus match a whole term, and the search looks in the values."""
     case, setup = entry.case, entry.setup
     sought = {"failed": is_red(case), "changed": entry.change, "regressions": entry.change and entry.change.regression}
-    texts = (one_line(marks.why(case), SEARCHED_CHARACTERS), *entry.notes, *case.fallbacks)
+    texts = (one_line(why(case), SEARCHED_CHARACTERS), *entry.notes, *case.fallbacks)
     terms = [
-        ("status", case.status),
-        ("status", marks.WORDS[case.status]),
+        ("status", display_status(case)),
+        ("status", marks.word(case)),
         *(("status", name) for name, held in sought.items() if held),
         *(("axis", f"{axis}={label}") for axis, label in case.axes.items()),
         ("matrix", case.matrix),
@@ -69,13 +77,14 @@ def _terms(entry: Entry) -> list[tuple[str, str]]:
         ("cause", entry.group.key if entry.group else None),
         *(("hardware", name) for name in setup.hardware),
         *(("version", f"{name} {version}") for name, version in setup.versions),
-        *(("text", text) for text in (entry.lane, *texts)),
+        *(("text", text) for text in (entry.setup_name, *texts)),
     ]
     return [(kind, value) for kind, value in dict.fromkeys(terms) if value]
 
 
 def _evidence(entry: Entry) -> dict[str, Any]:
-    case, onset = entry.case, entry.onset
+    """Return what the side panel shows of a cell: the stored result, with long texts cut and a few fields added."""
+    case, start = entry.case, entry.failure_start
     shown = case.model_dump(exclude_defaults=True)
     if case.cause:
         shown["cause"] |= {"message": _excerpt(case.cause.message), "traceback": _excerpt(case.cause.traceback)}
@@ -83,34 +92,35 @@ def _evidence(entry: Entry) -> dict[str, Any]:
         attempt["log"] = _address(attempt.get("log"))
     causes = entry.change and entry.change.causes()
     return shown | {
+        "status": display_status(case),
         "tone": marks.tone(case),
         "notes": entry.notes,
         "subject": _subject(entry),
-        "lane": entry.lane,
+        "setup_name": entry.setup_name,
         "reason": _excerpt(case.reason),
         "rerun": plain(case.rerun or ""),
         "log": _address(case.log),
         "reproducer": _address(case.reproducer),
         "files": {name: address for name, path in case.files.items() if (address := _address(path))},
         "log_tail": plain((case.log_tail or "")[-LOG_CHARACTERS:]),
-        "was": entry.change and entry.change.statuses()[0],
+        "was": entry.change and (display_status(entry.change.old) if entry.change.old else "absent"),
         "earlier_cause": causes and one_line(causes[0]),
-        "history": [old and [old.status, marks.tone(old), marks.notes(old)] for old in entry.history],
-        "onset": onset
-        and {"since": onset.since, "environment": plain(onset.environment), "again": onset.after_another},
-        "folded": [[other.environment, other.reason] for other in entry.folded],
+        "history": [old and [display_status(old), marks.tone(old), marks.notes(old)] for old in entry.history],
+        "failure_start": start
+        and {"since": start.since, "environment": plain(start.environment), "again": start.after_another},
+        "hidden_skips": [[other.environment, other.reason] for other in entry.hidden_skips],
     }
 
 
 def _subject(entry: Entry) -> str | None:
-    """What to call a failure in a command. Its name alone will not do if the case ran in several places."""
+    """Return the name by which `shrink` and `recheck` find a failed case. It names the runner if necessary."""
     if not (entry.group and has_verdict(entry.case)):
         return None
     return entry.anchor if entry.ran_elsewhere else plain(entry.case.name)
 
 
 def _address(path: str | None) -> str | None:
-    """A link to a file of the report folder. The leading `./` keeps a name from being read as a scheme."""
+    """Return a link to a file in the report folder. The leading `./` keeps a name from being read as a scheme."""
     safe = safe_log(path)
     return f"./{quote(str(safe))}" if safe else None
 

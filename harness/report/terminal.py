@@ -1,4 +1,7 @@
-"""A run for the terminal: a line for each case, then the grid, then each failure. All is `Text`, never markup."""
+"""Prints a run in the terminal: a line for each case, then each matrix's grid, then each failure.
+
+Everything is built as rich's `Text`, so that brackets in an engine's output are never read as rich's markup.
+"""
 
 from __future__ import annotations
 
@@ -13,25 +16,24 @@ from rich.table import Table
 from rich.text import Text
 
 from harness.report import marks
-from harness.report.grid import layout
-from harness.report.speed import Speeds
+from harness.report.content.grid import layout
+from harness.report.content.speed import SpeedComparison
 from harness.report.text import count, one_line, plain
 from harness.results.diff import Change
+from harness.results.faults import why
 from harness.results.reading import is_red
 from harness.results.record import CaseResult, MatrixInfo, Results
-
-__all__ = ["inert", "line", "plain", "problem", "running", "seconds", "summary"]
 
 MAX_ROWS = 60
 MAX_LISTED = 20
 _STYLES = {"supported": "green", "fallback": "yellow", "rejected": "cyan", "known": "magenta", "bad": "bold red"}
-_STYLES |= {"blocked": "red"}
-# GitHub's runner obeys `::` after any indentation, and the older `##[` anywhere in a line.
+_STYLES |= {"unverified": "blue", "blocked": "red"}
+# GitHub's runner takes `::` after any indentation for a workflow command, and `##[` anywhere in a line.
 _COMMAND = re.compile(r"^(?:[^\S\n]|\x1b\[[\d;]*m)*(?=::)|##(?=\[)", re.MULTILINE)
 
 
 def inert(text: str) -> str:
-    """With a backslash in whatever a CI service would take for a command."""
+    """Return the text with a backslash inserted into anything that a CI service would run as a command."""
     return _COMMAND.sub(r"\g<0>\\", text)
 
 
@@ -40,7 +42,7 @@ def seconds(elapsed: float) -> str:
 
 
 def _status(case: CaseResult, width: int = 0) -> Text:
-    word = f"{marks.SYMBOLS[case.status]} {marks.WORDS[case.status]:<{width}}"
+    word = f"{marks.symbol(case)} {marks.word(case):<{width}}"
     return Text(word, _STYLES.get(marks.tone(case), "dim"))
 
 
@@ -58,18 +60,20 @@ def problem(text: str) -> Text:
 
 
 def line(case: CaseResult, kept: bool) -> Text:
+    """Return the line of a finished case. `kept` says that a resumed run took it from the earlier results."""
     time = "kept" if kept else seconds(case.duration)
     return Text.assemble(_status(case, 13), (f" {time:>7}  ", "dim"), one_line(case.name), _notes(case))
 
 
 def summary(results: Results, folder: Path, page: Path, changes: Sequence[Change]) -> RenderableType:
+    """Return what is printed at the end of a run. `folder` has the logs, and `page` is the HTML report."""
     by_matrix: dict[str, list[CaseResult]] = defaultdict(list)
     for case in results.cases:
         by_matrix[case.matrix].append(case)
     parts: list[RenderableType] = []
     for name, cases in by_matrix.items():
         parts += _matrix(name, cases, results.matrices.get(name))
-    parts += _speeds(Speeds(results))
+    parts += _speeds(SpeedComparison(results))
     parts += _failures([case for case in results.cases if is_red(case)], folder)
     if changes:
         parts += [Text(), Text("Changes since the baseline", "bold")]
@@ -77,8 +81,7 @@ def summary(results: Results, folder: Path, page: Path, changes: Sequence[Change
         parts += _more(len(changes) - MAX_ROWS)
     parts += [problem(f"\n{text}") for text in results.problems]
     parts += [Text(f"\n{plain(note)}", "yellow") for note in results.notes]
-    statuses = Counter(case.status for case in results.cases)
-    totals = ", ".join(f"{statuses[status]:,} {word}" for status, word in marks.WORDS.items() if statuses[status])
+    totals = ", ".join(f"{n:,} {marks.WORDS[status]}" for status, n in marks.count_statuses(results.cases).items())
     return Group(*parts, Text(f"\n{totals or 'no cases'}"), Text.assemble("Report: ", (plain(str(page)), "bold")))
 
 
@@ -91,7 +94,7 @@ def _matrix(name: str, cases: list[CaseResult], info: MatrixInfo | None) -> Iter
     yield Text.assemble("\n", (one_line(name), "bold"), (description, "dim"))
     if info and info.coverage:
         yield Text(f"  {one_line(info.coverage)}")
-    # A device or a row on which nothing ran is told by its reason alone.
+    # A device on which every case was skipped gets no column. The reasons below the grid cover it.
     active = {case.device for case in cases if case.status != "skipped"}
     if shown := [case for case in cases if case.device in active and case.left_out != "sample"]:
         yield from _grid(shown, info)
@@ -115,11 +118,11 @@ def _grid(cases: list[CaseResult], info: MatrixInfo | None) -> Iterator[Renderab
 
 
 def _cell(case: CaseResult) -> Text:
-    instead = [Text(f"\n  {one_line(ran, 60)}", "dim") for ran in marks.ran_instead(case)]
-    return Text.assemble(_status(case), _notes(case), *instead)
+    details = filter(None, [*marks.ran_instead(case), marks.not_proven(case)])
+    return Text.assemble(_status(case), _notes(case), *(Text(f"\n  {one_line(each, 60)}", "dim") for each in details))
 
 
-def _speeds(speeds: Speeds) -> Iterator[Text]:
+def _speeds(speeds: SpeedComparison) -> Iterator[Text]:
     if speeds.timed:
         yield Text("\nSpeed", "bold")
     for each in list(speeds.timed.values())[:MAX_ROWS]:
@@ -133,10 +136,10 @@ def _speeds(speeds: Speeds) -> Iterator[Text]:
 
 
 def _failures(cases: list[CaseResult], folder: Path) -> Iterator[Text]:
-    """Cases that failed for one and the same reason are told once."""
+    """List the failed cases. Those that failed for the same reason are listed together, under that reason."""
     groups: dict[str, list[CaseResult]] = defaultdict(list)
     for case in cases:
-        groups[case.reason or marks.why(case)].append(case)
+        groups[case.reason or why(case)].append(case)
     for reason, group in list(groups.items())[:MAX_ROWS]:
         first = group[0]
         title = one_line(first.name) if len(group) == 1 else count(len(group), "case")

@@ -1,11 +1,16 @@
-"""Text from engines and matrices, made fit to show."""
+"""Helpers for the text of a report.
+
+Text from an engine or a matrix may hold terminal escape sequences and control characters, which could hide or fake
+other output. `plain` and `one_line` make it safe to show.
+"""
 
 from __future__ import annotations
 
 import re
+from datetime import datetime, timezone
 
 _SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
-# Controls but for tab and newline, line separators, the marks that reorder text, and halves of surrogate pairs.
+# Control characters other than tab and newline, Unicode's line separators and direction marks, and lone surrogates.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -18,11 +23,15 @@ def plain(text: str) -> str:
 
 
 def one_line(text: str, limit: int = 300) -> str:
-    """`plain`, on one line of at most `limit` characters."""
+    """Return `plain(text)` on one line, cut to at most `limit` characters."""
     line = " ".join(plain(text).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
-    """Such as `1 case` or `1,200 cases`."""
+    """Return the number with its noun, such as `1 case` or `1,200 cases`."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def format_time(time: datetime) -> str:
+    return f"{time.astimezone(timezone.utc):%Y-%m-%d %H:%M} UTC"

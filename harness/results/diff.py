@@ -229,7 +229,7 @@ def _kind(old: CaseResult | None, new: CaseResult | None, on_purpose: bool) -> K
 
 def _between_verdicts(old: CaseResult, new: CaseResult) -> Kind | None:
     if new.status in WORKING and old.status not in (new.status, "supported"):
-        return "fixed"
+        return "other" if new.unverified else "fixed"
     if passed(old) and is_red(new) and not (is_red(old) and passed(new)):
         return "broke"
     if new.status == "fallback" and (old.status, old.fallbacks) != (new.status, new.fallbacks):

@@ -1,29 +1,32 @@
-"""Questions about a stored case that the diff, `accept` and the reports all ask."""
+"""Answers the questions about a stored case that `diff`, `accept` and the reports all ask, so that they agree."""
 
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from harness.matrix.vocabulary import NO_VERDICT, WORKING
+from harness.matrix.vocabulary import NO_VERDICT, WORKING, Status
 from harness.results.record import CaseResult, Part, Results, Values
 
-# Addresses, sizes, times and process ids differ between two showings of one fault. A signal's number does not.
+DisplayStatus = Status | Literal["unverified"]
+
+# The parts of an error message that differ each time the same fault occurs: addresses, sizes, times and process ids.
+# Short numbers are not matched, because they tell faults apart, as a signal's number does.
 INCIDENTAL = re.compile(r"0x[0-9a-fA-F]+|\d+\.\d+|\d{4,}|/tmp/\S+")
 
 
 class Setup(NamedTuple):
-    """Where a case ran."""
+    """The runner, hardware and software versions that a case ran on."""
 
     runner: str | None
     hardware: tuple[str, ...]
     """The product names of its device's units. Empty where the device is absent."""
     versions: tuple[tuple[str, str], ...]
-    """Packages, Python, driver and toolkit."""
+    """The name and version of each package, and of Python, the driver and the toolkit."""
 
 
 class Setups:
-    """Looks up the `Setup` of each case of some results."""
+    """Call an instance with a case of its results to get the `Setup` that the case ran on."""
 
     def __init__(self, results: Results) -> None:
         self._runner = results.runner
@@ -49,7 +52,7 @@ class Setups:
 
 
 def parts_of(results: Results) -> list[Part]:
-    """The runs that these results are made of, be it only one."""
+    """Return the runs that were merged into these results. Unmerged results are one such run."""
     if results.parts is not None:
         return results.parts
     deselected = {name: matrix.deselected for name, matrix in results.matrices.items()}
@@ -57,7 +60,21 @@ def parts_of(results: Results) -> list[Part]:
     return [Part.model_validate({"run": results.run, "runner": results.runner, "deselected": deselected, **times})]
 
 
+def is_unverified(case: CaseResult) -> bool:
+    """Whether the case gave right output, but something that it requested was not proven."""
+    return case.status in WORKING and bool(case.unverified)
+
+
+def display_status(case: CaseResult) -> DisplayStatus:
+    """Return the status under which reports show and count the case.
+
+    That is its stored status, except that a `supported` case with anything unproven is `unverified`.
+    """
+    return "unverified" if case.status == "supported" and case.unverified else case.status
+
+
 def has_verdict(case: CaseResult) -> bool:
+    """Whether the case was really tested, and not blocked, skipped or left unrun."""
     return case.status not in NO_VERDICT
 
 
@@ -79,6 +96,6 @@ def is_red(case: CaseResult) -> bool:
 
 
 def changed_values(case: CaseResult) -> Values:
-    """The effective values that the case's fallbacks name."""
+    """Return the effective value of each setting that one of the case's fallback lines names."""
     keys = (line.partition(":")[0] for line in case.fallbacks)
     return {key: case.effective[key] for key in keys if case.effective.get(key) is not None}

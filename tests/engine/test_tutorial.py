@@ -73,4 +73,4 @@ def test_from_nothing_to_a_nightly_page(tmp_path, small):
     assert [(case.outcome, case.simulated) for case in first.cases] == [("passed", True)] * 8
     assert [case.status for case in second.cases] == ["skipped"] * 8
     page = (public / "index.html").read_text()
-    assert all(part in page for part in ('id="changes"', 'class="drift"', 'id="history"', 'class="strip"'))
+    assert all(part in page for part in ('id="changes"', 'class="environment-change"', 'id="history"', 'class="strip"'))

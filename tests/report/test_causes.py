@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
-from harness.report.digest import Digest
-from harness.report.environments import facts
+from harness.report.content.environments import facts
+from harness.report.content.report import Report
 from harness.results.merge import merge
 from harness.results.record import DeviceInfo, Environment
 from tests.report.builders import case, crash, run
@@ -29,16 +29,17 @@ def night(fails):
         (lambda at: "2" in at, "all 8 have runner=2", "every such case fails this way"),
         (lambda at: at in ("Ax1", "Bx2"), "both have dtype=x", "2 of the 8 such cases fail this way"),
         (lambda at: at in ("Ax1", "By2"), "no axis value sets them apart", "2 of the 16 cases tried fail this way"),
+        (lambda at: True, "all 16 cases fail this way", ""),
         (lambda at: at == "Ax1", "", ""),
     ],
 )
 def test_a_group_names_what_sets_it_apart_and_how_many_have_that(fails, pattern, reach):
-    (group,) = Digest([night(fails)]).groups
-    assert (group.pattern(), group.reach()) == (pattern, reach)
+    (group,) = Report([night(fails)]).groups
+    assert group.explanation() == list(filter(None, [pattern, reach]))
 
 
 def test_a_cause_keeps_its_key_from_night_to_night():
-    keys = [Digest([run(crash(message))]).groups[0].key for message in ("at 0x1f", "at 0x2e", "another")]
+    keys = [Report([run(crash(message))]).groups[0].key for message in ("at 0x1f", "at 0x2e", "another")]
     assert keys[0] == keys[1] != keys[2]
 
 

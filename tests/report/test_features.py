@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 
 from harness.matrix.vocabulary import FAILING, NO_VERDICT, STATUSES
 from harness.report import markdown, marks
-from harness.report.digest import Digest
+from harness.report.content.report import Report
 from harness.results import store
 from harness.results.merge import merge
 from harness.results.migrate import migrate
@@ -25,7 +25,7 @@ def ran(workload, status="supported", mode="FULL", axes=None, **fields):
 
 
 def support(*nights):
-    return markdown.support_table(Digest(nights))
+    return markdown.support_table(Report(nights))
 
 
 def tables(*nights):
@@ -96,7 +96,6 @@ def test_the_worst_status_leads():
 @pytest.mark.parametrize(
     ("fields", "mark"),
     [
-        ({"unverified": ["output"]}, "unverified"),
         ({"simulated": True}, "simulated"),
         ({"steps_not_run": {"mixed batch": "one request at a time"}}, "partial workload"),
         ({"flaky": True}, "flaky"),
@@ -107,6 +106,11 @@ def test_a_mark_shows_even_if_only_one_case_has_it(fields, mark):
     marked = ran("lora", **fields)
     assert column(marked) == {"lora": f"✓ supported (*{mark}*)"}
     assert column(ran("lora", matrix="a"), marked) == {"lora": f"✓ 2 supported (*{mark} in 1*)"}
+
+
+def test_one_unverified_case_takes_the_tick_from_its_cell():
+    cases = ran("lora", matrix="a"), ran("lora", unverified=["output"])
+    assert column(*cases) == {"lora": "? 1 unverified; 1 supported"}
 
 
 def test_a_known_failure_excuses_no_other():

@@ -6,8 +6,8 @@ import pytest
 
 from harness.matrix.vocabulary import STATUSES
 from harness.report import marks
-from harness.report.digest import Digest
-from harness.report.grid import layout
+from harness.report.content.grid import layout
+from harness.report.content.report import Report
 from harness.report.text import plain
 from harness.results.merge import merge, nights
 from harness.results.record import MatrixInfo
@@ -39,7 +39,7 @@ def test_every_status_has_a_symbol_and_a_word_of_its_own():
 @pytest.mark.parametrize(
     ("fields", "note"),
     [
-        ({"unverified": ["backend"]}, "unverified"),
+        ({"status": "fallback", "unverified": ["backend"]}, "unverified"),
         ({"flaky": True}, "flaky"),
         ({"contract": True, "stage": "call"}, "contract"),
         ({"stubs": ["torch_vacc"]}, "stubbed"),
@@ -60,7 +60,7 @@ def test_plain_keeps_lines_and_drops_or_spells_out_controls():
 
 
 def test_the_terminals_imports_do_not_load_jinja():
-    code = "import sys, harness.report.marks, harness.report.grid, harness.results.diff; print('jinja2' in sys.modules)"
+    code = "import sys, harness.report.terminal; print('jinja2' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 
@@ -68,7 +68,8 @@ def test_failures_with_one_cause_are_grouped_with_what_they_share():
     messages = ("bad read at 0x7f01", "bad read at 0x7fe4", "bad read at 0x1", "signal 9", "signal 11")
     cases = [crash(message, {"backend": message[-2:], "dtype": "float16", "size": "8"}) for message in messages]
     cases.append(case(axes={"backend": "A", "dtype": "bfloat16", "size": "8"}))
-    assert [group.pattern() for group in Digest([run(*cases)]).groups] == ["all 3 have dtype=float16", "", ""]
+    shared = [group.explanation()[:1] for group in Report([run(*cases)]).groups]
+    assert shared == [["all 3 have dtype=float16"], [], []]
 
 
 @pytest.mark.parametrize(
@@ -87,7 +88,7 @@ def test_failures_with_one_cause_are_grouped_with_what_they_share():
     ],
 )
 def test_the_verdict_is_green_only_when_all_is_well(results, tone, headline):
-    verdict = Digest([results]).verdict
+    verdict = Report([results]).verdict
     assert (verdict.tone, verdict.headline) == (tone, headline)
 
 
@@ -103,11 +104,11 @@ def test_the_verdict_is_green_only_when_all_is_well(results, tone, headline):
 def test_the_headline_counts_no_case_twice(statuses, headline):
     nights = [("supported", "supported", "crashed"), statuses]
     runs = [run(*(case(status, {"n": str(n)}) for n, status in enumerate(night))) for night in nights]
-    assert Digest(runs).verdict.headline == headline
+    assert Report(runs).verdict.headline == headline
 
 
 def columns(*runs):
-    (table,) = Digest([merge(runs)]).tables
+    (table,) = Report([merge(runs)]).tables
     return [table.grid.heading(column) for column in table.grid.columns]
 
 
@@ -139,7 +140,7 @@ def test_only_a_runner_without_a_label_is_called_unlabelled(other, names):
 def test_cases_that_have_not_run_yet_stand_in_their_runners_column():
     results = run(case(axes={"n": "1"}), runner="lab")
     results.cases.insert(0, case("not_run", {"n": "2"}))
-    assert [column.lane for column in Digest([results]).tables[0].grid.columns] == [""]
+    assert [column.setup_name for column in Report([results]).tables[0].grid.columns] == [""]
 
 
 def test_shards_share_a_column_and_skips_without_the_device_fold_into_it():

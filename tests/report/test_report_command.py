@@ -5,7 +5,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from harness.report import markdown
-from harness.report.digest import Digest
+from harness.report.content.report import Report
 from harness.results import archive, store
 from tests.report.builders import case, cut_off, large, marked_up, run, saved
 
@@ -81,7 +81,7 @@ def test_a_reproducing_script_goes_wherever_its_log_goes(command, tmp_path):
 def test_the_summary_tells_a_runs_problems_whole_and_what_was_cut_off():
     problem = "the query broke " + "and so on " * 50 + "to the end"
     results = run(cut_off(), runner="lab", problems=[problem] * 26, finished=None)
-    summary = markdown.summary(Digest([results]))
+    summary = markdown.summary(Report([results]))
     assert f"- **{problem}**\n\nAnd 2 others." in summary
     assert "### Cut off, or still running (1)" in summary
     assert "| m::device=cuda on lab | in the build phase, after 95 s | CutOff: cut off by the time budget" in summary
@@ -129,6 +129,6 @@ def test_a_formula_stays_text_in_csv(command, tmp_path, formula):
 
 def test_the_summary_leaves_out_a_grid_that_it_has_no_room_for(monkeypatch):
     monkeypatch.setattr(markdown, "SUMMARY_BYTES", 5_000)
-    summary = markdown.summary(Digest([large(500)]))
+    summary = markdown.summary(Report([large(500)]))
     assert len(summary.encode()) < 5_000
     assert "The grid of m is too large" in summary

@@ -3,7 +3,7 @@
 import pytest
 
 from harness.report import marks
-from harness.report.speed import Speeds, trend
+from harness.report.content.speed import SpeedComparison, trend
 from harness.results import history
 from harness.results.diff import compare
 from harness.results.slowdowns import slowdowns
@@ -86,7 +86,7 @@ def test_each_cell_is_held_against_its_own_eager_sibling():
         timed_case("FULL", "VLLM_COMPILE", {1: 30, 8: 150}),
         timed_case("FULL", "NONE", {1: 1, 8: 8}, dtype="float32"),
     ]
-    assert [(each.times_eager, each.remarks) for each in Speeds(run(*cases)).timed.values()] == [
+    assert [(each.times_eager, each.remarks) for each in SpeedComparison(run(*cases)).timed.values()] == [
         (None, []),
         (2, ["compiling makes this slower in a batch of 1"]),
         (3, []),
@@ -96,7 +96,7 @@ def test_each_cell_is_held_against_its_own_eager_sibling():
 
 
 def test_a_larger_batch_that_gives_fewer_tokens_is_a_cliff():
-    (timed,) = Speeds(run(timed_case("FULL", "NONE", {1: 100, 4: 400, 5: 120, 8: 115}))).timed.values()
+    (timed,) = SpeedComparison(run(timed_case("FULL", "NONE", {1: 100, 4: 400, 5: 120, 8: 115}))).timed.values()
     assert timed.remarks == ["a cliff from a batch of 4 to 5: 400 tok/s to 120 tok/s"]
 
 
@@ -109,7 +109,7 @@ def test_the_fastest_setting_is_a_correct_one():
         timed_case("PIECEWISE", "NONE", {8: 900}, status="fallback"),
         timed_case("PIECEWISE", "VLLM_COMPILE", {8: 900}).model_copy(update={"unverified": ["output"]}),
     ]
-    (fastest,) = Speeds(run(*cases)).fastest()
+    (fastest,) = SpeedComparison(run(*cases)).fastest()
     assert fastest.best.case.id == cases[2].id
     assert fastest.claim() == "200 tok/s in a batch of 8, the most of 3; 1 more about as fast"
 

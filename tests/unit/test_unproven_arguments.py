@@ -3,10 +3,10 @@
 from pathlib import Path
 
 import pytest
+from harness.matrix.schema.argument_kinds import SERVER_OPTIONS
 
 from harness.child.protocol.engine import Resolved
 from harness.matrix import loader
-from harness.matrix.schema.argument_kinds import SERVER_OPTIONS
 from harness.matrix.schema.settings import Settings
 from harness.matrix.schema.vllm_names import ENGINE_ARGUMENTS
 from harness.run.readback import arguments, findings

@@ -25,7 +25,7 @@ def test_each_failure_is_dated_by_its_own_cause_with_what_changed_then(visit):
     expect(shown(tab).locator("small")).to_have_text(since)
     expect(tab.locator("#changes h3")).to_have_text(["New causes 1"])
     expect(tab.locator("#changes .why")).to_have_text(["was RuntimeError: before", "now RuntimeError: after"])
-    expect(tab.locator(".onsets li")).to_have_text(
+    expect(tab.locator(".failure-starts li")).to_have_text(
         [
             "Since 2026-03-01 or earlier.",
             "Since 2026-03-02. Changed that night: vllm 0.11 → 0.32.",

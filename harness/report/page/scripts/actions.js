@@ -1,9 +1,9 @@
-// What a reader can do next with a result: its files, and the commands that take it further.
+// The parts of the side panel that a reader acts on: links to a result's files, and commands to copy.
 
 const SAVED_SCRIPT = "reproduce.py";
 const shellWord = (text) => (/^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'"'"'`)}'`);
 
-// The folder of a page that was opened from the disk. From a server, the results must be downloaded first.
+// The report's folder, if the page was opened from disk. It is null on a server: the reader must download the results.
 const resultsFolder = location.protocol === "file:" ? unescaped(new URL(".", location.href).pathname) : null;
 
 function command(caption, text) {
@@ -20,7 +20,7 @@ function fileLinks({ log, reproducer, evidence }) {
   ];
 }
 
-// Only a failure has a `subject`.
+// `subject` is the name that `shrink` and `recheck` take for the case. Only a failed case has one.
 function commands({ rerun, subject, reproducer }) {
   // From the disk, a browser shows the script rather than saving it, so the command has the script's own path.
   const script = reproducer && (resultsFolder ? unescaped(new URL(reproducer, location.href).pathname) : SAVED_SCRIPT);
@@ -31,7 +31,7 @@ function commands({ rerun, subject, reproducer }) {
   return [
     ...again,
     command("Find the smallest case that still fails", `vllm-matrix shrink ${words} --out=shrunk`),
-    command("See whether it still fails, as git bisect run wants", `vllm-matrix recheck ${words}`),
+    command("See whether it still fails, with exit codes for git bisect run", `vllm-matrix recheck ${words}`),
     !resultsFolder && el("p", { class: "caption" }, "Download ", results, " for shrink and recheck."),
   ];
 }

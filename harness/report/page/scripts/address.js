@@ -1,15 +1,16 @@
-// A view as the fragment of an address, and back: #PLACE?search=…&device=…&axis=dtype=float16&open=…
-// PLACE is a cell or a section. The query is left alone, since a server may sign it or drop it.
+// Converts between a view (see view.js) and the fragment of the page's address:
+//   #PLACE?search=…&device=…&axis=dtype=float16&open=…
+// PLACE is the id of a cell or a section. The address's real query is not used, since a server may sign it or drop it.
 
 const SECTIONS = new Set([...document.querySelectorAll("main > section")].map(({ id }) => id));
 const NO_FILTER = { search: "", device: "", status: "", cause: "", axis: [] };
-// `open` names the open folds of the page, and `detail` those of the panel.
+// `open` names the expanded <details> elements of the page, and `detail` those of the side panel.
 const PARAMETERS = { ...NO_FILTER, open: [], detail: [] };
 
 const filterOf = (view) => Object.fromEntries(Object.keys(NO_FILTER).map((name) => [name, view[name]]));
 const isFiltered = (view) => Object.values(filterOf(view)).some(({ length }) => length);
 
-// Unlike decodeURIComponent, this takes any malformed escape in its stride.
+// Decodes percent escapes. Unlike decodeURIComponent, it does not throw on a malformed one.
 const unescaped = (text) => new URLSearchParams(`text=${text.replace(/[+&]/g, encodeURIComponent)}`).get("text");
 
 function viewOf(fragment) {

@@ -1,4 +1,4 @@
-// The grids and their cells, read once from the page and paired with the data of payload.py.
+// Reads the grids and their cells from the page, once, and matches each cell with its data from payload.py.
 
 const data = JSON.parse(byId("data").textContent);
 const matrices = byId("matrices");
@@ -28,7 +28,7 @@ const grids = [...matrices.querySelectorAll(".matrix")].map((matrix) => {
 });
 const cellsById = new Map(cells.map((cell) => [cell.id, cell]));
 
-// All that the panel shows of a cell. It is compressed together with that of its neighbours.
+// Returns the result that the side panel shows for a cell. Results are stored in compressed chunks of many cells.
 async function resultOf({ at }) {
   const bytes = Uint8Array.from(atob(data.evidence[Math.floor(at / data.chunk)]), (char) => char.charCodeAt(0));
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));

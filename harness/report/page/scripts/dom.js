@@ -3,7 +3,8 @@
 const byId = (id) => document.getElementById(id);
 const figure = (number) => number.toLocaleString("en");
 
-// Text only ever enters the page as text nodes. A child that is null, false or empty is left out.
+// Creates an element. Strings become text nodes, so an engine's output is never parsed as HTML.
+// A child that is null, false or empty is left out.
 function el(tag, attributes, ...children) {
   const node = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
@@ -14,7 +15,7 @@ function el(tag, attributes, ...children) {
   return node;
 }
 
-// Setting an attribute to the value that it has still costs the browser work.
+// Sets `hidden` only if it changes, because even setting the same value makes the browser recompute styles.
 function hide(node, hidden) {
   if (node.hidden !== hidden) node.hidden = hidden;
 }

@@ -1,4 +1,4 @@
-// What the panel says of a result, section by section.
+// Builds the content of the side panel from one case's result. `evidenceOf`, at the end, lists the sections in order.
 
 function settings({ requested = {}, effective = {}, fallbacks = [], unverified = [] }) {
   const rows = Object.keys({ ...requested, ...effective }).map((key) => {
@@ -53,8 +53,8 @@ function judged({ reference, weaker, requests = 0, tokens = 0, measured = {}, to
 }
 
 function dispatch(kinds) {
-  const ways = ["full", "piecewise", "eager"];
-  const rows = entries(kinds).map(([kind, counts]) => [kind.replaceAll("_", " "), ...ways.map((way) => (counts?.[way] ? spelt(counts[way]) : muted("0")))]);
+  const modes = ["full", "piecewise", "eager"];
+  const rows = entries(kinds).map(([kind, counts]) => [kind.replaceAll("_", " "), ...modes.map((mode) => (counts?.[mode] ? spelt(counts[mode]) : muted("0")))]);
   return table(["steps", "full graph", "piecewise", "eager"], rows);
 }
 
@@ -62,10 +62,10 @@ function attached({ facts: given, files }) {
   return [pairs(given), ...entries(files).map(([name, path]) => paragraph(el("a", { href: path }, name)))];
 }
 
-function pastNights({ history, onset }) {
+function pastNights({ history, failure_start: start }) {
   const nights = history.map((night, at) => night && el("li", {}, el("small", {}, data.nights[at]), badge(...night)));
-  const since = onset && paragraph(onset.again ? `Failing with this cause since ${onset.since}, and with another before.` : `Failing since ${onset.since}.`);
-  return [since, onset?.environment && paragraph(onset.environment), history.length && el("ol", { class: "nights" }, nights)];
+  const since = start && paragraph(start.again ? `Failing with this cause since ${start.since}, and with another before.` : `Failing since ${start.since}.`);
+  return [since, start?.environment && paragraph(start.environment), history.length && el("ol", { class: "nights" }, nights)];
 }
 
 function phaseTimes({ phases }) {
@@ -107,7 +107,7 @@ function attempt({ status, cause, log }, at) {
 }
 
 function provenance(result) {
-  const machine = (id) => data.machines[id] ?? id;
+  const machine = (id) => data.runners[id] ?? id;
   return facts([
     ["id", el("code", {}, result.id)],
     ["outcome", result.outcome],
@@ -118,7 +118,7 @@ function provenance(result) {
     ...entries(result.revisions).map(([model, revision]) => ["revision", `${model} @ ${revision}`]),
     ["shortcuts", result.shortcuts?.join(", ")],
     ["engine shared with", result.shared_with],
-    ...result.folded.map(([id, reason]) => [`skipped on ${machine(id)}`, reason ?? "no reason given"]),
+    ...result.hidden_skips.map(([id, reason]) => [`skipped on ${machine(id)}`, reason ?? "no reason given"]),
   ]);
 }
 
@@ -129,11 +129,12 @@ function evidenceOf(result, otherResults) {
   const labels = entries(result.axes).map(([axis, label]) => [el("span", {}, muted(`${axis}=`), label), " "]);
   const meaning = data.meanings[status][0].toUpperCase() + data.meanings[status].slice(1);
   return [
-    el("p", { class: "case" }, labels, result.lane && el("span", {}, muted("on "), result.lane)),
+    el("p", { class: "case" }, labels, result.setup_name && el("span", {}, muted("on "), result.setup_name)),
     paragraph(`${meaning}.`, result.was && ` In the baseline: ${data.words[result.was] ?? result.was}.`),
     facts([...result.notes.map((note) => [note, data.notes[note]]), ["stubs", result.stubs?.join(", ")]]),
     fileLinks(result),
     section(result.cause ? "Cause" : "Reason", causeOf(result)),
+    section("Not proven", result.unverified?.length && paragraph(result.unverified.join(", "))),
     section("The failing request", judgement?.wrong && wrongRequest(judgement.wrong)),
     section("History", pastNights(result)),
     section("Run it again", commands(result)),

@@ -1,4 +1,5 @@
-// Turns the view's filter into conditions, each with a `name` for the reader and a test of whether it `holds`.
+// Decides which cells the view's filter shows. The filter becomes a list of conditions. Each has a `name` to show to
+// the reader, and a function `holds` that tests a cell. A term is something that a cell can match (see payload.py).
 
 const termNumbers = new Map(data.terms.map(([kind, value], number) => [`${kind}:${value}`, number]));
 
@@ -7,7 +8,7 @@ function anyTerm(name, kind, values) {
   return { name, holds: (cell) => cell.terms.some((term) => wanted.has(term)) };
 }
 
-// Labels of one axis are alternatives. Everything else must hold together.
+// A cell must meet every condition. Several labels of one axis make one condition, which any of them meets.
 function conditionsOf({ search, device, status, cause, axis }) {
   const byAxis = new Map();
   for (const label of axis) {
@@ -23,7 +24,7 @@ function conditionsOf({ search, device, status, cause, axis }) {
   ].filter(Boolean);
 }
 
-// Marks each cell as shown or not, for the watchers that follow to draw.
+// This only sets `shown` on each cell. The watchers in grids.js and totals.js run later, and update the page.
 watch(filterOf, (view) => {
   const conditions = conditionsOf(view);
   for (const cell of cells) cell.shown = conditions.every(({ holds }) => holds(cell));

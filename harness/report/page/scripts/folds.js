@@ -1,4 +1,4 @@
-// Keeps in the view which folds are open, so that a link opens them too.
+// Records in the view which folds are open, so that a copied link opens them too. A fold is a <details> element.
 
 const pageFolds = [...document.querySelectorAll("main details[data-fold]")];
 const openAmong = (folds) => [...folds].filter(({ open }) => open).map(({ dataset }) => dataset.fold);
@@ -9,7 +9,7 @@ function drawFolds(folds, names) {
 
 watch(({ open }) => open, ({ open }) => drawFolds(pageFolds, open));
 
-// The event also follows `drawFolds`, and then the view has it already.
+// The toggle event also fires after `drawFolds`. The view already matches then, and nothing is recorded.
 function onToggle({ target }) {
   const section = target.closest("main > section");
   const name = section ? "open" : "detail";

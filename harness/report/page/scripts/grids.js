@@ -1,4 +1,4 @@
-// Shows the cells that the filter leaves, with only the rows and columns that have any.
+// Hides the cells that the filter rejects, and the rows and columns that this leaves empty.
 
 const isShown = (cell) => cell.shown;
 
@@ -7,8 +7,9 @@ const laidOut = new Set();
 const noteLayout = ({ target, skipped }) => (skipped ? laidOut.delete(target) : laidOut.add(target));
 matrices.addEventListener("contentvisibilityautostatechange", noteLayout, { capture: true });
 
-// Dozens of blocks may be on the screen with a row each, and all would be laid out as they fill up. Hidden for as long
-// as it takes to compute their style, they are weighed afresh.
+// Under a narrow filter, dozens of blocks with one row each may fit on the screen. When the filter is cleared, the
+// browser would lay out all of their rows. Hiding the blocks for one style computation makes it decide again which of
+// them are near the screen.
 function forgetLayout(blocks) {
   for (const block of blocks) block.hidden = true;
   for (const block of blocks) getComputedStyle(block).display;
@@ -43,7 +44,8 @@ watch(filterOf, (view) => {
 });
 
 for (const { head, body } of grids) {
-  // The follower's own scroll event must not be passed back, or it would stop a smooth scroll short.
+  // The headings and the rows scroll sideways together. The scroll event of the one that follows must not be passed
+  // back to the other, or it would interrupt a smooth scroll.
   let shared = 0;
   const lead = (leader, follower) => () => {
     if (leader.scrollLeft === shared) return;

@@ -19,7 +19,7 @@ matrices.addEventListener("keydown", (event) => {
   uncover(to.node);
 });
 
-// To the browser, a cell that lies under the filters or the headings is in view.
+// Scrolls a cell out from under the sticky filters and headings. The browser counts such a cell as visible.
 function uncover(node) {
   const covered = node.closest(".grid").firstElementChild.getBoundingClientRect().bottom - node.getBoundingClientRect().top;
   if (covered > 0) scrollBy(0, -covered - 4);

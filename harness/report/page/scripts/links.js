@@ -1,6 +1,6 @@
 // Finds the cell that a link means, also if the link is from another night.
 
-// `cell` is missing if no result fits. `others` are the case's other results, and `guessed` says that several fit.
+// Returns the `cell`, which is undefined if no result fits, and the case's `others`. `guessed` is true if several fit.
 function resolve(link) {
   const exact = cellsById.get(link);
   const results = cells.filter(({ name }) => (exact ? name === exact.name : link === name || link.startsWith(`${name}@`)));
@@ -13,7 +13,7 @@ function resolve(link) {
   return { cell, others: results.filter((result) => result !== cell), guessed: fitting.length > 1 };
 }
 
-// The cells that share the most with a link, as after an axis was added or renamed.
+// Returns the cells whose ids are most like the link. That helps after an axis was added or renamed.
 function nearest(link) {
   const partsOf = (id) => id.split(/::|@|-(?=[\w.]+=)/);
   const wanted = new Set(partsOf(link));
@@ -22,7 +22,7 @@ function nearest(link) {
   return scored.filter(({ score }) => score === best).slice(0, 5).map(({ cell }) => cell);
 }
 
-// Copies of cells, so that each status keeps its marks.
+// Lists cells in the panel. It copies their elements, so that each status is shown with its marks.
 function cellList(listed, caption, style = "") {
   const item = (cell) => {
     const copy = cell.node.cloneNode(true);

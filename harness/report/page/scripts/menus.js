@@ -1,4 +1,4 @@
-// The search box and the menus: what is chosen goes into the view, and they always show what the view has.
+// Connects the search box and the filter menus to the view. Input changes the view, and the view sets the controls.
 
 const form = byId("filters");
 const searchBox = form.querySelector("[name=search]");
@@ -6,12 +6,12 @@ const selects = [...form.querySelectorAll("select")];
 const axisMenu = byId("axes");
 const axisButton = byId("axes-button");
 const axisBoxes = [...axisMenu.querySelectorAll("input")];
-// The filter as the last keystroke left it. While it stands, further typing is the same step of the history.
+// The address after the last keystroke. While it is unchanged, more typing replaces the same history entry.
 let typed = null;
 
 function setFilter(changes, how) {
   go({ ...changes, section: "" }, how);
-  // What is left may lie wholly above the screen, or the filters so low that it lies below.
+  // The remaining cells may now be above or below the screen, so scroll to them.
   const { top } = matrices.getBoundingClientRect();
   if (top < 0 || top > innerHeight / 2) matrices.scrollIntoView();
 }
@@ -44,7 +44,7 @@ function causeName(key) {
 }
 
 function drawSelect(select, value) {
-  // A link from another night may name what this report lacks. The menu must still say what is being filtered by.
+  // A link from another night may have a value that this report lacks. Add it, so that the menu shows the filter.
   if (![...select.options].some((option) => option.value === value)) select.append(el("option", { value }, value));
   select.value = value;
 }

@@ -1,4 +1,4 @@
-// The panel: it opens on the view's cell, and closing it takes the cell out of the view.
+// Opens the side panel when the view names a cell, and removes the cell from the view when the panel is closed.
 
 const dialog = byId("evidence");
 let openedCell = null;
@@ -32,14 +32,14 @@ function shutPanel() {
   if (!dialog.hasChildNodes()) return;
   dialog.close();
   dialog.replaceChildren();
-  // A panel that a link opened has no element to give the focus back to.
+  // If the address opened the panel, the browser has no element to return the focus to. Give it to the cell.
   if (document.activeElement === document.body) openedCell?.node.focus({ preventScroll: true });
 }
 
 watch(({ cell }) => cell, ({ cell }) => (cell ? openPanel(cell) : shutPanel()));
 watch(({ detail }) => detail, ({ detail }) => drawFolds(dialog.querySelectorAll("details"), detail));
 
-// Escape, or a phone's back gesture. On a page that has not been touched yet, some browsers skip `cancel`.
+// `cancel` comes from Escape or a phone's back gesture. Some browsers send only `close` until the page has been touched.
 dialog.addEventListener("cancel", (event) => {
   event.preventDefault();
   closePanel();
@@ -52,7 +52,7 @@ let pressedBeside = false;
 dialog.addEventListener("mousedown", (event) => (pressedBeside = isBeside(event)));
 dialog.addEventListener("click", (event) => pressedBeside && isBeside(event) && closePanel());
 
-// If the first click of a double click opens or closes the panel, the second lands on something that was not aimed at.
+// If the first click of a double click opens or closes the panel, the second would hit something else. Ignore it.
 let cellAtFirstPress = "";
 function dropStrayClick(event) {
   if (event.type === "mousedown" && event.detail === 1) cellAtFirstPress = view.cell;

@@ -1,7 +1,9 @@
-// The search box's language. Every word must be found, from the start of a word: `float16` is not in `bfloat16`.
-// A phrase in quotes, and a label, must be found whole. Labels of one kind with a comma between are alternatives.
+// Turns the text of the search box into conditions (see filter.js).
+// A cell must match every word, from the start of a word: `float16` does not match `bfloat16`.
+// A phrase in quotes must match whole, and so must a word that is a label, such as an axis value or a status.
+// Labels of one kind that are separated by commas are alternatives.
 
-// Each label in lower case, with what it is a label of: an axis, the status, the runner and so on.
+// Maps each label, in lower case, to its kinds: the name of an axis, `status`, `runner` and so on.
 const labelKinds = new Map();
 for (const [kind, value] of data.terms.filter(([kind]) => kind !== "text" && kind !== "cause")) {
   const [, axis, label] = kind === "axis" ? value.match(/^([^=]*)=(.*)$/s) : [];
@@ -11,7 +13,7 @@ for (const [kind, value] of data.terms.filter(([kind]) => kind !== "text" && kin
   }
 }
 
-// An apostrophe within a word is no quote.
+// Any kind of quotation mark, but not an apostrophe within a word.
 const QUOTES = /[“”„«»]|(?<![\p{L}\p{N}])['‘’`]|['‘’`](?![\p{L}\p{N}])/gu;
 const OUTER_PUNCTUATION = /^[^\p{L}\p{N}]+|[^\p{L}\p{N}]+$/gu;
 
@@ -27,7 +29,7 @@ function* wordsOf(search) {
   }
 }
 
-// The search as lists of words. A cell must have one word of each list.
+// Splits the search into lists of words. A cell must match one word of each list.
 function alternativesOf(search) {
   const lists = [];
   for (const word of wordsOf(search)) {
@@ -38,13 +40,14 @@ function alternativesOf(search) {
   return lists;
 }
 
-// Each of these is given the two characters on either side of where a match starts or ends, with a | between.
+// These test an edge, which is the place where a match starts or ends. An edge is written as the two characters
+// before that place, a |, and the two characters after it.
 const withinName = (edge) => /[\p{L}\p{N}_]\|[\p{L}\p{N}_]|\d\.\|\d|\d\|\.\d/u.test(edge);
 const withinWord = (edge) => /[\p{L}\p{N}]\|[\p{L}\p{N}]/u.test(edge) && !/\p{Ll}\|\p{Lu}/u.test(edge);
 const withinNumber = (edge) => /\d\|\.?\d/.test(edge);
 const nowhere = () => false;
 
-// Returns a test of whether a text has the word, neither starting nor ending at an edge that is ruled out.
+// Returns a function that tests whether a text has the word, at edges that `badStart` and `badEnd` do not reject.
 function finder(word, badStart, badEnd) {
   const pattern = new RegExp(word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "gi");
   const edge = (text, at) => `${text.slice(Math.max(0, at - 2), at)}|${text.slice(at, at + 2)}`;
@@ -57,10 +60,10 @@ function finder(word, badStart, badEnd) {
   };
 }
 
-// Returns a test of whether a cell has the word. The strictest reading that finds anything is the one that counts.
+// Returns a function that tests whether a cell has the word. It uses the strictest finder that matches any cell.
 function wordTest({ text, quoted, kinds }) {
   const whole = quoted || kinds.length;
-  // `a10` does not mean `a100`, unless there is no `a10`: then it is still being typed.
+  // `a10` matches `a100` only if no cell has `a10`. The reader is probably still typing then.
   const finders = whole ? [finder(text, withinName, withinName)] : [finder(text, withinWord, withinNumber), finder(text, withinWord, nowhere)];
   for (const finds of finders) {
     const inTerms = data.terms.map(([kind, value]) => kind !== "cause" && finds(value));

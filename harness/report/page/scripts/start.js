@@ -1,4 +1,4 @@
-// Follows the page's own links and the address, and scrolls to what they name.
+// Starts the page. It shows the view that the address describes, and handles clicks on links within the page.
 
 function scrollToView() {
   const cell = view.cell && resolve(view.cell).cell;
@@ -8,14 +8,14 @@ function scrollToView() {
 }
 
 function goToSection(section) {
-  // The last sections may share the page's end. A step that moves nothing is not one for Back to take.
+  // Near the end of the page, going to a section may not scroll at all. Add no history entry then.
   const { top } = byId(section).getBoundingClientRect();
   const roomBelow = document.documentElement.scrollHeight - innerHeight - scrollY;
   go({ section }, { amend: Math.abs(Math.min(top, roomBelow)) < 1 });
   byId(section).scrollIntoView();
 }
 
-// A link to a cell or a section keeps the filter, and a link to a filter keeps the rest.
+// A link changes only the part of the view that it names. So a link to a cell or a section keeps the filter.
 document.addEventListener("click", (event) => {
   const link = event.target.closest('a[href^="#"]');
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
@@ -26,9 +26,9 @@ document.addEventListener("click", (event) => {
   else setFilter(filterOf(linked));
 });
 
-function arrive() {
+function onAddressChange() {
   if (followAddress()) scrollToView();
 }
 
-window.addEventListener("popstate", arrive);
-arrive();
+window.addEventListener("popstate", onAddressChange);
+onAddressChange();

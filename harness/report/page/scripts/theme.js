@@ -1,9 +1,9 @@
-// The light and dark switch. The choice is the reader's own, so the browser keeps it and no link carries it.
+// The switch between the light and dark themes. The choice is kept in the browser's storage, and not in the address.
 {
   const KEY = "vllm-matrix-theme";
   const root = document.documentElement.dataset;
 
-  // A sandboxed page, as some CI servers show it, is refused the storage. The switch then lasts until the page closes.
+  // Some CI servers show the page in a sandbox, where localStorage throws. The choice then lasts until the page closes.
   const withStorage = (use) => {
     try {
       return use(localStorage);

@@ -1,4 +1,4 @@
-// The counts of what the filter leaves, and the reason if that is nothing.
+// Updates the totals to count the cells that the filter shows. If it shows none, says which conditions are to blame.
 
 function drawTally(tally, counted) {
   const [all, shown] = [{}, {}];

@@ -1,5 +1,6 @@
-// The present view, kept in step with the address and the browser's history. Controls only ever call `go`, and
-// everything on the page is drawn from the view by a watcher, so a link, Back and a click all end the same way.
+// Holds the view, which is the page's whole state: the filter, the open cell or section, and the open folds.
+// The view is kept in step with the address and the browser's history. Controls change it only by calling `go`, and
+// watchers draw the page from it. So a link, the Back button and a click all give the same page.
 
 let view = viewOf("");
 let undoing = false;
@@ -21,8 +22,10 @@ function show(next) {
   for (const watcher of watchers) watcher();
 }
 
-// `amend` continues the last step, as a further letter in the search box does. `undoes` may end it, as closing the
-// panel does: if that leaves the view that the step began from, the step is taken back, or Back would do nothing.
+// Changes the view, and adds an entry to the browser's history.
+// With `amend` it replaces the last entry instead, as each further letter in the search box does.
+// With `undoes`, a change that restores the previous view goes back in the history, as closing the panel does.
+// Otherwise the Back button would lead to a view that looks the same.
 function go(changes, { amend = false, undoes = false } = {}) {
   const next = { ...view, ...changes };
   if (!undoing) record(next, amend, undoes);
@@ -31,22 +34,23 @@ function go(changes, { amend = false, undoes = false } = {}) {
 
 function record(next, amend, undoes) {
   const present = viewOf(location.hash);
-  const sight = (one) => fragmentOf({ ...one, section: "" });
+  const withoutSection = (one) => fragmentOf({ ...one, section: "" });
   if (fragmentOf(next) === fragmentOf(present)) return;
-  if (undoes && history.state?.from === sight(next)) {
+  if (undoes && history.state?.from === withoutSection(next)) {
     undoing = true;
     history.back();
   } else if (amend) {
     history.replaceState(history.state, "", addressOf(next));
   } else {
-    history.pushState({ from: sight(present) }, "", addressOf(next));
+    history.pushState({ from: withoutSection(present) }, "", addressOf(next));
   }
 }
 
-// Shows what the address says. Returns whether the reader is new here: otherwise the browser restores the scrolling.
+// Shows the view that the address describes. Returns true for a new history entry, which the caller must scroll to.
+// For an entry that was visited before, the browser restores the scroll position itself.
 function followAddress() {
   if (undoing) {
-    // Going back takes a moment, in which the reader may have gone on.
+    // history.back() is asynchronous, and the reader may have changed the view in the meantime.
     undoing = false;
     record({ ...view, section: viewOf(location.hash).section }, false, false);
     return false;

@@ -1,4 +1,4 @@
-// The pieces that the panel is made of. Each gives nothing if it has nothing to show.
+// The building blocks of the side panel. Each returns a falsy value if it has nothing to show, which `el` leaves out.
 
 const muted = (...children) => el("span", { class: "muted" }, children);
 const paragraph = (...children) => el("p", {}, children);

@@ -1,4 +1,4 @@
-"""Engine cases as a table of feature by graph mode for each device, for any format."""
+"""Builds a support table for each device: a row for each workload, and a column for each graph mode."""
 
 from __future__ import annotations
 
@@ -8,14 +8,15 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from harness.matrix.schema.workloads import BUILT_IN
-from harness.matrix.vocabulary import AUTO, CUDAGRAPH_MODES, WORKING, Status
-from harness.report.digest import Digest, Entry
+from harness.matrix.vocabulary import AUTO, CUDAGRAPH_MODES, WORKING
+from harness.report.content.report import Entry, Report
+from harness.results.reading import DisplayStatus, display_status
 from harness.results.record import CaseResult
 
 _ROW_ORDER = (*BUILT_IN, "serving")
 _COLUMN_ORDER = (*CUDAGRAPH_MODES, AUTO)
-# A status that is no verdict says nothing against a feature, so it leads only a cell that has no verdict.
-_WORST_FIRST: tuple[Status, ...] = (
+# A cell shows the symbol of its first status in this order. The last three say nothing against a feature.
+_WORST_FIRST: tuple[DisplayStatus, ...] = (
     "wrong_output",
     "crashed",
     "timeout",
@@ -23,17 +24,18 @@ _WORST_FIRST: tuple[Status, ...] = (
     "leaked",
     "rejected",
     "fallback",
+    "unverified",
     "supported",
     "blocked",
     "not_run",
     "skipped",
 )
 
-Cell = dict[Status, list[Entry]]
+Cell = dict[DisplayStatus, list[Entry]]
 """The cases of one feature and mode by status, the worst first. Empty if there are none."""
 
 
-class Feature(NamedTuple):
+class FeatureRow(NamedTuple):
     workload: str
     served: bool
     """Whether it went through the OpenAI server."""
@@ -41,37 +43,38 @@ class Feature(NamedTuple):
 
 @dataclass(frozen=True)
 class FeatureTable:
-    """All text is as the results gave it, so escape it for the format."""
+    """The table of one device on one setup."""
 
     device: str
-    lane: str
+    setup_name: str
     modes: list[str]
     """The graph modes that were asked for."""
-    rows: dict[Feature, list[Cell]]
+    rows: dict[FeatureRow, list[Cell]]
     """With one cell for each of `modes`."""
 
 
-def tables(digest: Digest) -> list[FeatureTable]:
-    """One for each lane that tried an engine, if the night names some workload other than `text`."""
-    lanes = [
-        [entry for case in lane.cases if _is_engine_case(_described(entry := digest.entries[id(case)]))]
-        for lane in digest.lanes.shown
+def tables(report: Report) -> list[FeatureTable]:
+    """Return a table for each device and setup that tried an engine, or none if only `text` was run."""
+    groups = [
+        [entry for case in group.cases if _is_engine_case(_described(entry := report.entries[id(case)]))]
+        for group in report.setups.shown
     ]
     # A matrix for every device skips most of them, and a vendor has nothing to publish about those.
-    lanes = [entries for entries in lanes if any(entry.case.status != "skipped" for entry in entries)]
-    cases = [_described(entry) for entries in lanes for entry in entries]
-    workloads = _Workloads(cases)
+    groups = [entries for entries in groups if any(entry.case.status != "skipped" for entry in entries)]
+    cases = [_described(entry) for entries in groups for entry in entries]
+    workloads = _WorkloadFinder(cases)
     if all(workloads.named(case) <= {"text"} for case in cases):
         return []
-    return [_table(entries, workloads) for entries in lanes]
+    return [_table(entries, workloads) for entries in groups]
 
 
-class _Workloads:
-    """Says which rows a case counts in. It is never in doubt for a case that worked."""
+class _WorkloadFinder:
+    """Finds the rows that a case counts in. A case that worked lists its workloads, but one that failed may not."""
 
     def __init__(self, cases: Sequence[CaseResult]) -> None:
         self._ran = {name for case in cases for name in case.workloads}
-        # A mapping axis named `workload` has variants for labels. A result shows that only by working without one.
+        # An axis named `workload` may be a mapping of variants, whose labels are not the names of workloads.
+        # The only sign of that in the results is a case that worked without running the workload of its label.
         self._with_variants = {
             case.matrix
             for case in cases
@@ -79,36 +82,36 @@ class _Workloads:
         }
 
     def named(self, case: CaseResult) -> set[str]:
-        """Those that the result itself names. A label alone never makes a cell green."""
+        """Return the workloads that the case ran. If it did not work, add the one that its `workload` axis names."""
         label = case.axes.get("workload")
         if label and case.status not in WORKING and (case.matrix not in self._with_variants or label in self._ran):
             return {*case.workloads, label}
         return set(case.workloads)
 
     def counted(self, case: CaseResult) -> set[str]:
-        """Those, and the ones that it did not get to finish."""
+        """Return the workloads of `named`, and those that the case did not finish."""
         unfinished = case.evidence.get("workloads_unfinished")
         meant = set(map(str, unfinished)) if isinstance(unfinished, list) else set()
         # `text` is the default workload.
         return self.named(case) | meant or {"text"}
 
 
-def _table(entries: Sequence[Entry], workloads: _Workloads) -> FeatureTable:
-    found: dict[tuple[Feature, str], list[Entry]] = defaultdict(list)
+def _table(entries: Sequence[Entry], workloads: _WorkloadFinder) -> FeatureTable:
+    found: dict[tuple[FeatureRow, str], list[Entry]] = defaultdict(list)
     for entry in entries:
         case = _described(entry)
         for name in workloads.counted(case):
-            found[Feature(name, _is_served(case)), _mode(case)].append(entry)
+            found[FeatureRow(name, _is_served(case)), _mode(case)].append(entry)
     modes = sorted({mode for _, mode in found}, key=lambda mode: _rank(mode, _COLUMN_ORDER))
     features = sorted({one for one, _ in found}, key=lambda one: (one.served, _rank(one.workload, _ROW_ORDER)))
     rows = {feature: [_cell(found[feature, mode]) for mode in modes] for feature in features}
-    return FeatureTable(entries[0].case.device, entries[0].lane, modes, rows)
+    return FeatureTable(entries[0].case.device, entries[0].setup_name, modes, rows)
 
 
 def _cell(entries: Iterable[Entry]) -> Cell:
     cell: Cell = {}
-    for entry in sorted(entries, key=lambda entry: _WORST_FIRST.index(entry.case.status)):
-        cell.setdefault(entry.case.status, []).append(entry)
+    for entry in sorted(entries, key=lambda entry: _WORST_FIRST.index(display_status(entry.case))):
+        cell.setdefault(display_status(entry.case), []).append(entry)
     return cell
 
 
@@ -117,7 +120,7 @@ def _rank(name: str, order: Sequence[str]) -> tuple[int, str]:
 
 
 def _described(entry: Entry) -> CaseResult:
-    """The result that says what the case is. The stand-in for a missing one has only its axes."""
+    """Return the result that describes the case. For a missing case that is the baseline's, not the placeholder."""
     return entry.change.case if entry.change and entry.missing else entry.case
 
 

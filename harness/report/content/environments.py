@@ -1,4 +1,4 @@
-"""Each runner's measured environment, beside the baseline's."""
+"""Describes the environment that each runner measured, and how it differs from the baseline's."""
 
 from __future__ import annotations
 
@@ -9,7 +9,9 @@ from harness.results.record import Environment, Results
 
 
 @dataclass(frozen=True)
-class Machine:
+class RunnerEnvironment:
+    """One runner's hardware and software, ready to show."""
+
     id: str
     name: str
     facts: dict[str, str]
@@ -23,12 +25,15 @@ class Machine:
 
 
 def differences(old: dict[str, str], new: dict[str, str]) -> list[str]:
-    """Between two sets of `facts`, such as `vllm 0.32.0 → 0.35.0`. Hosts come and go, so that is not one."""
+    """Return the differences between two sets of `facts`, such as `vllm 0.32.0 → 0.35.0`.
+
+    The host's name is ignored, because CI gives many jobs a new host each night.
+    """
     changed = (key for key in new | old if old.get(key) != new.get(key) and key != "host")
     return [f"{key} {old.get(key) or 'none'} → {new.get(key) or 'none'}" for key in changed]
 
 
-def machines(results: Results, baseline: Results | None) -> list[Machine]:
+def describe_runners(results: Results, baseline: Results | None) -> list[RunnerEnvironment]:
     found = []
     for environment in results.environments:
         now = facts(environment)
@@ -37,12 +42,12 @@ def machines(results: Results, baseline: Results | None) -> list[Machine]:
             was = {key: before.get(key, "") for key in now | before if before.get(key) != now.get(key)}
         absent = [name for name, device in environment.devices.items() if device.state == "absent"]
         name = environment.runner or environment.host or "unknown"
-        found.append(Machine(environment.id, name, now | {key: now.get(key, "") for key in was}, absent, was))
+        found.append(RunnerEnvironment(environment.id, name, now | {key: now.get(key, "") for key in was}, absent, was))
     return found
 
 
 def facts(environment: Environment) -> dict[str, str]:
-    """What was measured, as rows to show."""
+    """Return what was measured, as a name and a text for each row of a table."""
     rows: dict[str, str | None] = {}
     for name, device in environment.devices.items():
         if device.state != "absent":
@@ -59,7 +64,7 @@ def facts(environment: Environment) -> dict[str, str]:
 
 
 def _counterpart(environment: Environment, earlier: list[Environment]) -> dict[str, str] | None:
-    """The facts of the same runner in the baseline; among several, of the most alike."""
+    """Return the facts of the same runner in the baseline. If it has several environments, take the most similar."""
     same = [other for other in earlier if other.runner == environment.runner] or (earlier if len(earlier) == 1 else [])
     own = facts(environment).items()
     return max(map(facts, same), key=lambda other: len(own & other.items()), default=None)

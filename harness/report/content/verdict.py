@@ -1,4 +1,4 @@
-"""The one line that a report opens with."""
+"""Sums a night up in the line that its report opens with, such as `✗ 2 regressions, 1 other failed case`."""
 
 from __future__ import annotations
 
@@ -8,21 +8,27 @@ from typing import Literal
 
 from harness.report.text import count
 from harness.results.diff import Change
-from harness.results.reading import has_verdict, is_red, parts_of, was_cut_off
+from harness.results.reading import has_verdict, is_red, is_unverified, parts_of, was_cut_off
 from harness.results.record import CaseResult, Results
 
-_SYMBOLS = {"good": "✓", "open": "…", "bad": "✗"}
+_SYMBOLS = {"good": "✓", "unverified": "?", "open": "…", "bad": "✗"}
 
 
 @dataclass(frozen=True)
-class Verdict:
-    tone: Literal["good", "open", "bad"]
-    """`open`: nothing failed, but the run is not over or ran nothing."""
+class RunVerdict:
+    tone: Literal["good", "unverified", "open", "bad"]
+    """Nothing failed unless it is `bad`. `open` means that the run is not over, or that it ran no case."""
     phrases: list[str]
     """The parts of the headline. No case counts in two of them."""
     details: list[str]
+    """The parts of the smaller line under the headline."""
     problems: list[str]
     """What went wrong apart from the cases."""
+
+    @property
+    def passed(self) -> bool:
+        """Whether the run finished with no failure. Only `--matrix-strict` makes an unverified case a failure."""
+        return self.tone in ("good", "unverified")
 
     @property
     def symbol(self) -> str:
@@ -38,8 +44,8 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Faults:
-    """What makes a night red, counted. A regression is mostly a failed or a blocked case as well."""
+class FailureCounts:
+    """The counts of what makes a night fail. They overlap: a regression is usually a failed or blocked case too."""
 
     regressions: int
     failed: int
@@ -49,57 +55,67 @@ class Faults:
     blocked_regressions: int
 
     @classmethod
-    def of(cls, results: Results, changes: Sequence[Change]) -> Faults:
+    def of(cls, results: Results, changes: Sequence[Change]) -> FailureCounts:
         regressed = [change.new for change in changes if change.regression]
         failed, blocked = _failed_and_blocked(results.cases)
         overlaps = _failed_and_blocked(list(filter(None, regressed)))
         return cls(len(regressed), failed, blocked, len(results.missing_runners), *overlaps)
 
     def phrases(self) -> list[str]:
-        """Each case once, such as `1 regression` and `4 other failed cases`."""
+        """Return phrases that count each case once, such as `1 regression` and `4 other failed cases`."""
         return self._phrases(self.failed_regressions, self.blocked_regressions)
 
     def totals(self) -> str:
-        """The whole counts, in the words that scripts read from `vllm-matrix report`, and then their overlap."""
+        """Return each full count, and then their overlap. Scripts read these words from `vllm-matrix report`."""
         both = self.failed_regressions + self.blocked_regressions
         return ", ".join(self._phrases(0, 0)) + (
             f"; {count(both, 'case is', 'cases are')} in two counts" if both else ""
         )
 
-    def _phrases(self, failed_told: int, blocked_told: int) -> list[str]:
+    def _phrases(self, failed_elsewhere: int, blocked_elsewhere: int) -> list[str]:
         return _counted(
             (self.regressions, "regression", ""),
-            (self.failed - failed_told, "other failed case" if failed_told else "failed case", ""),
-            (self.blocked - blocked_told, "other blocked case" if blocked_told else "blocked case", ""),
+            (self.failed - failed_elsewhere, "other failed case" if failed_elsewhere else "failed case", ""),
+            (self.blocked - blocked_elsewhere, "other blocked case" if blocked_elsewhere else "blocked case", ""),
             (self.runners_missing, "runner missing", "runners missing"),
         )
 
 
-def verdict(results: Results, changes: Sequence[Change]) -> Verdict:
+def verdict(results: Results, changes: Sequence[Change]) -> RunVerdict:
+    """Sum up the results, given their changes since the baseline."""
     cases = results.cases
     ran = [case for case in cases if has_verdict(case)]
-    faults = Faults.of(results, changes).phrases()
+    failures = FailureCounts.of(results, changes).phrases()
     unfinished = sum(case.status == "not_run" and not case.left_out for case in cases)
-    going = [part.runner for part in parts_of(results) if part.finished is None]
+    running = [part.runner for part in parts_of(results) if part.finished is None]
     problems = [f"Runner {runner} is missing: it never reported." for runner in results.missing_runners]
-    problems += [f"{f'Runner {runner}' if runner else 'The run'} is still going, or was killed." for runner in going]
+    problems += [
+        f"{f'Runner {runner}' if runner else 'The run'} is still running, or was killed." for runner in running
+    ]
     problems += results.problems
+    unverified = sum(map(is_unverified, ran))
     details = _counted(
         (sum(case.outcome == "xfailed" for case in ran), "known failure", ""),
         (sum(map(was_cut_off, cases)), "cut off", "cut off"),
-        (sum(bool(case.unverified) for case in ran), "unverified", "unverified"),
+        (unverified, "unverified", "unverified"),
         (sum(case.flaky for case in ran), "flaky", "flaky"),
         (sum(case.contract or case.stage != "generate" for case in ran), "without an engine", "without an engine"),
     )
     details.insert(0, f"{len(ran):,} of {count(len(cases), 'case')} ran")
-    if faults or results.problems:
-        return Verdict("bad", faults or ["The run failed"], details, problems)
-    if unfinished or going:
+    if failures or results.problems:
+        return RunVerdict("bad", failures or ["The run failed"], details, problems)
+    if unfinished or running:
         headline = f"Not finished: {count(unfinished, 'case')} not run" if unfinished else "Not finished"
-        return Verdict("open", [headline], details, problems)
+        return RunVerdict("open", [headline], details, problems)
     if not ran:
-        return Verdict("open", ["No case ran"], details, problems)
-    return Verdict("good", [f"{count(len(ran), 'case')} as expected"], details, problems)
+        return RunVerdict("open", ["No case ran"], details, problems)
+    if unverified:
+        phrases = _counted(
+            (len(ran) - unverified, "case as expected", "cases as expected"),
+            (unverified, "case unverified", "cases unverified"),
+        )
+        return RunVerdict("unverified", phrases, [each for each in details if "unverified" not in each], problems)
+    return RunVerdict("good", [f"{count(len(ran), 'case')} as expected"], details, problems)
 
 
 def _failed_and_blocked(cases: Sequence[CaseResult]) -> tuple[int, int]:
@@ -107,4 +123,5 @@ def _failed_and_blocked(cases: Sequence[CaseResult]) -> tuple[int, int]:
 
 
 def _counted(*items: tuple[int, str, str]) -> list[str]:
+    """Each item is a number with its singular and plural. Zeros are left out."""
     return [count(*item) for item in items if item[0]]

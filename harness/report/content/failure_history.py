@@ -1,11 +1,11 @@
-"""When each failure began, and what changed in its environment on that night."""
+"""Finds the night on which each failure began, and what changed in its environment on that night."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.report.environments import differences, facts
+from harness.report.content.environments import differences, facts
 from harness.results.faults import cause_changed
 from harness.results.reading import has_verdict, is_red
 from harness.results.record import CaseResult, Results
@@ -15,17 +15,19 @@ History = Sequence[CaseResult | None]
 
 
 @dataclass(frozen=True)
-class Onset:
+class FailureStart:
+    """When a case began to fail as it does now."""
+
     night: str
-    """The first of the nights in a row with this very failure. A night with no verdict neither begins nor ends one."""
+    """The first of the consecutive nights with this failure. Nights on which the case had no verdict are ignored."""
     or_earlier: bool = False
-    """No verdict is known from before that night."""
-    drift: tuple[str, ...] | None = None
-    """What changed in the environment after the verdict before, such as `vllm 0.32.0 → 0.35.0`, if that is known."""
+    """True if no verdict is known from before that night, so the failure may be older."""
+    changes: tuple[str, ...] | None = None
+    """What changed in the environment since the previous verdict, such as `vllm 0.32.0 → 0.35.0`. None if unknown."""
     last_ran: str | None = None
-    """The night of that verdict, if others lie between."""
+    """The night of the previous verdict, if that was not the night just before."""
     after_another: bool = False
-    """The verdict before it was a failure too, with another status or cause."""
+    """True if the previous verdict was a failure too, with another status or cause."""
 
     @property
     def since(self) -> str:
@@ -34,20 +36,22 @@ class Onset:
     @property
     def environment(self) -> str:
         """A sentence on what changed. Empty where that is not known."""
-        if self.drift is None:
+        if self.changes is None:
             return ""
         when = f"between {self.last_ran}, when it last ran, and that night" if self.last_ran else "that night"
-        return f"Changed {when}: {', '.join(self.drift)}." if self.drift else f"The environment did not change {when}."
+        return (
+            f"Changed {when}: {', '.join(self.changes)}." if self.changes else f"The environment did not change {when}."
+        )
 
 
-class Onsets:
-    """Finds the onset of the failure that a history ends in."""
+class FailureStartFinder:
+    """Call an instance with a case's history. It returns None unless the case fails on the last night."""
 
     def __init__(self, nights: Sequence[Results], names: Sequence[str]) -> None:
         self._names = names
         self._facts = [{one.id: facts(one) for one in night.environments} for night in nights]
 
-    def __call__(self, history: History) -> Onset | None:
+    def __call__(self, history: History) -> FailureStart | None:
         if not (history and history[-1] and _fails(history[-1])):
             return None
         verdicts = [(night, case) for night, case in enumerate(history) if case and has_verdict(case)]
@@ -55,13 +59,13 @@ class Onsets:
         while verdicts and _same_failure(verdicts[-1][1], first):
             night, first = verdicts.pop()
         if not verdicts:
-            return Onset(self._names[night], or_earlier=not _differed_before(history[:night], first))
+            return FailureStart(self._names[night], or_earlier=not _differed_before(history[:night], first))
         night_before, before = verdicts[-1]
         old = self._facts[night_before].get(before.environment or "")
         new = self._facts[night].get(first.environment or "")
-        return Onset(
+        return FailureStart(
             self._names[night],
-            drift=tuple(differences(old, new)) if old and new else None,
+            changes=tuple(differences(old, new)) if old and new else None,
             last_ran=self._names[night_before] if night_before < night - 1 else None,
             after_another=_fails(before),
         )
@@ -75,7 +79,7 @@ def _same_failure(old: CaseResult, new: CaseResult) -> bool:
     return _fails(old) and old.status == new.status and not cause_changed(old, new)
 
 
-def _differed_before(idle: History, failure: CaseResult) -> bool:
-    """Whether nights in which the case did not run were handed another status from before the history."""
-    handed_on = (case.last_verdict for case in idle if case and case.last_verdict)
-    return any(last.status not in (None, failure.status) for last in handed_on)
+def _differed_before(nights_not_run: History, failure: CaseResult) -> bool:
+    """Whether a night on which the case did not run carries an older verdict, which has another status."""
+    carried = (case.last_verdict for case in nights_not_run if case and case.last_verdict)
+    return any(last.status not in (None, failure.status) for last in carried)

@@ -1,4 +1,4 @@
-"""The report as CSV: one row for every result of every night."""
+"""Writes results as CSV, with one row for every result of every night."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 from harness.matrix.vocabulary import MODE_AXES
 from harness.report import marks
-from harness.report.digest import moment
-from harness.report.speed import Speeds
-from harness.report.text import one_line
-from harness.results.reading import Setups
+from harness.report.content.speed import SpeedComparison
+from harness.report.text import format_time, one_line
+from harness.results.faults import why
+from harness.results.reading import Setups, display_status
 from harness.results.record import Results
 
 _COLUMNS = [
@@ -22,32 +22,34 @@ _COLUMNS = [
 _FIGURES = ("decode_tokens_per_s", "prefill_tokens_per_s", "first_token_s", "startup_s", "peak_memory_bytes")
 
 
-def sheet(nights: Sequence[Results]) -> str:
+def to_csv(nights: Sequence[Results]) -> str:
     axes = dict.fromkeys(axis for night in nights for case in night.cases for axis in case.axes if axis != "device")
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(
-        map(_inert, [*_COLUMNS, *(f"axis_{axis}" for axis in axes), *_FIGURES, "times_eager", "speed_remarks"])
+        map(_as_text, [*_COLUMNS, *(f"axis_{axis}" for axis in axes), *_FIGURES, "times_eager", "speed_remarks"])
     )
     for night in nights:
-        setup_of, started, speeds = Setups(night), moment(night.started), Speeds(night)
+        setup_of, started, speeds = Setups(night), format_time(night.started), SpeedComparison(night)
         for case in night.cases:
             setup, cause, timed = setup_of(case), case.cause, speeds.timed.get(id(case))
+            # The column has "unverified" for every such case, so that one filter finds them all.
+            caveats = dict.fromkeys([*marks.notes(case), *(["unverified"] if case.unverified else [])])
             row = [
-                *(started, case.matrix, case.id, case.device, case.status, case.outcome, "; ".join(marks.notes(case))),
+                *(started, case.matrix, case.id, case.device, display_status(case), case.outcome, "; ".join(caveats)),
                 *(setup.runner, "; ".join(setup.hardware), "; ".join(map(" ".join, setup.versions)), case.model),
                 *(side.get(axis) for axis in MODE_AXES for side in (case.requested, case.effective)),
-                *("; ".join(case.fallbacks), cause and marks.why(case), cause and cause.phase, case.reason),
+                *("; ".join(case.fallbacks), cause and why(case), cause and cause.phase, case.reason),
                 f"{case.duration:.1f}",
                 *map(case.axes.get, axes),
                 *(case.speed and getattr(case.speed, figure) for figure in _FIGURES),
                 *(timed and timed.times_eager and f"{timed.times_eager:.3f}", timed and "; ".join(timed.remarks)),
             ]
-            writer.writerow(map(_inert, row))
+            writer.writerow(map(_as_text, row))
     return text.getvalue()
 
 
-def _inert(value: object) -> str:
-    """A spreadsheet takes a cell that starts with an apostrophe for text, never for a formula."""
+def _as_text(value: object) -> str:
+    """Return the value on one line. If a spreadsheet would run it as a formula, an apostrophe goes in front."""
     text = "" if value is None else one_line(str(value), 2000)
     return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text

@@ -1,4 +1,4 @@
-"""Groups failures by their cause, and finds what each group has in common."""
+"""Groups failures by their cause, and finds the axis values that the cases of each group share."""
 
 from __future__ import annotations
 
@@ -12,62 +12,65 @@ from harness.results.reading import Setups, is_red
 from harness.results.record import CaseResult
 
 MAX_ALTERNATIVES = 3
-"""A group that spreads over more labels of an axis is not said to share that axis."""
+"""If a group's cases have more than this many labels on an axis, that axis does not explain the failure."""
 _RUNNER = "runner"
 
 Shared = dict[str, tuple[str, ...]]
-"""For each axis, the labels that every case has one of."""
+"""Maps an axis to some of its labels. Every case of the group has one of them."""
 
 
 @dataclass(frozen=True)
-class Group:
+class FailureGroup:
+    """Cases that failed with the same status and the same cause."""
+
     key: str
     """Names the cause in a link. It is the same on every night."""
     cases: list[CaseResult]
     shared: Shared
-    """Only the axes on which other cases were tried with other labels."""
+    """What sets these cases apart from the others that were tried."""
     tried: int
-    """How many cases of the group's matrices were tried with the shared labels, its own among them."""
+    """How many cases of the group's matrices were tried with the shared labels, including the group's own."""
 
     @property
     def known(self) -> bool:
+        """Whether the matrix expects this failure."""
         return not is_red(self.cases[0])
 
     def notes(self) -> list[str]:
-        """The marks that the group's one status must carry."""
+        """Return the marks to show beside the group's status."""
         holds = {"known failure": self.known, "simulated": all(case.simulated for case in self.cases)}
         return [note for note, held in holds.items() if held]
 
-    def pattern(self) -> str:
-        """Such as `all 12 have backend=FA2 or FA3 and dtype=float16`. Empty for a single case."""
-        if len(self.cases) < 2:
-            return ""
+    def explanation(self) -> list[str]:
+        """Return clauses that say what the cases have in common, and how many such cases fail. Empty for one case.
+
+        An example is `all 12 have backend=FA2 or FA3` and `12 of the 40 such cases fail this way`.
+        """
+        number = len(self.cases)
+        if number < 2:
+            return []
+        subject = "both" if number == 2 else f"all {number:,}"
+        if not self.shared and self.tried == number:
+            return [f"{subject} cases fail this way"]
         if not self.shared:
-            return "no axis value sets them apart"
+            return ["no axis value sets them apart", f"{number:,} of the {self.tried:,} cases tried fail this way"]
         *first, last = (f"{axis}={' or '.join(labels)}" for axis, labels in self.shared.items())
-        subject = "both" if len(self.cases) == 2 else f"all {len(self.cases):,}"
-        return f"{subject} have " + (f"{', '.join(first)} and {last}" if first else last)
-
-    def reach(self) -> str:
-        """Such as `12 of the 40 such cases fail this way`, which says how far the pattern explains the failure."""
-        if len(self.cases) < 2:
-            return ""
-        if self.shared and self.tried == len(self.cases):
-            return "every such case fails this way"
-        cases = "such cases" if self.shared else "cases tried"
-        return f"{len(self.cases):,} of the {self.tried:,} {cases} fail this way"
+        common = f"{subject} have " + (f"{', '.join(first)} and {last}" if first else last)
+        if self.tried == number:
+            return [common, "every such case fails this way"]
+        return [common, f"{number:,} of the {self.tried:,} such cases fail this way"]
 
 
-def group(cases: Sequence[CaseResult], setup_of: Setups) -> list[Group]:
-    """The failures among `cases`, the known ones last and otherwise the largest group first."""
+def group(cases: Sequence[CaseResult], setup_of: Setups) -> list[FailureGroup]:
+    """Group the failures among `cases`. The largest group comes first, and known failures come last."""
     tried = [case for case in cases if was_tried(case) or is_red(case)]
     alike: dict[tuple[object, ...], list[int]] = defaultdict(list)
     for number, case in enumerate(tried):
         if is_red(case) or case.outcome == "xfailed":
             alike[case.status, is_red(case), signature(case)].append(number)
-    labels = _Labels(tried, setup_of)
+    labels = _LabelIndex(tried, setup_of)
     groups = [
-        Group(_key(cause), [tried[number] for number in members], *labels.shared_by(members))
+        FailureGroup(_key(cause), [tried[number] for number in members], *labels.shared_by(members))
         for cause, members in alike.items()
     ]
     return sorted(groups, key=lambda group: (group.known, -len(group.cases)))
@@ -81,8 +84,8 @@ def _key(cause: tuple[object, ...]) -> str:
     return hashlib.sha256(ascii(cause).encode()).hexdigest()[:10]
 
 
-class _Labels:
-    """Which cases have each label, by their numbers. The runner counts as an axis."""
+class _LabelIndex:
+    """Finds the cases that have a label. A case is named by its index in the list. The runner counts as an axis."""
 
     def __init__(self, cases: Sequence[CaseResult], setup_of: Setups) -> None:
         self._matrices = [case.matrix for case in cases]
@@ -95,7 +98,7 @@ class _Labels:
                 self._having[label].add(number)
 
     def shared_by(self, members: list[int]) -> tuple[Shared, int]:
-        """The labels that set these cases apart, and how many cases have them."""
+        """Return the labels that set these cases apart, and how many cases in all have those labels."""
         if len(members) < 2:
             return {}, 1
         used = {axis: self._used(axis, members) for axis in self._axes[members[0]]}
@@ -103,14 +106,15 @@ class _Labels:
         peers, shared = scope, {}
         for axis in sorted(filter(used.get, used), key=lambda axis: len(used[axis])):
             having = _union([self._having[axis, label] for label in used[axis]])
-            # A label that the others imply may still be the culprit. A runner or a choice of labels must add something.
+            # A single label is reported even if the labels found so far imply it, since it may be the real cause.
+            # A runner, or a choice of several labels, is reported only if it narrows the cases down further.
             others = scope if len(used[axis]) == 1 and axis != _RUNNER else peers
             if not others <= having:
                 peers, shared[axis] = peers & having, used[axis]
         return {axis: shared[axis] for axis in used if axis in shared}, len(peers)
 
     def _used(self, axis: str, members: list[int]) -> tuple[str, ...]:
-        """The group's labels on an axis. Empty if they are too many to be a pattern, or a case lacks the axis."""
+        """Return the group's labels on an axis, or none if they are too many for a pattern or a case lacks it."""
         if not all(axis in self._axes[number] for number in members):
             return ()
         labels = tuple(dict.fromkeys(self._axes[number][axis] for number in members))

@@ -5,7 +5,7 @@ import html
 import pytest
 
 from harness.report import markdown
-from harness.report.digest import Digest
+from harness.report.content.report import Report
 from harness.results import history
 from harness.results.diff import compare
 from tests.report.builders import case, crash, known, run, saved
@@ -13,10 +13,10 @@ from tests.report.builders import case, crash, known, run, saved
 OK, IDLE = case(), case("not_run", left_out="sample")
 
 
-def onset(*cases, versions="aaaaa"):
+def failure_start(*cases, versions="aaaaa"):
     nights = [run(*filter(None, [one]), night=n, vllm=versions[n]) for n, one in enumerate(cases)]
-    (entry,) = Digest(nights).entries.values()
-    return entry.onset
+    (entry,) = Report(nights).entries.values()
+    return entry.failure_start
 
 
 @pytest.mark.parametrize(
@@ -36,26 +36,29 @@ def onset(*cases, versions="aaaaa"):
     ],
 )
 def test_a_failure_dates_from_the_first_night_in_a_row_with_its_cause(cases, since):
-    assert onset(*cases).since == f"2026-03-{since}"
+    assert failure_start(*cases).since == f"2026-03-{since}"
 
 
 @pytest.mark.parametrize("last", [OK, IDLE, case("blocked")])
 def test_only_a_failure_has_an_onset(last):
-    assert onset(crash("a"), last) is None
+    assert failure_start(crash("a"), last) is None
 
 
 def test_a_pass_that_was_handed_on_from_before_the_history_bounds_it():
     idle = run(IDLE, night=1)
     history.carry_forward([run(OK)], idle)
-    (entry,) = Digest([idle, run(crash("a"), night=2)]).entries.values()
-    assert entry.onset.since == "2026-03-03"
+    (entry,) = Report([idle, run(crash("a"), night=2)]).entries.values()
+    assert entry.failure_start.since == "2026-03-03"
 
 
 def test_the_environment_is_compared_with_that_of_the_last_verdict_before():
-    gap = onset(OK, IDLE, crash("a"), crash("a"), versions="abcd")
+    gap = failure_start(OK, IDLE, crash("a"), crash("a"), versions="abcd")
     assert gap.environment == "Changed between 2026-03-01, when it last ran, and that night: vllm a → c."
-    assert onset(OK, crash("a"), crash("a"), versions="aab").environment == "The environment did not change that night."
-    assert onset(crash("a"), crash("a"), versions="ab").environment == ""
+    assert (
+        failure_start(OK, crash("a"), crash("a"), versions="aab").environment
+        == "The environment did not change that night."
+    )
+    assert failure_start(crash("a"), crash("a"), versions="ab").environment == ""
 
 
 def wrong(message, *steps):
@@ -90,6 +93,6 @@ def test_the_diff_and_the_summary_give_both_causes_and_the_onset(command, tmp_pa
     nights = [run(crash("a")), run(crash("b"), night=1, vllm="0.35.0")]
     code, output = command("diff", *(saved(night, tmp_path / night.run) for night in nights))
     assert (code, "was: RuntimeError: a\n    now: RuntimeError: b" in output) == (0, True)
-    summary = markdown.summary(Digest(nights))
+    summary = markdown.summary(Report(nights))
     assert "| RuntimeError: b (*was* RuntimeError: a) |" in summary
     assert "| 2026-03-02 (vllm 0.32.0 → 0.35.0) |" in html.unescape(summary)

@@ -1,4 +1,4 @@
-"""One matrix's cases as a table, for any format."""
+"""Lays one matrix's cases out as a table: devices across the top, and the other axes down the side."""
 
 from __future__ import annotations
 
@@ -16,13 +16,13 @@ MAX_COLUMNS = 6
 
 class Column(NamedTuple):
     device: str
-    lane: str
-    """Tells one device's hardware or versions apart. Empty unless `layout` was given `lane`."""
+    setup_name: str
+    """Tells apart the columns of one device whose hardware or versions differ. Empty if it has only one setup."""
     label: str
     """The label on `Grid.column_axis`. Empty if there is none."""
 
 
-class Row(NamedTuple):
+class GridRow(NamedTuple):
     labels: tuple[str, ...]
     """One for each of `Grid.row_axes`. Empty where an included case lacks that axis."""
     cells: list[list[CaseResult]]
@@ -42,36 +42,43 @@ class Grid:
     row_axes: list[str]
     column_axis: str | None
     columns: list[Column]
-    rows: list[Row]
+    rows: list[GridRow]
 
     def heading(self, column: Column) -> str:
         """A column's name on one line, such as `cuda · dtype=float16`."""
         label = column.label and f"{self.column_axis}={column.label}"
-        return " · ".join(filter(None, (column.device, column.lane, label)))
+        return " · ".join(filter(None, (column.device, column.setup_name, label)))
 
 
 def layout(
-    cases: Sequence[CaseResult], info: MatrixInfo | None, lane: Callable[[CaseResult], str] = lambda case: ""
+    cases: Sequence[CaseResult], info: MatrixInfo | None, setup_name: Callable[[CaseResult], str] = lambda case: ""
 ) -> Grid:
-    """Lay out one matrix's cases, with axes and labels in the order of `info`."""
+    """Lay out one matrix's cases, with axes and labels in the order of `info`.
+
+    Cases of one device go into separate columns if `setup_name` gives different names for them.
+    """
     order = _order(cases, info)
     devices = order.pop("device", {})
     fixed = {axis: next(iter(labels)) for axis, labels in order.items() if len(labels) == 1}
     varying = [axis for axis in order if axis not in fixed]
-    lanes = [(case.device, lane(case)) for case in cases]
-    across = _column_axis(cases, lanes, varying)
+    places = [(case.device, setup_name(case)) for case in cases]
+    across = _column_axis(cases, places, varying)
     row_axes = [axis for axis in varying if axis != across]
 
     cells: dict[tuple[str, ...], dict[Column, list[CaseResult]]] = defaultdict(lambda: defaultdict(list))
-    for case, place in zip(cases, lanes, strict=True):
+    for case, place in zip(cases, places, strict=True):
         column = Column(*place, _label(case, across) if across else "")
         cells[tuple(_label(case, axis) for axis in row_axes)][column].append(case)
     columns = sorted(
         {column for row in cells.values() for column in row},
-        key=lambda column: (devices.get(column.device, 0), column.lane, order[across][column.label] if across else 0),
+        key=lambda column: (
+            devices.get(column.device, 0),
+            column.setup_name,
+            order[across][column.label] if across else 0,
+        ),
     )
     rows = [
-        Row(labels, [cells[labels][column] for column in columns])
+        GridRow(labels, [cells[labels][column] for column in columns])
         for labels in sorted(cells, key=lambda labels: [order[axis][labels[n]] for n, axis in enumerate(row_axes)])
     ]
     return Grid(fixed, row_axes, across, columns, rows)
@@ -82,7 +89,7 @@ def _label(case: CaseResult, axis: str) -> str:
 
 
 def _order(cases: Sequence[CaseResult], info: MatrixInfo | None) -> dict[str, dict[str, int]]:
-    """Each axis in use, with the position of each label in use."""
+    """Return each axis that the cases use, with the position of each label that they use."""
     declared = info.axes if info else {}
     used = dict.fromkeys(axis for case in cases for axis in case.axes)
     order = {}
@@ -94,13 +101,13 @@ def _order(cases: Sequence[CaseResult], info: MatrixInfo | None) -> dict[str, di
     return order
 
 
-def _column_axis(cases: Sequence[CaseResult], lanes: list[tuple[str, str]], varying: list[str]) -> str | None:
-    """The axis that makes the table shortest, while it stays narrow and at least half full."""
+def _column_axis(cases: Sequence[CaseResult], places: list[tuple[str, str]], varying: list[str]) -> str | None:
+    """Choose the axis to put across the top: the one that gives the shortest table that is narrow and half full."""
     if len(varying) < 2:
         return None
     heights = {}
     for axis in varying:
-        width = len({(place, _label(case, axis)) for case, place in zip(cases, lanes, strict=True)})
+        width = len({(place, _label(case, axis)) for case, place in zip(cases, places, strict=True)})
         if width <= MAX_COLUMNS and all(_label(case, axis) for case in cases):
             others = [other for other in varying if other != axis]
             height = len({tuple(_label(case, other) for other in others) for case in cases})

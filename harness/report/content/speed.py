@@ -1,4 +1,4 @@
-"""What one night's figures say beside one another, for any format."""
+"""Compares one night's timed cases with one another: against eager mode, across batch sizes, and for the fastest."""
 
 from __future__ import annotations
 
@@ -8,26 +8,31 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from harness.devices.amounts import size
-from harness.results.reading import Setups, is_red
+from harness.results.reading import Setups, display_status, is_red
 from harness.results.record import CaseResult, Decode, Results, Speed
 from harness.results.slowdowns import Cost, is_beyond, timed
 
 LEAST_DIFFERENCE = 0.1
-"""Two engines of one setting differ by less, which the noise within one of them does not show."""
+"""A smaller relative difference in throughput is not reported.
+
+Two engines with the same settings can differ by nearly this much, and the noise measured within one does not show that.
+"""
 _MODES = ("cudagraph_mode", "compilation_mode")
 _MODE_AXES = (*_MODES, "enforce_eager")
 
 
 @dataclass(frozen=True)
-class Timed:
+class TimedCase:
+    """A case that the `speed` workload timed."""
+
     case: CaseResult
     speed: Speed
     times_eager: float | None
-    """Its decode throughput over that of its eager sibling."""
+    """Its decode throughput, divided by that of the case that differs only in having no graphs and no compilation."""
     remarks: list[str]
 
     def figures(self) -> dict[str, str]:
-        """In words, the most telling first. One that is unknown is empty."""
+        """Return each figure as text, the most important first. An unknown figure is empty."""
         speed = self.speed
         return {
             "decode": rate(speed.decode_tokens_per_s),
@@ -41,12 +46,12 @@ class Timed:
 
 @dataclass(frozen=True)
 class Fastest:
-    """Among the cells of one device and model."""
+    """The fastest correct case among those of one device and model."""
 
     where: str
-    best: Timed
+    best: TimedCase
     as_fast: int
-    """How many others are no slower than `LEAST_DIFFERENCE` and the noise allow."""
+    """How many other cases are within `LEAST_DIFFERENCE` or the noise of the best."""
     among: int
 
     def claim(self) -> str:
@@ -55,33 +60,36 @@ class Fastest:
         return f"{rate(self.best.speed.decode_tokens_per_s)} in a batch of {batch}, the most of {self.among:,}{tied}"
 
 
-class Speeds:
+class SpeedComparison:
+    """The timed cases of one night."""
+
     def __init__(self, results: Results) -> None:
         self._setup_of = Setups(results)
-        self.timed: dict[int, Timed] = {}
+        self.timed: dict[int, TimedCase] = {}
         """By `id()` of the case, in the order of the results."""
         found = [(case, speed) for case in results.cases if (speed := timed(case))]
         without_graphs: dict[Hashable, dict[object, Speed]] = defaultdict(dict)
         for case, speed in found:
             if case.effective.get("cudagraph_mode") == "NONE":
-                without_graphs[self._family(case)].setdefault(case.effective.get("compilation_mode"), speed)
+                without_graphs[self._sibling_key(case)].setdefault(case.effective.get("compilation_mode"), speed)
         for case, speed in found:
-            self.timed[id(case)] = _beside(case, speed, without_graphs[self._family(case)])
+            self.timed[id(case)] = _compared(case, speed, without_graphs[self._sibling_key(case)])
 
     def fastest(self) -> list[Fastest]:
-        """Only a cell that ran as it was asked to, with its output judged, is a correct setting."""
-        groups: dict[tuple[str, int], list[Timed]] = defaultdict(list)
+        """Return the fastest case of each device and model. Fallbacks, failures and unverified cases do not compete."""
+        groups: dict[tuple[str, int], list[TimedCase]] = defaultdict(list)
         for each in self.timed.values():
             case = each.case
-            if case.status == "supported" and not (is_red(case) or case.unverified) and each.speed.decode:
+            if display_status(case) == "supported" and not is_red(case) and each.speed.decode:
                 groups[self._where(each), each.speed.decode[-1].batch_size].append(each)
         return [_fastest(where, group) for (where, _), group in groups.items()]
 
-    def _family(self, case: CaseResult) -> Hashable:
+    def _sibling_key(self, case: CaseResult) -> Hashable:
+        """Cases with the same key are siblings: they differ only in their graph mode and compile mode."""
         others = frozenset(item for item in case.axes.items() if item[0] not in _MODE_AXES)
         return case.matrix, case.model, self._setup_of(case), others
 
-    def _where(self, each: Timed) -> str:
+    def _where(self, each: TimedCase) -> str:
         device = each.case.device + (" (simulated)" if each.case.simulated else "")
         facts = device, ", ".join(each.speed.hardware), self._setup_of(each.case).runner, each.case.model
         return " · ".join(filter(None, facts))
@@ -92,7 +100,7 @@ def rate(tokens_per_s: float | None) -> str:
 
 
 def trend(history: Iterable[CaseResult | None], tonight: Speed) -> list[float | None]:
-    """Each night's decode throughput, where it can be set beside tonight's."""
+    """Return each night's decode throughput. It is None where the model, hardware or batch size was not tonight's."""
 
     def basis(speed: Speed) -> object:
         return speed.model, speed.hardware, [each.batch_size for each in speed.decode[-1:]]
@@ -101,8 +109,8 @@ def trend(history: Iterable[CaseResult | None], tonight: Speed) -> list[float | 
     return [speed.decode_tokens_per_s if speed and basis(speed) == basis(tonight) else None for speed in speeds]
 
 
-def _beside(case: CaseResult, speed: Speed, without_graphs: dict[object, Speed]) -> Timed:
-    """`without_graphs` has its siblings by their compile mode."""
+def _compared(case: CaseResult, speed: Speed, without_graphs: dict[object, Speed]) -> TimedCase:
+    """Compare a case with its siblings that ran without graphs. `without_graphs` has those by their compile mode."""
     graphs, compilation = (case.effective.get(mode) for mode in _MODES)
     eager = without_graphs.get("NONE")
     remarks: list[str] = []
@@ -112,7 +120,7 @@ def _beside(case: CaseResult, speed: Speed, without_graphs: dict[object, Speed])
         remarks += _slower("compiling makes this slower", speed, eager)
     pairs = _pairs(speed, eager) if (graphs, compilation) != ("NONE", "NONE") else []
     times = pairs[-1][0].output_throughput / pairs[-1][1].output_throughput if pairs else None
-    return Timed(case, speed, times, [*remarks, *_cliffs(speed.decode)])
+    return TimedCase(case, speed, times, [*remarks, *_throughput_drops(speed.decode)])
 
 
 def _pairs(speed: Speed, other: Speed | None) -> list[tuple[Decode, Decode]]:
@@ -120,17 +128,18 @@ def _pairs(speed: Speed, other: Speed | None) -> list[tuple[Decode, Decode]]:
     return [(each, theirs[each.batch_size]) for each in speed.decode if each.batch_size in theirs]
 
 
-def _slower(saying: str, speed: Speed, other: Speed | None) -> Iterator[str]:
+def _slower(remark: str, speed: Speed, other: Speed | None) -> Iterator[str]:
     if sizes := [own.batch_size for own, theirs in _pairs(speed, other) if _is_slower(own, theirs)]:
-        yield f"{saying} in a batch of {', '.join(map(str, sizes))}"
+        yield f"{remark} in a batch of {', '.join(map(str, sizes))}"
 
 
-def _cliffs(decodes: Sequence[Decode]) -> Iterator[str]:
+def _throughput_drops(decodes: Sequence[Decode]) -> Iterator[str]:
+    """Report each place where a larger batch gives fewer tokens a second than the one before."""
     for smaller, larger in itertools.pairwise(decodes):
         if _is_slower(larger, smaller):
             sizes = f"a batch of {smaller.batch_size} to {larger.batch_size}"
-            ways = f", from {smaller.ran_as} to {larger.ran_as}" if smaller.ran_as != larger.ran_as else ""
-            yield f"a cliff from {sizes}: {rate(smaller.output_throughput)} to {rate(larger.output_throughput)}{ways}"
+            modes = f", from {smaller.ran_as} to {larger.ran_as}" if smaller.ran_as != larger.ran_as else ""
+            yield f"a cliff from {sizes}: {rate(smaller.output_throughput)} to {rate(larger.output_throughput)}{modes}"
 
 
 def _is_slower(one: Decode, other: Decode) -> bool:
@@ -138,7 +147,7 @@ def _is_slower(one: Decode, other: Decode) -> bool:
     return is_beyond(base, cost, LEAST_DIFFERENCE)
 
 
-def _fastest(where: str, group: list[Timed]) -> Fastest:
+def _fastest(where: str, group: list[TimedCase]) -> Fastest:
     best, *others = sorted(group, key=lambda each: -each.speed.decode[-1].output_throughput)
     as_fast = sum(not _is_slower(each.speed.decode[-1], best.speed.decode[-1]) for each in others)
     return Fastest(where, best, as_fast, len(group))

@@ -1,23 +1,23 @@
-"""Everything that a report says about some nights, before any format."""
+"""Collects everything that a report says about one or more nights, for the output formats to write."""
 
 from __future__ import annotations
 
 import functools
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timezone
 
-from harness.matrix.vocabulary import STATUSES, Status
-from harness.report import causes, lanes, links, marks
-from harness.report.environments import machines
-from harness.report.grid import Grid, layout
-from harness.report.onset import Onset, Onsets
-from harness.report.speed import Speeds, Timed
-from harness.report.verdict import verdict
+from harness.report import links, marks
+from harness.report.content import causes, setups
+from harness.report.content.environments import describe_runners
+from harness.report.content.failure_history import FailureStart, FailureStartFinder
+from harness.report.content.grid import Grid, layout
+from harness.report.content.speed import SpeedComparison, TimedCase
+from harness.report.content.verdict import verdict
+from harness.report.text import format_time
 from harness.results.diff import Change, Kind, compare, pair
 from harness.results.merge import adopt_environment
-from harness.results.reading import Setup, Setups, was_cut_off
+from harness.results.reading import DisplayStatus, Setup, Setups, was_cut_off
 from harness.results.record import CaseResult, MatrixInfo, Results
 
 REGRESSIONS = "Regressions"
@@ -39,21 +39,22 @@ TITLES: dict[Kind, str] = {
 
 @dataclass(slots=True)
 class Entry:
-    """A result in a grid."""
+    """One case's result, with all that the report shows about it."""
 
     case: CaseResult
-    lane: str
+    setup_name: str
+    """Tells its column from the device's others. Empty if the device ran on only one setup."""
     setup: Setup
     place: links.Place
     change: Change | None = None
     history: list[CaseResult | None] = field(default_factory=list)
-    """Its result in each night, this one included. Empty if there is only this one."""
-    onset: Onset | None = None
+    """The case's result on each night, oldest first and ending with this one. Empty in a report of one night."""
+    failure_start: FailureStart | None = None
     """Set for a failure, if there are several nights."""
-    group: causes.Group | None = None
+    group: causes.FailureGroup | None = None
     ran_elsewhere: bool = False
-    """Another of the night's results is of the same case, and was not skipped or left unrun."""
-    folded: list[CaseResult] = field(default_factory=list)
+    """True if the same case was also tried on another setup that night."""
+    hidden_skips: list[CaseResult] = field(default_factory=list)
     """The same case, skipped on machines without its device."""
 
     @property
@@ -66,7 +67,7 @@ class Entry:
 
     @property
     def missing(self) -> bool:
-        """Whether this stands in for a case that only the baseline has."""
+        """Whether this is a placeholder for a case that only the baseline has."""
         return self.change is not None and self.change.new is None
 
     @property
@@ -74,21 +75,23 @@ class Entry:
         return ["missing"] if self.missing else marks.notes(self.case)
 
     def nights_seen(self) -> int:
-        """For how many nights the report knows of this result, be it only from the baseline."""
+        """Return on how many nights this case had a result here. The baseline counts as one."""
         is_new = self.change is not None and self.change.old is None
         return sum(map(bool, self.history)) or (1 if is_new else 2)
 
 
 @dataclass(frozen=True)
-class Table:
+class MatrixTable:
+    """One matrix's grid and totals."""
+
     name: str
     info: MatrixInfo | None
     grid: Grid
-    counts: dict[Status, int]
+    counts: dict[DisplayStatus, int]
 
 
-class Digest:
-    """The last of `nights`, against `baseline` or else the night before."""
+class Report:
+    """The report on the last of `nights`, compared with `baseline` or else with the night before."""
 
     def __init__(self, nights: Sequence[Results], baseline: Results | None = None) -> None:
         self.nights = nights
@@ -96,21 +99,21 @@ class Digest:
         self.baseline = baseline or (nights[-2] if len(nights) > 1 else None)
         self.changes = compare(self.baseline, self.tonight) if self.baseline else []
         self.verdict = verdict(self.tonight, self.changes)
-        self.machines = machines(self.tonight, self.baseline)
+        self.runners = describe_runners(self.tonight, self.baseline)
         self.groups = causes.group(self.tonight.cases, Setups(self.tonight))
-        self.counts = count_statuses(self.tonight.cases)
+        self.counts = marks.count_statuses(self.tonight.cases)
         self.entries: dict[int, Entry] = {}
-        """By `id()` of the case. One that is missing is also under that of its result in the baseline."""
-        self._enter()
-        self._trace()
+        """Keyed by `id()` of the result. A missing case is also found by its result in the baseline."""
+        self._add_entries()
+        self._add_history()
         self.tables = self._tables()
-        self.speeds = Speeds(self.tonight)
+        self.speeds = SpeedComparison(self.tonight)
         self.speed_grids = self._speed_grids()
 
     def entry(self, case: CaseResult) -> Entry | None:
         return self.entries.get(id(case))
 
-    def timed(self, case: CaseResult) -> Timed:
+    def timed(self, case: CaseResult) -> TimedCase:
         return self.speeds.timed[id(case)]
 
     def sections(self) -> dict[str, list[Change]]:
@@ -124,49 +127,49 @@ class Digest:
         """Until a run ends, a case that is running is stored as it would stand if the run were killed."""
         return "Cut off" if self.tonight.finished else "Cut off, or still running"
 
-    def onsets(self, group: causes.Group) -> list[tuple[Onset, list[Entry]]]:
-        """When a group's failures began, each with its cases, the most common first."""
-        found: dict[Onset, list[Entry]] = defaultdict(list)
+    def failure_starts(self, group: causes.FailureGroup) -> list[tuple[FailureStart, list[Entry]]]:
+        """Return each time at which some of a group's cases began to fail, with those cases, the most common first."""
+        found: dict[FailureStart, list[Entry]] = defaultdict(list)
         for entry in filter(None, map(self.entry, group.cases)):
-            if entry.onset:
-                found[entry.onset].append(entry)
+            if entry.failure_start:
+                found[entry.failure_start].append(entry)
         return sorted(found.items(), key=lambda item: -len(item[1]))
 
     def night_names(self) -> list[str]:
-        """Dates, with the time if two nights share a date."""
-        names = [moment(night.started) for night in self.nights]
+        """Return the date of each night, with the time too if two nights share a date."""
+        names = [format_time(night.started) for night in self.nights]
         dates = [name.split()[0] for name in names]
         return dates if len(set(dates)) == len(dates) else names
 
-    def _enter(self) -> None:
+    def _add_entries(self) -> None:
         shown = self.tonight.model_copy(update={"environments": list(self.tonight.environments)})
-        stand_ins = {change: self._stand_in(change, shown) for change in self.changes if _is_missing(change)}
+        placeholders = {change: self._placeholder(change, shown) for change in self.changes if _is_missing(change)}
         setup_of = Setups(shown)
-        self.lanes = lanes.split([*self.tonight.cases, *stand_ins.values()], setup_of)
+        self.setups = setups.split([*self.tonight.cases, *placeholders.values()], setup_of)
         by_name: dict[str, list[tuple[CaseResult, str]]] = defaultdict(list)
-        for lane in self.lanes.shown:
-            for case in lane.cases:
-                by_name[case.name].append((case, lane.name))
+        for column in self.setups.shown:
+            for case in column.cases:
+                by_name[case.name].append((case, column.name))
         places = functools.cache(links.places)
         for results in by_name.values():
-            setups = tuple(setup_of(case) for case, _ in results)
+            ran_on = tuple(setup_of(case) for case, _ in results)
             tried = sum(causes.was_tried(case) for case, _ in results)
-            for (case, lane_name), setup, place in zip(results, setups, places(setups), strict=True):
+            for (case, setup_name), setup, place in zip(results, ran_on, places(ran_on), strict=True):
                 elsewhere = tried > causes.was_tried(case)
-                self.entries[id(case)] = Entry(case, lane_name, setup, place, ran_elsewhere=elsewhere)
-        for case in self.lanes.folded:
+                self.entries[id(case)] = Entry(case, setup_name, setup, place, ran_elsewhere=elsewhere)
+        for case in self.setups.hidden_skips:
             first, _ = by_name[case.name][0]
-            self.entries[id(first)].folded.append(case)
+            self.entries[id(first)].hidden_skips.append(case)
         for group in self.groups:
             for entry in filter(None, map(self.entry, group.cases)):
                 entry.group = group
         for change in self.changes:
-            if changed := self.entry(stand_ins.get(change, change.case)):
+            if changed := self.entry(placeholders.get(change, change.case)):
                 changed.change = change
                 self.entries[id(change.case)] = changed
 
-    def _stand_in(self, change: Change, shown: Results) -> CaseResult:
-        """A `not_run` result for a missing case, in its runner's column of tonight if there is one."""
+    def _placeholder(self, change: Change, shown: Results) -> CaseResult:
+        """Make a `not_run` result for a missing case. It goes in its runner's column, if that runner reported."""
         assert self.baseline
         old = change.case
         before = next((one for one in self.baseline.environments if one.id == old.environment), None)
@@ -178,7 +181,7 @@ class Digest:
             matrix=old.matrix, id=old.id, axes=old.axes, status="not_run", reason=reason, environment=home
         )
 
-    def _trace(self) -> None:
+    def _add_history(self) -> None:
         if len(self.nights) < 2:
             return
         for entry in self.entries.values():
@@ -189,18 +192,20 @@ class Digest:
             for old, new in pair(night, self.tonight):
                 if old and (traced := self.entry(new) if new else missing.get((old.name, setup_of(old).runner))):
                     traced.history[number] = old
-        onset_of = Onsets(self.nights, self.night_names())
+        find_start = FailureStartFinder(self.nights, self.night_names())
         for entry in self.entries.values():
-            entry.onset = onset_of(entry.history)
+            entry.failure_start = find_start(entry.history)
 
-    def _tables(self) -> list[Table]:
+    def _tables(self) -> list[MatrixTable]:
         infos = (self.baseline.matrices if self.baseline else {}) | self.tonight.matrices
         matrices: dict[str, list[CaseResult]] = {name: [] for name in self.tonight.matrices}
-        for lane in self.lanes.shown:
-            for case in lane.cases:
+        for column in self.setups.shown:
+            for case in column.cases:
                 matrices.setdefault(case.matrix, []).append(case)
         return [
-            Table(name, infos.get(name), layout(cases, infos.get(name), self._lane), count_statuses(cases))
+            MatrixTable(
+                name, infos.get(name), layout(cases, infos.get(name), self._setup_name), marks.count_statuses(cases)
+            )
             for name, cases in matrices.items()
             if cases
         ]
@@ -209,27 +214,20 @@ class Digest:
         matrices: dict[str, list[CaseResult]] = defaultdict(list)
         for each in self.speeds.timed.values():
             matrices[each.case.matrix].append(each.case)
-        return {name: layout(cases, self.tonight.matrices.get(name), self._lane) for name, cases in matrices.items()}
+        return {
+            name: layout(cases, self.tonight.matrices.get(name), self._setup_name) for name, cases in matrices.items()
+        }
 
-    def _lane(self, case: CaseResult) -> str:
-        return self.entries[id(case)].lane
+    def _setup_name(self, case: CaseResult) -> str:
+        return self.entries[id(case)].setup_name
 
 
 def sections(changes: Sequence[Change]) -> dict[str, list[Change]]:
-    """Changes under their headings, regressions first."""
+    """Sort changes under their headings, keeping their order."""
     found: dict[str, list[Change]] = {}
     for change in changes:
         found.setdefault(REGRESSIONS if change.regression else TITLES[change.kind], []).append(change)
     return found
-
-
-def count_statuses(cases: Sequence[CaseResult]) -> dict[Status, int]:
-    counts = Counter(case.status for case in cases)
-    return {status: counts[status] for status in STATUSES if counts[status]}
-
-
-def moment(time: datetime) -> str:
-    return f"{time.astimezone(timezone.utc):%Y-%m-%d %H:%M} UTC"
 
 
 def _is_missing(change: Change) -> bool:

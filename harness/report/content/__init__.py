@@ -1,0 +1,14 @@
+"""Works out what a report says, in a form that every output format can use.
+
+`report.Report` is the entry point. It takes the results of one or more nights, and collects these parts:
+
+- `verdict` gives the line that the report opens with.
+- `grid` lays one matrix's cases out as a table. `setups` splits a device's column by hardware and versions.
+- `causes` groups failures by their cause. `failure_history` finds the night on which each began.
+- `environments` describes each runner, and what changed on it since the baseline.
+- `speed` compares the timed cases with one another.
+
+`features` builds the table of features by graph mode from a `Report`.
+
+Text from an engine or a matrix is passed on as it came. Each format must escape it.
+"""
