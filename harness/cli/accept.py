@@ -17,7 +17,7 @@ from harness.matrix.cases.case import Matrix
 from harness.matrix.yaml_file import amend, source
 from harness.report.text import count, one_line, plain
 from harness.results import archive, store
-from harness.results.accept import Observation, Proposal, holds, is_undeclared, plan
+from harness.results.accept import ObservedCase, Proposal, holds, is_undeclared, plan
 from harness.results.faults import why
 from harness.results.outdated import outdated, still_needed
 from harness.results.record import Results
@@ -72,13 +72,13 @@ def run(args: argparse.Namespace) -> int:
     return int(refused > 0)
 
 
-def _observed(results: Results, text: str) -> dict[str, list[Observation]]:
+def _observed(results: Results, text: str) -> dict[str, list[ObservedCase]]:
     """Each matrix that has something to accept, with its results."""
     packages = {environment.id: environment.packages for environment in results.environments}
     observed = defaultdict(list)
     for case in results.cases:
         if text.lower() in case.name.lower():
-            observed[case.matrix].append(Observation(case, packages.get(case.environment or "", {})))
+            observed[case.matrix].append(ObservedCase(case, packages.get(case.environment or "", {})))
     if text and not observed:
         raise UserError(f"no case's name contains {text!r}")
     return {name: seen for name, seen in observed.items() if any(map(is_undeclared, seen))}

@@ -1,4 +1,4 @@
-"""`vllm-matrix diff`: name every change between two results."""
+"""`vllm-matrix diff`: list every change between two results, and exit 1 if any is a regression."""
 
 from __future__ import annotations
 
@@ -12,12 +12,13 @@ from harness.results.archive import load_night
 from harness.results.diff import compare
 from harness.results.faults import why
 
-_LINE = 2000
+_LINE_CHARACTERS = 2000
+"""A longer line of output is cut short."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("old", type=Path, metavar="OLD", help="the baseline: a results file or a report folder")
-    parser.add_argument("new", type=Path, metavar="NEW", help="the results to judge against it")
+    parser.add_argument("new", type=Path, metavar="NEW", help="the results to compare with it")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -26,14 +27,14 @@ def run(args: argparse.Namespace) -> int:
     for title, listed in sections(changes).items():
         print(f"{title} ({len(listed):,})")
         for change in listed:
-            print(f"  {one_line(change.describe(), _LINE)}")
+            print(f"  {one_line(change.describe(), _LINE_CHARACTERS)}")
             if causes := change.causes():
                 print(f"    was: {one_line(causes[0])}\n    now: {one_line(causes[1])}")
             elif change.new and (change.regression or title == TITLES["new_failure"]) and why(change.new):
                 print(f"    {one_line(why(change.new))}")
     for machine in describe_runners(new, old):
         if machine.differences():
-            print(one_line(f"Environment of {machine.name}: {', '.join(machine.differences())}", _LINE))
+            print(one_line(f"Environment of {machine.name}: {', '.join(machine.differences())}", _LINE_CHARACTERS))
     for runner in new.missing_runners:
         print(one_line(f"Runner {runner} is missing."))
     regressions = sum(change.regression for change in changes)

@@ -25,6 +25,7 @@ from harness.triage.subject import Subject, without_secrets
 from harness.triage.trials import Finding, Trials
 
 INTERRUPTED = 130
+"""The exit code that shells use for Ctrl-C."""
 _NOT_SHRUNK = ["This is the failure as the run had it. It has not been seen again, or made smaller."]
 
 
@@ -45,6 +46,7 @@ def run(args: argparse.Namespace) -> int:
         raise UserError(f"{subject.record.name} is a contract case, which has no engine settings or requests to shrink")
     for warning in subject.warnings():
         say(warning, sys.stderr)
+    # A CI service ends a job with SIGTERM. Treat it as Ctrl-C, so that the best result so far is written.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
     def progress(line: str) -> None:
@@ -66,6 +68,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _shrink(trials: Trials, folder: Path) -> int:
+    """Run the search, print its result, and return the exit code."""
     code = 0
     try:
         shrink(trials)
@@ -77,7 +80,7 @@ def _shrink(trials: Trials, folder: Path) -> int:
     except KeyboardInterrupt:
         say("Interrupted.")
         code = INTERRUPTED
-    if trials.found:  # Once more, since the writing may be what was interrupted.
+    if trials.found:  # Write the files once more, because the interruption may have come while they were written.
         _write(trials.subject, trials.bench, folder, trials.found)
     for sentence in statement(trials.found) if trials.found else _NOT_SHRUNK:
         say(trials.bench.secrets.text(sentence))
@@ -86,12 +89,14 @@ def _shrink(trials: Trials, folder: Path) -> int:
 
 
 def _write_as_stored(subject: Subject, folder: Path) -> None:
+    """Write a bug report of the case as it was stored, so that there is one even if the search finds nothing."""
     record = subject.record
     environment = next((each for each in subject.results.environments if each.id == record.environment), None)
     bug_report.write(folder, record, without_secrets(record.settings)[0], subject.script(), _NOT_SHRUNK, environment)
 
 
 def _write(subject: Subject, bench: SingleCaseRunner, folder: Path, finding: Finding) -> None:
+    """Write the bug report of the smallest failure found so far, with secrets masked."""
     named = finding.tried.record.model_copy(update={"id": subject.record.id})
     finished = bench.finished(dataclasses.replace(finding.tried, record=named))
     record = finished.record

@@ -1,4 +1,4 @@
-"""Matrix files as pytest collectors, and their cases as items."""
+"""Collects matrix files for pytest: each file becomes a collector, and each of its cases becomes a test item."""
 
 from __future__ import annotations
 
@@ -20,12 +20,13 @@ from harness.results.record import CaseResult
 
 
 def selected_devices(config: pytest.Config) -> list[str]:
+    """The devices that `--device` names, each once. Empty if the option was not given."""
     typed = config.option.matrix_device or ()
     return list(dict.fromkeys(device_name(name) for value in typed for name in value.split(",")))
 
 
 def widen_arguments(config: pytest.Config) -> None:
-    """With no path named, look where the matrices are, even if `testpaths` leaves them out."""
+    """If the command line names no path, make pytest search the matrix folders, even if `testpaths` omits them."""
     if config.args_source == pytest.Config.ArgsSource.ARGS:
         return
     if config.option.matrix_shipped:
@@ -37,12 +38,16 @@ def widen_arguments(config: pytest.Config) -> None:
 
 
 class CaseItem(pytest.Item):
-    """The case runs in `setup`, since pytest calls a failure there an error, and that is what `blocked` is."""
+    """The pytest item of one case.
+
+    The case runs in `setup`, and `runtest` only reports its outcome. The reason is that a `blocked` case must show as
+    an error, and pytest reports an error only for a failure during setup.
+    """
 
     def __init__(self, *, case: Case, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.case = case
-        self._verdict: tuple[str | None, str] = None, ""
+        self._outcome_and_reason: tuple[str | None, str] = None, ""
 
     def setup(self) -> None:
         if self.config.getoption("setuponly", False):
@@ -53,14 +58,14 @@ class CaseItem(pytest.Item):
             *((axis, record.effective.get(axis) or "unknown") for axis in MODE_AXES),
             *((mark, "true") for mark in ("unverified", "flaky", "contract", "simulated") if getattr(record, mark)),
         ]
-        self._verdict = record.outcome, plain(record.reason or "")
+        self._outcome_and_reason = record.outcome, plain(record.reason or "")
         if record.outcome == "skipped":
-            raise pytest.skip.Exception(self._verdict[1], _use_item_location=True)
+            raise pytest.skip.Exception(self._outcome_and_reason[1], _use_item_location=True)
         if record.outcome == "error":
-            pytest.fail(self._verdict[1], pytrace=False)
+            pytest.fail(self._outcome_and_reason[1], pytrace=False)
 
     def runtest(self) -> None:
-        outcome, reason = self._verdict
+        outcome, reason = self._outcome_and_reason
         if outcome == "xfailed":
             pytest.xfail(reason)
         if outcome != "passed":
@@ -71,6 +76,8 @@ class CaseItem(pytest.Item):
 
 
 class MatrixFile(pytest.File):
+    """The pytest collector of one matrix file."""
+
     def collect(self) -> Iterator[CaseItem]:
         collection: Collection = self.config.pluginmanager.get_plugin("matrix-collection")  # type: ignore[assignment]
         try:
@@ -83,14 +90,18 @@ class MatrixFile(pytest.File):
 
 
 class Collection:
+    """The pytest plugin that picks the matrix files, loads them, and deselects the cases of other devices."""
+
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._folders: list[str] = config.getini("matrix_paths")
         self._named = {os.path.normpath(path) for path in options.named_files(config)}
         self._everything = options.wants_every_matrix(config)
         self.matrices: dict[str, Matrix] = {}
+        """The matrices that have been loaded, by name."""
 
     def wants(self, path: Path) -> bool:
+        """Whether a file that pytest has come across is a matrix that this run asks for."""
         if path.suffix.lower() not in loader.SUFFIXES:
             return False
         if os.path.normpath(path) in self._named:
@@ -101,8 +112,9 @@ class Collection:
         return bool(shipped or (self._everything and loader.name_below(path, self._folders)))
 
     def load(self, path: Path) -> Matrix:
+        """Load a matrix file. Raises `UserError` if it is invalid, or if another file has its name."""
         matrix = loader.load(path, self._folders)
-        if not matrix.cases:  # A folder's declarations, which results have no place for.
+        if not matrix.cases:  # A file that only declares devices is not listed in the results.
             return matrix
         other = self.matrices.setdefault(matrix.name, matrix)
         if other.path != path:
@@ -110,6 +122,7 @@ class Collection:
         return other
 
     def check_devices(self) -> None:
+        """Raise `UserError` if `--device` names a device that is neither installed nor declared by a matrix."""
         declared = {name for matrix in self.matrices.values() for name in matrix.file.devices}
         known = loader.known_devices() | declared
         for name in selected_devices(self._config):

@@ -1,4 +1,4 @@
-"""Ends a run, however it stops: completes its results, and sets pytest's exit status."""
+"""Completes a run's results and sets pytest's exit status, whether the run finished or was interrupted."""
 
 from __future__ import annotations
 
@@ -18,13 +18,18 @@ from harness.results.reading import has_verdict
 from harness.results.record import Results
 
 
-class Ending:
+class SessionEnd:
+    """The pytest plugin that fails a run for reasons that belong to no single test.
+
+    Those are an unmet `--matrix-require`, a regression against the baseline, a lost device, and a full disk.
+    """
+
     def __init__(
         self, config: pytest.Config, controller: Controller, recorder: Recorder, baseline: Results | None
     ) -> None:
         self._config, self._controller, self._recorder, self._baseline = config, controller, recorder, baseline
         self.changes: list[diff.Change] = []
-        """Against the baseline, once the session has finished."""
+        """The changes against `--matrix-baseline`. Empty until the session has finished."""
 
     def pytest_sessionstart(self) -> None:
         # A CI service ends a job with SIGTERM. Treat it as Ctrl-C, so that the report is finished.
@@ -33,7 +38,7 @@ class Ending:
             self._config.add_cleanup(_restore_sigterm)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        """A bad matrix is a usage error. Under xdist a collection error would let the others run, and exit 1."""
+        """Make an invalid matrix a usage error. After a collection error, xdist would still run the other files."""
         if report.failed and report.nodeid.lower().endswith(SUFFIXES):
             raise pytest.UsageError(report.longreprtext)
 
@@ -41,7 +46,7 @@ class Ending:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         stop_reason = self._controller.close()
         if not self._recorder.opened:
-            self._recorder.finish()  # A refused resume has locked the folder.
+            self._recorder.finish()  # The folder may have been locked before the run was refused.
             return
         results = self._recorder.results
         results.problems += [stop_reason] if stop_reason else []
@@ -54,15 +59,17 @@ class Ending:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def _complete(self, results: Results) -> None:
+        """Add what can be known only when every case has run."""
         option = self._config.option
         if option.matrix_require:
             results.problems += require.unmet(results, selected_devices(self._config))
         if option.matrix_sample:
-            _state_coverage(results, option.matrix_seed)
+            _record_coverage(results, option.matrix_seed)
         if self._baseline:
             self.changes = diff.compare(self._baseline, results)
 
     def _write(self, results: Results) -> bool:
+        """Write the final results. Returns whether that succeeded."""
         try:
             self._recorder.finish()
         except OSError as error:
@@ -77,8 +84,8 @@ def _restore_sigterm() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
-def _state_coverage(results: Results, seed: str) -> None:
-    """Count only cases with a verdict: a sampled case that was skipped covers nothing."""
+def _record_coverage(results: Results, seed: str) -> None:
+    """Record how many pairs of axis values each matrix's sample covered. Only cases with a verdict cover a pair."""
     for name, info in results.matrices.items():
         if cases := [case for case in results.cases if case.matrix == name]:
             judged = [case.axes for case in cases if has_verdict(case)]

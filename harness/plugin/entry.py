@@ -1,4 +1,8 @@
-"""The plugin's first module. It loads in every pytest run, so it only declares options until a matrix is asked for."""
+"""The pytest hooks that are always installed.
+
+This module loads in every pytest run of the environment, also in those that have nothing to do with us. So it only
+declares options and hooks, and imports the rest of the plugin when a run asks for matrices.
+"""
 
 from __future__ import annotations
 
@@ -22,14 +26,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_load_initial_conftests(parser: pytest.Parser, args: list[str]) -> Generator[None]:
-    yield
+    yield  # Conftest files may declare `--device`, so they must be loaded first.
     options.adopt_device_option(parser, args)
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "matrix: a case of a vllm-matrix file; select them with -m matrix")
     if options.asks_for_matrices(config) or config.option.matrix_require:
-        _take_name(config)
+        _use_our_package_until_exit(config)
         from harness.plugin.wiring import register
 
         register(config)
@@ -37,6 +41,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(optionalhook=True, tryfirst=True)
 def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
+    """Make `-n auto` start one worker for each accelerator, and not one for each processor core."""
     if not options.asks_for_matrices(config):
         return None
     with turns.ours():
@@ -45,8 +50,8 @@ def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
         return count_units(config)
 
 
-def _take_name(config: pytest.Config) -> None:
-    """Make `harness` our package until the run ends: a conftest file may have imported the project's own."""
+def _use_our_package_until_exit(config: pytest.Config) -> None:
+    """Make `import harness` give our package until the run ends. The project may have a package of that name too."""
     turn = contextlib.ExitStack()
     turn.enter_context(turns.ours())
     config.add_cleanup(turn.close)

@@ -1,4 +1,4 @@
-"""The command line, and whether it asks for a matrix."""
+"""Declares the plugin's command-line options, and decides whether a pytest run asks for matrices at all."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ _UNITS = {"h": 3600, "m": 60, "s": 1, "": 1}
 
 
 def duration(text: str) -> float:
+    """An argparse type: the seconds in a duration such as `90s` or `1h30m`. A plain number is seconds."""
     parts = re.findall(r"(\d+(?:\.\d+)?)([hms]?)", text.lower())
     # A bare number after a unit, as in 1h30, could be minutes or seconds.
     if "".join(map("".join, parts)) != text.lower() or not parts or (len(parts) > 1 and not parts[-1][1]):
@@ -23,13 +24,17 @@ def duration(text: str) -> float:
 
 
 def count(text: str) -> int:
+    """An argparse type: a whole number that is not negative."""
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 0 or more")
     return int(text)
 
 
 class OnePython(argparse.Action):
-    """Stores a value, but for a second `--matrix-python`. argparse would drop the first, and it would go untested."""
+    """Stores an option's value as argparse does, but refuses two different values of `--matrix-python`.
+
+    argparse would keep only the last one, and the user would believe that both interpreters had been tested.
+    """
 
     def __call__(
         self, parser: Any, namespace: argparse.Namespace, value: Any, option_string: str | None = None
@@ -51,12 +56,12 @@ def declare(parser: pytest.Parser) -> None:
     add("--matrix-require", action="store_true", help="fail if a selected device is absent, or no engine case runs")
     add("--matrix-strict", action="store_true", help="fail undeclared fallbacks and unverified cases")
     add("--matrix-report", metavar="DIR", help="where results go (default: a new folder under reports/)")
-    add("--matrix-resume", action="store_true", help="keep that folder's finished cases and run the rest")
+    add("--matrix-resume", action="store_true", help="continue that folder's run, if it was interrupted")
     add("--matrix-baseline", metavar="PATH", help="earlier results: show regressions against them, and fail on any")
     add("--matrix-runner", metavar="LABEL", help="name this machine in the results")
     add("--matrix-retries", type=count, default=0, metavar="N", help="try a failing case up to N more times")
     add("--matrix-isolate", action="store_true", help="no shortcuts: a new process and an empty cache for each case")
-    add("--matrix-sample", type=str.lower, choices=["pairwise"], help="run only cases enough to cover every pair")
+    add("--matrix-sample", type=str.lower, choices=["pairwise"], help="run a sample that covers all value pairs")
     add("--matrix-seed", default="0", metavar="TEXT", help="choose another sample, such as by the date")
     add("--matrix-budget", type=duration, metavar="DURATION", help="run the most useful cases first, and stop in time")
     add("--matrix-history", action="append", metavar="PATH", help="earlier results that order the work")
@@ -65,19 +70,20 @@ def declare(parser: pytest.Parser) -> None:
 
 
 def adopt_device_option(parser: pytest.Parser, args: list[str]) -> None:
-    """Make `--device` mean `--matrix-device` without declaring it: other plugins do, and a second owner is an error.
+    """Make `--device` mean `--matrix-device`, by rewriting `args` in place.
 
-    If it has an owner, that one still gets the value.
+    We cannot declare `--device`, because other plugins such as pytest-playwright do, and pytest refuses a duplicate.
+    If another plugin has declared it, that plugin gets the value too.
     """
     end = args.index("--") if "--" in args else len(args)
     typed = [position for position in range(end) if args[position].partition("=")[0] == "--device"]
     if not typed:
         return
-    unowned = "--device=x" in parser.parse_known_and_unknown_args([*args[:end], "--device=x"])[1]
+    is_undeclared = "--device=x" in parser.parse_known_and_unknown_args([*args[:end], "--device=x"])[1]
     for position in reversed(typed):
         words = args[position : position + (1 if "=" in args[position] else 2)]
         ours = ["--matrix-device" + words[0].removeprefix("--device"), *words[1:]]
-        if unowned:
+        if is_undeclared:
             args[position] = ours[0]
         elif "=" in words[0] or (len(words) == 2 and not words[1].startswith("-")):
             args[position:position] = ours
@@ -90,13 +96,16 @@ def named_files(config: pytest.Config) -> list[Path]:
 
 
 def wants_every_matrix(config: pytest.Config) -> bool:
-    """Whether every matrix that collection meets is wanted."""
+    """Whether the run wants every file in a matrix folder, because of `-m matrix` or `--matrix-shipped`."""
     expression = re.sub(r"\bnot\s+(matrix\b|\([^()]*\))", "", config.option.markexpr)
     return bool(config.option.matrix_shipped or re.search(r"(?<![\w.:-])matrix(?![\w.:-])", expression))
 
 
 def asks_for_matrices(config: pytest.Config) -> bool:
-    """A YAML file outside a matrix folder may be another plugin's, so it takes one of our options too."""
+    """Whether the run wants every matrix, or names a matrix file.
+
+    A YAML file outside a matrix folder may belong to another plugin. It counts only beside one of our options.
+    """
     option = config.option
     ours = option.matrix_python or option.matrix_report or option.matrix_device or option.matrix_require
     return wants_every_matrix(config) or any(

@@ -16,25 +16,28 @@ from harness.results.record import CaseResult, Results
 
 
 class Planner:
+    """Makes the `Agenda` that each executor follows. Raises `UserError` if `--matrix-history` cannot be read."""
+
     def __init__(self, config: pytest.Config, baseline: Results | None) -> None:
         option, here = config.option, config.invocation_params.dir
         self._budget_end: float | None = None
         if (budget := option.matrix_budget) is not None:
-            # Ending the last engine and writing the report take a moment too.
+            # Keep back a little of the budget for stopping the last engine and writing the report.
             self._budget_end = time.monotonic() + budget - min(budget / 20, 10)
         self._sampled = bool(option.matrix_sample)
         self._named_runs = [archive.load_night(here / Path(path).expanduser()) for path in option.matrix_history or ()]
         if baseline:
             self._named_runs.append(baseline)
-        # `report --archive` compares with the latest night, so that is what a run without a baseline must confirm.
+        # A slowdown counts only if the run measures it twice, so the run must know the speeds that it is compared with.
+        # Without a baseline those are the latest night's, which `report --archive` uses.
         compared = baseline or max(self._named_runs, key=lambda run: run.started, default=None)
         self._speeds = history.speeds(compared, option.matrix_runner) if compared else {}
         self._durations: dict[str, float] = {}
         self.order: list[str] = []
-        """Node ids. Empty until `arrange`."""
+        """The node ids of the cases, in the order in which to run them. Empty until `arrange` is called."""
 
     def earlier_runs(self, report_folders: Iterable[Path]) -> list[Results]:
-        """Those that the options name, and those in the folders. A folder need not hold any."""
+        """The runs of `--matrix-history` and `--matrix-baseline`, and those that these folders hold, if any."""
         runs = list(self._named_runs)
         for folder in report_folders:
             with contextlib.suppress(UserError):
@@ -42,19 +45,24 @@ class Planner:
         return runs
 
     def arrange(self, cases: Mapping[str, CaseResult], earlier: list[Results], distributed: bool) -> None:
-        """Order `cases`, which are by node id. A plain run keeps the order of its files."""
+        """Choose the order of `cases`, whose keys are node ids.
+
+        With a budget, the most useful cases go first. With xdist or a sample, the slowest go first, so that workers
+        finish together. Any other run keeps the order of its files.
+        """
         self.order = list(cases)
         last = history.last_verdicts(earlier)
         if self._budget_end is not None:
-            self.order.sort(key=lambda nodeid: history.most_useful(last.get(cases[nodeid].name)))
-            # One that hangs would otherwise be last each night, and never reach its own deadline.
+            self.order.sort(key=lambda nodeid: history.most_useful_first(last.get(cases[nodeid].name)))
+            # A case that was cut off goes before all. If it hangs, it needs the time to reach its own timeout.
             cut_off = history.cut_off(earlier)
             self.order.sort(key=lambda nodeid: cases[nodeid].name not in cut_off)
             self._durations = {name: verdict.duration for name, verdict in last.items()}
         elif distributed or self._sampled:
-            self.order.sort(key=lambda nodeid: history.longest(last.get(cases[nodeid].name)))
+            self.order.sort(key=lambda nodeid: history.slowest_first(last.get(cases[nodeid].name)))
 
     def agenda(self, kept: dict[str, CaseResult]) -> Agenda:
+        """The agenda as of now. `kept` are the results that a resumed run does not repeat."""
         return Agenda(
             order=self.order,
             durations=self._durations,

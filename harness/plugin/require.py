@@ -1,4 +1,7 @@
-"""`--matrix-require`: what a run must have done for its pass to mean something."""
+"""The checks of `--matrix-require`.
+
+To pytest a skip is no failure, so a CI job that has lost its device or its vLLM would pass without these checks.
+"""
 
 from __future__ import annotations
 
@@ -9,27 +12,33 @@ from harness.results.record import CaseResult, Results
 
 
 def unmet(results: Results, devices: Sequence[str]) -> list[str]:
-    """What the run lacks. `devices` are those that `--device` names; without any, the run counts as a whole."""
-    problems = [_lack_of_device(results, name) for name in devices]
+    """A message for each requirement that the run did not meet.
+
+    `devices` are those that `--device` names, and each is checked by itself. Without any, the whole run is checked.
+    """
+    problems = [_device_problem(results, name) for name in devices]
     if not any(map(has_verdict, results.cases)):
         problems.append("no case ran")
     elif not devices:
-        problems.append(_lack_of_verdicts(results.cases, ""))
+        problems.append(_verdict_problem(results.cases, ""))
     return [f"--matrix-require: {problem}" for problem in problems if problem]
 
 
-def _lack_of_device(results: Results, name: str) -> str | None:
+def _device_problem(results: Results, name: str) -> str | None:
     found = [environment.devices[name] for environment in results.environments if name in environment.devices]
     if not found:
         return f"no matrix has a case for {name}"
     if all(device.state != "present" for device in found):
         return f"{name} is {found[0].state}: {found[0].reason}"
-    return _lack_of_verdicts([case for case in results.cases if case.device == name], f" on {name}")
+    return _verdict_problem([case for case in results.cases if case.device == name], f" on {name}")
 
 
-def _lack_of_verdicts(cases: Sequence[CaseResult], where: str) -> str | None:
-    """A case that shows less cannot stand in for those that would have shown more."""
-    # A shard may hold only cases that the sample leaves out, and nobody asked for those.
+def _verdict_problem(cases: Sequence[CaseResult], where: str) -> str | None:
+    """A message if none of these cases has a verdict.
+
+    If some of them build an engine, only those count. A contract or `stage: config` case can pass without the device.
+    """
+    # A shard may hold only cases that the sample leaves out, and that is no problem.
     wanted = [case for case in cases if case.left_out != "sample"]
     engines = [case for case in wanted if case.stage == "generate" and not case.contract]
     needed, kind = (engines, "engine case") if engines else (wanted, "case")

@@ -12,7 +12,7 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 
 from harness.report import terminal
-from harness.report.live import Running
+from harness.report.live import RunningCases
 from harness.report.text import plain
 from harness.results.record import CaseResult
 
@@ -22,7 +22,7 @@ class Screen:
         self._config = config
         self._reporter: Any = None
         self._file: TextIO | None = None
-        self._live: Running | None = None
+        self._live: RunningCases | None = None
         self._current: dict[str, tuple[str, str]] = {}
         """Each worker's case, and its phase."""
 
@@ -33,7 +33,7 @@ class Screen:
         if self._reporter and sys.stdout.isatty():
             # pytest redirects the descriptor while a case runs, and the view must go on ticking.
             self._file = os.fdopen(os.dup(sys.stdout.fileno()), "w", encoding=sys.stdout.encoding, errors="replace")
-            self._live = Running(Console(file=self._file, no_color=not self._reporter.hasmarkup))
+            self._live = RunningCases(Console(file=self._file, no_color=not self._reporter.hasmarkup))
 
     def phase(self, worker: str, case: str, phase: str) -> None:
         before, self._current[worker] = self._current.get(worker), (case, phase)

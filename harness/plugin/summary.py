@@ -8,7 +8,7 @@ from typing import Any
 import pytest
 
 from harness.plugin.controller import Controller
-from harness.plugin.ending import Ending
+from harness.plugin.ending import SessionEnd
 from harness.plugin.recorder import Recorder
 from harness.plugin.screen import Screen
 from harness.report import terminal
@@ -17,7 +17,7 @@ from harness.report.run_folder import PAGE
 
 class Summary:
     def __init__(
-        self, config: pytest.Config, controller: Controller, recorder: Recorder, ending: Ending, screen: Screen
+        self, config: pytest.Config, controller: Controller, recorder: Recorder, ending: SessionEnd, screen: Screen
     ) -> None:
         self._config, self._controller, self._recorder = config, controller, recorder
         self._ending, self._screen = ending, screen

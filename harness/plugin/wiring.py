@@ -1,4 +1,4 @@
-"""Gives each pytest process its part: collecting and running cases, recording them, or both."""
+"""Registers the plugin's objects with pytest, once a run has asked for matrices."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from harness.plugin import link
 from harness.plugin.collection import Collection, widen_arguments
 from harness.plugin.controller import Controller
 from harness.plugin.distribution import Distribution
-from harness.plugin.ending import Ending
+from harness.plugin.ending import SessionEnd
 from harness.plugin.executor import Executor
 from harness.plugin.planner import Planner
 from harness.plugin.project_imports import ProjectImports
@@ -23,6 +23,7 @@ from harness.results import archive
 
 
 def register(config: pytest.Config) -> None:
+    """Register the objects that collect and run cases. Outside an xdist worker, also those that record results."""
     if config.getoption("forked", False):
         raise pytest.UsageError(
             "--forked cannot be used with matrices, whose results would be lost with each fork. "
@@ -42,6 +43,7 @@ def register(config: pytest.Config) -> None:
 
 
 def _register_controller(config: pytest.Config) -> Controller:
+    """Register the objects that exist once in a run, and return the one that answers the executors."""
     option, here = config.option, config.invocation_params.dir
     try:
         baseline = None
@@ -53,7 +55,7 @@ def _register_controller(config: pytest.Config) -> Controller:
     recorder = Recorder(here, option.matrix_report, option.matrix_resume, baseline)
     screen = Screen(config)
     controller = Controller(planner, recorder, screen)
-    ending = Ending(config, controller, recorder, baseline)
+    ending = SessionEnd(config, controller, recorder, baseline)
     config.pluginmanager.register(Distribution(controller, planner), "matrix-distribution")
     config.pluginmanager.register(ending, "matrix-ending")
     config.pluginmanager.register(Summary(config, controller, recorder, ending, screen), "matrix-summary")

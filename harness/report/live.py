@@ -1,4 +1,4 @@
-"""The cases that are running now, with their phase and elapsed time, redrawn in place."""
+"""Shows the cases that are running on a terminal, with their phase and elapsed time."""
 
 from __future__ import annotations
 
@@ -12,13 +12,17 @@ from harness.report.terminal import seconds
 from harness.report.text import one_line
 
 
-class Running:
+class RunningCases:
+    """A line for each busy worker, redrawn in place twice a second. The lines vanish when no case is running."""
+
     def __init__(self, console: Console) -> None:
         self.console = console
         self._cases: dict[str, tuple[str, str, float]] = {}
+        """For each worker: the name of its case, the phase, and the monotonic time when the case began."""
         self._live: Live | None = None
 
     def update(self, worker: str, case: str, phase: str) -> None:
+        """Show that a worker's case has entered a phase. The elapsed time restarts only for a new case."""
         earlier = self._cases.get(worker)
         self._cases[worker] = case, phase, earlier[2] if earlier and earlier[0] == case else time.monotonic()
         if self._live is None:
@@ -33,6 +37,7 @@ class Running:
             self._live.start(refresh=True)
 
     def remove(self, worker: str) -> None:
+        """Remove a worker's line, if it has one."""
         self._cases.pop(worker, None)
         if self._live and not self._cases:
             self._live.stop()

@@ -1,4 +1,8 @@
-"""What changed between two results, and which of it is a regression."""
+"""Compares two results case by case, and decides which changes are regressions.
+
+A regression is a case that passed in the old results and that now fails its run, has no verdict, or was twice measured
+to be slower. docs/reference/reports.md has the whole table.
+"""
 
 from __future__ import annotations
 
@@ -30,8 +34,10 @@ Kind = Literal[
 ]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 Pair = tuple[CaseResult | None, CaseResult | None]
+"""The old and the new result of one case. One of them may be absent."""
 
-_LIKENESS: tuple[Callable[[Setup], Hashable], ...] = (
+# When a case has several results, they are paired by each of these keys in turn, from the strictest to the loosest.
+_PAIRING_KEYS: tuple[Callable[[Setup], Hashable], ...] = (
     lambda setup: setup,
     lambda setup: (setup.runner, setup.hardware),
     lambda setup: (setup.hardware, setup.versions),
@@ -43,6 +49,8 @@ _LIKENESS: tuple[Callable[[Setup], Hashable], ...] = (
 
 @dataclass(frozen=True, eq=False)
 class Change:
+    """One case whose result differs between the old and the new results."""
+
     kind: Kind
     regression: bool
     case: CaseResult
@@ -51,7 +59,7 @@ class Change:
     new: CaseResult | None
     runner: str | None
     since: datetime | None = None
-    """Set if the old results had no verdict, so that `old` shows the last one before them: when that was."""
+    """If the old results had no verdict, `old` shows the last verdict before them, and this is its time."""
     slower: tuple[Slowdown, ...] = ()
 
     @property
@@ -63,27 +71,28 @@ class Change:
         return self.case.id
 
     def statuses(self) -> tuple[str, str]:
-        """Before and after. A case with no result is `absent` before, and `missing` or `deselected` after."""
+        """The old and the new status. With no result, the old is `absent`, and the new `missing` or `deselected`."""
         gone = "deselected" if self.kind == "left_out" else "missing"
         return self.old.status if self.old else "absent", self.new.status if self.new else gone
 
     def causes(self) -> tuple[str, str] | None:
-        """Before and after, if the case had one cause and now has another."""
+        """The old and the new cause, if the case has both and they differ."""
         if self.old and self.new and cause_changed(self.old, self.new):
             return described(self.old), described(self.new)
         return None
 
     def remark(self) -> str:
-        """What the two statuses alone do not say."""
-        return "; ".join(filter(None, [self._of_the_status(), self.of_speed()]))
+        """Details of the change that the two statuses do not show, such as a slowdown. It may be empty."""
+        return "; ".join(filter(None, [self._status_remark(), self.of_speed()]))
 
     def of_speed(self) -> str:
+        """The worst slowdown in words, followed by the names of the others. Empty if there is none."""
         if not self.slower:
             return ""
         others = ", ".join(each.figure for each in self.slower[1:])
         return str(self.slower[0]) + (f"; also {others}" if others else "")
 
-    def _of_the_status(self) -> str:
+    def _status_remark(self) -> str:
         old, new = self.old, self.new
         if new is None:
             return ""
@@ -95,10 +104,10 @@ class Change:
             return "known failure"
         if old and old.status == new.status and old.outcome != new.outcome:
             return f"{old.outcome} -> {new.outcome}"
-        return "; ".join(new.fallbacks if self.kind == "new_fallback" else _doubts(new))
+        return "; ".join(new.fallbacks if self.kind == "new_fallback" else _warning_marks(new))
 
     def describe(self) -> str:
-        """One line with the case's name and both statuses. It holds users' text as it came."""
+        """One line with the case's name and both statuses. It is not escaped for any format."""
         where = f" on {self.runner}" if self.runner else ""
         since = f"last verdict on {self.since.astimezone(timezone.utc):%Y-%m-%d}" if self.since else ""
         remark = "; ".join(filter(None, [self.remark(), since]))
@@ -108,7 +117,7 @@ class Change:
 def compare(old: Results, new: Results) -> list[Change]:
     """Every change, regressions first and then in the order of `KINDS`."""
     old_setup, new_setup = Setups(old), Setups(new)
-    excused = _Excuses(old, new)
+    is_absent_on_purpose = _AbsenceCheck(old, new)
     changes = []
     for before, after in pair(old, new):
         if after:
@@ -117,14 +126,19 @@ def compare(old: Results, new: Results) -> list[Change]:
         else:
             assert before
             runner = old_setup(before).runner
-            on_purpose = excused(before, runner)
+            on_purpose = is_absent_on_purpose(before, runner)
         since = None
         if before and (last := _verdict_to_compare(before, after, on_purpose)):
             before, since = _with_verdict(before, last), last.started
         slower: list[Slowdown] = []
-        if before and after and old_setup(before).runner == runner and _is_alike(old_setup(before), new_setup(after)):
+        if (
+            before
+            and after
+            and old_setup(before).runner == runner
+            and _same_hardware(old_setup(before), new_setup(after))
+        ):
             slower = slowdowns(timed(before), timed(after))
-        if kind := _kind(before, after, on_purpose) or _kind_of(slower):
+        if kind := _kind(before, after, on_purpose) or _kind_of_slowdown(slower):
             lost = kind == "no_longer_ran" and before is not None and passed(before)
             case = after or before
             assert case
@@ -148,13 +162,13 @@ def pair(old: Results, new: Results) -> Iterator[Pair]:
         if len(olds) == len(news) == 1:
             yield olds[0], news[0]
             continue
-        for likeness in _LIKENESS:
+        for key_of in _PAIRING_KEYS:
             waiting: dict[Hashable, list[CaseResult]] = defaultdict(list)
             for case in _verdicts_first(olds):
-                waiting[likeness(old_setup(case))].append(case)
+                waiting[key_of(old_setup(case))].append(case)
             unmatched = []
             for case in _verdicts_first(news):
-                if alike := waiting[likeness(new_setup(case))]:
+                if alike := waiting[key_of(new_setup(case))]:
                     yield alike.pop(0), case
                 else:
                     unmatched.append(case)
@@ -163,8 +177,8 @@ def pair(old: Results, new: Results) -> Iterator[Pair]:
         yield from ((None, case) for case in news)
 
 
-class _Excuses:
-    """Says whether the new results lack a case on purpose."""
+class _AbsenceCheck:
+    """Says whether a case of the old results is absent from the new ones on purpose, and so is no regression."""
 
     def __init__(self, old: Results, new: Results) -> None:
         self._new = new
@@ -178,12 +192,12 @@ class _Excuses:
     def __call__(self, case: CaseResult, runner: str | None) -> bool:
         new = self._new
         if new.parts is None:
-            # One run answers only for its own share of a merged baseline.
-            anothers = new.runner is not None and new.runner != runner and new.runner in self._old_runners
-            return anothers or case.name in self._names or case.name in self._deselected[new.runner]
+            # A single run need not have the cases that other runners contributed to a merged baseline.
+            is_other_runners_case = new.runner is not None and new.runner != runner and new.runner in self._old_runners
+            return is_other_runners_case or case.name in self._names or case.name in self._deselected[new.runner]
         if runner in self._deselected:
             return case.name in self._deselected[runner]
-        # Every runner deselects the others' devices, which does not excuse one that is gone.
+        # Each runner deselects the devices of the others. That must not hide the cases of a runner that is gone.
         gone = runner in new.missing_runners or (runner is not None and any(self._deselected))
         return not gone and any(case.name in names for names in self._deselected.values())
 
@@ -193,27 +207,28 @@ def _verdicts_first(cases: list[CaseResult]) -> list[CaseResult]:
 
 
 def _verdict_to_compare(old: CaseResult, new: CaseResult | None, on_purpose: bool) -> LastVerdict | None:
-    """The verdict that was handed on to `old`, if it must stand in.
+    """The earlier verdict that `old` carries, if the new result should be compared with that and not with `old`.
 
-    `on_purpose` says that the new results leave the case out on purpose.
+    `on_purpose` is whether the new results leave the case out on purpose.
     """
     last = old.last_verdict
     if has_verdict(old) or last is None or last.status is None:
         return None
     if old.left_out:
         return None if on_purpose else last
-    # It was told on the night that the case stopped running. Only coming back broken is still to be told.
+    # That the case stopped running was reported on that night. It is reported again only if it comes back broken.
     broke = new is not None and has_verdict(new) and _between_verdicts(_with_verdict(old, last), new) == "broke"
     return last if broke else None
 
 
 def _with_verdict(case: CaseResult, last: LastVerdict) -> CaseResult:
-    """A case that did not run, as it was when it last did."""
+    """A copy of a case that did not run, with the status and details of its last verdict."""
     verdict = {name: value for name, value in last if name != "red"}
     return case.model_copy(update={**verdict, "left_out": None, "reason": None, "cause": None, "last_verdict": None})
 
 
 def _kind(old: CaseResult | None, new: CaseResult | None, on_purpose: bool) -> Kind | None:
+    """How the case's status has changed, or None if it has not. Speed is compared separately."""
     if old and has_verdict(old):
         if new and has_verdict(new):
             return _between_verdicts(old, new)
@@ -237,25 +252,26 @@ def _between_verdicts(old: CaseResult, new: CaseResult) -> Kind | None:
     if (old.status, old.outcome) == (new.status, new.outcome):
         if cause_changed(old, new):
             return "new_cause"
-        return "other" if set(_doubts(new)) - set(_doubts(old)) else None
+        return "other" if set(_warning_marks(new)) - set(_warning_marks(old)) else None
     return "declared" if new.expected and not is_red(new) else "other"
 
 
-def _is_alike(old: Setup, new: Setup) -> bool:
-    """A case that was left out has no hardware. The figures that were handed on to it have their own."""
+def _same_hardware(old: Setup, new: Setup) -> bool:
+    """Whether speeds may be compared. A case that did not run has no hardware, but the speed that it carries has."""
     return old.hardware in ((), new.hardware)
 
 
-def _kind_of(slower: list[Slowdown]) -> Kind | None:
+def _kind_of_slowdown(slower: list[Slowdown]) -> Kind | None:
     if not slower:
         return None
     return "slow_machine" if all(each.machine for each in slower) else "slower"
 
 
 def _is_confirmed(slower: list[Slowdown], case: CaseResult) -> bool:
+    """Whether a slowdown was measured on two engines in a row, and a slower host does not explain it."""
     twice = case.speed.slower_twice if case.speed else []
     return any(each.figure in twice and not each.machine for each in slower)
 
 
-def _doubts(case: CaseResult) -> list[str]:
-    return [word for word, held in (("unverified", case.unverified), ("flaky", case.flaky)) if held]
+def _warning_marks(case: CaseResult) -> list[str]:
+    return [word for word, applies in (("unverified", case.unverified), ("flaky", case.flaky)) if applies]

@@ -1,4 +1,8 @@
-"""Which of a case's fallbacks a rule lists: a changed value under `effective`, and any other under `fallbacks`."""
+"""Matches a case's fallbacks against an `expect` rule.
+
+A fallback is a line of text, of one of two kinds. A changed value, such as `cudagraph_mode: FULL -> NONE`, is listed
+under the rule's `effective`. Any other, such as a warning in the log, is listed by a pattern under its `fallbacks`.
+"""
 
 from __future__ import annotations
 
@@ -10,41 +14,41 @@ from harness.results.record import CaseResult, Expected
 
 
 def changed_name(case: CaseResult, line: str) -> str | None:
-    """The requested key whose change a line reports. None for any other fallback, such as a logged one."""
+    """The name of the setting whose changed value the fallback `line` reports. None for the other kind."""
     name = line.partition(":")[0]
     return name if name in case.requested else None
 
 
 def others(case: CaseResult) -> list[str]:
-    """The fallbacks that are no changed value."""
+    """The case's fallbacks that do not report a changed value."""
     return [line for line in case.fallbacks if not changed_name(case, line)]
 
 
 def unlisted(case: CaseResult, rule: Rule | Expected) -> list[str]:
-    """The fallbacks that the rule says nothing of."""
+    """The case's fallbacks that the rule does not list."""
 
     def listed(line: str) -> bool:
         if name := changed_name(case, line):
             return name in rule.effective
-        return any(_finds(pattern, line) for pattern in rule.fallbacks)
+        return any(_matches(pattern, line) for pattern in rule.fallbacks)
 
     return [line for line in case.fallbacks if not listed(line)]
 
 
 def unexpected(case: CaseResult) -> list[str]:
-    """The fallbacks that the case's rule did not list, or else all of them."""
+    """The fallbacks that the case's own rule did not list. If there are none or it has no rule, all of them."""
     return (case.expected and unlisted(case, case.expected)) or case.fallbacks
 
 
 def unseen(case: CaseResult, patterns: Sequence[str]) -> list[str]:
-    """The patterns that find none of the case's fallbacks."""
+    """Those of `patterns` that match none of the case's fallbacks."""
     lines = others(case)
-    return [pattern for pattern in patterns if not any(_finds(pattern, line) for line in lines)]
+    return [pattern for pattern in patterns if not any(_matches(pattern, line) for line in lines)]
 
 
-def _finds(pattern: str, line: str) -> bool:
+def _matches(pattern: str, line: str) -> bool:
     try:
         # A logged message may run over several lines.
         return re.search(pattern, line, re.DOTALL) is not None
-    except re.error:  # Masking a secret in stored results can spoil a pattern.
+    except re.error:  # Masking a secret in stored results can make a pattern invalid.
         return False

@@ -1,4 +1,7 @@
-"""Says whether two results show one fault. Failure groups, the diff and the history all ask here, so they agree."""
+"""Decides whether two failed cases have the same cause.
+
+The report's groups of failures, the diff and the history all use this module, so that they agree.
+"""
 
 from __future__ import annotations
 
@@ -8,8 +11,10 @@ from collections.abc import Hashable
 from harness.results.reading import INCIDENTAL
 from harness.results.record import CaseResult
 
-# What else differs from night to night while the fault stays. Other numbers count, such as a signal's or a head size.
-_CIRCUMSTANCE = re.compile(
+# Parts of a message that change from run to run although the cause is the same, beyond those in `INCIDENTAL`.
+# Line by line: dates and times, UUIDs, hex ids, amounts with a unit, numbered things, and source lines.
+# Any other number, such as a signal or a head size, is part of the cause.
+_VARYING_PARTS = re.compile(
     r"""
       \b\d{4}-\d\d-\d\d | \b\d\d:\d\d:\d\d(?:[.,]\d+)?
     | \b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b
@@ -20,39 +25,42 @@ _CIRCUMSTANCE = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
-_TELLING_CHARACTERS = 300
-"""What follows in a long message is mostly a dump of tensors or of the configuration."""
+_COMPARED_CHARACTERS = 300
+"""Only the start of a message is compared. The rest is mostly a dump of tensors or of the configuration."""
 
 
 def signature(case: CaseResult) -> Hashable:
-    """Equal for the results of one status that have one cause."""
+    """A value that is equal for two cases of the same status if they have the same cause."""
     if steps := _wrong_steps(case):
         return tuple(steps)
-    text = " ".join(why(case).split())[: 4 * _TELLING_CHARACTERS]
-    return INCIDENTAL.sub("#", _CIRCUMSTANCE.sub("#", text))[:_TELLING_CHARACTERS]
+    text = " ".join(why(case).split())[: 4 * _COMPARED_CHARACTERS]
+    return INCIDENTAL.sub("#", _VARYING_PARTS.sub("#", text))[:_COMPARED_CHARACTERS]
 
 
 def cause_changed(old: CaseResult, new: CaseResult) -> bool:
-    """Whether both results have a cause on record, and not the same one. A `reason` is none, as a rule rewords it."""
+    """Whether both results have a recorded cause, and the two differ.
+
+    A case's `reason` does not count as a cause, because editing an `expect` rule changes it.
+    """
     recorded = all(case.cause or _wrong_steps(case) for case in (old, new))
     return recorded and signature(old) != signature(new)
 
 
 def why(case: CaseResult) -> str:
-    """The cause of a case's status, or else the reason for its outcome. Not yet made `plain`."""
+    """The cause of a case's status, or else the reason for its outcome. It may contain control characters."""
     if case.cause:
         return f"{case.cause.type}: {case.cause.message}" if case.cause.message else case.cause.type
     return case.reason or "; ".join(case.fallbacks)
 
 
 def described(case: CaseResult) -> str:
-    """`why`, led by the steps that went wrong, since those are what tell two wrong outputs apart."""
+    """The text of `why`, after the names of any workload steps that gave wrong output."""
     steps = ", ".join(_wrong_steps(case))
     return "; ".join(filter(None, [steps and f"wrong in {steps}", why(case)]))
 
 
 def _wrong_steps(case: CaseResult) -> list[str]:
-    """The message of a wrong output quotes tokens and figures that vary, so its steps stand for its cause."""
+    """The workload steps that gave wrong output. They identify the cause, since the message quotes varying tokens."""
     if case.status != "wrong_output":
         return []
     if case.judgement and case.judgement.wrong_steps:

@@ -1,4 +1,8 @@
-"""Each case's last verdict in earlier runs. It orders the work, and bridges the nights in which a case did not run."""
+"""Finds the last verdict that each case had in earlier runs.
+
+The last verdict has two uses. It decides which cases run first. And if a case did not run last night, tonight's verdict
+is compared with it, so that a regression is still seen.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,7 @@ from harness.results.slowdowns import timed
 
 
 def last_verdicts(runs: Iterable[Results]) -> dict[str, LastVerdict]:
-    """By the case's name, from whichever runner."""
+    """The newest verdict of each case on any runner, by the case's name."""
     found: dict[str, LastVerdict] = {}
     for run in runs:
         for case in run.cases:
@@ -23,7 +27,7 @@ def last_verdicts(runs: Iterable[Results]) -> dict[str, LastVerdict]:
 
 
 def speeds(run: Results, runner: str | None) -> dict[str, list[Speed]]:
-    """By the case's name, the last figures that it had on this runner. Each is of other hardware."""
+    """The last measured speeds of each case on this runner, by name. A case has one for each kind of hardware."""
     setup = Setups(run)
     found: dict[str, list[Speed]] = {}
     for case in run.cases:
@@ -33,41 +37,41 @@ def speeds(run: Results, runner: str | None) -> dict[str, list[Speed]]:
 
 
 def cut_off(runs: Iterable[Results]) -> set[str]:
-    """The names of the cases that the time budget ended the last time that they were started."""
+    """The names of the cases that were ended while they ran, the last time that they were started."""
     latest: dict[str, tuple[datetime, bool]] = {}
     for case in (case for run in runs for case in run.cases):
         if case.started:
             this_time = case.started, was_cut_off(case)
             latest[case.name] = max(this_time, latest.get(case.name, this_time))
-    return {name for name, (_, ended_by_budget) in latest.items() if ended_by_budget}
+    return {name for name, (_, is_cut_off) in latest.items() if is_cut_off}
 
 
 def carry_forward(earlier: Iterable[Results], results: Results) -> None:
-    """Give each case of `results` that has no verdict the last one that it had."""
+    """Set `last_verdict` on each case of `results` that has no verdict, from the `earlier` runs."""
     setup = Setups(results)
     for run in earlier:
         earlier_setup = Setups(run)
         for old, new in pair(run, results):
             if old is None or new is None or has_verdict(new):
                 continue
-            # A pass on another machine says nothing of this one, and would make a regression of its old failure.
+            # A pass on another runner must not be used: this runner's old failure would then look like a regression.
             runners = {earlier_setup(old).runner, setup(new).runner} - {None}
             if len(runners) < 2:
                 new.last_verdict = _latest(new.last_verdict, _verdict_of(old, run))
 
 
-def most_useful(last: LastVerdict | None) -> tuple[bool, float]:
-    """A sort key: failures, then the cases that were never seen, then those longest unseen."""
+def most_useful_first(last: LastVerdict | None) -> tuple[bool, float]:
+    """A sort key that puts failed cases first, then those that never ran, then those that ran longest ago."""
     return not (last and last.red), last.started.timestamp() if last else -math.inf
 
 
-def longest(last: LastVerdict | None) -> tuple[bool, float]:
-    """A sort key. A case of unknown length may be the longest of all."""
+def slowest_first(last: LastVerdict | None) -> tuple[bool, float]:
+    """A sort key that puts slow cases first. A case that never ran goes before all, since it may be the slowest."""
     return last is not None, -last.duration if last else 0
 
 
 def _verdict_of(case: CaseResult, run: Results) -> LastVerdict | None:
-    """The case's own, or the one that was handed on to it."""
+    """The case's verdict in this run or, if it has none, the earlier one that it carries."""
     if not has_verdict(case):
         return case.last_verdict
     return LastVerdict(
@@ -88,5 +92,5 @@ def _latest(*verdicts: LastVerdict | None) -> LastVerdict | None:
 
 
 def _recency(verdict: LastVerdict) -> tuple[datetime, bool]:
-    # The first release handed verdicts on without their status, so of two copies the whole one wins.
+    # Of two copies of one verdict, prefer the one that has a status.
     return verdict.started, verdict.status is not None

@@ -1,4 +1,4 @@
-"""Runs to nights, and a night's runs to one `Results`."""
+"""Groups runs into nights, and merges the runs of one night into one `Results`."""
 
 from __future__ import annotations
 
@@ -11,10 +11,15 @@ from harness.results.reading import Setup, Setups, has_verdict, parts_of
 from harness.results.record import CaseResult, Environment, MatrixInfo, Results
 
 NIGHT = timedelta(hours=12)
+"""Runs that start within this time of a night's first run belong to that night."""
 
 
 def nights(runs: Iterable[Results]) -> list[list[Results]]:
-    """Group runs, oldest first. A night lasts `NIGHT` from its first run, or until a run repeats one of its cases."""
+    """Group runs into nights, oldest first.
+
+    A new night begins `NIGHT` after the first run of the last one. It also begins when a run repeats a case with the
+    same runner, hardware and versions, unless neither result has a verdict.
+    """
     grouped: list[list[Results]] = []
     seen: dict[tuple[str, Setup], bool] = {}
     for run in sorted(runs, key=lambda run: run.started):
@@ -30,7 +35,10 @@ def nights(runs: Iterable[Results]) -> list[list[Results]]:
 
 
 def merge(runs: Sequence[Results], expected_runners: Iterable[str] = ()) -> Results:
-    """One night's results, with every case of every run."""
+    """Join runs into the results of one night, with every case of every run.
+
+    Each of `expected_runners` that has no run among them is recorded as missing. The same runs always get the same id.
+    """
     parts = [part for run in runs for part in parts_of(run)]
     reported = {part.runner for part in parts}
     expected = dict.fromkeys([*expected_runners, *(runner for run in runs for runner in run.missing_runners)])
@@ -49,7 +57,7 @@ def merge(runs: Sequence[Results], expected_runners: Iterable[str] = ()) -> Resu
         merged.problems += [f"{run.runner}: {problem}" if run.runner else problem for problem in run.problems]
         merged.cases += _adopt_cases(run, merged.environments)
         for name, info in run.matrices.items():
-            merged.matrices[name] = _joined(merged.matrices.get(name, info), info)
+            merged.matrices[name] = _joined_matrix_info(merged.matrices.get(name, info), info)
     selected = {case.name for case in merged.cases}
     for name, info in merged.matrices.items():
         info.deselected = [case for case in info.deselected if f"{name}::{case}" not in selected]
@@ -57,7 +65,10 @@ def merge(runs: Sequence[Results], expected_runners: Iterable[str] = ()) -> Resu
 
 
 def adopt_environment(environment: Environment, environments: list[Environment]) -> str:
-    """Add an environment to a list unless it is there, and give its id in that list."""
+    """Add an environment to a list unless it is there already. Returns its id in that list.
+
+    It gets a numbered id if the list has a different environment with its own id.
+    """
     known = {other.id: other for other in environments}
     adopted, number = environment, 1
     while known.get(adopted.id, adopted) != adopted:
@@ -69,21 +80,27 @@ def adopt_environment(environment: Environment, environments: list[Environment])
 
 
 def _adopt_cases(run: Results, environments: list[Environment]) -> list[CaseResult]:
-    """The run's cases, each naming an environment: after merging, that alone tells whose case it is."""
+    """Add the run's environments to a list, and return its cases, each with the id of one of them.
+
+    In merged results only the environment says which runner a case came from. So a case that never started gets the
+    environment that has its device, or else the run's first.
+    """
     own = run.environments or [Environment(id=run.run, host="", system="", python="")]
     ids: dict[str | None, str] = {
         one.id: adopt_environment(one.model_copy(update={"runner": one.runner or run.runner}), environments)
         for one in own
     }
-    homes = {name: ids[one.id] for one in own for name, device in one.devices.items() if device.state != "absent"}
+    by_device = {name: ids[one.id] for one in own for name, device in one.devices.items() if device.state != "absent"}
     cases = []
     for case in run.cases:
-        home = ids.get(case.environment) or homes.get(case.device) or ids[own[0].id]
-        cases.append(case if home == case.environment else case.model_copy(update={"environment": home}))
+        environment_id = ids.get(case.environment) or by_device.get(case.device) or ids[own[0].id]
+        cases.append(
+            case if environment_id == case.environment else case.model_copy(update={"environment": environment_id})
+        )
     return cases
 
 
-def _joined(first: MatrixInfo, second: MatrixInfo) -> MatrixInfo:
+def _joined_matrix_info(first: MatrixInfo, second: MatrixInfo) -> MatrixInfo:
     axes = {axis: _union(first.axes.get(axis, []), second.axes.get(axis, [])) for axis in first.axes | second.axes}
     coverage = "; ".join(_union(*(info.coverage.split("; ") for info in (first, second) if info.coverage))) or None
     deselected = _union(first.deselected, second.deselected)

@@ -1,4 +1,4 @@
-"""The rules that `accept` can remove, since no case would ever be held to them again."""
+"""Finds the `expect` rules that `vllm-matrix accept` can remove, because its new rules replace them for every case."""
 
 from __future__ import annotations
 
@@ -11,30 +11,30 @@ from harness.results.accept import Proposal, holds
 
 
 def outdated(matrix: Matrix, proposals: list[Proposal]) -> set[int]:
-    """The positions of the rules whose last cases these proposals take over.
+    """The positions of the matrix's rules that would apply to no case once these proposals are added.
 
-    A rule for a range of versions stays, as one version does not speak for the rest. So does one that expects
-    `supported`, which is what its cases return to.
+    A rule for a range of versions stays, because a result on one version says nothing of the others. A rule that
+    expects `supported` stays too, because it is right again once its cases are fixed.
     """
-    pins = defaultdict(list)
+    proposed_versions = defaultdict(list)
     for proposal in proposals:
         for seen in proposal.seen:
-            pins[seen.case.id].append(proposal.body.get("versions", {}))
-    taken_over: set[int] = set()
+            proposed_versions[seen.case.id].append(proposal.body.get("versions", {}))
+    replaced: set[int] = set()
     in_use: set[int] = set()
     for case in matrix.cases:
-        above = []
+        versions_seen = []
         for number, rule in case.live_rules():
-            if rule.versions in above:  # A later rule has taken this case already.
+            if rule.versions in versions_seen:  # A later rule for the same versions overrides this one.
                 continue
-            above.append(rule.versions)
-            is_covered = any(pin in ({}, rule.versions) for pin in pins.get(case.id, ()))
-            (taken_over if is_covered else in_use).add(number)
-    return {number for number in taken_over - in_use if matrix.rules[number][1].status != "supported"}
+            versions_seen.append(rule.versions)
+            is_covered = any(each in ({}, rule.versions) for each in proposed_versions.get(case.id, ()))
+            (replaced if is_covered else in_use).add(number)
+    return {number for number in replaced - in_use if matrix.rules[number][1].status != "supported"}
 
 
 def still_needed(matrix: Matrix, proposals: list[Proposal], removed: Collection[int]) -> list[Proposal]:
-    """Without the cases that the rules which remain describe rightly."""
+    """The proposals, without the cases that the matrix describes correctly once the `removed` rules are gone."""
     cases = {case.id: case for case in matrix.cases}
     needed = []
     for proposal in proposals:

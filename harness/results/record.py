@@ -1,4 +1,7 @@
-"""The models of `results.json`. Stored results must open in every later release: add fields with defaults only."""
+"""The models of `results.json`. Their docstrings are published in the JSON Schema.
+
+Stored results must open in every later release. So give each new field a default, and never remove a field.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +27,7 @@ def _no_modes() -> Values:
 
 
 class Cause(Record):
-    """The first real error, not vLLM's wrapper around it."""
+    """The error that made a case fail. It is the first one raised, and not vLLM's wrapper around it."""
 
     type: str
     message: str
@@ -44,7 +47,7 @@ class Expected(Record):
     reason: str | None = None
     effective: Values = {}
     fallbacks: list[str] = []
-    """Regular expressions for the fallbacks that are no changed value."""
+    """Regular expressions for the fallbacks that do not report a changed value, such as logged ones."""
     error: dict[str, str] = {}
     basis: Literal["measured", "source"] | None = None
     """`source`: the expectation comes from reading the code alone."""
@@ -63,7 +66,7 @@ class Token(Record):
 
 
 class WrongRequest(Record):
-    """The first request that the judge refused."""
+    """The first request whose output was judged wrong."""
 
     step: str
     prompt_tokens: int
@@ -72,28 +75,30 @@ class WrongRequest(Record):
 
 
 class Judgement(Record):
+    """How the output compared with the reference model's."""
+
     reference: str
     """What scored the output, such as `transformers float32`."""
     weaker: str | None = None
-    """Why this case was judged by less than the default, if it was."""
+    """Why this case was judged less strictly than by default, if it was."""
     requests: int = 0
     tokens: int = 0
     measured: dict[str, float] = {}
-    """Of each bounded quantity, the value that came nearest to its tolerance, or went furthest beyond. In nats."""
+    """The worst value of each quantity that has a tolerance, in nats."""
     tolerances: dict[str, float] = {}
     wrong_steps: list[str] = []
     wrong: WrongRequest | None = None
 
 
 class MemoryUse(Record):
-    """One leased unit's used memory around a case, in bytes. Null is unknown."""
+    """The memory in use on one accelerator before and after a case, in bytes. Null means unknown."""
 
     unit: str
     total: int | None = None
     before: int | None = None
     after: int | None = None
     held_by_case: bool = False
-    """The vendor names a process of the case as the holder of what stayed."""
+    """Whether the vendor's tool says that a process of the case holds the memory that was not freed."""
 
 
 class Decode(Record):
@@ -101,46 +106,46 @@ class Decode(Record):
 
     batch_size: int
     output_throughput: float
-    """Tokens a second, of the whole batch."""
+    """Tokens per second, for the whole batch."""
     median_tpot_ms: float
-    """The time per output token of one request, less its first."""
+    """The time per output token of one request, not counting its first token."""
     std_tpot_ms: float = 0
     noise: float = 0
-    """How far the median may be off, as a share of it."""
+    """How far the median may be off, as a fraction of it."""
     ran_as: Literal["eager", "piecewise", "full"] | None = None
 
 
 class Speed(Record):
-    """Null is unknown. Start-up and memory are of every engine, and the rest is from the `speed` workload."""
+    """Start-up time and memory are measured for every engine, the rest by the `speed` workload. Null means unknown."""
 
     decode_tokens_per_s: float | None = None
-    """At the largest batch size."""
+    """The decode throughput at the largest batch size."""
     prefill_tokens_per_s: float | None = None
     first_token_s: float | None = None
     startup_s: float | None = None
-    """From an imported vLLM to a built engine."""
+    """The time to build the engine, once vLLM has been imported."""
     peak_memory_bytes: int | None = None
-    """The most that one worker has held on its device."""
+    """The most device memory that any one worker has held."""
     startup_phases: dict[str, float] = {}
     """Seconds to `configure` and to `build`, and to `import` unless the engine was a fork."""
     decode: list[Decode] = []
     calibration_s: float | None = None
-    """What a fixed job took on the host, between the rounds."""
+    """The time of a fixed job on the host, which shows whether the machine itself has become slower."""
     noise: dict[str, float] = {}
-    """How far each of these medians may be off, as a share of it."""
+    """How far each of these medians may be off, as a fraction of it."""
     rounds: int = 0
     """How often each call was timed."""
     threshold: float | None = None
-    """The share by which a figure may be worse than the baseline's."""
+    """The fraction by which a figure may be worse than the baseline's."""
     slower_twice: list[str] = []
-    """The figures that were beyond it on two engines, one after the other."""
+    """The figures that exceeded the threshold on two engines in a row."""
     model: str | None = None
     hardware: list[str] = []
     """The product names of its units. Only figures of one model on the same hardware are compared."""
 
 
 class Attempt(Record):
-    """An earlier try at a case."""
+    """An earlier attempt at a case."""
 
     status: Status
     cause: Cause | None = None
@@ -156,13 +161,13 @@ class LastVerdict(Record):
     duration: float
     red: bool
     status: Status | None = None
-    """Null where an earlier release handed the verdict on. It then only orders the work."""
+    """Null in results of the first release. Such a verdict only orders the work, and is never compared."""
     outcome: Outcome | None = None
     fallbacks: list[str] = []
     unverified: list[str] = []
     flaky: bool = False
     speed: Speed | None = None
-    """Only if it was timed."""
+    """Set only if the `speed` workload ran."""
 
 
 class CaseResult(Record):
@@ -180,7 +185,7 @@ class CaseResult(Record):
     left_out: Literal["sample", "budget"] | None = None
     """Set on a `not_run` case that was left out on purpose."""
     last_verdict: LastVerdict | None = None
-    """Handed on from night to night while the case does not run."""
+    """For a case without a verdict, the last one that it had in an earlier run."""
     stage: Stage = "generate"
     """Only `generate` builds an engine and judges its output."""
     contract: bool = False
@@ -201,7 +206,7 @@ class CaseResult(Record):
     expected: Expected | None = None
     judgement: Judgement | None = None
     workloads: list[str] = []
-    """The names of those that ran."""
+    """The names of the workloads that ran to their end."""
     speed: Speed | None = None
     """Null if no engine was built."""
     steps_not_run: dict[str, str] = {}
@@ -228,11 +233,11 @@ class CaseResult(Record):
     phases: dict[str, float] = {}
     """Seconds in each phase, in order."""
     shortcuts: list[str] = []
-    """Which of `fork`, `compile cache`, `shared engine` and `other workloads` this result rests on."""
+    """Which of `fork`, `compile cache`, `shared engine` and `other workloads` were used to save time."""
     shared_with: str | None = None
-    """The case, as `matrix::id`, whose engine run this one rests on."""
+    """The case, as `matrix::id`, whose engine produced this result too."""
     attempts: list[Attempt] = []
-    """Earlier tries, oldest first."""
+    """The earlier attempts, oldest first."""
     flaky: bool = False
     """It passed, but an earlier attempt did not."""
     log: str | None = None
@@ -242,12 +247,12 @@ class CaseResult(Record):
     files: dict[str, str] = {}
     """The name of each file that a hook attached, with its path within the report folder."""
     facts: Values = {}
-    """What hooks attached."""
+    """The JSON data that hooks attached, by name."""
     log_tail: str | None = None
     rerun: str | None = None
     """A shell command that runs this case again."""
     definition: str | None = None
-    """A digest of the case's settings, by which a resumed run sees an edit."""
+    """A digest of the case's settings, by which a resumed run detects that they were edited."""
 
     @property
     def name(self) -> str:
@@ -259,6 +264,8 @@ class CaseResult(Record):
 
 
 class DeviceInfo(Record):
+    """One kind of device on a machine, as measured. A unit is one card or chip."""
+
     state: Literal["present", "absent", "broken"]
     reason: str | None = None
     units: list[str] = []
@@ -268,7 +275,7 @@ class DeviceInfo(Record):
     driver: str | None = None
     toolkit: str | None = None
     tuning_env: list[str] = []
-    """How the names start of the variables that were recorded for this device's sake alone."""
+    """The name prefixes of the environment variables that were recorded only because of this device."""
 
 
 class Environment(Record):
@@ -293,13 +300,15 @@ class Environment(Record):
 
 
 class MatrixInfo(Record):
+    """A matrix file that the run collected."""
+
     path: str
     """The file, relative to the folder that pytest ran in if it lies below that."""
     description: str | None = None
     axes: dict[str, list[str]] = {}
     """Each axis with its labels, in the file's order."""
     deselected: list[str] = []
-    """The ids of cases that this run left to others: by `--device`, `-k`, a node id or a shard."""
+    """The ids of the cases that this run did not select, because of `--device`, `-k`, a node id or a shard."""
     coverage: str | None = None
     """For a sampled run, what the sample covers."""
 
@@ -312,7 +321,7 @@ class Part(Record):
     started: AwareDatetime
     finished: AwareDatetime | None = None
     deselected: dict[str, list[str]] = {}
-    """Each matrix that it collected, with the ids of the cases that it left to others."""
+    """Each matrix that it collected, with the ids of the cases that it did not select."""
 
 
 class Results(Record):

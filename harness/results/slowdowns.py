@@ -1,4 +1,4 @@
-"""Holds one cell's speed against its speed on another night."""
+"""Compares a case's measured speed with its speed in a baseline."""
 
 from __future__ import annotations
 
@@ -13,56 +13,68 @@ MEMORY = "peak memory"
 
 
 class Cost(NamedTuple):
-    """More is worse."""
+    """A measurement in a form in which a larger value is worse: a time, or an amount of memory."""
 
     value: float
     noise: float
+    """How far the value may be off, as a fraction of it."""
 
 
 @dataclass(frozen=True)
 class Slowdown:
+    """One measurement that has become worse."""
+
     figure: str
+    """What was measured, such as `prefill`."""
     times: float
+    """The new cost divided by the old."""
     machine: float | None = None
-    """How many times as long the calibration job took, if that accounts for it."""
+    """If a slower host explains the slowdown: how many times as long the host's calibration job took."""
 
     def __str__(self) -> str:
         grew = (
             f"is {self.times:.2f} times as large" if self.figure == MEMORY else f"takes {self.times:.2f} times as long"
         )
-        excuse = f", on a machine that takes {self.machine:.2f} times as long" if self.machine else ""
-        return f"{self.figure} {grew}{excuse}"
+        host = f", on a machine that takes {self.machine:.2f} times as long" if self.machine else ""
+        return f"{self.figure} {grew}{host}"
 
 
 def timed(case: CaseResult) -> Speed | None:
-    """Its figures, if the `speed` workload took them and the output was right."""
+    """The case's speed, if the `speed` workload measured it and the output was right."""
     return case.speed if case.speed and case.speed.rounds and case.status in WORKING else None
 
 
 def slowdowns(old: Speed | None, new: Speed | None) -> list[Slowdown]:
-    """Each figure that is worse beyond both the noise and the threshold, the worst first."""
+    """Each measurement that is worse by more than both the noise and the threshold, the worst first.
+
+    Those that a slower host explains come last. Speeds of different models or hardware are not compared.
+    """
     if not (old and new and new.threshold) or (old.model, old.hardware) != (new.model, new.hardware):
         return []
-    before, machine, found = dict(costs(old)), _machine(old, new), []
+    before, machine, found = dict(costs(old)), _host_slowdown(old, new), []
     for figure, cost in costs(new):
         if figure in before and is_beyond(before[figure], cost, new.threshold):
             corrected = Cost(cost.value / machine, cost.noise)
-            is_excused = figure != MEMORY and not is_beyond(before[figure], corrected, new.threshold)
-            found.append(Slowdown(figure, cost.value / before[figure].value, machine if is_excused else None))
+            host_explains_it = figure != MEMORY and not is_beyond(before[figure], corrected, new.threshold)
+            found.append(Slowdown(figure, cost.value / before[figure].value, machine if host_explains_it else None))
     return sorted(found, key=lambda each: (each.machine is not None, -each.times))
 
 
 def of_the_engine(old: Speed | None, new: Speed | None) -> list[str]:
-    """The names of the worse figures that the machine does not account for."""
+    """The names of the measurements that are worse, except those that a slower host explains."""
     return [each.figure for each in slowdowns(old, new) if not each.machine]
 
 
 def is_beyond(base: Cost, cost: Cost, threshold: float) -> bool:
+    """Whether `cost` exceeds `base` by more than the fraction `threshold`, and by more than the noise of both."""
     return cost.value > base.value * (1 + max(threshold, base.noise + cost.noise))
 
 
 def costs(speed: Speed) -> Iterator[tuple[str, Cost]]:
-    """Start-up is none of them: it is measured once, and depends on what the caches hold."""
+    """Each measurement that is compared between nights, with its name.
+
+    Start-up time is left out, because it is measured only once and depends on what the caches hold.
+    """
     for decode in speed.decode:
         throughput = speed.decode_tokens_per_s if decode is speed.decode[-1] else decode.output_throughput
         if throughput:
@@ -75,8 +87,11 @@ def costs(speed: Speed) -> Iterator[tuple[str, Cost]]:
         yield MEMORY, Cost(speed.peak_memory_bytes, 0)
 
 
-def _machine(old: Speed, new: Speed) -> float:
-    """Never below 1: a host that has become faster need not speed up its accelerator."""
+def _host_slowdown(old: Speed, new: Speed) -> float:
+    """How many times slower the host has become, by its calibration job.
+
+    The value is never below 1, because a faster host need not make its accelerator faster.
+    """
     if not (old.calibration_s and new.calibration_s):
         return 1
     before, now = (Cost(each.calibration_s or 0, each.noise.get("calibration_s", 0)) for each in (old, new))

@@ -1,4 +1,4 @@
-"""The files that `shrink` leaves: a matrix, a script, and a report under the headings of vLLM's bug form."""
+"""Writes the three files of `vllm-matrix shrink`: a matrix, a script, and a report in the form of a vLLM bug."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from harness.triage.subject import Document
 
 MATRIX, SCRIPT, REPORT = "matrix.yaml", "reproduce.py", "report.md"
 MOST_CHARACTERS = 40_000
-"""Of a script that stands in the report. GitHub takes 65,536 in an issue."""
+"""A longer script is not quoted in the report, because GitHub allows only 65,536 characters in an issue."""
 _TRACEBACK_LINES = 40
 _OUR_FRAME = re.compile(r"  File .*/vllm_matrix_child/.*\n(?:    .*\n)*")
 _COLLECT_ENV = "vLLM's form also asks for the output of `vllm collect-env`."
@@ -64,14 +64,15 @@ def write(
 def _blocks(
     record: CaseResult, script: str | None, sentences: Sequence[str], environment: Environment | None
 ) -> Iterator[str]:
-    said = record.cause.message if record.cause else "\n".join(record.fallbacks)
-    yield f"# [Bug]: {record.status.replace('_', ' ')} on {_inline(record.device)}: {_inline(one_line(said, 100))}"
+    """The Markdown paragraphs of the report."""
+    message = record.cause.message if record.cause else "\n".join(record.fallbacks)
+    yield f"# [Bug]: {record.status.replace('_', ' ')} on {_inline(record.device)}: {_inline(one_line(message, 100))}"
     yield "### Your current environment"
     yield _fenced("\n".join(_environment(record, environment)))
     yield _COLLECT_ENV
     yield "### 🐛 Describe the bug"
     yield " ".join(one_line(each, 2000) if _is_safe(each) else _inline(each) for each in sentences)
-    yield _fenced("\n".join(_symptom(record, said)))
+    yield _fenced("\n".join(_symptom(record, message)))
     if script is None:
         why = record.evidence.get(NO_SCRIPT, "these results came without it")
         yield f"There is no script: {_inline(str(why))}. With vllm-matrix, `pytest -m matrix {MATRIX}` shows it."
@@ -80,7 +81,7 @@ def _blocks(
     if len(script) <= MOST_CHARACTERS:
         yield f"<details>\n<summary>{SCRIPT}</summary>\n\n{_fenced(script.rstrip(), 'python')}\n\n</details>"
     else:
-        yield "It is too long to stand here, so attach it."
+        yield "It is too long to quote here, so attach it."
 
 
 def _environment(record: CaseResult, environment: Environment | None) -> Iterator[str]:
@@ -97,11 +98,12 @@ def _environment(record: CaseResult, environment: Environment | None) -> Iterato
     yield from (f"{name}={value}" for name, value in (environment.variables | record.env).items())
 
 
-def _symptom(record: CaseResult, said: str) -> Iterator[str]:
+def _symptom(record: CaseResult, message: str) -> Iterator[str]:
+    """The lines that show the failure: the end of the traceback, the error, and any wrong tokens."""
     cause, wrong = record.cause, record.judgement and record.judgement.wrong
     if cause and cause.traceback:
         yield from _OUR_FRAME.sub("", cause.traceback).splitlines()[-_TRACEBACK_LINES:]
-    yield f"{cause.type}: {said}" if cause else said
+    yield f"{cause.type}: {message}" if cause else message
     if wrong:
         yield f"\nAfter ...{wrong.prompt_end!r}:\n{'got':<20}{'expected':<20}{'gap':>8}{'logprob error':>16}"
         for token in wrong.tokens:
@@ -110,19 +112,21 @@ def _symptom(record: CaseResult, said: str) -> Iterator[str]:
 
 
 def _is_safe(sentence: str) -> bool:
-    """Whether it has nothing but plain words outside its pairs of backticks."""
+    """Whether a sentence can go into Markdown unchanged, because it has only plain words and closed code spans."""
     return bool(re.fullmatch(r"(?:[A-Za-z0-9 .,:;%'-]|`[^`]+`(?!`))*", sentence))
 
 
 def _inline(text: str) -> str:
-    ticks = _longer_than_any_in(text, 1)
+    """Text for use within a line of Markdown. Anything but plain words goes into a code span."""
+    ticks = _backticks_around(text, 1)
     return text if re.fullmatch(r"[A-Za-z0-9 ,.:'-]*", text) else f"{ticks} {one_line(text, 2000)} {ticks}"
 
 
 def _fenced(text: str, language: str = "text") -> str:
-    fence = _longer_than_any_in(text, 3)
+    fence = _backticks_around(text, 3)
     return f"{fence}{language}\n{plain(text)}\n{fence}"
 
 
-def _longer_than_any_in(text: str, least: int) -> str:
+def _backticks_around(text: str, least: int) -> str:
+    """A row of at least `least` backticks that is longer than any in `text`, so that the text cannot close it."""
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])

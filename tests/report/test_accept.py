@@ -127,7 +127,7 @@ def test_versions_that_disagree_get_a_rule_each(accept):
 
 def test_hardware_that_disagrees_is_refused(accept):
     code, output = accept(AXES, run(case("timeout", HALF), gpu="A100"), run(case(axes=HALF)))
-    assert (code, "another result too (supported)" in output, expected()) == (1, True, {})
+    assert (code, "it was also supported with" in output, expected()) == (1, True, {})
 
 
 def test_a_rule_for_other_versions_keeps_holding(accept):
