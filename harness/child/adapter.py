@@ -1,6 +1,7 @@
-"""Turns a case into arguments for the vLLM at hand.
+"""Turns a case's settings into keyword arguments for the installed release of vLLM.
 
-It asks what that vLLM has and never compares versions, since vendors' builds report odd ones.
+Releases differ in their argument names. This module looks at which fields the installed vLLM has, and never compares
+version numbers, because vendors' builds report unusual ones.
 """
 
 from __future__ import annotations
@@ -17,15 +18,20 @@ from .protocol.engine import Modes
 from .protocol.wire import Arguments
 
 CONTEXT = 1024
+"""The default `max_model_len`."""
 IMAGE_CONTEXT = 4096
-"""One image can take some thousand tokens."""
+"""The default `max_model_len` for a model that takes images. One image can need a few thousand tokens."""
 STEP_BUDGET = 256
+"""The default `max_num_batched_tokens`."""
 MAX_REQUESTS = 16
+"""The default `max_num_seqs`."""
 GRAPH_REQUESTS = (1, 2, 4, 8)
+"""The numbers of decoding requests for which graphs are captured."""
 GRAPH_PREFILLS = (24, 72)
-"""Sizes in tokens: one that is just over a block of the cache, and one that spans several."""
+"""The prefill sizes, in tokens, for which graphs are captured: just over one KV cache block, and several blocks."""
 CPU_CACHE_BYTES = 256 * 2**20
 USER_EXTENSION = "MATRIX_WORKER_EXTENSION"
+"""The environment variable that passes the case's own `worker_extension_cls` to the workers."""
 
 _AUTO = "auto"
 _COMPILATION_NUMBERS = {"NONE": 0, "STOCK_TORCH_COMPILE": 1, "DYNAMO_TRACE_ONCE": 2, "VLLM_COMPILE": 3}
@@ -36,12 +42,13 @@ _ATTENTION_VARIABLES = {
 }
 # vLLM 0.32 imports this as it logs its arguments. vLLM 0.35 has no such module, and does without.
 _ARGUMENT_LOGGING = "vllm.entrypoints.launchers.cli_args"
-# vLLM imports these after the platform's hooks, in which a vendor may patch what they bind.
+# vLLM imports these only after the platform's hooks have run. A vendor's hook may patch names that they import,
+# so importing them earlier is safe only on the CPU platform with no plugin.
 _IMPORTED_LATE = ("vllm._aiter_ops", "vllm.model_executor.models.config", "vllm.v1.core.sched.scheduler")
 
 
 def attention_variables(engine: Arguments, modes: Modes) -> dict[str, str]:
-    """The attention settings as a vLLM without `attention_config` takes them."""
+    """Return the attention settings as environment variables, for a vLLM that has no `attention_config` argument."""
     attention = _attention(engine, modes)
     return {variable: str(attention[key]) for key, variable in _ATTENTION_VARIABLES.items() if key in attention}
 
@@ -58,7 +65,7 @@ def _fields(config: Any) -> set[str]:
 
 
 def arguments(engine: Arguments, modes: Modes) -> Arguments:
-    """What the case itself asks of `vllm.LLM`."""
+    """Return the case's engine arguments, with its backend and modes added under the names that this vLLM uses."""
     from vllm.config import CompilationConfig
     from vllm.engine.arg_utils import EngineArgs
 
@@ -84,7 +91,7 @@ def arguments(engine: Arguments, modes: Modes) -> Arguments:
 
 
 def limits(kwargs: Arguments) -> dict[str, int]:
-    """The small limits that let a small workload reach the engine's edges, where the case sets none itself."""
+    """Return a small value for each scheduler limit that `kwargs` lacks, so that a short workload reaches it."""
     small = {"max_model_len": CONTEXT, "max_num_batched_tokens": STEP_BUDGET, "max_num_seqs": MAX_REQUESTS}
     if kwargs.get("enable_chunked_prefill") is False:
         del small["max_num_batched_tokens"]
@@ -92,6 +99,7 @@ def limits(kwargs: Arguments) -> dict[str, int]:
 
 
 def chooses_graph_sizes(kwargs: Arguments) -> bool:
+    """Whether the arguments set the graph capture sizes, under the name of any release."""
     keys = (*kwargs, *kwargs.get("compilation_config", ()))
     return any("cudagraph_capture" in key or key == "cuda_graph_sizes" for key in keys)
 
@@ -104,7 +112,7 @@ def shrink_graphs(kwargs: Arguments) -> None:
         return
     per_request = 1 + ((kwargs.get("speculative_config") or {}).get("num_speculative_tokens") or 0)
     decodes = {requests * per_request for requests in GRAPH_REQUESTS}
-    # Before 0.35 one list serves both, and vLLM rounds each size up to whole decodes.
+    # Before 0.35, one list has both kinds of size, and vLLM rounds each up to a multiple of the tokens per request.
     prefills = {math.ceil(tokens / per_request) * per_request for tokens in GRAPH_PREFILLS}
     compilation = kwargs.setdefault("compilation_config", {})
     if "prefill_cudagraph_capture_token_sizes" in _fields(CompilationConfig):
@@ -115,7 +123,10 @@ def shrink_graphs(kwargs: Arguments) -> None:
 
 
 def shrink_cpu_cache(kwargs: Arguments) -> dict[str, str]:
-    """vLLM's own choice on the CPU takes much of the host's memory. Returns the variables to set."""
+    """Make the KV cache small on the CPU, where vLLM's default takes much of the host's memory.
+
+    Depending on the release, this either changes `kwargs` or returns an environment variable for the caller to set.
+    """
     from vllm.config import CacheConfig
 
     if "VLLM_CPU_KVCACHE_SPACE" in os.environ:
@@ -127,7 +138,10 @@ def shrink_cpu_cache(kwargs: Arguments) -> dict[str, str]:
 
 
 def instrument(kwargs: Arguments) -> None:
-    """Turn on what the read-back needs, beside any worker extension of the case's own."""
+    """Add the harness's worker extension and vLLM's statistics, which show what the engine really did.
+
+    vLLM takes only one worker extension. If the case has its own, ours inherits from it.
+    """
     if kwargs.get("worker_extension_cls"):
         os.environ[USER_EXTENSION] = kwargs["worker_extension_cls"]
     kwargs["worker_extension_cls"] = f"{__package__}.readback.extension.Extension"
@@ -137,13 +151,13 @@ def instrument(kwargs: Arguments) -> None:
 
 
 def without_our_extension(kwargs: Arguments) -> Arguments:
-    """These work where the harness is not installed."""
+    """Return the arguments without the harness's worker extension, for use where the harness is not installed."""
     own = {"worker_extension_cls": os.environ[USER_EXTENSION]} if USER_EXTENSION in os.environ else {}
     return {name: value for name, value in kwargs.items() if name != "worker_extension_cls"} | own
 
 
 def drafts_with_logprobs() -> bool:
-    """vLLM 0.11 stops drafting for a request that asks for logprobs."""
+    """Whether this vLLM still speculates for a request that asks for logprobs. vLLM 0.11 does not."""
     from vllm import SamplingParams
 
     try:
@@ -154,7 +168,10 @@ def drafts_with_logprobs() -> bool:
 
 
 def warm_up(plain_cpu: bool) -> None:
-    """Do the first steps of `LLM(...)`, which are the same for every case and take most of the time to resolve one."""
+    """Do the logging setup and the imports that `LLM(...)` starts with, once, before the cases are forked.
+
+    They are the same for every case, and take most of the time that resolving a configuration needs.
+    """
     try:
         from vllm.config.logging import LoggingConfig
         from vllm.logger import configure_logging_if_needed

@@ -1,4 +1,8 @@
-"""Stops vLLM at the moment when it has resolved its configuration, inside the very call that builds the engine."""
+"""Builds an engine, and calls back when vLLM has resolved its configuration but has not yet loaded the model.
+
+vLLM has no hook for that moment, so this module wraps `EngineArgs.create_engine_config`. So the callback sees the
+very configuration that the engine is built with.
+"""
 
 from __future__ import annotations
 
@@ -15,11 +19,11 @@ T = TypeVar("T")
 
 
 class StopBeforeBuild(BaseException):
-    """Raised by a callback that wants no engine. No handler in vLLM catches it."""
+    """A callback raises this to stop before the engine is built. vLLM's `except Exception` blocks do not catch it."""
 
 
-class _NoRoomForAnImage(BaseException):
-    """Only the resolved configuration tells that a model takes images."""
+class _ContextTooShortForImages(BaseException):
+    """Restarts the build with a longer context. Only the resolved configuration shows that a model takes images."""
 
 
 def construct(
@@ -29,10 +33,11 @@ def construct(
     on_resolved: Callable[[Any, Arguments], None],
     serving: bool = False,
 ) -> T:
-    """Call `build`, and within it `on_resolved(config, arguments)`.
+    """Return `build(arguments)`, and call `on_resolved(config, arguments)` as soon as vLLM has its configuration.
 
-    `limits` are the harness's own arguments. They must never turn a working case into a refusal, so one that vLLM
-    objects to is dropped: a model may have a shorter context, and a platform may have no chunked prefill.
+    The arguments are the case's `kwargs` and the harness's own `limits`. A limit must never make vLLM refuse a case
+    that would work, so the build is repeated without any limit that vLLM objects to. For example, a model may have a
+    shorter context, and a platform may have no chunked prefill.
     `serving` says that `build` gives the arguments to `vllm serve`.
     """
     from vllm.engine.arg_utils import EngineArgs
@@ -42,10 +47,10 @@ def construct(
     limits = dict(limits)
     resolved = []
 
-    def creating(self: Any, *args: Any, **options: Any) -> Any:
+    def create_and_report(self: Any, *args: Any, **options: Any) -> Any:
         config = create(self, *args, **options)
         if limits.get("max_model_len") == CONTEXT and "image" in tasks_of(config.model_config):
-            raise _NoRoomForAnImage
+            raise _ContextTooShortForImages
         scheduler = config.scheduler_config
         chunked = getattr(scheduler, "chunked_prefill_enabled", scheduler.enable_chunked_prefill)
         small = scheduler.max_num_batched_tokens < config.model_config.max_model_len
@@ -56,19 +61,20 @@ def construct(
         on_resolved(config, {**kwargs, **limits})
         return config
 
-    EngineArgs.create_engine_config = creating
+    EngineArgs.create_engine_config = create_and_report
     while True:
         try:
             return build(copy.deepcopy({**kwargs, **limits}))
-        except _NoRoomForAnImage:
+        except _ContextTooShortForImages:
             limits["max_model_len"] = IMAGE_CONTEXT
         except (ValueError, TypeError) as error:
             if resolved:
                 raise
             slips.explain(error, kwargs, serving)
-            # Pydantic's errors quote every argument, so look only at what the validator itself said.
-            said = str(error).split("[type=")[0]
-            blamed = [name for name in ("max_num_batched_tokens", *limits) if name in limits and name in said]
-            if not (blamed and isinstance(error, ValueError)):
+            # Pydantic's errors quote every argument, so look only at the validator's own message.
+            message = str(error).split("[type=")[0]
+            refused = [name for name in ("max_num_batched_tokens", *limits) if name in limits and name in message]
+            if not (refused and isinstance(error, ValueError)):
                 raise
-            print(f"vllm-matrix: trying again without {blamed[0]}={limits.pop(blamed[0])}: {said.strip()}")
+            name = refused[0]
+            print(f"vllm-matrix: trying again without {name}={limits.pop(name)}: {message.strip()}")

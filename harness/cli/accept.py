@@ -1,4 +1,8 @@
-"""`vllm-matrix accept`: write observed statuses into their matrices as `expect` rules, in place of outdated ones."""
+"""`vllm-matrix accept`: writes a run's unexpected statuses into its matrix files as `expect` rules.
+
+`harness.results.accept` decides which rules to add, and `harness.results.outdated` which to remove. This module asks
+the user for reasons, shows the change as a diff, and writes the files.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +26,7 @@ from harness.results.faults import why
 from harness.results.outdated import outdated, still_needed
 from harness.results.record import Results
 
-LISTED = 5
+MAX_LISTED_CASES = 5
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -43,21 +47,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    """Return 1 if some case could not be accepted or the user declined, and otherwise 0."""
     results = archive.load_night(args.results)
     given = {matrix.name: matrix for matrix in map(loader.load, loader.find(args.matrix))}
     if given and given.keys().isdisjoint(results.matrices):
-        raise UserError(f"the results have none of these matrices, but: {one_line(', '.join(results.matrices))}")
+        raise UserError(
+            f"--matrix: the results have none of these matrices; they have {one_line(', '.join(results.matrices))}"
+        )
     edits: dict[Path, tuple[str, str]] = {}
     refused = 0
-    for name, observations in _observed(results, args.text).items():
-        matrix = given.get(name) or _recorded(results, name)
-        made = plan(matrix, observations)
-        for case, reason in made.refused:
+    for name, observations in _observations_by_matrix(results, args.text).items():
+        matrix = given.get(name) or _load_from_recorded_path(results, name)
+        accepted = plan(matrix, observations)
+        for case, reason in accepted.refused:
             print(one_line(f"Not accepted: {case.name} ({case.status}): {reason}", 2000))
-        refused += len(made.refused)
-        if made.proposals:
-            before = _read(matrix.path)
-            edits[matrix.path] = before, _amended(matrix, before, made.proposals, args)
+        refused += len(accepted.refused)
+        if accepted.proposals:
+            before = _read_editable(matrix.path)
+            edits[matrix.path] = before, _amended(matrix, before, accepted.proposals, args)
     for path, (before, after) in edits.items():
         lines = difflib.unified_diff(before.splitlines(), after.splitlines(), str(path), str(path), lineterm="")
         print(plain(mask_of_matrix(source.read(path).data).text("\n".join(lines))))
@@ -72,8 +79,8 @@ def run(args: argparse.Namespace) -> int:
     return int(refused > 0)
 
 
-def _observed(results: Results, text: str) -> dict[str, list[ObservedCase]]:
-    """Each matrix that has something to accept, with its results."""
+def _observations_by_matrix(results: Results, text: str) -> dict[str, list[ObservedCase]]:
+    """Return the results whose name contains `text`, for each matrix in which one of them has no fitting rule."""
     packages = {environment.id: environment.packages for environment in results.environments}
     observed = defaultdict(list)
     for case in results.cases:
@@ -84,14 +91,14 @@ def _observed(results: Results, text: str) -> dict[str, list[ObservedCase]]:
     return {name: seen for name, seen in observed.items() if any(map(is_undeclared, seen))}
 
 
-def _recorded(results: Results, name: str) -> Matrix:
+def _load_from_recorded_path(results: Results, name: str) -> Matrix:
     path = Path(results.matrices[name].path if name in results.matrices else "")
     if not path.is_file():
         raise UserError(one_line(f"the matrix {name} is not at {path}; name its file with --matrix", 2000))
     return loader.load(path)
 
 
-def _read(path: Path) -> str:
+def _read_editable(path: Path) -> str:
     if path.resolve().is_relative_to(Path(loader.__file__).resolve().parents[1]):
         raise UserError(
             f"{path} is part of the installed package; copy it out with `vllm-matrix init`, and use --matrix"
@@ -99,17 +106,18 @@ def _read(path: Path) -> str:
     try:
         return path.read_bytes().decode()
     except UnicodeDecodeError:
-        raise UserError(f"{path}: accept edits only UTF-8 files") from None
+        raise UserError(f"{path}: accept edits only UTF-8 files; save it as UTF-8") from None
 
 
 def _reason(proposal: Proposal, args: argparse.Namespace) -> str | None:
+    """Return the `reason` for a new rule that needs one: from `--reason`, or else by asking the user."""
     if not proposal.needs_reason:
         return None
     reason = one_line(args.reason or ("REASON" if args.dry_run else ""), 2000)
     if not reason:
         first = proposal.seen[0].case
         print(f"\n{count(len(proposal.seen), 'case')} {first.status}: {one_line(why(first))}")
-        print("\n".join(f"  {one_line(seen.case.name)}" for seen in proposal.seen[:LISTED]))
+        print("\n".join(f"  {one_line(seen.case.name)}" for seen in proposal.seen[:MAX_LISTED_CASES]))
     while not reason:
         reason = one_line(_ask("Why is this expected? ", "--reason"), 2000)
     return reason
@@ -124,7 +132,11 @@ def _ask(question: str, option: str) -> str:
 
 
 def _amended(matrix: Matrix, before: str, proposals: list[Proposal], args: argparse.Namespace) -> str:
-    """The new text, once it has been loaded and found to differ by the rules that come and go alone."""
+    """Return the file's text with the proposed rules added and the outdated ones removed.
+
+    The new text is loaded as a check: only those rules may differ, and each observed status must be expected. If the
+    check fails, this raises `UserError` with the edits to make by hand.
+    """
     removed = outdated(matrix, proposals)
     if removed:
         removed &= amend.removable(before)
@@ -136,11 +148,11 @@ def _amended(matrix: Matrix, before: str, proposals: list[Proposal], args: argpa
         after = amend.without_rules(amend.with_rules(before, rules), removed)
         new = loader.from_source(source.parse(after.encode(), matrix.path))
         kept = [rule for number, rule in enumerate(matrix.file.expect) if number not in removed]
-        is_as_meant = new.file.expect[: len(kept)] == kept and len(new.file.expect) == len(kept) + len(rules)
-        is_as_meant &= new.file.model_copy(update={"expect": matrix.file.expect}) == matrix.file
+        only_rules_changed = new.file.expect[: len(kept)] == kept and len(new.file.expect) == len(kept) + len(rules)
+        only_rules_changed &= new.file.model_copy(update={"expect": matrix.file.expect}) == matrix.file
         cases = {case.id: case for case in new.cases}
         observations = (seen for proposal in proposals for seen in proposal.seen)
-        if is_as_meant and all(holds(cases[case.id].rule(packages), case) for case, packages in observations):
+        if only_rules_changed and all(holds(cases[case.id].rule(packages), case) for case, packages in observations):
             return after
     to_remove = [f"Remove its rule {number + 1}." for number in sorted(removed)]
     by_hand = plain("\n".join([*to_remove, *(["Add these:", *amend.block(rules, 2)] if rules else [])]))
@@ -150,8 +162,8 @@ def _amended(matrix: Matrix, before: str, proposals: list[Proposal], args: argpa
 def _write(path: Path, before: str, after: str) -> None:
     file = path.resolve()
     try:
-        if _read(file) != before:
-            raise UserError(f"{path}: changed meanwhile, so it was not written")
+        if _read_editable(file) != before:
+            raise UserError(f"{path}: changed meanwhile, so it was not written; run the command again")
         mode = file.stat().st_mode
         store.replace_file(file, after)
         file.chmod(mode)

@@ -11,15 +11,15 @@ from pathlib import Path
 from harness.errors import UserError
 from harness.matrix import loader, shared_devices
 from harness.matrix.cases.case import Matrix
-from harness.matrix.discovered import draft, matrices
-from harness.matrix.discovered.found import Found
+from harness.matrix.discovered import matrices, yaml_text
+from harness.matrix.discovered.platform import DiscoveredPlatform
 from harness.matrix.yaml_file import source
 from harness.report.text import count, one_line
 from harness.run.planning.discovery import discover
 from harness.run.process.launcher import engine_python
 
-FURTHER = "more-matrices"
-"""Beside the matrix folder, so that a bare `pytest -m matrix` leaves these out."""
+LONGER_FOLDER = "more-matrices"
+"""The folder for the slow generated matrices. It is beside the matrix folder, so `pytest -m matrix` skips it."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -49,41 +49,45 @@ def _copy_shipped(target: Path) -> None:
 def _write_discovered(target: Path, typed_python: str | None) -> None:
     python = engine_python(typed_python)
     print(f"Asking vLLM's platform what it declares, in {python} ...", flush=True)
-    found = discover(python)
-    print(f"Found the device {found.device}:", *(f"  {one_line(fact, 1000)}" for fact in found.facts()), sep="\n")
-    _declare(found, target)
-    for folder, drafts in ((target, matrices.first(found)), (target.parent / FURTHER, matrices.further(found))):
-        for each in drafts:
-            _create(folder / each.file_name(found), each.text(found).encode())
-    cases = sum(len(loader.load(target / each.file_name(found)).cases) for each in matrices.first(found))
-    # Matrices outside the matrix folder find its devices.yaml only from the project's own folder.
+    platform = discover(python)
+    print(f"Found the device {platform.device}:", *(f"  {one_line(fact, 1000)}" for fact in platform.facts()), sep="\n")
+    _write_device(platform, target)
+    for folder, generated in (
+        (target, matrices.quick(platform)),
+        (target.parent / LONGER_FOLDER, matrices.longer(platform)),
+    ):
+        for each in generated:
+            _create(folder / each.file_name(platform), each.text(platform).encode())
+    cases = sum(len(loader.load(target / each.file_name(platform)).cases) for each in matrices.quick(platform))
+    # The commands must run in the project's folder, or the matrices outside `matrices` will not find its devices.yaml.
     enter = "" if target.parent.resolve() == Path.cwd() else f"cd {shlex.quote(str(target.parent))} && "
     option = f" --matrix-python={shlex.quote(python)}" if typed_python else ""
     print(f"A first page, of {count(cases, 'case')}:\n  {enter}pytest -m matrix{option}")
-    print(f"The longer checks, or move any of them into {loader.FOLDER}:\n  {enter}vllm-matrix run {FURTHER}{option}")
-    print(f"The shipped matrices on this device:\n  {enter}vllm-matrix run --device {found.device}{option}")
+    print(f"The longer checks (or move them into {loader.FOLDER}):\n  {enter}vllm-matrix run {LONGER_FOLDER}{option}")
+    print(f"The shipped matrices on this device:\n  {enter}vllm-matrix run --device {platform.device}{option}")
 
 
-def _declare(found: Found, target: Path) -> None:
-    """A project may have declared other devices already, each on its own machine."""
+def _write_device(platform: DiscoveredPlatform, target: Path) -> None:
+    """Add the device to `devices.yaml`. The file may exist already, with devices discovered on other machines."""
     path = next(iter(shared_devices.files_in([target])), None)
     if path is None:
-        _create(target / shared_devices.FILE, draft.devices_file(found).encode())
+        _create(target / shared_devices.FILE, yaml_text.devices_file(platform).encode())
         return
     before = loader.load(path)
-    if not before.cases and found.device in before.file.devices:
+    if not before.cases and platform.device in before.file.devices:
         print(f"kept your {path}")
         return
-    block, content = draft.device_block(found), path.read_bytes()
+    block, content = yaml_text.device_block(platform), path.read_bytes()
     addition = f"\n{block}".encode().replace(b"\n", b"\r\n" if b"\r\n" in content else b"\n")
-    if not _adds_only(found.device, before, content + addition):
+    if not _adds_only(platform.device, before, content + addition):
         raise UserError(f"{path}: cannot add to it safely, so nothing was written. Add this under 'devices':\n{block}")
-    with _writing(path), path.open("ab") as file:
+    with _reporting_write_errors(path), path.open("ab") as file:
         file.write(addition)
-    print(f"added {found.device} to {path}")
+    print(f"added {platform.device} to {path}")
 
 
 def _adds_only(device: str, before: Matrix, content: bytes) -> bool:
+    """Whether `content` is a valid `devices.yaml` that declares `device` and, unchanged, the devices of `before`."""
     try:
         after = loader.from_source(source.parse(content, before.path))
     except UserError:
@@ -93,7 +97,8 @@ def _adds_only(device: str, before: Matrix, content: bytes) -> bool:
 
 
 def _create(path: Path, content: bytes) -> None:
-    with _writing(path):
+    """Write a new file and say so. An existing file is never replaced."""
+    with _reporting_write_errors(path):
         if path.exists():
             differs = path.read_bytes() != content
             print(f"kept your {path}" + ("; remove it to have it written anew" if differs else ""))
@@ -104,7 +109,7 @@ def _create(path: Path, content: bytes) -> None:
 
 
 @contextlib.contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def _reporting_write_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

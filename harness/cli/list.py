@@ -1,4 +1,4 @@
-"""`vllm-matrix list`: the cases and what each expects."""
+"""`vllm-matrix list`: prints the cases of some matrices, and the status that each case expects."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
             print(one_line(mask.text(f"{matrix.name}: {matrix.file.description or ''}".rstrip(": "))))
             print("\n".join(f"  {case.id}  {one_line(mask.text(_expects(case)), 1000)}" for case in cases))
             total += len(cases)
-            warnings += _open_rules(matrix, cases)
+            warnings += _vague_rule_warnings(matrix, cases)
     print(count(total, "case"), flush=True)
     for warning in warnings:
         print(one_line(f"warning: {warning}", 2000), file=sys.stderr)
@@ -61,11 +61,12 @@ def _texts(rule: Rule) -> list[str]:
     return [text for text in (*rule.fallbacks, rule.error and rule.error.match, rule.reason) if isinstance(text, str)]
 
 
-def _open_rules(matrix: Matrix, cases: list[Case]) -> list[str]:
-    """A warning for each of these cases' rules that expects a fallback and does not say which."""
+def _vague_rule_warnings(matrix: Matrix, cases: list[Case]) -> list[str]:
+    """Return a warning for each rule of these cases that expects a fallback and does not say which one."""
     listed = Selections([case.axes for case in cases])
     return [
-        f"{matrix.path}: expect rule {number} names no fallback, so any passes, and none under --matrix-strict; "
+        f"{matrix.path}: expect rule {number} names no fallback, so it accepts every fallback, "
+        "and under --matrix-strict it accepts none; "
         "give it 'effective' or 'fallbacks'"
         for number, (selection, rule) in enumerate(matrix.rules, 1)
         if rule.status == "fallback" and not (rule.effective or rule.fallbacks) and listed.add(number, selection)
@@ -73,12 +74,12 @@ def _open_rules(matrix: Matrix, cases: list[Case]) -> list[str]:
 
 
 def _expects(case: Case) -> str:
-    """Each rule that may hold, down to the first that holds whatever is installed."""
+    """Describe every rule that could apply to the case. Which one does depends on the installed package versions."""
     rules = [rule for _, rule in case.live_rules()]
-    said = [_describe(rule) for rule in rules]
+    descriptions = [_describe(rule) for rule in rules]
     if all(rule.versions for rule in rules):
-        said.append("supported or fallback")
-    return "expects " + "; otherwise ".join(said)
+        descriptions.append("supported or fallback")
+    return "expects " + "; otherwise ".join(descriptions)
 
 
 def _describe(rule: Rule) -> str:

@@ -1,4 +1,4 @@
-"""`vllm-matrix schema`: the JSON Schema of matrix files or of results, generated from the models."""
+"""`vllm-matrix schema`: prints or writes the JSON Schemas of matrix files and results, from their pydantic models."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from harness.results.record import Results
 
 KINDS = ("matrix", "results")
 _SCALAR = {"type": ["string", "number", "boolean"]}
-_NOTHING = {"type": "null"}
+_NULL = {"type": "null"}
 _LABELS = {
     "device": (*DEVICES, CUSTOM),
     "backend": (AUTO, *PRESETS, *sorted(BACKENDS)),
@@ -50,17 +50,21 @@ def run(args: argparse.Namespace) -> int:
 
 
 def schema_text(kind: str) -> str:
-    schema = _matrix_schema() if kind == "matrix" else Results.model_json_schema(schema_generator=_Untitled)
+    schema = _matrix_schema() if kind == "matrix" else Results.model_json_schema(schema_generator=_WithoutFieldTitles)
     return json.dumps({"$schema": GenerateJsonSchema.schema_dialect, **schema}, indent=1) + "\n"
 
 
-class _Untitled(GenerateJsonSchema):
+class _WithoutFieldTitles(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: object) -> bool:
         return False
 
 
-class _AsTyped(_Untitled):
-    """Describes what the loader takes, where pydantic would describe what it makes of that."""
+class _InputSchema(_WithoutFieldTitles):
+    """Describes what a user may write in a matrix file.
+
+    Pydantic alone would describe the values after validation. An editor would then mark valid input as wrong, such as
+    a single value in place of a list, or a status in capital letters.
+    """
 
     def function_before_schema(self, schema: core_schema.BeforeValidatorFunctionSchema) -> JsonSchemaValue:
         inner = super().function_before_schema(schema)
@@ -69,7 +73,7 @@ class _AsTyped(_Untitled):
             return dict(_SCALAR)
         if function is as_list:
             return _one_or_many(inner.get("items", {}))
-        if function is _names_to_packages():
+        if function is _packages_validator():
             return {"anyOf": [inner, _one_or_many({"type": "string"})]}
         if "enum" in inner:
             words = ("".join(f"[{char}{char.upper()}]" for char in word) for word in inner["enum"])
@@ -77,23 +81,23 @@ class _AsTyped(_Untitled):
         return inner
 
     def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
-        """A block, or one of its optional keys, may have nothing after it."""
+        """Allow null for each optional key, and for a whole block that has no required key."""
         block = super().model_schema(schema)
         for key, field in block["properties"].items():
-            if key not in block.get("required", ()) and _NOTHING not in field.get("anyOf", ()):
+            if key not in block.get("required", ()) and _NULL not in field.get("anyOf", ()):
                 notes = {note: field.pop(note) for note in ("description", "default") if note in field}
-                block["properties"][key] = {**notes, "anyOf": [field, _NOTHING]}
+                block["properties"][key] = {**notes, "anyOf": [field, _NULL]}
         return block if "required" in block else block | {"type": ["object", "null"]}
 
 
-def _names_to_packages() -> object:
-    """The validator that takes a name, or a list of names, for a mapping of packages."""
+def _packages_validator() -> object:
+    """Return the validator that accepts a name or a list of names in place of a mapping of packages."""
     return Requires.model_fields["packages"].metadata[0].func
 
 
 def _matrix_schema() -> JsonSchemaValue:
-    schema = MatrixDefinition.model_json_schema(schema_generator=_AsTyped)
-    # Any other scalar is let through: a vendor's name, another letter case, or a mode's number.
+    schema = MatrixDefinition.model_json_schema(schema_generator=_InputSchema)
+    # The known labels give editors completion. Any other scalar is valid too: a vendor's name, or a mode's number.
     schema["$defs"] |= {axis: {"anyOf": [{"enum": list(labels)}, _SCALAR]} for axis, labels in _LABELS.items()}
     completions = {axis: _one_or_many({"$ref": f"#/$defs/{axis}"}) for axis in _LABELS}
     keys = schema["properties"]
@@ -112,6 +116,7 @@ def _one_or_many(item: JsonSchemaValue) -> JsonSchemaValue:
 
 
 def _mappings(schema: JsonSchemaValue) -> Iterator[dict[str, Any]]:
+    """Yield each alternative of `schema` that is a mapping, including those that are items of a list."""
     if schema.get("type") == "object":
         yield schema
     for inner in (*schema.get("anyOf", ()), *([schema["items"]] if "items" in schema else ())):

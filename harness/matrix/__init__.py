@@ -1,1 +1,13 @@
-"""YAML to cases and expectations. Starts no process and touches no device."""
+"""Turns a matrix file into cases, each with its settings and its expected status.
+
+Nothing here starts a process or touches a device. `loader.load` is the entry point, and it runs three steps:
+
+1. `yaml_file` reads the text into plain data, and remembers the line of each value.
+2. `schema` validates that data with pydantic models, and gives each name and value one spelling.
+3. `cases` expands the axes into `Case` objects, and matches the `expect` rules to them.
+
+The steps collect every mistake, and the loader raises one `MatrixError` that lists them with their lines.
+
+`vocabulary` has the names of statuses, modes and devices, which the whole harness shares. `shared_devices` handles a
+folder's `devices.yaml`. `discovered` writes new matrix files for `vllm-matrix init --discover`.
+"""

@@ -1,4 +1,4 @@
-"""Finds matrix files and loads them."""
+"""Finds matrix files, and loads each into a `Matrix`."""
 
 from __future__ import annotations
 
@@ -27,20 +27,25 @@ DEVICE_ENTRY_POINTS = "vllm_matrix.devices"
 
 
 def load(path: Path, folders: Sequence[str] = (FOLDER,)) -> Matrix:
-    """Load and expand a matrix, or raise `MatrixError`. A folder's `devices.yaml` is a matrix with no cases."""
+    """Read a matrix file and expand it into cases. Raises `MatrixError` with every mistake that the file has.
+
+    `folders` are the project's matrix folders, from pytest's `matrix_paths` setting. They give the matrix its default
+    name and its shared `devices.yaml`. A `devices.yaml` itself loads as a matrix with no cases.
+    """
     with _gc_paused():
         return from_source(source.read(path), folders)
 
 
 def from_source(text: source.Source, folders: Sequence[str] = (FOLDER,)) -> Matrix:
+    """Do what `load` does, for a file that has already been read."""
     path = text.path
     if shared_devices.holds_only_devices(text):
-        return Matrix(path.stem, path, MatrixDefinition(axes={}, devices=shared_devices.laid_over(_declarations(text))))
-    neighbours = map(source.read, shared_devices.files_in(_sharing_folders(path, folders)))
-    shared = [_declarations(each) for each in neighbours if shared_devices.holds_only_devices(each)]
+        return Matrix(path.stem, path, MatrixDefinition(axes={}, devices=shared_devices.merged(_declarations(text))))
+    device_files = map(source.read, shared_devices.files_in(_folders_with_shared_devices(path, folders)))
+    shared = [_declarations(each) for each in device_files if shared_devices.holds_only_devices(each)]
     with _collecting(text) as collector:
         file = mistakes.validated(text.data, collector)
-        file = file.model_copy(update={"devices": shared_devices.laid_over(*shared, file.devices)})
+        file = file.model_copy(update={"devices": shared_devices.merged(*shared, file.devices)})
         matrix = Matrix(file.name or name_below(path, folders) or path.stem, path, file)
         expand(matrix, known_devices(), collector)
         # These checks look at whole cases, and after a mistake a part of a case may be blank.
@@ -53,7 +58,7 @@ def from_source(text: source.Source, folders: Sequence[str] = (FOLDER,)) -> Matr
 
 @contextlib.contextmanager
 def _gc_paused() -> Iterator[None]:
-    """Loading makes many objects and no garbage. Looking for some would take a fifth of a large file's time."""
+    """Pause the garbage collector. Loading frees almost nothing, and it takes a fifth of a large file's time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -65,7 +70,7 @@ def _gc_paused() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _collecting(text: source.Source) -> Iterator[mistakes.MistakeCollector]:
-    """Raises `MatrixError` at the end, if the file has any mistake."""
+    """Collect the mistakes found in the `with` block, and raise `MatrixError` after it if the file has any."""
     collector = mistakes.MistakeCollector()
     with contextlib.suppress(mistakes.StopChecking), collector.at():
         yield collector
@@ -79,18 +84,20 @@ def _declarations(text: source.Source) -> dict[str, DeviceDeclaration]:
     return devices
 
 
-def _sharing_folders(path: Path, folders: Sequence[str]) -> list[Path]:
-    """Where a `devices.yaml` holds for this matrix, the weakest first.
+def _folders_with_shared_devices(path: Path, folders: Sequence[str]) -> list[Path]:
+    """Return the folders whose `devices.yaml` applies to the matrix at `path`. A later one overrides an earlier one.
 
-    It can run commands, so no folder above the project's own is searched.
+    They are the folders from the matrix folder down to the file's own. A matrix from elsewhere, such as a shipped one,
+    also gets the project's matrix folders. No higher folder is searched, because a `devices.yaml` can run commands.
     """
     above = list(path.absolute().parents)
     depth = len(Path(name).parts) if (name := name_below(path, folders)) else 1
-    is_the_projects = name and not path.absolute().is_relative_to(shipped())
-    return [*([] if is_the_projects else map(Path, folders)), *reversed(above[:depth])]
+    is_in_project = name and not path.absolute().is_relative_to(shipped())
+    return [*([] if is_in_project else map(Path, folders)), *reversed(above[:depth])]
 
 
 def _verify_checks(matrix: Matrix, collector: mistakes.MistakeCollector) -> None:
+    """Record a mistake for each entry of `checks` whose file or function does not exist."""
     file = matrix.file
     layers: list[tuple[source.Location, list[str]]] = [((), file.checks)]
     for axis, variants in file.axes.items():
@@ -98,7 +105,7 @@ def _verify_checks(matrix: Matrix, collector: mistakes.MistakeCollector) -> None
             layers += [(("axes", axis, text), variant.checks) for text, variant in variants.items()]
     for number, entry in enumerate(file.include):
         if "checks" not in file.axes:
-            with contextlib.suppress(ValidationError):  # Expanding has noted it.
+            with contextlib.suppress(ValidationError):  # `expand` has already reported this.
                 layers.append((("include", number), Settings.model_validate({"checks": entry.get("checks")}).checks))
     for location, named in layers:
         for number, check in enumerate(named):
@@ -107,7 +114,7 @@ def _verify_checks(matrix: Matrix, collector: mistakes.MistakeCollector) -> None
 
 
 def name_below(path: Path, folders: Sequence[str]) -> str | None:
-    """The file's path below the nearest of `folders`, without its suffix. None if it is under none."""
+    """Return the file's path below the nearest of `folders`, without its suffix, or None if it is in none of them."""
     for parent in path.absolute().parents:
         if any(parent.match(folder) for folder in folders):
             return path.absolute().relative_to(parent).with_suffix("").as_posix()
@@ -115,7 +122,7 @@ def name_below(path: Path, folders: Sequence[str]) -> str | None:
 
 
 def find(paths: Iterable[Path]) -> list[Path]:
-    """The files named, and the YAML files under the folders named."""
+    """Return `paths`, with each folder replaced by the YAML files under it."""
     found = []
     for path in paths:
         found += (
@@ -125,12 +132,12 @@ def find(paths: Iterable[Path]) -> list[Path]:
 
 
 def shipped() -> Path:
-    """The folder of shipped matrices: in the wheel, or beside the package in a checkout."""
+    """Return the folder of the shipped matrices. It is inside an installed package, and beside it in a checkout."""
     package = Path(__file__).parents[1]
     return package / FOLDER if (package / FOLDER).is_dir() else package.parent / FOLDER
 
 
 @functools.cache
 def known_devices() -> frozenset[str]:
-    """The built-in devices, and those that installed packages add."""
+    """Return the names of the built-in devices, and of the devices that installed packages add."""
     return frozenset(DEVICES) | {device_name(point.name) for point in entry_points(group=DEVICE_ENTRY_POINTS)}

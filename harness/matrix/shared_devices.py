@@ -1,4 +1,4 @@
-"""`devices.yaml`: device declarations for every matrix of a folder, and for the shipped ones."""
+"""Handles `devices.yaml`, which declares devices once for all matrices in its folder and for the shipped matrices."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ _NAMES = (FILE, "devices.yml")
 
 
 def holds_only_devices(text: Source) -> bool:
-    """A file of that name which has axes is a matrix like any other, and one of another shape is another tool's."""
+    """Whether the file is a `devices.yaml` with device declarations.
+
+    A file of that name is an ordinary matrix if it has `axes`. If it has another shape, it belongs to another tool.
+    """
     if text.path.name not in _NAMES or not isinstance(text.data, dict | None):
         return False
     blocks = {key.lower(): value for key, value in (text.data or {"devices": None}).items()}
@@ -26,8 +29,8 @@ def files_in(folders: Iterable[Path]) -> list[Path]:
     return [folder / name for folder in folders for name in _NAMES if (folder / name).is_file()]
 
 
-def laid_over(*layers: Mapping[str, DeviceDeclaration]) -> dict[str, DeviceDeclaration]:
-    """Each device's fields from all layers. The last that gives one wins."""
+def merged(*layers: Mapping[str, DeviceDeclaration]) -> dict[str, DeviceDeclaration]:
+    """Merge the declarations of each device. Where several layers give the same field, the last one wins."""
     given = (
         {device_name(name): declaration.model_dump(exclude_unset=True) for name, declaration in layer.items()}
         for layer in layers

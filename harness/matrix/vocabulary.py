@@ -22,10 +22,14 @@ Status = Literal[
 ]
 STATUSES: tuple[Status, ...] = get_args(Status)
 WORKING: frozenset[Status] = frozenset({"supported", "fallback"})
+"""The engine ran, and its output was right."""
 FAILING: frozenset[Status] = frozenset({"wrong_output", "crashed", "timeout", "out_of_memory", "leaked"})
+"""Something broke. `rejected` is in neither set, because a clear refusal is no fault."""
 NO_VERDICT: frozenset[Status] = frozenset({"blocked", "skipped", "not_run"})
+"""The case says nothing about the device."""
 
 Stage = Literal["generate", "config", "call"]
+"""How far a case goes: it generates output, only resolves vLLM's configuration, or calls one function."""
 
 ENTRYPOINTS = ("offline", "server")
 
@@ -34,19 +38,19 @@ AUTO = "auto"
 
 MODE_AXES = ("backend", "cudagraph_mode", "compilation_mode")
 CUDAGRAPH_MODES = ("NONE", "PIECEWISE", "FULL", "FULL_DECODE_ONLY", "FULL_AND_PIECEWISE")
-# vLLM's number for a compile mode is its position in either tuple. The second has the names of vLLM 0.11.
+# A compile mode's number in vLLM is its position in these tuples. vLLM 0.11 calls them levels, with other names.
 COMPILATION_MODES = ("NONE", "STOCK_TORCH_COMPILE", "DYNAMO_TRACE_ONCE", "VLLM_COMPILE")
 COMPILATION_LEVELS = ("NO_COMPILATION", "DYNAMO_AS_IS", "DYNAMO_ONCE", "PIECEWISE")
 
 DEVICES = ("cpu", "cuda", "rocm", "xpu", "npu", "mlu", "vacc")
 CUSTOM = "custom"
-"""Among a matrix's devices: each one that a package or a declaration adds to the built-in ones."""
+"""In a matrix, this device name stands for every device that a package or a declaration adds to `DEVICES`."""
 DEVICE_ALIASES = {"ascend": "npu"}
 
 
 @dataclass(frozen=True)
 class Preset:
-    """A named attention backend, with the settings that it brings."""
+    """A short name for one of vLLM's attention backends, with the settings and requirements that go with it."""
 
     backend: str
     settings: dict[str, Any] = field(default_factory=dict)
@@ -80,19 +84,19 @@ def backend_name(label: str) -> str:
 
 
 def device_name(typed: str) -> str:
-    """A device's name as ids and results spell it."""
+    """Return a device's name as ids and results spell it."""
     name = typed.strip().lower()
     return DEVICE_ALIASES.get(name, name)
 
 
 def nearest(typed: str, names: Iterable[str], cutoff: float = 0.0) -> str | None:
-    """The name most like `typed`, whatever the letter case, if any is at least `cutoff` alike."""
+    """Return the name most like `typed`, in any letter case, or None if its similarity is below `cutoff` (0 to 1)."""
     folded = {name.lower(): name for name in names}
     matches = difflib.get_close_matches(typed.lower()[:200], folded, n=1, cutoff=cutoff)
     return folded[matches[0]] if matches else None
 
 
 def unknown(kind: str, typed: str, names: Iterable[str]) -> str:
-    """The message for a name that is not among `names`."""
+    """Return the error message for a name that is not among `names`, with the nearest of them as a suggestion."""
     match = nearest(typed, names)
     return f"unknown {kind} {typed!r}" + (f"; did you mean {match!r}?" if match else "")

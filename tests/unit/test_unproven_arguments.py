@@ -3,12 +3,11 @@
 from pathlib import Path
 
 import pytest
-from harness.matrix.schema.argument_kinds import SERVER_OPTIONS
 
 from harness.child.protocol.engine import Resolved
 from harness.matrix import loader
 from harness.matrix.schema.settings import Settings
-from harness.matrix.schema.vllm_names import ENGINE_ARGUMENTS
+from harness.matrix.schema.vllm_names import ENGINE_ARGUMENTS, SERVER_OPTIONS
 from harness.run.readback import arguments, findings
 from harness.run.readback.exempt_arguments import DEFAULTS, EXEMPT
 from tests.unit.builders import IN_TREE, configuration, decode, plan, prefill, read_back, worker

@@ -1,4 +1,4 @@
-"""A small set of cases in which every allowed pair of axis values meets."""
+"""Picks a pairwise sample: a small subset of the cases that still has every pair of labels that any case has."""
 
 from __future__ import annotations
 
@@ -11,39 +11,47 @@ from collections.abc import Iterable, Mapping, Sequence
 from harness.matrix.cases.case import Case
 
 Value = tuple[str, str]
+"""An axis and one of its labels."""
 Pair = tuple[Value, Value]
 Row = Mapping[str, str]
 
 MAX_TRIES = 40
 EFFORT = 200_000
-"""Tries times cases. A larger matrix gets fewer tries, so that time grows only with its size."""
+"""The limit on the number of tries times the number of cases, so that a large matrix gets fewer tries."""
 
 
 def pairs(row: Row) -> list[Pair]:
+    """Return each pair of a case's labels. A case with only one axis pairs its label with itself."""
     return list(itertools.combinations(sorted(row.items()), 2)) or [(value, value) for value in row.items()]
 
 
 def all_pairs(rows: Iterable[Row]) -> set[tuple[str, Pair]]:
-    """A pair counts once for each device: what works on one says nothing of another."""
+    """Return the pairs that each device has. A pair that works on one device may still fail on another."""
     return {(row["device"], pair) for row in rows for pair in pairs(row)}
 
 
 def pairwise(cases: Sequence[Case], seed: str) -> set[str]:
-    """The ids of the sample. It depends on the cases and the seed alone, so shards and workers agree on it."""
+    """Return the ids of the sampled cases: for each device, the smallest result of several random tries.
+
+    The result depends only on the cases and the seed, so all shards and xdist workers pick the same sample.
+    """
     by_device: dict[str, list[Case]] = defaultdict(list)
     for case in sorted(cases, key=lambda case: case.id):
         by_device[case.device].append(case)
     chosen: set[str] = set()
     for group in by_device.values():
-        cover = _Cover([case.axes for case in group])
+        cover = _PairCover([case.axes for case in group])
         generator = random.Random(hashlib.sha256(seed.encode()).digest())
         tries = [cover.attempt(generator) for _ in range(max(1, min(MAX_TRIES, EFFORT // len(group))))]
         chosen.update(group[position].id for position in min(tries, key=len))
     return chosen
 
 
-class _Cover:
-    """Greedy set cover. A set of rows is an integer with one bit for each, so a choice takes no pass over them."""
+class _PairCover:
+    """A greedy search for a few rows that together have all pairs.
+
+    A set of rows is stored as an integer with one bit for each row. So one bitwise operation handles all rows at once.
+    """
 
     def __init__(self, rows: Sequence[Row]) -> None:
         self._rows = rows
@@ -51,40 +59,46 @@ class _Cover:
         for position, row in enumerate(rows):
             for value in row.items():
                 bits[value][position // 8] |= 1 << position % 8
-        self._having = {value: int.from_bytes(mask, "little") for value, mask in bits.items()}
+        self._rows_with = {value: int.from_bytes(mask, "little") for value, mask in bits.items()}
         self._pairs = sorted({pair for row in rows for pair in pairs(row)})
 
     def attempt(self, generator: random.Random) -> list[int]:
-        # `random()` is the one method that Python promises to keep the same from version to version.
+        """Return the positions of rows that cover all pairs, taking the pairs in a random order."""
+        # `shuffle` is not used, because Python promises the same sequence in every version only for `random()`.
         order = sorted(self._pairs, key=lambda _: generator.random())
-        open_pairs = dict.fromkeys(order)
+        uncovered = dict.fromkeys(order)
         chosen = []
         for pair in order:
-            if pair in open_pairs:
-                chosen.append(self._best_row(pair, open_pairs, generator))
+            if pair in uncovered:
+                chosen.append(self._best_row(pair, uncovered, generator))
                 for covered in pairs(self._rows[chosen[-1]]):
-                    open_pairs.pop(covered, None)
-        return self._without_spare(chosen)
+                    uncovered.pop(covered, None)
+        return self._without_redundant(chosen)
 
-    def _best_row(self, pair: Pair, open_pairs: Iterable[Pair], generator: random.Random) -> int:
-        """Among the rows that have `pair`, one with the most open pairs."""
-        rows = self._having[pair[0]] & self._having[pair[1]]
-        digits: list[int] = []  # Each row's count of open pairs, in binary: one integer for each digit.
-        for first, second in open_pairs if rows & (rows - 1) else ():
-            carry = rows & self._having[first] & self._having[second]
+    def _best_row(self, pair: Pair, uncovered: Iterable[Pair], generator: random.Random) -> int:
+        """Return the position of a row that has `pair`, and as many uncovered pairs as possible."""
+        rows = self._rows_with[pair[0]] & self._rows_with[pair[1]]
+        has_several_rows = rows & (rows - 1)
+        # Count each row's uncovered pairs in binary. `digits[n]` is the set of rows whose count has bit n set.
+        digits: list[int] = []
+        for first, second in uncovered if has_several_rows else ():
+            carry = rows & self._rows_with[first] & self._rows_with[second]
             for place, digit in enumerate(digits):
                 if not carry:
                     break
                 digits[place], carry = digit ^ carry, digit & carry
             if carry:
                 digits.append(carry)
+        # Keep the rows with the highest count.
         for digit in reversed(digits):
             rows = rows & digit or rows
+        # Of those, take the first one at or after a random position.
         start = int(generator.random() * rows.bit_length())
         later = rows >> start
         return start + (later & -later).bit_length() - 1
 
-    def _without_spare(self, chosen: list[int]) -> list[int]:
+    def _without_redundant(self, chosen: list[int]) -> list[int]:
+        """Drop each chosen row whose pairs are all covered by other chosen rows."""
         counts = Counter(pair for position in chosen for pair in pairs(self._rows[position]))
         kept = []
         for position in chosen:

@@ -1,4 +1,8 @@
-"""Which cases a `when` or an `exclude` speaks of, at a cost that grows only with what it matches."""
+"""Matches `exclude` entries and the `when` of rules to cases.
+
+A file may have thousands of rules and thousands of cases, so testing every rule against every case would be too slow.
+`Selections` builds an index in which a case looks up its rules.
+"""
 
 from __future__ import annotations
 
@@ -11,51 +15,51 @@ from collections.abc import Iterator, Mapping, Sequence
 from harness.matrix.vocabulary import AUTO, MODE_AXES
 
 Selection = dict[str, frozenset[str]]
-"""Axis name to the labels that match."""
+"""A `when` or an `exclude` entry: for each axis that it names, the labels that match."""
 Row = Mapping[str, str]
 """A case's labels, by axis."""
-_Shape = tuple[str, ...]
-"""The axes that a selection names. A file has few shapes, however many selections it has."""
+_AxisNames = tuple[str, ...]
+"""The axes that a selection names, sorted. Even a file with many selections has few different such tuples."""
 _Labels = tuple[str | None, ...]
 
 
 def label_of(row: Row, axis: str) -> str | None:
-    """A case's label on an axis. An included case that leaves out a backend or mode leaves it to vLLM."""
+    """Return a case's label on an axis. A case without that axis has None, or `auto` for a backend or a mode."""
     return row.get(axis, AUTO if axis in MODE_AXES else None)
 
 
 class Selections:
-    """Numbered selections over some rows, filed under each combination of labels that they match."""
+    """An index from the labels of `rows` to the numbers of the selections that match them."""
 
     def __init__(self, rows: Sequence[Row]) -> None:
         self._rows = rows
-        self._present: dict[_Shape, set[_Labels]] = {}
-        self._filed: dict[_Shape, dict[_Labels, list[int]]] = {}
+        self._labels_in_rows: dict[_AxisNames, set[_Labels]] = {}
+        self._numbers: dict[_AxisNames, dict[_Labels, list[int]]] = {}
 
     def add(self, number: int, selection: Selection) -> bool:
-        """Returns whether it matches any row. Numbers must ascend."""
-        shape = tuple(sorted(selection))
-        if shape not in self._present:
-            self._present[shape] = {_labels(row, shape) for row in self._rows}
-            self._filed[shape] = defaultdict(list)
-        found = _among(self._present[shape], [selection[axis] for axis in shape])
+        """Add a selection, and return whether it matches any row. Each call must give a higher number than the last."""
+        axes = tuple(sorted(selection))
+        if axes not in self._labels_in_rows:
+            self._labels_in_rows[axes] = {_labels(row, axes) for row in self._rows}
+            self._numbers[axes] = defaultdict(list)
+        found = _matching_labels(self._labels_in_rows[axes], [selection[axis] for axis in axes])
         for labels in found:
-            self._filed[shape][labels].append(number)
+            self._numbers[axes][labels].append(number)
         return bool(found)
 
     def matching(self, row: Row) -> Iterator[int]:
-        """The numbers of those that match one of the rows, the highest first."""
-        filed = (by_labels.get(_labels(row, shape)) for shape, by_labels in self._filed.items())
-        lists = [reversed(numbers) for numbers in filed if numbers]
+        """Return the numbers of the selections that match `row`, the highest first. `row` must be one of `rows`."""
+        found = (by_labels.get(_labels(row, axes)) for axes, by_labels in self._numbers.items())
+        lists = [reversed(numbers) for numbers in found if numbers]
         return lists[0] if len(lists) == 1 else heapq.merge(*lists, reverse=True)
 
 
-def _labels(row: Row, shape: _Shape) -> _Labels:
-    return tuple([label_of(row, axis) for axis in shape])
+def _labels(row: Row, axes: _AxisNames) -> _Labels:
+    return tuple([label_of(row, axis) for axis in axes])
 
 
-def _among(present: set[_Labels], wanted: list[frozenset[str]]) -> list[_Labels]:
-    """Goes through the shorter of the two: the combinations that are wanted, or those that rows have."""
+def _matching_labels(present: set[_Labels], wanted: list[frozenset[str]]) -> list[_Labels]:
+    """Return the combinations in `present` that `wanted` allows, by looping over whichever of the two has fewer."""
     if math.prod(map(len, wanted)) <= len(present):
         return [labels for labels in itertools.product(*wanted) if labels in present]
     return [labels for labels in present if all(text in texts for text, texts in zip(labels, wanted, strict=True))]

@@ -1,1 +1,6 @@
-"""What a platform declares, as the files that `vllm-matrix init --discover` writes."""
+"""Writes the files of `vllm-matrix init --discover` from what a vLLM platform declares about itself.
+
+`harness.run.planning.discovery` asks the platform, and returns a `platform.DiscoveredPlatform`. From that, `matrices`
+designs matrices that test each declaration, `graphs` predicts what vLLM will do with each graph mode, and `yaml_text`
+writes the result as commented YAML.
+"""

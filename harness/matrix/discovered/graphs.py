@@ -1,4 +1,4 @@
-"""What vLLM makes of a graph mode, given what the platform and the backend declare.
+"""Predicts the graph mode that vLLM will use, from what the platform and the attention backend declare.
 
 This follows `CompilationConfig.resolve_cudagraph_mode_and_sizes`, whose rules are the same in 0.11 and 0.35.
 """
@@ -9,7 +9,7 @@ from typing import Any
 
 from harness.child.protocol.helpers import GraphSupport
 
-PAIRS = (
+MODE_PAIRS = (
     ("NONE", "NONE"),
     ("FULL_DECODE_ONLY", "NONE"),
     ("FULL", "NONE"),
@@ -18,20 +18,23 @@ PAIRS = (
     ("FULL_AND_PIECEWISE", "VLLM_COMPILE"),
     ("FULL", "VLLM_COMPILE"),
 )
-"""Graph and compile modes whose result turns on the declarations. That of the other three turns on vLLM's release."""
+"""The graph and compile modes to test together. For the other three pairs, the result depends on vLLM's release."""
 
-STRONGEST: dict[GraphSupport | None, str] = {
+FULLEST_GRAPH_MODE: dict[GraphSupport | None, str] = {
     "ALWAYS": "FULL",
     "UNIFORM_BATCH": "FULL_DECODE_ONLY",
     "UNIFORM_SINGLE_TOKEN_DECODE": "FULL_DECODE_ONLY",
     "NEVER": "NONE",
     None: "FULL_DECODE_ONLY",
 }
-"""The graph mode that puts a backend's claim to the test without compiling."""
+"""For each level of graph support, the graph mode that tests it without compiling. None is an unknown level."""
 
 
 def expectation(platform_has_graphs: bool, level: GraphSupport | None, mode: str, compiled: bool) -> dict[str, Any]:
-    """A rule without its `when`. It is empty where nothing follows from the declarations."""
+    """Return the `expect` rule, without its `when`, for a case that asks for the graph mode `mode`.
+
+    `level` is the backend's declared graph support. The rule is empty if the declarations do not decide the result.
+    """
     if mode == "NONE":
         return _supported("The platform offers this backend")
     if not platform_has_graphs:

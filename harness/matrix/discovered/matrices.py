@@ -1,4 +1,4 @@
-"""The matrices that put a platform's claims to the test."""
+"""Designs the matrices that test whether a platform does what it declares."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from harness.matrix.discovered import graphs
-from harness.matrix.discovered.draft import Draft
-from harness.matrix.discovered.found import Found
+from harness.matrix.discovered.platform import DiscoveredPlatform
+from harness.matrix.discovered.yaml_text import GeneratedMatrix
 from harness.matrix.vocabulary import CUDAGRAPH_MODES
 
 _EAGER = {"cudagraph_mode": "NONE", "compilation_mode": "NONE"}
@@ -20,43 +20,46 @@ _CHECKPOINTS = {
 }
 _QUANTISES_AS_IT_LOADS = "fp8"
 _WELL_KNOWN = ("fp8", "compressed-tensors", "modelopt")
-"""Methods that vLLM has had under one name since 0.11, so that only a platform can refuse them."""
+"""Quantisation methods that every vLLM since 0.11 knows. So if one is refused, the platform refused it."""
 
 
-def first(found: Found) -> list[Draft]:
-    """One engine for each backend and each further data type, and no compilation: a page within minutes."""
-    return [_backends(found), _dtypes(found)]
+def quick(platform: DiscoveredPlatform) -> list[GeneratedMatrix]:
+    """Return the matrices for a first report within minutes. They cover backends and dtypes, and compile nothing."""
+    return [_backends(platform), _dtypes(platform)]
 
 
-def further(found: Found) -> list[Draft]:
-    """These compile, or download more."""
-    drafts = _graph_modes(found), _features(found), _quantization(found)
-    return [draft for draft in drafts if draft]
+def longer(platform: DiscoveredPlatform) -> list[GeneratedMatrix]:
+    """Return the matrices that take longer, because they compile the model or download other models."""
+    generated = _graph_modes(platform), _features(platform), _quantization(platform)
+    return [matrix for matrix in generated if matrix]
 
 
-def _backends(found: Found) -> Draft:
-    backends, has_graphs = found.backends(), found.claims.graphs
+def _backends(platform: DiscoveredPlatform) -> GeneratedMatrix:
+    backends, has_graphs = platform.backends(), platform.claims.graphs
     default = next(iter(backends))
-    strongest = {name: graphs.STRONGEST[claim.graphs] if has_graphs else "NONE" for name, claim in backends.items()}
-    # The default runs eagerly too, so that a fault of graphs stands apart from a fault of the device.
-    rows = dict.fromkeys([(default, "NONE"), *strongest.items(), *([] if has_graphs else [(default, "FULL")])])
+    fullest = {
+        name: graphs.FULLEST_GRAPH_MODE[claim.graphs] if has_graphs else "NONE" for name, claim in backends.items()
+    }
+    # The default backend also runs without graphs, to tell a fault in graphs from a fault in the device. On a platform
+    # that declares no graphs it also asks for FULL, to check that vLLM turns them off.
+    rows = dict.fromkeys([(default, "NONE"), *fullest.items(), *([] if has_graphs else [(default, "FULL")])])
     modes = [mode for mode in CUDAGRAPH_MODES if any(mode == used for _, used in rows)]
     unused = {name: [mode for mode in modes if (name, mode) not in rows] for name in backends}
-    return Draft(
+    return GeneratedMatrix(
         "backends",
-        "Each attention backend, under the most that it declares of graphs",
+        "Each attention backend, with the fullest graph mode that it declares",
         notes=["A red cell is a claim that did not hold: its graphs crashed, gave wrong output, or were not used."],
         axes={"backend": list(backends), "cudagraph_mode": modes, "compilation_mode": "NONE"},
         exclude=[{"backend": name, "cudagraph_mode": left} for name, left in unused.items() if left],
-        expect=_graph_rules(found, [(name, mode, "NONE") for name, mode in rows]),
+        expect=_graph_rules(platform, [(name, mode, "NONE") for name, mode in rows]),
     )
 
 
-def _graph_modes(found: Found) -> Draft | None:
-    if not found.claims.graphs:
+def _graph_modes(platform: DiscoveredPlatform) -> GeneratedMatrix | None:
+    if not platform.claims.graphs:
         return None
-    backends = list(found.backends())
-    return Draft(
+    backends = list(platform.backends())
+    return GeneratedMatrix(
         "graph_modes",
         "Each attention backend, by graph mode and compile mode",
         notes=["Piecewise graphs need compilation. The shipped vendor_graph_modes has the rows that are left out."],
@@ -69,43 +72,43 @@ def _graph_modes(found: Found) -> Draft | None:
             {"cudagraph_mode": ["PIECEWISE", "FULL_AND_PIECEWISE"], "compilation_mode": "NONE"},
             {"cudagraph_mode": "NONE", "compilation_mode": "VLLM_COMPILE"},
         ],
-        expect=_graph_rules(found, [(name, *pair) for name in backends for pair in graphs.PAIRS]),
+        expect=_graph_rules(platform, [(name, *pair) for name in backends for pair in graphs.MODE_PAIRS]),
     )
 
 
-def _graph_rules(found: Found, rows: Iterable[tuple[str, str, str]]) -> list[dict[str, Any]]:
-    """One rule for all the graph modes that come to the same under a backend and a compile mode."""
-    backends = found.backends()
+def _graph_rules(platform: DiscoveredPlatform, rows: Iterable[tuple[str, str, str]]) -> list[dict[str, Any]]:
+    """Return rules for rows of (backend, graph mode, compile mode). Graph modes with the same result share a rule."""
+    backends = platform.backends()
     rules: dict[tuple[str, str, str], dict[str, Any]] = {}
     for name, mode, compilation in rows:
-        if body := graphs.expectation(found.claims.graphs, backends[name].graphs, mode, compilation != "NONE"):
+        if body := graphs.expectation(platform.claims.graphs, backends[name].graphs, mode, compilation != "NONE"):
             new = {"when": {"backend": name, "cudagraph_mode": [], "compilation_mode": compilation}, **body}
             rules.setdefault((name, compilation, repr(body)), new)["when"]["cudagraph_mode"].append(mode)
     return list(rules.values())
 
 
-def _dtypes(found: Found) -> Draft:
-    inherited = "supported_dtypes" in found.claims.inherited
-    return Draft(
+def _dtypes(platform: DiscoveredPlatform) -> GeneratedMatrix:
+    inherited = "supported_dtypes" in platform.claims.inherited
+    return GeneratedMatrix(
         "dtypes",
         "Each data type that the platform declares",
         notes=["The list is vLLM's default. If the device lacks one, override `supported_dtypes`."]
         if inherited
         else [],
-        axes={"dtype": list(dict.fromkeys(found.claims.dtypes)), **_EAGER},
+        axes={"dtype": list(dict.fromkeys(platform.claims.dtypes)), **_EAGER},
         expect=[{"status": "supported", "reason": "It is among the platform's supported_dtypes"}],
     )
 
 
-def _features(found: Found) -> Draft:
+def _features(platform: DiscoveredPlatform) -> GeneratedMatrix:
     sleep: dict[str, Any] = {"status": "supported", "reason": "The platform declares sleep mode"}
-    if not found.claims.sleep:
+    if not platform.claims.sleep:
         refusal = {"match": "Sleep mode is not supported"}
         sleep = {"status": "rejected", "error": refusal, "reason": "The platform declares no sleep mode"}
     rules = {"sleep": sleep}
-    if found.claims.lora:
+    if platform.claims.lora:
         rules["lora"] = {"status": "supported", "reason": "The platform names kernels for LoRA"}
-    return Draft(
+    return GeneratedMatrix(
         "features",
         "The features that a platform declares",
         notes=["The shipped features matrix has those that no platform declares, such as structured output."],
@@ -114,15 +117,18 @@ def _features(found: Found) -> Draft:
     )
 
 
-def _quantization(found: Found) -> Draft | None:
-    declared = found.claims.quantizations
+def _quantization(platform: DiscoveredPlatform) -> GeneratedMatrix | None:
+    """Test each declared method that has a known checkpoint, and the refusal of one method that is not declared."""
+    declared = platform.claims.quantizations
     variants: dict[str, Any] = {}
     for method in declared:
         if method in _CHECKPOINTS:
             variants[method] = _quantised(method, _CHECKPOINTS[method], _ORIGINAL)
         elif method == _QUANTISES_AS_IT_LOADS:
             variants[method] = {"engine": {"quantization": method}}
-    wanting = {name: _quantised(name, "YOUR_CHECKPOINT", "ITS_ORIGINAL") for name in declared if name not in variants}
+    unfinished = {
+        name: _quantised(name, "YOUR_CHECKPOINT", "ITS_ORIGINAL") for name in declared if name not in variants
+    }
     rules: list[dict[str, Any]] = []
     if variants:
         reason = "It is among the platform's supported_quantization"
@@ -133,12 +139,14 @@ def _quantization(found: Found) -> Draft | None:
         rules.append({"when": {"method": other}, **refusal, "reason": "It is not among those that the platform lists"})
     if not variants:
         return None
-    return Draft(
+    return GeneratedMatrix(
         "quantization",
         "The quantisations that the platform declares, and its refusal of another",
-        notes=["The methods that are commented out are declared too, and each needs a checkpoint."] if wanting else [],
+        notes=["The methods that are commented out are declared too, and each needs a checkpoint."]
+        if unfinished
+        else [],
         axes={**_EAGER, "method": variants},
-        spare_variants=wanting,
+        commented_variants=unfinished,
         expect=rules,
     )
 

@@ -1,1 +1,10 @@
-"""The keys that a matrix file may have, and the values that each key takes."""
+"""Defines the keys that a matrix file may have, and the values that each key takes.
+
+- `matrix_file` is the model of the whole file. It builds on `settings`, which has everything that a case runs with.
+- `engine_settings`, `contract` and `checks` define parts of those settings.
+- `block` has the base class of all these models, and the field types that they share.
+- `arguments` and `labels` give engine arguments and axis values one spelling, using the lists in `vllm_names`.
+- `mistakes` validates a file so that one mistake does not hide the others.
+
+The docstring under each field is also its description in the published JSON Schema.
+"""

@@ -1,4 +1,4 @@
-"""The base of every block in a matrix file, and field types that take what people type."""
+"""The base class of the models of a matrix file, the field types that they share, and their error messages."""
 
 from __future__ import annotations
 
@@ -13,20 +13,21 @@ from harness.matrix.vocabulary import unknown
 from harness.matrix.yaml_file.source import Mistake
 
 T = TypeVar("T")
-# Plain characters, escaped punctuation and wildcards, which is all that `accept` writes.
+# Matches regular expressions that are certainly valid: those with only plain characters, escaped punctuation, `.*` and
+# `.+`. Everything that `vllm-matrix accept` writes has this form.
 _SURELY_VALID = re.compile(r"(?:[^\\*+?{\[()]|\\\W|\.[+*])*")
 
 
 class Mistakes(ValueError):
-    """Several at once, where a validator can raise only one error."""
+    """Several mistakes in one exception, because a pydantic validator can raise only one."""
 
-    def __init__(self, found: list[Mistake]) -> None:
-        super().__init__("; ".join(map(str, found)))
-        self.found = found
+    def __init__(self, mistakes: list[Mistake]) -> None:
+        super().__init__("; ".join(map(str, mistakes)))
+        self.mistakes = mistakes
 
 
 def fold_keys(mapping: dict[str, Any]) -> dict[str, Any]:
-    """Lower the keys' letter case, refusing two that then agree."""
+    """Return the mapping with its keys in lower case. Raises `Mistake` if two keys differ only in letter case."""
     folded: dict[str, Any] = {}
     for key, value in mapping.items():
         if key.lower() in folded:
@@ -36,21 +37,22 @@ def fold_keys(mapping: dict[str, Any]) -> dict[str, Any]:
 
 
 class Block(BaseModel):
-    """Keys are known and in any letter case. A key with nothing after it counts as not given."""
+    """A mapping with fixed keys, which may be in any letter case. A key with no value counts as not given."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
 
     @model_validator(mode="before")
     @classmethod
-    def _tidy(cls, data: Any) -> Any:
+    def _normalise_keys(cls, data: Any) -> Any:
         if data is None:
             return {}
         if not isinstance(data, dict):
             return data
         known = cls.model_fields
-        # Raising here would hide the block's other mistakes. Pydantic refuses an unknown key, and hands back its value.
-        tidy = {key: value if key in known else cls._unknown(key) for key, value in fold_keys(data).items()}
-        return {key: value for key, value in tidy.items() if value is not None}
+        # Raising for an unknown key here would hide the block's other mistakes. So the mistake replaces its value.
+        # Pydantic then refuses the key and includes that value in its error, where `_from_pydantic` finds it.
+        normalised = {key: value if key in known else cls._unknown(key) for key, value in fold_keys(data).items()}
+        return {key: value for key, value in normalised.items() if value is not None}
 
     @classmethod
     def _unknown(cls, key: str) -> Mistake:
@@ -58,11 +60,11 @@ class Block(BaseModel):
 
 
 def all_mistakes(error: ValueError) -> list[Mistake]:
-    """What a validator or pydantic complained of, in the words and at the places that a matrix's author needs."""
+    """Convert an error of pydantic or of a validator into mistakes, with messages for a matrix's author."""
     if isinstance(error, ValidationError):
-        return [mistake for detail in error.errors() for mistake in _complaints(detail)]
+        return [mistake for detail in error.errors() for mistake in _from_pydantic(detail)]
     if isinstance(error, Mistakes):
-        return error.found
+        return error.mistakes
     return [error if isinstance(error, Mistake) else Mistake(str(error))]
 
 
@@ -70,7 +72,8 @@ def first_mistake(error: ValidationError) -> Mistake:
     return all_mistakes(error)[0]
 
 
-def _complaints(detail: Mapping[str, Any]) -> list[Mistake]:
+def _from_pydantic(detail: Mapping[str, Any]) -> list[Mistake]:
+    # A step such as `<list>` is the tag of a union's member, and is not in the file.
     location = [step for step in detail["loc"] if not str(step).startswith("<")]
     cause = detail.get("ctx", {}).get("error", detail["input"])
     if isinstance(cause, (Mistake, Mistakes)):
@@ -87,14 +90,14 @@ def as_list(value: Any) -> list[Any]:
 
 
 def as_text(value: Any) -> Any:
-    """A scalar as YAML spells it."""
+    """Return a number or a boolean as YAML would spell it, and any other value unchanged."""
     if isinstance(value, bool):
         return str(value).lower()
     return str(value) if isinstance(value, (int, float)) else value
 
 
 def one_of(kind: str, names: Iterable[str]) -> BeforeValidator:
-    """Accept any of `names` in any letter case, and suggest the nearest for anything else."""
+    """Return a validator that accepts any of `names` in any letter case, and otherwise suggests the nearest."""
     known = tuple(names)
 
     def check(value: Any) -> str:
@@ -106,7 +109,7 @@ def one_of(kind: str, names: Iterable[str]) -> BeforeValidator:
 
 
 def each_item(check: Callable[[str, Any], Any]) -> AfterValidator:
-    """Pass every entry of a mapping through `check`, placing each complaint at its key."""
+    """Return a validator that replaces each value of a mapping by `check(key, value)`, and collects all mistakes."""
 
     def apply(mapping: dict[str, Any]) -> dict[str, Any]:
         checked, found = {}, []
@@ -145,8 +148,8 @@ def _variable(name: str, value: str | None) -> str | None:
 
 
 Many = Annotated[list[T], BeforeValidator(as_list)]
-"""A list, or its only item."""
+"""A list. A single value stands for a list of one."""
 Text = Annotated[str, BeforeValidator(as_text)]
 Pattern = Annotated[Text, AfterValidator(_pattern)]
 Variables = Annotated[dict[str, Text | None], each_item(_variable)]
-"""Environment variables. Null removes one."""
+"""Environment variables. A variable whose value is null is removed from the environment."""

@@ -1,4 +1,7 @@
-"""The user's own checks, as a matrix names them. They are found by reading their files, which runs nothing."""
+"""Handles the `checks` setting, whose entries name a user's functions as `file.py:function`.
+
+The file is parsed and never imported here, since it may need torch or vLLM.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,7 @@ from harness.matrix.yaml_file.source import Mistake
 
 
 def check_name(typed: str) -> str:
-    """pytest's `file.py::function` is taken too."""
+    """Return an entry as `file.py:function`, or raise `Mistake`. pytest's form with `::` is accepted too."""
     file, _, function = typed.strip().replace("::", ":").rpartition(":")
     if not file or not function.isidentifier():
         raise Mistake(f"{typed!r} does not name a check; write it like 'my_checks.py:stop_strings'")
@@ -22,18 +25,18 @@ def check_name(typed: str) -> str:
 
 
 def located(check: str, matrix: Path) -> str:
-    """With the file's whole path."""
+    """Return the entry with an absolute path. A relative path starts from the folder of the file `matrix`."""
     return f"{_file(check, matrix)}:{check.rpartition(':')[2]}"
 
 
 def source_digest(check: str, matrix: Path) -> str | None:
-    """None for a file that is gone."""
+    """Return a digest of the check's file, or None if the file does not exist."""
     file = _file(check, matrix)
     return hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else None
 
 
 def verify(check: str, matrix: Path) -> None:
-    """Raises `Mistake`."""
+    """Raise `Mistake` unless the check's file is valid Python and defines the function."""
     file, function = _file(check, matrix), check.rpartition(":")[2]
     try:
         names = _defined(file.read_bytes())
@@ -51,11 +54,11 @@ def _file(check: str, matrix: Path) -> Path:
 
 @functools.lru_cache(maxsize=64)
 def _defined(source: bytes) -> frozenset[str]:
-    return frozenset(_bound(ast.parse(source)))
+    return frozenset(_names_bound_in(ast.parse(source)))
 
 
-def _bound(node: Any) -> Iterator[str]:
-    """The names that a module binds, also under an `if` or a `try`."""
+def _names_bound_in(node: Any) -> Iterator[str]:
+    """Yield the names that a module defines, imports or assigns, including those under an `if` or a `try`."""
     if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
         yield node.name
     elif isinstance(node, ast.alias):
@@ -64,4 +67,4 @@ def _bound(node: Any) -> Iterator[str]:
         yield node.id
     else:
         for child in ast.iter_child_nodes(node):
-            yield from _bound(child)
+            yield from _names_bound_in(child)

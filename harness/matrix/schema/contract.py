@@ -1,4 +1,8 @@
-"""The blocks of a case that runs a plugin's code: what to call, what to replace, and what to check."""
+"""The settings of a contract case, which calls a plugin's code in place of building an engine.
+
+Such a case replaces the vendor's libraries with stubs, makes one call, and checks the values and log lines that result.
+docs/reference/plugins.md describes the keys.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +16,7 @@ from harness.matrix.schema.block import Block, Many, Pattern, Text, Variables, e
 from harness.matrix.yaml_file.source import Mistake
 
 BUILT_IN_NAMES = ("platform", "config", "model", "calls", "result", "error")
-"""What a `$name` can mean without being declared."""
+"""The names that a case can use as `$name` without defining them."""
 
 _DOTTED = r"\w+(\.\w+)*"
 _IMPORTED = re.compile(rf"{_DOTTED}:{_DOTTED}")
@@ -27,7 +31,7 @@ def _reference(text: str) -> str:
     return "$" + text.removeprefix("$")
 
 
-def _path(path: str, value: Any) -> Any:
+def _value_path(path: str, value: Any) -> Any:
     _reference("$" + path)
     return value
 
@@ -37,7 +41,7 @@ def _attribute_path(path: str, value: Any) -> Any:
         raise Mistake(f"{path!r} is the plugin's own; replace it under 'stubs', so that the report shows it")
     if "." not in path:
         raise Mistake(f"{path!r} is no attribute; write it like 'config.cache_config.block_size'")
-    return _path(path, value)
+    return _value_path(path, value)
 
 
 def _new_name(name: str, value: Any) -> Any:
@@ -46,7 +50,7 @@ def _new_name(name: str, value: Any) -> Any:
     return value
 
 
-def _stubbed(name: str, stub: Stub) -> Stub:
+def _stub_of(name: str, stub: StubSettings) -> StubSettings:
     if not re.fullmatch(rf"{_DOTTED}(:{_DOTTED})?", name):
         raise Mistake(f"{name!r} is neither 'package.module' nor 'package.module:attribute'")
     if ":" not in name and stub.model_fields_set - {"has", "missing"}:
@@ -58,7 +62,7 @@ Reference = Annotated[str, AfterValidator(_reference)]
 
 
 class ContractCall(Block):
-    """In arguments, `$name.attribute` and `$module:attribute` are objects, and `$$` is a dollar sign."""
+    """A function call. In its arguments, `$name.attribute` and `$module:attribute` are objects, and `$$` is `$`."""
 
     target: Reference | None = None
     """`package.module:function`, or a method of a named value, such as `$platform.use_all_gather`."""
@@ -68,63 +72,69 @@ class ContractCall(Block):
     """A context manager to make the call in."""
 
 
-class FollowUp(ContractCall):
+class FollowUpCall(ContractCall):
+    """A call that is made after the call under test."""
+
     unless_fallback: bool = False
     """Leave this call out, and the checks of its value, if the call under test logged one of `fallback_logs`."""
 
 
-class Raised(Block):
+class StubError(Block):
+    """The exception that a stub raises."""
+
     type: Annotated[str, AfterValidator(lambda name: name if ":" in name else f"builtins:{name}")]
     """A built-in exception, or `package.module:Class`."""
     message: Text = ""
 
 
-class Stub(Block):
+class StubSettings(Block):
     """Stands in for a module or an attribute. Its calls are listed in `$calls`."""
 
     missing: bool = False
     """Importing the module fails, or the attribute is not there."""
     value: Any = None
-    """Plain data in place of the attribute."""
+    """The attribute is replaced by this plain data."""
     returns: Any = None
-    """A call returns this plain data."""
-    makes: Stub | None = None
-    """A call returns this stub."""
-    raises: Raised | None = None
-    """A call raises this."""
-    has: dict[str, Stub] = {}
-    """Its attributes. It has no others."""
+    """Calling the stub returns this plain data."""
+    makes: StubSettings | None = None
+    """Calling the stub returns this other stub."""
+    raises: StubError | None = None
+    """Calling the stub raises this exception."""
+    has: dict[str, StubSettings] = {}
+    """The stub's attributes. It has no others."""
 
     @model_validator(mode="wrap")
     @classmethod
-    def _one_behaviour(cls, data: Any, handler: ModelWrapValidatorHandler[Stub]) -> Stub:
+    def _one_behaviour(cls, data: Any, handler: ModelWrapValidatorHandler[StubSettings]) -> StubSettings:
         stub = handler(data)
         if isinstance(data, dict) and "value" in map(str.lower, data):
-            stub.model_fields_set.add("value")  # Here null is a value, where any other key takes it for "not given".
+            # `Block` drops a key whose value is null, but `value: null` means that the attribute is None.
+            stub.model_fields_set.add("value")
         given = sorted(stub.model_fields_set - (set() if stub.missing else {"missing"}))
-        if len(given) > 1 and (len(given) > 2 or "has" not in given or {"missing", "value"} & set(given)):
+        is_callable_with_attributes = len(given) == 2 and "has" in given and not {"missing", "value"} & set(given)
+        if len(given) > 1 and not is_callable_with_attributes:
             raise Mistake(f"a stub cannot have {' and '.join(map(repr, given))} at once")
         return stub
 
 
-Stubs = Annotated[dict[str, Stub], each_item(_stubbed)]
+Stubs = Annotated[dict[str, StubSettings], each_item(_stub_of)]
 Calls = Annotated[dict[str, ContractCall], each_item(_new_name)]
-FollowUps = Annotated[dict[str, FollowUp], each_item(_new_name)]
+FollowUps = Annotated[dict[str, FollowUpCall], each_item(_new_name)]
 Assignments = Annotated[dict[str, Any], each_item(_attribute_path)]
 
 
-class Late(Block):
-    """Applied after the import. Cases that differ only here share one import."""
+class LateSettings(Block):
+    """Variables and stubs that apply after the plugin is imported. Cases that differ only in these share one import."""
 
     env: Variables = {}
     stubs: Stubs = {}
 
 
-class Line(Block):
+class LogLine(Block):
     """A log record, or a printed line."""
 
     level: Many[Annotated[Level, one_of("level", get_args(Level))]] = []
-    """Any of these. The default is every level."""
+    """The line must have one of these levels. By default it may have any."""
     match: Pattern = ""
     """A regular expression, searched for in the message."""
 
@@ -133,23 +143,23 @@ class Line(Block):
 
 
 class ContractCheck(Block):
-    """What must hold afterwards. Anything else is `wrong_output`."""
+    """What must be true after the call. Otherwise the case is `wrong_output`."""
 
-    values: Annotated[dict[str, Any], each_item(_path)] = {}
-    """A path, such as `result.0`, `error.args` or `config.cache_config.block_size`, to its value."""
+    values: Annotated[dict[str, Any], each_item(_value_path)] = {}
+    """The expected value at each path, such as `result.0`, `error.args` or `config.cache_config.block_size`."""
     env: Variables = {}
-    """Variables and their values. Null is unset."""
-    logs: Many[Line] = []
-    """Each must have been logged."""
-    no_logs: Many[Line] = []
-    """None may have been logged, apart from the lines that `logs` asks for."""
+    """The expected value of each environment variable. Null means that it must be unset."""
+    logs: Many[LogLine] = []
+    """Each of these lines must have been logged."""
+    no_logs: Many[LogLine] = []
+    """None of these lines may have been logged, apart from the lines that `logs` asks for."""
 
     def empty(self) -> bool:
         return not (self.values or self.env or self.logs or self.no_logs)
 
 
 def references(data: Any) -> Iterator[str]:
-    """Every `$reference` in plain data, without its dollar sign."""
+    """Yield every `$reference` in plain data, without its dollar sign. Raises `Mistake` for a malformed one."""
     if isinstance(data, (dict, list)):
         for item in data.values() if isinstance(data, dict) else data:
             yield from references(item)
@@ -158,5 +168,5 @@ def references(data: Any) -> Iterator[str]:
 
 
 def names(paths: Iterator[str] | list[str]) -> set[str]:
-    """The named values that paths start from."""
+    """Return the names that the paths start with: `config` for `config.model_config`. Imports are left out."""
     return {path.partition(".")[0] for path in paths if not _IMPORTED.fullmatch(path)}

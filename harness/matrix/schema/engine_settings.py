@@ -1,4 +1,4 @@
-"""The model and the engine's arguments, which a case and a device's declaration both have."""
+"""The keys `model` and `engine`, which both a case's settings and a device's declaration have."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ Arguments = Annotated[dict[str, Any], AfterValidator(plain_arguments)]
 
 class EngineSettings(Block):
     model: str | None = None
-    """A hub name or a folder. Each device has a default."""
+    """The model's name on the hub, or its folder. Each device has a default."""
     engine: Arguments = {}
-    """Keyword arguments of `vllm.LLM`, or the same as a configuration file of `vllm serve` has them."""
+    """Keyword arguments of `vllm.LLM`. They may also be spelt as in a configuration file of `vllm serve`."""
 
     @classmethod
     def _unknown(cls, key: str) -> Mistake:
@@ -28,8 +28,8 @@ class EngineSettings(Block):
         return super()._unknown(key)
 
     @model_validator(mode="after")
-    def _lift_model(self) -> EngineSettings:
-        """A configuration file of `vllm serve` names its model among the other options."""
+    def _move_model_out_of_engine(self) -> EngineSettings:
+        """Treat `engine.model` as the `model` setting, since a pasted file of `vllm serve` has it among the options."""
         if "model" not in self.engine:
             return self
         engine = dict(self.engine)

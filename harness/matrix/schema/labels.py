@@ -1,4 +1,4 @@
-"""An axis's name and values as people type them, to the one spelling that ids and results use."""
+"""Converts the values of an axis into labels, the one spelling that ids and results use, and finds misspelt names."""
 
 from __future__ import annotations
 
@@ -24,10 +24,10 @@ from harness.matrix.vocabulary import (
 from harness.matrix.yaml_file.source import Mistake
 
 BUILT_IN_AXES = ("device", "model", "workload", "entrypoint", *MODE_AXES)
-"""The axes that are not simply the engine argument of that name."""
+"""The axes that the harness defines. Any other list axis sets the engine argument of its name."""
 
-_PRESETS = {name.upper(): name for name in PRESETS}
-_COMPILATION = {
+_PRESETS_BY_UPPER_CASE = {name.upper(): name for name in PRESETS}
+_COMPILATION_SPELLINGS = {
     spelling: mode
     for number, mode in enumerate(COMPILATION_MODES)
     for spelling in (mode, COMPILATION_LEVELS[number], str(number))
@@ -35,7 +35,7 @@ _COMPILATION = {
 
 
 def label(axis: str, value: Any) -> str:
-    """The label of one value of a list axis."""
+    """Return the label for one value of a list axis. Raises `Mistake` if the axis cannot have that value."""
     if isinstance(value, (dict, list)):
         raise Mistake(f"a value of {axis!r} must be a word or a number; give others as labelled variants")
     if value is None and axis in BUILT_IN_AXES:
@@ -54,14 +54,14 @@ def label(axis: str, value: Any) -> str:
 
 @functools.lru_cache(maxsize=1024)
 def mode_name(axis: str, text: str) -> str:
-    """A backend, graph mode or compile mode under its current name."""
+    """Return the label of a backend, graph mode or compile mode. An old name or a number gives the current name."""
     name = text.strip().upper()
     if name == AUTO.upper():
         return AUTO
     if axis == "backend":
         return _backend(text, name)
-    if axis == "compilation_mode" and name in _COMPILATION:
-        return _COMPILATION[name]
+    if axis == "compilation_mode" and name in _COMPILATION_SPELLINGS:
+        return _COMPILATION_SPELLINGS[name]
     if axis == "cudagraph_mode" and name in CUDAGRAPH_MODES:
         return name
     raise Mistake(unknown(axis, text, CUDAGRAPH_MODES if axis == "cudagraph_mode" else COMPILATION_MODES))
@@ -74,8 +74,9 @@ def _entrypoint(text: str) -> str:
 
 
 def _backend(text: str, name: str) -> str:
-    if name in _PRESETS:
-        return _PRESETS[name]
+    """A vendor may add backends, so an unknown name is refused only if it looks like a misspelt known one."""
+    if name in _PRESETS_BY_UPPER_CASE:
+        return _PRESETS_BY_UPPER_CASE[name]
     known = [AUTO, *PRESETS, *sorted(BACKENDS)]
     if name not in BACKENDS and (nearest(name, known, cutoff=0.85) or not re.fullmatch(r"\w+", name)):
         raise Mistake(unknown("backend", text, known))
@@ -84,7 +85,7 @@ def _backend(text: str, name: str) -> str:
 
 @functools.lru_cache(maxsize=1024)
 def check_axis_name(name: str) -> None:
-    """Refuse the name of a list axis that is nearly a known one."""
+    """Raise `Mistake` if the name of a list axis looks like a misspelling of a known one."""
     known = [*BUILT_IN_AXES, *sorted(ENGINE_ARGUMENTS)]
     if name not in known and (nearest(name, known, cutoff=0.8) or not name.isidentifier()):
         raise Mistake(unknown("axis", name, known))
@@ -92,8 +93,8 @@ def check_axis_name(name: str) -> None:
 
 @functools.lru_cache(maxsize=1024)
 def check_argument_name(name: str) -> None:
-    """Refuse the name of an engine argument that is nearly a known one, or that belongs elsewhere."""
-    if name in ("model", *MODE_AXES):
+    """Raise `Mistake` if a key under `engine` looks like a misspelt argument, or is the name of an axis."""
+    if name in MODE_AXES:
         raise Mistake(f"{name!r} does not go under 'engine'; make it an axis")
     if name not in ENGINE_ARGUMENTS and nearest(name, ENGINE_ARGUMENTS, cutoff=0.9):
         raise Mistake(unknown("engine argument", name, ENGINE_ARGUMENTS))

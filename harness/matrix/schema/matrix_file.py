@@ -1,4 +1,4 @@
-"""The shape of a matrix file."""
+"""The pydantic models of a whole matrix file, of its `expect` rules and of its device declarations."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from harness.matrix.yaml_file.source import Mistake
 
 
 def _axis_names(mapping: dict[str, Any]) -> dict[str, Any]:
-    """An axis may be spelt as the option of `vllm serve` is."""
+    """Give each key one spelling, so that the axis `max_model_len` may also be written `--max-model-len`."""
     named = {option_name(key): value for key, value in mapping.items()}
     if len(named) < len(mapping):
         twice = next(name for name, count in Counter(map(option_name, mapping)).items() if count > 1)
@@ -26,16 +26,17 @@ def _axis_names(mapping: dict[str, Any]) -> dict[str, Any]:
 
 
 Selector = Annotated[dict[str, Any], AfterValidator(_axis_names)]
-"""Axis name to a label, or to a list that means any of them."""
+"""Selects cases. Each axis maps to a label, or to a list of labels of which any one matches."""
 
 
 def _effective(key: str, value: Any) -> Any:
+    """Spell a backend or mode in a rule's `effective` as vLLM's workers report it."""
     if key not in MODE_AXES or value is None:
         return value
-    # A vendor's backend may be close to one of vLLM's, and a preset's name is not what the workers report.
+    # `mode_name` is not used for a backend: it would give a preset's name, and might refuse a vendor's own backend.
     name = str(value).upper() if key == "backend" else mode_name(key, str(value))
     if name.lower() == AUTO:
-        raise Mistake(f"{AUTO!r} is a request, never what ran")
+        raise Mistake(f"{AUTO!r} leaves the choice to vLLM; under 'effective', name what vLLM chose")
     return name
 
 
@@ -59,24 +60,24 @@ class Rule(Block):
     # A file may have thousands, and pydantic would copy a plain default deeply for each.
     when: Selector = Field(default_factory=dict)
     versions: Packages = Field(default_factory=dict)
-    """The rule holds only with these package versions."""
+    """The rule applies only where these package versions are installed."""
     status: Annotated[Status, one_of("status", STATUSES)]
     effective: Annotated[dict[str, Any], AfterValidator(_axis_names), each_item(_effective)] = Field(
         default_factory=dict
     )
-    """What must have run. A requested value that changed and is not listed fails the case."""
+    """The values that the engine must really have used. If it changed a value that is not listed, the case fails."""
     fallbacks: Many[Pattern] = Field(default_factory=list)
-    """Regular expressions for the fallbacks that are no changed value, such as a logged one. Each must find one."""
+    """Regular expressions for other kinds of fallback, such as a logged warning. Each must match one of the case's."""
     error: ExpectedError | None = None
-    """Required for `rejected`."""
+    """The error that the case must end with. The status `rejected` requires it."""
     reason: Text | None = None
     basis: Annotated[Literal["measured", "source"], one_of("basis", ["measured", "source"])] | None = None
     """`source` marks an expectation that comes from reading the code alone."""
 
     @model_validator(mode="after")
-    def _can_hold(self) -> Rule:
+    def _is_consistent(self) -> Rule:
         if self.status in NO_VERDICT:
-            raise Mistake(f"{self.status!r} is no verdict, so it cannot be expected; use 'requires'", "status")
+            raise Mistake(f"{self.status!r} cannot be expected; to skip a case, use 'requires'", "status")
         if self.status == "rejected" and self.error is None:
             raise Mistake("'rejected' needs 'error', with the refusal's 'type' or 'match'", "status")
         if self.status in WORKING and self.error is not None:
@@ -92,12 +93,12 @@ class KnownErrors(Block):
     """Regular expressions for a runtime's messages, by what they mean. They are tried before the built-in ones."""
 
     hardware_fault: Many[Pattern] = []
-    """The case is `blocked`, and its units take no more cases."""
+    """The hardware has failed. The case is `blocked`, and no further case runs on its units."""
     unavailable: Many[Pattern] = []
-    """The machine's state is to blame, such as a busy card. The case is `blocked`."""
+    """The device cannot be used at the moment, for example because it is busy. The case is `blocked`."""
     out_of_memory: Many[Pattern] = []
     crash: Many[Pattern] = []
-    """Never a refusal, whatever else the message says."""
+    """The case is `crashed`, even if the message reads like a refusal."""
 
 
 class DeviceDeclaration(EngineSettings):
@@ -106,7 +107,7 @@ class DeviceDeclaration(EngineSettings):
     platform: Annotated[str, AfterValidator(str.lower)] | None = None
     """The vLLM platform that must be active: its device type or its class's name. The default is the device's name."""
     visible_env: Many[str] | None = None
-    """The variables that list the visible units' ids."""
+    """The environment variables that choose the visible units, as `CUDA_VISIBLE_DEVICES` does."""
     query: Many[Text] | None = None
     """A command that prints a JSON list of units, each with `id`, `name`, `total_bytes` and `used_bytes`."""
     env: Variables = {}
@@ -114,7 +115,7 @@ class DeviceDeclaration(EngineSettings):
     """Run eagerly unless the case asks for a graph or compile mode."""
     errors: KnownErrors = KnownErrors()
     tuning_env: Many[Annotated[str, Field(min_length=1)]] = []
-    """How the names of its runtime's variables start. Those that are set are recorded with the results."""
+    """Prefixes of the runtime's environment variables. The results record each such variable that is set."""
 
 
 Declarations = Annotated[dict[str, DeviceDeclaration], AfterValidator(fold_keys)]
@@ -149,11 +150,11 @@ class MatrixDefinition(Settings):
     """Each axis is a list of values or a mapping of labelled variants. `device` is required."""
     exclude: Annotated[Many[Selector], BeforeValidator(_drop_empty)] = []
     include: Annotated[Many[Selector], BeforeValidator(_drop_empty)] = []
-    """Whole extra cases, added after `exclude`."""
+    """Extra cases, which are added after `exclude` has been applied."""
     expect: Annotated[Many[Rule], BeforeValidator(_drop_empty)] = []
     devices: Declarations = {}
-    """Laid over those of the folder's `devices.yaml`."""
+    """Device declarations. Their fields override those in the folder's `devices.yaml`."""
 
     def without_rules(self) -> dict[str, Any]:
-        """What was written, as plain data. Rules add no setting and no label, and there may be thousands."""
+        """Return the file as plain data without `expect`, which gives no setting or label and may be very long."""
         return self.model_dump(exclude_unset=True, exclude={"expect"})

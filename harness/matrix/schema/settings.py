@@ -1,4 +1,4 @@
-"""What a case is run with. A matrix, a labelled variant and an included case can each give any of it."""
+"""The settings that a case runs with. The matrix, a variant and an `include` entry can each give any of them."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from harness.matrix.schema.contract import (
     ContractCall,
     ContractCheck,
     FollowUps,
-    Late,
+    LateSettings,
     Stubs,
     names,
     references,
@@ -34,11 +34,11 @@ Share = Annotated[float, Field(ge=0, le=1)]
 MAX_PROMPTS = 1000
 
 SCRIPT_KEYS = frozenset({"contract", "stubs", "late", "prepare", "assign", "call", "then", "check"})
-"""The keys of a case that runs a plugin's code in place of an engine."""
+"""The settings of a contract case, which calls a plugin's code in place of building an engine."""
 
 
 def _specifier(text: str | None) -> str:
-    """A version range. A bare version means that release and its patches, and nothing or `*` means any."""
+    """Return a version range in pip's syntax. `0.11` means `==0.11.*`, and no text or `*` means any version."""
     text = (text or "").strip()
     if text in ("", "*"):
         return ""
@@ -52,7 +52,7 @@ def _specifier(text: str | None) -> str:
 
 
 def satisfies(version: str, specifier: str) -> bool:
-    """Whether `version` lies in a range. Vendors' development builds count, and no range holds an unreadable one."""
+    """Whether `version` is in a range. Development builds count. A malformed version fails any stated range."""
     try:
         return not specifier or SpecifierSet(specifier).contains(Version(version), prereleases=True)
     except InvalidVersion:
@@ -60,24 +60,24 @@ def satisfies(version: str, specifier: str) -> bool:
 
 
 def _bytes(size: Any) -> int:
-    """A size such as `20GB`, `1.5 TiB` or `512m`. A bare number counts bytes."""
+    """Return the bytes in a size such as `20GB`, `1.5 TiB` or `512m`. A number without a unit counts bytes."""
     typed = re.fullmatch(r"(\d{1,20}(?:\.\d+)?) *(?:([kmgt])(i?))?b?", str(size).strip().lower())
     if not typed:
         raise Mistake(f"{size!r} is not a size; write it like '20GB' or '24GiB'")
     number, prefix, binary = typed.groups()
     power = "kmgt".index(prefix) + 1 if prefix else 0
     count: int = round(float(number) * (1024 if binary else 1000) ** power)
-    # Every device has this much, so `memory: 20` would ask for nothing without a word.
+    # `memory: 20` probably means 20GB. Read as 20 bytes, it would silently require nothing.
     if count < 10**6:
         raise Mistake(f"{size!r} is less than 1MB; write a size with its unit, like '20GB'")
     return count
 
 
 def _growth(share: Any) -> float:
-    """A share such as `0.2` or `20%`."""
+    """Return the fraction that `0.2` or `20%` stands for."""
     typed = re.fullmatch(r"(\d{0,6}\.?\d{1,9}) *(%?)", str(share).strip())
     value = float(typed[1]) / (100 if typed[2] else 1) if typed else 0
-    # `threshold: 20` would let everything pass without a word.
+    # `threshold: 20` probably means 20%. Read as 2000%, it would silently let every slowdown pass.
     if not 0 < value <= 2:
         raise Mistake(f"{share!r} is not a share above 0 and up to 200%; write it like 0.2, or like '20%'")
     return value
@@ -112,9 +112,9 @@ class Requires(Block):
     """What a case needs. Where any of it is missing, the case skips and says so."""
 
     packages: Packages = {}
-    """Distribution or module name to a version range."""
+    """The version range of each required package, by the name of its distribution or module."""
     device_count: Annotated[int, Field(ge=1)] = 1
-    """At least this many units. Tensor, pipeline and data parallel sizes count by themselves."""
+    """The least number of units. Those that the tensor, pipeline and data parallel sizes need are required anyway."""
     capability: Range = ""
     """The device's compute capability, such as `9.0` or `>=8.0`."""
     memory: Size | None = None
@@ -122,15 +122,18 @@ class Requires(Block):
     device: Many[Annotated[str, AfterValidator(_required_device)]] = []
     """The case runs only on these devices."""
     platform_plugin: Annotated[str, AfterValidator(str.lower)] | None = None
-    """A word in the entry point or distribution of a vLLM platform plugin. With `torch_WORD` installed, any counts."""
+    """A vLLM platform plugin must have this word in its entry point or its distribution's name.
+
+    If the package `torch_WORD` is installed, any platform plugin is accepted.
+    """
 
 
 class Timeouts(Block):
-    """Seconds for each phase."""
+    """The time limit of each phase of a case, in seconds."""
 
     fetch: Positive = 1800
     build: Positive = 900
-    """For importing vLLM, for resolving its configuration, and for building the engine: each."""
+    """Importing vLLM, resolving its configuration and building the engine each get this long."""
     generate: Positive = 300
     shutdown: Positive = 30
     memory: Annotated[float, Field(ge=0, le=1e7)] = 120
@@ -143,23 +146,23 @@ class JudgeSettings(Block):
     reference: Annotated[Literal["transformers", "eager"], one_of("reference", ["transformers", "eager"])] = (
         "transformers"
     )
-    """Transformers in float32 on the host, or the same engine in eager mode."""
+    """What the output is compared with: Transformers in float32 on the host, or the same engine in eager mode."""
     model: str | None = None
     """Score with this model, such as the unquantised original."""
     max_gap: Positive | None = None
     """How far below the reference's best token a generated token may be."""
     max_request_gap: Positive | None = None
-    """The same, summed over one request."""
+    """The limit on the sum of those gaps over one request."""
     max_logprob_error: Positive | None = None
-    """How far the logprobs that come with one token may be from the reference's, by their median."""
+    """The limit on the median difference between one token's logprobs and the reference's."""
     mean_logprob_error: Positive | None = None
-    """How far those of one step of the workload may be on average."""
+    """The limit on the mean difference from the reference's logprobs over one step of the workload."""
     max_vector_error: Positive | None = None
-    """How far a pooling model's vector may be from the reference's. This one is no number of nats."""
+    """How far a pooling model's vector may be from the reference's. This limit is not in nats."""
 
 
 class MemoryGate(Block):
-    """When a device counts as clear. Without either, that is the level measured at the start of the run."""
+    """How far a device's memory use must fall before a case starts. By default, to its level at the run's start."""
 
     threshold_ratio: Share | None = None
     """Used memory is at most this share of the total."""
@@ -170,34 +173,36 @@ class MemoryGate(Block):
 
 
 class WorkloadSettings(Block):
+    """Which requests the engine gets."""
+
     run: Many[Annotated[str, AfterValidator(workload_name)]] = []
-    """The workloads to run, as a `workload` axis sets it. The default is every one that the case calls for."""
+    """The workloads to run. A `workload` axis sets this. By default the case's model and arguments decide."""
     prompts: Annotated[Many[Annotated[Text, Field(min_length=1)]], Field(max_length=MAX_PROMPTS)] = []
-    """Texts of your own. `text` continues them in a step of their own, and they are judged like the rest."""
+    """Your own prompts. The `text` workload sends them in an extra step, and judges the output as usual."""
     seed: Annotated[int, Field(ge=0, le=10**6)] = 0
-    """Another seed gives other prompts, draws and adapters."""
+    """The seed for the generated prompts, for sampling and for the LoRA adapters."""
     shrink: bool = True
-    """Shrink the context, the step budget and the captured graph sizes, unless `engine` sets them."""
+    """Use a small `max_model_len`, `max_num_batched_tokens` and graph capture sizes, unless `engine` sets them."""
     ranks: Annotated[Literal["busy", "idle", "uneven"], one_of("ranks", ["busy", "idle", "uneven"])] = "busy"
-    """Under data parallelism: requests go to every rank alike, to all but the last, or by their length."""
+    """Under data parallelism, the last rank gets every request (`busy`), none (`idle`), or short ones (`uneven`)."""
 
 
 class SpeedSettings(Block):
-    """For the `speed` workload."""
+    """The settings of the `speed` workload."""
 
     threshold: Growth = 0.2
     """By what share, such as `0.2` or `20%`, a time or the peak memory may grow from the baseline's."""
     batch_sizes: Annotated[Many[BatchSize], Field(min_length=1, max_length=16)] = [1, 4, 5, 8]
-    """At which decoding is timed. vLLM captures no graph for 5."""
+    """The batch sizes at which decoding is timed. The default has 5 because vLLM captures no graph of that size."""
 
 
 class Proof(Block):
-    """What must be seen to happen, since the output is right without it too."""
+    """Evidence that a feature really worked. The output cannot show this, since it is right without the feature too."""
 
     acceptance_rate: Share | None = None
     """The least share of draft tokens that are accepted. Below it the case is `wrong_output`."""
     repeat_acceptance_rate: Share | None = None
-    """The same, over the one prompt that repeats itself. That is where an n-gram drafter has something to find."""
+    """The least accepted share for the one prompt that repeats itself, where an n-gram drafter can find matches."""
     preemption: bool = False
     """A request must be preempted. Otherwise the case is a `fallback`."""
     effective: dict[str, Any] = {}
@@ -207,20 +212,22 @@ class Proof(Block):
 
 
 class Settings(EngineSettings):
+    """Everything that a case runs with."""
+
     env: Variables = {}
     """Environment variables of the engine."""
     requires: Requires = Requires()
     stage: Annotated[Stage, one_of("stage", get_args(Stage))] = "generate"
     """`config` resolves vLLM's configuration and stops. A case with a `call` block has the stage `call`."""
     entrypoint: Annotated[Literal["offline", "server"], one_of("entrypoint", ENTRYPOINTS)] = "offline"
-    """`vllm.LLM`, or `vllm serve` through its OpenAI API."""
+    """`offline` uses `vllm.LLM`, and `server` uses `vllm serve` through its OpenAI API."""
     timeouts: Timeouts = Timeouts()
     judge: JudgeSettings = JudgeSettings()
     memory: MemoryGate = MemoryGate()
     workload: WorkloadSettings = WorkloadSettings()
     speed: SpeedSettings = SpeedSettings()
     checks: Many[Annotated[str, AfterValidator(check_name)]] = []
-    """Functions of your own, as `file.py:function` from the matrix's folder. Each gets the engine, and asserts."""
+    """Your own test functions, as `file.py:function` from the matrix's folder. Each is called with the engine."""
     prove: Proof = Proof()
     fallback_logs: Many[Pattern] = []
     """A log line that matches one of these makes the case a `fallback`."""
@@ -229,16 +236,16 @@ class Settings(EngineSettings):
     contract: bool = False
     """Run a plugin's code without its hardware."""
     stubs: Stubs = {}
-    """`package.module` or `package.module:attribute`, to what replaces it before anything is imported."""
-    late: Late = Late()
+    """The stub for each `package.module` or `package.module:attribute`. It is set before anything is imported."""
+    late: LateSettings = LateSettings()
     prepare: Calls = {}
-    """Calls that make named values, in order. An error here is never a refusal."""
+    """Calls that run in order before the call under test. `$NAME` is each one's result. None may raise."""
     assign: Assignments = {}
     """Attributes to set before the call, such as `config.cache_config.block_size`."""
     call: ContractCall | None = None
     """The call under test. Its value is `$result`."""
     then: FollowUps = {}
-    """Calls that make more named values after it."""
+    """Calls that run after the call under test. `$NAME` is each one's result."""
     check: ContractCheck = ContractCheck()
 
     def scripted(self) -> bool:
@@ -247,30 +254,30 @@ class Settings(EngineSettings):
         return self.contract or self.stage == "call" or any(blocks) or not self.check.empty()
 
     def names_used(self) -> set[str]:
-        """The named values that the case refers to. The stage `config` makes `config` in any event."""
+        """Return each `$name` that a contract case uses. A case without a `call` always uses `config`."""
         steps = self.model_dump(include={"prepare", "assign", "call", "then"})
         paths = [*references([steps, self.check.values]), *self.assign, *self.check.values]
         return names(paths) | (set() if self.call else {"config"})
 
     def given(self) -> dict[str, Any]:
-        """The settings that were written, as plain data for `merge`."""
+        """Return only the settings that were written, without defaults, as plain data for `merge`."""
         return self.model_dump(exclude_unset=True, include=set(Settings.model_fields))
 
 
 def with_implied_stage(given: dict[str, Any]) -> dict[str, Any]:
-    """A case's merged settings, with the stage that they imply if none is written."""
+    """Return a case's merged settings, with the `stage` that `call` or `contract` implies if none is written."""
     if "stage" not in given and ("call" in given or given.get("contract")):
         return {**given, "stage": "call" if "call" in given else "config"}
     return given
 
 
 def stubbed(given: Mapping[str, Any]) -> list[str]:
-    """The name of everything that a case's merged settings replace."""
+    """Return the names of the modules and attributes that a case's merged settings replace with stubs."""
     return list({**given.get("stubs", {}), **given.get("late", {}).get("stubs", {})})
 
 
 def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    """Lay mappings over one another. Nested mappings merge, and otherwise the last value wins."""
+    """Merge mappings into a new one. Nested mappings are merged too. For any other value, the last layer wins."""
     merged: dict[str, Any] = {}
     for layer in layers:
         for key, value in layer.items():

@@ -1,74 +1,96 @@
-"""Adds and removes `expect` rules in a matrix's text, leaving every other comment and the layout as they are."""
+"""Adds and removes `expect` rules in the text of a matrix file.
+
+The edits insert and cut text at positions that the YAML parser reports. So every other character stays as it was,
+including comments, indentation, a byte order mark and Windows line endings.
+
+In YAML's terms, *flow* style uses brackets and braces, and *block* style uses dashes and indentation.
+"""
 
 from __future__ import annotations
 
 import json
 import re
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
 from harness.matrix.yaml_file.scalars import BOOLEANS
 
 RuleData = Mapping[str, Any]
+_Node = list[Any]
+"""The parser's events for one key or value, including everything nested in it."""
+_Span = tuple[int, int]
+"""The start and end of a piece of the text."""
+
 _BOM = "\ufeff"
 
 
+class _Outline(NamedTuple):
+    root: _Node
+    children: list[_Node]
+    """The top level's keys and values, alternating."""
+    expect_key: Any | None
+    """The event of the key `expect`, or None if the file has no such key."""
+    expect_value: _Node
+
+
 class _Dumper(yaml.SafeDumper):
-    """Also quotes the text that a matrix, unlike PyYAML, would read as a number, a boolean or null."""
+    """Also quotes text that PyYAML would leave bare, but that `scalars` would read as a number, a boolean or null."""
 
 
 _Dumper.add_implicit_resolver("!other", re.compile(rf"[-+.\d]|({'|'.join(BOOLEANS)}|null)$", re.I), None)
 
 
 def with_rules(text: str, rules: Sequence[RuleData]) -> str:
-    """The text of a valid matrix, with `rules` after its own. Load the result to check it: aliases can defeat this."""
+    """Return the text of a valid matrix with `rules` added after its own rules.
+
+    The caller must load the result to check it, because the edit can go wrong where `expect` uses YAML aliases.
+    """
     if not rules:
         return text
     if text.startswith(_BOM):
         return _BOM + with_rules(text[1:], rules)
-    events, nodes, found = _outline(text)
-    root = events[0]
-    editor = _Editor(text, rules)
-    if found:
-        return editor.extend(*found, in_flow=root.flow_style)
-    if root.flow_style:
-        return editor.replace(_end(nodes[-1]), _end(nodes[-1]), f', "expect": [{editor.flow}]')
-    indent = nodes[0][0].start_mark.column
-    return editor.add_lines(events[-1].start_mark.index, ["", " " * indent + "expect:", *block(rules, indent + 2)])
+    outline = _outline(text)
+    root_is_flow = outline.root[0].flow_style
+    if outline.expect_key:
+        return _extend_expect(text, outline.expect_key, outline.expect_value, rules, root_is_flow)
+    if root_is_flow:
+        return _inserted(text, _end(outline.children[-1]), f', "expect": [{_flow(rules)}]')
+    indent = outline.children[0][0].start_mark.column
+    lines = ["", " " * indent + "expect:", *block(rules, indent + 2)]
+    return _with_lines(text, outline.root[-1].start_mark.index, lines)
 
 
 def removable(text: str) -> set[int]:
-    """The positions of the rules that can go: those that are written out, and that nothing else may refer to."""
-    found = _outline(text.removeprefix(_BOM))[2]
-    if found is None or found[1][0].anchor:
+    """Return the positions of the rules that are safe to remove: those with no YAML anchor, and that are no alias."""
+    outline = _outline(text.removeprefix(_BOM))
+    if not outline.expect_key or outline.expect_value[0].anchor:
         return set()
-    rules = enumerate(_rule_nodes(found[1]))
+    rules = enumerate(_rule_nodes(outline.expect_value))
     return {number for number, node in rules if not node[0].anchor and not any(map(_sets_an_anchor, node))}
 
 
 def without_rules(text: str, numbers: Collection[int]) -> str:
-    """The text of a valid matrix, less the rules at these positions and the comments within them."""
+    """Return the text of a valid matrix without the rules at these positions, and without the comments inside them."""
+    if not numbers:
+        return text
     if text.startswith(_BOM):
         return _BOM + without_rules(text[1:], numbers)
-    found = _outline(text)[2] if numbers else None
-    if found is None:
-        return text
-    first, rules = found[1][0], _rule_nodes(found[1])
-    spans = [(node[0].start_mark.index, _end(node)) for node in rules]
-    if isinstance(first, yaml.MappingStartEvent):
+    expect = _outline(text).expect_value
+    spans = [(node[0].start_mark.index, _end(node)) for node in _rule_nodes(expect)]
+    if isinstance(expect[0], yaml.MappingStartEvent):  # A single rule that is written without a list.
         cuts = spans
-    elif first.flow_style:
-        cuts = _with_commas(text, spans, numbers)
+    elif expect[0].flow_style:
+        cuts = _flow_item_cuts(text, spans, numbers)
     else:
-        cuts = [_whole_lines(text, *spans[number]) for number in sorted(numbers)]
+        cuts = [_block_item_cut(text, *spans[number]) for number in sorted(numbers)]
     edges = [0, *(edge for cut in cuts for edge in cut), len(text)]
     return "".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
 
 
 def block(rules: Sequence[RuleData], indent: int) -> list[str]:
-    """Rules as the lines of a list, one key to a line."""
+    """Return rules as the lines of a block list, with one key on each line."""
     return [
         f"{' ' * indent}{' ' if number else '-'} {key}: {inline(value)}"
         for rule in rules
@@ -76,58 +98,65 @@ def block(rules: Sequence[RuleData], indent: int) -> list[str]:
     ]
 
 
-class _Editor:
-    def __init__(self, text: str, rules: Sequence[RuleData]) -> None:
-        self._text = text
-        self._rules = rules
-        self._newline = "\r\n" if "\r\n" in text else "\n"
-        self.flow = ", ".join(json.dumps(rule, ensure_ascii=False) for rule in rules)
+def inline(value: Any) -> str:
+    """Return a value as YAML on one line."""
+    # Inside a list, a scalar gets no end-of-document marker. The list's brackets are then cut off.
+    text = yaml.dump([value], Dumper=_Dumper, default_flow_style=True, sort_keys=False, allow_unicode=True, width=2**30)
+    return text.strip()[1:-1]
 
-    def extend(self, key: Any, value: list[Any], in_flow: bool) -> str:
-        """Add the rules to the value of an `expect` that is there already."""
-        first = value[0]
-        start, end = first.start_mark.index, _end(value)
-        items = _children(value[1:])
-        if not items:
-            if in_flow:
-                return self.replace(start, end, f" [{self.flow}]")
-            start = len(self._text[:start].rstrip(" "))
-            self._text = self.replace(start, end, "")
-            return self.add_lines(_line_end(self._text, start), block(self._rules, key.start_mark.column + 2))
-        if isinstance(first, yaml.MappingStartEvent):
-            return self._after_lone_rule(first, start, end)
+
+def _flow(rules: Sequence[RuleData]) -> str:
+    """Return rules as items of a flow list. They are JSON, so that a matrix written as JSON stays valid JSON."""
+    return ", ".join(json.dumps(rule, ensure_ascii=False) for rule in rules)
+
+
+def _extend_expect(text: str, key: Any, value: _Node, rules: Sequence[RuleData], root_is_flow: bool) -> str:
+    """Add rules to an `expect` that the file already has, in the style in which it is written."""
+    first: Any = value[0]
+    start, end, column = first.start_mark.index, _end(value), first.start_mark.column
+    items = _children(value[1:])
+    if not items:
+        if root_is_flow:
+            return f"{text[:start]} [{_flow(rules)}]{text[end:]}"
+        before = text[:start].rstrip(" ")
+        text = before + text[end:]
+        return _with_lines(text, _line_end(text, len(before)), block(rules, key.start_mark.column + 2))
+    if isinstance(first, yaml.MappingStartEvent):  # A single rule without a list becomes the first item of one.
         if first.flow_style:
-            return self.replace(_end(items[-1]), _end(items[-1]), f", {self.flow}")
-        indent = re.findall(r"(?m)^( *)-", self._text[key.end_mark.index :])[0]
-        return self.add_lines(_past_comments(self._text, end, len(indent)), block(self._rules, len(indent)))
-
-    def replace(self, start: int, end: int, text: str) -> str:
-        return self._text[:start] + text + self._text[end:]
-
-    def add_lines(self, at: int, lines: list[str]) -> str:
-        ended = "" if self._text[at - 1] == "\n" else self._newline
-        return self.replace(at, at, ended + "".join(line + self._newline for line in lines))
-
-    def _after_lone_rule(self, first: Any, start: int, end: int) -> str:
-        """A rule that stood for a one-item list becomes the list's first item."""
-        if first.flow_style:
-            return self.replace(start, end, f"[{self._text[start:end]}, {self.flow}]")
-        item = "- " + re.sub(r"\n(?=[^\r\n])", "\n  ", self._text[start:end])
-        self._text = self.replace(start, end, item)
-        return self.add_lines(_line_end(self._text, start + len(item)), block(self._rules, first.start_mark.column))
+            return f"{text[:start]}[{text[start:end]}, {_flow(rules)}]{text[end:]}"
+        item = "- " + re.sub(r"\n(?=[^\r\n])", "\n  ", text[start:end])
+        text = text[:start] + item + text[end:]
+        return _with_lines(text, _line_end(text, start + len(item)), block(rules, column))
+    if first.flow_style:
+        return _inserted(text, _end(items[-1]), f", {_flow(rules)}")
+    indent = len(re.findall(r"(?m)^( *)-", text[key.end_mark.index :])[0])
+    return _with_lines(text, _end_of_comments(text, end, indent), block(rules, indent))
 
 
-def _outline(text: str) -> tuple[list[Any], list[list[Any]], tuple[Any, list[Any]] | None]:
-    """All events, those of each key and value at the top, and the key `expect` with its value."""
-    events: list[Any] = [event for event in yaml.parse(text, yaml.SafeLoader) if not _is_frame(event)]
-    nodes = _children(events[1:])
-    entries = zip(nodes[::2], nodes[1::2], strict=True)
-    return events, nodes, next(((key[0], value) for key, value in entries if key[0].value.lower() == "expect"), None)
+def _inserted(text: str, position: int, addition: str) -> str:
+    return text[:position] + addition + text[position:]
 
 
-def _rule_nodes(value: list[Any]) -> list[list[Any]]:
-    """An item with nothing in it is no rule."""
-    items = [value] if isinstance(value[0], yaml.MappingStartEvent) else _children(value[1:])
+def _with_lines(text: str, position: int, lines: list[str]) -> str:
+    """Insert whole lines, with the line ending that the file uses."""
+    newline = "\r\n" if "\r\n" in text else "\n"
+    end_of_previous_line = "" if text[position - 1] == "\n" else newline
+    return _inserted(text, position, end_of_previous_line + "".join(line + newline for line in lines))
+
+
+def _outline(text: str) -> _Outline:
+    events: list[Any] = list(yaml.parse(text, yaml.SafeLoader))
+    root = [event for event in events if not type(event).__name__.startswith(("Stream", "Document"))]
+    children = _children(root[1:])
+    for key, value in zip(children[::2], children[1::2], strict=True):
+        if key[0].value.lower() == "expect":
+            return _Outline(root, children, key[0], value)
+    return _Outline(root, children, None, [])
+
+
+def _rule_nodes(expect: _Node) -> list[_Node]:
+    """Return the node of each rule. The loader drops an empty list item, so it does not count here either."""
+    items = [expect] if isinstance(expect[0], yaml.MappingStartEvent) else _children(expect[1:])
     return [node for node in items if not isinstance(node[0], yaml.ScalarEvent)]
 
 
@@ -135,15 +164,19 @@ def _sets_an_anchor(event: Any) -> bool:
     return not isinstance(event, yaml.AliasEvent) and bool(getattr(event, "anchor", None))
 
 
-def _whole_lines(text: str, start: int, end: int) -> tuple[int, int]:
-    """Of an item of a block list, from its dash."""
+def _block_item_cut(text: str, start: int, end: int) -> _Span:
+    """Return the whole lines of an item of a block list, from the line of its dash."""
     dash = text.rindex("-", 0, start)
-    line = text.rfind("\n", 0, dash) + 1
-    return line, _past_comments(text, end, dash - line)
+    line_start = text.rfind("\n", 0, dash) + 1
+    return line_start, _end_of_comments(text, end, dash - line_start)
 
 
-def _with_commas(text: str, spans: list[tuple[int, int]], numbers: Collection[int]) -> list[tuple[int, int]]:
-    """Of items in brackets. Each takes the comma after it, and the last takes the one before, as JSON needs."""
+def _flow_item_cuts(text: str, spans: list[_Span], numbers: Collection[int]) -> list[_Span]:
+    """Return what to cut to remove items from a flow list.
+
+    An item goes with the comma after it. Items at the end go with the comma before them, because JSON allows no comma
+    before a closing bracket. That comma stays if a comment would be cut with it.
+    """
     last_kept = max((number for number in range(len(spans)) if number not in numbers), default=-1)
     cuts = [(spans[number][0], spans[number + 1][0]) for number in sorted(numbers) if number < last_kept]
     if last_kept == len(spans) - 1:
@@ -155,24 +188,20 @@ def _with_commas(text: str, spans: list[tuple[int, int]], numbers: Collection[in
     return [*cuts, (start, comma.end() if comma else end)]
 
 
-def _line_end(text: str, at: int) -> int:
-    return text.find("\n", at - 1) + 1 or len(text)
+def _line_end(text: str, position: int) -> int:
+    return text.find("\n", position - 1) + 1 or len(text)
 
 
-def _past_comments(text: str, at: int, indent: int) -> int:
-    """The end of this line, and of the comments under it that are indented as part of the same rule."""
-    at = _line_end(text, at)
-    comments = re.compile(rf"( {{{indent + 1},}}#.*\n?)*").match(text, at)
-    return comments.end() if comments else at
+def _end_of_comments(text: str, position: int, indent: int) -> int:
+    """Return the end of the line at `position`, or of the comment lines below it that are indented past `indent`."""
+    line_end = _line_end(text, position)
+    comments = re.compile(rf"( {{{indent + 1},}}#.*\n?)*").match(text, line_end)
+    return comments.end() if comments else line_end
 
 
-def _is_frame(event: Any) -> bool:
-    return type(event).__name__.startswith(("Stream", "Document"))
-
-
-def _children(events: Sequence[Any]) -> list[list[Any]]:
-    """The events of each node, up to the end of the collection that they are in."""
-    nodes: list[list[Any]] = []
+def _children(events: Sequence[Any]) -> list[_Node]:
+    """Split the events that follow the start of a list or mapping into its nodes."""
+    nodes: list[_Node] = []
     depth = 0
     for event in events:
         if depth == 0:
@@ -184,16 +213,14 @@ def _children(events: Sequence[Any]) -> list[list[Any]]:
     return nodes
 
 
-def _end(node: Sequence[Any]) -> int:
-    """Where a node's text ends. A block's end event has no text, and stands at whatever comes next."""
+def _end(node: _Node) -> int:
+    """Return where a node's text ends.
+
+    The event that ends a block has no text of its own, and the parser places it at the start of the next node, past
+    any comments. So such events are skipped.
+    """
     for event in reversed(node):
         start, end = event.start_mark.index, event.end_mark.index
         if end > start or not isinstance(event, yaml.CollectionEndEvent):
             break
     return int(end)
-
-
-def inline(value: Any) -> str:
-    """A value as YAML on one line."""
-    text = yaml.dump([value], Dumper=_Dumper, default_flow_style=True, sort_keys=False, allow_unicode=True, width=2**30)
-    return text.strip()[1:-1]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from harness.child.protocol.contract import Seen
-from harness.matrix.schema.contract import ContractCheck, Line
+from harness.matrix.schema.contract import ContractCheck, LogLine
 
 MAX_SHOWN = 400
 MAX_LINES = 5
@@ -45,7 +45,7 @@ def _shown(value: Any) -> str:
     return text if len(text) <= MAX_SHOWN else text[:MAX_SHOWN] + "..."
 
 
-def _wanted(line: Line) -> str:
+def _wanted(line: LogLine) -> str:
     return f"a line{' at level ' if line.level else ''}{' or '.join(line.level)} that matches {line.match!r}"
 
 

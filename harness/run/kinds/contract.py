@@ -11,7 +11,7 @@ from harness.child.protocol import contract as protocol
 from harness.child.protocol.contract import ContractImports, ContractJob, Seen, StubSpec, Wanted
 from harness.judging.failure import Failure, FailureKind
 from harness.judging.findings import Findings
-from harness.matrix.schema.contract import ContractCall, FollowUp, Stub, names, references
+from harness.matrix.schema.contract import ContractCall, FollowUpCall, StubSettings, names, references
 from harness.results.record import Cause, Values
 from harness.run.context import Context
 from harness.run.judges.contract import differences
@@ -109,15 +109,15 @@ def _imports(plan: Plan) -> ContractImports:
 
 
 def _call(call: ContractCall) -> protocol.Call:
-    unless_fallback = isinstance(call, FollowUp) and call.unless_fallback
+    unless_fallback = isinstance(call, FollowUpCall) and call.unless_fallback
     return protocol.Call(call.target, call.args, call.kwargs, call.within, unless_fallback)
 
 
-def _stubs(stubs: Mapping[str, Stub]) -> dict[str, StubSpec]:
+def _stubs(stubs: Mapping[str, StubSettings]) -> dict[str, StubSpec]:
     return {name: _stub(stub) for name, stub in stubs.items()}
 
 
-def _stub(stub: Stub) -> StubSpec:
+def _stub(stub: StubSettings) -> StubSpec:
     return StubSpec(
         missing=stub.missing,
         is_value="value" in stub.model_fields_set,

@@ -12,7 +12,7 @@ from harness.devices import registry
 from harness.devices.accelerator import Accelerator
 from harness.devices.cpu import Cpu
 from harness.errors import UserError
-from harness.matrix.discovered.found import Found
+from harness.matrix.discovered.platform import DiscoveredPlatform
 from harness.matrix.loader import known_devices
 from harness.matrix.vocabulary import CUSTOM, device_name
 from harness.run.diagnosis.doctor import LOAD_SECONDS, Doctor
@@ -26,7 +26,7 @@ _IN_TREE = ("cpu", "cuda", "rocm", "xpu")
 _SEE_DOCTOR = "`vllm-matrix doctor` says more"
 
 
-def discover(python: str) -> Found:
+def discover(python: str) -> DiscoveredPlatform:
     """Raises `UserError` if vLLM does not start on a platform."""
     with contextlib.closing(Launcher(python)) as launcher:
         machine, clock = Machine(launcher), Clock()
@@ -46,19 +46,19 @@ def discover(python: str) -> Found:
     return identified(claims, packages.versions["vllm"])
 
 
-def identified(claims: Claims, vllm: str) -> Found:
+def identified(claims: Claims, vllm: str) -> DiscoveredPlatform:
     platform = claims.platform
     variable = {"visible_env": claims.visible_env} if claims.visible_env else {}
     if name := _known_device(platform):
         device = registry.get(name)
         # Any other kind of device chooses its units in a way of its own, or has none to choose.
         fields = {"platform": device.platform, **(variable if isinstance(device, Accelerator) else {})}
-        return Found(claims, vllm, name, fields, is_new=False)
+        return DiscoveredPlatform(claims, vllm, name, fields, is_new=False)
     is_borrowed = platform.name in _IN_TREE
     declaration: dict[str, Any] = {"platform": platform.class_name if is_borrowed else platform.name, **variable}
     if platform.name == Cpu.platform:  # It computes on the host, so what keeps the host quick suits it too.
         declaration |= {"model": Cpu.defaults.model, "env": dict(Cpu.defaults.env)}
-    return Found(claims, vllm, _new_name(platform), declaration, is_new=True)
+    return DiscoveredPlatform(claims, vllm, _new_name(platform), declaration, is_new=True)
 
 
 def _known_device(platform: Platform) -> str | None:

@@ -1,4 +1,8 @@
-"""A case on this machine: its settings over the device's defaults, and whether it can run here."""
+"""Plans how a case runs on this machine: its final model, engine arguments, variables and candidate units.
+
+A *unit* is one card, or one other part of a device that a case can have to itself. Planning starts no engine. If the
+machine lacks something that the case needs, planning raises the error that skips or blocks the case.
+"""
 
 from __future__ import annotations
 
@@ -24,12 +28,13 @@ from harness.run.judges import registry
 from harness.run.planning.machine import Hardware, Machine
 
 MEMORY_SHARE = 0.45
-"""`gpu_memory_utilization` unless the case sets it: ample for a small model, and quick to allocate."""
+"""`gpu_memory_utilization` unless the case sets it: enough for a small model, and quick to allocate."""
 VLLM_MEMORY_SHARE = 0.9
-"""The least that vLLM takes when the choice is its own: 0.9 in 0.11, 0.92 in 0.32, and up to all of it in 0.35."""
+"""The lowest of vLLM's own defaults for that share: 0.9 in 0.11, 0.92 in 0.32, and up to all memory in 0.35."""
 PARALLEL_SIZES = ("tensor_parallel_size", "pipeline_parallel_size", "data_parallel_size")
 
-# Otherwise vLLM reports usage, and finds its own address by opening a socket towards a public one.
+# These keep vLLM off the network. Without them it sends usage statistics,
+# and finds its own address by opening a socket towards a public one.
 QUIET = {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
 # A fixed port would be the same for engines that run side by side. Without these, the kernel picks free ones.
 _FIXED_PORTS = ("VLLM_PORT", "VLLM_DP_MASTER_PORT", "MASTER_PORT")
@@ -39,34 +44,41 @@ _NOT_INHERITED = (*_FIXED_PORTS, "RAY_ADDRESS")
 
 @dataclass(frozen=True)
 class Plan:
+    """Everything that is decided about a case before its units are reserved."""
+
     case: Case
     settings: Settings
     hardware: Hardware
     packages: Packages
     model: str
-    """Empty for a call that needs none."""
+    """The model's hub name or folder. It is empty for a contract case that needs no model."""
     modes: Modes
     engine: Arguments
     env: dict[str, str | None]
-    """The device's and the case's variables."""
+    """The variables that the device and the case set. None removes a variable."""
     units: tuple[Unit, ...]
-    """The units that are fit for this case."""
+    """All the units that meet the case's requirements."""
     count: int
+    """How many of those units the case needs."""
     unmet: str | None = None
-    """Why the case skips, once its platform plugin is seen to load. One that does not load blocks it."""
+    """A package requirement that a contract case does not meet.
+
+    The case's platform plugin is still loaded. If that works the case is skipped, and otherwise it is blocked.
+    """
 
     def memory_share(self) -> float:
-        """The share of each unit's memory that must be free before the engine starts."""
+        """Return the share of each unit's memory that must be free before the engine starts."""
         share = self.engine.get("gpu_memory_utilization", VLLM_MEMORY_SHARE)
-        # A share that makes no sense is for vLLM to refuse.
+        # An invalid share is passed on for vLLM to refuse, so it must not make the case wait for memory.
         return share if isinstance(share, (int, float)) and 0 < share <= 1 else MEMORY_SHARE
 
     def environment(self) -> dict[str, str]:
-        """The engine's whole environment, but for the choice of units."""
+        """Return the engine's whole environment, except for the variables that choose its units."""
         return engine_environment(self.hardware.host.env, self.env)
 
 
 def engine_environment(host: Mapping[str, str], changes: Mapping[str, str | None]) -> dict[str, str]:
+    """Return the environment for a child process. The hub is offline there, since models are fetched beforehand."""
     user = {name: value for name, value in host.items() if name not in _NOT_INHERITED}
     return with_variables({**QUIET, **user, "HF_HUB_OFFLINE": "1"}, changes)
 
@@ -82,23 +94,23 @@ def _with_home(value: str) -> str:
 
 
 def make_plan(case: Case, machine: Machine, model: str | None) -> Plan:
-    """Raises `NoVerdict` where the case cannot run here."""
+    """Plan a case, or raise `NoVerdict` if it cannot run here. `model` is the value of `--matrix-model`."""
     settings = case.settings()
     settings = settings.model_copy(
         update={"checks": [checks.located(each, case.matrix.path) for each in settings.checks]}
     )
     hardware = machine.hardware(case)
     if settings.contract:
-        return _without_hardware(case, settings, machine, model)
+        return _contract_plan(case, settings, machine, model)
     defaults = hardware.device.defaults
     engine = merge(defaults.engine, settings.engine)
     # The user's own variables win over the device's defaults, and the case's over both.
     env = {name: value for name, value in defaults.env.items() if name not in machine.host.env} | settings.env
-    count = max(settings.requires.device_count, math.prod(_size(engine.get(name)) for name in PARALLEL_SIZES))
-    units = _fit_units(case, settings, hardware, count)
+    count = max(settings.requires.device_count, math.prod(_parallel_size(engine.get(name)) for name in PARALLEL_SIZES))
+    units = _suitable_units(case, settings, hardware, count)
     packages = machine.packages(env)
     if word := settings.requires.platform_plugin:
-        _own_plugins(word, packages, machine.host.python)
+        _plugin_names(word, packages, machine.host.python)
     if unmet := _unmet_package(settings, packages, machine.host.python):
         raise Absent(unmet)
     modes = Modes(**case.modes(engine))
@@ -107,22 +119,22 @@ def make_plan(case: Case, machine: Machine, model: str | None) -> Plan:
         engine.setdefault("enforce_eager", True)
     if hardware.device.exclusive:
         engine.setdefault("gpu_memory_utilization", MEMORY_SHARE)
-    # Null leaves the share to vLLM, whose older releases take no None for it.
+    # In a matrix, null leaves the share to vLLM. Older releases refuse None, so the argument is left out.
     if engine.get("gpu_memory_utilization") is None:
         engine.pop("gpu_memory_utilization", None)
     model = _model(case, settings, hardware, model)
     return Plan(case, settings, hardware, packages, model, modes, engine, env, units, count)
 
 
-def _without_hardware(case: Case, settings: Settings, machine: Machine, model: str | None) -> Plan:
-    """A contract case needs no unit, and takes none of its device's defaults but the model."""
+def _contract_plan(case: Case, settings: Settings, machine: Machine, model: str | None) -> Plan:
+    """Plan a contract case. It needs no unit, and of its device's defaults it uses only the model."""
     hardware = machine.hardware(case)
     engine, env = dict(settings.engine), dict(settings.env)
     packages = machine.packages(env)
     unmet = _unmet_package(settings, packages, machine.host.python)
     word = settings.requires.platform_plugin
     if word:
-        env.setdefault("VLLM_PLUGINS", ",".join(_own_plugins(word, packages, machine.host.python)))
+        env.setdefault("VLLM_PLUGINS", ",".join(_plugin_names(word, packages, machine.host.python)))
     plugin_can_be_tried = word and "vllm" in packages.versions
     if unmet and not plugin_can_be_tried:
         raise Absent(unmet)
@@ -133,6 +145,7 @@ def _without_hardware(case: Case, settings: Settings, machine: Machine, model: s
 
 
 def _backend_variables(packages: Packages, engine: Arguments, modes: Modes) -> dict[str, str]:
+    """vLLM 0.11 takes the attention backend from environment variables, and later releases from an argument."""
     return attention_variables(engine, modes) if packages.backend_by_variable else {}
 
 
@@ -146,12 +159,13 @@ def _model(case: Case, settings: Settings, hardware: Hardware, matrix_model: str
     return settings.model or registry.default_model(settings) or hardware.device.defaults.model
 
 
-def _size(value: Any) -> int:
-    """A parallel size. One that makes no sense is for vLLM to refuse."""
+def _parallel_size(value: Any) -> int:
+    """Return the number of ranks. An invalid value counts as 1 here, and is passed on for vLLM to refuse."""
     return value if isinstance(value, int) and value > 1 else 1
 
 
-def _fit_units(case: Case, settings: Settings, hardware: Hardware, count: int) -> tuple[Unit, ...]:
+def _suitable_units(case: Case, settings: Settings, hardware: Hardware, count: int) -> tuple[Unit, ...]:
+    """Return the units that meet `settings.requires`, or raise `NoVerdict` if there are too few."""
     inventory, requires = hardware.inventory, settings.requires
     if inventory.state == "absent":
         raise Absent(f"no {case.device} device: {inventory.reason}")
@@ -163,7 +177,7 @@ def _fit_units(case: Case, settings: Settings, hardware: Hardware, count: int) -
     if not units:
         found = ", ".join(sorted({unit.capability or "unknown" for unit in inventory.units}))
         raise Absent(f"needs capability {_range(requires.capability)}, and {case.device} has {found}")
-    # Parallel ranks share the host's CPU, so there only a stated count is a condition.
+    # All parallel ranks can share one CPU, so on such a device only `requires.device_count` applies.
     needed = count if hardware.device.exclusive else requires.device_count
     if len(units) < needed:
         raise Absent(f"needs {needed} {case.device} devices, and there are {len(units)}")
@@ -171,7 +185,7 @@ def _fit_units(case: Case, settings: Settings, hardware: Hardware, count: int) -
 
 
 def _large_enough(units: tuple[Unit, ...], memory: int, needed: int, device: str) -> tuple[Unit, ...]:
-    # A unit that does not tell its size gets its try, since a skip would hide the case there for good.
+    # A unit of unknown size counts as large enough. Otherwise the case would be skipped on it in every run.
     large = tuple(unit for unit in units if not unit.total_bytes or unit.total_bytes >= memory)
     if len(large) >= needed:
         return large
@@ -181,8 +195,12 @@ def _large_enough(units: tuple[Unit, ...], memory: int, needed: int, device: str
     raise Absent(f"needs {size(memory)} of memory{each}, and {device} has {found}")
 
 
-def _own_plugins(word: str, packages: Packages, python: str) -> list[str]:
-    """The entry points of the distributions that bring this platform. A closed plugin's names may say nothing."""
+def _plugin_names(word: str, packages: Packages, python: str) -> list[str]:
+    """Return the names of all vLLM plugins in the distributions that provide the platform `word`.
+
+    A closed-source plugin may not have the word in any of its names. So if none has it but `torch_WORD` is installed,
+    every platform plugin counts. Raises `Absent` if there is none.
+    """
     platforms = [point for point in packages.plugins if point.group == PLATFORM_PLUGINS]
     own = [point for point in platforms if word in f"{point.name} {point.value} {point.distribution}".lower()]
     if not (own := own or (platforms if f"torch_{word}" in packages.versions else [])):
@@ -192,10 +210,11 @@ def _own_plugins(word: str, packages: Packages, python: str) -> list[str]:
 
 
 def _unmet_package(settings: Settings, packages: Packages, python: str) -> str | None:
+    """Return why the case must be skipped if a package is missing or has the wrong version, or else None."""
     needed = settings.requires.packages
     if not settings.call or settings.names_used() & {"config", "platform"}:
         needed = {"vllm": "", **needed}
-        # Without Ray, vLLM raises an error that would pass for the platform's refusal.
+        # Without Ray, vLLM raises an error that would look like the platform's refusal.
         if "ray" in (settings.engine.get("distributed_executor_backend"), settings.engine.get("data_parallel_backend")):
             needed.setdefault("ray", "")
     for name, specifier in needed.items():
@@ -208,4 +227,5 @@ def _unmet_package(settings: Settings, packages: Packages, python: str) -> str |
 
 
 def _range(specifier: str | None) -> str:
+    """Return a version range as the user typed it: `==9.0.*` becomes `9.0`."""
     return (specifier or "").removeprefix("==").removesuffix(".*")

@@ -1,4 +1,4 @@
-"""A platform's claims, and the device that stands for it."""
+"""`DiscoveredPlatform`: what a vLLM platform declares, and the device name under which matrices refer to it."""
 
 from __future__ import annotations
 
@@ -12,24 +12,25 @@ from harness.matrix.yaml_file.source import Mistake
 
 
 @dataclass(frozen=True)
-class Found:
+class DiscoveredPlatform:
     claims: Claims
+    """What the platform's class and its attention backends declare."""
     vllm: str
-    """Its version."""
+    """The version of vLLM."""
     device: str
     declaration: dict[str, Any]
-    """The device's fields under `devices`."""
+    """The fields to write for the device in `devices.yaml`."""
     is_new: bool
-    """Neither the harness nor a package knows the device, so the declaration is all that is known of it."""
+    """Whether the device is neither built in nor added by an installed package."""
 
     def backends(self) -> dict[str, BackendClaim]:
-        """Those that a matrix can ask for, by their labels. The platform's own choice is first."""
+        """Return the attention backends that a matrix can ask for, by label. The platform's default comes first."""
         default, *others = self.claims.backends
         named = {text: backend for backend in others if (text := _label(backend))}
         return {_label(default) or AUTO: default, **named}
 
     def facts(self) -> list[str]:
-        """Each claim, in a line for people."""
+        """Return one readable line for each thing that the platform declares."""
         claims = self.claims
         dtypes_note, sleep_note = (
             " (vLLM's default, which the platform leaves as it is)" if member in claims.inherited else ""
@@ -49,11 +50,12 @@ class Found:
     def _backend_fact(self, backend: BackendClaim) -> str:
         role = " (the default)" if backend is self.claims.backends[0] else ""
         if not role and not _label(backend):
-            role = " (left out: a matrix would take its name for a slip)"
+            role = " (left out: a matrix would take its name for a typo)"
         return f"backend {backend.name}{role}: graph support {backend.graphs or f'unknown, as {backend.unread}'}"
 
 
 def _label(backend: BackendClaim) -> str | None:
+    """Return the backend's label, or None if a matrix cannot ask for it by name."""
     try:
         return label("backend", backend.name) if backend.by_request else None
     except Mistake:
