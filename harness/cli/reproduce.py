@@ -7,7 +7,7 @@ import sys
 
 from harness.cli.stored_case import PYTHON_HELP, add_case, failing_case, outcome, say
 from harness.errors import UserError
-from harness.run.recording.tries import NO_SCRIPT
+from harness.run.recording.attempts import NO_SCRIPT
 from harness.triage.sameness import Likeness, likeness
 from harness.triage.subject import Subject
 

@@ -36,7 +36,7 @@ class Controller:
         """Those of the selected cases."""
         self.obstacles: dict[str | None, dict[str, str]] = {}
         """For each worker, the status of every case that it could not run, by node id."""
-        self.companies: dict[str, int] = {}
+        self.neighbour_groups: dict[str, int] = {}
         """By node id, a number that the cases of one engine have in common."""
         self._lost: dict[str, str] = {}
 
@@ -111,4 +111,4 @@ class Controller:
         self._planner.arrange(cases, earlier, distributed)
         self._recorder.open(list(cases.values()), collected.matrices, collected.environment, earlier)
         self.nodeids = set(cases)
-        self.companies.update(collected.companies)
+        self.neighbour_groups.update(collected.neighbour_groups)

@@ -37,5 +37,5 @@ class Distribution:
         if config.getvalue("dist") != "load":
             return None
         return DeviceScheduling(
-            config, self._controller.obstacles, lambda: self._planner.order, self._controller.companies
+            config, self._controller.obstacles, lambda: self._planner.order, self._controller.neighbour_groups
         )

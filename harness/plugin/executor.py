@@ -38,7 +38,7 @@ from harness.results.redact import Redactor
 from harness.run.planning.lost_units import LostUnits
 from harness.run.process.launcher import engine_python
 from harness.run.recording import records
-from harness.run.recording.tries import Finished
+from harness.run.recording.attempts import FinishedCase
 from harness.run.session import Options, Session
 
 
@@ -112,12 +112,14 @@ class Executor:
             for case in {case.device: case for case in matrix.cases if case.device in wanted}.values():
                 session.machine.hardware(case)
         selected = {item.case.name for item in items}
-        companies = session.company_numbers(self._to_fetch)
+        neighbour_groups = session.neighbour_groups(self._to_fetch)
         return Collected(
             cases=cases,
             matrices={matrix.name: session.secrets.record(self._matrix_info(matrix, selected)) for matrix in matrices},
             environment=session.environment(),
-            companies={item.nodeid: companies[item.case.name] for item in items if item.case.name in companies},
+            neighbour_groups={
+                item.nodeid: neighbour_groups[item.case.name] for item in items if item.case.name in neighbour_groups
+            },
         )
 
     def _select(self, item: CaseItem, session: Session) -> SelectedCase:
@@ -163,7 +165,7 @@ class Executor:
             return self._blank(case)
         try:
             kept = agenda.kept.get(case.name)
-            finished = Finished(session.settled(case, kept)) if kept else self._run_anew(item, session, agenda)
+            finished = FinishedCase(session.settled(case, kept)) if kept else self._run_anew(item, session, agenda)
         except (OSError, UserError) as error:
             reason = self._shown(f"cannot go on: {error}")
             self._link.tell(CannotGoOn(reason=reason))
@@ -175,10 +177,10 @@ class Executor:
         # pytest prints the reason as it is.
         return finished.record.model_copy(update={"reason": inert(plain(finished.record.reason or ""))})
 
-    def _run_anew(self, item: CaseItem, session: Session, agenda: Agenda) -> Finished:
+    def _run_anew(self, item: CaseItem, session: Session, agenda: Agenda) -> FinishedCase:
         case = item.case
 
-        def on_progress(so_far: Finished) -> None:
+        def on_progress(so_far: FinishedCase) -> None:
             so_far.record.rerun = self._rerun_command(case)
             self._link.tell(CaseUnderWay(record=so_far.record, logs=so_far.logs))
 

@@ -30,7 +30,7 @@ class Collected(Message):
     cases: list[SelectedCase]
     matrices: dict[str, MatrixInfo]
     environment: Environment
-    companies: dict[str, int] = {}
+    neighbour_groups: dict[str, int] = {}
     """By node id, a number that the cases of one engine have in common."""
 
 

@@ -19,23 +19,23 @@ class DeviceScheduling:
         config: pytest.Config,
         obstacles: Mapping[str | None, Mapping[str, str]],
         order: Callable[[], Sequence[str]],
-        companies: Mapping[str, int],
+        neighbour_groups: Mapping[str, int],
     ) -> None:
         """`obstacles` has, for each worker, the status of every case that it could not run.
 
-        `companies` numbers the cases that can use one engine, which they do only within one worker.
+        `neighbour_groups` numbers the cases that can use one engine, which they do only within one worker.
         """
         from xdist.workermanage import parse_tx_spec_config
 
         self._expected = len(parse_tx_spec_config(config))
-        self._obstacles, self._order, self._companies = obstacles, order, companies
+        self._obstacles, self._order, self._neighbour_groups = obstacles, order, neighbour_groups
         self._collection: list[str] = []
         self._collected: list[Any] = []
         self._held: dict[Any, list[int]] = {}
         self._offers: dict[Any, deque[int]] = {}
         self._pending: set[int] = set()
         self._members: dict[int, list[int]] = defaultdict(list)
-        """Of each company that no worker has begun."""
+        """Of each group that no worker has begun."""
         self._promised: dict[int, Any] = {}
         self._best: dict[int, int] | None = None
 
@@ -72,8 +72,8 @@ class DeviceScheduling:
             self._best = {index: min(self._fitness(node, index) for node in self._collected) for index in ordered}
             self._pending = set(ordered)
             for index in ordered:
-                if (company := self._companies.get(self._collection[index])) is not None:
-                    self._members[company].append(index)
+                if (group := self._neighbour_groups.get(self._collection[index])) is not None:
+                    self._members[group].append(index)
         for node in self._collected:
             if node not in self._offers:
                 self._offers[node] = deque(i for i, best in self._best.items() if self._fitness(node, i) <= best)
@@ -125,11 +125,11 @@ class DeviceScheduling:
                     return
                 self._pending.remove(index)
                 held.append(index)
-                self._promise_company(node, index)
+                self._promise_neighbours(node, index)
 
-    def _promise_company(self, node: Any, index: int) -> None:
+    def _promise_neighbours(self, node: Any, index: int) -> None:
         assert self._best is not None
-        members = self._members.pop(self._companies.get(self._collection[index], -1), [])
+        members = self._members.pop(self._neighbour_groups.get(self._collection[index], -1), [])
         suited = [member for member in members if self._fitness(node, member) <= self._best[member]]
         self._promised.update(dict.fromkeys(suited, node))
         self._offers[node].extendleft(reversed(suited))

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from harness.matrix.vocabulary import FAILING, WORKING
 from harness.results.reading import DisplayStatus, changed_values, display_status, is_red, is_unverified, was_cut_off
-from harness.results.record import IN_COMPANY, Attempt, CaseResult
+from harness.results.record import OTHER_WORKLOADS, Attempt, CaseResult
 
 # Each symbol is one terminal column wide, and none has an emoji form. Totals and legends follow this order.
 SYMBOLS: dict[DisplayStatus, str] = {
@@ -101,7 +101,7 @@ def notes(case: CaseResult) -> list[str]:
         "unverified": case.unverified and case.status != "supported",
         "flaky": case.flaky,
         "slower": _is_slower(case),
-        "only alone": case.status in WORKING and any(map(_failed_in_company, case.attempts)),
+        "only alone": case.status in WORKING and any(map(_failed_after_other_workloads, case.attempts)),
         "simulated": case.simulated,
         "cut off": was_cut_off(case),
         "batches without a graph": case.evidence.get("batches_without_graph"),
@@ -120,8 +120,8 @@ def _is_slower(case: CaseResult) -> bool:
     return bool(case.speed and case.speed.slower_twice)
 
 
-def _failed_in_company(attempt: Attempt) -> bool:
-    return IN_COMPANY in attempt.shortcuts and attempt.status in FAILING
+def _failed_after_other_workloads(attempt: Attempt) -> bool:
+    return OTHER_WORKLOADS in attempt.shortcuts and attempt.status in FAILING
 
 
 def tone(case: CaseResult) -> str:

@@ -14,8 +14,12 @@ from harness.matrix.vocabulary import MODE_AXES, Stage, Status
 
 Outcome = Literal["passed", "failed", "xfailed", "error", "skipped"]
 Values = dict[str, JsonValue]
-IN_COMPANY = "other workloads"
-"""The shortcut of a try whose engine ran those of other cells too."""
+FORK = "fork"
+COMPILE_CACHE = "compile cache"
+SHARED_ENGINE = "shared engine"
+OTHER_WORKLOADS = "other workloads"
+SHORTCUTS = (FORK, COMPILE_CACHE, SHARED_ENGINE, OTHER_WORKLOADS)
+"""The names in a result's `shortcuts`, from the least likely to cause a failure to the most likely."""
 
 
 class Record(BaseModel):

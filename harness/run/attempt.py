@@ -15,21 +15,21 @@ from harness.run.diagnosis.doctor import Doctor
 from harness.run.kinds.config import ConfigCase
 from harness.run.kinds.contract import ContractCase
 from harness.run.kinds.engine import EngineCase
-from harness.run.kinds.in_company import CaseInCompany
 from harness.run.kinds.protocol import Kind, Services, internal_error
 from harness.run.observing.observation import Observation
 from harness.run.observing.observe import WRONG_PLATFORM
 from harness.run.process.clock import OverBudget
 from harness.run.recording import records
-from harness.run.recording.tries import Try
+from harness.run.recording.attempts import AttemptResult
 from harness.run.reproducer.scene import Scene
 from harness.run.reserving.reservation import MemoryReadings, reserved
+from harness.run.reuse import compile_cache
 
-KINDS: tuple[type[Kind], ...] = (ContractCase, ConfigCase, CaseInCompany, EngineCase)
+KINDS: tuple[type[Kind], ...] = (ContractCase, ConfigCase, EngineCase)
 """A case is of the first that suits it."""
 
 
-def attempt(planned: CaseResult, context: Context, services: Services) -> Try:
+def attempt(planned: CaseResult, context: Context, services: Services) -> AttemptResult:
     """`planned` has what is known of the case before it runs. Raises `OverBudget` between engines."""
     started, start = datetime.now(timezone.utc), time.monotonic()
     observation, memory = Observation(), MemoryReadings()
@@ -37,9 +37,11 @@ def attempt(planned: CaseResult, context: Context, services: Services) -> Try:
         context.host_lock.acquire_shared()
         kind = next(kind for kind in KINDS if kind.suits(context))(context, services)
         observation, memory = reserved(context, kind.needs, kind.observe)
+        observation = services.layer.own_part(context, observation, memory)
         observation = _explained(observation, context, services.doctor)
         findings = kind.judge(observation)
-        services.layer.learn(planned.name, observation, memory, findings)
+        if findings.wrong and observation.provenance.compile_cache:
+            compile_cache.drop(observation.provenance.compile_cache)
         context.host_lock.wait_for_background_work()
     except NoVerdict as none:
         findings = Findings(unjudged=none.failure)
@@ -52,14 +54,14 @@ def attempt(planned: CaseResult, context: Context, services: Services) -> Try:
     record = records.completed(planned, observation, memory, findings)
     record.started, record.duration = started, round(time.monotonic() - start, 3)
     record.phases = context.clock.take()
-    return Try(record, context.log.text(), Scene(context.plan, context.models, observation, findings))
+    return AttemptResult(record, context.log.text(), Scene(context.plan, context.models, observation, findings))
 
 
-def interim(planned: CaseResult, context: Context, services: Services, observation: Observation) -> Try:
+def interim(planned: CaseResult, context: Context, services: Services, observation: Observation) -> AttemptResult:
     """The verdict on an engine's latest work, while that engine waits for more."""
     findings = EngineCase(context, services).judge(observation)
     record = records.completed(planned, observation, MemoryReadings(), findings)
-    return Try(record, "", Scene(context.plan, context.models, observation, findings))
+    return AttemptResult(record, "", Scene(context.plan, context.models, observation, findings))
 
 
 def _explained(observation: Observation, context: Context, doctor: Doctor) -> Observation:

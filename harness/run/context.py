@@ -1,4 +1,4 @@
-"""What every stage of one try at a case is given."""
+"""The values that every stage of one attempt at a case is given."""
 
 from __future__ import annotations
 
@@ -6,24 +6,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from harness.child.protocol.engine import Work
+from harness.run.deciding.next_attempt import ALL_SHORTCUTS
 from harness.run.judges.protocol import Workload
 from harness.run.models import Fetched
-from harness.run.observing.observation import Observation
+from harness.run.observing.observation import CellWork, Observation, Schedule
 from harness.run.planning.plan import Plan
 from harness.run.process.clock import Clock
 from harness.run.process.log import Log
 from harness.run.reserving.hooks import CaseHooks
 from harness.run.reserving.host_lock import HostLock
-from harness.run.reuse.company import Company
-
-
-@dataclass(frozen=True)
-class Inquiry:
-    """Puts other questions to a case's engine than its own workloads do."""
-
-    workload: Workload
-    more_work: Callable[[Context, Observation], list[Work]] | None = None
-    """Is shown what came of the engine's work, each time that it is done."""
 
 
 @dataclass(frozen=True)
@@ -34,8 +25,13 @@ class Context:
     log: Log
     hooks: CaseHooks
     host_lock: HostLock
-    company: Company | None = None
-    """The cells whose workloads run on the same engine."""
-    inquiry: Inquiry | None = None
-    measures_again: bool = False
-    """Its figures must come from an engine of its own."""
+    workload: Workload | None = None
+    """A workload to run in place of the case's own. Shrinking uses it to replay requests."""
+    more_work: Callable[[Context, Observation], list[Work]] | None = None
+    """Called with the observation each time the engine finishes its work. The engine ends when it returns no work."""
+    shortcuts: frozenset[str] = ALL_SHORTCUTS
+    """The shortcuts that this attempt may take."""
+    neighbours: tuple[CellWork, ...] = ()
+    """The work of this case and of the cells that can run on its engine, in running order. See `run.neighbours`."""
+    reproduces: Schedule | None = None
+    """The schedule of a failed attempt, which this attempt follows to see whether the failure comes back."""

@@ -12,12 +12,13 @@ from harness.child.fingerprint import digest
 from harness.judging.failure import Failure, FailureKind, NoVerdict
 from harness.matrix.cases.case import Case
 from harness.results.reading import was_cut_off
-from harness.results.record import IN_COMPANY, CaseResult, Environment, Speed
+from harness.results.record import FORK, OTHER_WORKLOADS, CaseResult, Environment, Speed
 from harness.results.redact import Redactor
-from harness.results.slowdowns import of_the_engine, slowdowns, timed
+from harness.run import neighbours
 from harness.run.attempt import attempt
 from harness.run.context import Context
 from harness.run.deciding import expectation
+from harness.run.deciding.next_attempt import ALL_SHORTCUTS, DEVICE_LOST, OWN_ENGINE, NextAttempt, PastAttempt, conclude
 from harness.run.diagnosis.doctor import Doctor
 from harness.run.kinds.protocol import Services
 from harness.run.models import Models
@@ -28,17 +29,17 @@ from harness.run.process.clock import Clock, OverBudget
 from harness.run.process.launcher import Launcher
 from harness.run.process.log import Log
 from harness.run.recording import records
+from harness.run.recording.attempts import AttemptResult, FinishedCase, finish
 from harness.run.recording.progress import Progress
-from harness.run.recording.tries import Finished, Try, finish, with_a_repeat, with_another
 from harness.run.references.transformers import Transformers
 from harness.run.reserving import host_lock
 from harness.run.reserving.hooks import CaseHooks
-from harness.run.reserving.reservation import DEVICE_LOST, healthy_units
+from harness.run.reserving.reservation import healthy_units
 from harness.run.reuse import compile_cache
-from harness.run.reuse.company import Company, companies
 from harness.run.reuse.layer import Isolation, Reuse
 
-_TO_CONFIRM = frozenset({"crashed", "timeout", "out_of_memory"})
+BLAMED_SHORTCUT = "blamed_shortcut"
+"""The key in a result's evidence for the shortcut that made an attempt fail."""
 _OVER_BUDGET = Failure(FailureKind.UNFINISHED, reason="over the time budget")
 
 
@@ -63,8 +64,11 @@ class Session:
         self._models = Models(launcher)
         self._reuse = Reuse(launcher)
         self._isolated = Services(Isolation(launcher), Transformers(launcher, self.machine.host.env), Doctor(launcher))
-        self._first = self._isolated if options.isolate else replace(self._isolated, layer=self._reuse)
-        self._companies: dict[str, Company] = {}
+        self._reusing = replace(self._isolated, layer=self._reuse)
+        self._shortcuts = frozenset() if options.isolate else ALL_SHORTCUTS
+        """The shortcuts that are still in use. One that has caused a failure is taken out."""
+        self._groups: dict[str, list[Plan]] = {}
+        """By the name of each case that has not begun, its group of neighbours."""
         self._earlier_speeds: Mapping[str, list[Speed]] = {}
         self._budget_end = math.inf
         self._environment: str | None = None
@@ -80,14 +84,13 @@ class Session:
         self._earlier_speeds = speeds
         if any("speed" in case.given().get("workload", {}).get("run", ()) for case in cases):
             host_lock.enable()
-        self._companies = self._companies_of(cases)
+        self._groups = {plan.case.name: group for group in self._groups_of(cases) for plan in group}
         self._models.pinned.update(revisions)
         self._budget_end = budget_end
 
-    def company_numbers(self, cases: Iterable[Case]) -> dict[str, int]:
-        """By the case's name, a number that those of one engine have in common."""
-        numbers: dict[int, int] = {}
-        return {name: numbers.setdefault(id(each), len(numbers)) for name, each in self._companies_of(cases).items()}
+    def neighbour_groups(self, cases: Iterable[Case]) -> dict[str, int]:
+        """Return a number for each case's name. Cases with the same number can run on one engine in one process."""
+        return {plan.case.name: number for number, group in enumerate(self._groups_of(cases)) for plan in group}
 
     def close(self) -> None:
         self._isolated.transformers.close()
@@ -133,9 +136,9 @@ class Session:
         self._settle(case, record)
         return self.redactor(case).record(record)
 
-    def stopped(self, case: Case, failure: Failure) -> Finished:
+    def stopped(self, case: Case, failure: Failure) -> FinishedCase:
         """The result of a case that does not get to run."""
-        return Finished(self.settled(case, records.stopped(self._begun(case), failure)))
+        return FinishedCase(self.settled(case, records.stopped(self._begun(case), failure)))
 
     def run(
         self,
@@ -143,15 +146,18 @@ class Session:
         hooks: CaseHooks,
         on_phase: Callable[[str], None],
         last_duration: float = 0,
-        on_progress: Callable[[Finished], None] = lambda so_far: None,
+        on_progress: Callable[[FinishedCase], None] = lambda so_far: None,
         limit: float = math.inf,
-    ) -> Finished:
+    ) -> FinishedCase:
         """Secrets are masked in all that it returns, and in what `on_progress` gets: the result if the run ended now.
 
         A case that takes over `limit` seconds is a `timeout`.
         """
+        group = self._groups.pop(case.name, [])
         progress = Progress(self._begun(case), self.redactor(case), on_progress)
         is_limited = time.monotonic() + limit < self._budget_end
+        if is_limited:  # The neighbours' work would use up this case's time.
+            group = []
         end = time.monotonic() + limit if is_limited else self._budget_end
 
         def entered(phase: str) -> None:
@@ -163,9 +169,9 @@ class Session:
             plan = make_plan(case, self.machine, self._options.model)
             if self._budget_end - time.monotonic() <= last_duration:
                 return self.stopped(case, _OVER_BUDGET)
-            finished = self._run(plan, hooks, clock, progress)
+            finished = self._run(plan, hooks, clock, progress, group)
         except NoVerdict as none:
-            finished = Finished(records.stopped(progress.record, none.failure))
+            finished = FinishedCase(records.stopped(progress.record, none.failure))
         except OverBudget:
             finished = progress.cut_off(f"cut off by {clock.budget} in the {progress.phase} phase")
         except KeyboardInterrupt:
@@ -175,16 +181,19 @@ class Session:
         record = records.timed_out(finished.record) if timed_out else finished.record
         return replace(finished, record=self.settled(case, record))
 
-    def _run(self, plan: Plan, hooks: CaseHooks, clock: Clock, progress: Progress) -> Finished:
+    def _run(self, plan: Plan, hooks: CaseHooks, clock: Clock, progress: Progress, group: list[Plan]) -> FinishedCase:
         progress.record = records.planned(progress.record, plan)
         models = self._models.fetch(plan, clock)
         progress.record = records.fetched(progress.record, plan, models)
-        context = Context(plan, models, clock, Log(), hooks, self._first.host_lock(plan, clock))
-        return finish(self._tries(context, progress), self.secrets)
+        context = Context(plan, models, clock, Log(), hooks, self._isolated.host_lock(plan, clock))
+        to_come = [each for each in group if each.case.name == plan.case.name or each.case.name in self._groups]
+        if len(to_come) > 1:
+            context = replace(context, neighbours=neighbours.work_of(context, to_come))
+        return self._make_attempts(context, progress)
 
-    def _companies_of(self, cases: Iterable[Case]) -> dict[str, Company]:
+    def _groups_of(self, cases: Iterable[Case]) -> list[list[Plan]]:
         sharing = (case for case in cases if "workload" in case.axes and not self._options.isolate)
-        return companies(make_plan(case, self.machine, self._options.model) for case in sharing)
+        return neighbours.groups(make_plan(case, self.machine, self._options.model) for case in sharing)
 
     def _begun(self, case: Case) -> CaseResult:
         return self.blank(case).model_copy(update={"environment": self._environment})
@@ -194,63 +203,66 @@ class Session:
         versions = self.machine.packages(case.given().get("env")).versions if versioned else {}
         expectation.settle(record, case.rule(versions), self._options.strict)
 
-    def _tries(self, context: Context, progress: Progress) -> list[Try]:
-        planned = progress.record
+    def _make_attempts(self, context: Context, progress: Progress) -> FinishedCase:
+        """Make the attempts that `conclude` asks for, and act on its conclusion."""
+        baselines = self._earlier_speeds.get(context.plan.case.name, [])
+        attempts: list[AttemptResult] = []
+        past: list[PastAttempt] = []
+        wanted: NextAttempt | None = NextAttempt(ALL_SHORTCUTS)
+        while wanted:
+            try:
+                attempts.append(self._attempt(context, progress, wanted, attempts))
+            except OverBudget:
+                if not attempts:
+                    raise
+                break  # The end of the budget stops further attempts, but does not take away a result.
+            past.append(PastAttempt(attempts[-1].record, self._can_run_again(context.plan, attempts[-1].record)))
+            conclusion = conclude(past, self._options.retries, baselines)
+            wanted = conclusion.next_attempt
 
-        def one(
-            services: Services, company: Company | None = None, plan: Plan = context.plan, again: bool = False
-        ) -> Try:
-            log = progress.log = Log(plan.settings.fallback_logs)
-            own = replace(context, plan=plan, log=log, company=company, measures_again=again)
-            tried = attempt(planned, own, services)
-            self._settle(plan.case, tried.record)
-            return tried
+        record = attempts[conclusion.counts].record
+        record.flaky = conclusion.flaky
+        if record.speed:
+            record.speed.slower_twice = list(conclusion.slower_twice)
+        if conclusion.blamed:
+            record.evidence[BLAMED_SHORTCUT] = conclusion.blamed
+            self._stop_using(conclusion.blamed)
+        return finish(attempts, conclusion.counts, self.secrets)
 
-        company = None if context.hooks.prepares_units else self._companies.get(planned.name)
-        first = company and company.first_try(context.plan, planned, lambda: one(self._first, company))
-        tries = [first or one(self._first)]
-        # With a verdict in hand, the end of the budget stops only the further tries.
-        with contextlib.suppress(OverBudget):
-            if _can_move(context.plan, tries[0].record):
-                tries = with_another(tries, one(self._first))
-            if company and IN_COMPANY in tries[-1].record.shortcuts and not company.vouches_for(tries[-1].record):
-                tries = with_another(tries, one(self._first))
-            tries = _remeasured(tries, self._earlier_speeds.get(planned.name, []), lambda: one(self._first, again=True))
-            last = tries[-1].record
-            if last.shortcuts and last.status in _TO_CONFIRM:  # A shortcut may be to blame.
-                tries = with_another(tries, one(self._isolated))
-            elif last.status == "leaked" and self._may_be_anothers(context.plan, last):
-                tries = with_a_repeat(tries, one(self._isolated, plan=_on_its_units(context.plan, last)))
-            for _ in range(self._options.retries):
-                if tries[-1].record.outcome in ("failed", "error"):
-                    tries = with_another(tries, one(self._isolated))
-        return tries
+    def _attempt(
+        self, context: Context, progress: Progress, wanted: NextAttempt, earlier: Sequence[AttemptResult]
+    ) -> AttemptResult:
+        plan, schedule = context.plan, None
+        if wanted.reproduces is not None:
+            failed = earlier[wanted.reproduces]
+            plan = _on_its_units(plan, failed.record) if failed.record.status == "leaked" else plan
+            schedule = failed.scene.observation.provenance.schedule if failed.scene else None
+        shortcuts = wanted.shortcuts & self._shortcuts
+        if context.hooks.prepares_units:  # The hook may prepare the units differently for each case.
+            shortcuts &= OWN_ENGINE
+        log = progress.log = Log(plan.settings.fallback_logs)
+        context = replace(context, plan=plan, log=log, shortcuts=shortcuts, reproduces=schedule)
+        result = attempt(progress.record, context, self._reusing if shortcuts else self._isolated)
+        self._settle(plan.case, result.record)
+        return result
 
-    def _may_be_anothers(self, plan: Plan, leaked: CaseResult) -> bool:
-        """Whether the memory that stayed may be a fork server's or another container's. Only a leak comes again."""
-        self._reuse.forks.stop()
-        is_stuck = any(plan.hardware.gate.stuck(unit, fresh=True) for unit in _on_its_units(plan, leaked).units)
-        is_named = any(use.held_by_case for use in leaked.memory)
-        return not is_named or (bool(leaked.shortcuts) and not is_stuck)
+    def _can_run_again(self, plan: Plan, record: CaseResult) -> bool:
+        """Whether the machine is fit for another attempt after the one that gave `record`."""
+        if record.cause and record.cause.type == DEVICE_LOST:
+            return len(healthy_units(plan)) >= plan.count
+        if record.status != "leaked":
+            return True
+        self._reuse.forks.stop()  # A fork server may be what holds the memory.
+        is_still_in_use = any(plan.hardware.gate.stuck(unit, fresh=True) for unit in _on_its_units(plan, record).units)
+        is_held_by_the_engine = is_still_in_use and any(use.held_by_case for use in record.memory)
+        # If the engine ran other workloads, only another attempt can show whose leak it is.
+        return not is_held_by_the_engine or OTHER_WORKLOADS in record.shortcuts
 
-
-def _remeasured(tries: list[Try], earlier: Sequence[Speed], measure: Callable[[], Try]) -> list[Try]:
-    """A figure that is worse than the baseline's counts only if it is so again, on a new engine."""
-    first = timed(tries[-1].record)
-    baseline = next((speed for speed in earlier if slowdowns(speed, first)), None)
-    if baseline is None:
-        return tries
-    again = measure()
-    if second := timed(again.record):
-        second.slower_twice = [
-            name for name in of_the_engine(baseline, second) if name in of_the_engine(baseline, first)
-        ]
-    return with_another(tries, again)
-
-
-def _can_move(plan: Plan, record: CaseResult) -> bool:
-    """Whether a unit was lost under the case, and enough others are left."""
-    return bool(record.cause and record.cause.type == DEVICE_LOST) and len(healthy_units(plan)) >= plan.count
+    def _stop_using(self, shortcut: str) -> None:
+        self._shortcuts -= {shortcut}
+        self._reuse.shared.forget(shortcut)
+        if shortcut == FORK:
+            self._reuse.forks.stop()
 
 
 def _on_its_units(plan: Plan, record: CaseResult) -> Plan:

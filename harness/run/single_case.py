@@ -13,7 +13,7 @@ from harness.matrix.cases.case import Case
 from harness.results.record import Environment
 from harness.results.redact import Redactor
 from harness.run.attempt import attempt, interim
-from harness.run.context import Context, Inquiry
+from harness.run.context import Context
 from harness.run.deciding import expectation
 from harness.run.diagnosis.doctor import Doctor
 from harness.run.judges.protocol import Workload
@@ -26,7 +26,7 @@ from harness.run.process.clock import Clock
 from harness.run.process.launcher import Launcher
 from harness.run.process.log import Log
 from harness.run.recording import records
-from harness.run.recording.tries import Finished, Try, finish
+from harness.run.recording.attempts import AttemptResult, FinishedCase, finish
 from harness.run.references.transformers import Transformers
 from harness.run.reserving.hooks import CaseHooks
 from harness.run.reuse.layer import Forking, Isolation
@@ -60,8 +60,8 @@ class SingleCaseRunner:
         case: Case,
         isolated: bool = False,
         workload: Workload | None = None,
-        on_answer: Callable[[Try], list[Work]] | None = None,
-    ) -> Try:
+        on_answer: Callable[[AttemptResult], list[Work]] | None = None,
+    ) -> AttemptResult:
         """`workload` runs in place of the case's own. `on_answer` hears how each went, and may give the engine more.
 
         Raises `OverBudget`. Nothing in what it returns is masked.
@@ -77,20 +77,21 @@ class SingleCaseRunner:
             plan = make_plan(case, self.machine, None)
             models = self._models.fetch(plan, clock)
         except NoVerdict as none:
-            return Try(records.stopped(record, none.failure), "")
+            return AttemptResult(records.stopped(record, none.failure), "")
         record = records.fetched(records.planned(record, plan), plan, models)
-        inquiry = Inquiry(workload, more_work if on_answer else None) if workload else None
         log, host_lock = Log(plan.settings.fallback_logs), services.host_lock(plan, clock)
-        context = Context(plan, models, clock, log, CaseHooks(), host_lock, inquiry=inquiry)
+        context = Context(
+            plan, models, clock, log, CaseHooks(), host_lock, workload, more_work if workload and on_answer else None
+        )
         tried = attempt(record, context, services)
         expectation.settle(tried.record, None, strict=False)
         if not tried.scene or tried.scene.observation.cut_off():
             clock.check()
         return tried
 
-    def finished(self, tried: Try) -> Finished:
+    def finished(self, tried: AttemptResult) -> FinishedCase:
         """With its script, and masked."""
-        finished = finish([tried], self.secrets)
+        finished = finish([tried], 0, self.secrets)
         return replace(finished, record=self.secrets.record(finished.record))
 
     def layer_errors(self, models: Fetched, question: LayerQuestion, seconds: float) -> LayerErrors:

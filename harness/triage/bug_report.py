@@ -14,7 +14,7 @@ from harness.errors import UserError
 from harness.report.text import one_line, plain
 from harness.results import store
 from harness.results.record import CaseResult, Environment
-from harness.run.recording.tries import NO_SCRIPT
+from harness.run.recording.attempts import NO_SCRIPT
 from harness.triage.subject import Document
 
 MATRIX, SCRIPT, REPORT = "matrix.yaml", "reproduce.py", "report.md"

@@ -8,7 +8,7 @@ from harness.child.protocol.actions import UsersCode
 from harness.child.protocol.engine import Work
 from harness.results import fallbacks
 from harness.run.readback import dispatch
-from harness.run.recording.tries import Try
+from harness.run.recording.attempts import AttemptResult
 from harness.run.references.protocol import TRANSFORMERS
 from harness.run.reproducer.fallbacks import PROVED_BY_REQUESTS
 from harness.triage.replay import Replay
@@ -48,7 +48,7 @@ class RequestTrials:
         tried = self._trials.replayed(Replay(actions, self._start.scene), requests_in(actions))
         return tally.add(self.hear(actions, tried, tally))
 
-    def hear(self, actions: Actions, tried: Try, tally: Tally) -> bool:
+    def hear(self, actions: Actions, tried: AttemptResult, tally: Tally) -> bool:
         """Whether a proposal failed as the whole did, by the same check and clearly."""
         # A fallback's rule is only in the stored result. Wrong output may be in another step under these settings.
         target = self._start.tried.record if self._check else self._trials.original
@@ -121,18 +121,18 @@ class _OneEngine:
         self._running = proposal if self.is_trusted else None
         return self._running
 
-    def on_answer(self, tried: Try) -> list[Work]:
+    def on_answer(self, tried: AttemptResult) -> list[Work]:
         self._take(tried)
         self._is_used = True
         proposal = self.next_proposal()
         return [] if proposal is None else [Replay.work(proposal)]
 
-    def on_end(self, tried: Try) -> None:
+    def on_end(self, tried: AttemptResult) -> None:
         if self._running is not None:
             self._take(tried)
         self._is_used = False
 
-    def _take(self, tried: Try) -> None:
+    def _take(self, tried: AttemptResult) -> None:
         assert self._running is not None
         failed = self._trials.hear(self._running, tried, Tally())
         self._passes = 0 if failed else self._passes + 1

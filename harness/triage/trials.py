@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from harness.child.protocol.engine import Work
 from harness.results.record import CaseResult
-from harness.run.recording.tries import Try
+from harness.run.recording.attempts import AttemptResult
 from harness.run.reproducer.scene import Scene
 from harness.run.single_case import SingleCaseRunner
 from harness.triage.replay import Replay, with_what_workloads_bring
@@ -43,7 +43,7 @@ class Finding:
     """Settings, and a run with them that failed."""
 
     document: Document
-    tried: Try
+    tried: AttemptResult
     tally: Tally
     """Of fresh engines with these settings and requests."""
     is_replay: bool = False
@@ -88,20 +88,22 @@ class Trials:
     def amend(self, **changes: object) -> None:
         self.improve(replace(self.best, **changes))  # type: ignore[arg-type]
 
-    def whole(self, document: Document | None, what: str, isolated: bool = False) -> Try:
+    def whole(self, document: Document | None, what: str, isolated: bool = False) -> AttemptResult:
         """Run the case's own workloads."""
         self.say(f"build {self.builds + 1}: {what}")
         tried = self._counted(self.bench.once(self.subject.case(document), isolated))
         self.say(f"{tried.record.status}: it {self.likeness(tried).value}")
         return tried
 
-    def replayed(self, replay: Replay, what: str, on_answer: Callable[[Try], list[Work]] | None = None) -> Try:
+    def replayed(
+        self, replay: Replay, what: str, on_answer: Callable[[AttemptResult], list[Work]] | None = None
+    ) -> AttemptResult:
         """With the best settings."""
         self.say(f"build {self.builds + 1}: {what}")
         case = self.subject.case(with_what_workloads_bring(self.best.document, self.best.scene))
         return self._counted(self.bench.once(case, workload=replay, on_answer=on_answer))
 
-    def likeness(self, tried: Try) -> Likeness:
+    def likeness(self, tried: AttemptResult) -> Likeness:
         like = likeness(self.original, tried.record)
         is_slight = _error(tried.record) < LEAST_SHARE * _error(self.original)
         return Likeness.OTHER if like is Likeness.SAME and is_slight else like
@@ -115,7 +117,7 @@ class Trials:
         self.say(f"it failed {tally.failed} times in {tally.runs}, so each proposal gets {self.tries} tries")
         return not was_enough
 
-    def _counted(self, tried: Try) -> Try:
+    def _counted(self, tried: AttemptResult) -> AttemptResult:
         self.builds += "build" in tried.record.phases or "generate" in tried.record.phases
         return tried
 

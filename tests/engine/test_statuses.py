@@ -94,7 +94,7 @@ def test_failures_get_their_status_and_leave_no_process(project, small, tmp_path
     assert [fault for fault, case in cases.items() if case.outcome != "failed"] == ["refusal"]
     assert "in planted_hang" in cases["hang"].cause.traceback
     assert not any(alive(int(pid)) for pid in pids.read_text().split())
-    assert cases["signal"].shortcuts == []
+    assert [(each.status, each.shortcuts) for each in cases["signal"].attempts] == [("crashed", [])]
 
 
 @pytest.mark.slow

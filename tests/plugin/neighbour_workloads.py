@@ -1,4 +1,4 @@
-"""Workloads that are good or bad company on one engine. A run finds them by their entry points."""
+"""Workloads that do or do not harm their neighbours on one engine. A run finds them by their entry points."""
 
 from pathlib import Path
 
@@ -10,7 +10,6 @@ class Neighbour(Workload):
 
     requests = Path(__file__).with_name("neighbour_requests.py")
     output = bool
-    adds_only = True
 
     def options(self, settings):
         return self.name
@@ -25,9 +24,22 @@ def _named(name, **members):
 
 
 NAMES = [
-    *map(_named, ["before", "after", "crashes", "turned_away", "spoils", "kills_the_next", "logs"]),
+    *map(
+        _named,
+        [
+            "before",
+            "after",
+            "crashes",
+            "turned_away",
+            "spoils",
+            "kills_the_next",
+            "logs",
+            "wrong_once",
+            "crashes_once",
+            "spoils_the_shutdown",
+        ],
+    ),
     _named("adds", engine={"max_num_seqs": 4}),
-    _named("changes", engine={"max_num_seqs": 2}, adds_only=False),
     _named("refused", engine={"cpu_offload_gb": 7}),
     _named("unbuildable", engine={"additional_config": {"at": {"build": ["crash"]}}}),
 ]

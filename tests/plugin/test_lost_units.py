@@ -86,7 +86,7 @@ def test_a_query_that_turns_to_garbage_blocks_the_rest(project):
 
 
 @pytest.mark.slow
-def test_another_containers_memory_is_charged_to_no_case(project):
+def test_another_containers_memory_is_charged_to_no_case_if_the_device_names_its_holder(project):
     """One device names the holder, under a pid that is not to be seen here. The other gives only the sum."""
     stranger = [unit(0, 4, holders=[{"pid": UNSEEN, "used_bytes": 4 * 2**30}])]
     devices = project.acme(0) | project.acme(0, name="plain")
@@ -98,4 +98,5 @@ def test_another_containers_memory_is_charged_to_no_case(project):
     cases = project.run().by("v")
     assert (cases["crowded"].status, cases["crowded"].cause.type) == ("blocked", "DeviceBusy")
     assert "other processes took 4.0 GiB on acme:0" in cases["crowded"].cause.message
-    assert (cases["beside"].status, cases["beside"].flaky) == ("supported", True)
+    # From the sum alone, this cannot be told from a leak that comes once. A leak must not pass.
+    assert (cases["beside"].status, cases["beside"].flaky) == ("leaked", False)

@@ -75,7 +75,7 @@ def test_a_full_disk_is_a_clear_error_and_spoils_no_earlier_result(project):
     assert run.statuses("v") == {"first": "supported", "flood": "not_run", "last": "not_run"}
 
 
-def test_a_pass_on_a_retry_or_without_shortcuts_is_flaky(project, tmp_path):
+def test_a_pass_on_a_retry_is_flaky(project, tmp_path):
     variants = {name: {"fail": name, "once": str(tmp_path / name)} for name in ("wrong_output", "crashed")}
     project.stand_in(variants | {"always": {"fail": "wrong_output"}, "good": {}})
     run = project.run("--matrix-retries=2")
@@ -83,8 +83,8 @@ def test_a_pass_on_a_retry_or_without_shortcuts_is_flaky(project, tmp_path):
     assert {
         name: (case.status, case.flaky, [each.status for each in case.attempts]) for name, case in cases.items()
     } == {
-        "wrong_output": ("supported", True, ["wrong_output"]),
-        "crashed": ("supported", True, ["crashed"]),
+        "wrong_output": ("supported", True, ["wrong_output", "supported"]),
+        "crashed": ("supported", True, ["crashed", "supported"]),
         "always": ("wrong_output", False, ["wrong_output"] * 2),
         "good": ("supported", False, []),
     }

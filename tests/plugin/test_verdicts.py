@@ -102,7 +102,7 @@ def test_a_failure_has_its_status_and_its_cause(cases, label, status, kind, phas
 @pytest.mark.parametrize(
     "label", ["worker_is_slow", "recovers", "none", "string_kept", "plugin_as_cpu", "plugin_declared"]
 )
-def test_what_only_looks_like_a_failure_passes_at_the_first_try(cases, label):
+def test_what_only_looks_like_a_failure_passes_at_the_first_attempt(cases, label):
     assert (cases[label].status, cases[label].outcome, cases[label].attempts) == ("supported", "passed", [])
 
 
@@ -157,10 +157,12 @@ def test_a_leak_says_whose_it_is_and_shows_beside_worse_news(cases):
     assert "did not come back" in cases["wrong_and_leaks"].evidence["leak"]
 
 
-def test_a_crash_under_a_shortcut_that_then_passes_is_flaky(cases):
+def test_a_crash_that_comes_once_stands_with_its_own_cause_and_log(run, cases):
     case = cases["crashes_once"]
-    assert (case.status, case.outcome, case.flaky, case.shortcuts) == ("supported", "passed", True, [])
-    assert [(each.status, each.shortcuts) for each in case.attempts] == [("crashed", ["fork"])]
+    assert (case.status, case.outcome, case.flaky, case.shortcuts) == ("crashed", "failed", False, ["fork"])
+    assert [(each.status, each.shortcuts) for each in case.attempts] == [("supported", []), ("supported", ["fork"])]
+    assert "the stand-in crashes" in case.cause.message
+    assert "the stand-in crashes" in run.log(case)
 
 
 @pytest.mark.slow
@@ -168,11 +170,12 @@ def test_strict_fails_a_flaky_case_and_wrong_output_drops_its_compile_cache(proj
     noted = VERIFIED | {"trace": str(tmp_path / "trace")}
     flaky = VERIFIED | {"fail": "crashed", "once": str(tmp_path / "once")}
     project.stand_in({"right": noted, "wrong": noted | {"fail": "wrong_output"}, "flaky": flaky})
-    cases = project.run("--matrix-strict").by("v")
+    cases = project.run("--matrix-strict", "--matrix-retries=1").by("v")
     assert (cases["right"].outcome, cases["flaky"].status, cases["flaky"].outcome) == ("passed", "supported", "failed")
-    assert cases["flaky"].reason.startswith("flaky: an earlier try was crashed")
+    assert cases["flaky"].reason.startswith("flaky: an earlier attempt was crashed")
+    before = len(builds(tmp_path / "trace"))
     project.run("-k", "not flaky")
-    again = builds(tmp_path / "trace")[2:]
+    again = builds(tmp_path / "trace")[before:]
     assert {build["tag"]: build["warm"] for build in again} == {"right": True, "wrong": False}
 
 

@@ -199,8 +199,13 @@ def test_the_reason_names_what_ran_otherwise(details, listed, problem):
             f"fallback: {CHANGED}; {LOGGED}; its expect rule does not list that",
         ),
         ("fallback", lines() | {"unverified": ["a", "b"]}, NARROWED, "a, b could not be verified"),
-        ("supported", after("blocked", "crashed", "timeout"), None, "flaky: an earlier try was crashed"),
-        ("rejected", error("ValueError", "float16") | after("crashed"), REFUSAL, "flaky: an earlier try was crashed"),
+        ("supported", after("blocked", "crashed", "timeout"), None, "flaky: an earlier attempt was crashed"),
+        (
+            "rejected",
+            error("ValueError", "float16") | after("crashed"),
+            REFUSAL,
+            "flaky: an earlier attempt was crashed",
+        ),
     ],
 )
 def test_what_only_strict_fails(status, details, rule, reason):

@@ -6,17 +6,16 @@ from dataclasses import replace
 import pytest
 
 from harness.child import fingerprint
-from harness.child.protocol.engine import Identity, Work
+from harness.child.protocol.engine import Identity
 from harness.matrix.schema.settings import Proof, Settings
 from harness.run.reuse.keys import cache_key, engine_key
 from tests.unit.builders import plan
 
 IDENTITY = Identity("engine", "code")
-WORK = [Work("text", "text")]
 
 
-def key(made, identity=IDENTITY, unit=0, work=WORK):
-    return engine_key(made, identity, [made.units[unit]], work)
+def key(made, identity=IDENTITY, unit=0):
+    return engine_key(made, identity, [made.units[unit]])
 
 
 @pytest.mark.parametrize(
@@ -49,9 +48,9 @@ def test_a_new_setting_keeps_engines_apart():
     assert len({key(replace(plan(), settings=settings)) for settings in later}) == 3
 
 
-def test_another_engine_unit_device_or_workload_is_another_run():
+def test_another_engine_unit_or_device_is_another_run():
     made = plan()
-    others = [key(made, Identity("other", "code")), key(made, unit=1), key(made, work=[Work("text", "text", 1)])]
+    others = [key(made, Identity("other", "code")), key(made, unit=1)]
     assert len({key(made), key(plan({"device": "rocm"})), *others}) == 5
 
 

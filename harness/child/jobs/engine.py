@@ -77,7 +77,7 @@ def run(job: EngineJob, channel: Channel) -> bool:
         channel.send(ReadBack(readings, driver.counts(), driver.in_process(), final=not due))
         if job.open_ended and not due:
             channel.send(WorkWanted())
-            due = channel.receive(MoreWork).work
+            due = _suited(dataclasses.replace(job, work=channel.receive(MoreWork).work), config)
 
     channel.phase("shutdown")
     driver.close()

@@ -60,7 +60,7 @@ def _outcome(record: CaseResult, rule: Rule | None, strict: bool) -> tuple[Outco
         return "failed", f"{', '.join(record.unverified)} could not be verified, and --matrix-strict is on"
     earlier = [each.status for each in record.attempts if each.status not in NO_VERDICT]
     if strict and record.flaky and earlier:
-        return "failed", f"flaky: an earlier try was {earlier[0]}, and --matrix-strict is on"
+        return "failed", f"flaky: an earlier attempt was {earlier[0]}, and --matrix-strict is on"
     return "passed", None
 
 

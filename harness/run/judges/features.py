@@ -11,8 +11,6 @@ from harness.run.judges.protocol import Workload
 class Feature(Workload):
     """A built-in workload. A case calls for it by switching on something that it exercises."""
 
-    adds_only = True
-
     def is_called_for(self, settings: Settings) -> bool:
         return any(is_on(settings.engine, name) for name in self.exercises)
 

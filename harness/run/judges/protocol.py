@@ -38,8 +38,6 @@ class Workload:
     """The type of what `run` returns. Pydantic validates it as that before `judge` gets it."""
     engine: ClassVar[Mapping[str, Any]] = {}
     """The engine arguments that it needs. The case's own values win."""
-    adds_only: ClassVar[bool] = False
-    """Those arguments only add a feature, so other workloads may run on its engine."""
     task: ClassVar[Task | None] = "text"
     """What the model must be able to do. None for any model."""
     model: ClassVar[str | None] = None

@@ -33,7 +33,7 @@ def engine_job(context: Context, workloads: Sequence[Workload]) -> EngineJob:
         ranks=plan.settings.workload.ranks,
         work=[Work(each.name, _module(each), each.options(plan.settings), each.task) for each in workloads],
         entrypoint=plan.settings.entrypoint,
-        open_ended=bool(context.inquiry and context.inquiry.more_work),
+        open_ended=context.more_work is not None,
     )
 
 
@@ -41,9 +41,9 @@ class Workloads:
     def __init__(self, context: Context, settings: Settings) -> None:
         """`settings` may name other workloads than the case does. Raises `NoVerdict`."""
         self._context = context
-        self._named = [] if context.inquiry else settings.workload.run
+        self._named = [] if context.workload else settings.workload.run
         with self._their_code():
-            chosen = [context.inquiry.workload] if context.inquiry else registry.for_case(settings)
+            chosen = [context.workload] if context.workload else registry.for_case(settings)
             self.all = [workload for workload in chosen if settings.entrypoint in workload.entrypoints]
             self.job = engine_job(context, self.all)
         if unfit := [name for name in self._named if name not in self.names()]:

@@ -7,8 +7,26 @@ from pathlib import Path
 
 from harness.child.protocol.actions import Action
 from harness.child.protocol.contract import Seen
-from harness.child.protocol.engine import Asked, Platform, Produced, ReadBack, Resolved
+from harness.child.protocol.engine import Asked, EngineJob, Platform, Produced, ReadBack, Resolved, Work
 from harness.judging.failure import Failure, FailureKind
+
+
+@dataclass(frozen=True)
+class CellWork:
+    """The work that one cell wants of its engine."""
+
+    name: str
+    work: list[Work]
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Which engine to build, and whose work to run on it in which order."""
+
+    job: EngineJob
+    cells: tuple[CellWork, ...]
+    own: int = 0
+    """The index in `cells` of the cell that the observation is for."""
 
 
 @dataclass(frozen=True)
@@ -18,7 +36,10 @@ class Provenance:
     shortcuts: tuple[str, ...] = ()
     shared_with: str | None = None
     key: str | None = None
-    """Under which later cases may share it."""
+    """The key of its engine, if later cases may share it."""
+    schedule: Schedule | None = None
+    finished: tuple[Observation, ...] = ()
+    """If the schedule has several cells: what had been observed of each as its work ended."""
     compile_cache: Path | None = None
     """The lasting cache that its engine used."""
 

@@ -34,7 +34,7 @@ from harness.devices import registry
 from harness.devices.errors import ErrorPatterns, errors_of
 from harness.devices.protocol import Device, Unit
 from harness.judging.failure import Failure, FailureKind
-from harness.results.record import Cause
+from harness.results.record import FORK, Cause
 from harness.run.context import Context
 from harness.run.diagnosis.ending import Ending, diagnose, oom_kills
 from harness.run.observing.observation import Observation, Provenance
@@ -107,7 +107,7 @@ class _Conversation:
             startup=self._startup,
             hardware=tuple(sorted({unit.name for unit in self._units or self._context.plan.hardware.inventory.units})),
             pids=frozenset(self._child.pids),
-            provenance=Provenance(("fork",) if self._child.forked else ()),
+            provenance=Provenance((FORK,) if self._child.forked else ()),
         )
 
     def run(self) -> Failure | None:
@@ -191,8 +191,8 @@ class _Conversation:
         self._clock.enter("generate", self._context.plan.settings.timeouts.generate)
 
     def _more_work(self) -> list[Work]:
-        inquiry = self._context.inquiry
-        work = inquiry.more_work(self._context, self.so_far()) if inquiry and inquiry.more_work else []
+        more_work = self._context.more_work
+        work = more_work(self._context, self.so_far()) if more_work else []
         self._clock.enter("generate", self._context.plan.settings.timeouts.generate)
         if work:  # Each is observed as if it were the engine's first.
             kept = [each for each in self.messages if not isinstance(each, (Action, Produced, ReadBack))]

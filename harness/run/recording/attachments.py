@@ -11,7 +11,7 @@ from pydantic import JsonValue, TypeAdapter
 from harness.results.record import Values
 from harness.results.redact import Redactor
 from harness.run.process.log import Log
-from harness.run.recording.tries import Finished, file_stem
+from harness.run.recording.attempts import FinishedCase, file_stem
 
 MAX_FILES = 32
 _CHUNK_BYTES = 2**20
@@ -43,7 +43,7 @@ class Attachments:
                 log.feed(chunk)
         self._add(name or Path(path).name, log)
 
-    def onto(self, finished: Finished, redactor: Redactor) -> Finished:
+    def onto(self, finished: FinishedCase, redactor: Redactor) -> FinishedCase:
         if not (self._facts or self._files):
             return finished
         paths, texts = {}, {}
@@ -54,7 +54,7 @@ class Attachments:
             paths[shown] = f"{file_stem(finished.record)}.{number}-{safe}.txt"
             texts[paths[shown]] = redactor.text(text)
         record = redactor.record(finished.record.model_copy(update={"facts": self._facts, "files": paths}))
-        return Finished(record, finished.logs | texts)
+        return FinishedCase(record, finished.logs | texts)
 
     def _add(self, name: str, log: Log) -> None:
         if len(self._files) >= MAX_FILES:

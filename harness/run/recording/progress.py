@@ -12,14 +12,14 @@ from harness.results.redact import Redactor
 from harness.run.process.clock import CUT_OFF
 from harness.run.process.log import Log
 from harness.run.recording import records
-from harness.run.recording.tries import Finished, Try, finish
+from harness.run.recording.attempts import AttemptResult, FinishedCase, finish
 
 TIME_PER_REPORT = 50
 """Reporting a log that grows takes at most one part in this many of a case's time."""
 
 
 class Progress:
-    def __init__(self, record: CaseResult, redactor: Redactor, report: Callable[[Finished], None]) -> None:
+    def __init__(self, record: CaseResult, redactor: Redactor, report: Callable[[FinishedCase], None]) -> None:
         self.record = record
         self.log = Log()
         """Of the try that is running."""
@@ -43,12 +43,12 @@ class Progress:
         self._reported_bytes = self.log.bytes_so_far()
         finished = self.cut_off(f"interrupted: the run ended in this case's {self.phase} phase")
         finished.record.left_out = None
-        self._report(Finished(self._redactor.record(finished.record), finished.logs))
+        self._report(FinishedCase(self._redactor.record(finished.record), finished.logs))
         self._due = start + TIME_PER_REPORT * (time.monotonic() - start)
 
-    def cut_off(self, reason: str) -> Finished:
+    def cut_off(self, reason: str) -> FinishedCase:
         """The result if the case gets no further."""
         cause = Cause(type=CUT_OFF, message=reason, phase=self.phase)
         record = records.stopped(self.record, Failure(FailureKind.UNFINISHED, cause, reason))
         record.started, record.duration = self._started, round(time.monotonic() - self._start, 3)
-        return finish([Try(record, self.log.so_far())], self._redactor)
+        return finish([AttemptResult(record, self.log.so_far())], 0, self._redactor)

@@ -16,13 +16,13 @@ from harness.devices.protocol import Memory, Unit
 from harness.judging.failure import Failure, FailureKind, NoVerdict
 from harness.results.record import Cause, MemoryUse
 from harness.run.context import Context
+from harness.run.deciding.next_attempt import DEVICE_LOST
 from harness.run.observing.observation import Observation
 from harness.run.planning.plan import Plan, with_variables
 
 SHM_BYTES = 16 * 2**20
 PARALLEL_SHM_BYTES = 256 * 2**20
 """vLLM's workers talk through a ring of ten 16 MiB chunks."""
-DEVICE_LOST = "DeviceLost"
 
 
 class Needs(enum.Enum):

@@ -30,7 +30,7 @@ class Cache:
 
     def mark_complete(self) -> None:
         """The engine ended well. Whatever any other left behind may be half written."""
-        if any(path.is_file() for path in self.folder.rglob("*")):
+        if _has_files(self.folder):
             (self.folder / _COMPLETE).touch()
 
 
@@ -46,15 +46,18 @@ def empty(scratch: Path) -> Iterator[Cache]:
 
 
 @contextlib.contextmanager
-def persistent(caches: Path, key: str, scratch: Path) -> Iterator[Cache]:
-    """The cache for `key`, or an empty one while another run has it or the folder cannot be written."""
+def persistent(caches: Path, key: str, scratch: Path, as_left: bool = False) -> Iterator[Cache]:
+    """Lock and yield the cache for `key`, or an empty one if another run has it or its folder cannot be written.
+
+    A cache that is not marked complete is emptied first. `as_left` keeps its files, to see if they cause a failure.
+    """
     with contextlib.ExitStack() as stack:
         folder = caches / key
         try:
             folder.mkdir(parents=True, exist_ok=True)
             stack.enter_context(folders.locked(folder))
             os.utime(folder)
-            cache = Cache(folder, warm=(folder / _COMPLETE).exists())
+            cache = Cache(folder, warm=_has_files(folder) if as_left else (folder / _COMPLETE).exists())
             (folder / _COMPLETE).unlink(missing_ok=True)
             for part in () if cache.warm else _VARIABLES.values():
                 shutil.rmtree(folder / part, ignore_errors=True)
@@ -67,6 +70,10 @@ def drop(folder: Path) -> None:
     """Have the next engine start afresh. What was compiled here may be why the output was wrong."""
     with contextlib.suppress(OSError):
         (folder / _COMPLETE).unlink()
+
+
+def _has_files(folder: Path) -> bool:
+    return any(path.is_file() for path in folder.rglob("*"))
 
 
 def prune(caches: Path) -> None:

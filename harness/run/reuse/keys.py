@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from harness.child.fingerprint import digest
-from harness.child.protocol.engine import Identity, Work
+from harness.child.protocol.engine import Identity
 from harness.devices.protocol import Unit
 from harness.run.planning.plan import Plan
 
@@ -15,7 +15,7 @@ HARMLESS: dict[str, Any] = {
     # The identity covers what vLLM made of these two, and the point is that many requests resolve alike.
     "model": True,
     "engine": True,
-    # The key has the work itself.
+    # A shared engine's output is stored under the work that produced it.
     "workload": {"run"},
     # These are applied to each case by itself, before the engine runs or after.
     "requires": True,
@@ -25,10 +25,10 @@ HARMLESS: dict[str, Any] = {
 }
 
 
-def engine_key(plan: Plan, identity: Identity, units: Sequence[Unit], work: Sequence[Work]) -> str:
+def engine_key(plan: Plan, identity: Identity, units: Sequence[Unit]) -> str:
     settings = plan.settings.model_dump(exclude=HARMLESS)
     # The plan's variables count even where the identity takes their names for a CI service's.
-    return digest([identity.engine, plan.env, settings, work, plan.case.device, [unit.key for unit in units]])
+    return digest([identity.engine, plan.env, settings, plan.case.device, [unit.key for unit in units]])
 
 
 def cache_key(plan: Plan, identity: Identity, units: Sequence[Unit]) -> str:

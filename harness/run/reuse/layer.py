@@ -6,10 +6,10 @@ import contextlib
 from dataclasses import replace
 
 from harness.child.protocol.common import Job
-from harness.child.protocol.engine import EngineImports, EngineJob, Permission, Resolved
-from harness.judging.findings import Findings
+from harness.child.protocol.engine import EngineImports, EngineJob, Permission, Resolved, Work
+from harness.results.record import COMPILE_CACHE, FORK, OTHER_WORKLOADS, SHARED_ENGINE
 from harness.run.context import Context
-from harness.run.observing.observation import Observation, Provenance
+from harness.run.observing.observation import CellWork, Observation, Provenance, Schedule
 from harness.run.observing.observe import NO_BUILD, observe
 from harness.run.process.child import Child
 from harness.run.process.launcher import Launcher
@@ -17,8 +17,7 @@ from harness.run.reserving.reservation import MemoryReadings, Reservation
 from harness.run.reuse import compile_cache, keys
 from harness.run.reuse.compile_cache import Cache
 from harness.run.reuse.forks import ForkServers
-
-MAX_SHARED = 256
+from harness.run.reuse.shared_engines import SharedEngines, SharedPart, split
 
 
 class Isolation:
@@ -46,8 +45,9 @@ class Isolation:
     def empty_cache(self) -> contextlib.AbstractContextManager[Cache]:
         return compile_cache.empty(self._launcher.scratch)
 
-    def learn(self, name: str, observation: Observation, memory: MemoryReadings, findings: Findings) -> None:
-        """Hear how the case `name` came out, to know what of it may be used again."""
+    def own_part(self, context: Context, observation: Observation, memory: MemoryReadings) -> Observation:
+        """Return the part of an observation on which the case is judged, once its units' memory has been read."""
+        return observation
 
     def _start(self, context: Context, reservation: Reservation, job: Job, imports: Job) -> Child:
         context.clock.enter("import", context.plan.settings.timeouts.build)
@@ -65,65 +65,109 @@ class Forking(Isolation):
 
     def _start(self, context: Context, reservation: Reservation, job: Job, imports: Job) -> Child:
         context.clock.enter("import", context.plan.settings.timeouts.build)
-        return self.forks.fork(context, reservation, job, imports) or super()._start(context, reservation, job, imports)
+        fork = self.forks.fork(context, reservation, job, imports) if FORK in context.shortcuts else None
+        return fork or super()._start(context, reservation, job, imports)
 
 
 class Reuse(Forking):
+    """Takes each shortcut that the context allows: a fork, a lasting compile cache, and an engine that cells share."""
+
     def __init__(self, launcher: Launcher) -> None:
         super().__init__(launcher)
-        self._shared: dict[str, tuple[str, Observation]] = {}
-        """Each engine that ran to a clean end, with the name of its case."""
+        self.shared = SharedEngines()
 
     def engine(self, context: Context, reservation: Reservation, job: EngineJob) -> Observation:
-        """Every case resolves its own configuration, and only then is it known whether its engine has run."""
-        plan = context.plan
+        """Start the job, and let it build unless this process has already seen that engine do that work.
+
+        Every case has vLLM resolve its own configuration first. Only then is it known which engine it would build.
+        """
+        schedule = self._schedule(context, job)
         key: str | None = None
+        shared: SharedPart | None = None
         cache: Cache | None = None
+        finished: list[Observation] = []
         with contextlib.ExitStack() as stack:
 
             def permit(resolved: Resolved) -> Permission:
-                nonlocal key, cache
+                nonlocal key, shared, cache
                 assert resolved.identity is not None
-                key = keys.engine_key(plan, resolved.identity, reservation.units, job.work)
-                if key in self._shared and not (context.hooks.prepares_units or context.measures_again):
-                    return NO_BUILD
-                root = compile_cache.root(plan.hardware.host.env)
-                cache_key = keys.cache_key(plan, resolved.identity, reservation.units)
-                cache = stack.enter_context(compile_cache.persistent(root, cache_key, self._launcher.scratch))
+                if SHARED_ENGINE in context.shortcuts and not context.reproduces:
+                    key = keys.engine_key(context.plan, resolved.identity, reservation.units)
+                    if shared := self.shared.take(context.plan.case.name, key, job.work):
+                        return NO_BUILD
+                cache_key = keys.cache_key(context.plan, resolved.identity, reservation.units)
+                cache = stack.enter_context(self._cache(context, cache_key))
                 return _permission(context, cache)
 
-            child = self._start(context, reservation, job, imports_of(job))
-            own = observe(context, reservation.units, child, permit)
-            if cache:
-                if not own.failure:
-                    cache.mark_complete()
-                shortcuts = own.provenance.shortcuts + (("compile cache",) if cache.warm else ())
-                return replace(own, provenance=Provenance(shortcuts, key=key, compile_cache=cache.folder))
-        return self._share(context, own, key) if key and not own.failure else own
+            def work_of_the_next_cell(_: Context, observation: Observation) -> list[Work]:
+                finished.append(observation)
+                return schedule.cells[len(finished)].work if len(finished) < len(schedule.cells) else []
 
-    def learn(self, name: str, observation: Observation, memory: MemoryReadings, findings: Findings) -> None:
-        provenance = observation.provenance
-        if findings.wrong and provenance.compile_cache:
-            compile_cache.drop(provenance.compile_cache)
-        if provenance.key and not observation.failure and not memory.leak:
-            if len(self._shared) >= MAX_SHARED:
-                del self._shared[next(iter(self._shared))]
-            self._shared[provenance.key] = name, observation
-
-    def _share(self, context: Context, own: Observation, key: str) -> Observation:
-        name, earlier = self._shared[key]
-        context.log.say(f"this is the very engine that {name} ran; the rest is that run's log")
-        context.log.feed(earlier.build_log.encode())
-        shortcuts = (*own.provenance.shortcuts, "shared engine")
-        return replace(
-            own,
-            read_backs=earlier.read_backs,
-            actions=earlier.actions,
-            produced=earlier.produced,
-            build_fallbacks=earlier.build_fallbacks,
-            startup=earlier.startup,
-            provenance=Provenance(shortcuts, shared_with=name, compile_cache=earlier.provenance.compile_cache),
+            first_job = replace(schedule.job, work=schedule.cells[0].work, open_ended=len(schedule.cells) > 1)
+            child = self._start(context, reservation, first_job, imports_of(first_job))
+            observed = observe(replace(context, more_work=work_of_the_next_cell), reservation.units, child, permit)
+            if cache and not observed.failure:
+                cache.mark_complete()
+        if shared and not observed.failure:
+            return _with_shared_part(context, observed, shared)
+        if cache is None:  # No engine was built.
+            return observed
+        shortcuts = observed.provenance.shortcuts + ((COMPILE_CACHE,) if cache.warm else ())
+        if context.reproduces and SHARED_ENGINE in context.shortcuts:
+            shortcuts += (SHARED_ENGINE,)
+        provenance = Provenance(
+            shortcuts, key=key, schedule=schedule, finished=tuple(finished), compile_cache=cache.folder
         )
+        return replace(observed, provenance=provenance)
+
+    def own_part(self, context: Context, observation: Observation, memory: MemoryReadings) -> Observation:
+        """This also keeps the other parts, for the cases that come later."""
+        if observation.provenance.shared_with:
+            return observation
+        parts = split(observation, leaked=bool(memory.leak))
+        if observation.provenance.key and not memory.lost:
+            is_clean = not (observation.failure or memory.leak or parts.must_run_alone)
+            self.shared.keep(context.plan.case.name, observation.provenance.key, parts, is_clean)
+        return parts.own
+
+    def _schedule(self, context: Context, job: EngineJob) -> Schedule:
+        name = context.plan.case.name
+        alone = (CellWork(name, job.work),)
+        if failed := context.reproduces:
+            # A shared engine can be to blame only if the case that built it asked for something else than this one.
+            # So the same failure is looked for on that case's engine. Such an attempt never gives a case a pass.
+            job = failed.job if SHARED_ENGINE in context.shortcuts else job
+            return replace(failed, job=job) if OTHER_WORKLOADS in context.shortcuts else Schedule(job, alone)
+        cells = tuple(cell for cell in context.neighbours if not self.shared.must_run_alone(cell.name))
+        names = [cell.name for cell in cells]
+        if name in names and {SHARED_ENGINE, OTHER_WORKLOADS} <= context.shortcuts:
+            return Schedule(job, cells, names.index(name))
+        return Schedule(job, alone)
+
+    def _cache(self, context: Context, key: str) -> contextlib.AbstractContextManager[Cache]:
+        if COMPILE_CACHE not in context.shortcuts:
+            return self.empty_cache()
+        root = compile_cache.root(context.plan.hardware.host.env)
+        return compile_cache.persistent(root, key, self._launcher.scratch, as_left=context.reproduces is not None)
+
+
+def _with_shared_part(context: Context, own: Observation, shared: SharedPart) -> Observation:
+    """Join what the case's own child resolved with what another case's engine did."""
+    part = shared.observation
+    context.log.say(f"this is the very engine that {shared.built_by} ran; the rest is that run's log")
+    context.log.feed(part.build_log.encode())
+    shortcuts = tuple(dict.fromkeys((*own.provenance.shortcuts, SHARED_ENGINE, *part.provenance.shortcuts)))
+    return replace(
+        own,
+        failure=part.failure,
+        read_backs=part.read_backs,
+        actions=part.actions,
+        produced=part.produced,
+        running=part.running,
+        build_fallbacks=part.build_fallbacks,
+        startup=part.startup,
+        provenance=replace(part.provenance, shortcuts=shortcuts, shared_with=shared.built_by, key=None),
+    )
 
 
 def imports_of(job: EngineJob) -> EngineImports:

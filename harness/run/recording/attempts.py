@@ -1,12 +1,12 @@
-"""Every try at one case, and the one result with its logs that they come to."""
+"""Turns the attempts at one case into its result, with a log for each attempt and a reproducing script."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from harness.child.fingerprint import digest
-from harness.matrix.vocabulary import WORKING
-from harness.results.record import IN_COMPANY, Attempt, CaseResult
+from harness.results.record import Attempt, CaseResult
 from harness.results.redact import Redactor
 from harness.run.reproducer import script
 from harness.run.reproducer.scene import NoScript, Scene
@@ -18,57 +18,38 @@ TAIL_CHARACTERS = 4000
 
 
 @dataclass(frozen=True)
-class Try:
+class AttemptResult:
     record: CaseResult
     log: str
     scene: Scene | None = None
 
 
 @dataclass(frozen=True)
-class Finished:
+class FinishedCase:
     record: CaseResult
     logs: dict[str, str] = field(default_factory=dict)
     """Path within the report folder to text."""
 
 
-def with_another(tries: list[Try], again: Try) -> list[Try]:
-    """The last try is the one that counts. One that reached no verdict leaves the verdict before it standing."""
-    *earlier, last = tries
-    if again.record.status == "not_run":
-        return tries
-    if again.record.status == "blocked" and last.record.status != "blocked":
-        return [*earlier, again, last]
-    return [*tries, again]
-
-
-def with_a_repeat(tries: list[Try], again: Try) -> list[Try]:
-    """For a try that was made only to confirm the last one, which stands unless this one works.
-
-    Any other failure of a repeat may come from what the last try left behind.
-    """
-    *earlier, last = tries
-    return with_another(tries, again) if again.record.status in (*WORKING, "not_run") else [*earlier, again, last]
-
-
-def finish(tries: list[Try], redactor: Redactor) -> Finished:
+def finish(attempts: Sequence[AttemptResult], counts: int, redactor: Redactor) -> FinishedCase:
+    """Make the attempt at the index `counts` the result, and list the others in it. Logs and the script are masked."""
     logs = {}
-    for number, each in enumerate(tries, 1):
+    record = attempts[counts].record
+    # An attempt that the time budget ended says nothing, unless it is all that the case has.
+    kept = [each for each in attempts if each.record is record or each.record.status != "not_run"]
+    for number, each in enumerate(kept, 1):
         if each.log:
-            suffix = ".log" if number == len(tries) else f".attempt-{number}.log"
+            suffix = ".log" if each.record is record else f".attempt-{number}.log"
             each.record.log = file_stem(each.record) + suffix
             logs[each.record.log] = redactor.text(each.log)
-    *earlier, record = (each.record for each in tries)
-    record.attempts = [Attempt(**each.model_dump(include=set(Attempt.model_fields))) for each in earlier]
-    is_good = record.outcome == "passed" or record.status in WORKING
-    # Another workload may have spoilt the engine, and that must not fail this one.
-    alone = [each for each in earlier if IN_COMPANY not in each.shortcuts]
-    record.flaky = is_good and any((each.status, each.outcome) != (record.status, record.outcome) for each in alone)
+    others = [each.record for each in kept if each.record is not record]
+    record.attempts = [Attempt(**each.model_dump(include=set(Attempt.model_fields))) for each in others]
     if record.log:
         record.log_tail = "\n".join(logs[record.log].splitlines()[-TAIL_LINES:])[-TAIL_CHARACTERS:]
-    return Finished(record, logs | _script(tries[-1], redactor))
+    return FinishedCase(record, logs | _script(attempts[counts], redactor))
 
 
-def _script(tried: Try, redactor: Redactor) -> dict[str, str]:
+def _script(tried: AttemptResult, redactor: Redactor) -> dict[str, str]:
     record = tried.record
     if not (tried.scene and record.status in script.HAS_A_SCRIPT):
         return {}

@@ -1,0 +1,54 @@
+"""Finds the cells that differ only in their workload, and would each build the very same engine.
+
+Such cells are *neighbours*. The first of them to run builds the engine and runs the work of them all on it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from harness.child.fingerprint import digest
+from harness.judging.failure import NoVerdict
+from harness.run.context import Context
+from harness.run.judges import registry
+from harness.run.kinds.workloads import Workloads
+from harness.run.observing.observation import CellWork
+from harness.run.planning.plan import Plan
+
+
+def groups(plans: Iterable[Plan]) -> list[list[Plan]]:
+    """Return the plans in groups of neighbours, each in the order in which its work runs on the engine."""
+    by_key: dict[str, list[Plan]] = {}
+    for plan in plans:
+        if key := _group_key(plan):
+            by_key.setdefault(key, []).append(plan)
+    # `text` goes first, because it looks for faults in an engine's very first call.
+    return [sorted(group, key=lambda plan: plan.settings.workload.run != ["text"]) for group in by_key.values()]
+
+
+def work_of(context: Context, group: Iterable[Plan]) -> tuple[CellWork, ...]:
+    """Return the work of each cell in `group` whose job differs from that of the context's case only in its work."""
+    jobs = {}
+    for plan in group:
+        try:
+            jobs[plan.case.name] = Workloads(replace(context, plan=plan), plan.settings).job
+        except NoVerdict:  # That cell's own attempt will report the reason.
+            continue
+    own = jobs.get(context.plan.case.name)
+    return tuple(CellWork(name, job.work) for name, job in jobs.items() if own and replace(job, work=own.work) == own)
+
+
+def _group_key(plan: Plan) -> str | None:
+    """Return a digest that neighbours have in common, or None for a case that can have none."""
+    case, settings = plan.case, plan.settings
+    builds_one_engine = settings.stage == "generate" and settings.compile_cache == "any"
+    if not (builds_one_engine and settings.workload.run == [case.axes.get("workload")]):
+        return None
+    try:
+        # The task counts because an engine is built only for a model that has the task of the first cell's workload.
+        needs = [[dict(workload.engine), workload.task] for workload in registry.for_case(settings)]
+        others = settings.model_dump(exclude={"workload": {"run"}})
+        return digest([case.matrix.name, {**case.axes, "workload": None}, plan.model, others, needs])
+    except Exception:  # A vendor's workload can raise anything. Its cell's own attempt will report that.
+        return None

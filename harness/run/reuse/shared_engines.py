@@ -1,0 +1,138 @@
+"""Splits what an engine did into one part for each cell, and keeps the parts for the cells that run later."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from harness.child.fingerprint import digest
+from harness.child.protocol.engine import Work
+from harness.judging.failure import Failure, FailureKind
+from harness.results.record import OTHER_WORKLOADS, Cause
+from harness.run.deciding.next_attempt import NEIGHBOUR_FAILED
+from harness.run.observing.observation import Observation, Schedule
+
+MAX_KEPT = 256
+"""How many parts are kept for any later case to use. A part holds an engine's output and its log."""
+NOT_OF_A_WORKLOAD = (FailureKind.HARDWARE, FailureKind.UNAVAILABLE, FailureKind.UNFINISHED)
+"""After a failure of these kinds, nothing that the engine did can be trusted."""
+
+
+@dataclass(frozen=True)
+class Parts:
+    """What one engine did, cell by cell."""
+
+    own: Observation
+    """The part of the case that built the engine."""
+    of_neighbours: dict[str, Observation]
+    """The part of each other cell whose work began, by the case's name."""
+    must_run_alone: frozenset[str] = frozenset()
+    """The cells whose work may be the reason why the engine did not end cleanly."""
+
+
+def split(whole: Observation, leaked: bool) -> Parts:
+    """Split the observation of an engine. `leaked` says that its device memory did not come back.
+
+    A failure during a cell's work belongs to that cell. A failure at shutdown, a leak or a logged fallback could be any
+    cell's. It goes to the cell that built the engine, whose further attempts find out whether it is its own.
+
+    In both cases the other cells' parts get the cause `NeighbourFailed`. Their output is still judged, but they cannot
+    pass, because nobody saw whether the engine would have shut down cleanly after their work alone.
+    """
+    schedule, finished, failure = whole.provenance.schedule, whole.provenance.finished, whole.failure
+    if schedule is None or len(schedule.cells) == 1 or not whole.read_back:
+        return Parts(whole, {})
+    names = [cell.name for cell in schedule.cells]
+    if failure and failure.kind in NOT_OF_A_WORKLOAD:
+        if not finished and schedule.own == 0:  # No other cell's work had begun.
+            return Parts(whole, {})
+        return Parts(replace(_part(whole, Observation(), schedule, schedule.own, len(names)), failure=failure), {})
+
+    failed_in_work = failure is not None and len(finished) < len(names)
+    failed_at_the_end = not failed_in_work and bool(failure or leaked or whole.build_fallbacks)
+    culprit = len(finished) if failed_in_work else schedule.own if failed_at_the_end else None
+    parts = {}
+    for index, observed in enumerate([*finished, whole] if failed_in_work else finished):
+        is_affected_by_all = culprit is not None and (failed_at_the_end or index != culprit)
+        part = _part(whole, observed, schedule, index, len(names) if is_affected_by_all else index + 1)
+        if culprit is not None:
+            part = replace(part, failure=failure) if index == culprit else _interrupted(part, whole, names[culprit])
+        parts[names[index]] = part
+    if names[schedule.own] not in parts:  # The engine failed before it came to this cell's work.
+        assert culprit is not None
+        not_begun = _part(whole, Observation(), schedule, schedule.own, len(names))
+        parts[names[schedule.own]] = _interrupted(not_begun, whole, names[culprit])
+    alone = names if failed_at_the_end else [] if culprit is None else [names[culprit]]
+    return Parts(parts.pop(names[schedule.own]), parts, frozenset(alone))
+
+
+def _part(
+    whole: Observation, observed: Observation, schedule: Schedule, index: int, cells_involved: int
+) -> Observation:
+    """Return the part of the cell at `index`, which the work of the first `cells_involved` cells may have affected."""
+    shortcuts = whole.provenance.shortcuts + ((OTHER_WORKLOADS,) if cells_involved > 1 else ())
+    involved = replace(schedule, cells=schedule.cells[:cells_involved], own=index)
+    return replace(
+        whole,
+        failure=None,
+        read_backs=observed.read_backs,
+        actions=observed.actions,
+        produced=observed.produced,
+        running=observed.running,
+        provenance=replace(whole.provenance, shortcuts=shortcuts, schedule=involved, finished=()),
+    )
+
+
+def _interrupted(part: Observation, whole: Observation, culprit: str) -> Observation:
+    message = f"this case shared its engine with {culprit}, and the engine did not end cleanly"
+    cause = Cause(type=NEIGHBOUR_FAILED, message=message, phase="generate")
+    # With `running` set, the output is judged: the engine was the right one, and failed in the middle of its work.
+    return replace(part, failure=Failure(FailureKind.UNAVAILABLE, cause), running=whole.running or culprit)
+
+
+@dataclass(frozen=True)
+class SharedPart:
+    built_by: str
+    """The name of the case that built the engine."""
+    observation: Observation
+
+
+class SharedEngines:
+    """The parts that later cases of this process can use in place of building an engine."""
+
+    def __init__(self) -> None:
+        self._clean: dict[tuple[str, str], SharedPart] = {}
+        """The parts of engines that ended cleanly, by the engine's key and a digest of the work."""
+        self._waiting: dict[str, list[SharedPart]] = {}
+        """The parts that neighbours' engines ran for a case, by its name. Each may hold a failure that came only once,
+        so that case is judged on them in turn, whichever units it has."""
+        self._alone: set[str] = set()
+
+    def keep(self, built_by: str, engine_key: str, parts: Parts, is_clean: bool) -> None:
+        self._alone |= parts.must_run_alone
+        for name, part in parts.of_neighbours.items():
+            self._waiting.setdefault(name, []).append(SharedPart(built_by, part))
+        for part in (parts.own, *parts.of_neighbours.values()) if is_clean else ():
+            schedule = part.provenance.schedule
+            assert schedule is not None
+            if len(self._clean) >= MAX_KEPT:
+                del self._clean[next(iter(self._clean))]
+            self._clean[engine_key, digest(schedule.cells[schedule.own].work)] = SharedPart(built_by, part)
+
+    def take(self, name: str, engine_key: str, work: Sequence[Work]) -> SharedPart | None:
+        """Return the part that the case `name` can use. A part that waits for that very case is returned once."""
+        if waiting := self._waiting.get(name):
+            return waiting.pop(0)
+        return self._clean.get((engine_key, digest(work)))
+
+    def must_run_alone(self, name: str) -> bool:
+        return name in self._alone
+
+    def forget(self, shortcut: str) -> None:
+        """Drop the parts that were made with a shortcut which has turned out to cause failures."""
+
+        def is_sound(part: SharedPart) -> bool:
+            return shortcut not in part.observation.provenance.shortcuts
+
+        self._clean = {key: part for key, part in self._clean.items() if is_sound(part)}
+        self._waiting = {name: list(filter(is_sound, parts)) for name, parts in self._waiting.items()}
