@@ -126,7 +126,7 @@ def test_a_budget_runs_failures_first_and_cuts_off_a_hang_which_goes_first_next_
     project.run(report="night1")
     project.stand_in(variants | {"new": noted | {"sleep": 600}})
     run = project.run("--matrix-budget=8s", "--matrix-history=night1")
-    assert [build["tag"] for build in builds(tmp_path / "trace")][2:] == ["failed", "new"]
+    assert [build["tag"] for build in builds(tmp_path / "trace")][3:] == ["failed", "failed", "new"]
     assert {label: case.left_out for label, case in run.by("v").items()} == {
         "old": "budget",
         "failed": None,

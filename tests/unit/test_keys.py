@@ -51,7 +51,7 @@ def test_a_new_setting_keeps_engines_apart():
 def test_another_engine_unit_or_device_is_another_run():
     made = plan()
     others = [key(made, Identity("other", "code")), key(made, unit=1)]
-    assert len({key(made), key(plan({"device": "rocm"})), *others}) == 5
+    assert len({key(made), key(plan({"device": "rocm"})), *others}) == 4
 
 
 def test_a_compile_cache_belongs_to_its_software_and_its_kind_of_hardware():
