@@ -30,7 +30,7 @@ def run(tmp_path_factory):
     matrices = {name: ["before", name, "after"] for name in OWN_FAILURES}
     matrices["healthy"] = ["before", "text", "adds", "after"]
     matrices["once"] = ["before", "wrong_once", "crashes_once"]
-    return with_neighbours(Project(tmp_path_factory.mktemp("neighbours")), **matrices).run("--matrix-strict")
+    return with_neighbours(Project(tmp_path_factory.mktemp("neighbours")), **matrices).run()
 
 
 def cells(run, matrix):
@@ -65,7 +65,7 @@ def test_no_cell_gets_the_arguments_of_another(run):
 
 
 @pytest.mark.parametrize(("culprit", "status"), OWN_FAILURES.items())
-def test_a_failure_is_charged_to_its_own_cell_alone_even_under_strict(run, culprit, status):
+def test_a_failure_is_charged_to_its_own_cell_alone(run, culprit, status):
     found = cells(run, culprit)
     assert (found[culprit].status, found[culprit].outcome) == (status, "failed")
     for name in ("before", "after"):

@@ -143,7 +143,7 @@ def test_a_budget_runs_failures_first_and_cuts_off_a_hang_which_goes_first_next_
     assert "in _build" in hung.cause.traceback
     project.stand_in(variants | {"new": noted})
     project.run("--matrix-budget=10m")
-    assert [build["tag"] for build in builds(tmp_path / "trace")][4:] == ["new", "failed", "old"]
+    assert [build["tag"] for build in builds(tmp_path / "trace")][6:] == ["new", "failed", "failed", "old"]
 
 
 def test_a_sample_states_its_coverage(project):

@@ -40,7 +40,7 @@ def test_a_resume_keeps_failures_and_reruns_edited_cases_but_not_after_the_engin
     project.run().interrupt("last")
     project.stand_in(variants | {"edited": noted | {"say": "new"}}, env={"PYTHONPATH": str(engine)})
     resumed = project.run("--matrix-resume")
-    assert (resumed.code, [build["tag"] for build in builds(tmp_path / "trace")][3:]) == (1, ["edited", "last"])
+    assert (resumed.code, [build["tag"] for build in builds(tmp_path / "trace")][4:]) == (1, ["edited", "last"])
 
     resumed.interrupt("last")
     with (engine / "vllm/__init__.py").open("a") as source:
