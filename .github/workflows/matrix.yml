@@ -25,7 +25,7 @@ on:
         type: string
         default: 150m
       timeout-minutes:
-        description: When the run is killed
+        description: The minutes after which the run is killed
         type: number
         default: 180
       pages:
@@ -41,8 +41,8 @@ env:
   HARNESS: ${{ inputs.harness }}
 
 jobs:
-  # A cache that was saved with zstd is invisible to a runner that has none. So the runners get the earlier nights as
-  # an artifact, from the kind of machine that saved them.
+  # GitHub's machines compress the cache with zstd, and a self-hosted runner without zstd cannot see it. So this job
+  # restores the earlier nights on one of GitHub's machines, and passes them to the runners as an artifact.
   history:
     runs-on: ubuntu-24.04
     timeout-minutes: 15
@@ -84,14 +84,14 @@ jobs:
         run: |
           python3 -m venv "$RUNNER_TEMP/harness"
           "$RUNNER_TEMP/harness/bin/pip" install "$HARNESS"
-      # By pattern, since a name that is not there is an error, and the first night has none.
+      # Download by pattern: downloading by name fails if the artifact is missing, as it is on the first night.
       - uses: actions/download-artifact@v8
         continue-on-error: true
         with:
           pattern: vllm-matrix-nights
           merge-multiple: true
           path: .vllm-matrix-nights
-      # The limit is on this step, so that the upload still runs after it.
+      # The time limit is on this step and not on the job, so that the results are uploaded after a timeout too.
       - name: Run the matrices
         timeout-minutes: ${{ inputs.timeout-minutes }}
         env:
@@ -162,7 +162,7 @@ jobs:
         if: hashFiles('vllm-matrix-report/baseline.json') != ''
         run: vllm-matrix diff vllm-matrix-report/baseline.json vllm-matrix-report
 
-  # It takes its permissions from the caller, so that one who publishes nothing need grant none.
+  # This job declares no permissions and inherits the caller's. So a caller that does not publish need not grant any.
   publish:
     needs: report
     if: ${{ !cancelled() && inputs.pages && needs.report.outputs.written == 'true' }}

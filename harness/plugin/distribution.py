@@ -1,4 +1,4 @@
-"""The xdist hooks of the controlling process: they connect workers, and choose the scheduler."""
+"""The pytest-xdist hooks of the main process, which connect the workers and choose the scheduler."""
 
 from __future__ import annotations
 
@@ -12,7 +12,9 @@ from harness.plugin.planner import Planner
 from harness.plugin.scheduler import DeviceScheduling
 
 
-class Distribution:
+class XdistHooks:
+    """Each hook is optional, so that the plugin also loads where pytest-xdist is turned off."""
+
     def __init__(self, controller: Controller, planner: Planner) -> None:
         self._controller, self._planner = controller, planner
 
@@ -22,7 +24,7 @@ class Distribution:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self) -> None:
-        """A worker cannot end the run with a usage error, so its refusal is raised here."""
+        """Raise a usage error that a worker found while collecting. xdist would not pass it on from the worker."""
         if self._controller.stop_reason:
             raise pytest.UsageError(self._controller.stop_reason)
 
@@ -32,6 +34,7 @@ class Distribution:
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_xdist_make_scheduler(self, config: pytest.Config) -> DeviceScheduling | None:
+        """Use our scheduler for `--dist=load`, which `-n` implies. Other modes keep xdist's own."""
         if config.getvalue("dist") == "each":
             raise pytest.UsageError("--dist each would give one case several results; run each machine by itself")
         if config.getvalue("dist") != "load":

@@ -10,7 +10,7 @@ from harness.errors import UserError
 from harness.plugin import link
 from harness.plugin.collection import Collection, widen_arguments
 from harness.plugin.controller import Controller
-from harness.plugin.distribution import Distribution
+from harness.plugin.distribution import XdistHooks
 from harness.plugin.ending import SessionEnd
 from harness.plugin.executor import Executor
 from harness.plugin.planner import Planner
@@ -56,7 +56,7 @@ def _register_controller(config: pytest.Config) -> Controller:
     screen = Screen(config)
     controller = Controller(planner, recorder, screen)
     ending = SessionEnd(config, controller, recorder, baseline)
-    config.pluginmanager.register(Distribution(controller, planner), "matrix-distribution")
+    config.pluginmanager.register(XdistHooks(controller, planner), "matrix-distribution")
     config.pluginmanager.register(ending, "matrix-ending")
     config.pluginmanager.register(Summary(config, controller, recorder, ending, screen), "matrix-summary")
     return controller
