@@ -6,12 +6,37 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from harness.child.protocol.engine import Configuration as Configuration
+from harness.child.protocol.engine import ModelInfo as ModelInfo
+from harness.child.protocol.engine import Step as Step
+from harness.child.protocol.helpers import PoolingQuestions as PoolingQuestions
+from harness.child.protocol.helpers import Position as Position
+from harness.child.protocol.helpers import Score as Score
+from harness.child.workload_api import Adapter as Adapter
+from harness.child.workload_api import Batch as Batch
+from harness.child.workload_api import CannotExercise as CannotExercise
+from harness.child.workload_api import Engine as Engine
+from harness.child.workload_api import Medium as Medium
+from harness.child.workload_api import Pooling as Pooling
+from harness.child.workload_api import Prompts as Prompts
+from harness.child.workload_api import Request as Request
+from harness.child.workload_api import RequestRefused as RequestRefused
+from harness.child.workload_api import Transcript as Transcript
 from harness.devices.protocol import Unit as Unit
 from harness.errors import UserError as UserError
 from harness.judging.findings import Findings as Findings
+from harness.judging.samples import Sample as Sample
+from harness.judging.scoring import Control as Control
+from harness.judging.scoring import ScoredSamples as ScoredSamples
+from harness.judging.scoring import judge_tokens as judge_tokens
+from harness.judging.scoring import swapped_media as swapped_media
+from harness.judging.tolerances import precision_of as precision_of
+from harness.judging.workload import Trial as Trial
+from harness.judging.workload import Workload as Workload
 from harness.matrix import loader
 from harness.matrix.cases.case import Case as Case
 from harness.matrix.cases.case import Matrix as Matrix
+from harness.matrix.schema.settings import Settings as Settings
 from harness.matrix.vocabulary import Status as Status
 from harness.results import archive
 from harness.results.diff import Change as Change
@@ -19,8 +44,7 @@ from harness.results.diff import compare
 from harness.results.record import CaseResult as CaseResult
 from harness.results.record import Environment as Environment
 from harness.results.record import Results as Results
-from harness.run.judges.protocol import Trial as Trial
-from harness.run.judges.protocol import Workload as Workload
+from harness.run.readback.steps import step_kind as step_kind
 from harness.run.recording.attachments import Attachments as Attachments
 
 

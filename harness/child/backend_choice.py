@@ -11,6 +11,7 @@ import types
 from collections.abc import Sequence
 from typing import Any
 
+from .protocol.wire import Arguments
 from .readback.backends import name_of
 
 _PORTABLE = ("TRITON_ATTN", "FLEX_ATTENTION")
@@ -45,8 +46,11 @@ def chosen_by_platform(selected: object = None, **facts: object) -> object:
     return current_platform.get_attn_backend_cls(**{name: known.get(name, False) for name in needed})
 
 
-def switch_from(avoided: Sequence[str], config: Any) -> None:
-    """Make a resolved configuration ask for a backend other than these, if the platform offers one."""
+def switch_from(avoided: Sequence[str], config: Any) -> tuple[Arguments, dict[str, str]]:
+    """Make a resolved configuration ask for a backend other than these, if the platform offers one.
+
+    Returns the engine arguments and the variables that would have asked for the same backend.
+    """
     model = config.model_config
     for request in sorted(requests(), key=lambda request: request.name not in _PORTABLE):
         # A platform raises for a backend that it cannot give, and a backend's module for a library that is absent.
@@ -54,8 +58,8 @@ def switch_from(avoided: Sequence[str], config: Any) -> None:
             facts = {"head_size": model.get_head_size(), "dtype": model.dtype, "use_mla": model.use_mla}
             given = pkgutil.resolve_name(str(chosen_by_platform(request, **facts)))
             if name_of(given) not in avoided:
-                _ask_for(request, config)
-                return
+                return _ask_for(request, config)
+    return {}, {}
 
 
 def _selector(known: dict[str, object]) -> object:
@@ -74,8 +78,10 @@ def requests() -> list[Any]:
     return []
 
 
-def _ask_for(request: Any, config: Any) -> None:
+def _ask_for(request: Any, config: Any) -> tuple[Arguments, dict[str, str]]:
     if hasattr(config, "attention_config"):
         config.attention_config.backend = request
-    else:
-        os.environ["VLLM_ATTENTION_BACKEND"] = request.name
+        return {"attention_config": {"backend": request.name}}, {}
+    variables = {"VLLM_ATTENTION_BACKEND": request.name}
+    os.environ.update(variables)
+    return {}, variables

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness.child.protocol.helpers import Downloaded, FetchJob
+from harness.child.protocol.helpers import FetchJob, ModelFolder
 from harness.devices.gate import SHM, shm_problem
 from harness.devices.protocol import ACCELERATOR_MODEL
 from harness.devices.registry import get
@@ -16,8 +16,8 @@ from harness.report.terminal import inert
 from harness.report.text import plain
 from harness.results.redact import Redactor
 from harness.run.diagnosis.doctor import LOAD_SECONDS, Doctor, Remark
-from harness.run.models import CONFIGS
 from harness.run.planning.machine import Machine
+from harness.run.planning.models import CONFIGS
 from harness.run.planning.plan import engine_environment
 from harness.run.process.clock import Clock
 from harness.run.process.launcher import JobFailed, Launcher, engine_python
@@ -84,6 +84,6 @@ def _model(launcher: Launcher, name: str, env: dict[str, str]) -> Remark:
     clock.enter("fetch", LOAD_SECONDS)
     job = FetchJob(name, revision=None, weights=True)
     try:
-        return Remark("ok", subject, launcher.ask(job, Downloaded, env | {"VLLM_USE_MODELSCOPE": "0"}, clock).path)
+        return Remark("ok", subject, launcher.ask(job, ModelFolder, env | {"VLLM_USE_MODELSCOPE": "0"}, clock).path)
     except JobFailed:
         return Remark("note", subject, "not in the Hugging Face cache; a run that needs it downloads it")

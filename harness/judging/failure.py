@@ -1,4 +1,4 @@
-"""What kept a case from its end. `status.decide` says which status each kind of trouble makes."""
+"""The ways in which an attempt at a case can fail to reach its end. `run/deciding/status.py` gives each a status."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ from harness.results.record import Cause
 
 class FailureKind(enum.Enum):
     ABSENT = "the machine lacks what the case needs"
-    UNAVAILABLE = "the device, the model, the plugin or the reference was not to be had"
-    HARDWARE = "a unit had a fault, or is gone"
-    INTERNAL = "the harness's own code, a workload's or a hook's raised"
-    UNFINISHED = "the run ended first"
+    UNAVAILABLE = "the device, the model, the plugin or the reference could not be used"
+    HARDWARE = "a unit had a hardware fault, or has disappeared"
+    INTERNAL = "the code of the harness, a workload or a hook raised an exception"
+    UNFINISHED = "the run ended before the case did"
     REFUSAL = "the engine refused on purpose"
     MEMORY = "memory ran out"
     HANG = "a phase passed its deadline"
@@ -25,11 +25,11 @@ class Failure:
     kind: FailureKind
     cause: Cause | None = None
     reason: str | None = None
-    """For trouble that is no error, and so has no cause."""
+    """The explanation of a failure that is not an error, and so has no cause. A skip is one."""
 
 
 class NoVerdict(Exception):
-    """Ends a try before its engine can be judged."""
+    """Ends an attempt that cannot say anything about the device."""
 
     def __init__(self, failure: Failure) -> None:
         super().__init__(failure.cause.message if failure.cause else failure.reason)
@@ -37,10 +37,19 @@ class NoVerdict(Exception):
 
 
 class Absent(NoVerdict):
+    """Makes the case `skipped`."""
+
     def __init__(self, reason: str) -> None:
         super().__init__(Failure(FailureKind.ABSENT, reason=reason))
 
 
 class Unavailable(NoVerdict):
+    """Makes the case `blocked`. `kind` becomes the type of its cause."""
+
     def __init__(self, kind: str, message: str, phase: str = "setup") -> None:
         super().__init__(Failure(FailureKind.UNAVAILABLE, Cause(type=kind, message=message, phase=phase)))
+
+
+class ReferenceFailed(Unavailable):
+    def __init__(self, message: str) -> None:
+        super().__init__("ReferenceFailed", message, "score")

@@ -1,65 +1,94 @@
-"""What was found out about one try at a case. Each part of the harness adds its own, and none sets a status."""
+"""What was found out about an attempt at a case. Each part of the harness adds its findings, and none sets a status."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
-from harness.judging.failure import Failure
-from harness.results.record import Cause, Judgement, Values
-from harness.run.check import Check
+if TYPE_CHECKING:
+    from harness.judging.failure import Failure
+    from harness.judging.workload import Trial, Workload
 
 LOGGED = "logged: "
-"""How a fallback begins that was found in the log."""
+"""The start of a fallback line that was found in the engine's log."""
+
+
+@dataclass(frozen=True)
+class WrongOutput:
+    """Says what is wrong with an output, and how much of the workload is needed to show it again."""
+
+    message: str
+    step: str | None = None
+    """The step whose answers show it, without those of the other steps."""
+    request: int | None = None
+    """The index of the wrong request within that step, if it would also be wrong alone and with fewer tokens."""
+    times_the_limit: float = 0
+    """How many times its limit the error is. It is 0 for an error that has no size."""
+    type: str = "WrongOutput"
+    phase: str = "generate"
+    traceback: str | None = None
+    judge: Callable[..., Findings] | None = field(default=None, compare=False)
+    """The function that finds it again in a `Transcript` of that step. None if that takes the whole workload."""
+    workload: Workload | None = field(default=None, compare=False)
+    trial: Trial | None = field(default=None, compare=False)
+    """The workload that found it, and what its judge was given. The harness fills these two in."""
 
 
 @dataclass(frozen=True)
 class Findings:
-    wrong: Cause | None = None
-    """Why the output is wrong."""
+    """`Findings()` has no complaint. `a | b` has the findings of both."""
+
+    wrong: WrongOutput | None = None
+    no_proof: str | None = None
+    """Why right output proves nothing here, for example because an engine without the feature would give it too."""
     unjudged: Failure | None = None
     """Why the output could not be judged."""
     leak: str | None = None
-    """Memory that an engine which served the judge did not give back."""
+    """Describes device memory that the reference's engine did not give back."""
     fallbacks: tuple[str, ...] = ()
-    """Each thing that ran otherwise than requested."""
+    """One line for each thing that ran differently from how it was requested."""
     unverified: tuple[str, ...] = ()
-    judgement: Judgement | None = None
-    requested: Values = field(default_factory=dict)
-    effective: Values = field(default_factory=dict)
-    evidence: Values = field(default_factory=dict)
+    """The name of each thing that was requested and not proven."""
     steps_not_run: dict[str, str] = field(default_factory=dict)
+    """Each step that did not run in full, with the reason. It counts as unverified."""
+    requested: dict[str, Any] = field(default_factory=dict)
+    effective: dict[str, Any] = field(default_factory=dict)
+    evidence: dict[str, Any] = field(default_factory=dict)
     workloads: tuple[str, ...] = ()
-    """Those of the case that ran to their end."""
-    speed: dict[str, object] = field(default_factory=dict)
+    """The names of the case's workloads that ran to their end."""
+    judgement: dict[str, Any] = field(default_factory=dict)
+    """Fields of the result's `judgement`."""
+    speed: dict[str, Any] = field(default_factory=dict)
     """Fields of the result's `speed`."""
-    check: Check | None = field(default=None, compare=False)
-    """What shows `wrong` again."""
 
     @classmethod
-    def wrong_output(cls, message: str) -> Findings:
-        return cls(wrong=Cause(type="WrongOutput", message=message, phase="generate"))
+    def wrong_output(cls, message: str, step: str | None = None, **details: Any) -> Findings:
+        """Findings that make the case `wrong_output`. `details` are further fields of `WrongOutput`."""
+        return cls(wrong=WrongOutput(f"{step}: {message}" if step else message, step, **details))
 
     def __or__(self, other: Findings) -> Findings:
-        """Both together. Of two complaints the first stands, with its judgement. Of two values the second does."""
+        """Of two complaints, the first is kept. Of two values under one name, the second is kept."""
         return Findings(
             wrong=self.wrong or other.wrong,
+            no_proof=self.no_proof or other.no_proof,
             unjudged=self.unjudged or other.unjudged,
             leak=self.leak or other.leak,
             fallbacks=tuple(dict.fromkeys(self.fallbacks + other.fallbacks)),
             unverified=tuple(dict.fromkeys(self.unverified + other.unverified)),
-            judgement=self._judgement_with(other),
+            steps_not_run=self.steps_not_run | other.steps_not_run,
             requested=self.requested | other.requested,
             effective=self.effective | other.effective,
             evidence=self.evidence | other.evidence,
-            steps_not_run=self.steps_not_run | other.steps_not_run,
             workloads=self.workloads + other.workloads,
+            judgement=self._judgement_with(other),
             speed=self.speed | other.speed,
-            check=self.check if self.wrong else other.check,
         )
 
-    def _judgement_with(self, other: Findings) -> Judgement | None:
+    def _judgement_with(self, other: Findings) -> dict[str, Any]:
+        """The judgement that goes with the complaint that is kept, with the caveats of both."""
         if not (self.judgement and other.judgement):
             return self.judgement or other.judgement
-        standing = other.judgement if other.wrong and not self.wrong else self.judgement
-        weaker = dict.fromkeys(filter(None, (self.judgement.weaker, other.judgement.weaker)))
-        return standing.model_copy(update={"weaker": "; ".join(weaker) or None})
+        kept = other.judgement if other.wrong and not self.wrong else self.judgement
+        caveats = dict.fromkeys(filter(None, (self.judgement.get("weaker"), other.judgement.get("weaker"))))
+        return kept | {"weaker": "; ".join(caveats) or None}

@@ -21,7 +21,7 @@ from harness.run.observing.observe import WRONG_PLATFORM
 from harness.run.process.clock import OverBudget
 from harness.run.recording import records
 from harness.run.recording.attempts import AttemptResult
-from harness.run.reproducer.scene import Scene
+from harness.run.reproducer.details import AttemptDetails
 from harness.run.reserving.reservation import MemoryReadings, reserved
 from harness.run.reuse import compile_cache
 
@@ -54,14 +54,16 @@ def attempt(planned: CaseResult, context: Context, services: Services) -> Attemp
     record = records.completed(planned, observation, memory, findings)
     record.started, record.duration = started, round(time.monotonic() - start, 3)
     record.phases = context.clock.take()
-    return AttemptResult(record, context.log.text(), Scene(context.plan, context.models, observation, findings))
+    return AttemptResult(
+        record, context.log.text(), AttemptDetails(context.plan, context.models, observation, findings)
+    )
 
 
 def interim(planned: CaseResult, context: Context, services: Services, observation: Observation) -> AttemptResult:
     """The verdict on an engine's latest work, while that engine waits for more."""
     findings = EngineCase(context, services).judge(observation)
     record = records.completed(planned, observation, MemoryReadings(), findings)
-    return AttemptResult(record, "", Scene(context.plan, context.models, observation, findings))
+    return AttemptResult(record, "", AttemptDetails(context.plan, context.models, observation, findings))
 
 
 def _explained(observation: Observation, context: Context, doctor: Doctor) -> Observation:

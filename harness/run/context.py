@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from harness.child.protocol.engine import Work
+from harness.judging.workload import Workload
+from harness.models import FetchedModels
 from harness.run.deciding.next_attempt import ALL_SHORTCUTS
-from harness.run.judges.protocol import Workload
-from harness.run.models import Fetched
 from harness.run.observing.observation import CellWork, Observation, Schedule
 from harness.run.planning.plan import Plan
 from harness.run.process.clock import Clock
@@ -20,7 +20,7 @@ from harness.run.reserving.host_lock import HostLock
 @dataclass(frozen=True)
 class Context:
     plan: Plan
-    models: Fetched
+    models: FetchedModels
     clock: Clock
     log: Log
     hooks: CaseHooks

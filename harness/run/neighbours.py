@@ -9,10 +9,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from harness.child.fingerprint import digest
+from harness.judging import registry
 from harness.judging.failure import NoVerdict
+from harness.matrix.schema.workloads import BUILT_IN
 from harness.run.context import Context
-from harness.run.judges import registry
-from harness.run.kinds.workloads import Workloads
+from harness.run.kinds.workloads import CaseWorkloads
 from harness.run.observing.observation import CellWork
 from harness.run.planning.plan import Plan
 
@@ -23,8 +24,9 @@ def groups(plans: Iterable[Plan]) -> list[list[Plan]]:
     for plan in plans:
         if key := _group_key(plan):
             by_key.setdefault(key, []).append(plan)
-    # `text` goes first, because it looks for faults in an engine's very first call.
-    return [sorted(group, key=lambda plan: plan.settings.workload.run != ["text"]) for group in by_key.values()]
+    # The first built-in workload goes first here too, because it looks for faults in an engine's very first call.
+    first = list(BUILT_IN)[:1]
+    return [sorted(group, key=lambda plan: plan.settings.workload.run != first) for group in by_key.values()]
 
 
 def work_of(context: Context, group: Iterable[Plan]) -> tuple[CellWork, ...]:
@@ -32,7 +34,7 @@ def work_of(context: Context, group: Iterable[Plan]) -> tuple[CellWork, ...]:
     jobs = {}
     for plan in group:
         try:
-            jobs[plan.case.name] = Workloads(replace(context, plan=plan), plan.settings).job
+            jobs[plan.case.name] = CaseWorkloads(replace(context, plan=plan), plan.settings).job
         except NoVerdict:  # That cell's own attempt will report the reason.
             continue
     own = jobs.get(context.plan.case.name)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from harness.child.fingerprint import digest
+from harness.judging import registry
 from harness.judging.failure import Failure, FailureKind, NoVerdict
 from harness.matrix.cases.case import Case
 from harness.results.reading import was_cut_off
@@ -21,9 +22,9 @@ from harness.run.deciding import expectation
 from harness.run.deciding.next_attempt import ALL_SHORTCUTS, DEVICE_LOST, OWN_ENGINE, NextAttempt, PastAttempt, conclude
 from harness.run.diagnosis.doctor import Doctor
 from harness.run.kinds.protocol import Services
-from harness.run.models import Models
 from harness.run.planning.lost_units import LostUnits
 from harness.run.planning.machine import Machine
+from harness.run.planning.models import ModelFetcher
 from harness.run.planning.plan import Plan, make_plan
 from harness.run.process.clock import Clock, OverBudget
 from harness.run.process.launcher import Launcher
@@ -61,7 +62,7 @@ class Session:
         self.machine = Machine(launcher, packages, lost)
         self.secrets = Redactor(self.machine.host.env, vars(options))
         """Of the environment, the options, and every case that has been seen."""
-        self._models = Models(launcher)
+        self._models = ModelFetcher(launcher)
         self._reuse = Reuse(launcher)
         self._isolated = Services(Isolation(launcher), Transformers(launcher, self.machine.host.env), Doctor(launcher))
         self._reusing = replace(self._isolated, layer=self._reuse)
@@ -82,7 +83,7 @@ class Session:
         `speeds` are the baseline's figures, by the case's name.
         """
         self._earlier_speeds = speeds
-        if any("speed" in case.given().get("workload", {}).get("run", ()) for case in cases):
+        if any(workload.is_timed for case in cases for workload in registry.named_by(case.settings())):
             host_lock.enable()
         self._groups = {plan.case.name: group for group in self._groups_of(cases) for plan in group}
         self._models.pinned.update(revisions)
@@ -236,7 +237,7 @@ class Session:
         if wanted.reproduces is not None:
             failed = earlier[wanted.reproduces]
             plan = _on_its_units(plan, failed.record) if failed.record.status == "leaked" else plan
-            schedule = failed.scene.observation.provenance.schedule if failed.scene else None
+            schedule = failed.details.observation.provenance.schedule if failed.details else None
         shortcuts = wanted.shortcuts & self._shortcuts
         if context.hooks.prepares_units:  # The hook may prepare the units differently for each case.
             shortcuts &= OWN_ENGINE

@@ -9,25 +9,26 @@ from dataclasses import replace
 from harness.child.protocol.engine import Work
 from harness.child.protocol.helpers import LayerErrors, LayerQuestion
 from harness.judging.failure import NoVerdict
+from harness.judging.workload import Workload
 from harness.matrix.cases.case import Case
+from harness.models import FetchedModels
 from harness.results.record import Environment
 from harness.results.redact import Redactor
 from harness.run.attempt import attempt, interim
 from harness.run.context import Context
 from harness.run.deciding import expectation
 from harness.run.diagnosis.doctor import Doctor
-from harness.run.judges.protocol import Workload
 from harness.run.kinds.protocol import Services
-from harness.run.models import Fetched, Models
 from harness.run.observing.observation import Observation
 from harness.run.planning.machine import Machine
+from harness.run.planning.models import ModelFetcher
 from harness.run.planning.plan import make_plan
 from harness.run.process.clock import Clock
 from harness.run.process.launcher import Launcher
 from harness.run.process.log import Log
 from harness.run.recording import records
 from harness.run.recording.attempts import AttemptResult, FinishedCase, finish
-from harness.run.references.transformers import Transformers
+from harness.run.references.transformers import Transformers, reference_job
 from harness.run.reserving.hooks import CaseHooks
 from harness.run.reuse.layer import Forking, Isolation
 
@@ -41,7 +42,7 @@ class SingleCaseRunner:
         self.scratch = launcher.scratch
         self.machine = Machine(launcher, packages)
         self.secrets = Redactor(self.machine.host.env)
-        self._models = Models(launcher)
+        self._models = ModelFetcher(launcher)
         self._models.pinned.update(revisions)
         self._forking = Forking(launcher)
         self._isolated = Services(Isolation(launcher), Transformers(launcher, self.machine.host.env), Doctor(launcher))
@@ -85,7 +86,7 @@ class SingleCaseRunner:
         )
         tried = attempt(record, context, services)
         expectation.settle(tried.record, None, strict=False)
-        if not tried.scene or tried.scene.observation.cut_off():
+        if not tried.details or tried.details.observation.cut_off():
             clock.check()
         return tried
 
@@ -94,8 +95,8 @@ class SingleCaseRunner:
         finished = finish([tried], 0, self.secrets)
         return replace(finished, record=self.secrets.record(finished.record))
 
-    def layer_errors(self, models: Fetched, question: LayerQuestion, seconds: float) -> LayerErrors:
+    def layer_errors(self, models: FetchedModels, question: LayerQuestion, seconds: float) -> LayerErrors:
         """Raises `CannotRun`, `ReferenceFailed` or `OverBudget`."""
         clock = Clock(budget_end=self._budget_end)
         clock.enter("score", seconds)
-        return self._isolated.transformers.layer_errors(models, question, clock)
+        return self._isolated.transformers.layer_errors(reference_job(models), question, clock)

@@ -5,15 +5,14 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Sequence
 
-from harness.child.protocol.actions import Generate
 from harness.child.protocol.helpers import LayerError, LayerQuestion
-from harness.child.workloads.replay import Replayed
+from harness.child.protocol.transcript import Transcript
+from harness.judging import tolerances
 from harness.judging.failure import NoVerdict
-from harness.matrix.schema.settings import Settings
+from harness.judging.scoring import judge_form, judge_tokens
 from harness.results.record import CaseResult
-from harness.run.judges import tolerances
 from harness.run.references.transformers import CannotRun
-from harness.run.reproducer.scene import Scene
+from harness.run.reproducer.details import AttemptDetails
 from harness.triage.replay import Replay
 from harness.triage.sameness import Likeness, likeness
 from harness.triage.trials import Trials
@@ -23,33 +22,23 @@ MOST_TOKENS = 4096
 TIMES_THE_NOISE = 5
 LEAST = 0.002
 """Kernels in float32 differ by less."""
-_OF_THE_MODEL = ("check_tokens", "check_form")
 
 
-class Trace(Replay):
-    requests = "trace"
-
-    def __init__(self, failing: Scene, folder: str) -> None:
-        super().__init__(failing.actions(), failing)
-        self._folder = folder
-
-    def options(self, settings: Settings) -> object:
-        return {"actions": super().options(settings), "folder": self._folder}
-
-
-def _obstacle(record: CaseResult, scene: Scene) -> str | None:
+def _obstacle(record: CaseResult, details: AttemptDetails) -> str | None:
     """Why the layers of a case with wrong output cannot be compared."""
-    check, configured = scene.findings.check, scene.observation.resolved
-    requests = [each for action in scene.actions() if isinstance(action, Generate) for each in action.requests]
-    if not (check and check.again and check.kind in _OF_THE_MODEL and check.request is not None):
+    wrong, configured = details.findings.wrong, details.observation.resolved
+    requests = [each for action in details.actions() for each in action.requests]
+    if not (wrong and wrong.judge in (judge_tokens, judge_form) and wrong.request is not None):
         return "the model's own logprobs are not what is wrong"
-    if scene.plan.modes.cudagraph_mode != "NONE" and record.effective.get("cudagraph_mode") != "NONE":
+    if details.plan.modes.cudagraph_mode != "NONE" and record.effective.get("cudagraph_mode") != "NONE":
         return "it fails only with graphs, and a graph's replay runs no hook"
     if record.effective.get("compilation_mode") not in ("NONE", None):
         return "it fails only when compiled, and hooks would change the compiled code"
     if any(each.medium for each in requests):
         return "the request has an image or a sound"
-    if scene.plan.settings.judge.reference != "transformers" or (configured and configured.configuration.quantization):
+    if details.plan.settings.judge.reference != "transformers" or (
+        configured and configured.configuration.quantization
+    ):
         return "that takes Transformers as the reference, and a model that is not quantised"
     if sum(len(each.prompt) + each.new_tokens for each in requests) > MOST_TOKENS:
         return f"the requests have over {MOST_TOKENS:,} tokens"
@@ -59,29 +48,30 @@ def _obstacle(record: CaseResult, scene: Scene) -> str | None:
 def locate(trials: Trials) -> str:
     """A sentence on the best finding, which has wrong output. It takes a build."""
     failing = trials.best
-    if why := _obstacle(failing.tried.record, failing.scene):
+    if why := _obstacle(failing.tried.record, failing.details):
         return not_compared(why)
     folder = tempfile.mkdtemp(dir=trials.bench.scratch)
-    trace = Trace(failing.scene, folder)
+    trace = Replay(failing.details.actions(), failing.details, folder)
     tried = trials.replayed(trace, "with hooks on every layer")
-    if likeness(failing.tried.record, tried.record) is not Likeness.SAME or not (tried.scene and trace.replayed):
+    if likeness(failing.tried.record, tried.record) is not Likeness.SAME or not (tried.details and trace.judged):
         return not_compared(f"with hooks on the model, the case is {tried.record.status}, and not as before")
-    seconds = tried.scene.plan.settings.timeouts.score
+    seconds = tried.details.plan.settings.timeouts.score
     try:
-        question = _question(folder, tried.scene, trace.replayed)
-        return first_to_depart(trials.bench.layer_errors(tried.scene.models, question, seconds).errors)
+        question = _question(folder, tried.details, trace.judged)
+        return first_to_depart(trials.bench.layer_errors(tried.details.models, question, seconds).errors)
     except (CannotRun, NoVerdict) as why:
         return not_compared(str(why))
 
 
-def _question(folder: str, scene: Scene, replayed: Replayed) -> LayerQuestion:
-    check, resolved, read_back = scene.findings.check, scene.observation.resolved, scene.observation.read_back
-    if not (check and check.request is not None and resolved and read_back):
+def _question(folder: str, details: AttemptDetails, transcript: Transcript) -> LayerQuestion:
+    wrong = details.findings.wrong
+    if not (wrong and wrong.trial and wrong.request is not None):
         raise CannotRun("no one request is the wrong one")
-    answered = [pair for call in replayed.generated.calls for pair in zip(call.requests, call.outputs, strict=False)]
-    request, output = answered[check.request]
+    answered = [pair for batch in transcript.batches for pair in zip(batch.requests, batch.outputs, strict=False)]
+    request, output = answered[wrong.request]
     tokens = output.prompt + [token for each in output.completions[:1] for token in each.tokens[:-1]]
-    return LayerQuestion(folder, tokens, request.adapter, tolerances.rounding_of(resolved.configuration, read_back))
+    rounding = tolerances.rounding_of(wrong.trial.configuration, wrong.trial.loaded_dtypes)
+    return LayerQuestion(folder, tokens, request.adapter, rounding)
 
 
 def not_compared(why: str) -> str:

@@ -1,16 +1,16 @@
-"""A workload that does again some of what a failing case did, and is judged by the check that it failed."""
+"""A workload that repeats some of the actions of a failing case, and is judged by the judge that failed it."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
 from harness.child.protocol.engine import Work
-from harness.child.workloads.replay import Replayed
+from harness.child.protocol.transcript import Transcript
+from harness.judging import registry
 from harness.judging.findings import Findings
+from harness.judging.workload import Trial, Workload
 from harness.matrix.schema.settings import Settings, merge
-from harness.run.judges import registry
-from harness.run.judges.protocol import Trial, Workload
-from harness.run.reproducer.scene import Scene
+from harness.run.reproducer.details import AttemptDetails
 from harness.triage.requests import Actions
 from harness.triage.subject import Document
 
@@ -18,36 +18,37 @@ from harness.triage.subject import Document
 class Replay(Workload):
     name = "replay"
     requests = "replay"
-    output = Replayed
+    output = Transcript
     task = None
 
-    def __init__(self, actions: Actions, failing: Scene) -> None:
-        self._actions = actions
-        self._findings = failing.findings
-        self.replayed: Replayed | None = None
-        """What the failing step gave, the last time that it was judged."""
+    def __init__(self, actions: Actions, failing: AttemptDetails, trace_folder: str | None = None) -> None:
+        """With a `trace_folder`, the workers save the output of every layer there."""
+        self._options = {"actions": list(actions), "trace_folder": trace_folder}
+        self._wrong = failing.findings.wrong
+        self.judged: Transcript | None = None
+        """The answers of the failing step, from the last time that it was judged."""
 
     def options(self, settings: Settings) -> object:
-        return list(self._actions)
+        return self._options
 
     @classmethod
     def work(cls, actions: Actions) -> Work:
-        return Work(cls.name, str(cls.requests), list(actions))
+        """A further replay, for an engine that is still running."""
+        return Work(cls.name, str(cls.requests), {"actions": list(actions)})
 
-    def judge(self, output: Replayed, trial: Trial) -> Findings:
-        """Earlier steps only prepare the engine."""
-        check, wrong = self._findings.check, self._findings.wrong
-        if not (check and check.again and wrong):
+    def judge(self, output: Transcript, trial: Trial) -> Findings:
+        """Only the failing step is judged. The earlier steps just bring the engine into the same state."""
+        wrong = self._wrong
+        if not (wrong and wrong.judge and wrong.step):
             return Findings()
-        generated = replace(
-            output.generated, calls=[each for each in output.generated.calls if each.step == wrong.step]
-        )
-        vectors = replace(output.vectors, calls=[each for each in output.vectors.calls if each.step == wrong.step])
-        self.replayed = Replayed(generated, vectors)
-        return check.again(self.replayed, trial)
+        self.judged = output.of_step(wrong.step)
+        findings = wrong.judge(self.judged, trial)
+        if not findings.wrong:
+            return findings
+        return replace(findings, wrong=replace(findings.wrong, judge=findings.wrong.judge or wrong.judge))
 
 
-def with_what_workloads_bring(document: Document, scene: Scene) -> Document:
-    """A replay runs in their place, on the engine that they had."""
-    brought = [workload.engine for workload in registry.for_case(scene.plan.settings)]
+def with_the_workloads_arguments(document: Document, details: AttemptDetails) -> Document:
+    """A replay runs in place of the case's workloads, and so needs the engine arguments that those brought."""
+    brought = [workload.engine for workload in registry.for_case(details.plan.settings)]
     return {**document, "engine": merge(*brought, document.get("engine", {}))}

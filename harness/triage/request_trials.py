@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import collections
 
-from harness.child.protocol.actions import UsersCode
 from harness.child.protocol.engine import Work
+from harness.judging.reference import EAGER_VLLM
 from harness.results import fallbacks
 from harness.run.readback import dispatch
 from harness.run.recording.attempts import AttemptResult
-from harness.run.references.protocol import TRANSFORMERS
 from harness.run.reproducer.fallbacks import PROVED_BY_REQUESTS
 from harness.triage.replay import Replay
 from harness.triage.requests import Actions, Builds, Search
@@ -25,7 +24,7 @@ class RequestTrials:
     def __init__(self, trials: Trials) -> None:
         self._trials = trials
         self._start = trials.best
-        self._check = self._start.scene.findings.check
+        self._wrong = self._start.details.findings.wrong
         self._status = self._start.tried.record.status
         self._tallies: dict[str, Tally] = collections.defaultdict(Tally)
 
@@ -35,35 +34,35 @@ class RequestTrials:
             return
         judgement = self._start.tried.record.judgement
         # The eager reference needs the device for itself.
-        needs_the_device = self._start.scene.plan.settings.judge.reference == "eager" or (
-            judgement is not None and judgement.reference not in (TRANSFORMERS, "none needed")
+        needs_the_device = self._start.details.plan.settings.judge.reference == "eager" or (
+            judgement is not None and judgement.reference == EAGER_VLLM
         )
-        if (self._check and needs_the_device) or not self._on_one_engine():
+        if (self._wrong and needs_the_device) or not self._on_one_engine():
             search = self._search("all")
             while search.proposal is not None:
                 search.tell(self._fails_afresh(search.proposal, self._trials.tries))
 
     def afresh(self, actions: Actions, tally: Tally | None = None) -> bool:
         tally = tally or self._tallies[repr(actions)]
-        tried = self._trials.replayed(Replay(actions, self._start.scene), requests_in(actions))
+        tried = self._trials.replayed(Replay(actions, self._start.details), requests_in(actions))
         return tally.add(self.hear(actions, tried, tally))
 
     def hear(self, actions: Actions, tried: AttemptResult, tally: Tally) -> bool:
         """Whether a proposal failed as the whole did, by the same check and clearly."""
         # A fallback's rule is only in the stored result. Wrong output may be in another step under these settings.
-        target = self._start.tried.record if self._check else self._trials.original
+        target = self._start.tried.record if self._wrong else self._trials.original
         failed = likeness(target, tried.record) is Likeness.SAME
-        if failed and self._check:
-            now = tried.scene and tried.scene.findings.check
-            least = min(CLEAR_EXCESS, 0.9 * self._check.excess)
-            failed = bool(now and now.kind == self._check.kind and now.excess >= least)
+        if failed and self._wrong:
+            now = tried.details and tried.details.findings.wrong
+            least = min(CLEAR_EXCESS, 0.9 * self._wrong.times_the_limit)
+            failed = bool(now and now.times_the_limit >= least)
         self._trials.say(f"{'same' if failed else 'not so'}: {requests_in(actions)}")
         if failed:
             self._trials.amend(tried=tried, tally=tally, is_replay=True)
         return failed
 
     def _obstacle(self) -> str | None:
-        actions = self._start.scene.actions()
+        actions = self._start.details.actions()
         if self._status == "fallback":
             lines = fallbacks.unexpected(self._trials.original)
             if any(line.startswith(PROVED_BY_REQUESTS) for line in lines):
@@ -74,10 +73,10 @@ class RequestTrials:
             return "memory is read only once the engine has gone"
         if not actions:
             return "it fails before the first request"
-        if any(isinstance(action, UsersCode) for action in actions):
+        if any(action.method == "llm" for action in actions):
             return "a check or a workload of your own drives the engine"
-        if self._status == "wrong_output" and not (self._check and self._check.again):
-            return "this check needs its whole workload"
+        if self._status == "wrong_output" and not (self._wrong and self._wrong.judge):
+            return "its judge needs the whole workload"
         return None
 
     def _on_one_engine(self) -> bool:
@@ -86,7 +85,7 @@ class RequestTrials:
         search = self._search("none" if survives else "failing")
         engine = _OneEngine(self, search, self._trials.tries, is_checked=not survives)
         while (first := engine.next_proposal()) is not None:
-            engine.on_end(self._trials.replayed(Replay(first, self._start.scene), "requests", engine.on_answer))
+            engine.on_end(self._trials.replayed(Replay(first, self._start.details), "requests", engine.on_answer))
         if self._trials.best is self._start:
             return engine.is_trusted
         # One that is merely flaky is found out here, before the engine is blamed.
@@ -100,8 +99,8 @@ class RequestTrials:
         return any(self.afresh(actions) for _ in range(tries))
 
     def _search(self, builds: Builds) -> Search:
-        scene = self._trials.best.scene
-        return Search(scene.actions(), scene.findings.check, builds, in_the_last=self._status != "fallback")
+        details = self._trials.best.details
+        return Search(details.actions(), details.findings.wrong, builds, in_the_last=self._status != "fallback")
 
 
 class _OneEngine:

@@ -10,9 +10,9 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
-from harness.child.protocol.actions import Action, Generate, Pool, Wake
 from harness.child.protocol.requests import Request
-from harness.run.check import Check
+from harness.child.protocol.transcript import Action
+from harness.judging.findings import WrongOutput
 
 Actions = tuple[Action, ...]
 Builds = Literal["none", "failing", "all"]
@@ -21,11 +21,11 @@ Steps = Generator[Actions, bool, None]
 
 
 class Search:
-    def __init__(self, actions: Actions, check: Check | None, builds: Builds, in_the_last: bool = True) -> None:
-        """`check` is the one that wrong output fails. The failure is `in_the_last` step, or else in any."""
+    def __init__(self, actions: Actions, wrong: WrongOutput | None, builds: Builds, in_the_last: bool = True) -> None:
+        """`wrong` is None for a failure other than wrong output. The failure is `in_the_last` step, or else in any."""
         self.best = actions
-        self._wrong = check.request if check else None
-        self._divisible = check.divisible if check else True
+        self._wrong = wrong.request if wrong else None
+        self._divisible = wrong is None or wrong.request is not None
         self._builds = builds
         self._in_the_last = in_the_last
         self._passed: list[Actions] = []
@@ -118,7 +118,7 @@ class Search:
 
     def _shortest(self, index: int) -> Steps:
         action = self.best[index]
-        if not isinstance(action, Generate):
+        if action.method != "generate":
             return
         every = range(len(action.requests))
         each_alone = [[number] for number in every] if self._builds == "none" and len(every) > 1 else []
@@ -153,7 +153,7 @@ def _groups(actions: Actions) -> list[Actions]:
     """An engine that is put to sleep must be woken."""
     groups: list[Actions] = []
     for action in actions:
-        if isinstance(action, Wake):
+        if action.method == "wake":
             groups[-1] += (action,)
         else:
             groups.append((action,))
@@ -161,16 +161,14 @@ def _groups(actions: Actions) -> list[Actions]:
 
 
 def _items(action: Action) -> list[Any]:
-    if isinstance(action, Generate):
-        return list(action.requests)
-    return list(action.pooling.texts) if isinstance(action, Pool) else []
+    return list(action.pooling.texts if action.pooling else action.requests)
 
 
 def _with(actions: Actions, index: int, items: list[Any]) -> Actions:
     action = actions[index]
-    if isinstance(action, Generate):
+    if action.requests:
         action = replace(action, requests=items)
-    elif isinstance(action, Pool):
+    elif action.pooling:
         action = replace(action, pooling=replace(action.pooling, texts=items))
     return (*actions[:index], action, *actions[index + 1 :])
 

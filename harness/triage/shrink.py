@@ -83,7 +83,7 @@ def _confirmed(trials: Trials, requests: RequestTrials) -> Tally:
     best, tally = trials.best, trials.best.tally
     while tally.runs < (RUNS_OF_A_FLAKY_CASE if trials.tries > 1 or tally.is_flaky else CONFIRMATIONS):
         if best.is_replay:
-            requests.afresh(best.scene.actions(), tally)
+            requests.afresh(best.details.actions(), tally)
         else:
             tally.add(trials.likeness(trials.whole(best.document, "once more")) is Likeness.SAME)
     return tally

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from harness.child.protocol.actions import Action, Generate, Pool
 from harness.child.protocol.engine import Configuration, Step
 from harness.child.protocol.requests import Request
+from harness.child.protocol.transcript import Action
 from harness.report.text import count
 from harness.run.readback.steps import graph_for
 from harness.triage import settings
@@ -20,7 +20,7 @@ def statement(finding: Finding) -> list[str]:
     chosen = [f"`{each}`" for each in settings.settings_of(finding.document)]
     only = "only " if finding.is_final else ""
     how = f"{only}with {_joined(chosen)}" if chosen else "with the plainest settings"
-    actions, read_back = finding.scene.actions(), finding.scene.observation.read_back
+    actions, read_back = finding.details.actions(), finding.details.observation.read_back
     configuration = read_back.workers[0].configuration if read_back and read_back.workers else None
     where = f", {_in(actions, configuration)}" if finding.is_replay and actions else ""
     sentences = [f"It fails {how}{where}."]
@@ -44,9 +44,9 @@ def _in(actions: Sequence[Action], configuration: Configuration | None) -> str:
     *earlier, last = actions
     steps = list(dict.fromkeys(repr(action.step) for action in earlier))
     after = f", after {_joined(steps) if len(steps) < 3 else count(len(earlier), 'other call')}" if steps else ""
-    if isinstance(last, Generate):
+    if last.method == "generate":
         return _batch(last.requests, configuration) + after
-    if isinstance(last, Pool):
+    if last.pooling:
         return f"in a batch of {count(len(last.pooling.texts), 'text')}{after}"
     return f"in the step {last.step!r}{after}"
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from harness.child.protocol.engine import Work
 from harness.results.record import CaseResult
 from harness.run.recording.attempts import AttemptResult
-from harness.run.reproducer.scene import Scene
+from harness.run.reproducer.details import AttemptDetails
 from harness.run.single_case import SingleCaseRunner
-from harness.triage.replay import Replay, with_what_workloads_bring
+from harness.triage.replay import Replay, with_the_workloads_arguments
 from harness.triage.sameness import Likeness, likeness
 from harness.triage.subject import Document, Subject
 
@@ -54,9 +54,9 @@ class Finding:
     is_final: bool = False
 
     @property
-    def scene(self) -> Scene:
-        assert self.tried.scene is not None
-        return self.tried.scene
+    def details(self) -> AttemptDetails:
+        assert self.tried.details is not None
+        return self.tried.details
 
 
 class Trials:
@@ -100,7 +100,7 @@ class Trials:
     ) -> AttemptResult:
         """With the best settings."""
         self.say(f"build {self.builds + 1}: {what}")
-        case = self.subject.case(with_what_workloads_bring(self.best.document, self.best.scene))
+        case = self.subject.case(with_the_workloads_arguments(self.best.document, self.best.details))
         return self._counted(self.bench.once(case, workload=replay, on_answer=on_answer))
 
     def likeness(self, tried: AttemptResult) -> Likeness:

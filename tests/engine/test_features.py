@@ -5,8 +5,10 @@ import re
 import pytest
 import yaml
 
-from harness.child.workloads import lora, sampling, structured_output
 from harness.matrix import loader
+from harness.workloads.lora import requests as lora
+from harness.workloads.sampling import requests as sampling
+from harness.workloads.structured_output import requests as structured_output
 from tests.engine.conftest import EAGER, PLANTED, QUICK, faults, faults_by_variable, on
 from tests.running import TESTS
 

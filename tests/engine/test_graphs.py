@@ -2,8 +2,10 @@
 
 import pytest
 
-from harness.child.workloads import lora, sleep, text_plan
 from harness.run.readback.steps import ABOVE, KINDS
+from harness.workloads.lora import requests as lora
+from harness.workloads.sleep import requests as sleep
+from harness.workloads.text import plan as text_plan
 from scripts import engines
 from tests.engine.conftest import faults, faults_by_variable
 from tests.running import TESTS, Project

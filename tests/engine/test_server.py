@@ -5,7 +5,8 @@ import signal
 import psutil
 import pytest
 
-from harness.child.workloads import serving, text_plan
+from harness.workloads.serving import requests as serving
+from harness.workloads.text import plan as text_plan
 from tests.engine.conftest import PLANTED, QUICK, faults, on
 from tests.running import alive, wait_for
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.child.workloads import text_plan
+from harness.workloads.text import plan as text_plan
 from tests.engine.conftest import EAGER, PLANTED, QUICK, faults, faults_by_variable, on
 from tests.running import alive
 

@@ -11,5 +11,5 @@ def run(engine, how):
         engine.llm.generate([], [])
     if how == "refused":
         engine.llm.fail = "refuses_requests"
-        engine.generate([("the echo", [engine.prompts(0).short(1)])])
+        engine.generate("the echo", [engine.prompts(0).short(1)])
     return {"wrong": [2, 1], "malformed": ["one"]}.get(how, [1, 2])

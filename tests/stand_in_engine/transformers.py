@@ -9,5 +9,5 @@ class AutoTokenizer:
     def encode(self, text, **_):
         return list(text.encode()[:1500])
 
-    def decode(self, tokens):
+    def decode(self, tokens, **_):
         return bytes(tokens).decode("latin-1")

@@ -17,7 +17,7 @@ from harness.devices.protocol import Host, Inventory, Unit
 from harness.matrix import loader
 from harness.matrix.schema.settings import Settings
 from harness.results.record import CaseResult
-from harness.run.judges.protocol import Trial
+from harness.judging.workload import Trial
 from harness.run.planning.machine import Hardware
 from harness.run.planning.plan import make_plan
 

@@ -4,7 +4,7 @@ import pytest
 
 from harness.child.protocol.contract import Found, Seen
 from harness.matrix.schema.contract import ContractCheck
-from harness.run.judges.contract import differences
+from harness.run.kinds.contract_checks import differences
 
 
 def complaints(*values, variables=None, lines=(), **check):

@@ -3,7 +3,7 @@
 import pytest
 
 from harness.matrix.schema.settings import Settings
-from harness.run.judges import registry
+from harness.judging import registry
 from harness.run.judges.checks import Checks
 from harness.run.judges.lora import Lora
 from harness.run.judges.text import Text

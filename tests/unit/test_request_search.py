@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.child.protocol.actions import Generate, Pool, Sleep, Wake
+from harness.child.protocol.transcript import Generate, Pool, Sleep, Wake
 from harness.child.protocol.requests import Pooling, Request
 from harness.child.workloads import text_plan
 from harness.run.check import Check

@@ -6,7 +6,7 @@ from types import SimpleNamespace as Namespace
 
 import pytest
 
-from harness.child.protocol.actions import Generate
+from harness.child.protocol.transcript import Generate
 from harness.child.protocol.helpers import BEST
 from harness.child.protocol.requests import GREEDY, Adapter, Request
 from harness.child.script import features, tokens

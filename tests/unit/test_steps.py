@@ -3,7 +3,7 @@
 import pytest
 
 from harness.child.protocol.engine import Step
-from harness.run.readback.steps import batches_without_graph, graph_for, is_plain_decode, is_plain_prefill, kind_of
+from harness.run.readback.steps import batches_without_graph, graph_for, is_plain_decode, is_plain_prefill, step_kind
 from tests.unit.builders import decode, graphs, mixed, prefill
 
 ABOVE = "above_largest_graph"
@@ -46,7 +46,7 @@ def sized(mode):
     ],
 )
 def test_the_graph_that_a_step_is_due_and_its_kind(mode, step, due, size, kind):
-    assert (*graph_for(step, sized(mode)), kind_of(step, sized(mode))) == (due, size, kind)
+    assert (*graph_for(step, sized(mode)), step_kind(step, sized(mode))) == (due, size, kind)
 
 
 @pytest.mark.parametrize(

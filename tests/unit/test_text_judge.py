@@ -9,7 +9,7 @@ from harness.judging.failure import FailureKind
 from harness.judging.findings import Findings
 from harness.matrix.schema.settings import Settings
 from harness.results.record import Cause, Judgement
-from harness.run.judges.protocol import Workload
+from harness.judging.workload import Workload
 from harness.run.judges.text import Text
 from harness.run.references.protocol import ReferenceFailed, Scored
 from tests.unit.builders import call, generated, score, trial, worker

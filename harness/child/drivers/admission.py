@@ -1,4 +1,4 @@
-"""Tells a request that vLLM or the platform turns away from one that the engine fails on."""
+"""Tells a request that the engine does not accept from a request on which the engine fails."""
 
 from __future__ import annotations
 
@@ -8,30 +8,33 @@ from typing import Any
 
 from ..stops import RequestRefused
 
-# From 0.32 on, vLLM's own complaints about a request have the last of these as their base, which is no ValueError.
-_REFUSALS = frozenset({"ValueError", "NotImplementedError", "VLLMClientError"})
+# From vLLM 0.32 on, its own complaints about a request derive from `VLLMClientError`, which is not a `ValueError`.
+REFUSAL_TYPES = frozenset({"ValueError", "NotImplementedError", "VLLMClientError"})
 
 
-class _Admitted(BaseException):
-    """No handler in vLLM catches it."""
+class Admitted(BaseException):
+    """Stops vLLM once it has accepted a request. It is no `Exception`, so that no handler in vLLM catches it."""
 
 
 def is_refusal(error: Exception) -> bool:
-    """For an error that was raised as a request was added."""
-    return any(base.__name__ in _REFUSALS for base in type(error).__mro__)
+    """Whether an error that was raised while a request was added means that the request is not accepted."""
+    return any(base.__name__ in REFUSAL_TYPES for base in type(error).__mro__)
 
 
 @contextlib.contextmanager
 def refused_before_a_step(engine: Any) -> Iterator[None]:
-    """An engine in this process raises a kernel's `ValueError` from the very call that checks the requests."""
+    """Turn a refusal into `RequestRefused`, but only if the `LLMEngine` has not begun a step.
+
+    A call such as `LLM.embed` checks the requests and also runs them, so its `ValueError` may come from a kernel.
+    """
     step = engine.step
     steps = []
 
-    def stepping(*args: object, **kwargs: object) -> object:
+    def counting_step(*args: object, **kwargs: object) -> object:
         steps.append(True)
         return step(*args, **kwargs)
 
-    engine.step = stepping
+    engine.step = counting_step
     try:
         yield
     except Exception as error:
@@ -42,19 +45,22 @@ def refused_before_a_step(engine: Any) -> Iterator[None]:
         engine.step = step
 
 
-def refusal(engine: Any, submit: Callable[[], object]) -> str | None:
-    """`submit` adds one request to `engine`, whose output processor is the first to hear of one that is admitted."""
+def refusal_of(engine: Any, add_request: Callable[[], object]) -> str | None:
+    """The message with which `engine` refuses `add_request`, or None. The request is never run.
+
+    After all checks, vLLM first hands an accepted request to its output processor. The call is stopped there.
+    """
     processor = getattr(engine, "output_processor", None)
     if processor is None:
         return None
 
-    def admit(*args: object, **kwargs: object) -> None:
-        raise _Admitted
+    def stop(*args: object, **kwargs: object) -> None:
+        raise Admitted
 
-    processor.add_request = admit
+    processor.add_request = stop
     try:
-        submit()
-    except _Admitted:
+        add_request()
+    except Admitted:
         pass
     except Exception as error:
         if is_refusal(error):

@@ -1,35 +1,30 @@
-"""Several engines behind `AsyncLLM`, since `LLM` refuses data parallelism in one process."""
+"""Drives data-parallel engines through `AsyncLLM`, because `vllm.LLM` refuses data parallelism in one process."""
 
 from __future__ import annotations
 
 import asyncio
-import itertools
+import uuid
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from ..protocol import wire
-from ..protocol.engine import Counts, EngineJob, Ranks, Worker
+from ..protocol.engine import Ranks
 from ..protocol.requests import Output, Pooling, Request
-from ..readback.metrics import read_counts
+from ..protocol.wire import Arguments
 from ..stops import CannotExercise, RequestRefused
-from . import admission, objects
-from .protocol import Driver, read_back_through_files
+from .admission import is_refusal, refusal_of
+from .objects import lora_request, our_output, sampling_params, vllm_prompt
+from .protocol import Driver
 
+# With `ranks: uneven`, the last rank gets requests of this size.
 UNEVEN_PROMPT = 6
 UNEVEN_NEW_TOKENS = 3
-_NEEDS_THE_SERVER = "under data parallelism, images and pooling need 'entrypoint: server'"
-
-
-def route(requests: Sequence[Request], ranks: Ranks, last_rank: int) -> list[tuple[int, Request]]:
-    """Every rank gets the whole call, except that the last gets nothing (`idle`) or less (`uneven`)."""
-    shorter = [Request(each.prompt[-UNEVEN_PROMPT:], UNEVEN_NEW_TOKENS, medium=each.medium) for each in requests[:2]]
-    for_the_last = {"busy": list(requests), "idle": [], "uneven": shorter}[ranks]
-    routed = [(rank, request) for rank in range(last_rank) for request in requests]
-    return routed + [(last_rank, request) for request in for_the_last]
+STEP_SECONDS = 0.05
+NEEDS_THE_SERVER = "under data parallelism, images and pooling need 'entrypoint: server'"
 
 
 class DataParallel(Driver):
-    def __init__(self, arguments: wire.Arguments, job: EngineJob) -> None:
+    def __init__(self, arguments: Arguments, ranks: Ranks = "busy") -> None:
         from vllm.engine.arg_utils import AsyncEngineArgs
         from vllm.v1.engine.async_llm import AsyncLLM
 
@@ -37,69 +32,80 @@ class DataParallel(Driver):
             return AsyncLLM.from_engine_args(AsyncEngineArgs(**arguments))
 
         self._last_rank = arguments["data_parallel_size"] - 1
-        self._ranks = job.ranks
-        self._ids = itertools.count()
-        self._run = asyncio.new_event_loop().run_until_complete
-        self._llm = self._run(build())
+        self._ranks = ranks
+        self._tasks: dict[str, asyncio.Task[Output]] = {}
+        self._loop = asyncio.new_event_loop()
+        self._run = self._loop.run_until_complete
+        self.llm = self._run(build())
 
-    @staticmethod
-    def suits(job: EngineJob) -> bool:
-        size = job.arguments.get("data_parallel_size")
-        return isinstance(size, int) and size > 1
+    def route(self, requests: Sequence[Request]) -> list[Request]:
+        """Every rank gets all of the requests, except that the last may get none (`idle`) or fewer (`uneven`)."""
+        if any(request.rank is not None for request in requests):
+            return list(requests)
+        shorter = [
+            Request(each.prompt[-UNEVEN_PROMPT:], UNEVEN_NEW_TOKENS, medium=each.medium) for each in requests[:2]
+        ]
+        for_the_last = {"busy": list(requests), "idle": [], "uneven": shorter}[self._ranks]
+        routed = [replace(request, rank=rank) for rank in range(self._last_rank) for request in requests]
+        return routed + [replace(request, rank=self._last_rank) for request in for_the_last]
 
-    @property
-    def llm(self) -> Any:
-        return self._llm
+    def submit(self, requests: Sequence[Request], logprobs: int | None) -> list[str]:
+        if any(request.chat for request in requests):
+            raise CannotExercise(NEEDS_THE_SERVER)
+        request_ids = [uuid.uuid4().hex for _ in requests]
+        for request_id, request in zip(request_ids, requests):
+            self._tasks[request_id] = self._loop.create_task(self._final_output(request_id, request, logprobs))
+        return request_ids
 
-    def read_back(self) -> list[Worker]:
-        return read_back_through_files(self.call_workers)
+    def step(self) -> dict[str, Output]:
+        self._run(asyncio.wait(self._tasks.values(), timeout=STEP_SECONDS) if self._tasks else asyncio.sleep(0))
+        finished = [request_id for request_id, task in self._tasks.items() if task.done()]
+        return {request_id: self._tasks.pop(request_id).result() for request_id in finished}
 
-    def counts(self) -> Counts:
-        return read_counts()
+    def abort(self, request_id: str) -> None:
+        """`AsyncLLM.generate` aborts its request when its task is cancelled."""
+        if task := self._tasks.pop(request_id, None):
+            task.cancel()
+            self._run(asyncio.wait([task]))
+
+    def is_busy(self) -> bool:
+        return bool(self._tasks)
 
     def refusal(self, request: Request) -> str | None:
-        prompt, params = objects.prompt(request), objects.params(request, None)
-        return admission.refusal(self._llm, lambda: self._run(self._llm.add_request("admission", prompt, params)))
-
-    def generate(self, requests: Sequence[Request], logprobs: int | None) -> tuple[list[Request], list[Output]]:
-        if any(request.chat for request in requests):
-            raise CannotExercise(_NEEDS_THE_SERVER)
-        routed = route(requests, self._ranks, self._last_rank)
-
-        async def everything() -> list[Output]:
-            return list(await asyncio.gather(*(self._one(rank, request, logprobs) for rank, request in routed)))
-
-        return [request for _, request in routed], self._run(everything())
+        prompt, params = vllm_prompt(request), sampling_params(request, None)
+        return refusal_of(self.llm, lambda: self._run(self.llm.add_request("admission", prompt, params)))
 
     def pool(self, pooling: Pooling) -> list[list[float]]:
-        raise CannotExercise(_NEEDS_THE_SERVER)
+        raise CannotExercise(NEEDS_THE_SERVER)
 
     def sleep(self) -> None:
-        self._run(self._llm.sleep(level=1))
+        self._run(self.llm.sleep(level=1))
 
     def wake(self) -> None:
-        self._run(self._llm.wake_up())
+        self._run(self.llm.wake_up())
 
-    def forget_prefixes(self) -> None:
-        self._run(self._llm.reset_prefix_cache())
+    def reset_prefix_cache(self) -> None:
+        self._run(self.llm.reset_prefix_cache())
+
+    def call_workers(self, method: Any, *args: Any) -> list[Any]:
+        return list(self._run(self.llm.collective_rpc(method, args=args)))
 
     def close(self) -> None:
-        self._llm.shutdown()
-        self._run(asyncio.sleep(0))  # Lets the tasks that the shutdown cancelled come to their end.
+        self.llm.shutdown()
+        # The shutdown cancels some tasks, which need one more turn of the loop to end.
+        self._run(asyncio.sleep(0))
 
-    def call_workers(self, method: str, *args: str) -> None:
-        self._run(self._llm.collective_rpc(method, args=args))
-
-    async def _one(self, rank: int, request: Request, logprobs: int | None) -> Output:
+    async def _final_output(self, request_id: str, request: Request, logprobs: int | None) -> Output:
         from vllm.sampling_params import RequestOutputKind
 
-        prompt, params, lora = objects.prompt(request), objects.params(request, logprobs), objects.lora(request)
+        params = sampling_params(request, logprobs)
         params.output_kind = RequestOutputKind.FINAL_ONLY
-        stream = self._llm.generate(prompt, params, str(next(self._ids)), lora_request=lora, data_parallel_rank=rank)
+        where = {"lora_request": lora_request(request), "data_parallel_rank": request.rank}
+        stream = self.llm.generate(vllm_prompt(request), params, request_id, **where)
         try:
-            return objects.output([result async for result in stream][-1])
+            return our_output([result async for result in stream][-1])
         except Exception as error:
-            # An engine's own failure comes as an `EngineDeadError`, which is none.
-            if admission.is_refusal(error):
+            # A failure of the engine itself arrives as an `EngineDeadError`, which does not count as a refusal.
+            if is_refusal(error):
                 raise RequestRefused from error
             raise

@@ -1,60 +1,59 @@
-"""An engine behind `vllm.LLM`."""
+"""Drives an engine through `vllm.LLM`."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
 
-from ..protocol import wire
-from ..protocol.engine import Counts, EngineJob, Worker
+from ..protocol.engine import Ranks
 from ..protocol.requests import Output, Pooling, Request
-from ..readback.metrics import read_counts
-from . import admission, objects
+from ..protocol.wire import Arguments
+from .admission import refusal_of, refused_before_a_step
+from .objects import chat_messages, lora_request, our_output, sampling_params, vllm_prompt
 from .protocol import Driver
 
 
 class Offline(Driver):
-    def __init__(self, arguments: wire.Arguments, job: EngineJob) -> None:
+    def __init__(self, arguments: Arguments, ranks: Ranks = "busy") -> None:
         from vllm import LLM
 
-        self._llm = LLM(**arguments)
+        self.llm = LLM(**arguments)
 
-    @staticmethod
-    def suits(job: EngineJob) -> bool:
-        return True
+    def submit(self, requests: Sequence[Request], logprobs: int | None) -> list[str]:
+        """Either all of the requests are chats, or none is."""
+        is_chat = requests[0].chat is not None
+        send = self.llm.chat if is_chat else self.llm.generate
+        prompts = [chat_messages(request) if is_chat else vllm_prompt(request) for request in requests]
+        params = [sampling_params(request, logprobs) for request in requests]
+        adapters = [lora_request(request) for request in requests]
+        first_id = self.llm.request_counter.counter
+        # `generate` and `chat` queue the requests and then call `_run_engine`. vLLM 0.11 has no method that only
+        # queues them, so `_run_engine` is switched off for this call.
+        self.llm._run_engine = lambda *args, **kwargs: []
+        try:
+            with refused_before_a_step(self.llm.llm_engine):
+                send(prompts, params, lora_request=adapters if any(adapters) else None, use_tqdm=False)
+        finally:
+            del self.llm._run_engine
+        return [str(first_id + number) for number in range(len(requests))]
 
-    @property
-    def llm(self) -> Any:
-        return self._llm
+    def step(self) -> dict[str, Output]:
+        return {result.request_id: our_output(result) for result in self.llm.llm_engine.step() if result.finished}
 
-    def call_workers(self, method: str, *args: str) -> None:
-        self._llm.collective_rpc(method, args=args)
+    def abort(self, request_id: str) -> None:
+        self.llm.llm_engine.abort_request([request_id])
 
-    def read_back(self) -> list[Worker]:
-        return [wire.decode(text) for text in self._llm.collective_rpc("matrix_read_back", args=(None,))]
-
-    def counts(self) -> Counts:
-        return read_counts()
+    def is_busy(self) -> bool:
+        return bool(self.llm.llm_engine.has_unfinished_requests())
 
     def refusal(self, request: Request) -> str | None:
-        engine = self._llm.llm_engine
-        prompt, params = objects.prompt(request), objects.params(request, None)
-        return admission.refusal(engine, lambda: engine.add_request("admission", prompt, params))
-
-    def generate(self, requests: Sequence[Request], logprobs: int | None) -> tuple[list[Request], list[Output]]:
-        """The requests are all chats, or none is."""
-        is_chat = requests[0].chat is not None
-        send = self._llm.chat if is_chat else self._llm.generate
-        prompts = [objects.messages(request) if is_chat else objects.prompt(request) for request in requests]
-        params = [objects.params(request, logprobs) for request in requests]
-        loras = [objects.lora(request) for request in requests]
-        with admission.refused_before_a_step(self._llm.llm_engine):
-            results = send(prompts, params, lora_request=loras if any(loras) else None, use_tqdm=False)
-        return list(requests), [objects.output(result) for result in results]
+        engine = self.llm.llm_engine
+        prompt, params = vllm_prompt(request), sampling_params(request, None)
+        return refusal_of(engine, lambda: engine.add_request("admission", prompt, params))
 
     def pool(self, pooling: Pooling) -> list[list[float]]:
-        llm, texts = self._llm, pooling.texts
-        with admission.refused_before_a_step(llm.llm_engine):
+        llm, texts = self.llm, pooling.texts
+        with refused_before_a_step(llm.llm_engine):
             if pooling.task == "embed":
                 return [result.outputs.embedding for result in llm.embed(texts, use_tqdm=False)]
             if pooling.task == "classify":
@@ -62,18 +61,21 @@ class Offline(Driver):
             return [[result.outputs.score] for result in llm.score(pooling.query, texts, use_tqdm=False)]
 
     def sleep(self) -> None:
-        self._llm.sleep(level=1)
+        self.llm.sleep(level=1)
 
     def wake(self) -> None:
-        self._llm.wake_up()
+        self.llm.wake_up()
 
-    def forget_prefixes(self) -> None:
-        self._llm.reset_prefix_cache()
+    def reset_prefix_cache(self) -> None:
+        self.llm.reset_prefix_cache()
+
+    def call_workers(self, method: Any, *args: Any) -> list[Any]:
+        return list(self.llm.collective_rpc(method, args=args))
 
     def in_process(self) -> bool:
-        core = getattr(self._llm.llm_engine, "engine_core", None)
+        core = getattr(self.llm.llm_engine, "engine_core", None)
         return core is None or type(core).__name__ == "InprocClient"
 
     def close(self) -> None:
-        if core := getattr(self._llm.llm_engine, "engine_core", None):
+        if core := getattr(self.llm.llm_engine, "engine_core", None):
             core.shutdown()

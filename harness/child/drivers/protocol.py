@@ -1,62 +1,67 @@
-"""What a workload can ask of an engine, however that is reached."""
+"""The interface of a driver."""
 
 from __future__ import annotations
 
 import abc
-import os
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
-from .. import incidents
-from ..protocol import wire
-from ..protocol.engine import Counts, EngineJob, Worker
+from ..protocol.engine import Ranks
 from ..protocol.requests import Output, Pooling, Request
+from ..protocol.wire import Arguments
+from ..readback.metrics import metrics_of_this_process
 
 
 class Driver(abc.ABC):
-    """A method that sends a request raises `RequestRefused` if the engine turns it away."""
+    """One running engine. A method that sends a request raises `RequestRefused` if the engine does not accept it."""
 
-    can_be_asked = True
-    """Whether it would admit a request, without running that."""
-
-    @abc.abstractmethod
-    def __init__(self, arguments: wire.Arguments, job: EngineJob) -> None:
-        """Build the engine."""
-
-    @staticmethod
-    @abc.abstractmethod
-    def suits(job: EngineJob) -> bool: ...
-
-    @property
-    @abc.abstractmethod
-    def llm(self) -> Any:
-        """What a user would hold: an `LLM`, an `AsyncLLM` or an OpenAI client."""
+    can_check_requests = True
+    """Whether `refusal` works."""
+    llm: Any
+    """The object that a user of vLLM would hold: an `LLM`, an `AsyncLLM` or an OpenAI client."""
 
     @abc.abstractmethod
-    def call_workers(self, method: str, *args: str) -> None:
-        """A method of `readback.extension`."""
-
-    def watch(self) -> None:
-        """Have the workers record their steps from now on."""
-        self.call_workers("matrix_watch")
+    def __init__(self, arguments: Arguments, ranks: Ranks = "busy") -> None:
+        """Build the engine. `ranks` says how much work the last data-parallel rank gets."""
 
     @abc.abstractmethod
-    def read_back(self) -> list[Worker]: ...
+    def submit(self, requests: Sequence[Request], logprobs: int | None) -> list[str]:
+        """Queue the requests without waiting for them, and return their ids."""
 
     @abc.abstractmethod
-    def counts(self) -> Counts: ...
+    def step(self) -> dict[str, Output]:
+        """Let the engine work for a moment. Returns the outputs of the requests that have finished, by id.
+
+        An engine in this process takes exactly one step. An engine in another process does not wait for this call.
+        """
+
+    @abc.abstractmethod
+    def abort(self, request_id: str) -> None:
+        """Abort a request. It gives no output."""
+
+    @abc.abstractmethod
+    def is_busy(self) -> bool:
+        """Whether a submitted request has neither finished nor been aborted."""
+
+    def generate(self, requests: Sequence[Request], logprobs: int | None) -> list[Output]:
+        """Run the requests to their end. The outputs are in their order, without any that the engine has lost."""
+        request_ids = self.submit(requests, logprobs)
+        outputs: dict[str, Output] = {}
+        while self.is_busy():
+            outputs.update(self.step())
+        return [outputs[request_id] for request_id in request_ids if request_id in outputs]
+
+    def route(self, requests: Sequence[Request]) -> list[Request]:
+        """The requests that are really submitted for these. They differ only under data parallelism."""
+        return list(requests)
 
     def refusal(self, request: Request) -> str | None:
-        """Why the engine would turn a request away, found without running it. Only where `can_be_asked`."""
+        """The engine's reason for not accepting a request, found without running the request."""
         raise NotImplementedError
 
     @abc.abstractmethod
-    def generate(self, requests: Sequence[Request], logprobs: int | None) -> tuple[list[Request], list[Output]]:
-        """Returns the requests as they were sent, and their outputs."""
-
-    @abc.abstractmethod
-    def pool(self, pooling: Pooling) -> list[list[float]]: ...
+    def pool(self, pooling: Pooling) -> list[list[float]]:
+        """One vector for each text."""
 
     @abc.abstractmethod
     def sleep(self) -> None: ...
@@ -65,17 +70,20 @@ class Driver(abc.ABC):
     def wake(self) -> None: ...
 
     @abc.abstractmethod
-    def forget_prefixes(self) -> None: ...
+    def reset_prefix_cache(self) -> None: ...
+
+    @abc.abstractmethod
+    def call_workers(self, method: Any, *args: Any) -> list[Any]:
+        """vLLM's `collective_rpc`. Under data parallelism all workers run it, but only the first rank's answer."""
+
+    def metrics(self) -> dict[str, int]:
+        """vLLM's Prometheus metrics by name, each summed over the data-parallel ranks."""
+        return metrics_of_this_process()
 
     def in_process(self) -> bool:
+        """Whether the engine core runs in this process."""
         return False
 
     @abc.abstractmethod
-    def close(self) -> None: ...
-
-
-def read_back_through_files(call_workers: Callable[[str, str], object]) -> list[Worker]:
-    """Under data parallelism vLLM returns only the first engine's answers, so each worker writes its own."""
-    folder = os.environ[incidents.FOLDER]
-    call_workers("matrix_read_back", folder)
-    return [wire.decode(path.read_text()) for path in sorted(Path(folder).glob("worker-*.json"))]
+    def close(self) -> None:
+        """Shut the engine down."""

@@ -1,15 +1,16 @@
-"""LoRA adapters for any model, from its weights and a seed."""
+"""Makes a LoRA adapter with random weights from a model and a seed. The engine and the reference get the same one."""
 
 from __future__ import annotations
 
+import atexit
 import functools
 import json
-import os
 import re
+import shutil
+import tempfile
 from pathlib import Path
 from typing import Any
 
-from .. import incidents
 from ..protocol.requests import Adapter
 from ..stops import CannotExercise
 
@@ -17,14 +18,14 @@ RANK = 8
 SCALING = 2
 """`lora_alpha` over the rank. It is not 1, so that an engine which forgets it is wrong."""
 STRENGTH = 0.1
-"""The size of a change beside that of the weight. It moves logprobs by nats, and leaves the model a language model."""
-# vLLM fuses some of these and splits some across ranks by row, each with code of its own for LoRA.
+"""The size of the adapter's change relative to the weight. It moves logprobs clearly, without ruining the model."""
+# vLLM fuses some of these layers and splits others across ranks, and has separate LoRA code for each kind.
 _ADAPTED = re.compile(r"(model\.layers\.\d+\.(?:self_attn|mlp)\.(?:q|v|o|up|down)_proj)\.weight")
 _SAMPLED_ROWS = 64
 
 
 @functools.cache
-def matrices(model: str, seed: int) -> dict[str, tuple[Any, Any]]:
+def adapter_matrices(model: str, seed: int) -> dict[str, tuple[Any, Any]]:
     """A and B for each adapted layer, by the layer's name. Its weight grows by `SCALING * B @ A`."""
     import torch
 
@@ -38,10 +39,10 @@ def matrices(model: str, seed: int) -> dict[str, tuple[Any, Any]]:
 
 
 def write_adapter(model: str, seed: int, path: str) -> None:
-    """As PEFT would."""
+    """Save the adapter in the folder `path`, in the format of the PEFT library."""
     from safetensors.torch import save_file
 
-    layers = matrices(model, seed)
+    layers = adapter_matrices(model, seed)
     tensors = {
         f"base_model.model.{name}.lora_{letter}.weight": matrix
         for name, pair in layers.items()
@@ -54,16 +55,17 @@ def write_adapter(model: str, seed: int, path: str) -> None:
 
 
 @functools.cache
-def folder(adapter: Adapter) -> str:
+def adapter_folder(adapter: Adapter) -> str:
+    """A temporary folder with the adapter's files, for vLLM to load."""
     if not _layers(adapter.model):
-        raise CannotExercise("an adapter is made for unquantised safetensors with Llama's layer names, such as q_proj")
-    path = Path(os.environ[incidents.FOLDER], name_of(adapter))
-    path.mkdir()
-    write_adapter(adapter.model, adapter.seed, str(path))
-    return str(path)
+        raise CannotExercise("an adapter needs unquantised safetensors with Llama's layer names, such as q_proj")
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    write_adapter(adapter.model, adapter.seed, folder)
+    return folder
 
 
-def name_of(adapter: Adapter) -> str:
+def adapter_name(adapter: Adapter) -> str:
     return f"adapter-{adapter.seed}"
 
 

@@ -1,83 +1,120 @@
-"""The job of a case with an engine: configure, build, run the workloads, read back and shut down."""
+"""The job of an engine case: resolve the configuration, build the engine, run the workloads, and shut down."""
 
 from __future__ import annotations
 
 import dataclasses
 import importlib
-import importlib.util
 import os
-import sys
 import traceback
 from pathlib import Path
 from typing import Any
 
-from .. import adapter, backend_choice, fingerprint, local_ray
+from .. import adapter, backend_choice, fingerprint, incidents, local_ray
 from ..channel import Channel
 from ..configure import StopBeforeBuild, construct
-from ..drivers.data_parallel import DataParallel
+from ..drivers.choice import driver_for
 from ..drivers.offline import Offline
 from ..drivers.protocol import Driver
-from ..drivers.server.driver import Server
+from ..protocol import wire
 from ..protocol.engine import (
     Asked,
+    Calibrated,
+    CalibrationWanted,
     EngineImports,
     EngineJob,
+    HostReserved,
+    HostWanted,
     Identity,
+    MemoryInUse,
+    MemoryWanted,
+    ModelInfo,
     MoreWork,
     Permission,
     Platform,
     Produced,
     ReadBack,
     Resolved,
+    StepBegun,
+    Task,
     Work,
     WorkBegun,
     Worker,
     WorkWanted,
 )
+from ..protocol.transcript import Action
 from ..protocol.wire import Arguments
-from ..readback.configuration import read_configuration, read_platform, tasks_of
+from ..readback.configuration import read_configuration, read_platform
+from ..readback.metrics import counts_of
 from ..stops import CannotExercise
-from ..workloads.engine import Engine
+from ..workload_api import Engine
+from ..workload_api.loading import load_requests
 
-DRIVERS: tuple[type[Driver], ...] = (Server, DataParallel, Offline)
-"""The first that suits a job drives its engine."""
+TOP_LOGPROBS = 5
+"""How many logprobs a request asks for at each position."""
+
+
+class _Parent:
+    """The `Supervisor` of an engine in a run. It passes each call on to pytest's process."""
+
+    def __init__(self, channel: Channel, workload: str) -> None:
+        self._channel = channel
+        self._workload = workload
+
+    def record(self, action: Action) -> None:
+        self._channel.send(dataclasses.replace(action, workload=self._workload))
+
+    def begin_step(self, name: str) -> None:
+        self._channel.send(StepBegun(name))
+
+    def memory_in_use(self) -> int | None:
+        self._channel.send(MemoryWanted())
+        return self._channel.receive(MemoryInUse).used_bytes
+
+    def reserve_host(self, exclusive: bool) -> None:
+        self._channel.send(HostWanted(exclusive))
+        self._channel.receive(HostReserved)
+
+    def calibrate(self) -> float:
+        self._channel.send(CalibrationWanted())
+        return self._channel.receive(Calibrated).seconds
 
 
 def preload(imports: EngineImports) -> None:
-    """Do all that comes before a case's own arguments matter, once for all the forks of this process."""
+    """Do everything that does not depend on a case's arguments, once for all the forks of this process."""
     platform = _import_vllm()
     adapter.warm_up(plain_cpu=platform.in_tree and platform.name == "cpu")
 
 
 def run(job: EngineJob, channel: Channel) -> bool:
-    """Returns whether an engine was built, whose exit is then part of the test."""
+    """Returns whether an engine was built. If one was, the exit of this process is part of the test."""
     channel.phase("import")
     platform = _import_vllm()
     channel.send(platform)
     if not platform.answers_to(job.platform):
         return False
-
     channel.phase("configure")
     try:
-        driver, config = _build(job, platform, channel)
+        driver, resolved = _build(job, platform, channel)
     except StopBeforeBuild:
         return False
-    workers = _first_read_back(driver)
-    channel.send(ReadBack(workers, driver.counts(), driver.in_process(), final=False))
+    assert resolved.model is not None
 
-    in_workers = workers[0].configuration if workers else None
-    engine = Engine(driver, in_workers or read_configuration(config), config.model_config, channel)
-    due = _suited(job, config)
-    while due:
-        work = due.pop(0)
-        channel.phase("generate")  # Each workload has the whole deadline.
+    workers = _first_read_back(driver)
+    channel.send(ReadBack(workers, counts_of(driver.metrics()), driver.in_process(), final=False))
+    # A worker may change the configuration after vLLM has resolved it.
+    configuration = (workers and workers[0].configuration) or resolved.configuration
+    pending = _suited(job.work, configuration.tasks)
+    while pending:
+        work = pending.pop(0)
+        # Entering the phase again gives each workload the whole deadline.
+        channel.phase("generate")
         channel.send(WorkBegun(work.name))
-        channel.send(_produce(work, engine))
-        readings = driver.read_back() if workers else []
-        channel.send(ReadBack(readings, driver.counts(), driver.in_process(), final=not due))
-        if job.open_ended and not due:
+        channel.send(_produce(work, Engine(driver, configuration, resolved.model, _Parent(channel, work.name))))
+        readings = _read_back(driver) if workers else []
+        channel.send(ReadBack(readings, counts_of(driver.metrics()), driver.in_process(), final=not pending))
+        if job.open_ended and not pending:
             channel.send(WorkWanted())
-            due = _suited(dataclasses.replace(job, work=channel.receive(MoreWork).work), config)
+            pending = _suited(channel.receive(MoreWork).work, configuration.tasks)
 
     channel.phase("shutdown")
     driver.close()
@@ -93,8 +130,8 @@ def _import_vllm() -> Platform:
     return platform
 
 
-def _build(job: EngineJob, platform: Platform, channel: Channel) -> tuple[Driver, Any]:
-    """The engine and its `VllmConfig`. The parent may want no build: then this raises `StopBeforeBuild`."""
+def _build(job: EngineJob, platform: Platform, channel: Channel) -> tuple[Driver, Resolved]:
+    """Raises `StopBeforeBuild` if the parent, having seen the resolved configuration, wants no engine."""
     kwargs = adapter.arguments(job.arguments, job.modes)
     limits = adapter.limits(kwargs) if job.shrink else {}
     if job.shrink:
@@ -102,14 +139,17 @@ def _build(job: EngineJob, platform: Platform, channel: Channel) -> tuple[Driver
     variables = adapter.shrink_cpu_cache(kwargs) if platform.is_cpu else {}
     os.environ.update(variables)
     adapter.instrument(kwargs)
-    configs = []
+    sent: list[Resolved] = []
 
     def on_resolved(config: Any, arguments: Arguments) -> None:
-        configs.append(config)
         if job.avoid_backends:
-            backend_choice.switch_from(job.avoid_backends, config)
-        identity = _identity(config, arguments) if _suited(job, config) else None
-        channel.send(Resolved(read_configuration(config), adapter.chooses_graph_sizes(arguments), identity))
+            other_arguments, other_variables = backend_choice.switch_from(job.avoid_backends, config)
+            channel.send(Asked(adapter.without_our_extension(arguments) | other_arguments, variables | other_variables))
+        resolved = Resolved(read_configuration(config), adapter.chooses_graph_sizes(arguments))
+        if _suited(job.work, resolved.configuration.tasks):
+            resolved = dataclasses.replace(resolved, identity=_identity(config, arguments), model=_model_info(config))
+        sent.append(resolved)
+        channel.send(resolved)
         permission = channel.receive(Permission)
         if not permission.build:
             raise StopBeforeBuild
@@ -119,14 +159,13 @@ def _build(job: EngineJob, platform: Platform, channel: Channel) -> tuple[Driver
 
     def build(arguments: Arguments) -> Driver:
         channel.send(Asked(adapter.without_our_extension(arguments), variables))
-        return next(driver for driver in DRIVERS if driver.suits(job))(arguments, job)
+        return driver_for(job.entrypoint, arguments)(arguments, job.ranks)
 
-    serving = job.entrypoint == "server"
-    return construct(build, kwargs, limits, on_resolved, serving), configs[0]
+    return construct(build, kwargs, limits, on_resolved, job.entrypoint == "server"), sent[0]
 
 
-def _suited(job: EngineJob, config: Any) -> list[Work]:
-    return [work for work in job.work if work.task in (None, *tasks_of(config.model_config))]
+def _suited(work: list[Work], tasks: list[Task]) -> list[Work]:
+    return [each for each in work if each.task in (None, *tasks)]
 
 
 def _identity(config: Any, arguments: Arguments) -> Identity:
@@ -137,32 +176,54 @@ def _identity(config: Any, arguments: Arguments) -> Identity:
     return Identity(fingerprint.engine(config, beside), fingerprint.loaded_code())
 
 
+def _model_info(config: Any) -> ModelInfo:
+    model = config.model_config
+    pooler = getattr(model, "pooler_config", None)
+    return ModelInfo(
+        folder=model.model,
+        tokenizer=model.tokenizer,
+        trust_remote_code=model.trust_remote_code,
+        architectures=list(model.architectures),
+        vocabulary=model.get_vocab_size(),
+        logprobs=_logprobs_to_ask_for(config),
+        # vLLM 0.11 has the second name.
+        pooling_method=getattr(pooler, "seq_pooling_type", None) or getattr(pooler, "pooling_type", None),
+        labels=model.hf_config.num_labels if pooler else None,
+    )
+
+
+def _logprobs_to_ask_for(config: Any) -> int | None:
+    model = config.model_config
+    # In any other mode the engine reports numbers that the reference does not have.
+    if getattr(model, "logprobs_mode", "raw_logprobs") != "raw_logprobs":
+        return None
+    if config.speculative_config and not adapter.drafts_with_logprobs():
+        return None
+    return TOP_LOGPROBS if model.max_logprobs < 0 else min(TOP_LOGPROBS, int(model.max_logprobs))
+
+
 def _first_read_back(driver: Driver) -> list[Worker]:
-    """A closed worker may not take our calls. What it hides is then unverified, which is no crash."""
+    """A vendor's worker may not take our calls. That is no crash: what cannot be read from it is unverified."""
     try:
-        driver.watch()
-        return driver.read_back()
+        driver.call_workers("matrix_watch")
+        return _read_back(driver)
     except Exception:
         traceback.print_exc()
         return []
 
 
+def _read_back(driver: Driver) -> list[Worker]:
+    if isinstance(driver, Offline):
+        return [wire.decode(text) for text in driver.call_workers("matrix_read_back", None)]
+    # The other drivers may have data-parallel ranks, of which only the first answers. So each worker writes a file.
+    folder = os.environ[incidents.FOLDER]
+    driver.call_workers("matrix_read_back", folder)
+    return [wire.decode(path.read_text()) for path in sorted(Path(folder).glob("worker-*.json"))]
+
+
 def _produce(work: Work, engine: Engine) -> Produced:
     try:
-        return Produced(work.name, _load(work).run(engine, work.options))
-    except CannotExercise as why:  # The engine is none the worse, so the other workloads go on.
-        return Produced(work.name, None, cannot=str(why))
-
-
-def _load(work: Work) -> Any:
-    """A workload from another package comes as a file, since that package need not be installed here."""
-    if not Path(work.module).is_absolute():
-        return importlib.import_module(f"..workloads.{work.module}", __package__)
-    # Named as one of ours, so that an error in its own code is never charged to the device.
-    name = f"{__package__}.workload_{work.name}"
-    spec = importlib.util.spec_from_file_location(name, work.module)
-    if spec is None or spec.loader is None:
-        raise ImportError(f"the workload {work.name} has no Python file at {work.module}")
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+        return Produced(work.name, load_requests(work).run(engine, work.options))
+    except CannotExercise as reason:
+        # The engine is unharmed, so the other workloads can still run.
+        return Produced(work.name, None, cannot=str(reason))

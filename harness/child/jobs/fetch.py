@@ -1,50 +1,59 @@
-"""Brings a model into the hub's cache and says where it is."""
+"""Downloads a model into the hub's cache, and reports its folder."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 import os
 from pathlib import Path
 
 from ..channel import Channel
-from ..protocol.helpers import Downloaded, FetchJob
+from ..protocol.helpers import FetchJob, ModelFolder
 
-_SAFETENSORS = ["*.safetensors"]
-_PICKLES = ["*.bin", "*.pt"]
-# A sentence-transformers model says in these how it pools. Without them vLLM takes a default, and says nothing.
-_MODULES = ["*_Pooling/*", "*_Dense/*"]
-_OTHER_FORMATS = ["*/*", "*.gguf", "*.h5", "*.msgpack", "*.onnx", "*.onnx_data", "*.ot", "*.pth", "*.tflite"]
+SAFETENSORS = ["*.safetensors"]
+PICKLED_WEIGHTS = ["*.bin", "*.pt"]
+# A sentence-transformers model says in these folders how it pools. Without them vLLM silently takes a default.
+POOLING_MODULES = ["*_Pooling/*", "*_Dense/*"]
+OTHER_FORMATS = ["*/*", "*.gguf", "*.h5", "*.msgpack", "*.onnx", "*.onnx_data", "*.ot", "*.pth", "*.tflite"]
 
 
 def run(job: FetchJob, channel: Channel) -> None:
-    name, revision = job.model, job.revision
-    from_modelscope = os.environ.get("VLLM_USE_MODELSCOPE", "").lower() in ("1", "true")
-    hub = importlib.import_module("modelscope" if from_modelscope else "huggingface_hub")
-    if not from_modelscope:
-        revision = _commit_of(name, revision)
+    folder = download_model(job.model, job.revision, job.weights)
+    # Only Hugging Face names the folder after the commit.
+    channel.send(ModelFolder(folder, job.revision if _uses_modelscope() else Path(folder).name))
+
+
+@functools.cache
+def download_model(name: str, revision: str | None, with_weights: bool) -> str:
+    """Returns the model's folder. Pickled weights are downloaded only if the model has no safetensors."""
+    hub = importlib.import_module("modelscope" if _uses_modelscope() else "huggingface_hub")
+    revision = revision if _uses_modelscope() else _commit_of(name, revision)
 
     def download(ignored: list[str]) -> Path:
-        return Path(hub.snapshot_download(name, revision=revision, ignore_patterns=_OTHER_FORMATS + ignored))
+        return Path(hub.snapshot_download(name, revision=revision, ignore_patterns=OTHER_FORMATS + ignored))
 
-    path = download(_PICKLES if job.weights else _PICKLES + _SAFETENSORS)
-    # Only Hugging Face names the folder after the commit.
-    if not from_modelscope:
-        revision = path.name
-    if job.weights and not any(path.glob("*.safetensors")):
+    path = download(PICKLED_WEIGHTS if with_weights else PICKLED_WEIGHTS + SAFETENSORS)
+    revision = revision if _uses_modelscope() else path.name
+    if with_weights and not any(path.glob("*.safetensors")):
         path = download([])
-        if not any(file for pattern in _PICKLES for file in path.glob(pattern)):
+        if not any(file for pattern in PICKLED_WEIGHTS for file in path.glob(pattern)):
             where = f" at revision {revision}" if revision else ""
             raise FileNotFoundError(f"{name} has no weights{where}, or they could not be downloaded")
     if (path / "modules.json").exists():
-        hub.snapshot_download(name, revision=revision, allow_patterns=_MODULES)
-    channel.send(Downloaded(str(path), revision))
+        hub.snapshot_download(name, revision=revision, allow_patterns=POOLING_MODULES)
+    return str(path)
+
+
+def _uses_modelscope() -> bool:
+    return os.environ.get("VLLM_USE_MODELSCOPE", "").lower() in ("1", "true")
 
 
 def _commit_of(name: str, revision: str | None) -> str | None:
-    """The one that Transformers would load. A mirror's listing may name another, whose files it does not have."""
+    """The commit that Transformers would load. A mirror's listing may name another one, whose files it lacks."""
     from huggingface_hub import errors, hf_hub_download
 
-    with contextlib.suppress(errors.EntryNotFoundError):  # A tokenizer's repository has no such file.
+    # A repository that has only a tokenizer has no config.json.
+    with contextlib.suppress(errors.EntryNotFoundError):
         return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
     return revision

@@ -23,19 +23,18 @@ from ..references.pooling import Pooler
 
 def run(job: ReferenceJob, channel: Channel) -> None:
     import torch
-    from transformers import AutoConfig
 
     torch.set_grad_enabled(False)
     try:
-        config = AutoConfig.from_pretrained(job.model, trust_remote_code=job.trust_remote_code, **job.hf_overrides)
+        config = language.load_config(job)
         cannot = _why_not(job.model, config)
     except ValueError as error:  # What Transformers raises for an architecture that it does not know.
         cannot = str(error).splitlines()[0]
     if cannot:
         channel.send(ReferenceReady(cannot))
         return
-    scorer = functools.cache(lambda: language.Scorer(job, config))
-    pooler = functools.cache(lambda: Pooler(job, config))
+    scorer = functools.cache(lambda: language.Scorer(job))
+    pooler = functools.cache(lambda: Pooler(job))
     if not _only_pools(config):
         scorer()  # It loads while the engine builds.
     channel.send(ReferenceReady(cannot=None))
@@ -46,7 +45,7 @@ def run(job: ReferenceJob, channel: Channel) -> None:
         elif isinstance(asked, LayerQuestion):
             channel.send(layers.errors(scorer(), asked))
         elif isinstance(asked, PoolingQuestions):
-            channel.send(PooledVectors([pooler().vectors(pooling, asked) for pooling in asked.poolings]))
+            channel.send(PooledVectors(pooler().vectors(asked)))
 
 
 def _only_pools(config: Any) -> bool:

@@ -31,23 +31,10 @@ class Work(Message):
 
     name: str
     module: str
-    """Has `run(engine, options)`: a module of `child.workloads`, or the absolute path of a file."""
+    """Where `run(engine, options)` is: the absolute path of a workload's file, or the name of a module of `child`."""
     options: Data = None
     task: Task | None = None
     """It is passed over on a model that does not have this."""
-
-
-@dataclass(frozen=True)
-class TextOptions(Message):
-    preempt: bool
-    prompts: list[str] = field(default_factory=list)
-    seed: int = 0
-
-
-@dataclass(frozen=True)
-class SpeedOptions(Message):
-    batch_sizes: list[int]
-    seed: int = 0
 
 
 @dataclass(frozen=True)
@@ -143,14 +130,33 @@ class Identity(Message):
 
 
 @dataclass(frozen=True)
+class ModelInfo(Message):
+    """What a workload and its judge need to know about the model."""
+
+    folder: str
+    tokenizer: str
+    trust_remote_code: bool
+    architectures: list[str]
+    vocabulary: int
+    """The number of token ids."""
+    logprobs: int | None
+    """How many logprobs a request asks for at each position. None if this engine's logprobs cannot be judged."""
+    pooling_method: str | None = None
+    """For a pooling model, the method that vLLM chose, such as `MEAN`."""
+    labels: int | None = None
+    """For a pooling model, its number of classes."""
+
+
+@dataclass(frozen=True)
 class Resolved(Message):
     """The child then waits for a `Permission`."""
 
     configuration: Configuration
     own_graph_sizes: bool
     """The case or the harness chose the sizes, and not vLLM."""
-    identity: Identity | None
-    """None if there is nothing to run, and so nothing to build."""
+    identity: Identity | None = None
+    model: ModelInfo | None = None
+    """This and `identity` are None if no workload suits the model, so that there is nothing to build."""
 
 
 @dataclass(frozen=True)
@@ -252,14 +258,14 @@ class MemoryInUse(Message):
 
 
 @dataclass(frozen=True)
-class QuietWanted(Message):
-    """From now on, or no longer. The child then waits for a `GoOn`."""
+class HostWanted(Message):
+    """Asks to have the host alone, or to share it again. The child then waits for a `HostReserved`."""
 
-    alone: bool
+    exclusive: bool
 
 
 @dataclass(frozen=True)
-class GoOn(Message):
+class HostReserved(Message):
     pass
 
 

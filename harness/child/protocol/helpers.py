@@ -57,7 +57,7 @@ class FetchJob(Job):
 
 
 @dataclass(frozen=True)
-class Downloaded(Message):
+class ModelFolder(Message):
     path: str
     revision: str | None
 
@@ -85,7 +85,8 @@ class Rounding(Message):
 
     dtype: str
     cache_dtype: str
-    shift: float = 1
+    scale: float = 1
+    """Values are multiplied by this before they are rounded, so that each scale gives other rounding errors."""
 
 
 @dataclass(frozen=True)
@@ -123,8 +124,13 @@ class Position(Message):
 
 @dataclass(frozen=True)
 class Score(Message):
+    """The reference's answer to one `Question`."""
+
     prompt_end: str
+    """The last words of the prompt, for the report."""
     positions: list[Position]
+    text: str = ""
+    """The generated tokens as the reference's tokenizer decodes them."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What a workload asks of an engine and what it gets, in one shape for every driver."""
+"""The requests that a workload sends to an engine, and the outputs that it gets. They are the same for every driver."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from typing import Literal
 from .wire import Arguments, Message
 
 Logprobs = list[tuple[int, float]]
-"""Of some tokens, at one position."""
+"""Pairs of a token id and its logprob, at one position."""
 
-# All are spelt out, since the server would take the rest from the model's generation_config.json.
+# Every default is spelt out, because the server would take a missing one from the model's generation_config.json.
 GREEDY: Arguments = {
     "temperature": 0,
     "top_k": 0,
@@ -19,70 +19,79 @@ GREEDY: Arguments = {
     "repetition_penalty": 1,
     "ignore_eos": True,
 }
-WITHOUT_LOGPROBS: Arguments = {"logprobs": None}
-CACHE_SALT = "cache_salt"
-"""Keeps a prompt that is sent to the server apart from others in the prefix cache. It changes no token."""
 
 
 @dataclass(frozen=True)
 class Adapter(Message):
-    """A LoRA adapter. The engine and the reference each make it from these two."""
+    """A LoRA adapter with random weights. The engine and the reference each make it from the model and the seed."""
 
     model: str
+    """The folder of the base model."""
     seed: int
 
 
 @dataclass(frozen=True)
 class Medium(Message):
-    """An image or a sound. The engine and the reference each make it from these two."""
+    """A generated image or sound. The engine and the reference each make it from the kind and the number."""
 
     kind: Literal["image", "audio"]
     number: int
+    """There are two of each kind, 0 and 1, which are very different from each other."""
 
 
 @dataclass(frozen=True)
 class Request(Message):
-    """Greedy and of its full length, unless `sampling` says otherwise."""
+    """A request to generate. It is greedy and runs to its full length, unless `sampling` says otherwise."""
 
     prompt: list[int]
-    """Empty for a chat whose tokens only the engine can tell."""
+    """Token ids. For a chat, the ids that the chat template must give, or an empty list if they are not known."""
     new_tokens: int
     sampling: Arguments = field(default_factory=dict)
-    """Under the names that `SamplingParams` and the OpenAI server share."""
+    """Sampling parameters, under the names that `SamplingParams` and the OpenAI server share."""
     adapter: Adapter | None = None
     medium: Medium | None = None
     chat: str | None = None
-    """A user's message. It is sent in place of `prompt`, which the engine must then come to by itself."""
+    """A user's message. If it is set, it is sent in place of `prompt`."""
     stream: bool = False
+    """Whether the server is asked to stream the output. The offline engine ignores this."""
+    rank: int | None = None
+    """The data-parallel rank that gets the request."""
 
     def parameters(self, logprobs: int | None) -> Arguments:
+        """All sampling parameters. `logprobs` is the number to ask for, unless `sampling` has its own."""
         return {**GREEDY, "max_tokens": self.new_tokens, "logprobs": logprobs, **self.sampling}
 
 
 @dataclass(frozen=True)
 class Completion(Message):
+    """One generated sequence."""
+
     tokens: list[int]
     logprobs: list[Logprobs]
+    """One entry for each token, or none if no logprobs were asked for."""
     text: str = ""
     finish_reason: str | None = None
 
 
 @dataclass(frozen=True)
 class Output(Message):
+    """The engine's answer to one `Request`."""
+
     prompt: list[int]
     cached_tokens: int | None
+    """How many tokens of the prompt came from the prefix cache."""
     completions: list[Completion]
     prompt_logprobs: list[Logprobs] = field(default_factory=list)
-    """For each token of the prompt but the first."""
+    """One entry for each token of the prompt except the first."""
     chunks: int = 1
-    """In how many parts it came."""
+    """The number of parts in which a stream delivered it."""
 
 
 @dataclass(frozen=True)
 class Pooling(Message):
-    """Texts for a pooling model, each of which gives a vector."""
+    """A request to a pooling model. Each text gives one vector."""
 
     task: Literal["embed", "classify", "score"]
     texts: list[str]
     query: str = ""
-    """What `score` pairs with each text."""
+    """For the task `score`, the query against which each text is scored."""

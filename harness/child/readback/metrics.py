@@ -1,7 +1,4 @@
-"""Reads vLLM's counts of draft tokens and preemptions from its Prometheus metrics.
-
-These are kept in vLLM's front-end process, unlike the rest of the read-back, which comes from the workers.
-"""
+"""Reads vLLM's Prometheus metrics. Unlike the rest of the read-back, they are kept in the process of the front end."""
 
 from __future__ import annotations
 
@@ -12,36 +9,42 @@ from ..protocol.engine import Counts
 from .optional import optional
 
 GENERATED_TOKENS = "vllm:generation_tokens"
-_FIELDS = {
+RUNNING_REQUESTS = "vllm:num_requests_running"
+ENGINE_STEPS = "vllm:iteration_tokens_total"
+"""vLLM adds one observation to this histogram for each step that gives output."""
+_COUNTS_FIELDS = {
     "vllm:spec_decode_num_draft_tokens": "draft_tokens",
     "vllm:spec_decode_num_accepted_tokens": "accepted_tokens",
     "vllm:num_preemptions": "preemptions",
 }
 
 
-def read_counts() -> Counts:
-    """Return the counts of an offline engine that was created in this process."""
-    return counts_of(optional(_totals_here) or {})
+def counts_of(metrics: Mapping[str, int]) -> Counts:
+    return Counts(**{field: metrics[name] for name, field in _COUNTS_FIELDS.items() if name in metrics})
 
 
-def counts_of(totals: Mapping[str, int]) -> Counts:
-    """Pick the counts out of the totals of all metrics. A count whose metric is missing stays None."""
-    return Counts(**{field: totals[name] for name, field in _FIELDS.items() if name in totals})
+def metrics_of_this_process() -> dict[str, int]:
+    """Each metric's value, or for a histogram its number of observations. Empty if vLLM keeps no metrics."""
+
+    def read() -> dict[str, int]:
+        from vllm.v1.metrics.reader import get_metrics_snapshot
+
+        totals: Counter[str] = Counter()
+        # Each data-parallel engine has its own entry for a metric.
+        for metric in get_metrics_snapshot():
+            totals[metric.name] += int(getattr(metric, "value", None) or getattr(metric, "count", 0))
+        return dict(totals)
+
+    return optional(read) or {}
 
 
-def totals_in(page: str) -> dict[str, int]:
-    """Return the total of each counter in the text of a server's `/metrics` page."""
+def metrics_on_page(page: str) -> dict[str, int]:
+    """The same as `metrics_of_this_process`, from the text of a server's `/metrics`."""
     from prometheus_client.parser import text_string_to_metric_families
 
-    counters = (family for family in text_string_to_metric_families(page) if family.type == "counter")
-    return {family.name: int(sum(sample.value for sample in family.samples)) for family in counters}
-
-
-def _totals_here() -> Counter[str]:
-    from vllm.v1.metrics.reader import get_metrics_snapshot
-
-    totals: Counter[str] = Counter()
-    for metric in get_metrics_snapshot():  # Each data-parallel engine has its own copy of a metric.
-        if metric.name in _FIELDS:
-            totals[metric.name] += int(metric.value)
+    totals = {}
+    for family in text_string_to_metric_families(page):
+        if family.name.startswith("vllm:"):
+            wanted = family.name + {"counter": "_total", "histogram": "_count"}.get(family.type, "")
+            totals[family.name] = int(sum(sample.value for sample in family.samples if sample.name == wanted))
     return totals

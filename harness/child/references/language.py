@@ -8,10 +8,11 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..inputs import adapters, media
+from ..inputs.adapters import SCALING, adapter_matrices
+from ..inputs.media import SAMPLE_RATE, audio, image
 from ..protocol.helpers import BEST, Position, Question, ReferenceJob, Score
 from ..protocol.requests import Adapter, Medium
-from . import rounding
+from .rounding import emulate_rounding
 
 REMEMBERED_TOKENS = 4096
 """Most cases send the same prompts, so the attention state of this many prompt tokens is kept."""
@@ -35,6 +36,17 @@ def model_class(config: Any) -> Any:
     return transformers.AutoModelForCausalLM if is_causal else None
 
 
+def load_config(job: ReferenceJob) -> Any:
+    from transformers import AutoConfig
+
+    return AutoConfig.from_pretrained(job.model, trust_remote_code=job.trust_remote_code, **job.hf_overrides)
+
+
+def score_with_texts(tokenizer: Any, question: Question, positions: list[Position]) -> Score:
+    text = tokenizer.decode(question.tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+    return Score(tokenizer.decode(question.prompt[-24:]), positions, text)
+
+
 def _batches(questions: Sequence[Question]) -> Iterator[list[int]]:
     """The numbers of the questions that can be scored at once."""
     short: dict[object, list[int]] = {}
@@ -49,14 +61,14 @@ def _batches(questions: Sequence[Question]) -> Iterator[list[int]]:
 
 
 class Scorer:
-    def __init__(self, job: ReferenceJob, config: Any) -> None:
+    def __init__(self, job: ReferenceJob) -> None:
         from transformers import AutoTokenizer
 
-        trust = job.trust_remote_code
+        config, trust = load_config(job), job.trust_remote_code
         self._job = job
         self.model = model_class(config).from_pretrained(job.model, config=config, trust_remote_code=trust)
-        self.model.float().eval()
-        self._decode = AutoTokenizer.from_pretrained(job.tokenizer, trust_remote_code=trust).decode
+        self.model.float().eval().requires_grad_(False)
+        self._tokenizer = AutoTokenizer.from_pretrained(job.tokenizer, trust_remote_code=trust)
         self._states: dict[tuple[int, ...], Any] = {}
 
     def scores(self, questions: Sequence[Question]) -> list[Score]:
@@ -64,7 +76,7 @@ class Scorer:
         scores = {}
         for numbers in _batches(questions):
             batch = [questions[number] for number in numbers]
-            rounded = rounding.emulate(batch[0].rounding) if batch[0].rounding else contextlib.nullcontext()
+            rounded = emulate_rounding(batch[0].rounding) if batch[0].rounding else contextlib.nullcontext()
             with self.adapted(batch[0].adapter), rounded:
                 logits = self._logits(batch[0]) if len(batch) == 1 else self._padded_logits(batch)
             for number, question, rows in zip(numbers, batch, logits):
@@ -78,9 +90,9 @@ class Scorer:
         for token, asked, best, row, total in zip(question.tokens, question.asked, bests, logits, totals):
             ids = sorted({*asked, *best})
             logprobs = list(zip(ids, (row[ids] - total).tolist()))
-            texts = self._decode([token]), self._decode(best[:1])
+            texts = self._tokenizer.decode([token]), self._tokenizer.decode(best[:1])
             positions.append(Position(float(row[best[0]] - total), logprobs, *texts, float(total)))
-        return Score(self._decode(question.prompt[-24:]), positions)
+        return score_with_texts(self._tokenizer, question, positions)
 
     def _logits(self, question: Question) -> Any:
         import torch
@@ -104,10 +116,10 @@ class Scorer:
         """The prompt is the engine's, with its placeholders. What fills them is Transformers' own."""
         processor = self._processor
         if medium.kind == "audio":
-            sound = processor(media.audio(medium.number), sampling_rate=media.SAMPLE_RATE, return_tensors="pt")
+            sound = processor(audio(medium.number), sampling_rate=SAMPLE_RATE, return_tensors="pt")
             return {"input_features": sound["input_features"], "decoder_input_ids": ids}
         text = processor.apply_chat_template([{"role": "user", "content": [{"type": "image"}]}], tokenize=False)
-        seen = dict(processor(text=[text], images=[media.image(medium.number)], return_tensors="pt"))
+        seen = dict(processor(text=[text], images=[image(medium.number)], return_tensors="pt"))
         seen.pop("attention_mask", None)
         marks = {name: (ids == self.model.config.image_token_id).long() for name in _PER_TOKEN if name in seen}
         return {**seen, **marks, "input_ids": ids}
@@ -121,10 +133,10 @@ class Scorer:
     @contextlib.contextmanager
     def adapted(self, adapter: Adapter | None) -> Iterator[None]:
         def add(down: Any, up: Any, layer: Any, inputs: Any, output: Any) -> Any:
-            return output + adapters.SCALING * (inputs[0] @ down.T) @ up.T
+            return output + SCALING * (inputs[0] @ down.T) @ up.T
 
         with contextlib.ExitStack() as hooks:
-            for name, pair in adapters.matrices(adapter.model, adapter.seed).items() if adapter else ():
+            for name, pair in adapter_matrices(adapter.model, adapter.seed).items() if adapter else ():
                 hooks.enter_context(self.model.get_submodule(name).register_forward_hook(functools.partial(add, *pair)))
             yield
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from ..protocol.helpers import LayerError, LayerErrors, LayerQuestion
 from ..readback.layers import hook_parts
-from . import rounding
 from .language import Scorer
+from .rounding import emulate_rounding
 
 
 def errors(scorer: Scorer, question: LayerQuestion) -> LayerErrors:
@@ -17,7 +17,7 @@ def errors(scorer: Scorer, question: LayerQuestion) -> LayerErrors:
 
     steps = [step for file in sorted(Path(question.folder).iterdir()) for step in torch.load(file)]
     exact = _parts(scorer, question, contextlib.nullcontext())
-    rounded = _parts(scorer, question, rounding.emulate(question.rounding)) if question.rounding else exact
+    rounded = _parts(scorer, question, emulate_rounding(question.rounding)) if question.rounding else exact
     found = []
     for name, true in exact.items():
         if by_position := _by_position(steps, name, true, question.tokens):

@@ -10,6 +10,7 @@ from typing import Any
 from ..protocol.helpers import PoolingQuestions, ReferenceJob
 from ..protocol.requests import Pooling
 from ..stops import CannotExercise
+from .language import load_config
 
 # By the keys of sentence-transformers' `1_Pooling/config.json`, and by the values of its newer `pooling_mode`.
 _METHODS = {"cls_token": "CLS", "mean_tokens": "MEAN", "lasttoken": "LAST", "cls": "CLS", "mean": "MEAN"}
@@ -17,14 +18,18 @@ _KNOWN_MODULES = {"Transformer", "Pooling", "Normalize"}
 
 
 class Pooler:
-    def __init__(self, job: ReferenceJob, config: Any) -> None:
+    def __init__(self, job: ReferenceJob) -> None:
         from transformers import AutoTokenizer
 
         self._job = job
-        self._config = config
+        self._config = load_config(job)
         self._tokenizer = AutoTokenizer.from_pretrained(job.tokenizer, trust_remote_code=job.trust_remote_code)
 
-    def vectors(self, pooling: Pooling, questions: PoolingQuestions) -> list[list[float]]:
+    def vectors(self, questions: PoolingQuestions) -> list[list[list[float]]]:
+        """For each request, the vector of each of its texts."""
+        return [self._vectors(pooling, questions) for pooling in questions.poolings]
+
+    def _vectors(self, pooling: Pooling, questions: PoolingQuestions) -> list[list[float]]:
         if pooling.task == "embed":
             return [self._embedding(text, questions).tolist() for text in pooling.texts]
         pairs = [(pooling.query, text) if pooling.task == "score" else (text,) for text in pooling.texts]
@@ -86,6 +91,5 @@ class Pooler:
 
     def _load(self, kind: Any) -> Any:
         job = self._job
-        return (
-            kind.from_pretrained(job.model, config=self._config, trust_remote_code=job.trust_remote_code).float().eval()
-        )
+        model = kind.from_pretrained(job.model, config=self._config, trust_remote_code=job.trust_remote_code)
+        return model.float().eval().requires_grad_(False)

@@ -10,7 +10,7 @@ from typing import Any
 from ..protocol.helpers import Rounding
 
 
-def emulate(rounding: Rounding) -> Any:
+def emulate_rounding(rounding: Rounding) -> Any:
     """A context within which what a matrix product or attention takes and gives is rounded, as is each residual sum."""
     import torch
     from torch.nn import functional
@@ -23,8 +23,8 @@ def emulate(rounding: Rounding) -> Any:
             return value
         kind = getattr(torch, dtype)
         largest = torch.finfo(kind).max
-        # Scaling moves the values against the type's steps, so each `shift` gives errors of its own.
-        return (value * rounding.shift).clamp(-largest, largest).to(kind).to(value.dtype) / rounding.shift
+        # Scaling moves the values against the type's steps, so each `scale` gives errors of its own.
+        return (value * rounding.scale).clamp(-largest, largest).to(kind).to(value.dtype) / rounding.scale
 
     def stored(value: Any) -> Any:
         """A weight that the checkpoint has in this very type loses nothing."""

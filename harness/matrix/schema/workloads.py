@@ -1,18 +1,32 @@
-"""The names of the workloads that a matrix can ask for."""
+"""The workloads that a matrix can name: the built-in ones, and those that installed packages add."""
 
 from __future__ import annotations
 
 import functools
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoint, entry_points
 
 from harness.matrix.vocabulary import unknown
 from harness.matrix.yaml_file.source import Mistake
 
 WORKLOAD_ENTRY_POINTS = "vllm_matrix.workloads"
-BUILT_IN = ("text", "sampling", "structured_output", "lora", "pooling", "image", "audio", "sleep", "speed")
+# A case runs its workloads in this order. The first one looks for faults in an engine's very first call.
+BUILT_IN = {
+    "text": "harness.workloads.text:Text",
+    "sampling": "harness.workloads.sampling:Sampling",
+    "structured_output": "harness.workloads.structured_output:StructuredOutput",
+    "lora": "harness.workloads.lora:Lora",
+    "pooling": "harness.workloads.pooling:PoolingWorkload",
+    "image": "harness.workloads.image:Image",
+    "audio": "harness.workloads.audio:Audio",
+    "sleep": "harness.workloads.sleep:SleepWorkload",
+    "speed": "harness.workloads.speed:SpeedWorkload",
+    "serving": "harness.workloads.serving:Serving",
+    "checks": "harness.workloads.checks:Checks",
+}
 
 
 def workload_name(typed: str) -> str:
+    """The name of a workload in its one spelling. Raises `Mistake` if there is no such workload."""
     name = typed.strip().lower()
     if name not in known_workloads():
         raise Mistake(unknown("workload", typed, known_workloads()))
@@ -20,6 +34,7 @@ def workload_name(typed: str) -> str:
 
 
 @functools.cache
-def known_workloads() -> frozenset[str]:
-    """The built-in ones, and those that installed packages add."""
-    return frozenset(BUILT_IN) | {point.name.lower() for point in entry_points(group=WORKLOAD_ENTRY_POINTS)}
+def known_workloads() -> dict[str, EntryPoint]:
+    """The entry point of each workload's class. An installed package's replaces a built-in one of the same name."""
+    built_in = {name: EntryPoint(name, value, WORKLOAD_ENTRY_POINTS) for name, value in BUILT_IN.items()}
+    return built_in | {point.name.lower(): point for point in entry_points(group=WORKLOAD_ENTRY_POINTS)}

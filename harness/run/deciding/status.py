@@ -32,8 +32,11 @@ class Decision:
 def decide(failure: Failure | None, findings: Findings, leak: str | None) -> Decision:
     """`failure` is how the child ended, and `leak` the memory that it did not give back. The first row that holds."""
     # Even if the engine then dies as it shuts down: wrong output is the worse news. A faulty card's proves nothing.
-    if findings.wrong and not (failure and failure.kind is FailureKind.HARDWARE):
-        return Decision("wrong_output", findings.wrong)
+    if (wrong := findings.wrong) and not (failure and failure.kind is FailureKind.HARDWARE):
+        cause = Cause(
+            type=wrong.type, message=wrong.message, phase=wrong.phase, step=wrong.step, traceback=wrong.traceback
+        )
+        return Decision("wrong_output", cause)
     # A refusal can pass under a rule, and so it must not hide that its checks were never made.
     is_refusal = failure and failure.kind is FailureKind.REFUSAL
     if stopped := (findings.unjudged or failure) if is_refusal else (failure or findings.unjudged):

@@ -10,11 +10,11 @@ from typing import cast
 from harness.child.protocol import contract as protocol
 from harness.child.protocol.contract import ContractImports, ContractJob, Seen, StubSpec, Wanted
 from harness.judging.failure import Failure, FailureKind
-from harness.judging.findings import Findings
+from harness.judging.findings import Findings, WrongOutput
 from harness.matrix.schema.contract import ContractCall, FollowUpCall, StubSettings, names, references
-from harness.results.record import Cause, Values
+from harness.results.record import Values
 from harness.run.context import Context
-from harness.run.judges.contract import differences
+from harness.run.kinds.contract_checks import differences
 from harness.run.kinds.protocol import Services, logged
 from harness.run.kinds.slips import slip
 from harness.run.observing.observation import Observation
@@ -58,13 +58,13 @@ class ContractCase:
             )
         return findings | logged(*self._logged_fallbacks(seen, observation))
 
-    def _mismatch(self, seen: Seen, refusal: Failure | None) -> Cause | None:
+    def _mismatch(self, seen: Seen, refusal: Failure | None) -> WrongOutput | None:
         found = list(differences(self._settings.check, seen))
         if not found:
             return None
         if refusal and refusal.cause:
             found.append(f"it refused with {refusal.cause.type}: {refusal.cause.message}")
-        return Cause(type="Mismatch", message="; ".join(found), phase="check")
+        return WrongOutput("; ".join(found), type="Mismatch", phase="check")
 
     def _logged_fallbacks(self, seen: Seen, observation: Observation) -> list[str]:
         """The first line for each pattern. One that the call itself logged comes without the log's prefix."""

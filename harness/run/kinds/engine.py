@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
 import itertools
 from dataclasses import replace
 
 from harness.child.protocol.engine import ReadBack, Task
 from harness.judging.failure import FailureKind, Unavailable
 from harness.judging.findings import Findings
-from harness.matrix.schema.settings import merge
+from harness.judging.workload import Trial
+from harness.matrix.schema.settings import Settings, merge
 from harness.results.record import Values
 from harness.run.context import Context
-from harness.run.judges.protocol import Trial
 from harness.run.kinds.protocol import Services, logged
 from harness.run.kinds.slips import slip
-from harness.run.kinds.workloads import Workloads
+from harness.run.kinds.workloads import CaseWorkloads
 from harness.run.observing.observation import Observation
 from harness.run.planning.plan import Plan
 from harness.run.readback import findings as readback
 from harness.run.readback.part import part
-from harness.run.references.choice import References
-from harness.run.references.eager import Eager
+from harness.run.references.choice import CaseReference
+from harness.run.references.eager import EagerReference
+from harness.run.references.transformers import reference_job
 from harness.run.reserving.reservation import Needs, Reservation
 
 
@@ -36,8 +35,8 @@ class EngineCase:
         self._context = context
         self._settings = context.plan.settings
         self._layer = services.layer
-        self._references = References(context, services.transformers, stays_loaded=services.layer.takes_shortcuts)
-        self._workloads = Workloads(context, self._settings)
+        self._transformers = services.transformers
+        self._workloads = CaseWorkloads(context, self._settings)
 
     @staticmethod
     def suits(context: Context) -> bool:
@@ -45,7 +44,9 @@ class EngineCase:
 
     def observe(self, reservation: Reservation) -> Observation:
         context, layer, job = self._context, self._layer, self._workloads.job
-        self._references.load()
+        if layer.takes_shortcuts and self._settings.judge.reference == "transformers":
+            # The reference loads while the engine builds.
+            self._transformers.load(reference_job(context.models))
         if self._settings.compile_cache == "any":
             return layer.engine(context, reservation, job)
         with layer.empty_cache() as cache:
@@ -60,12 +61,15 @@ class EngineCase:
         resolved = observation.resolved
         tasks: list[Task] = resolved.configuration.tasks if resolved else ["text"]
         if resolved and not observation.failure:
-            self._workloads.require_a_model_for_them(tasks)
+            self._workloads.require_a_suitable_model(tasks)
         progress = self._workloads.progress(tasks, observation.produced)
         from_log = logged(*observation.logged_fallbacks, *observation.build_fallbacks)
         plan = self._context.plan
-        with contextlib.closing(self._references):
+        try:
             found = slip(plan, observation) | self._of_the_engine(observation)
+        finally:
+            if not self._layer.takes_shortcuts:
+                self._transformers.forget()
         return found | progress | from_log | _costs(plan, observation)
 
     def _of_the_engine(self, observation: Observation) -> Findings:
@@ -73,10 +77,11 @@ class EngineCase:
         if not (platform and resolved and read_back):
             return Findings()
 
-        due, job = self._workloads.due(resolved.configuration.tasks), self._workloads.job
         outputs = {produced.workload: produced for produced in observation.produced}
         spans = dict(zip(outputs, itertools.pairwise(observation.read_backs), strict=False))
-        finished = [workload for workload in due if workload.name in spans]
+        finished = [
+            workload for workload in self._workloads.suited_to(resolved.configuration.tasks) if workload.name in spans
+        ]
         exercised = {name for workload in finished for name in workload.exercises}
 
         def read(read_back: ReadBack, proved: Values) -> Findings:
@@ -84,18 +89,17 @@ class EngineCase:
 
         if not finished or _leaves_nothing_to_judge(observation):
             return read(replace(read_back, final=False), {})
-        in_workers = [worker.configuration for worker in read_back.workers if worker.configuration]
-        configuration = in_workers[0] if in_workers else resolved.configuration
         own = part([spans[workload.name] for workload in finished])
-        eager = Eager(self._context, self._layer, job, configuration, read(own, {}).effective)
-        score = functools.partial(self._references.score, eager)
+        configuration = observation.configuration or resolved.configuration
+        eager = EagerReference(self._context, self._layer, self._workloads.job, configuration, read(own, {}).effective)
+        reference = CaseReference(self._context, self._transformers, eager)
         judged = Findings()
         for workload in finished:
-            trial = Trial(self._settings, configuration, part([spans[workload.name]]), score, self._references.pool)
+            trial = _trial(self._settings, observation, reference, part([spans[workload.name]]))
             judged |= self._workloads.judge(workload, outputs[workload.name], trial)
         if not read_back.final:
             # A later workload's refusal or crash must not hide wrong output.
-            return read(read_back, {}) | Findings(wrong=judged.wrong, judgement=judged.judgement, check=judged.check)
+            return read(read_back, {}) | Findings(wrong=judged.wrong, judgement=judged.judgement)
         # What a workload proved counts as read back, and is shown only where the case asked for it.
         return read(own, judged.effective) | replace(judged, effective={})
 
@@ -103,6 +107,24 @@ class EngineCase:
         """What a workload needs of the engine is a request like the case's own, and is read back like one."""
         engine = merge(*(workload.engine for workload in self._workloads.all), self._settings.engine)
         return replace(self._context.plan, settings=self._settings.model_copy(update={"engine": engine}))
+
+
+def _trial(settings: Settings, observation: Observation, reference: CaseReference, read_back: ReadBack) -> Trial:
+    """`read_back` has only the steps of the workload that is to be judged."""
+    configuration, model = observation.configuration, observation.resolved.model if observation.resolved else None
+    assert configuration is not None
+    assert model is not None
+    workers = read_back.workers
+    held = [worker.held_bytes or 0 for worker in workers]
+    return Trial(
+        settings,
+        configuration,
+        model,
+        reference,
+        loaded_dtypes=[str(worker.loaded["dtype"]) for worker in workers if "dtype" in worker.loaded],
+        held_bytes=sum(held) if held and all(held) else None,
+        steps=[step for worker in workers for step in worker.activity.steps or ()],
+    )
 
 
 def _costs(plan: Plan, observation: Observation) -> Findings:

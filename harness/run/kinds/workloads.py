@@ -1,4 +1,4 @@
-"""The workloads of one case: which are due on its model, the job that runs them, and the calls of their judges."""
+"""The workloads of one case: which of them suit its model, the job that runs them, and the calls of their judges."""
 
 from __future__ import annotations
 
@@ -8,14 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.child.protocol.engine import EngineJob, Produced, Task, Work
+from harness.child.protocol.transcript import Transcript
 from harness.errors import UserError
+from harness.judging import registry
 from harness.judging.failure import Absent, FailureKind, NoVerdict, Unavailable
 from harness.judging.findings import Findings
+from harness.judging.workload import Trial, Workload
 from harness.matrix.schema.settings import Settings, merge
-from harness.results.record import Values
+from harness.results.record import Judgement, Speed, Values
 from harness.run.context import Context
-from harness.run.judges import features, registry
-from harness.run.judges.protocol import Trial, Workload
 from harness.run.kinds.protocol import internal_error
 from harness.run.process import messages
 from harness.run.process.clock import OverBudget
@@ -23,7 +24,7 @@ from harness.run.process.clock import OverBudget
 
 def engine_job(context: Context, workloads: Sequence[Workload]) -> EngineJob:
     plan, arguments = context.plan, context.models.engine
-    # `arguments` has the device's defaults too, which give way to what a workload needs.
+    # `arguments` includes the device's defaults. A workload's arguments win over those, but not over the case's own.
     own = {name: value for name, value in arguments.items() if name == "model" or name in plan.settings.engine}
     return EngineJob(
         platform=plan.hardware.device.platform,
@@ -37,78 +38,97 @@ def engine_job(context: Context, workloads: Sequence[Workload]) -> EngineJob:
     )
 
 
-class Workloads:
+class CaseWorkloads:
     def __init__(self, context: Context, settings: Settings) -> None:
-        """`settings` may name other workloads than the case does. Raises `NoVerdict`."""
+        """Raises `NoVerdict` if a workload cannot be loaded, or if the case names one that cannot be judged in it."""
         self._context = context
         self._named = [] if context.workload else settings.workload.run
-        with self._their_code():
+        with self._containing_errors():
             chosen = [context.workload] if context.workload else registry.for_case(settings)
-            self.all = [workload for workload in chosen if settings.entrypoint in workload.entrypoints]
+            reasons = {workload: _skip_reason(workload, settings) for workload in chosen}
+            self.all = [workload for workload in chosen if not reasons[workload]]
             self.job = engine_job(context, self.all)
-        if unfit := [name for name in self._named if name not in self.names()]:
-            raise Absent(f"the workload {unfit[0]} cannot be judged through 'entrypoint: {settings.entrypoint}'")
+        for workload, reason in reasons.items():
+            if reason and workload.name in self._named:
+                raise Absent(reason)
 
-    def names(self) -> list[str]:
-        return [workload.name for workload in self.all]
-
-    def due(self, tasks: Sequence[Task]) -> list[Workload]:
-        """Those that a model with these tasks is put to."""
+    def suited_to(self, tasks: Sequence[Task]) -> list[Workload]:
+        """The workloads that run on a model with these tasks."""
         return [workload for workload in self.all if workload.task in (None, *tasks)]
 
-    def require_a_model_for_them(self, tasks: Sequence[Task]) -> None:
-        due = self.due(tasks)
+    def require_a_suitable_model(self, tasks: Sequence[Task]) -> None:
+        """Raises `NoVerdict` if a named workload does not suit the model, or if no workload does."""
+        suited = self.suited_to(tasks)
         model = f"{self._context.plan.model} is for {' and '.join(tasks) or 'none of the tasks that we know'}"
-        unfit = [workload for workload in self.all if workload.name in self._named and workload not in due]
-        # With no task at all, no other row could run the model either, and skips would leave a green run.
-        if unfit and tasks:
-            raise Absent(f"the workload {unfit[0].name} needs a model for {unfit[0].task}, and {model}")
-        if unfit or not due:
+        unsuited = [workload for workload in self.all if workload.name in self._named and workload not in suited]
+        # A model with no task at all would be skipped in every row, and the run would pass. So that blocks the case.
+        if unsuited and tasks:
+            raise Absent(f"the workload {unsuited[0].name} needs a model for {unsuited[0].task}, and {model}")
+        if unsuited or not suited:
             raise Unavailable("NoWorkload", f"no workload can be run, so nothing would be judged: {model}")
 
     def progress(self, tasks: Sequence[Task], produced: Sequence[Produced]) -> Findings:
-        """Which ran to their end, and which did not."""
+        """Says which workloads ran to their end, and which did not."""
         finished = {each.workload for each in produced if not each.cannot}
-        names = dict.fromkeys([*self._named, *(workload.name for workload in self.due(tasks))])
+        names = dict.fromkeys([*self._named, *(workload.name for workload in self.suited_to(tasks))])
         evidence: Values = {"entrypoint": self.job.entrypoint}
         if unfinished := [name for name in names if name not in finished]:
             evidence["workloads_unfinished"] = [*unfinished]
         return Findings(workloads=tuple(name for name in names if name in finished), evidence=evidence)
 
     def judge(self, workload: Workload, produced: Produced, trial: Trial) -> Findings:
-        """A feature that was not named and cannot be judged is unverified. It does not take the verdict on `text`."""
+        """Call a workload's judge. Whatever the workload left out counts as unverified.
+
+        A workload that cannot be judged blocks the case. The exception is one that an argument called for, beside the
+        case's main workload. The case then keeps the main workload's verdict, and the feature is unverified.
+        """
         findings = self._judge(workload, produced, trial)
-        is_first = workload is self.due(trial.configuration.tasks)[0]
-        is_extra = isinstance(workload, features.Feature) and not is_first and not self._named
+        is_main = workload is self.suited_to(trial.configuration.tasks)[0]
+        is_optional = not (is_main or workload.runs_last or self._named)
         failure = findings.unjudged
-        if not (is_extra and failure and failure.cause and failure.kind is FailureKind.UNAVAILABLE):
-            return findings
-        not_run = Findings(unverified=(workload.name,), steps_not_run={workload.name: failure.cause.message})
-        return replace(findings, unjudged=None) | not_run
+        if is_optional and failure and failure.cause and failure.kind is FailureKind.UNAVAILABLE:
+            findings = replace(findings, unjudged=None) | Findings(steps_not_run={workload.name: failure.cause.message})
+        return findings | Findings(unverified=tuple(findings.steps_not_run))
 
     def _judge(self, workload: Workload, produced: Produced, trial: Trial) -> Findings:
         if produced.cannot:
             return Findings(unjudged=Unavailable("CannotExercise", produced.cannot, "generate").failure)
         whose = f"the workload {workload.name}"
         try:
-            with self._their_code():
+            with self._containing_errors():
                 output = messages.validate(workload.output, produced.output, f"the output of {whose}")
                 findings: object = workload.judge(output, trial)
                 if not isinstance(findings, Findings):
                     raise TypeError(f"the judge of {whose} returned {findings!r}, and not Findings")
-        except NoVerdict as none:
-            return Findings(unjudged=none.failure)
+                # These become part of the result, where a mistake in them would end the whole run.
+                for fields, model in ((findings.judgement, Judgement), (findings.speed, Speed)):
+                    if fields:
+                        messages.validate(model, fields, f"the findings of {whose}")
+        except NoVerdict as no_verdict:
+            return Findings(unjudged=no_verdict.failure)
+        if findings.no_proof:
+            findings |= Findings(unjudged=Unavailable("NoProof", findings.no_proof, "score").failure)
+        if wrong := findings.wrong:
+            can_judge_one_step = wrong.step is not None and isinstance(output, Transcript)
+            judge = wrong.judge or (workload.judge if can_judge_one_step else None)
+            findings = replace(findings, wrong=replace(wrong, workload=workload, trial=trial, judge=judge))
         return findings
 
     @contextlib.contextmanager
-    def _their_code(self) -> Iterator[None]:
-        """It may be anyone's. Its `OSError` must not end the run, nor its `pytest.skip` leave a case with no result."""
+    def _containing_errors(self) -> Iterator[None]:
+        """Any exception from a workload's code blocks this one case, even an `OSError` or a `pytest.skip`."""
         try:
             yield
         except (NoVerdict, OverBudget, UserError, KeyboardInterrupt):
             raise
         except BaseException as error:
             raise NoVerdict(internal_error(error, self._context.clock.phase)) from None
+
+
+def _skip_reason(workload: Workload, settings: Settings) -> str | None:
+    if settings.entrypoint not in workload.entrypoints:
+        return f"the workload {workload.name} cannot be judged through 'entrypoint: {settings.entrypoint}'"
+    return workload.skip_reason(settings)
 
 
 def _module(workload: Workload) -> str:

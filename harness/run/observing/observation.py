@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.child.protocol.actions import Action
 from harness.child.protocol.contract import Seen
-from harness.child.protocol.engine import Asked, EngineJob, Platform, Produced, ReadBack, Resolved, Work
+from harness.child.protocol.engine import Asked, Configuration, EngineJob, Platform, Produced, ReadBack, Resolved, Work
+from harness.child.protocol.transcript import Action
 from harness.judging.failure import Failure, FailureKind
 
 
@@ -75,6 +75,12 @@ class Observation:
     def read_back(self) -> ReadBack | None:
         """The latest."""
         return self.read_backs[-1] if self.read_backs else None
+
+    @property
+    def configuration(self) -> Configuration | None:
+        """The configuration that the workers have, or else the one that vLLM resolved."""
+        in_workers = (worker.configuration for worker in (self.read_back.workers if self.read_back else ()))
+        return next(filter(None, in_workers), self.resolved.configuration if self.resolved else None)
 
     def cut_off(self) -> bool:
         """Whether the run's time budget ended it."""

@@ -7,21 +7,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from harness.child.protocol.actions import Action
 from harness.child.protocol.common import Finished, Phase, Raised
 from harness.child.protocol.contract import Seen
 from harness.child.protocol.engine import (
     Asked,
     Calibrated,
     CalibrationWanted,
-    GoOn,
+    HostReserved,
+    HostWanted,
     MemoryInUse,
     MemoryWanted,
     MoreWork,
     Permission,
     Platform,
     Produced,
-    QuietWanted,
     ReadBack,
     Resolved,
     StepBegun,
@@ -29,6 +28,7 @@ from harness.child.protocol.engine import (
     WorkBegun,
     WorkWanted,
 )
+from harness.child.protocol.transcript import Action
 from harness.child.protocol.wire import Message
 from harness.devices import registry
 from harness.devices.errors import ErrorPatterns, errors_of
@@ -163,9 +163,9 @@ class _Conversation:
                 self.step = name
             case MemoryWanted():
                 self._child.send(MemoryInUse(self._memory_in_use()))
-            case QuietWanted(alone):
+            case HostWanted(alone):
                 self._take_turn(alone)
-                self._child.send(GoOn())
+                self._child.send(HostReserved())
             case CalibrationWanted():
                 self._child.send(Calibrated(calibration.seconds()))
             case WorkWanted():

@@ -19,12 +19,12 @@ from harness.child.protocol.helpers import PLATFORM_PLUGINS, Packages
 from harness.child.protocol.wire import Arguments
 from harness.devices.amounts import size
 from harness.devices.protocol import Unit
+from harness.judging import registry
 from harness.judging.failure import Absent, Unavailable
 from harness.matrix.cases.case import Case
 from harness.matrix.schema import checks
 from harness.matrix.schema.settings import Settings, merge, satisfies
 from harness.matrix.vocabulary import AUTO
-from harness.run.judges import registry
 from harness.run.planning.machine import Hardware, Machine
 
 MEMORY_SHARE = 0.45
@@ -156,7 +156,7 @@ def _model(case: Case, settings: Settings, hardware: Hardware, matrix_model: str
         return ""
     if matrix_model and not case.has_own_model():
         return matrix_model
-    return settings.model or registry.default_model(settings) or hardware.device.defaults.model
+    return settings.model or _model_of_a_workload(settings) or hardware.device.defaults.model
 
 
 def _parallel_size(value: Any) -> int:
@@ -229,3 +229,7 @@ def _unmet_package(settings: Settings, packages: Packages, python: str) -> str |
 def _range(specifier: str | None) -> str:
     """Return a version range as the user typed it: `==9.0.*` becomes `9.0`."""
     return (specifier or "").removeprefix("==").removesuffix(".*")
+
+
+def _model_of_a_workload(settings: Settings) -> str | None:
+    return next(filter(None, (workload.model for workload in registry.named_by(settings))), None)

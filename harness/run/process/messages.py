@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from harness.child import clipping
 
 # Importing a message's module is what declares it.
-from harness.child.protocol import actions, common, contract, engine, helpers, wire  # noqa: F401
+from harness.child.protocol import common, contract, engine, helpers, transcript, wire  # noqa: F401
 
 T = TypeVar("T")
 

@@ -22,7 +22,7 @@ from harness.run.readback.steps import (
     graph_for,
     is_plain_decode,
     is_plain_prefill,
-    kind_of,
+    step_kind,
 )
 
 LINE = "dispatch: "
@@ -137,7 +137,7 @@ def _missed(trace: RecordedSteps) -> list[str]:
     short, lines = _below_their_graphs(trace), []
     for ran, mode in dict.fromkeys((step.dispatch_mode, mode) for step, mode in short):
         kinds = {
-            kind_of(step, trace.graphs) for step, its_mode in short if (step.dispatch_mode, its_mode) == (ran, mode)
+            step_kind(step, trace.graphs) for step, its_mode in short if (step.dispatch_mode, its_mode) == (ran, mode)
         }
         names = ", ".join(kind.replace("_", " ") for kind in KINDS if kind in kinds)
         lines.append(f"{LINE}{names} steps ran {_HOW[ran]}, not {_HOW[mode]}")
@@ -145,7 +145,7 @@ def _missed(trace: RecordedSteps) -> list[str]:
 
 
 def _counts(trace: RecordedSteps, drafter: Sequence[DispatchMode]) -> dict[str, dict[DispatchMode, int]]:
-    tally = Counter((kind_of(step, trace.graphs), step.dispatch_mode) for step in trace.steps)
+    tally = Counter((step_kind(step, trace.graphs), step.dispatch_mode) for step in trace.steps)
     tally.update(("drafter", mode) for mode in drafter)
     kinds = [kind for kind in (*KINDS, "drafter") if any(tally[kind, mode] for mode in DISPATCH_MODES)]
     return {kind: {mode: tally[kind, mode] for mode in reversed(DISPATCH_MODES)} for kind in kinds}

@@ -62,7 +62,7 @@ def graph_for(step: Step, graphs: Graphs) -> tuple[DispatchMode, int | None]:
     return "eager", None
 
 
-def kind_of(step: Step, graphs: Graphs) -> str:
+def step_kind(step: Step, graphs: Graphs) -> str:
     """Return which of `KINDS` the step is."""
     decodes, others = dispatch_modes_of(graphs)
     _, size = graph_for(step, graphs)

@@ -9,7 +9,7 @@ from harness.child.fingerprint import digest
 from harness.results.record import Attempt, CaseResult
 from harness.results.redact import Redactor
 from harness.run.reproducer import script
-from harness.run.reproducer.scene import NoScript, Scene
+from harness.run.reproducer.details import AttemptDetails, NoScript
 
 NO_SCRIPT = "no_reproducer"
 """In a result's evidence: why it has no script."""
@@ -21,7 +21,7 @@ TAIL_CHARACTERS = 4000
 class AttemptResult:
     record: CaseResult
     log: str
-    scene: Scene | None = None
+    details: AttemptDetails | None = None
 
 
 @dataclass(frozen=True)
@@ -51,12 +51,12 @@ def finish(attempts: Sequence[AttemptResult], counts: int, redactor: Redactor) -
 
 def _script(tried: AttemptResult, redactor: Redactor) -> dict[str, str]:
     record = tried.record
-    if not (tried.scene and record.status in script.HAS_A_SCRIPT):
+    if not (tried.details and record.status in script.HAS_A_SCRIPT):
         return {}
     try:
         # The script quotes pieces of these, and a piece of a secret could not be found any more.
         quoted = record.model_copy(update={"cause": record.cause and redactor.record(record.cause)})
-        text = script.write(quoted, tried.scene, redactor.text(tried.log), redactor)
+        text = script.write(quoted, tried.details, redactor.text(tried.log), redactor)
     except Exception as error:  # A slip of ours here must not cost the verdict.
         record.evidence[NO_SCRIPT] = str(error) if isinstance(error, NoScript) else f"writing it failed: {error!r}"
         return {}

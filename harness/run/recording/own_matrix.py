@@ -6,22 +6,22 @@ import dataclasses
 from typing import Any
 
 from harness.matrix.schema.settings import merge
+from harness.models import FetchedModels
 from harness.results.record import Values
-from harness.run.models import Fetched, portable
 from harness.run.planning.plan import Plan
 
 # The axes have these, wherever the case gave them.
 _MODES = {"compilation_config": ("mode", "level", "cudagraph_mode"), "attention_config": ("backend",)}
 
 
-def own_matrix(plan: Plan, models: Fetched) -> Values:
+def own_matrix(plan: Plan, models: FetchedModels) -> Values:
     case, given = plan.case, plan.case.given()
-    located = portable(models.engine, models)
+    located = models.portable(models.engine)
     engine = _without_modes(given.get("engine", {}))
     engine |= {name: located[name] for name in ("tokenizer", "speculative_config") if name in engine}
     own: dict[str, Any] = {"model": located.get("model"), "engine": engine, "checks": plan.settings.checks}
     if plan.settings.judge.model:
-        own |= {"judge": merge(given["judge"], {"model": models.hub_names.get(models.reference, models.reference)})}
+        own |= {"judge": merge(given["judge"], {"model": models.by_folder[models.reference].name})}
     if declaration := case.matrix.file.devices.get(case.device):
         own["devices"] = {case.device: declaration.model_dump(exclude_unset=True)}
     settings = {key: value for key, value in (given | own).items() if value or key not in own}

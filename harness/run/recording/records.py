@@ -7,10 +7,10 @@ from harness.judging.findings import Findings
 from harness.matrix.cases.case import Case
 from harness.matrix.schema.settings import stubbed
 from harness.matrix.vocabulary import FAILING, WORKING, Status
+from harness.models import FetchedModels
 from harness.results.reading import is_red
-from harness.results.record import CaseResult, Speed
+from harness.results.record import CaseResult, Judgement, Speed
 from harness.run.deciding.status import decide
-from harness.run.models import Fetched
 from harness.run.observing.observation import Observation
 from harness.run.planning.plan import Plan
 from harness.run.readback.comparison import requested
@@ -46,7 +46,7 @@ def planned(record: CaseResult, plan: Plan) -> CaseResult:
     return record.model_copy(update=update)
 
 
-def fetched(record: CaseResult, plan: Plan, models: Fetched) -> CaseResult:
+def fetched(record: CaseResult, plan: Plan, models: FetchedModels) -> CaseResult:
     update = {"revisions": models.revisions, "arguments": models.engine, "settings": own_matrix(plan, models)}
     return record.model_copy(update=update)
 
@@ -88,7 +88,7 @@ def completed(record: CaseResult, observation: Observation, memory: MemoryReadin
         "effective": findings.effective or record.effective,
         "fallbacks": list(findings.fallbacks),
         "unverified": list(findings.unverified),
-        "judgement": findings.judgement,
+        "judgement": Judgement.model_validate(findings.judgement) if findings.judgement else None,
         "workloads": list(findings.workloads),
         "speed": Speed.model_validate(findings.speed) if findings.speed else None,
         "steps_not_run": findings.steps_not_run,

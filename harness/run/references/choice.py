@@ -1,48 +1,54 @@
-"""Chooses the reference for one case."""
+"""Picks the reference for one case."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Iterable, Sequence
 
 from harness.child.protocol.helpers import PoolingQuestions, Question
+from harness.judging.failure import ReferenceFailed
+from harness.judging.reference import ReferenceScores
 from harness.run.context import Context
-from harness.run.references.eager import Eager
-from harness.run.references.protocol import ReferenceFailed, Scored
-from harness.run.references.transformers import CannotRun, Transformers
+from harness.run.references.eager import EagerReference
+from harness.run.references.transformers import CannotRun, Transformers, reference_job
 
 
-@dataclass(frozen=True)
-class References:
-    context: Context
-    transformers: Transformers
-    stays_loaded: bool
+class CaseReference:
+    """Asks Transformers, unless the matrix wants the eager engine or Transformers cannot run the model."""
 
-    def load(self) -> None:
-        """While the engine builds."""
-        if self.stays_loaded and self.context.plan.settings.judge.reference == "transformers":
-            self.transformers.load(self.context.models)
+    def __init__(self, context: Context, transformers: Transformers, eager: EagerReference) -> None:
+        self.job = reference_job(context.models)
+        self.eager = eager
+        self._context = context
+        self._transformers = transformers
 
-    def score(self, eager: Eager, questions: Sequence[Question]) -> Scored:
-        self._enter()
-        if self.context.plan.settings.judge.reference == "eager":
-            return eager.score(questions, why="the matrix asks for it")
-        try:
-            return self.transformers.score(self.context.models, questions, self.context.clock)
-        except CannotRun as why:
-            return eager.score(questions, why=str(why))
+    def score(self, questions: Sequence[Question]) -> ReferenceScores:
+        self._start_the_deadline()
+        if self._context.plan.settings.judge.reference == "eager":
+            scored = self.eager.score(questions, why="the matrix asks for it")
+        else:
+            try:
+                scored = self._transformers.score(self.job, questions, self._context.clock)
+            except CannotRun as why:
+                scored = self.eager.score(questions, why=str(why))
+        positions = (position for score in scored.scores for position in score.positions)
+        _require_finite(value for each in positions for value in (each.best, *dict(each.logprobs).values()))
+        return scored
 
     def pool(self, questions: PoolingQuestions) -> list[list[list[float]]]:
-        self._enter()
+        self._start_the_deadline()
         try:
-            return self.transformers.pool(self.context.models, questions, self.context.clock)
+            vectors = self._transformers.pool(self.job, questions, self._context.clock)
         except CannotRun as why:
             raise ReferenceFailed(f"only Transformers can judge a pooling model, and {why}") from None
+        _require_finite(number for each in vectors for vector in each for number in vector)
+        return vectors
 
-    def close(self) -> None:
-        """Once the case is judged, which may take several rounds of questions."""
-        if not self.stays_loaded:
-            self.transformers.forget()
+    def _start_the_deadline(self) -> None:
+        self._context.clock.enter("score", self._context.plan.settings.timeouts.score)
 
-    def _enter(self) -> None:
-        self.context.clock.enter("score", self.context.plan.settings.timeouts.score)
+
+def _require_finite(numbers: Iterable[float]) -> None:
+    """No comparison with a NaN exceeds a limit, so a reference that gives one would pass any output."""
+    if not all(map(math.isfinite, numbers)):
+        raise ReferenceFailed("the reference gave a number that is not finite")

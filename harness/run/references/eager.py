@@ -1,65 +1,75 @@
-"""The reference of last resort: the same vLLM on the same device, eager, and with another attention backend."""
+"""The reference of last resort: the same vLLM on the same device, in eager mode and with another attention backend."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from harness.child.protocol.engine import Configuration, EngineJob, Modes, Work
+from harness.child.protocol.engine import Asked, Configuration, EngineJob, Modes, Work
 from harness.child.protocol.helpers import BEST, Question, Questions, Scores
-from harness.judging.failure import NoVerdict
+from harness.judging.failure import NoVerdict, ReferenceFailed
 from harness.judging.findings import Findings
+from harness.judging.reference import EAGER_VLLM, ReferenceScores
 from harness.matrix.vocabulary import AUTO
 from harness.results.record import Values
 from harness.run.context import Context
 from harness.run.observing.observation import Observation
 from harness.run.process import messages
 from harness.run.readback import effective
-from harness.run.references.protocol import ReferenceFailed, Scored
 from harness.run.reserving.reservation import MemoryReadings, Needs, Reservation, reserved
 from harness.run.reuse.layer import Isolation
 
-_LEFT_OUT = ("speculative_config", "compilation_config", "data_parallel_size")
+_ARGUMENTS_LEFT_OUT = ("speculative_config", "compilation_config", "data_parallel_size", "logprobs_mode")
+# The reference's context is one token longer than the case's, which may be more than the model declares.
+_VARIABLES = {"VLLM_ALLOW_LONG_MAX_MODEL_LEN": "1"}
 
 
-@dataclass(frozen=True)
-class Eager:
+@dataclass
+class EagerReference:
     context: Context
     layer: Isolation
     tested: EngineJob
+    """The job of the engine under test. `configuration` and `effective` describe that engine too."""
     configuration: Configuration
-    ran: Values
-    """What the engine under test ran as."""
+    effective: Values
+    asked: Asked | None = None
+    """The arguments and variables of the reference's own engine, once it has scored something."""
 
-    def score(self, questions: Sequence[Question], why: str) -> Scored:
-        """`why` the default reference is not used."""
+    def score(self, questions: Sequence[Question], why: str) -> ReferenceScores:
+        """Build an engine and score the questions on it. `why` says why the default reference is not used."""
         if any(question.medium for question in questions):
             raise ReferenceFailed(f"only Transformers can score the output for an image or a sound, and {why}")
-        backends = str(self.ran.get("backend") or "").split("+")
+        tested_backends = str(self.effective.get("backend") or "").split("+")
         job = self._job(questions)
-        observation, memory = self._observe(replace(job, avoid_backends=list(filter(None, backends))))
+        observation, memory = self._observe(replace(job, avoid_backends=list(filter(None, tested_backends))))
         leak = memory.leak
-        if observation.resolved and not observation.produced and any(backends):
+        if observation.resolved and not observation.produced and any(tested_backends):
             self.context.log.say("trying the reference again, with no change of backend")
             observation, memory = self._observe(job)
             leak = leak or memory.leak
-        if not (observation.produced and observation.read_back and observation.platform):
+        if not (observation.produced and observation.read_back and observation.platform and observation.asked):
             cause = observation.failure and observation.failure.cause
             raise ReferenceFailed(f"the eager reference failed: {f'{cause.type}: {cause.message}' if cause else ''}")
+        self.asked = Asked(observation.asked.arguments, observation.asked.variables | _VARIABLES)
         scores = messages.validate(Scores, observation.produced[0].output, "the eager reference's answer").scores
-        own = str(effective.of_engine(observation.read_back, observation.platform).get("backend") or "")
-        another_backend = bool(own) and all(backends) and set(own.split("+")).isdisjoint(backends)
-        # Whatever the two engines share could be wrong in both alike.
-        is_eager_itself = self.ran.get("cudagraph_mode") == self.ran.get("compilation_mode") == "NONE"
+
+        backend = str(effective.of_engine(observation.read_back, observation.platform).get("backend") or "")
+        has_another_backend = (
+            bool(backend) and all(tested_backends) and set(backend.split("+")).isdisjoint(tested_backends)
+        )
+        # Any code that the two engines share could be wrong in both in the same way.
+        tested_is_eager = self.effective.get("cudagraph_mode") == self.effective.get("compilation_mode") == "NONE"
         findings = Findings(
-            unverified=() if another_backend and not is_eager_itself else ("output",),
+            unverified=() if has_another_backend and not tested_is_eager else ("output",),
             leak=leak and f"the eager reference leaked: {leak}",
         )
-        beside = f"with {own}" if another_backend else "and with no other attention backend"
-        return Scored("vLLM, eager", scores, (f"scored by the same engine in eager mode, {beside}: {why}",), findings)
+        how = f"with {backend}" if has_another_backend else "and with no other attention backend"
+        return ReferenceScores(
+            EAGER_VLLM, scores, (f"scored by the same engine in eager mode, {how}: {why}",), findings
+        )
 
     def _job(self, questions: Sequence[Question]) -> EngineJob:
-        arguments = {name: value for name, value in self.tested.arguments.items() if name not in _LEFT_OUT}
+        arguments = {name: value for name, value in self.tested.arguments.items() if name not in _ARGUMENTS_LEFT_OUT}
         arguments.update(
             enforce_eager=True,
             enable_prefix_caching=False,
@@ -69,15 +79,16 @@ class Eager:
             num_gpu_blocks_override=None,
         )
         modes = Modes(self.tested.modes.backend, cudagraph_mode=AUTO, compilation_mode="NONE")
-        work = Work("score", "score", Questions(list(questions)))
-        return replace(self.tested, arguments=arguments, modes=modes, work=[work], entrypoint="offline")
+        work = [Work("score", "references.eager", Questions(list(questions)))]
+        return replace(self.tested, arguments=arguments, modes=modes, work=work, entrypoint="offline", open_ended=False)
 
     def _observe(self, job: EngineJob) -> tuple[Observation, MemoryReadings]:
         def build(reservation: Reservation) -> Observation:
             self.context.log.say("building the eager engine that serves as the reference")
-            longer = replace(reservation, env=reservation.env | {"VLLM_ALLOW_LONG_MAX_MODEL_LEN": "1"})
             with self.layer.empty_cache() as cache:
-                return self.layer.build(self.context, longer, job, cache)
+                return self.layer.build(
+                    self.context, replace(reservation, env=reservation.env | _VARIABLES), job, cache
+                )
 
         observation, memory = reserved(self.context, Needs.MEMORY, build)
         if observation.failure and observation.cut_off():

@@ -1,9 +1,8 @@
-"""The default reference: Transformers in float32, kept loaded in a child, with its scores remembered."""
+"""The default reference: Transformers in float32. It stays loaded in a child process, and its scores are cached."""
 
 from __future__ import annotations
 
 import contextlib
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar
 
@@ -21,14 +20,15 @@ from harness.child.protocol.helpers import (
     Scores,
 )
 from harness.child.protocol.wire import Message
-from harness.run.models import Fetched
+from harness.judging.failure import ReferenceFailed
+from harness.judging.reference import TRANSFORMERS, ReferenceScores
+from harness.models import FetchedModels
 from harness.run.process.child import Child
 from harness.run.process.clock import Clock
 from harness.run.process.launcher import JobFailed, Launcher, answer_of
 from harness.run.process.log import Log
-from harness.run.references.protocol import TRANSFORMERS, ReferenceFailed, Scored
 
-MAX_REMEMBERED = 2000
+MAX_CACHED_SCORES = 2000
 # The reference must not share the engine's faults, so it stays off every accelerator.
 _HOST_ONLY = {"CUDA_VISIBLE_DEVICES": "", "TORCH_DEVICE_BACKEND_AUTOLOAD": "0", "HF_HUB_OFFLINE": "1"}
 
@@ -39,7 +39,19 @@ class CannotRun(Exception):
     """The host cannot run this model at all."""
 
 
+def reference_job(models: FetchedModels) -> ReferenceJob:
+    engine = models.engine
+    return ReferenceJob(
+        model=models.reference,
+        tokenizer=engine.get("tokenizer") or engine["model"],
+        trust_remote_code=bool(engine.get("trust_remote_code")),
+        hf_overrides=engine.get("hf_overrides") or {},
+    )
+
+
 class Transformers:
+    """Each question raises `CannotRun` if the host cannot run the model, and `ReferenceFailed` for any other error."""
+
     def __init__(self, launcher: Launcher, env: Mapping[str, str]) -> None:
         self._launcher = launcher
         self._env = {"OMP_WAIT_POLICY": "PASSIVE", **env, **_HOST_ONLY}  # It may share its cores with an engine.
@@ -49,47 +61,34 @@ class Transformers:
         self._cannot: dict[str, str] = {}
         self._scores: dict[str, Score] = {}
 
-    def load(self, models: Fetched) -> str:
-        """Start loading, without waiting. Returns the model's key."""
-        engine = models.engine
-        job = ReferenceJob(
-            model=models.reference,
-            tokenizer=engine.get("tokenizer") or engine["model"],
-            trust_remote_code=bool(engine.get("trust_remote_code")),
-            hf_overrides=engine.get("hf_overrides") or {},
-        )
+    def load(self, job: ReferenceJob) -> str:
+        """Start loading the model, without waiting for it. Returns a key that stands for the model."""
         model = digest(job)
         if model != self._model and model not in self._cannot:
             self.close()
             self._child, self._model = self._launcher.start(job, self._env, Log()), model
         return model
 
-    def score(self, models: Fetched, questions: Sequence[Question], clock: Clock) -> Scored:
-        """Raises `CannotRun`, or `ReferenceFailed`."""
-        model = self._loaded(models)
-        if len(self._scores) > MAX_REMEMBERED:
+    def score(self, job: ReferenceJob, questions: Sequence[Question], clock: Clock) -> ReferenceScores:
+        model = self._loaded(job)
+        if len(self._scores) > MAX_CACHED_SCORES:
             self._scores.clear()
         keys = [digest([model, question]) for question in questions]
         if missing := {key: question for key, question in zip(keys, questions, strict=True) if key not in self._scores}:
             scores = self._ask(Questions(list(missing.values())), Scores, clock).scores
             self._scores.update(zip(missing, scores, strict=True))
-        return Scored(TRANSFORMERS, [self._scores[key] for key in keys], can_round=True)
+        return ReferenceScores(TRANSFORMERS, [self._scores[key] for key in keys], can_emulate_rounding=True)
 
-    def pool(self, models: Fetched, questions: PoolingQuestions, clock: Clock) -> list[list[list[float]]]:
-        """Raises `CannotRun`, or `ReferenceFailed`."""
-        self._loaded(models)
-        vectors = self._ask(questions, PooledVectors, clock).vectors
-        if not all(math.isfinite(number) for each in vectors for vector in each for number in vector):
-            raise ReferenceFailed("the reference gave a number that is not finite")
-        return vectors
+    def pool(self, job: ReferenceJob, questions: PoolingQuestions, clock: Clock) -> list[list[list[float]]]:
+        self._loaded(job)
+        return self._ask(questions, PooledVectors, clock).vectors
 
-    def layer_errors(self, models: Fetched, question: LayerQuestion, clock: Clock) -> LayerErrors:
-        """Raises `CannotRun`, or `ReferenceFailed`."""
-        self._loaded(models)
+    def layer_errors(self, job: ReferenceJob, question: LayerQuestion, clock: Clock) -> LayerErrors:
+        self._loaded(job)
         return self._ask(question, LayerErrors, clock)
 
     def finish_loading(self, clock: Clock, seconds: float) -> None:
-        """What goes wrong here will again when it is asked, and is reported then."""
+        """Wait until the model has loaded. An error is ignored here, because the next question will meet it again."""
         if self._child and not self._ready:
             clock.enter("score", seconds)
             with contextlib.suppress(CannotRun, ReferenceFailed), self._closing_on_error():
@@ -104,8 +103,8 @@ class Transformers:
             self._child.close()
         self._child, self._model, self._ready = None, "", False
 
-    def _loaded(self, models: Fetched) -> str:
-        model = self.load(models)
+    def _loaded(self, job: ReferenceJob) -> str:
+        model = self.load(job)
         if model in self._cannot:
             raise CannotRun(self._cannot[model])
         return model
@@ -129,7 +128,7 @@ class Transformers:
         try:
             yield
         except BaseException as error:
-            self.close()  # Its next answer might be the one to these questions.
+            self.close()  # Otherwise a late answer could be taken for the answer to the next question.
             if isinstance(error, JobFailed):
                 raise ReferenceFailed(f"the reference failed: {error.kind}: {error}") from None
             raise

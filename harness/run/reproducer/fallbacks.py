@@ -1,85 +1,103 @@
-"""How a script sees that something other than the request ran."""
+"""Writes the lines with which a script shows that something other than the request ran."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 from harness.child.protocol.engine import DispatchMode
+from harness.child.readback import backends, model
 from harness.judging.findings import LOGGED
 from harness.results import fallbacks
 from harness.results.record import CaseResult
 from harness.run.readback import dispatch
+from harness.run.reproducer.details import AttemptDetails, NoScript
 from harness.run.reproducer.literals import Code, Literals
-from harness.run.reproducer.scene import NoScript, Scene
+from harness.script import workers
 
-# The function of `child/script` or `child/readback` that reads each from a worker. Any other is read as configured.
-_READERS = {
-    "backend": "of_model",
-    "drafter_backend": "of_drafter",
-    "flash_attn_version": "flash_attn_version",
-    "compilation_mode": "compilation",
-    "dtype": "loaded_dtype",
-    "kv_cache_dtype": "loaded_cache_dtype",
-    "block_size": "loaded_block_size",
+# The function that reads each value from a worker. Any other value is read from the worker's configuration.
+_READERS: dict[str, Callable[..., Any]] = {
+    "backend": backends.of_model,
+    "drafter_backend": backends.of_drafter,
+    "flash_attn_version": backends.flash_attn_version,
+    "compilation_mode": workers.real_compilation,
+    "dtype": model.loaded_dtype,
+    "kv_cache_dtype": model.loaded_cache_dtype,
+    "block_size": model.loaded_block_size,
 }
-_COUNTED = {"speculation": "vllm:spec_decode_num_draft_tokens", "preemption": "vllm:num_preemptions"}
+# The same for a case that builds no engine, with the reader's arguments.
+_CONFIGURATION_READERS = {
+    "compilation_mode": (workers.configured_compilation,),
+    "kv_cache_dtype": (workers.configured, "cache_dtype"),
+}
+_METRICS = {"speculation": "vllm:spec_decode_num_draft_tokens", "preemption": "vllm:num_preemptions"}
 _UNREADABLE = ("compile_cache", "data_parallel_size", "proposer", "scheduler", "largest_graph", "scheduling_policy")
-PROVED_BY_REQUESTS = (*_COUNTED, "enable_prefix_caching")
-"""Too few requests would show each of these on a healthy engine too."""
+PROVED_BY_REQUESTS = (*_METRICS, "enable_prefix_caching")
+"""With too few requests, a healthy engine would show each of these as a fallback too."""
 
 
 @dataclass
-class Shown:
+class FallbackCheck:
     before: list[str] = field(default_factory=list)
-    """The lines before the requests, and after them."""
+    """The lines that run before the requests."""
     after: list[str] = field(default_factory=list)
-    logged: list[str] = field(default_factory=list)
+    """The lines that run after the requests."""
+    log_lines: list[str] = field(default_factory=list)
+    """The lines of the engine's log that show a fallback."""
     needs_requests: bool = False
 
 
-def shown(record: CaseResult, scene: Scene, literal: Literals) -> Shown:
-    found = Shown()
+def fallback_check(record: CaseResult, details: AttemptDetails, literal: Literals) -> FallbackCheck:
+    """Raises `NoScript` for a fallback that a script cannot see."""
+    check = FallbackCheck()
     for line in fallbacks.unexpected(record):
         name = fallbacks.changed_name(record, line)
         if line.startswith(LOGGED):
-            found.logged.append(line.removeprefix(LOGGED))
+            check.log_lines.append(line.removeprefix(LOGGED))
         elif name and name not in _UNREADABLE:
-            found.after += _value(name, record, scene, literal)
+            check.after += _value_check(name, record, literal)
         elif not line.startswith(dispatch.LINE):
             raise NoScript(f"only the harness's own read-back shows the fallback {line!r}")
-        is_of_graphs = name == "cudagraph_mode" or line.startswith(dispatch.LINE)
-        if is_of_graphs and not found.before and (due := _missed_steps(record, scene)):
-            found.before.append("ask_workers(engine, watch_steps)")
-            found.after.append(literal.filled("check_steps(ask_workers(engine, watched_steps), {})", due))
-        found.needs_requests |= bool(found.logged or found.before) or name in PROVED_BY_REQUESTS
-    return found
+        is_about_graphs = name == "cudagraph_mode" or line.startswith(dispatch.LINE)
+        if is_about_graphs and not check.before and (expected := _expected_dispatch(record, details)):
+            check.before.append(_call_workers(literal, workers.watch_steps))
+            steps = _call_workers(literal, workers.watched_steps)
+            check.after.append(literal.call(workers.expect_dispatch, steps, expected))
+        check.needs_requests |= bool(check.log_lines or check.before) or name in PROVED_BY_REQUESTS
+    return check
 
 
-def _value(name: str, record: CaseResult, scene: Scene, literal: Literals) -> list[str]:
-    asked = record.requested[name]
-    if name in _COUNTED:
-        return [literal.filled("expect({}, True, metric(engine, {}) > 0)", name, _COUNTED[name])]
+def _value_check(name: str, record: CaseResult, literal: Literals) -> list[str]:
+    def counted(metric: str) -> str:
+        return literal.call(workers.expect_counted, Code("driver.metrics()"), metric)
+
+    requested = record.requested[name]
+    if name in _METRICS:
+        return [counted(_METRICS[name])]
+    reader: tuple[Any, ...] = (workers.configured, name)
     if record.stage == "config":
-        reader = {"compilation_mode": ["configured_compilation"], "kv_cache_dtype": ["configured", "cache_dtype"]}
-        function, *args = reader.get(name, ["configured", name])
+        reader = _CONFIGURATION_READERS.get(name, reader)
     elif name == "quantization" and record.effective.get(name) == "none":
-        return ["expect('quantised layers', True, 'none' not in ask_workers(engine, loaded_quantization))"]
-    else:
-        function, *args = [_READERS[name]] if name in _READERS else ["configured", name]
-    read = literal.call("ask_workers", Code("engine"), Code(function), *args)
-    lines: list[str] = [literal.call("check_value", name, asked, read)]
-    if name == "enable_prefix_caching" and asked and record.stage != "config":
-        lines.append("expect('hits of the prefix cache', True, metric(engine, 'vllm:prefix_cache_hits') > 0)")
+        return [literal.call(workers.expect_quantised, _call_workers(literal, model.loaded_quantization))]
+    elif name in _READERS:
+        reader = (_READERS[name],)
+    lines: list[str] = [literal.call(workers.expect_value, name, requested, _call_workers(literal, *reader))]
+    if name == "enable_prefix_caching" and requested and record.stage != "config":
+        lines.append(counted("vllm:prefix_cache_hits"))
     return lines
 
 
-def _missed_steps(record: CaseResult, scene: Scene) -> dict[tuple[int, int], DispatchMode]:
-    """By their numbers of requests and tokens, with the way in which each should have run."""
-    platform, read_back = scene.observation.platform, scene.observation.read_back
+def _call_workers(literal: Literals, *function_and_arguments: Any) -> Code:
+    return literal.call("driver.call_workers", *function_and_arguments)
+
+
+def _expected_dispatch(record: CaseResult, details: AttemptDetails) -> dict[tuple[int, int], DispatchMode]:
+    """For each step that was dispatched wrongly, by its numbers of requests and tokens: how it should have been."""
+    platform, read_back = details.observation.platform, details.observation.read_back
     if not (platform and read_back):
         return {}
-    unasked = record.requested.get("cudagraph_mode") == "NONE" or scene.plan.settings.engine.get("enforce_eager")
-    if unasked:
+    if record.requested.get("cudagraph_mode") == "NONE" or details.plan.settings.engine.get("enforce_eager"):
         steps = (step for worker in read_back.workers for step in worker.activity.steps or ())
         return {(step.requests, step.tokens): "eager" for step in steps if step.dispatch_mode != "eager"}
-    return {(step.requests, step.tokens): way for step, way in dispatch.short_steps(read_back, platform)}
+    return {(step.requests, step.tokens): mode for step, mode in dispatch.short_steps(read_back, platform)}

@@ -1,180 +1,210 @@
-"""Puts a script together: its data, the run that fails, and the functions that it calls."""
+"""Puts a script together: its data, the function that drives the engine, and the source that these need."""
 
 from __future__ import annotations
 
+import ast
+import dataclasses
 import re
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
-from harness.child.drivers.server.driver import ROUTES
-from harness.child.protocol.actions import Abandon, Action, Generate, Sleep, UsersCode
-from harness.child.protocol.requests import GREEDY
-from harness.child.script.verdict import WRONG
+from harness.child.drivers.choice import driver_for
+from harness.child.drivers.offline import Offline
+from harness.judging.scoring import judge_form, judge_tokens
 from harness.results.record import CaseResult, Cause
 from harness.results.redact import Redactor
-from harness.run.check import Check
-from harness.run.reproducer import fallbacks, sources
-from harness.run.reproducer.calls import Calls
-from harness.run.reproducer.inputs import Inputs, inputs
+from harness.run.reproducer.actions import action_lines
+from harness.run.reproducer.bundle import Bundle
+from harness.run.reproducer.details import AttemptDetails, NoScript
+from harness.run.reproducer.fallbacks import fallback_check
+from harness.run.reproducer.judging import judge_lines
 from harness.run.reproducer.literals import Code, Literals
-from harness.run.reproducer.scene import NoScript, Scene
+from harness.run.reproducer.modules import HARNESS
+from harness.run.reproducer.portable import script_inputs
+from harness.script.configuration import ConfigurationOnly
+from harness.script.main import WRONG, main, save_output, say, set_deadline
+from harness.script.supervisors import MemorySupervisor, NoSupervisor
 
 HAS_A_SCRIPT = frozenset({"wrong_output", "crashed", "timeout", "out_of_memory", "rejected", "fallback", "leaked"})
-_HEAD = '''"""Shows a failure with vLLM alone: `python THIS_FILE`.
+_DOCSTRING = '''"""Shows a failure with vLLM alone: `python THIS_FILE`.
 
 It exits 1 while the failure is there, 0 once it is gone, and 125 if something else goes wrong.
-"""
-'''
-_PARTS = ("offline", "inputs", "verdict", "tokens", "features", "workers")
-# Python's fault handler announces each of these, in whichever process gets it.
-_FAULTS = ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGFPE", "SIGILL")
-# Numbers, paths and secrets differ from one run or machine to the next.
+`run` has all that is done to the engine. The rest is copied from the code that found the failure.
+"""'''
+_OWN_NAMES = ("ENVIRONMENT", "ARGUMENTS", "run", "judge", "configuration", "model_info", "name", "value")
+_OWN_VARIABLES = ("driver", "engine", "output", "settings", "reference")
+# Python's fault handler announces each of these signals, in whichever process gets it.
+_FATAL_SIGNALS = ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGFPE", "SIGILL")
+# Numbers, paths and masked secrets differ from one run or machine to the next.
 _VARYING = re.compile(r"\S*[\d/*]\S*|\n")
-_SHORTEST_SIGN = 12
-_BUILDING = "building"
+_SHORTEST_SYMPTOM = 12
 
 
 @dataclass
-class _Run:
-    """What the script's `run` does, and how its output shows the failure."""
+class _Body:
+    """What a script does, and how it recognises the failure."""
 
-    driver: str
-    actions: Sequence[Action]
-    lines: list[str] = field(default_factory=list)
-    signs: list[str] = field(default_factory=lambda: [WRONG])
-    fatal: bool = False
+    run: list[str]
+    judge: list[str] = field(default_factory=list)
+    symptoms: list[str] = field(default_factory=list)
+    """The failure is there if the engine prints one of these."""
+    is_fatal: bool = False
 
 
-def write(record: CaseResult, scene: Scene, log: str, redactor: Redactor) -> str:
-    """For a case whose status is one of `HAS_A_SCRIPT`. Raises `NoScript`."""
-    if record.contract or scene.plan.settings.scripted():
+def write(record: CaseResult, details: AttemptDetails, log: str, redactor: Redactor) -> str:
+    """The script of a case whose status is in `HAS_A_SCRIPT`. Raises `NoScript` if there cannot be one."""
+    if record.contract or details.plan.settings.scripted():
         raise NoScript("a contract case runs a plugin's code under stubs, and builds no engine")
     if record.status == "leaked":
         raise NoScript("a leak shows only from outside the engine, in the vendor's own tool")
-    literal, check = Literals(redactor.text), scene.findings.check
-    asks_workers = record.status == "fallback" or bool(check and check.asks_workers)
-    driver = _driver(record, scene, asks_workers)
-    given = inputs(record, scene, redactor, _variables(driver, scene.actions(), asks_workers))
-    calls = Calls(literal, driver, scene.plan.settings.workload.ranks, _ranks(record))
-    if record.status == "fallback":
-        run = _fallback(record, scene, calls)
-    elif record.status == "wrong_output":
-        run = _wrong_output(record, scene, calls, given)
-    else:
-        assert record.cause is not None
-        run = _ending(record, record.cause, scene, calls, log)
-    return _assembled(record, given, run, check, literal)
+    return _Writer(record, details, redactor).script(log)
 
 
-def _driver(record: CaseResult, scene: Scene, asks_workers: bool) -> str:
-    # The server runs no function of ours in its workers. They are the same behind `LLM`.
-    if scene.plan.settings.entrypoint == "server" and not asks_workers:
-        return "server"
-    if record.stage == "config" and _ranks(record) == 1:
-        return "configuration"
-    return "data_parallel" if _ranks(record) > 1 else "offline"
+class _Writer:
+    def __init__(self, record: CaseResult, details: AttemptDetails, redactor: Redactor) -> None:
+        self._record, self._details, self._redactor = record, details, redactor
+        self._bundle = Bundle((*_OWN_NAMES, *_OWN_VARIABLES))
+        self._literal = Literals(redactor.text, self._bundle, details.models)
+        wrong = details.findings.wrong
+        sleeps = any(action.method == "sleep" for action in details.actions())
+        self._measures_memory = sleeps and wrong is not None and wrong.judge not in (judge_tokens, judge_form)
+        self._calls_workers = record.status == "fallback" or self._measures_memory
+
+    def script(self, log: str) -> str:
+        record, literal = self._record, self._literal
+        if record.status == "fallback":
+            body = self._for_a_fallback()
+        elif record.status == "wrong_output":
+            body = self._for_wrong_output()
+        else:
+            assert record.cause is not None
+            body = self._for_an_early_end(record.cause, log)
+        options = {"symptoms": body.symptoms, "is_fatal": body.is_fatal, "judge": body.judge and Code("judge")}
+        call_of_main = literal.call(main, Code("run"), **{name: value for name, value in options.items() if value})
+        functions = [_function("run()", body.run), *([_function("judge(output)", body.judge)] if body.judge else [])]
+        self._bundle.add_methods_for("\n".join(functions))
+        functions += self._facts_about_the_engine("\n".join(functions))
+        ending = f'if __name__ == "__main__":\n    sys.exit({call_of_main})\n'
+        return "\n\n\n".join([self._head(), *functions, *self._copied_sources(), ending])
+
+    def _build(self) -> list[str]:
+        settings = self._details.plan.settings
+        # The server cannot call a function of ours in its workers. Behind `LLM`, the workers are the same.
+        driver: Any = driver_for("offline" if self._calls_workers else settings.entrypoint, self._record.arguments)
+        if self._record.stage == "config" and driver is Offline:
+            driver = ConfigurationOnly
+        return [self._literal.call(say, "build"), f"driver = {self._literal.call(driver, Code('ARGUMENTS'))}"]
+
+    def _actions(self) -> list[str]:
+        literal = self._literal
+        supervisor = (
+            literal.call(MemorySupervisor, Code("driver")) if self._measures_memory else literal.call(NoSupervisor)
+        )
+        return list(action_lines(self._details.actions(), self._details, literal, supervisor))
+
+    def _for_a_fallback(self) -> _Body:
+        check = fallback_check(self._record, self._details, self._literal)
+        actions = self._actions() if check.needs_requests else []
+        symptoms = [WRONG] * bool(check.after) + [_stable_part(line) for line in check.log_lines]
+        return _Body([*self._build(), *check.before, *actions, *check.after, "driver.close()"], symptoms=symptoms)
+
+    def _for_wrong_output(self) -> _Body:
+        wrong = self._details.findings.wrong
+        assert wrong is not None
+        run = [*self._build(), *self._actions(), self._literal.call(save_output, Code("output")), "driver.close()"]
+        return _Body(run, judge_lines(wrong, self._details, self._literal, self._redactor))
+
+    def _for_an_early_end(self, cause: Cause, log: str) -> _Body:
+        """For a crash, a hang or a refusal."""
+        literal = self._literal
+        phases = {
+            "build": self._build(),
+            "generate": self._actions(),
+            "shutdown": [literal.call(say, "shutdown"), "driver.close()"],
+        }
+        phase = cause.phase if cause.phase in phases else "build"
+        is_timeout = self._record.status == "timeout"
+        if is_timeout:
+            phases[phase].insert(0, literal.call(set_deadline, getattr(self._details.plan.settings.timeouts, phase)))
+            # A hang at shutdown may come as late as the exit of the process.
+            phases[phase] += [literal.call(set_deadline, None)] * (phase != "shutdown")
+        run = [line for lines in phases.values() for line in lines]
+        if is_timeout:
+            return _Body(run, symptoms=["Timeout ("])
+        if cause.type in _FATAL_SIGNALS:
+            # A library may have replaced Python's fault handler with its own, as TVM does.
+            return _Body(run, symptoms=["Fatal Python error", "Segfault encountered", f"killed by {cause.type}"])
+        if cause.type == "Exit" or cause.type.startswith("SIG"):
+            # The process prints nothing as it ends. So it can only be checked that it came as far.
+            in_a_step = phase == "generate" and cause.step
+            reached = f"vllm-matrix: {cause.step}" if in_a_step else f"reproduce: {phase.replace('generate', 'build')}"
+            return _Body(run, symptoms=[reached], is_fatal=True)
+        return _Body(run, symptoms=[_stable_part(cause.message, log) or cause.type], is_fatal=True)
+
+    def _facts_about_the_engine(self, code: str) -> list[str]:
+        """The functions `configuration` and `model_info`, if the code calls them."""
+        configuration, resolved = self._details.observation.configuration, self._details.observation.resolved
+        if "configuration()" not in code or not (configuration and resolved):
+            return []
+        # The scalars are hundreds of values, which few workloads look at.
+        scalars = configuration.scalars if "scalars" in self._bundle.attributes else {}
+        facts = {"configuration()": dataclasses.replace(configuration, scalars=scalars), "model_info()": resolved.model}
+        functions = [_function(signature, [f"return {self._literal(value)}"]) for signature, value in facts.items()]
+        self._bundle.add_methods_for("\n".join(functions))
+        return functions
+
+    def _head(self) -> str:
+        record, literal = self._record, self._literal
+        # vLLM sends a function to its workers only with this variable.
+        variables = {"VLLM_ALLOW_INSECURE_SERIALIZATION": "1"} if self._calls_workers else {}
+        inputs = script_inputs(record.arguments, self._details, self._redactor, variables)
+        seen = record.cause.message if record.cause else "; ".join(record.fallbacks)
+        notes = [f"# Case: {literal(record.name)}", f"# Seen: {record.status}, {literal(seen[:500])}"]
+        notes += [f"# Left out, as secret: {literal(inputs.withheld)}"] * bool(inputs.withheld)
+        data = [
+            literal.table("ENVIRONMENT", inputs.environment),
+            literal.table("ARGUMENTS", inputs.arguments),
+            "# A variable that is already set keeps its value.",
+            "for name, value in ENVIRONMENT.items():\n    os.environ.setdefault(name, value)",
+        ]
+        # Other packages are imported last, because they may read the variables.
+        blocks = [
+            [_DOCSTRING],
+            notes,
+            ["from __future__ import annotations"],
+            self._bundle.imports(standard=True),
+            data,
+        ]
+        return "\n\n".join("\n".join(block) for block in (*blocks, self._bundle.imports(standard=False)) if block)
+
+    def _copied_sources(self) -> Iterator[str]:
+        for path, text in self._bundle.sources():
+            if path.is_relative_to(HARNESS):
+                yield f"# From {path.relative_to(HARNESS)} of vllm-matrix.\n{text}"
+            else:
+                yield f"# From {self._literal(path.name)}.\n{self._without_secrets(path, text)}"
+
+    def _without_secrets(self, path: Path, source: str) -> str:
+        """A vendor's workload may keep a key in a constant, and scripts are published with the report."""
+        for node in ast.walk(ast.parse(source, path)):
+            match node:
+                case ast.Assign([ast.Name(name)], ast.Constant(str(value))) | ast.keyword(
+                    name, ast.Constant(str(value))
+                ):
+                    self._redactor.add({str(name): value})
+        return self._redactor.text(source)
 
 
-def _ranks(record: CaseResult) -> int:
-    size = record.arguments.get("data_parallel_size")
-    return size if isinstance(size, int) else 1
+def _function(signature: str, lines: Iterable[str]) -> str:
+    return f"def {signature}:\n" + textwrap.indent("\n".join(lines), "    ")
 
 
-def _variables(driver: str, actions: Sequence[Action], asks_workers: bool) -> dict[str, str]:
-    if asks_workers:
-        return {"VLLM_ALLOW_INSECURE_SERIALIZATION": "1"}
-    adapts = any(each.adapter for action in actions if isinstance(action, Generate) for each in action.requests)
-    return ROUTES if driver == "server" and (adapts or any(isinstance(each, Sleep) for each in actions)) else {}
-
-
-def _fallback(record: CaseResult, scene: Scene, calls: Calls) -> _Run:
-    shown = fallbacks.shown(record, scene, calls.literal)
-    actions = [each for each in scene.actions() if shown.needs_requests and not isinstance(each, (Abandon, UsersCode))]
-    lines = ["engine = build(ARGUMENTS)", *shown.before, *calls.lines(actions), *shown.after]
-    return _Run(calls.driver, actions, lines, [WRONG] * bool(shown.after) + [_sign(each) for each in shown.logged])
-
-
-def _wrong_output(record: CaseResult, scene: Scene, calls: Calls, given: Inputs) -> _Run:
-    check, actions = scene.findings.check, scene.actions()
-    if check is None or record.cause is None:
-        raise NoScript("the judge of this workload needs the harness")
-    lines = ["engine = build(ARGUMENTS)", *calls.lines(actions, record.cause.step, check)]
-    if check.remembered is not None:
-        lines.append(f"reference = {_reference(check, scene, given, calls.literal)}")
-    if check.code:
-        lines.append(calls.literal.filled(check.code, *check.values))
-    return _Run(calls.driver, actions, lines)
-
-
-def _reference(check: Check, scene: Scene, given: Inputs, literal: Literals) -> Code:
-    if not check.transformers_can_score:
-        return literal.call("remembered", check.remembered)
-    models = scene.models
-    name = models.hub_names.get(models.reference, models.reference)
-    overrides = given.arguments.get("hf_overrides")
-    options = {"revision": models.revisions.get(name), "trust_remote_code": given.arguments.get("trust_remote_code")}
-    options = {key: value for key, value in options.items() if value}
-    options |= overrides if isinstance(overrides, dict) else {}
-    return literal.call("transformers", name, options)
-
-
-def _ending(record: CaseResult, cause: Cause, scene: Scene, calls: Calls, log: str) -> _Run:
-    """A crash, a hang or a refusal."""
-    actions, timeouts = scene.actions(), scene.plan.settings.timeouts
-    phases = {
-        "build": [f"say({_BUILDING!r})", "engine = build(ARGUMENTS)"],
-        "generate": list(calls.lines(actions)),
-        "shutdown": ["say('shutdown')", "shut_down(engine)"] * (cause.phase == "shutdown"),
-    }
-    phase = cause.phase if cause.phase in phases else "build"
-    if record.status == "timeout":
-        phases[phase].insert(0, f"faulthandler.dump_traceback_later({getattr(timeouts, phase):g}, exit=True)")
-        phases[phase] += ["faulthandler.cancel_dump_traceback_later()"] * (phase != "shutdown")
-    run = _Run(calls.driver, actions, [line for lines in phases.values() for line in lines])
-    if record.status == "timeout":
-        run.signs = ["Timeout ("]
-    elif cause.type in _FAULTS:
-        # A library may have put its own handler in the place of Python's, as TVM's does.
-        run.signs = ["Fatal Python error", "Segfault encountered", f"killed by {cause.type}"]
-    elif cause.type == "Exit" or cause.type.startswith("SIG"):
-        # It says nothing as it goes, so all that can be asked is that it got as far.
-        reached = {"build": _BUILDING, "generate": cause.step or _BUILDING, "shutdown": "shutdown"}[phase]
-        run.signs, run.fatal = [f"reproduce: {reached}"], True
-    else:
-        run.signs, run.fatal = [_sign(cause.message, log) or cause.type], True
-    return run
-
-
-def _sign(message: str, log: str | None = None) -> str:
-    """The longest part of a message that will be the same next time. With a `log`, one that the engine printed."""
+def _stable_part(message: str, log: str | None = None) -> str:
+    """The longest part of a message that will be the same next time. With a `log`, it must have been printed there."""
     parts = [part.strip() for part in _VARYING.split(message)]
     if log is not None:
-        parts = [part for part in parts if len(part) >= _SHORTEST_SIGN and part in log]
+        parts = [part for part in parts if len(part) >= _SHORTEST_SYMPTOM and part in log]
     return max(parts, key=len, default="")[:200]
-
-
-def _assembled(record: CaseResult, given: Inputs, run: _Run, check: Check | None, literal: Literals) -> str:
-    seen = record.cause.message if record.cause else "; ".join(record.fallbacks)
-    notes = [f"Case: {literal(record.name)}", f"Seen: {record.status}, {literal(seen[:500])}"]
-    notes += [f"Left out, as secret: {literal(given.withheld)}"] * bool(given.withheld)
-    data = [
-        "# A variable that is set already keeps its value.",
-        literal.table("ENVIRONMENT", given.environment),
-        literal.table("ARGUMENTS", given.arguments),
-    ]
-    if generating := [action for action in run.actions if isinstance(action, Generate)]:
-        sampling = {**GREEDY, "logprobs": generating[0].logprobs, **(check.sampling if check else {})}
-        data += ["# What each request asks for, unless it says otherwise.", f"SAMPLING = {literal(sampling)}"]
-    data += ["# What the engine prints while the failure is there.", f"SIGNS = {literal(run.signs)}"]
-    body = "\n".join(data) + "\n\n\ndef run() -> None:\n" + _indented(run.lines)
-    verdict = literal.call("main", Code("run"), Code("SIGNS"), **{"fatal": True} if run.fatal else {})
-    tail = f'if __name__ == "__main__":\n    sys.exit({verdict})\n'
-    found = sources.needed_by(f"{body}\n{tail}", [run.driver, *_PARTS])
-    imports = sorted(found.imports, key=lambda line: (line.startswith("from"), line))
-    head = [_HEAD, *(f"# {note}" for note in notes), "", "from __future__ import annotations", "", *imports, ""]
-    return "\n\n\n".join(filter(None, ["\n".join([*head, body]), "\n".join(found.constants), *found.functions, tail]))
-
-
-def _indented(lines: Iterable[str]) -> str:
-    return textwrap.indent("\n".join(lines), "    ")

@@ -58,6 +58,7 @@ class EngineArgs:
         device.start(options)
         model = {
             "use_mla": False,
+            "model": given.get("model"),
             "tokenizer": "",
             "trust_remote_code": False,
             "max_logprobs": 20,
@@ -72,7 +73,7 @@ class EngineArgs:
             additional_config=options,
             model_config=ModelConfig(**model, max_model_len=given["max_model_len"], seed=given.get("seed", 0)),
             cache_config=CacheConfig(),
-            attention_config=Namespace(backend=None),
+            attention_config=Namespace(backend=device.requested_backend(given)),
             parallel_config=Namespace(
                 tensor_parallel_size=given.get("tensor_parallel_size", 1), pipeline_parallel_size=1
             ),
@@ -129,7 +130,9 @@ class LLM:
         self.worker = _worker(kwargs.get("worker_extension_cls", "types.SimpleNamespace"), config, backend)
         ending = "reference shutdown" if is_reference else "shutdown"
         core = Namespace(shutdown=lambda: faults.strike(ending, self.options))
-        self.llm_engine = Namespace(engine_core=core, step=lambda: None)
+        self.queue = []
+        self.request_counter = Namespace(counter=0)
+        self.llm_engine = Namespace(engine_core=core, step=self._step, has_unfinished_requests=lambda: self.queue)
         self.calls = 0
         self.pace = 0 if is_reference else _next_pace()
         self.fail = None if is_reference else self.options.get("fail")
@@ -172,7 +175,22 @@ class LLM:
     def generate(self, prompts, params, **_):
         if self.fail == "refuses_requests":
             raise ValueError("the stand-in takes no such request")
-        self.llm_engine.step()
+        self.queue.append((self.request_counter.counter, prompts, params))
+        self.request_counter.counter += len(prompts)
+        return self._run_engine()
+
+    def _run_engine(self):
+        return self.llm_engine.step()
+
+    def _step(self):
+        """One step runs a whole call of `generate`."""
+        first_id, prompts, params = self.queue.pop()
+        outputs = self._outputs(prompts, params)
+        for number, output in enumerate(outputs, first_id):
+            output.request_id, output.finished = str(number), True
+        return outputs
+
+    def _outputs(self, prompts, params):
         if self.fail == "refuses_after_a_step":
             raise ValueError("the stand-in takes no such request")
         if prompts and hasattr(params[0], "prompt_logprobs"):

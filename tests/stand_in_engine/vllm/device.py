@@ -65,6 +65,11 @@ def start(options):
         module("torch._dynamo.utils", counters=collections.defaultdict(collections.Counter))
 
 
+def requested_backend(arguments):
+    name = arguments.get("attention_config", {}).get("backend")
+    return AttentionBackendEnum.__members__.get(name)
+
+
 def backend_of(config):
     """None if the platform offers none."""
     chosen = platform.backends and platform.get_attn_backend_cls(config.attention_config.backend)

@@ -1,32 +1,32 @@
-"""Requests as the OpenAI API takes them, and its answers as our outputs."""
+"""Converts a `Request` to a body for the OpenAI API, and the API's answer to an `Output`."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from typing import Any
 
-from ...inputs import adapters
+from ...inputs.adapters import adapter_name
 from ...protocol.requests import Completion, Logprobs, Output, Request
 from ...protocol.wire import Arguments
-from .. import objects
+from ..objects import chat_messages
 
-# vLLM's extensions, without which the judge would have only text.
+# These are vLLM's extensions of the API. Without them the answer has only text, and the judge needs token ids.
 _AS_IDS = {"return_token_ids": True, "return_tokens_as_token_ids": True}
 
 
-def generation(request: Request, logprobs: int | None, model: str) -> tuple[str, Arguments]:
-    """The path and the body."""
+def generation_request(request: Request, logprobs: int | None, model: str) -> tuple[str, Arguments]:
+    """Returns the path and the body of the HTTP request."""
     body = {**request.parameters(logprobs), **_AS_IDS, "stream": request.stream}
-    body["model"] = adapters.name_of(request.adapter) if request.adapter else model
+    body["model"] = adapter_name(request.adapter) if request.adapter else model
     if request.chat is None:
         return "/v1/completions", {**body, "prompt": request.prompt}
     count = body["logprobs"]
-    chat = {"messages": objects.messages(request), "logprobs": count is not None, "top_logprobs": count}
+    chat = {"messages": chat_messages(request), "logprobs": count is not None, "top_logprobs": count}
     return "/v1/chat/completions", {**body, **chat}
 
 
-def output(answers: Iterable[Any]) -> Output:
-    """From one answer, or from the chunks of a stream."""
+def output_of(answers: Iterable[Any]) -> Output:
+    """`answers` is either one whole answer, or the chunks of a stream."""
     answers = list(answers)
     choices = [choice for answer in answers for choice in answer["choices"]]
     prompts = (each.get("prompt_token_ids") for each in (*answers, *choices))
@@ -57,6 +57,7 @@ def _text(part: Any) -> str:
 
 
 def _rows(logprobs: Any) -> list[Logprobs]:
+    """The chat API and the completions API each have their own format for logprobs."""
     if "content" in logprobs:
         entries = [(position, *position["top_logprobs"]) for position in logprobs["content"] or ()]
         rows = [{entry["token"]: entry["logprob"] for entry in row} for row in entries]

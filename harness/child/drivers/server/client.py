@@ -1,42 +1,39 @@
-"""HTTP to our own server, on loopback."""
+"""Speaks HTTP to the case's own server, over a Unix socket."""
 
 from __future__ import annotations
 
 import contextlib
 import http.client
 import json
-import secrets
 import socket
 from collections.abc import Iterator
 from typing import Any
 
 from ...stops import RequestRefused, ServerFailed
 
-HOST = "127.0.0.1"
-_REFUSALS = (400, 404, 422, 501)
+REFUSAL_STATUSES = (400, 404, 422, 501)
 
 
-class Client:
-    """No call has a deadline of its own: the parent keeps that of the phase."""
+class Connection:
+    """Carries one HTTP request. It has no timeout, because the parent keeps a deadline for the whole phase."""
 
-    def __init__(self) -> None:
-        with socket.socket() as probe:
-            probe.bind((HOST, 0))
-            self.port: int = probe.getsockname()[1]
-        self.key = secrets.token_hex()
+    def __init__(self, socket_path: str) -> None:
+        self._socket_path = socket_path
+        self._socket: socket.socket | None = None
+        self._has_hung_up = False
 
     def get(self, path: str) -> str:
         with self._response("GET", path, None) as response:
             return response.read().decode()
 
     def post(self, path: str, body: object = None) -> Any:
-        """Some of the server's routes answer in plain text, which gives None."""
+        """Returns the answer as JSON data, or None for a route that answers in plain text."""
         with self._response("POST", path, body) as response:
             text = response.read()
             return json.loads(text) if "json" in response.getheader("Content-Type", "") else None
 
     def stream(self, path: str, body: object) -> Iterator[Any]:
-        """Closing the generator hangs up."""
+        """Yields each server-sent event as JSON data."""
         with self._response("POST", path, body) as response:
             for line in response:
                 if line.startswith(b"data: {"):
@@ -45,15 +42,26 @@ class Client:
                         raise ServerFailed(f"{path} broke off: {event['error']}")
                     yield event
 
+    def hang_up(self) -> None:
+        """Disconnect, as a client that gives up does. Another thread may be waiting for the answer."""
+        self._has_hung_up = True
+        if self._socket:
+            with contextlib.suppress(OSError):
+                self._socket.shutdown(socket.SHUT_RDWR)
+
     @contextlib.contextmanager
     def _response(self, method: str, path: str, body: object) -> Iterator[http.client.HTTPResponse]:
-        headers = {"Content-Type": "application/json", "Authorization": f"Bearer {self.key}"}
         try:
-            with contextlib.closing(http.client.HTTPConnection(HOST, self.port)) as connection:
-                connection.request(method, path, None if body is None else json.dumps(body), headers)
+            with contextlib.closing(http.client.HTTPConnection("localhost")) as connection:
+                self._socket = connection.sock = socket.socket(socket.AF_UNIX)
+                self._socket.connect(self._socket_path)
+                if self._has_hung_up:
+                    raise ConnectionAbortedError
+                content = None if body is None else json.dumps(body)
+                connection.request(method, path, content, {"Content-Type": "application/json"})
                 with connection.getresponse() as response:
                     if response.status != 200:
-                        failure = RequestRefused if response.status in _REFUSALS else ServerFailed
+                        failure = RequestRefused if response.status in REFUSAL_STATUSES else ServerFailed
                         raise failure(f"{path} answered {response.status}: {response.read().decode(errors='replace')}")
                     yield response
         except (OSError, http.client.HTTPException) as error:

@@ -1,4 +1,4 @@
-"""The `vllm serve` command for a case, and its process."""
+"""Turns engine arguments into the flags of `vllm serve`, and starts that command."""
 
 from __future__ import annotations
 
@@ -14,18 +14,21 @@ from ...protocol.wire import Arguments
 
 def new_parser() -> Any:
     from vllm.engine.arg_utils import FlexibleArgumentParser
-    from vllm.entrypoints.cli.serve import make_arg_parser  # It is defined in another module in each release.
+    from vllm.entrypoints.cli.serve import make_arg_parser  # Each release defines it elsewhere.
 
     return make_arg_parser(FlexibleArgumentParser())
 
 
-def resolve(arguments: Arguments) -> list[str]:
-    """The arguments as flags. Resolves them here as the server will, since only this process talks to the parent."""
+def resolve_flags(arguments: Arguments) -> list[str]:
+    """Returns the arguments as flags, after resolving vLLM's configuration from them as the server will.
+
+    The parent must see that configuration before the build, and only this process can send it to the parent.
+    """
     from vllm.engine.arg_utils import AsyncEngineArgs
     from vllm.usage.usage_lib import UsageContext
 
     parser = new_parser()
-    words = flags(arguments, set(parser._option_string_actions))
+    words = as_flags(arguments, set(parser._option_string_actions))
     parser.error = _refuse
     parsed = parser.parse_args(words)
     parsed.model = arguments["model"]
@@ -33,7 +36,7 @@ def resolve(arguments: Arguments) -> list[str]:
     return words
 
 
-def flags(arguments: dict[str, Any], known: set[str]) -> list[str]:
+def as_flags(arguments: dict[str, Any], known: set[str]) -> list[str]:
     words = [arguments["model"]]
     for name, value in arguments.items():
         flag = name.replace("_", "-")
@@ -41,7 +44,7 @@ def flags(arguments: dict[str, Any], known: set[str]) -> list[str]:
             continue
         if value is True:
             words.append(f"--{flag}")
-        elif value is False:  # One that is off by default may have no negative.
+        elif value is False:  # An option that is off by default may have no `--no-` form.
             words += [f"--no-{flag}"] if f"--no-{flag}" in known or f"--{flag}" not in known else []
         elif isinstance(value, list):
             words += [f"--{flag}", *map(str, value)]
@@ -50,8 +53,11 @@ def flags(arguments: dict[str, Any], known: set[str]) -> list[str]:
     return words
 
 
-def start(words: list[str]) -> Any:
-    """A new interpreter, as a user's server has. Multiprocessing has it and its workers watched for incidents."""
+def start_server(words: list[str]) -> Any:
+    """Start the server in a new interpreter, as a user would, and return its process.
+
+    `multiprocessing` runs our main module there first, which records the errors of the server and its workers.
+    """
     print(f"vllm-matrix: vllm serve {' '.join(words)}")
     process = multiprocessing.get_context("spawn").Process(target=_serve, args=(words,))
     process.start()
@@ -68,5 +74,5 @@ def _serve(words: list[str]) -> None:
 
 
 def _refuse(message: str) -> None:
-    """argparse would print its usage and exit, and the cause would be lost."""
+    """Replaces argparse's `error`, which would print the usage and exit, so that the cause would be lost."""
     raise ValueError(f"vllm serve: {message}")

@@ -1,89 +1,108 @@
-"""Starts the server, and sends each request of a call as a client of its own."""
+"""Starts `vllm serve`, and sends each request to it from a client of its own."""
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import functools
 import os
+import shutil
 import signal
+import tempfile
 import time
+import uuid
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent import futures
+from dataclasses import dataclass
 from typing import Any
 
-from ...inputs import adapters
-from ...protocol.engine import Counts, EngineJob, Worker
+from ...inputs.adapters import adapter_folder, adapter_name
+from ...protocol.engine import Ranks
 from ...protocol.requests import Adapter, Output, Pooling, Request
 from ...protocol.wire import Arguments
-from ...readback import metrics
+from ...readback.metrics import GENERATED_TOKENS, metrics_on_page
 from ...stops import CannotExercise, RequestRefused, ServerFailed
-from ..protocol import Driver, read_back_through_files
-from . import bodies, command
-from .client import HOST, Client
+from ..protocol import Driver
+from .bodies import generation_request, output_of
+from .client import Connection
+from .command import resolve_flags, start_server
 
 MAX_CLIENTS = 64
-_POLL_SECONDS = 0.1
-# These open the routes that reach the workers, put the engine to sleep, and load adapters.
-ROUTES = {"VLLM_SERVER_DEV_MODE": "1", "VLLM_ALLOW_RUNTIME_LORA_UPDATING": "1"}
-# A pasted configuration may have these. With any of them, our client could not reach the server.
-_ACCESS = ("api_key", "uds", "ssl_keyfile", "ssl_certfile", "headless", "grpc")
+WAIT_SECONDS = 0.05
+# These open the routes that call the workers, put the engine to sleep, and load adapters.
+DEVELOPMENT_ROUTES = {"VLLM_SERVER_DEV_MODE": "1", "VLLM_ALLOW_RUNTIME_LORA_UPDATING": "1"}
+# A pasted configuration may have these options. With any of them, our client could not reach the server.
+ACCESS_OPTIONS = ("host", "port", "api_key", "ssl_keyfile", "ssl_certfile", "headless", "grpc")
+
+
+@dataclass(frozen=True)
+class Submitted:
+    request: Request
+    logprobs: int | None
+    connection: Connection
+    answer: futures.Future[Output]
 
 
 class Server(Driver):
-    can_be_asked = False
+    can_check_requests = False
 
-    def __init__(self, arguments: Arguments, job: EngineJob) -> None:
-        if job.ranks != "busy":
-            raise CannotExercise(f"the server chooses each request's rank, so 'ranks: {job.ranks}' cannot be had")
-        self._client = Client()
+    def __init__(self, arguments: Arguments, ranks: Ranks = "busy") -> None:
+        if ranks != "busy":
+            raise CannotExercise(f"'ranks: {ranks}' needs the offline engine, since the server chooses the rank itself")
+        # The development routes run code in the workers and ask for no key. Any user of the machine could reach a
+        # port on loopback, but only this user can enter the socket's folder.
+        private_folder = tempfile.mkdtemp()
+        atexit.register(shutil.rmtree, private_folder, ignore_errors=True)
+        self._socket_path = f"{private_folder}/server.sock"
         self._adapters: set[Adapter] = set()
-        # A second front end would have metrics of its own, and refuses to load adapters.
-        own = {"host": HOST, "port": self._client.port, "api_server_count": 1, "enable_prompt_tokens_details": True}
-        words = command.resolve({**arguments, **dict.fromkeys(_ACCESS), **own})
-        os.environ.update(ROUTES, VLLM_API_KEY=self._client.key)
-        self._process = command.start(words)
+        self._submitted: dict[str, Submitted] = {}
+        self._clients = futures.ThreadPoolExecutor(MAX_CLIENTS)
+        # A second API server would have metrics of its own, and refuses to load adapters.
+        own = {"uds": self._socket_path, "api_server_count": 1, "enable_prompt_tokens_details": True}
+        flags = resolve_flags({**arguments, **dict.fromkeys(ACCESS_OPTIONS), **own})
+        os.environ.update(DEVELOPMENT_ROUTES)
+        os.environ.pop("VLLM_API_KEY", None)
+        self._process = start_server(flags)
         self._wait_until_healthy()
         self._model: str = self.llm.models.list().data[0].id
 
-    @staticmethod
-    def suits(job: EngineJob) -> bool:
-        return job.entrypoint == "server"
-
     @functools.cached_property
     def llm(self) -> Any:
+        import httpx
         import openai
 
-        address = f"http://{HOST}:{self._client.port}/v1"
-        direct = openai.DefaultHttpxClient(trust_env=False)  # A proxy of the user's cannot reach our loopback.
-        return openai.OpenAI(base_url=address, api_key=self._client.key, http_client=direct, max_retries=0)
+        # Without `trust_env`, a proxy of the user's is not used.
+        client = openai.DefaultHttpxClient(transport=httpx.HTTPTransport(uds=self._socket_path), trust_env=False)
+        return openai.OpenAI(base_url="http://localhost/v1", api_key="unused", http_client=client, max_retries=0)
 
-    def read_back(self) -> list[Worker]:
-        return read_back_through_files(self.call_workers)
-
-    def counts(self) -> Counts:
-        return metrics.counts_of(self._metrics())
-
-    def generate(self, requests: Sequence[Request], logprobs: int | None) -> tuple[list[Request], list[Output]]:
+    def submit(self, requests: Sequence[Request], logprobs: int | None) -> list[str]:
         for adapter in {request.adapter for request in requests if request.adapter} - self._adapters:
-            where = {"lora_name": adapters.name_of(adapter), "lora_path": adapters.folder(adapter)}
-            self._client.post("/v1/load_lora_adapter", where)
+            where = {"lora_name": adapter_name(adapter), "lora_path": adapter_folder(adapter)}
+            self._connect().post("/v1/load_lora_adapter", where)
             self._adapters.add(adapter)
-        with ThreadPoolExecutor(MAX_CLIENTS) as clients:
-            answers = [clients.submit(self._send, request, logprobs) for request in requests]
-        for request, answer in zip(requests, answers):
-            if isinstance(answer.exception(), RequestRefused):
-                self._fail_unless_refused(request, logprobs, answer.exception())
-        return list(requests), [answer.result() for answer in answers]
+        request_ids = [uuid.uuid4().hex for _ in requests]
+        for request_id, request in zip(request_ids, requests):
+            connection = self._connect()
+            answer = self._clients.submit(self._send, connection, request, logprobs)
+            self._submitted[request_id] = Submitted(request, logprobs, connection, answer)
+        return request_ids
 
-    def abandon(self, request: Request) -> None:
-        """Hang up once the first token has come."""
-        chunks: Any = self._client.stream(*bodies.generation(request, None, self._model))
-        with contextlib.closing(chunks):
-            next(chunks)
+    def step(self) -> dict[str, Output]:
+        futures.wait([each.answer for each in self._submitted.values()], timeout=WAIT_SECONDS)
+        finished = [request_id for request_id, each in self._submitted.items() if each.answer.done()]
+        return {request_id: self._result(self._submitted.pop(request_id)) for request_id in finished}
+
+    def abort(self, request_id: str) -> None:
+        """The server aborts a request when its client disconnects."""
+        if submitted := self._submitted.pop(request_id, None):
+            submitted.connection.hang_up()
+
+    def is_busy(self) -> bool:
+        return bool(self._submitted)
 
     def pool(self, pooling: Pooling) -> list[list[float]]:
         def post(path: str, **body: object) -> Any:
-            return self._client.post(path, {"model": self._model, **body})["data"]
+            return self._connect().post(path, {"model": self._model, **body})["data"]
 
         if pooling.task == "embed":
             return [each["embedding"] for each in post("/v1/embeddings", input=pooling.texts)]
@@ -92,13 +111,20 @@ class Server(Driver):
         return [[each["score"]] for each in post("/score", text_1=pooling.query, text_2=pooling.texts)]
 
     def sleep(self) -> None:
-        self._client.post("/sleep?level=1")
+        self._connect().post("/sleep?level=1")
 
     def wake(self) -> None:
-        self._client.post("/wake_up")
+        self._connect().post("/wake_up")
 
-    def forget_prefixes(self) -> None:
-        self._client.post("/reset_prefix_cache")
+    def reset_prefix_cache(self) -> None:
+        self._connect().post("/reset_prefix_cache")
+
+    def call_workers(self, method: Any, *args: Any) -> list[Any]:
+        answer = self._connect().post("/collective_rpc", {"method": method, "args": args})
+        return list(answer["results"]) if answer else []
+
+    def metrics(self) -> dict[str, int]:
+        return metrics_on_page(self._connect().get("/metrics"))
 
     def close(self) -> None:
         self._process.terminate()
@@ -106,31 +132,37 @@ class Server(Driver):
         if self._process.exitcode not in (0, -signal.SIGTERM):
             raise ServerFailed(f"vllm serve ended with return code {self._process.exitcode}")
 
+    def _connect(self) -> Connection:
+        return Connection(self._socket_path)
+
     def _wait_until_healthy(self) -> None:
         while self._process.is_alive():
             with contextlib.suppress(ServerFailed):
-                self._client.get("/health")
+                self._connect().get("/health")
                 return
-            time.sleep(_POLL_SECONDS)
+            time.sleep(WAIT_SECONDS)
         raise ServerFailed(f"vllm serve ended with return code {self._process.exitcode} before it was ready")
 
-    def call_workers(self, method: str, *args: str) -> None:
-        self._client.post("/collective_rpc", {"method": method, "args": args})
+    def _send(self, connection: Connection, request: Request, logprobs: int | None) -> Output:
+        path, body = generation_request(request, logprobs, self._model)
+        return output_of(connection.stream(path, body) if request.stream else [connection.post(path, body)])
 
-    def _metrics(self) -> dict[str, int]:
-        return metrics.totals_in(self._client.get("/metrics"))
+    def _result(self, submitted: Submitted) -> Output:
+        """The output of a finished request. An apparent refusal is raised only if it is a real one.
 
-    def _send(self, request: Request, logprobs: int | None) -> Output:
-        path, body = bodies.generation(request, logprobs, self._model)
-        return bodies.output(self._client.stream(path, body) if request.stream else [self._client.post(path, body)])
-
-    def _fail_unless_refused(self, request: Request, logprobs: int | None, first_answer: object) -> None:
-        """The server answers 400 to any `ValueError`, also to one over output that it cannot write, such as NaN."""
-        before = self._metrics().get(metrics.GENERATED_TOKENS)
+        The server answers 400 to any `ValueError`, also when it cannot write the output as JSON because of a NaN. So
+        the request is sent again, alone. A real refusal repeats, and comes before any token is generated.
+        """
+        first_error = submitted.answer.exception()
+        if not isinstance(first_error, RequestRefused):
+            return submitted.answer.result()
+        futures.wait([each.answer for each in self._submitted.values()])
+        self._submitted.clear()
+        tokens_before = self.metrics().get(GENERATED_TOKENS)
         try:
-            self._send(request, logprobs)
+            self._send(self._connect(), submitted.request, submitted.logprobs)
         except RequestRefused as refused:
-            if self._metrics().get(metrics.GENERATED_TOKENS) == before:
+            if self.metrics().get(GENERATED_TOKENS) == tokens_before:
                 raise
             raise ServerFailed(f"after it had generated, {refused}") from None
-        raise ServerFailed(f"a request that worked when it was sent again had failed: {first_answer}")
+        raise ServerFailed(f"a request that worked when it was sent again had failed: {first_error}")

@@ -1,0 +1,25 @@
+"""Uses an eager vLLM engine as the reference. One prefill with prompt logprobs scores a whole sequence."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..drivers.protocol import Driver
+from ..protocol.helpers import BEST, Position, Question, Questions, Score, Scores
+from ..protocol.requests import Request
+from ..workload_api import Engine
+from .language import score_with_texts
+
+
+def run(engine: Engine, options: Questions) -> Scores:
+    return Scores([score_on_engine(engine.driver, engine.tokenizer(), question) for question in options.questions])
+
+
+def score_on_engine(driver: Driver, tokenizer: Any, question: Question) -> Score:
+    whole = Request(question.prompt + question.tokens, 1, {"prompt_logprobs": BEST}, question.adapter)
+    (output,) = driver.generate([whole], None)
+    positions = []
+    for token, logprobs in zip(question.tokens, output.prompt_logprobs[len(question.prompt) - 1 :]):
+        best, best_logprob = max(logprobs, key=lambda pair: pair[1])
+        positions.append(Position(best_logprob, logprobs, tokenizer.decode([token]), tokenizer.decode([best])))
+    return score_with_texts(tokenizer, question, positions)

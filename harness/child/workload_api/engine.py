@@ -1,0 +1,168 @@
+"""The engine as a workload sees it. docs/reference/api.md describes it for those who write a workload."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, Protocol
+
+from ..drivers.protocol import Driver
+from ..protocol.engine import Configuration, Counts, ModelInfo
+from ..protocol.requests import Pooling, Request
+from ..protocol.transcript import AbortedBatch, Action, Batch, MemoryRelease, PoolingBatch, Transcript
+from ..readback.metrics import ENGINE_STEPS, RUNNING_REQUESTS, counts_of
+from ..stops import RequestRefused
+from .prompts import Prompts
+from .prose import PROSE
+
+# A driver reports freed memory a moment after it was freed.
+MEMORY_LAG_SECONDS = 0.5
+POLL_SECONDS = 0.02
+
+
+class Supervisor(Protocol):
+    """The process that started the engine: pytest in a run, or the main process of a reproducing script."""
+
+    def record(self, action: Action) -> None:
+        """Note an action that is about to be done."""
+
+    def begin_step(self, name: str) -> None:
+        """Note the step to which a crash or a hang belongs from here on."""
+
+    def memory_in_use(self) -> int | None:
+        """The bytes in use on the engine's devices, or None if that cannot be read."""
+
+    def reserve_host(self, exclusive: bool) -> None:
+        """Wait until no other case works on this host, or let the other cases go on."""
+
+    def calibrate(self) -> float:
+        """The seconds that a fixed job takes on this host."""
+
+
+class Engine:
+    """Sends one workload's requests to a running vLLM, and keeps the answers in `transcript`.
+
+    Each method takes the name of a step. A crash, a hang or wrong output is reported under that name.
+    """
+
+    def __init__(self, driver: Driver, configuration: Configuration, model: ModelInfo, supervisor: Supervisor) -> None:
+        self.configuration = configuration
+        self.model = model
+        self.transcript = Transcript()
+        self.driver = driver
+        self._supervisor = supervisor
+        self._step = ""
+
+    @property
+    def llm(self) -> Any:
+        """vLLM's own object: an `LLM`, an `AsyncLLM` under data parallelism, or an OpenAI client."""
+        self._supervisor.record(Action("llm", self._step))
+        return self.driver.llm
+
+    def tokenizer(self) -> Any:
+        return load_tokenizer(self.model.tokenizer, self.model.trust_remote_code)
+
+    def prompts(self, seed: int) -> Prompts:
+        """A source of prompts that fit this engine. Another seed gives other prompts."""
+        return Prompts(self.tokenizer().encode(PROSE, add_special_tokens=False), self.configuration, seed)
+
+    def step(self, name: str, detail: str = "") -> None:
+        """Begin a step. Only a workload that uses `llm` needs to call this."""
+        print(f"vllm-matrix: {name}: {detail}" if detail else f"vllm-matrix: {name}")
+        self._supervisor.begin_step(name)
+        self._step = name
+
+    def generate(self, step: str, requests: Sequence[Request]) -> Batch:
+        """Send the requests together, and wait until all have finished.
+
+        Raises `RequestRefused` if the engine does not accept one of them.
+        """
+        routed = self.driver.route(requests)
+        self._begin(Action("generate", step, routed), f"prompts of {[len(each.prompt) for each in routed]} tokens")
+        before, start = counts_of(self.driver.metrics()), time.perf_counter()
+        outputs = self.driver.generate(routed, self.model.logprobs)
+        seconds = time.perf_counter() - start
+        batch = Batch(step, routed, outputs, growth(before, counts_of(self.driver.metrics())), seconds)
+        self.transcript.batches.append(batch)
+        return batch
+
+    def refusal(self, step: str, request: Request) -> str | None:
+        """The engine's reason for not accepting this request, or None if it does accept it.
+
+        The server can only be asked by sending the request. If it runs, its output goes into the transcript.
+        """
+        if self.driver.can_check_requests:
+            return self.driver.refusal(request)
+        try:
+            # The salt keeps this prompt from being found in the prefix cache by a later step.
+            self.generate(step, [replace(request, sampling={**request.sampling, "cache_salt": step})])
+        except RequestRefused as refused:
+            return str(refused)
+        return None
+
+    def pool(self, step: str, request: Pooling) -> None:
+        """Have a pooling model embed, classify or score some texts."""
+        self._begin(Action("pool", step, pooling=request))
+        self.transcript.pooling_batches.append(PoolingBatch(step, request, self.driver.pool(request)))
+
+    def abort(self, step: str, requests: Sequence[Request]) -> None:
+        """Send the requests, abort them once they run, and count the engine's steps until it is idle again."""
+        routed = self.driver.route(requests)
+        self._begin(Action("abort", step, routed))
+        before = self.driver.metrics().get(ENGINE_STEPS)
+        request_ids = self.driver.submit(routed, None)
+        while before is not None and self.driver.is_busy() and self.driver.metrics()[ENGINE_STEPS] == before:
+            self.driver.step()
+        for request_id in request_ids:
+            self.driver.abort(request_id)
+        # vLLM updates its metrics only when a step gives output, so one more request is needed to refresh them.
+        self.driver.generate([replace(routed[0], new_tokens=2)], None)
+        while self.driver.metrics().get(RUNNING_REQUESTS):
+            self.driver.step()
+            time.sleep(POLL_SECONDS)
+        engine_steps = None if before is None else self.driver.metrics()[ENGINE_STEPS] - before
+        self.transcript.aborted_batches.append(AbortedBatch(step, routed, engine_steps))
+
+    def sleep(self, step: str) -> None:
+        """Put the engine to sleep at level 1, and measure how much device memory it gives up."""
+        self._begin(Action("sleep", step))
+        awake = self._supervisor.memory_in_use()
+        self.driver.sleep()
+        time.sleep(MEMORY_LAG_SECONDS)
+        asleep = self._supervisor.memory_in_use()
+        released = None if awake is None or asleep is None else awake - asleep
+        self.transcript.memory_releases.append(MemoryRelease(step, released))
+
+    def wake(self, step: str) -> None:
+        self._begin(Action("wake", step))
+        self.driver.wake()
+
+    def reset_prefix_cache(self, step: str) -> None:
+        self._begin(Action("reset_prefix_cache", step))
+        self.driver.reset_prefix_cache()
+
+    @contextlib.contextmanager
+    def exclusive_host(self) -> Iterator[Callable[[], float]]:
+        """Keep all other cases off this host's cores, for timing. It yields a function that times a fixed job."""
+        self._supervisor.reserve_host(exclusive=True)
+        yield self._supervisor.calibrate
+        self._supervisor.reserve_host(exclusive=False)
+
+    def _begin(self, action: Action, detail: str = "") -> None:
+        self.step(action.step, detail)
+        self._supervisor.record(action)
+
+
+def growth(before: Counts, after: Counts) -> Counts:
+    known = {name: total for name, total in vars(after).items() if total is not None}
+    return Counts(**{name: total - (getattr(before, name) or 0) for name, total in known.items()})
+
+
+@functools.cache
+def load_tokenizer(path: str, trust_remote_code: bool) -> Any:
+    from transformers import AutoTokenizer
+
+    return AutoTokenizer.from_pretrained(path, trust_remote_code=trust_remote_code)

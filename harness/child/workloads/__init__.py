@@ -1,1 +1,0 @@
-"""The requests of each workload. Its judge is in `harness.run.judges`."""

@@ -1,0 +1,165 @@
+"""The token judge, which every workload that generates text uses."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from harness.child.protocol.helpers import Score
+from harness.child.protocol.transcript import Transcript
+from harness.judging.failure import NoVerdict
+from harness.judging.findings import Findings
+from harness.judging.reference import NO_REFERENCE
+from harness.judging.samples import Malformed, Sample, samples_of
+from harness.judging.tokens import Measurement, measure, widest_limits
+from harness.judging.tolerances import LIMIT_NAMES, MEAN, Tolerance, tolerance_for
+from harness.judging.workload import Trial
+
+NOTABLE_WIDENING = 1.6
+"""If rounding noise makes the limits this many times the defaults, the case is marked as judged less strictly."""
+WIDEST_USEFUL_MEAN = 1.5
+"""With a wider limit on the mean error than this, most faults would pass."""
+
+
+@dataclass(frozen=True)
+class ScoredSamples:
+    """Output that has passed the token judge, for a workload's own rules to look at."""
+
+    pairs: Sequence[tuple[Sample, Score]]
+    """Each sample with the reference's scores for it."""
+    tolerance: Tolerance
+
+    @property
+    def usual_margin(self) -> float:
+        """How far rounding may move one logit against another, in nats, by the table for this data type."""
+        return self.tolerance.fixed["max_gap"]
+
+    def margin(self, sample: Sample, score: Score, is_enough: Callable[[float], bool]) -> float:
+        """The same for one sample. It is widened by this model's rounding noise until it `is_enough`, if it can be."""
+        return self.tolerance.limits([(sample, score)], lambda limits: is_enough(limits["max_gap"]))["max_gap"]
+
+
+@dataclass(frozen=True)
+class Control:
+    """A negative control: a sample's tokens, scored as if its request had had another adapter, image or sound.
+
+    The token judge must find it wrong. Otherwise that input made no difference, and the right output proves nothing.
+    """
+
+    sample: Sample
+    description: str
+    """Completes the sentence "The output would also have passed ..."."""
+
+    @classmethod
+    def of(cls, sample: Sample, description: str, **request_fields: Any) -> Control:
+        return cls(replace(sample, request=replace(sample.request, **request_fields)), description)
+
+
+def swapped_media(samples: Sequence[Sample]) -> list[Control]:
+    """Controls for `judge_tokens`: the output for each image or sound must be wrong for every other one."""
+    by_medium = {medium: sample for sample in reversed(samples) if (medium := sample.request.medium)}
+    return [
+        Control.of(sample, f"for the other {other.kind} input", medium=other)
+        for medium, sample in by_medium.items()
+        for other in by_medium
+        if other != medium
+    ]
+
+
+def judge_tokens(
+    transcript: Transcript,
+    trial: Trial,
+    rules: Callable[[ScoredSamples], Findings] | None = None,
+    controls: Callable[[Sequence[Sample]], Sequence[Control]] | None = None,
+) -> Findings:
+    """Check every generated token and logprob of the transcript against the reference.
+
+    If they are right, `rules` checks whatever else the workload demands, and `controls` gives the negative controls.
+    """
+    notes = Findings(steps_not_run=transcript.steps_not_run, evidence=transcript.evidence)
+    try:
+        return notes | _judge_samples(samples_of(transcript, trial.model), trial, rules, controls)
+    except Malformed:
+        return notes | judge_form(transcript, trial)
+    except NoVerdict as no_verdict:
+        # The caller may still find wrong output that needs no reference.
+        return notes | Findings(unjudged=no_verdict.failure)
+
+
+def judge_form(transcript: Transcript, trial: Trial) -> Findings:
+    """The part of the token judge that needs no reference."""
+    try:
+        samples_of(transcript, trial.model)
+    except Malformed as flaw:
+        wrong = Findings.wrong_output(str(flaw), flaw.step, request=flaw.request, judge=judge_form)
+        return replace(wrong, judgement={"reference": NO_REFERENCE, "wrong_steps": [flaw.step]})
+    return Findings()
+
+
+def _judge_samples(
+    samples: Sequence[Sample],
+    trial: Trial,
+    rules: Callable[[ScoredSamples], Findings] | None,
+    make_controls: Callable[[Sequence[Sample]], Sequence[Control]] | None,
+) -> Findings:
+    if not samples:
+        return Findings(no_proof="the workload generated no token")
+    controls = make_controls(samples) if make_controls else ()
+    # All questions go in one call, because the eager reference builds an engine for each call.
+    scored = trial.reference.score([sample.question() for sample in (*samples, *(each.sample for each in controls))])
+    scores, control_scores = scored.scores[: len(samples)], scored.scores[len(samples) :]
+    tolerance = tolerance_for(trial, scored)
+    measurements = measure(samples, scores, tolerance)
+
+    usual_mean_limit = statistics.median([each.limit for each in measurements if each.name == MEAN] or [0])
+    caveats = [*scored.caveats, *tolerance.caveats]
+    if trial.model.logprobs is None:
+        caveats.insert(0, "this engine gives no logprobs that the reference has, so only the gaps were judged")
+    if (times := usual_mean_limit / tolerance.fixed[MEAN]) >= NOTABLE_WIDENING:
+        caveats.append(f"rounding moves this model's logprobs far, so the tolerances are {times:.1f} times as wide")
+    findings = Findings(judgement=_judgement(samples, measurements, scored.reference, caveats)) | scored.findings
+
+    if over := next((each for each in measurements if each.times_the_limit > 1), None):
+        details = {"request": over.worst().sample.index, "times_the_limit": over.times_the_limit}
+        return findings | Findings.wrong_output(over.message(), over.step, judge=judge_tokens, **details)
+    if MEAN in tolerance.floor and usual_mean_limit > WIDEST_USEFUL_MEAN:
+        return findings | Findings(
+            no_proof="in this data type rounding moves the model's logprobs as far as a fault would"
+        )
+    findings |= rules(ScoredSamples(list(zip(samples, scores)), tolerance)) if rules else _unchecked_steps(samples)
+    return findings | _judge_controls(controls, control_scores, tolerance.frozen(widest_limits(measurements)))
+
+
+def _unchecked_steps(samples: Sequence[Sample]) -> Findings:
+    """A sample that is not greedy has no gap, so without logprobs nothing of it has been measured."""
+    unchecked = [sample.step for sample in samples if not (sample.is_greedy or sample.logprobs)]
+    reason = "a request that is not greedy asked for no logprobs, so its tokens were not judged"
+    return Findings(steps_not_run=dict.fromkeys(unchecked, reason))
+
+
+def _judge_controls(controls: Sequence[Control], scores: Sequence[Score], tolerance: Tolerance) -> Findings:
+    for control, score in zip(controls, scores):
+        if all(each.times_the_limit <= 1 for each in measure([control.sample], [score], tolerance)):
+            return Findings(no_proof=f"the output would also have passed {control.description}, so it shows nothing")
+    return Findings()
+
+
+def _judgement(
+    samples: Sequence[Sample], measurements: Sequence[Measurement], reference: str, caveats: list[str]
+) -> dict[str, Any]:
+    """The fields of `Judgement` in the results. For each limit, it shows the measurement that came nearest to it."""
+    nearest = {each.name: each for each in sorted(measurements, key=lambda each: each.times_the_limit)}
+    shown = [nearest[name] for name in LIMIT_NAMES if name in nearest]
+    over = [each for each in measurements if each.times_the_limit > 1]
+    return {
+        "reference": reference,
+        "weaker": "; ".join(caveats) or None,
+        "requests": len(samples),
+        "tokens": sum(len(sample.tokens) for sample in samples),
+        "measured": {each.name: round(each.value, 4) for each in shown},
+        "tolerances": {each.name: each.limit for each in shown},
+        "wrong_steps": list(dict.fromkeys(each.step for each in over)),
+        "wrong": over[0].worst().for_the_report(over[0].limits) if over else None,
+    }

@@ -1,0 +1,123 @@
+"""Says how far an engine's output may be from the reference. docs/explanation/judge.md has the measurements.
+
+The limits start from a table by data type. Some models are far more sensitive to rounding than others. So where the
+table is exceeded, the reference is run again with the engine's rounding, and the limits grow with that noise.
+"""
+
+from __future__ import annotations
+
+import functools
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from harness.child.protocol.engine import Configuration
+from harness.child.protocol.helpers import Rounding, Score
+from harness.judging.reference import Reference, ReferenceScores
+from harness.judging.samples import Sample
+from harness.judging.workload import Trial
+
+Limits = dict[str, float]
+ScoredPairs = Sequence[tuple[Sample, Score]]
+
+MEAN = "mean_logprob_error"
+LIMIT_NAMES = ("max_gap", "max_request_gap", "max_logprob_error", MEAN)
+QUANTISED = "quantised"
+# The rows go from the finest precision to the coarsest.
+DEFAULT_LIMITS: dict[str, Limits] = {
+    "float32": dict(zip(LIMIT_NAMES, (0.05, 0.1, 0.1, 0.02))),
+    "float16": dict(zip(LIMIT_NAMES, (0.15, 0.3, 0.3, 0.04))),
+    "bfloat16": dict(zip(LIMIT_NAMES, (0.75, 1.5, 1.5, 0.2))),
+    QUANTISED: dict(zip(LIMIT_NAMES, (3.0, 6.0, 6.0, 0.8))),
+}
+FLOOR = 0.6
+"""Where the rounding noise can be measured, an error of up to this share of the table passes without measuring it."""
+TIMES_THE_NOISE = 3
+ROUNDING_SCALES = (1, 0.9, 0.77, 0.63)
+"""The reference is run again with its values scaled by each of these, so that each run rounds differently.
+
+A single run can understate the noise at a token where the model is sensitive.
+"""
+FAR_OVER_THE_LIMIT = 4
+"""If an error is this many times its limit, no further run of the reference could excuse it."""
+TORCH_CACHE_DTYPES = {"fp8": "float8_e4m3fn", "fp8_e4m3": "float8_e4m3fn", "fp8_e5m2": "float8_e5m2"}
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """The limits for the output of one workload."""
+
+    fixed: Limits
+    """The limits that hold where the rounding noise cannot be measured."""
+    caveats: tuple[str, ...] = ()
+    """Each way in which these limits are wider than the defaults."""
+    floor: Limits = field(default_factory=dict)
+    """The smallest value of each limit that grows with the rounding noise."""
+    noise: Callable[[ScoredPairs, float], Limits] | None = None
+    """Measures the rounding noise of some samples, at one of the `ROUNDING_SCALES`."""
+
+    def limits(self, pairs: ScoredPairs, are_enough: Callable[[Limits], bool]) -> Limits:
+        """The limits for these samples. Measuring the noise is slow, so it stops as soon as the limits `are_enough`."""
+        limits = self.fixed | self.floor
+        for scale in ROUNDING_SCALES:
+            if not self.noise or are_enough(limits):
+                break
+            noise = self.noise(pairs, scale)
+            limits |= {name: max(limits[name], round(TIMES_THE_NOISE * noise[name], 3)) for name in self.floor}
+            if not are_enough({name: FAR_OVER_THE_LIMIT * limit for name, limit in limits.items()}):
+                break
+        return limits
+
+    def frozen(self, at_least: Limits) -> Tolerance:
+        """A tolerance that measures no more noise, and is at least as wide as these limits."""
+        return Tolerance({name: max(limit, at_least.get(name, 0)) for name, limit in self.fixed.items()})
+
+
+def tolerance_for(trial: Trial, scored: ReferenceScores) -> Tolerance:
+    rounding = rounding_of(trial.configuration, trial.loaded_dtypes) if scored.can_emulate_rounding else None
+    precision = rounding.dtype if rounding else precision_of(trial)
+    defaults = DEFAULT_LIMITS[precision]
+    given = {name: value for name in LIMIT_NAMES if (value := getattr(trial.settings.judge, name)) is not None}
+    caveats = ["quantised, so the tolerances are wide"] if precision == QUANTISED else []
+    if looser := [name for name, value in given.items() if value > defaults[name]]:
+        caveats.append(f"the matrix loosens {', '.join(looser)}")
+    floor = {name: round(FLOOR * value, 3) for name, value in defaults.items() if name not in given}
+    if not (rounding and floor):
+        return Tolerance(defaults | given, tuple(caveats))
+    noise = functools.partial(_rounding_noise, trial.reference, rounding)
+    return Tolerance(defaults | given, tuple(caveats), floor, noise)
+
+
+def precision_of(trial: Trial) -> str:
+    """The precision in which the engine computes: `float32`, `float16`, `bfloat16` or `quantised`."""
+    configured = trial.configuration
+    if configured.quantization or configured.kv_cache_dtype not in ("auto", configured.dtype):
+        return QUANTISED
+    return _coarsest_dtype(configured.dtype, *trial.loaded_dtypes)
+
+
+def rounding_of(configured: Configuration, loaded_dtypes: Sequence[str]) -> Rounding | None:
+    """How the engine rounds. None if it computes in float32, or rounds in a way that the reference cannot emulate."""
+    dtype = _coarsest_dtype(configured.dtype, *loaded_dtypes)
+    cache = ({"auto": dtype, configured.dtype: dtype} | TORCH_CACHE_DTYPES).get(configured.kv_cache_dtype)
+    return Rounding(dtype, cache) if cache and cache != "float32" and not configured.quantization else None
+
+
+def _coarsest_dtype(*dtypes: str) -> str:
+    """A device may compute in a coarser type than the one in which it stores its weights."""
+    known = [dtype if dtype in DEFAULT_LIMITS else "bfloat16" for dtype in dtypes]
+    return max(known, key=list(DEFAULT_LIMITS).index)
+
+
+def _rounding_noise(reference: Reference, rounding: Rounding, pairs: ScoredPairs, scale: float) -> Limits:
+    """How far rounding alone moves the logprobs that are judged."""
+    questions = [replace(sample.question(), rounding=replace(rounding, scale=scale)) for sample, _ in pairs]
+    errors = []
+    for question, (_, score), again in zip(questions, pairs, reference.score(questions).scores):
+        for asked, exact, rounded in zip(question.asked, score.positions, again.positions):
+            true, moved = dict(exact.logprobs), dict(rounded.logprobs)
+            # A gap depends on the best tokens too, which output without logprobs does not ask for.
+            judged = {*asked, *sorted(true, key=true.__getitem__)[-2:]}
+            errors += [abs(moved[token] - true[token]) for token in judged if token in moved]
+    largest = max(errors)
+    return dict(zip(LIMIT_NAMES, (largest, 2 * largest, largest, statistics.fmean(errors))))

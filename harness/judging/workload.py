@@ -1,0 +1,76 @@
+"""The base class of every workload, built in or not. docs/reference/api.md shows how to write one."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+if TYPE_CHECKING:
+    from harness.child.protocol.engine import Configuration, Entrypoint, ModelInfo, Step, Task
+    from harness.judging.findings import Findings
+    from harness.judging.reference import Reference
+    from harness.matrix.schema.settings import Settings
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What a judge may know besides the output of its workload."""
+
+    settings: Settings
+    configuration: Configuration
+    """The configuration that the workers ran with."""
+    model: ModelInfo
+    reference: Reference
+    loaded_dtypes: Sequence[str] = ()
+    """The data type of the loaded weights, from each worker that could tell."""
+    held_bytes: int | None = None
+    """The size of the weights and the KV caches of all workers. None if a worker could not tell."""
+    steps: Sequence[Step] = ()
+    """Every step that the workers took during this workload. It is empty if they could not be watched."""
+
+
+class Workload:
+    """A set of requests and the judge of their output.
+
+    The requests run in the engine's interpreter. This class runs in pytest's process, so it must not import vLLM.
+    """
+
+    name: ClassVar[str]
+    requests: ClassVar[Path | str]
+    """The path of the file that has `run(engine, options)`."""
+    output: ClassVar[Any] = object
+    """The type of what `run` returns. Pydantic validates the output as this type before `judge` gets it."""
+    engine: ClassVar[Mapping[str, Any]] = {}
+    """The engine arguments that the workload needs. The case's own values win over them."""
+    task: ClassVar[Task | None] = "text"
+    """What the model must be able to do. None means that any model will do."""
+    model: ClassVar[str | None] = None
+    """The model of a case that names this workload and no model."""
+    entrypoints: ClassVar[Sequence[Entrypoint]] = ("offline", "server")
+    exercises: ClassVar[Sequence[str]] = ()
+    """The engine arguments whose features this workload uses and judges."""
+    runs_last: ClassVar[bool] = False
+    """If true, the workload follows the others in every case that calls for it, even one that names its workloads."""
+    is_timed: ClassVar[bool] = False
+    """Whether `run` uses `engine.exclusive_host`."""
+
+    def is_called_for(self, settings: Settings) -> bool:
+        """Whether a case that names no workload runs this one."""
+        return False
+
+    def is_switched_on(self, settings: Settings) -> bool:
+        """Whether the case switches on one of the arguments in `exercises`."""
+        return any(settings.engine.get(name) and settings.engine[name] != "auto" for name in self.exercises)
+
+    def skip_reason(self, settings: Settings) -> str | None:
+        """Why this workload cannot be judged with these settings. A case that names the workload is then skipped."""
+        return None
+
+    def options(self, settings: Settings) -> object:
+        """The JSON data that `run` gets."""
+        return None
+
+    def judge(self, output: Any, trial: Trial) -> Findings:
+        raise NotImplementedError

@@ -1,0 +1,14 @@
+"""Where a model comes from.
+
+A matrix names a model by a string. Each source in `SOURCES` is asked in turn whether the name is one of its own, and
+turns it into a folder on this machine. `protocol.py` has the interface, and each other module is one source.
+"""
+
+from harness.models.folder import find_in_folder
+from harness.models.hub import find_on_hub
+from harness.models.protocol import FetchedModels, Model, ModelRequest, ModelSource, RunJob
+
+SOURCES: tuple[ModelSource, ...] = (find_in_folder, find_on_hub)
+"""The hub comes last, because it takes any name for its own."""
+
+__all__ = ["SOURCES", "FetchedModels", "Model", "ModelRequest", "ModelSource", "RunJob"]

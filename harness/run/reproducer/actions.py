@@ -1,0 +1,43 @@
+"""Writes the lines with which a script repeats what the workloads did to the engine."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from harness.child.protocol.transcript import Action
+from harness.child.workload_api import Engine
+from harness.judging import registry
+from harness.judging.workload import Workload
+from harness.run.reproducer.details import AttemptDetails
+from harness.run.reproducer.literals import Code, Literals
+
+
+def action_lines(
+    actions: Sequence[Action], details: AttemptDetails, literal: Literals, supervisor: Code
+) -> Iterator[str]:
+    """Each action becomes a call of `engine`. What cannot be repeated like that is left to the workload's own `run`.
+
+    For wrong output, the lines leave what the judge needs in `output`.
+    """
+    wrong = details.findings.wrong
+    by_workload = {name: list(group) for name, group in itertools.groupby(actions, lambda action: action.workload)}
+    if wrong and wrong.workload:
+        by_workload.setdefault(wrong.workload.name, [])
+    for name, group in by_workload.items():
+        yield f"engine = {literal.call(Engine, *map(Code, ('driver', 'configuration()', 'model_info()')), supervisor)}"
+        is_judged = wrong is not None and wrong.workload is not None and wrong.workload.name == name
+        if any(action.method == "llm" for action in group) or (is_judged and wrong and not wrong.judge):
+            yield f"output = {_run_call(registry.named(name), details, literal)}"
+            continue
+        for action in group:
+            arguments = [literal.lines(each) if isinstance(each, list) else each for each in action.arguments()]
+            yield literal.call(f"engine.{action.method}", *arguments)
+        if is_judged and wrong:
+            yield f"output = {literal.call('engine.transcript.of_step', wrong.step)}"
+
+
+def _run_call(workload: Workload, details: AttemptDetails, literal: Literals) -> Code:
+    run = literal.bundle.add_from(Path(workload.requests), "run")
+    return literal.call(run, Code("engine"), workload.options(details.plan.settings))

@@ -1,0 +1,194 @@
+"""Copies functions and classes into one script, together with everything that they need.
+
+This is how a script runs the same driver and the same judge as the case did. All definitions share the script's one
+namespace, so a name that is already taken gets a number. A method of ours that nothing mentions is left out.
+"""
+
+from __future__ import annotations
+
+import ast
+import graphlib
+import inspect
+import itertools
+import sys
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+from harness.run.reproducer.details import NoScript
+from harness.run.reproducer.modules import (
+    HARNESS,
+    Definition,
+    Import,
+    Origin,
+    SourceFile,
+    member_of,
+    origin_of,
+    source_file,
+)
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+class Bundle:
+    def __init__(self, reserved_names: Collection[str]) -> None:
+        """`reserved_names` are those that the top of the script defines itself."""
+        self.attributes: set[str] = set()
+        """Every attribute name that the copied code mentions."""
+        self._taken = set(reserved_names)
+        self._names: dict[Definition | Import, str] = {}
+        self._statements: dict[SourceFile, set[ast.stmt]] = {}
+        self._dependencies: dict[SourceFile, set[SourceFile]] = {}
+        self._unused_methods: dict[Function, SourceFile] = {}
+        self._renames: dict[SourceFile, dict[ast.AST, str]] = {}
+
+    def add(self, value: Callable[..., Any]) -> str:
+        """Copy a top-level function or class. Returns its name in the script."""
+        if "." in value.__qualname__ or "<" in value.__qualname__:
+            raise NoScript(f"{value.__qualname__} is not defined at the top level of a module")
+        if value.__module__ in sys.stdlib_module_names:
+            return self._name_of(Import(value.__module__, value.__name__), value.__name__)
+        return self.add_from(Path(inspect.getfile(inspect.unwrap(value))), value.__name__)
+
+    def add_from(self, path: Path, name: str) -> str:
+        """Copy what a file has under this name. Returns its name in the script."""
+        origin = origin_of(source_file(path.resolve()), name)
+        if not isinstance(origin, Definition):
+            raise NoScript(f"{path} does not define {name}")
+        return self._name_of(origin, name)
+
+    def add_methods_for(self, code: str) -> None:
+        """Copy the methods that this code calls, and those that the copied code calls."""
+        self.attributes |= {node.attr for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Attribute)}
+        while used := [each for each in self._unused_methods if each.name in self.attributes]:
+            for method in used:
+                self._follow(self._unused_methods.pop(method), method)
+
+    def imports(self, standard: bool) -> list[str]:
+        """The import statements, either of the standard library or of everything else."""
+        lines = [
+            _import_line(each, name)
+            for each, name in self._names.items()
+            if isinstance(each, Import) and standard == (each.module.partition(".")[0] in sys.stdlib_module_names)
+        ]
+        return sorted(lines, key=lambda line: (line.startswith("from"), line))
+
+    def sources(self) -> Iterator[tuple[Path, str]]:
+        """The copied text of each file. A file comes after those that it depends on."""
+        for file in graphlib.TopologicalSorter(self._dependencies).static_order():
+            lines = self._renamed_lines(file)
+            blocks = [self._text(lines, each) for each in sorted(self._statements[file], key=lambda each: each.lineno)]
+            # Only constants stand together without blank lines.
+            spaced = [f"\n\n{block}\n\n" if block.startswith(("@", "def ", "class ")) else block for block in blocks]
+            yield file.path, "\n".join(spaced).replace("\n" * 5, "\n" * 3).strip()
+
+    def _name_of(self, origin: Definition | Import, wanted: str) -> str:
+        if isinstance(origin, Import) and not (origin.attribute or origin.is_aliased):
+            # `import a.b` binds `a`, and cannot be given another name.
+            self._taken.add(wanted)
+            return self._names.setdefault(origin, wanted)
+        if origin not in self._names:
+            choices = itertools.chain([wanted], (f"{wanted}_{number}" for number in itertools.count(2)))
+            self._names[origin] = next(name for name in choices if name not in self._taken)
+            self._taken.add(self._names[origin])
+            if isinstance(origin, Definition):
+                self._copy(origin.file, origin.file.bindings[origin.name])
+        return self._names[origin]
+
+    def _copy(self, file: SourceFile, statement: ast.stmt) -> None:
+        self._dependencies.setdefault(file, set())
+        if statement in self._statements.setdefault(file, set()):
+            return
+        self._statements[file].add(statement)
+        if isinstance(statement, ast.ClassDef | Function):
+            self._renames.setdefault(file, {})[statement] = self._names[Definition(file, statement.name)]
+        if not isinstance(statement, ast.ClassDef):
+            self._follow(file, statement)
+            return
+        for part in (*statement.decorator_list, *statement.bases, *statement.body):
+            # A vendor's class may have methods that only some library calls, so all of those are kept.
+            if isinstance(part, Function) and not part.name.startswith("__") and _is_ours(file):
+                self._unused_methods[part] = file
+            else:
+                self._follow(file, part, in_class=True)
+
+    def _follow(self, file: SourceFile, part: ast.AST, in_class: bool = False) -> None:
+        """Copy the definition of each top-level name that this part of a file uses."""
+        nodes = list(_evaluated_nodes(part, with_annotations=not _is_ours(file)))
+        self.attributes |= {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+        local = _local_names(nodes) if in_class or isinstance(part, Function) else set()
+        attribute_of = {node.value: node for node in nodes if isinstance(node, ast.Attribute)}
+        for node in nodes:
+            if not isinstance(node, ast.Name) or node.id in local:
+                continue
+            reference: ast.AST = node
+            origin: Origin | None = origin_of(file, node.id)
+            wanted = node.id
+            # In the script there are no modules of ours, so `module.name` becomes `name`.
+            while isinstance(origin, SourceFile):
+                if reference not in attribute_of:
+                    raise NoScript(f"{file.path.name} uses the module {node.id} as a value")
+                reference = attribute = attribute_of[reference]
+                origin, wanted = member_of(origin, attribute.attr), attribute.attr
+            if origin:
+                self._renames.setdefault(file, {})[reference] = self._name_of(origin, wanted)
+            if isinstance(origin, Definition) and origin.file is not file:
+                self._dependencies[file].add(origin.file)
+
+    def _renamed_lines(self, file: SourceFile) -> list[bytes]:
+        lines = list(file.lines)
+        renames: dict[Any, str] = self._renames.get(file, {})
+        # Going from right to left keeps the columns of the earlier names valid.
+        for node, name in sorted(renames.items(), key=lambda pair: -pair[0].col_offset):
+            line = lines[node.lineno - 1]
+            if isinstance(node, ast.ClassDef | Function):
+                line = line.replace(f" {node.name}".encode(), f" {name}".encode(), 1)
+            elif name != ast.unparse(node):
+                line = line[: node.col_offset] + name.encode() + line[node.end_col_offset :]
+            lines[node.lineno - 1] = line
+        return lines
+
+    def _text(self, lines: list[bytes], statement: ast.stmt) -> str:
+        members = statement.body if isinstance(statement, ast.ClassDef) else []
+        unused = [each for each in members if each in self._unused_methods]
+        # The blank line above a method goes with it.
+        dropped = {number for each in unused for number in _line_numbers(each)}
+        dropped |= {number - 1 for number in dropped if not lines[number - 2].strip()}
+        text = b"\n".join(lines[number - 1] for number in _line_numbers(statement) if number not in dropped).decode()
+        return f"{text}\n    pass" if members and unused == members else text
+
+
+def _is_ours(file: SourceFile) -> bool:
+    return file.path.is_relative_to(HARNESS)
+
+
+def _line_numbers(statement: ast.stmt) -> range:
+    first = min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
+    return range(first, (statement.end_lineno or statement.lineno) + 1)
+
+
+def _evaluated_nodes(node: ast.AST, with_annotations: bool) -> Iterator[ast.AST]:
+    """The nodes below `node`, without annotations. Pydantic evaluates those of fields, so they can be asked for."""
+    yield node
+    for field, value in ast.iter_fields(node):
+        is_needed = isinstance(node, ast.AnnAssign) and with_annotations
+        if field in ("annotation", "returns") and not is_needed:
+            continue
+        for child in value if isinstance(value, list) else [value]:
+            if isinstance(child, ast.AST):
+                yield from _evaluated_nodes(child, with_annotations)
+
+
+def _local_names(nodes: list[ast.AST]) -> set[str]:
+    """The names that a function, or a statement in a class, binds itself."""
+    local = {node.arg for node in nodes if isinstance(node, ast.arg)}
+    local |= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    local |= {node.asname or node.name for node in nodes if isinstance(node, ast.alias)}
+    local |= {node.name for node in nodes[1:] if isinstance(node, ast.ClassDef | Function)}
+    return local - {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
+
+
+def _import_line(origin: Import, name: str) -> str:
+    if origin.attribute:
+        return f"from {origin.module} import {origin.attribute}" + f" as {name}" * (name != origin.attribute)
+    return f"import {origin.module}" + f" as {name}" * origin.is_aliased

@@ -1,0 +1,50 @@
+"""The engine arguments and the environment variables of a script, in a form that another machine can use."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from harness.results.record import Record, Values
+from harness.results.redact import MASK, Redactor
+from harness.run.planning.plan import QUIET
+from harness.run.reproducer.details import AttemptDetails
+
+# Whoever runs the script chooses the devices, the cache folder and the port.
+_MACHINE_SPECIFIC = ("_VISIBLE_", "VLLM_CACHE_ROOT", "VLLM_PORT")
+# With the fault handler on, a process that gets a fatal signal prints that and its stack.
+_ALWAYS = {**QUIET, "PYTHONFAULTHANDLER": "1"}
+
+
+class ScriptInputs(Record):
+    arguments: Values
+    environment: Values
+    withheld: list[str] = []
+    """The names of the arguments and variables that were left out because they held a secret."""
+
+
+def script_inputs(
+    arguments: Values, details: AttemptDetails, redactor: Redactor, more_variables: Mapping[str, str]
+) -> ScriptInputs:
+    portable = details.models.portable(arguments, with_revisions=True)
+    masked = redactor.record(ScriptInputs(arguments=portable, environment={**_variables(details), **more_variables}))
+    withheld = [name for name, value in (masked.arguments | masked.environment).items() if MASK in str(value)]
+    return ScriptInputs(
+        arguments={name: value for name, value in masked.arguments.items() if name not in withheld},
+        environment={name: value for name, value in masked.environment.items() if name not in withheld},
+        withheld=withheld,
+    )
+
+
+def _variables(details: AttemptDetails) -> dict[str, Any]:
+    plan, asked = details.plan, details.observation.asked
+    inherited = plan.hardware.steering()
+    users = {name: value for name, value in inherited.items() if not any(word in name for word in _MACHINE_SPECIFIC)}
+    given = {**_ALWAYS, **users, **plan.env, **(asked.variables if asked else {})}
+    if "ray" in (plan.engine.get("distributed_executor_backend"), plan.engine.get("data_parallel_backend")):
+        given["RAY_USAGE_STATS_ENABLED"] = "0"
+    if path := given.get("PYTHONPATH"):
+        given["PYTHONPATH"] = os.pathsep.join(str(Path(entry).absolute()) for entry in path.split(os.pathsep))
+    return {name: value for name, value in given.items() if value is not None}

@@ -1,0 +1,47 @@
+"""A script's references. They run in its main process after the engine has gone, as they do in a run."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+from collections.abc import Sequence
+
+from harness.child.drivers.offline import Offline
+from harness.child.protocol.helpers import PoolingQuestions, Question, ReferenceJob
+from harness.child.protocol.wire import Arguments
+from harness.child.references.eager import score_on_engine
+from harness.child.references.language import Scorer
+from harness.child.references.pooling import Pooler
+from harness.child.workload_api.engine import load_tokenizer
+from harness.judging.reference import EAGER_VLLM, TRANSFORMERS, ReferenceScores
+
+
+class HostReference:
+    """Transformers in float32 on the host."""
+
+    def __init__(self, job: ReferenceJob) -> None:
+        self._job = job
+
+    @functools.cached_property
+    def _scorer(self) -> Scorer:
+        return Scorer(self._job)
+
+    def score(self, questions: Sequence[Question]) -> ReferenceScores:
+        return ReferenceScores(TRANSFORMERS, self._scorer.scores(questions), can_emulate_rounding=True)
+
+    def pool(self, questions: PoolingQuestions) -> list[list[list[float]]]:
+        return Pooler(self._job).vectors(questions)
+
+
+class EagerEngineReference:
+    """The same vLLM in eager mode, with another attention backend if the platform has one."""
+
+    def __init__(self, job: ReferenceJob, arguments: Arguments, variables: dict[str, str]) -> None:
+        self._job, self._arguments, self._variables = job, arguments, variables
+
+    def score(self, questions: Sequence[Question]) -> ReferenceScores:
+        os.environ.update(self._variables)
+        tokenizer = load_tokenizer(self._job.tokenizer, self._job.trust_remote_code)
+        with contextlib.closing(Offline(self._arguments)) as driver:
+            return ReferenceScores(EAGER_VLLM, [score_on_engine(driver, tokenizer, each) for each in questions])

@@ -1,0 +1,44 @@
+"""What an `Engine` in a script has in place of pytest's process."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from harness.child.drivers.protocol import Driver
+from harness.child.protocol.transcript import Action
+
+
+class NoSupervisor:
+    """Records nothing and measures nothing."""
+
+    def record(self, action: Action) -> None:
+        pass
+
+    def begin_step(self, name: str) -> None:
+        pass
+
+    def memory_in_use(self) -> int | None:
+        return None
+
+    def reserve_host(self, exclusive: bool) -> None:
+        pass
+
+    def calibrate(self) -> float:
+        return 1
+
+
+class MemorySupervisor(NoSupervisor):
+    """Reads the device's memory through the workers, because a script cannot ask the vendor's tool."""
+
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
+
+    def memory_in_use(self) -> int | None:
+        return sum(self._driver.call_workers(used_memory))
+
+
+def used_memory(worker: Any) -> int:
+    from vllm.platforms import current_platform
+
+    free, total = current_platform.mem_get_info()
+    return int(total - free)

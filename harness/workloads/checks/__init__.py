@@ -1,0 +1,35 @@
+"""The `checks` workload runs the user's own functions, which judge the engine with `assert`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from harness import Findings, Settings, Trial, Workload
+
+from .requests import CheckOutcome
+
+
+class Checks(Workload):
+    name = "checks"
+    requests = Path(__file__).with_name("requests.py")
+    output = list[CheckOutcome]
+    task = None
+    runs_last = True
+
+    def is_called_for(self, settings: Settings) -> bool:
+        return bool(settings.checks)
+
+    def skip_reason(self, settings: Settings) -> str | None:
+        return None if settings.checks else "the case has no checks to run"
+
+    def options(self, settings: Settings) -> list[str]:
+        return settings.checks
+
+    def judge(self, output: list[CheckOutcome], trial: Trial) -> Findings:
+        outcomes = {each.step: "passed" if each.failure is None else "failed" for each in output}
+        findings = Findings(evidence={"checks": outcomes})
+        for each in output:
+            if each.failure is not None:
+                details = {"type": "AssertionError", "traceback": each.traceback}
+                findings |= Findings.wrong_output(each.failure, each.step, **details)
+        return findings

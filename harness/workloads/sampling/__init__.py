@@ -1,0 +1,41 @@
+"""The `sampling` workload: random draws must fit the model's distribution, and each parameter must have its effect."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from harness import Findings, ScoredSamples, Settings, Transcript, Trial, Workload, judge_tokens
+
+from .draws import judge_draws
+from .endings import judge_endings
+from .penalties import judge_penalties
+from .seeds import judge_seeds
+from .truncation import judge_truncation
+
+
+class Sampling(Workload):
+    name = "sampling"
+    requests = Path(__file__).with_name("requests.py")
+    output = Transcript
+    exercises = ("use_fp64_gumbel",)
+
+    def is_called_for(self, settings: Settings) -> bool:
+        # Every request sets its own parameters, so the defaults in `override_generation_config` stay unverified.
+        return self.is_switched_on(settings) or bool(settings.engine.get("override_generation_config"))
+
+    def options(self, settings: Settings) -> int:
+        return settings.workload.seed
+
+    def judge(self, output: Transcript, trial: Trial) -> Findings:
+        return judge_tokens(output, trial, rules=_judge_parameters)
+
+
+def _judge_parameters(scored: ScoredSamples) -> Findings:
+    """Each of these looks only at the requests that have its parameters, so it can judge any single step too."""
+    return (
+        judge_draws(scored)
+        | judge_truncation(scored)
+        | judge_penalties(scored)
+        | judge_seeds(scored)
+        | judge_endings(scored)
+    )

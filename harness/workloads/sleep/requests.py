@@ -1,0 +1,22 @@
+"""Generates, sleeps, wakes, and generates again."""
+
+from __future__ import annotations
+
+from harness import Engine, Transcript
+
+BEFORE = "before sleeping"
+ASLEEP = "asleep"
+WAKING = "waking"
+AFTER = "after waking"
+
+
+def run(engine: Engine, seed: int) -> Transcript:
+    prompts = engine.prompts(seed + 6)
+    # The KV cache is lost during sleep. If the prefix cache still listed these prompts, their output would be wrong.
+    repeated = [prompts.short(8), prompts.long()]
+    engine.generate(BEFORE, repeated)
+    engine.sleep(ASLEEP)
+    engine.wake(WAKING)
+    engine.generate(AFTER, [prompts.short(12) for _ in range(3)])
+    engine.generate(AFTER, repeated)
+    return engine.transcript

@@ -1,0 +1,23 @@
+"""The `speed` workload times an engine. Its output is judged too, since a figure counts only for right output."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from harness import Findings, Settings, Trial, Workload, judge_tokens
+
+from .figures import figures_of
+from .requests import Timed
+
+
+class SpeedWorkload(Workload):
+    name = "speed"
+    requests = Path(__file__).with_name("requests.py")
+    output = Timed
+    is_timed = True
+
+    def options(self, settings: Settings) -> object:
+        return {"batch_sizes": settings.speed.batch_sizes, "seed": settings.workload.seed}
+
+    def judge(self, output: Timed, trial: Trial) -> Findings:
+        return judge_tokens(output.transcript, trial) | figures_of(output, trial)

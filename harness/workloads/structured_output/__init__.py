@@ -1,0 +1,32 @@
+"""The `structured_output` workload: output must fit a JSON schema, a regular expression, or a list of choices."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from harness import Findings, Settings, Transcript, Trial, Workload, judge_tokens
+
+from .judge import judge_grammars
+
+
+class StructuredOutput(Workload):
+    name = "structured_output"
+    requests = Path(__file__).with_name("requests.py")
+    output = Transcript
+    exercises = ("structured_outputs_config", "guided_decoding_backend")
+
+    def is_called_for(self, settings: Settings) -> bool:
+        return self.is_switched_on(settings)
+
+    def skip_reason(self, settings: Settings) -> str | None:
+        nested = settings.engine.get("structured_outputs_config")
+        if any(isinstance(each, dict) and each.get("reasoning_parser") for each in (settings.engine, nested)):
+            return "with a reasoning parser a grammar starts after the reasoning, which these requests never end"
+        return None
+
+    def options(self, settings: Settings) -> int:
+        return settings.workload.seed
+
+    def judge(self, output: Transcript, trial: Trial) -> Findings:
+        # If a grammar is wrongly applied to the free request, the token judge finds that.
+        return judge_tokens(output, trial, rules=judge_grammars)
