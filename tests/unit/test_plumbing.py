@@ -22,7 +22,10 @@ ROOMS = {
     "plugin": 0,
     "triage": 0.5,
     "report": 1,
-    "judging": 2,
+    "workloads": 1.5,
+    "script": 2.2,
+    "models": 2.3,
+    "judging": 2.5,
     "run": 2,
     "results": 3,
     "devices": 4,
@@ -48,7 +51,7 @@ def test_imports_point_one_way_and_only_the_child_has_the_engine():
         room = path.relative_to(PACKAGE).parts[0]
         for top, other, *_ in (f"{name}.".split(".") for name in imports(path)):
             upward = top == "harness" and (room == "child" or ROOMS[other] < ROOMS[room])
-            if upward or (top in ("torch", "vllm", "transformers") and room != "child"):
+            if upward or (top in ("torch", "vllm", "transformers") and room not in ("child", "script")):
                 wrong.append((str(path), top, other))
     assert wrong == []
 
