@@ -8,16 +8,26 @@ from types import SimpleNamespace
 import yaml
 
 from harness.child import incidents
-from harness.child.protocol.engine import Activity, Configuration, Counts, Graphs, Platform, ReadBack, Step, Worker
+from harness.child.protocol.engine import (
+    Activity,
+    Configuration,
+    Counts,
+    Graphs,
+    ModelInfo,
+    Platform,
+    ReadBack,
+    Step,
+    Worker,
+)
 from harness.child.protocol.helpers import Packages, Position, Score
 from harness.child.protocol.requests import Completion, Output, Request
-from harness.child.workloads.engine import Call, Generated
+from harness.child.protocol.transcript import Batch, Transcript
 from harness.devices import registry
 from harness.devices.protocol import Host, Inventory, Unit
 from harness.matrix import loader
 from harness.matrix.schema.settings import Settings
 from harness.results.record import CaseResult
-from harness.judging.workload import Trial
+from harness.run.kinds import engine
 from harness.run.planning.machine import Hardware
 from harness.run.planning.plan import make_plan
 
@@ -84,24 +94,31 @@ def read_back(*workers, final=True, in_process=False, **counts):
     return ReadBack(list(workers), Counts(**counts), in_process, final)
 
 
-def trial(*workers, settings=None, config=None, reference=None, pool=None, **counts):
-    reading = read_back(*workers, **counts)
-    return Trial(Settings(**settings or {}), configuration(**config or {}), reading, reference, pool)
+def model_info(logprobs=2, vocabulary=10, **changes):
+    return replace(ModelInfo("toy", "toy", False, ["ToyForCausalLM"], vocabulary, logprobs), **changes)
 
 
-def call(step="s", tokens=(1, 2), rows=None, prompt=(7,), outputs=1, cached=None, **counts):
+def trial(*workers, settings=None, config=None, reference=None, pool=None, **model):
+    """What the harness gives a judge. `reference` and `pool` are the reference's two methods, as functions."""
+    resolved = SimpleNamespace(model=model_info(**model))
+    observation = SimpleNamespace(configuration=configuration(**config or {}), resolved=resolved)
+    scorer = SimpleNamespace(score=reference, pool=pool)
+    return engine._trial(Settings(**settings or {}), observation, scorer, read_back(*workers))
+
+
+def batch(step="s", tokens=(1, 2), rows=None, prompt=(7,), outputs=1, cached=None, **counts):
     """The prompt [7] was sent, for two new tokens."""
     rows = [[(token, -0.5), (9, -1.5)] for token in tokens] if rows is None else rows
     output = Output(list(prompt), cached, [Completion(list(tokens), rows)])
-    return Call(step, [Request([7], 2)], [output] * outputs, Counts(**counts))
+    return Batch(step, [Request([7], 2)], [output] * outputs, Counts(**counts))
 
 
-def generated(*calls, logprobs=2, not_run=None, limit=None):
-    return Generated(list(calls), logprobs, vocabulary=10, not_run=not_run or {}, limit=limit)
+def transcript(*batches, **fields):
+    return Transcript(list(batches), **fields)
 
 
 def score(gap=0.0, own_error=0.0, other_error=0.0):
-    """What the reference makes of a healthy `call`, at both of its positions."""
+    """What the reference makes of a healthy `batch`, at both of its positions."""
     logprobs = [(1, -0.5 - own_error), (2, -0.5 - own_error), (9, -1.5 - other_error)]
     return Score("p", [Position(-0.5 - own_error + gap, logprobs, "a", "b")] * 2)
 
