@@ -3,7 +3,7 @@
 import pytest
 
 from harness.matrix import loader
-from tests.engine.conftest import QUICK
+from tests.engine.conftest import EAGER, PLANTED, QUICK
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow]
 
@@ -36,3 +36,27 @@ def test_a_shipped_matrix_meets_its_rules_and_a_shared_engine_changes_nothing(pr
         assert {case.id: (case.status, case.effective, case.shortcuts) for case in isolated.results.cases} == {
             case.id: (case.status, case.effective, []) for case in sharing
         }
+
+
+def with_a_hidden_fault(project, model, fault, workloads, **settings):
+    env = PLANTED | {"PLANTED_HIDDEN_FAULT": fault, "PLANTED_MARKER": str(project.root / "marker")}
+    project.matrix(model=model, env=env, axes=EAGER | {"workload": workloads}, **settings)
+    return project.run()
+
+
+def test_the_arguments_of_lora_do_not_hide_a_fault_of_the_plain_engine(project, small):
+    # The CPU's LoRA kernels need a spare slot for requests without an adapter.
+    run = with_a_hidden_fault(project, small, "wrong_without_lora", ["text", "lora"], engine={"max_loras": 3})
+    assert (run.code, run.statuses("workload")) == (1, {"text": "wrong_output", "lora": "supported"})
+    assert "enable_lora" not in run.by("workload")["text"].arguments
+
+
+@pytest.mark.parametrize(("fault", "status"), [("wrong_once", "wrong_output"), ("crash_once", "crashed")])
+def test_a_failure_that_comes_once_on_a_shared_engine_stands(project, small, fault, status):
+    run = with_a_hidden_fault(project, small, fault, ["text", "sampling"])
+    assert (run.code, run.statuses("workload")) == (1, {"text": "supported", "sampling": status})
+    case = run.by("workload")["sampling"]
+    assert [each.status for each in case.attempts] == ["supported", "supported"]
+    if status == "crashed":
+        assert "a race was lost" in case.cause.message
+        assert "a race was lost" in run.log(case)
