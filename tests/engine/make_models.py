@@ -1,5 +1,6 @@
 """Makes the tests' small models from the default one. Runs in the engine's interpreter."""
 
+import json
 import shutil
 import sys
 from pathlib import Path
@@ -26,3 +27,8 @@ for name, model in models.items():
 # Transformers 5 writes the rotary settings in a form that the oldest engine's Transformers 4 does not read.
 config = (source / "config.json").read_text().replace('"num_hidden_layers": 30', '"num_hidden_layers": 2')
 Path(sys.argv[1], "small", "config.json").write_text(config)
+# Mistral is Llama with a sliding window, and its weights have the same names.
+shutil.copytree(Path(sys.argv[1], "small"), Path(sys.argv[1], "window"), dirs_exist_ok=True)
+window = {"architectures": ["MistralForCausalLM"], "model_type": "mistral", "sliding_window": 1024}
+window_config = json.loads(config) | window | {"max_position_embeddings": 32768}
+Path(sys.argv[1], "window", "config.json").write_text(json.dumps(window_config))

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.engine.conftest import EAGER, PLANTED, faults, on
+from tests.engine.reproducing import assert_scripts_follow_the_faults
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow]
 GAUDI = "[Rank:0] FATAL ERROR :: MODULE:PT_DEVMEM Allocation failed for size::1048576 (1)MB"
@@ -33,6 +34,7 @@ def test_each_gets_its_status_and_a_faulty_unit_takes_no_more_cases(project, sma
     }
     assert [ECC in problem for problem in run.results.problems] == [True]
     assert "the warm-up stopped early" not in run.log(cases["refusal"])
+    assert_scripts_follow_the_faults(project, run, [cases["gaudi"], cases["slip"]])
 
 
 @pytest.mark.parametrize("engine", ["current", "oldest"])
@@ -40,5 +42,7 @@ def test_the_last_words_of_a_worker_that_aborts_are_the_cause(tmp_path, small, e
     project = on(engine, tmp_path)
     env = PLANTED | {"VLLM_ENABLE_V1_MULTIPROCESSING": "1"}
     project.matrix(model=small, env=env, axes=EAGER | {"v": {"amd": saying("aborts", AMD)}})
-    (case,) = project.run("--matrix-isolate").results.cases
+    run = project.run("--matrix-isolate")
+    (case,) = run.results.cases
     assert (case.status, case.cause.type, case.cause.message.startswith(AMD)) == ("crashed", "SIGABRT", True)
+    assert_scripts_follow_the_faults(project, run, engine=engine)

@@ -10,6 +10,7 @@ from harness.workloads.lora import requests as lora
 from harness.workloads.sampling import requests as sampling
 from harness.workloads.structured_output import requests as structured_output
 from tests.engine.conftest import EAGER, PLANTED, QUICK, faults, faults_by_variable, on
+from tests.engine.reproducing import assert_scripts_follow_the_faults
 from tests.running import TESTS
 
 pytestmark = pytest.mark.engine
@@ -22,6 +23,9 @@ SAMPLING_FAULTS = {
     "ignored_top_k": sampling.TEMPERATURE,
     "ignored_top_p": sampling.TRUNCATION,
     "ignored_min_p": sampling.TRUNCATION,
+    "top_k_cuts_too_much": sampling.TRUNCATION,
+    "top_p_cuts_too_much": sampling.TRUNCATION,
+    "min_p_cuts_too_much": sampling.TRUNCATION,
     "ignored_seed": sampling.SEEDS,
     "ignored_presence_penalty": sampling.PENALTIES,
     "ignored_frequency_penalty": sampling.PENALTIES,
@@ -68,10 +72,13 @@ def test_workloads_share_an_engine_and_each_has_its_own_status(project, small):
 
 @slow
 @pytest.mark.parametrize("workload", FAULTS)
-def test_each_fault_fails_its_workload_and_not_text(project, workload):
+def test_each_fault_fails_its_workload_and_its_script(project, small, workload):
     planted = FAULTS[workload]
-    project.matrix(env=PLANTED, engine=SPARE_SLOT, axes=EAGER | {"fault": faults(*planted), "workload": workload})
-    assert verdicts(project.run()) == [("wrong_output", step) for step in planted.values()]
+    axes = EAGER | {"fault": faults(*planted), "workload": workload}
+    project.matrix(model=small, env=PLANTED, engine=SPARE_SLOT, axes=axes)
+    run = project.run()
+    assert verdicts(run) == [("wrong_output", step) for step in planted.values()]
+    assert_scripts_follow_the_faults(project, run)
 
 
 @slow
@@ -86,7 +93,9 @@ def test_text_is_blind_to_those_faults(project, small):
 def test_each_fault_fails_the_workload_of_another_kind_of_model(project, workload):
     planted = OTHER_MODELS[workload]
     project.matrix(env=PLANTED, axes=EAGER | {"fault": faults(*planted), "workload": workload})
-    assert verdicts(project.run()) == [("wrong_output", step) for step in planted.values()]
+    run = project.run()
+    assert verdicts(run) == [("wrong_output", step) for step in planted.values()]
+    assert_scripts_follow_the_faults(project, run)
 
 
 @slow
@@ -96,8 +105,10 @@ def test_each_fault_fails_the_workload_of_another_kind_of_model(project, workloa
 def test_a_workload_that_spoils_the_engine_fails_no_other(project, small, fault, status):
     axes = EAGER | {"workload": ["lora", "structured_output"], "fault": faults_by_variable(fault)}
     project.matrix(model=small, env=PLANTED, axes=axes)
-    cases = project.run("--matrix-strict").results.cases
+    run = project.run("--matrix-strict")
+    cases = run.results.cases
     assert [(case.status, case.outcome) for case in cases] == [(status, "failed"), ("supported", "passed")]
+    assert_scripts_follow_the_faults(project, run)
 
 
 @slow

@@ -1,87 +1,64 @@
-"""A failure's script exits 1 with the fault and 0 without, on real vLLM in an interpreter that has no harness."""
+"""Scripts for the kinds of failure that no other test plants. The other tests run the scripts of their own faults."""
 
 import os
 import signal
 
 import pytest
 
+from harness.triage.bug_report import MOST_CHARACTERS
 from scripts import engines
-from tests.engine.conftest import EAGER, PLANTED
-from tests.engine.test_graphs import PLANTED as GRAPH_FAULTS
-from tests.engine.test_graphs import V1, on_simchip
+from tests.engine.conftest import EAGER, PLANTED, faults
+from tests.engine.reproducing import assert_scripts_follow_the_faults
+from tests.running import alive
 
 pytestmark = pytest.mark.engine
 slow = pytest.mark.slow
-SERVED = {"entrypoint": "server"}
-OWN_MODEL = {"model": None}
-CHECK = "def is_quiet(llm):\n    import os\n    assert not os.environ['PLANTED_FAULT'], 'it\\'s \"planted\"'\n"
+
+CHECK = """
+import os
+
+API_KEY = "a-key-that-only-this-file-has"
 
 
-def case(fault, workload="text", status="wrong_output", marks=slow, **settings):
-    name = "-".join([fault, *settings.keys() - {"model", "engine"}])
-    return pytest.param(fault, workload, status, settings, id=name, marks=marks)
+def is_quiet(llm):
+    assert os.environ.get("PLANTED_FAULTS_OFF"), 'it\\'s "planted"'
+"""
 
 
-def exit_codes(project, python, fault, status):
-    project.env["PLANTED_FAULT"] = fault
+def test_the_script_of_a_wrong_token_holds_the_judge_and_fits_into_a_bug_report(project, small):
+    project.matrix(model=small, env=PLANTED, axes=EAGER | {"fault": faults("lone_prefill")})
     run = project.run()
-    (result,) = run.results.cases
-    assert result.status == status
-    script = run.folder / result.reproducer
-    return [project.execute(python, script, PLANTED_FAULT=each).returncode for each in (fault, "")]
+    (case,) = run.results.cases
+    script = (run.folder / case.reproducer).read_text()
+    assert (case.status, "def judge_tokens(" in script) == ("wrong_output", True)
+    assert len(script) <= MOST_CHARACTERS
+    assert_scripts_follow_the_faults(project, run)
 
 
-@pytest.mark.parametrize(
-    ("fault", "workload", "status", "settings"),
-    [
-        case("lone_prefill", marks=()),
-        case("flat_probabilities", **SERVED),
-        case("nan"),
-        case("signal", status="crashed"),
-        case("exception", status="crashed", env={"VLLM_ENABLE_V1_MULTIPROCESSING": "1"}),
-        case("refusal", status="rejected"),
-        case("warning", status="fallback", fallback_logs="running in eager mode"),
-        case("ignored_abort", **SERVED),
-        case("own_check", checks="own.py:is_quiet"),
-        case("ignored_temperature", "sampling"),
-        case("ignored_top_p", "sampling"),
-        case("ignored_seed", "sampling"),
-        case("ignored_frequency_penalty", "sampling"),
-        case("ignored_stop", "sampling"),
-        case("ignored_grammar", "structured_output"),
-        case("swapped_adapters", "lora", engine={"max_loras": 3}),
-        case("neighbours_in_the_mean", "pooling", **OWN_MODEL),
-        case("stale_input", "audio", **OWN_MODEL),
-        case("ignored_input", "image", **OWN_MODEL),
-    ],
-)
-def test_on_the_cpu(project, small, fault, workload, status, settings):
+@slow
+def test_too_few_logprobs_a_failed_check_and_an_error_while_building(project, small):
     (project.root / "matrices/own.py").write_text(CHECK)
-    project.env |= PLANTED
-    project.matrix(**{"model": small, **settings}, axes=EAGER | {"workload": workload})
-    assert exit_codes(project, engines.engine("current"), fault, status) == [1, 0]
+    variants = faults("too_few_logprobs", "build_error") | {"own_check": {"checks": "own.py:is_quiet"}}
+    project.matrix(model=small, env=PLANTED, axes=EAGER | {"v": variants})
+    run = project.run("--matrix-isolate")
+    assert list(run.statuses("v").values()) == ["wrong_output", "crashed", "wrong_output"]
+    assert "a-key-that" not in (run.folder / run.by("v")["own_check"].reproducer).read_text()
+    assert_scripts_follow_the_faults(project, run)
 
 
 @slow
 def test_a_hang_that_leaves_a_process_with_the_output_open(project, small, tmp_path):
     pids = tmp_path / "pids"
-    project.env |= PLANTED
-    project.matrix(model=small, engine={"additional_config": {"file": str(pids)}}, timeouts={"generate": 8}, axes=EAGER)
-    codes = exit_codes(project, engines.engine("current"), "hang", "timeout")
-    os.kill(int(pids.read_text().split()[1]), signal.SIGKILL)  # It is in a session of its own, where no script looks.
-    assert codes == [1, 0]
-
-
-@slow
-@pytest.mark.parametrize(
-    ("fault", "workload", "status"),
-    [("eager_padded_decode", "text", "fallback"), ("cache_stays", "sleep", "wrong_output")],
-)
-def test_on_simchip(tmp_path, small, fault, workload, status):
-    project = on_simchip(V1, tmp_path)
-    axes = EAGER | {"device": "simchip", "cudagraph_mode": "FULL_DECODE_ONLY", "workload": workload}
-    project.matrix(model=small, env=GRAPH_FAULTS, axes=axes)
-    assert exit_codes(project, engines.engine("simchip-alone"), fault, status) == [1, 0]
+    axes = EAGER | {"fault": faults("hang", file=str(pids))}
+    project.matrix(model=small, env=PLANTED, timeouts={"generate": 20}, axes=axes)
+    run = project.run("--matrix-isolate")
+    try:
+        assert run.results.cases[0].status == "timeout"
+        assert_scripts_follow_the_faults(project, run)
+    finally:
+        # The fault leaves a process in a session of its own, where no script looks for it.
+        if alive(orphan := int(pids.read_text().split()[1])):
+            os.kill(orphan, signal.SIGKILL)
 
 
 @slow

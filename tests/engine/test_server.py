@@ -1,6 +1,10 @@
 """Real `vllm serve`. The shipped `features` matrix has each workload on a healthy one."""
 
+import contextlib
+import http.client
 import signal
+import stat
+from pathlib import Path
 
 import psutil
 import pytest
@@ -8,6 +12,7 @@ import pytest
 from harness.workloads.serving import requests as serving
 from harness.workloads.text import plan as text_plan
 from tests.engine.conftest import PLANTED, QUICK, faults, on
+from tests.engine.reproducing import assert_scripts_follow_the_faults
 from tests.running import alive, wait_for
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow]
@@ -32,19 +37,34 @@ def test_faults_behind_it_get_their_status(project, small):
         "nan": ("crashed", "ServerFailed", text_plan.FIRST),
     }
     project.matrix(model=small, env=PLANTED, axes=SERVED | {"fault": faults(*expected, step=5)})
-    cases = project.run("--matrix-isolate").by("fault")
+    run = project.run("--matrix-isolate")
+    cases = run.by("fault")
     assert {name: (case.status, case.cause.type, case.cause.step) for name, case in cases.items()} == expected
+    assert_scripts_follow_the_faults(project, run, [cases["ignored_abort"], cases["exception"]])
 
 
-def test_a_killed_run_leaves_no_server(project, small, tmp_path):
+def test_only_its_own_user_can_reach_the_server_and_a_killed_run_leaves_none(project, small, tmp_path):
     pids = tmp_path / "pids"
     project.matrix(model=small, env=PLANTED, axes=SERVED | {"fault": faults("hang", file=str(pids))})
     process = project.start("-m", "matrix")
     wait_for(pids.exists, seconds=300)
     started = psutil.Process(process.pid).children(recursive=True)
-    listening = [each.laddr.ip for child in started for each in child.net_connections() if each.status == "LISTEN"]
+    sockets = [each for child in started for each in child.net_connections("all")]
+    (path,) = {Path(each.laddr) for each in sockets if str(each.laddr).endswith("server.sock")}
+    folder_mode = stat.S_IMODE(path.parent.stat().st_mode)
+    # torch.distributed listens on ports of its own, which do not speak HTTP.
+    ports = {each.laddr.port for each in sockets if each.status == "LISTEN" and each.laddr.ip == "127.0.0.1"}
+    has_http_port = any(map(answers_http, ports))
     process.send_signal(signal.SIGKILL)
     project.finish(process)
     wait_for(lambda: not any(alive(child.pid) for child in started), seconds=30)
-    print(listening)
-    assert "127.0.0.1" in listening
+    assert (folder_mode, has_http_port) == (0o700, False)
+
+
+def answers_http(port):
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=2)) as connection:
+        try:
+            connection.request("GET", "/health")
+            return bool(connection.getresponse())
+        except (OSError, http.client.HTTPException):
+            return False

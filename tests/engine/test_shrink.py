@@ -36,7 +36,7 @@ def shrunk(project, python):
     assert done.returncode == 0
     assert int(re.search(r"That took (\d+) builds", done.stdout)[1]) <= 12
     script = project.root / "bug/reproduce.py"
-    assert "harness" not in script.read_text()
+    assert script.read_text().strip() in (project.root / "bug/report.md").read_text()
     assert [project.execute(python, script, **env).returncode for env in ({}, {"PLANTED_FAULT": ""})] == [1, 0]
     return done.stdout, yaml.safe_load((project.root / "bug/matrix.yaml").read_text())
 

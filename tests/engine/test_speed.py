@@ -3,6 +3,7 @@
 import pytest
 
 from tests.engine.conftest import EAGER, PLANTED, QUICK, faults, on
+from tests.engine.reproducing import assert_scripts_follow_the_faults
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow]
 FIGURES = ("decode_tokens_per_s", "prefill_tokens_per_s", "first_token_s", "startup_s", "peak_memory_bytes")
@@ -27,5 +28,4 @@ def test_output_that_is_wrong_only_without_logprobs_is_found_and_shown_again(pro
     (case,) = run.results.cases
     assert (case.status, case.cause.step.endswith("warm-up")) == ("wrong_output", True)
     assert "fastest" not in run.output
-    python = project.options[0].partition("=")[2]
-    assert "WRONG" in project.execute(python, run.folder / case.reproducer).stdout
+    assert_scripts_follow_the_faults(project, run)

@@ -4,6 +4,7 @@ import pytest
 
 from harness.workloads.text import plan as text_plan
 from tests.engine.conftest import EAGER, PLANTED, QUICK, faults, faults_by_variable, on
+from tests.engine.reproducing import assert_scripts_follow_the_faults
 from tests.running import alive
 
 pytestmark = pytest.mark.engine
@@ -52,7 +53,8 @@ def test_each_step_of_the_workload_reveals_a_fault_that_no_other_does(project, i
     project.matrix(
         env=PLANTED, engine=engine, axes=EAGER | {"fault": faults("healthy", *STEP_FAULTS, "flat_probabilities")}
     )
-    cases = project.run(*isolation).by("fault")
+    run = project.run(*isolation)
+    cases = run.by("fault")
     for fault, case in cases.items():
         print(fault, case.judgement and case.judgement.measured)
     assert cases.pop("healthy").status == "supported"
@@ -62,6 +64,30 @@ def test_each_step_of_the_workload_reveals_a_fault_that_no_other_does(project, i
     assert {fault: case.judgement.wrong_steps for fault, case in cases.items()} == {
         fault: [step] for fault, step in STEP_FAULTS.items()
     }
+    if isolation:
+        assert_scripts_follow_the_faults(project, run)
+
+
+@pytest.mark.slow
+def test_a_context_that_is_too_long_to_score_is_tested_as_far_as_it_can_be(project, models):
+    variants = faults("healthy", "ignored_window")
+    project.matrix(
+        model=str(models / "window"), env=PLANTED, engine={"max_model_len": 32768}, axes=EAGER | {"v": variants}
+    )
+    run = project.run()
+    healthy, faulty = run.results.cases
+    assert (healthy.status, text_plan.FULL in healthy.unverified) == ("supported", True)
+    assert (faulty.status, faulty.judgement.wrong_steps) == ("wrong_output", [text_plan.FULL])
+    assert_scripts_follow_the_faults(project, run)
+
+
+@pytest.mark.slow
+def test_an_engine_that_reports_logits_is_judged_by_its_tokens(project, small):
+    axes = EAGER | {"fault": faults("healthy", "lone_prefill")}
+    project.matrix(model=small, env=PLANTED, engine={"logprobs_mode": "raw_logits"}, axes=axes)
+    healthy, faulty = project.run().results.cases
+    assert (healthy.status, "logprobs_mode" in healthy.unverified) == ("supported", True)
+    assert faulty.status == "wrong_output"
 
 
 @pytest.mark.more
@@ -95,6 +121,9 @@ def test_failures_get_their_status_and_leave_no_process(project, small, tmp_path
     assert "in planted_hang" in cases["hang"].cause.traceback
     assert not any(alive(int(pid)) for pid in pids.read_text().split())
     assert [(each.status, each.shortcuts) for each in cases["signal"].attempts] == [("crashed", [])]
+    if isolation:
+        planted = ["signal", "exit", "exception", "allocation", "nan", "refusal"]
+        assert_scripts_follow_the_faults(project, run, [cases[fault] for fault in planted])
 
 
 @pytest.mark.slow
@@ -115,6 +144,7 @@ def test_the_read_back_rests_on_evidence(project, small, tmp_path):
     }
     assert cases["closed_runner"].effective["backend"] is None
     assert "planted warning" in cases["warning"].fallbacks[0]
+    assert_scripts_follow_the_faults(project, run, [cases["warning"]])
     assert not any(alive(int(pid)) for pid in pids.read_text().split())
     assert "flood ***" in run.log(cases["stubborn"])
     assert len(run.log(cases["stubborn"])) < 1.1 * 2**20

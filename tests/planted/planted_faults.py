@@ -3,6 +3,7 @@
 With this folder on `PYTHONPATH`, vLLM loads it as a general plugin. A case chooses its fault with
 `additional_config: {fault: NAME}`, or every case does with the variable `PLANTED_FAULT`. With `PLANTED_IF`, such as
 `{"cache_config.block_size": 32}`, the fault is there only in an engine that has all of those values.
+The variable `PLANTED_FAULTS_OFF` takes every fault away, whatever the case says.
 """
 
 import ctypes
@@ -24,7 +25,7 @@ state = SimpleNamespace(options={}, runner=None, step=None, steps=0, reached_end
 
 
 def active(name):
-    if state.options.get("fault", os.environ.get("PLANTED_FAULT")) != name:
+    if os.environ.get("PLANTED_FAULTS_OFF") or state.options.get("fault", os.environ.get("PLANTED_FAULT")) != name:
         return False
     needed = json.loads(os.environ.get("PLANTED_IF", "{}"))
     return all(str(operator.attrgetter(key)(state.runner.vllm_config)) == str(needed[key]) for key in needed)
@@ -153,6 +154,9 @@ INPUT_FAULTS = {
 def while_building():
     import torch
 
+    if active("ignored_window"):
+        config = state.runner.vllm_config
+        config.cache_config.sliding_window = config.model_config.hf_config.sliding_window = None
     if active("refusal"):
         raise ValueError("planted refusal")
     if active("build_error"):

@@ -18,6 +18,12 @@ LOST_SETTINGS = {
     "ignored_logit_bias": ("logit_bias", None),
     "ignored_min_tokens": ("min_tokens", 0),
 }
+# A sampler that applies a stricter limit than the request has.
+STRICTER_LIMITS = {
+    "top_k_cuts_too_much": ("top_k", 4, 2),
+    "top_p_cuts_too_much": ("top_p", 0.9, 0.45),
+    "min_p_cuts_too_much": ("min_p", 0.05, 0.25),
+}
 seen = {}
 
 
@@ -26,6 +32,7 @@ def register(runner_class):
     def execute_model(original, runner, step, *args, **kwargs):
         for request in step.scheduled_new_reqs:
             lose_a_setting(request)
+            tighten_a_limit(request)
             if request.lora_request and active("crashing_adapter"):
                 raise RuntimeError("planted crash in the LoRA kernel")
         mix_up_adapters(step.scheduled_new_reqs)
@@ -48,6 +55,13 @@ def lose_a_setting(request):
             request.sampling_params = params = copy.copy(params)
             vars(params).pop("sampling_type", None)
             setattr(params, name, value)
+
+
+def tighten_a_limit(request):
+    for fault, (name, requested, applied) in STRICTER_LIMITS.items():
+        if active(fault) and getattr(request.sampling_params, name) == requested:
+            request.sampling_params = copy.copy(request.sampling_params)
+            setattr(request.sampling_params, name, applied)
 
 
 def mix_up_adapters(requests):
@@ -143,6 +157,14 @@ def prompt_logprobs_a_token_late(runner):
         return original(hidden_states.roll(1, 0), *args, **kwargs)
 
 
+def too_few_logprobs(runner):
+    """Each position has its own token's logprob, and lacks the last of the best tokens that were asked for."""
+
+    @wrap(runner.sampler, "gather_logprobs")
+    def gather(original, logprobs, count, token_ids):
+        return original(logprobs, count - 1, token_ids=token_ids)
+
+
 def one_seed_for_all_completions(runner):
     @wrap(importlib.import_module("vllm.v1.engine.parallel_sampling").ParentRequest, "_get_child_sampling_params")
     def get(original, parent, index):
@@ -164,5 +186,6 @@ ON_THE_ENGINE = {
         ignored_stop,
         prompt_logprobs_a_token_late,
         one_seed_for_all_completions,
+        too_few_logprobs,
     )
 }

@@ -2,6 +2,7 @@
 
 With this folder on `PYTHONPATH`, vLLM loads it as a general plugin. A case chooses its fault with
 `additional_config: {fault: NAME}`, or every case does with the variable `PLANTED_FAULT`.
+The variable `PLANTED_FAULTS_OFF` takes every fault away.
 Each is in the engine whatever its graph mode, and does no harm without graphs.
 """
 
@@ -32,6 +33,8 @@ def register():
     @wrap(SimchipWorker, "init_device")
     def init_device(original, worker):
         state.fault = worker.vllm_config.additional_config.get("fault", os.environ.get("PLANTED_FAULT"))
+        if os.environ.get("PLANTED_FAULTS_OFF"):
+            state.fault = None
         original(worker)
         if state.fault == "leak":  # Not a fault of graphs: it tries the driver's accounts.
             driver.allocate(worker.unit, 1536 * 2**20 - worker.budget, "planted", exported=True)

@@ -1,6 +1,10 @@
 """Gives a project a package with workloads, without installing anything."""
 
 import os
+import shutil
+from pathlib import Path
+
+import harness
 
 
 def install_workloads(project, **entry_points):
@@ -13,3 +17,11 @@ def install_workloads(project, **entry_points):
     (info / "entry_points.txt").write_text("\n".join(["[vllm_matrix.workloads]", *lines, ""]))
     project.env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(site), project.env.get("PYTHONPATH")]))
     return site
+
+
+def copy_built_in_workload(project, name, class_name, new_name):
+    """Copies the workload's folder into an outside package, and changes nothing but its name."""
+    site = install_workloads(project, **{new_name: f"acme_{new_name}:{class_name}"})
+    package = shutil.copytree(Path(harness.__file__).with_name("workloads") / name, site / f"acme_{new_name}")
+    source = (package / "__init__.py").read_text()
+    (package / "__init__.py").write_text(source.replace(f'name = "{name}"', f'name = "{new_name}"'))

@@ -1,7 +1,10 @@
 """Copies functions and classes into one script, together with everything that they need.
 
 This is how a script runs the same driver and the same judge as the case did. All definitions share the script's one
-namespace, so a name that is already taken gets a number. A method of ours that nothing mentions is left out.
+namespace, so a name that is already taken gets a number.
+
+A script should fit into a bug report. So the harness's own code is copied without its docstrings, and without the
+methods that nothing mentions.
 """
 
 from __future__ import annotations
@@ -10,6 +13,7 @@ import ast
 import graphlib
 import inspect
 import itertools
+import re
 import sys
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
@@ -77,7 +81,9 @@ class Bundle:
         """The copied text of each file. A file comes after those that it depends on."""
         for file in graphlib.TopologicalSorter(self._dependencies).static_order():
             lines = self._renamed_lines(file)
-            blocks = [self._text(lines, each) for each in sorted(self._statements[file], key=lambda each: each.lineno)]
+            blocks = [
+                self._text(file, lines, each) for each in sorted(self._statements[file], key=lambda each: each.lineno)
+            ]
             # Only constants stand together without blank lines.
             spaced = [f"\n\n{block}\n\n" if block.startswith(("@", "def ", "class ")) else block for block in blocks]
             yield file.path, "\n".join(spaced).replace("\n" * 5, "\n" * 3).strip()
@@ -148,18 +154,29 @@ class Bundle:
             lines[node.lineno - 1] = line
         return lines
 
-    def _text(self, lines: list[bytes], statement: ast.stmt) -> str:
+    def _text(self, file: SourceFile, lines: list[bytes], statement: ast.stmt) -> str:
         members = statement.body if isinstance(statement, ast.ClassDef) else []
-        unused = [each for each in members if each in self._unused_methods]
-        # The blank line above a method goes with it.
-        dropped = {number for each in unused for number in _line_numbers(each)}
-        dropped |= {number - 1 for number in dropped if not lines[number - 2].strip()}
-        text = b"\n".join(lines[number - 1] for number in _line_numbers(statement) if number not in dropped).decode()
-        return f"{text}\n    pass" if members and unused == members else text
+        left_out = [each for each in members if each in self._unused_methods]
+        left_out += _docstrings(statement) if _is_ours(file) else []
+        dropped = {number for each in left_out for number in _line_numbers(each)}
+        kept = [lines[number - 1] for number in _line_numbers(statement) if number not in dropped]
+        text = b"\n".join(kept).decode().rstrip()
+        if dropped:
+            # The blank lines around what was left out would pile up.
+            text = re.sub(r"\n{3,}", "\n\n", text).replace(":\n\n", ":\n")
+        return f"{text}\n    pass" if members and set(members) <= set(left_out) else text
 
 
 def _is_ours(file: SourceFile) -> bool:
     return file.path.is_relative_to(HARNESS)
+
+
+def _docstrings(statement: ast.stmt) -> list[ast.stmt]:
+    """Those of the statement and of everything in it, except for one that is a whole body."""
+    owners = [each for each in ast.walk(statement) if isinstance(each, ast.ClassDef | Function)]
+    bodies = [each.body for each in owners if len(each.body) > 1]
+    expressions = (each for body in bodies for each in body if isinstance(each, ast.Expr))
+    return [each for each in expressions if isinstance(each.value, ast.Constant) and isinstance(each.value.value, str)]
 
 
 def _line_numbers(statement: ast.stmt) -> range:
