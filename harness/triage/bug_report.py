@@ -18,7 +18,7 @@ from harness.run.recording.attempts import NO_SCRIPT
 from harness.triage.subject import Document
 
 MATRIX, SCRIPT, REPORT = "matrix.yaml", "reproduce.py", "report.md"
-MOST_CHARACTERS = 40_000
+MOST_CHARACTERS = 58_000
 """A longer script is not quoted in the report, because GitHub allows only 65,536 characters in an issue."""
 _TRACEBACK_LINES = 40
 _OUR_FRAME = re.compile(r"  File .*/vllm_matrix_child/.*\n(?:    .*\n)*")
