@@ -15,3 +15,4 @@ if __name__ == "__main__":
     importlib.import_module("vllm_matrix_child.main").main(sys.argv[1], int(sys.argv[2]))
 elif __name__ == "__mp_main__":
     importlib.import_module("vllm_matrix_child.incidents").watch()
+    importlib.import_module("vllm_matrix_child.loopback").restrict_listeners()

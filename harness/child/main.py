@@ -9,7 +9,7 @@ import sys
 import traceback
 from typing import Any
 
-from . import fork_server, incidents
+from . import fork_server, incidents, loopback
 from .channel import Channel
 from .protocol.common import Hello, Job, Preloaded, Start
 
@@ -49,6 +49,7 @@ def _begin(channel: Channel) -> Job:
     start = channel.receive(Start)
     os.environ[incidents.FOLDER] = start.folder
     incidents.watch()
+    loopback.restrict_listeners()
     channel.send(Hello(keeper=os.getppid()))
     return start.job
 

@@ -1,9 +1,11 @@
 """Real vLLM with its workers in Ray, on the simulated accelerator: vLLM's CPU platform refuses Ray."""
 
+import contextlib
 import ipaddress
 import os
 import select
 import socket
+from pathlib import Path
 
 import psutil
 import pytest
@@ -17,6 +19,7 @@ pytestmark = [pytest.mark.engine, pytest.mark.slow]
 V1, V2 = "simchip-v1-ray", "simchip-ray"
 RAY = {"distributed_executor_backend": "ray"}
 PLANTED = {"PYTHONPATH": str(TESTS / "planted_ray")}
+RAY_SERVICES = {"NodeInfoGcsService", "NodeManagerService", "CoreWorkerService"}
 OWN_PROCESS = {"VLLM_ENABLE_V1_MULTIPROCESSING": 1}
 """For the engine's core, which is then what joins Ray."""
 
@@ -105,22 +108,74 @@ def test_a_platform_that_turns_ray_into_mp_falls_back(tmp_path, small):
     assert (case.status, case.fallbacks) == ("fallback", ["distributed_executor_backend: ray -> mp"])
 
 
-def test_ray_keeps_to_loopback_and_ends_with_a_killed_pytest(tmp_path, small):
-    project = on_simchip(V1, tmp_path)
-    pid_file = tmp_path / "worker"
-    project.matrix(model=small, engine=RAY, env=PLANTED, axes=axes("NONE", v=faults("hangs", pid_file=str(pid_file))))
+@contextlib.contextmanager
+def paused_engine(project, small, engine, env):
+    """Runs a case until a worker has loaded its model. Yields the case's processes, and then kills pytest."""
+    pid_file = project.root / "worker"
+    hangs = faults("hangs", pid_file=str(pid_file))
+    project.matrix(model=small, engine=engine, env=PLANTED | env, axes=axes("NONE", v=hangs))
     with project.start("-m", "matrix") as process:
         try:
-            worker = int(wait_for(lambda: pid_file.exists() and pid_file.read_text(), 300))
-            started = psutil.Process(process.pid).children(recursive=True)
-            commands = " ".join(word for each in started if alive(each.pid) for word in each.cmdline()[:3])
-            # The worker also has torch's store, which listens on every interface.
-            others = {each.pid for each in started} - {worker}
-            listening = [each for each in psutil.net_connections() if each.pid in others and each.status == "LISTEN"]
+            wait_for(lambda: process.poll() is not None or (pid_file.exists() and pid_file.read_text()), 300)
+            assert process.poll() is None, process.stdout.read()
+            started = [each for each in psutil.Process(process.pid).children(recursive=True) if alive(each.pid)]
+            assert int(pid_file.read_text()) in {each.pid for each in started}
+            yield started
         finally:
             process.kill()
-    assert worker in {each.pid for each in started}
-    assert ("gcs_server" in commands, "raylet" in commands, "dashboard.py" in commands) == (True, True, False)
-    hosts = {each.laddr.ip.removeprefix("::ffff:") for each in listening}
-    assert {ipaddress.ip_address(host).is_loopback for host in hosts} == {True}
     wait_for(lambda: not any(alive(each.pid) for each in started), 20)
+
+
+def listening(processes):
+    """The host and port of each TCP socket on which these processes listen."""
+    pids = {each.pid for each in processes}
+    sockets = [each.laddr for each in psutil.net_connections() if each.pid in pids and each.status == "LISTEN"]
+    return {(address.ip.removeprefix("::ffff:"), address.port) for address in sockets}
+
+
+def beyond_loopback(processes):
+    addresses = listening(processes)
+    assert addresses
+    return [(host, port) for host, port in addresses if not ipaddress.ip_address(host).is_loopback]
+
+
+def ray_calls_that_succeed(project, processes, token):
+    """Tries a harmless call of each of Ray's services on every port that these processes have on 127.0.0.1."""
+    ports = [port for host, port in listening(processes) if host == "127.0.0.1"]
+    done = project.execute(project.python, TESTS / "planted_ray/call_ray.py", *ports, TOKEN_TO_SEND=token)
+    assert done.returncode == 0
+    return set(done.stdout.split()) & RAY_SERVICES
+
+
+def test_ray_needs_its_token_keeps_to_loopback_and_ends_with_a_killed_pytest(tmp_path, small):
+    project = on_simchip(V1, tmp_path)
+    project.env["RAY_AUTH_MODE"] = "disabled"  # As a user may have it for a cluster of their own.
+    with paused_engine(project, small, RAY, {}) as started:
+        commands = {each: " ".join(each.cmdline()) for each in started}
+        (gcs,) = (each for each in started if each.name() == "gcs_server")
+        (raylet,) = (each for each in started if each.name() == "raylet")
+        assert not any("dashboard/dashboard.py" in command for command in commands.values())
+        # The head is a Ray driver, and so has the same service as a worker.
+        servers = [gcs, raylet, gcs.parent()]
+        assert ray_calls_that_succeed(project, servers, token="") == set()
+        assert ray_calls_that_succeed(project, servers, token="0" * 64) == set()
+        token_file = Path(gcs.environ()["RAY_AUTH_TOKEN_PATH"])
+        assert ray_calls_that_succeed(project, servers, token=token_file.read_text()) == RAY_SERVICES
+        # Ray's Unix sockets need no token, and lie below the same folder.
+        assert [path.stat().st_mode & 0o077 for path in (token_file, token_file.parent)] == [0, 0]
+        assert not any(token_file.read_text() in command for command in commands.values())
+        assert beyond_loopback(started) == []
+
+
+@pytest.mark.parametrize(
+    ("engine", "env"),
+    [
+        (RAY | {"pipeline_parallel_size": 2}, OWN_PROCESS),
+        ({"pipeline_parallel_size": 2}, OWN_PROCESS),
+        ({"data_parallel_size": 2}, OWN_PROCESS | {"VLLM_WORKER_MULTIPROC_METHOD": "spawn"}),
+    ],
+    ids=["ray", "multiprocess", "data_parallel"],
+)
+def test_no_process_of_a_parallel_engine_listens_beyond_loopback(tmp_path, small, engine, env):
+    with paused_engine(on_simchip(V1, tmp_path), small, engine, env) as started:
+        assert beyond_loopback(started) == []
