@@ -19,13 +19,13 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 
-class Holder(TypedDict, total=False):
+class HolderData(TypedDict, total=False):
     pid: int
     name: str | None
     used_bytes: int | None
 
 
-class Row(TypedDict, total=False):
+class RowData(TypedDict, total=False):
     """What `harness.devices.survey.Row` validates. This script stands alone, so it cannot import that."""
 
     id: str | None
@@ -35,12 +35,12 @@ class Row(TypedDict, total=False):
     capability: str | None
     total_bytes: int | None
     used_bytes: int | None
-    holders: list[Holder] | None
+    holders: list[HolderData] | None
     error: str
 
 
 class Answer(TypedDict, total=False):
-    rows: list[Row]
+    rows: list[RowData]
     driver: str | None
     toolkit: str | None
     absent: str
@@ -60,11 +60,11 @@ TORCH = {
 NO_ASCEND = re.compile(r"lib(ascend_hal|hccl)\.so: cannot open shared object file")
 
 
-class Broken(Exception):
+class ProbeFailed(Exception):
     pass
 
 
-class Absent(Exception):
+class NoHardware(Exception):
     pass
 
 
@@ -79,7 +79,7 @@ def optional(call: Callable[..., Any], *arguments: Any) -> Any:
 def require(*modules: str) -> None:
     for module in modules:
         if importlib.util.find_spec(module) is None:
-            raise Absent(f"{module} is not installed for {sys.executable}")
+            raise NoHardware(f"{module} is not installed for {sys.executable}")
 
 
 def text(value: Any) -> str | None:
@@ -94,9 +94,9 @@ def nvml() -> Answer:
         pynvml.nvmlInit()
     except pynvml.NVMLError as error:
         if error.value in (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED):
-            raise Absent(f"there is no NVIDIA driver ({error})") from None
+            raise NoHardware(f"there is no NVIDIA driver ({error})") from None
         raise
-    rows: list[Row] = []
+    rows: list[RowData] = []
     indexes_hold = True
     for index in range(pynvml.nvmlDeviceGetCount()):
         try:
@@ -111,12 +111,12 @@ def nvml() -> Answer:
     return {"rows": rows, "driver": text(optional(lambda: pynvml.nvmlSystemGetDriverVersion()))}
 
 
-def _nvml_gpu(pynvml: Any, index: int) -> list[Row]:
+def _nvml_gpu(pynvml: Any, index: int) -> list[RowData]:
     """A GPU, or its slices in MIG mode."""
     gpu = pynvml.nvmlDeviceGetHandleByIndex(index)
     uuid = text(pynvml.nvmlDeviceGetUUID(gpu))
     capability = optional(lambda: "{}.{}".format(*pynvml.nvmlDeviceGetCudaComputeCapability(gpu)))
-    shared: Row = {"capability": capability, "aliases": [str(index), uuid]}
+    shared: RowData = {"capability": capability, "aliases": [str(index), uuid]}
     if not optional(lambda: pynvml.nvmlDeviceGetMigMode(gpu)[0]):
         return [{**_nvml_unit(pynvml, gpu), **shared, "id": str(index)}]
     slots = range(pynvml.nvmlDeviceGetMaxMigDeviceCount(gpu))
@@ -124,9 +124,9 @@ def _nvml_gpu(pynvml: Any, index: int) -> list[Row]:
     return [{**_nvml_unit(pynvml, handle), **shared} for handle in slices if handle is not None]
 
 
-def _nvml_unit(pynvml: Any, handle: Any) -> Row:
+def _nvml_unit(pynvml: Any, handle: Any) -> RowData:
     uuid = text(pynvml.nvmlDeviceGetUUID(handle))
-    row: Row = {"id": uuid, "uuid": uuid, "name": text(pynvml.nvmlDeviceGetName(handle))}
+    row: RowData = {"id": uuid, "uuid": uuid, "name": text(pynvml.nvmlDeviceGetName(handle))}
     try:
         memory = pynvml.nvmlDeviceGetMemoryInfo(handle)
         row.update({"total_bytes": memory.total, "used_bytes": memory.used})
@@ -147,17 +147,17 @@ def amdsmi() -> Answer:
     try:
         smi = importlib.import_module("amdsmi")
     except KeyError as error:
-        raise Absent(f"amdsmi cannot load {error}") from None
+        raise NoHardware(f"amdsmi cannot load {error}") from None
     try:
         smi.amdsmi_init()
     except Exception as error:
         if "DRIVER_NOT_LOADED" in str(error):
-            raise Absent("the amdgpu driver is not loaded") from None
+            raise NoHardware("the amdgpu driver is not loaded") from None
         raise
     gpus = smi.amdsmi_get_processor_handles()
     places = [optional(lambda gpu: smi.amdsmi_get_gpu_enumeration_info(gpu), gpu) or {} for gpu in gpus]
     if len(gpus) > 1 and not all(isinstance(place.get("hip_id"), int) for place in places):
-        raise Absent("this amdsmi does not tell in which order HIP counts the GPUs")
+        raise NoHardware("this amdsmi does not tell in which order HIP counts the GPUs")
     ordered = sorted(zip(gpus, places), key=lambda pair: pair[1].get("hip_id", 0))
     return {
         "rows": [{**_amdsmi_unit(smi, gpu, place), "id": str(index)} for index, (gpu, place) in enumerate(ordered)],
@@ -165,7 +165,7 @@ def amdsmi() -> Answer:
     }
 
 
-def _amdsmi_unit(smi: Any, gpu: Any, place: Mapping[str, Any]) -> Row:
+def _amdsmi_unit(smi: Any, gpu: Any, place: Mapping[str, Any]) -> RowData:
     asic = smi.amdsmi_get_gpu_asic_info(gpu)
     target = re.fullmatch(r"gfx(\d+)(\d)[0-9a-f]", str(asic.get("target_graphics_version")))
     return {
@@ -189,8 +189,8 @@ def vaststreamx(*wanted: str) -> Answer:
     vsx = importlib.import_module("vaststreamx")
     # The vendor's sample selects a die before any other call, which may start a context on it.
     if status := vsx.set_device(int(wanted[0]) if wanted else 0):
-        raise Absent(f"vaststreamx.set_device returned {status}")
-    rows: list[Row] = []
+        raise NoHardware(f"vaststreamx.set_device returned {status}")
+    rows: list[RowData] = []
     for card in vsx.get_all_cards():
         for die in card.dies:
             if not wanted or str(die.device_id) in wanted:
@@ -208,22 +208,22 @@ def torch(device: str, depth: str) -> Answer:
     # Only the extension that was asked for is loaded, so another's failure is not charged to this device.
     os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
     if not extension and not _built_for(build):
-        raise Absent(f"the torch of {sys.executable} is not built for {device}")
+        raise NoHardware(f"the torch of {sys.executable} is not built for {device}")
     library = importlib.import_module("torch")
     try:
         if extension:
             importlib.import_module(extension)
     except Exception as error:
         if NO_ASCEND.search(str(error)):
-            raise Absent(f"{extension} cannot be loaded ({summary(error)})") from None
-        raise Broken(f"{extension} cannot be loaded ({summary(error)})") from None
+            raise NoHardware(f"{extension} cannot be loaded ({summary(error)})") from None
+        raise ProbeFailed(f"{extension} cannot be loaded ({summary(error)})") from None
     api = getattr(library, namespace)
     # Torch gives the reason, such as a driver that is too old, only as a warning.
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         count = api.device_count() if api.is_available() else 0
     if not count and caught and depth == "count":
-        raise Broken(f"torch sees none: {caught[-1].message}")
+        raise ProbeFailed(f"torch sees none: {caught[-1].message}")
     rows = [_torch_unit(api, index, depth) for index in range(count)]
     return {
         "rows": rows,
@@ -240,8 +240,8 @@ def _built_for(build: str) -> bool:
     return bool(version.get(build))
 
 
-def _torch_unit(api: Any, index: int, depth: str) -> Row:
-    row: Row = {"id": str(index)}
+def _torch_unit(api: Any, index: int, depth: str) -> RowData:
+    row: RowData = {"id": str(index)}
     if depth == "list":
         properties = optional(lambda: api.get_device_properties(index))
         row["name"] = text(optional(lambda: api.get_device_name(index)))
@@ -268,10 +268,10 @@ def main(library: str, *arguments: str) -> None:
     probes: dict[str, Callable[..., Answer]] = {probe.__name__: probe for probe in (nvml, amdsmi, vaststreamx, torch)}
     try:
         reply = probes[library](*arguments)
-    except Absent as error:
+    except NoHardware as error:
         reply = {"absent": str(error)}
     except Exception as error:
-        reply = {"broken": str(error) if isinstance(error, Broken) else f"{library} fails with {summary(error)}"}
+        reply = {"broken": str(error) if isinstance(error, ProbeFailed) else f"{library} fails with {summary(error)}"}
     with answer:
         json.dump(reply, answer)
     # A runtime that crashes or hangs while it shuts down must not spoil an answer that is complete.

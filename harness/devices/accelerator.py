@@ -1,4 +1,4 @@
-"""What all accelerators share. A vendor says how to list its units, and which variables choose among them."""
+"""The base class for accelerators, both built in and from a vendor's package."""
 
 from __future__ import annotations
 
@@ -6,41 +6,44 @@ import contextlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from harness.devices.hardware import Signs
+from harness.devices.hardware import HardwareIds
 from harness.devices.protocol import Defaults, Host, Inventory, Memory, Unit
-from harness.devices.survey import Absent, Broken, Row, Survey, without
-from harness.devices.visibility import Hidden, narrow
+from harness.devices.survey import Absent, Broken, Row, Survey, without_variables
+from harness.devices.visibility import HiddenByVariable, visible_rows
 
 
 class Accelerator:
-    """A `Device` that is made from `survey`."""
+    """A `Device` whose subclass only has to set `name`, `platform` and `variables`, and implement `survey`."""
 
     name: str
     platform: str
     variables: tuple[str, ...] = ()
-    """The visibility variables. The first that is set is obeyed."""
+    """The variables that choose units, like `CUDA_VISIBLE_DEVICES`. If the user sets several, the first one counts."""
     withheld: tuple[str, ...] = ()
-    """Those of `variables` that are removed for an engine, which gets all the others.
+    """Those of `variables` that are removed from an engine's environment. The others are set to its units.
 
-    To give each data-parallel rank its units, vLLM rewrites one variable. Any other would still list them all.
+    vLLM gives each data-parallel rank its own units by rewriting one variable. Any other variable would still list the
+    units of all ranks.
     """
     errors: Mapping[str, Sequence[str]] = {}
-    """Regular expressions for its runtime's messages, under the keys of a device block's `errors`."""
+    """Regular expressions for the runtime's error messages, by meaning, as in `errors` of a matrix's device."""
     tuning_env: tuple[str, ...] = ()
-    """How the names of its runtime's variables start."""
-    signs = Signs()
+    """The prefixes of the variables that configure the runtime. The results record those variables."""
+    hardware_ids = HardwareIds()
     defaults = Defaults()
     exclusive = True
 
     def survey(self, host: Host, wanted: Sequence[Unit]) -> Survey:
         """List the machine's units with their memory, or raise `Absent` or `Broken`.
 
-        The visibility variables are not set. `wanted` is empty for a probe; otherwise other units may be left out.
+        `host.env` has no visibility variable. If `wanted` is empty, list every unit. Otherwise this is a reading of
+        memory, and units that are not in `wanted` may be left out.
         """
         raise NotImplementedError
 
     def visible(self, rows: Sequence[Row], env: Mapping[str, str]) -> list[Row]:
-        return narrow(rows, env, self.variables)
+        """The rows that the user's visibility variable allows. Raises `HiddenByVariable` if it allows none."""
+        return visible_rows(rows, env, self.variables)
 
     def visibility(self, host: Host, units: Sequence[Unit]) -> dict[str, str | None]:
         ids = ",".join(unit.id for unit in units)
@@ -49,11 +52,12 @@ class Accelerator:
     def probe(self, host: Host) -> Inventory:
         try:
             return self._inventory(host)
-        except Hidden as error:
+        except HiddenByVariable as error:
             return Inventory("absent", str(error))
         except Absent as error:
-            sign = self.signs.find()
-            return Inventory("broken", f"{sign}, but {error}") if sign else Inventory("absent", str(error))
+            # Missing software is a fault only if the machine has the hardware.
+            card = self.hardware_ids.find()
+            return Inventory("broken", f"{card}, but {error}") if card else Inventory("absent", str(error))
         except Broken as error:
             return Inventory("broken", str(error))
 
@@ -63,7 +67,7 @@ class Accelerator:
         return [None] * len(units)
 
     def _inventory(self, host: Host) -> Inventory:
-        survey = self.survey(without(host, self.variables), ())
+        survey = self.survey(without_variables(host, self.variables), ())
         if not survey.rows:
             raise Absent(f"no {self.name} unit is listed")
         return self._present(self.visible(survey.rows, host.env), survey)
@@ -77,6 +81,6 @@ class Accelerator:
         return Inventory("present", None, tuple(row.unit(self.name) for row in rows), survey.driver, survey.toolkit)
 
     def _memory(self, host: Host, units: Sequence[Unit]) -> list[Memory | None]:
-        rows = self.survey(without(host, self.variables), units).rows
+        rows = self.survey(without_variables(host, self.variables), units).rows
         found = {row.key(self.name): row.memory() for row in rows if not row.error}
         return [found.get(unit.key) for unit in units]

@@ -1,4 +1,4 @@
-"""Memory and its holders in words."""
+"""Formats amounts of memory, and the processes that hold it, for messages."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ MIB = 2**20
 
 
 def size(count: int) -> str:
+    """A number of bytes as text, such as `8.5 GiB`."""
     for name, unit in (("GiB", 2**30), ("MiB", MIB), ("KiB", 2**10)):
         if count >= unit:
             return f"{count / unit:.1f} {name}"
@@ -19,7 +20,7 @@ def size(count: int) -> str:
 
 
 def usage(memory: Memory) -> str:
-    """Such as `9.0 GiB of 80.0 GiB used, held by pid 4242 (python3, 8.5 GiB)`."""
+    """A reading as text, such as `9.0 GiB of 80.0 GiB used, held by pid 4242 (python3, 8.5 GiB)`."""
     text = f"{size(memory.used_bytes)} of {size(memory.total_bytes)} used"
     if not memory.holders:
         return text
@@ -27,8 +28,8 @@ def usage(memory: Memory) -> str:
     return f"{text}, held by {', '.join(map(_holder, largest_first))}"
 
 
-def running(pid: int) -> str | None:
-    """The name of the process, if it is alive and in our PID namespace."""
+def process_name(pid: int) -> str | None:
+    """The name of the process, or None if it has ended or is in another PID namespace."""
     with contextlib.suppress(psutil.Error, ValueError, OverflowError):
         process = psutil.Process(pid)
         if process.status() != psutil.STATUS_ZOMBIE:
@@ -37,6 +38,6 @@ def running(pid: int) -> str | None:
 
 
 def _holder(holder: Holder) -> str:
-    name = holder.name or running(holder.pid) or "gone or in another PID namespace"
+    name = holder.name or process_name(holder.pid) or "gone or in another PID namespace"
     amount = "amount unknown" if holder.used_bytes is None else size(holder.used_bytes)
     return f"pid {holder.pid} ({name}, {amount})"

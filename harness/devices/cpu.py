@@ -1,4 +1,4 @@
-"""The host's own processor."""
+"""The `cpu` device. Cases share the host's processor, so it has no leases and no memory gate."""
 
 from __future__ import annotations
 
@@ -20,12 +20,14 @@ class Cpu:
     tuning_env = ("OMP_", "KMP_", "MKL_", "ONEDNN_", "DNNL_")
     defaults = Defaults(
         model="HuggingFaceTB/SmolLM2-135M-Instruct",
-        # Spinning OpenMP threads are ten times slower as soon as another process wants one of their cores.
+        # By default OpenMP threads busy-wait, which is ten times slower when another process needs one of their cores.
         env={"VLLM_ENABLE_V1_MULTIPROCESSING": "0", "OMP_WAIT_POLICY": "PASSIVE"},
     )
 
     def probe(self, host: Host) -> Inventory:
-        return Inventory("present", units=(Unit("0", "cpu:0", _model(), total_bytes=psutil.virtual_memory().total),))
+        return Inventory(
+            "present", units=(Unit("0", "cpu:0", _processor_name(), total_bytes=psutil.virtual_memory().total),)
+        )
 
     def memory(self, host: Host, units: Sequence[Unit]) -> list[Memory | None]:
         ram = psutil.virtual_memory()
@@ -35,7 +37,7 @@ class Cpu:
         return {}
 
 
-def _model() -> str:
+def _processor_name() -> str:
     with contextlib.suppress(OSError):
         if match := re.search(r"^model name\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE):
             return match[1].strip()

@@ -5,9 +5,9 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 
-from harness.devices.hardware import Signs
+from harness.devices.hardware import HardwareIds
 from harness.devices.protocol import Host, Inventory, Unit
-from harness.devices.survey import Absent, Survey, Unreadable, ask
+from harness.devices.survey import Absent, Survey, Unreadable, run_probe
 from harness.devices.torch_backed import TorchBacked
 
 
@@ -15,18 +15,18 @@ class Cuda(TorchBacked):
     name = "cuda"
     platform = "cuda"
     variables = ("CUDA_VISIBLE_DEVICES",)
-    signs = Signs(("10de",), ("0300", "0302"), "nvidia[0-9]*")
-    extension = False
+    hardware_ids = HardwareIds(("10de",), ("0300", "0302"), "nvidia[0-9]*")
+    needs_torch_extension = False
     tuning_env = ("CUDA_", "NCCL_", "CUBLAS", "CUDNN_", "NVIDIA_TF32_OVERRIDE", "FLASHINFER_")
 
     def survey(self, host: Host, wanted: Sequence[Unit]) -> Survey:
-        # `pynvml` is our own dependency, so our own interpreter runs it.
-        return ask(Host(sys.executable, host.env), "nvml")
+        # `pynvml` is a dependency of the harness, so the probe uses the harness's interpreter and not the engine's.
+        return run_probe(Host(sys.executable, host.env), "nvml")
 
     def visibility(self, host: Host, units: Sequence[Unit]) -> dict[str, str | None]:
-        # NVML counts in PCI order, and CUDA does so only when told.
+        # Our ids come from NVML, which numbers GPUs in PCI order. CUDA uses that order only with this variable.
         return super().visibility(host, units) | {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
 
-    def _inventory_by_torch(self, host: Host, first: Absent | Unreadable) -> Inventory:
-        """NVML comes with the driver, so torch has nothing to add."""
-        raise first
+    def _inventory_by_torch(self, host: Host, tool_error: Absent | Unreadable) -> Inventory:
+        """Do not ask torch. NVML is part of the driver, so torch cannot find a GPU that NVML does not."""
+        raise tool_error

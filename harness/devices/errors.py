@@ -1,4 +1,4 @@
-"""What a runtime's message means: by the device's own patterns, and then by those in `errors.yaml`."""
+"""Classifies the error messages of vendors' runtimes: as a hardware fault, as out of memory, and so on."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ BUILT_IN = Path(__file__).with_name("errors.yaml")
 
 
 class Meaning(enum.Enum):
-    """Each value is a key of `KnownErrors`."""
+    """What an error message means. Each value is a field of `KnownErrors`, and a key in `errors.yaml`."""
 
     HARDWARE_FAULT = "hardware_fault"
     UNAVAILABLE = "unavailable"
@@ -26,10 +26,13 @@ class Meaning(enum.Enum):
 
 
 class ErrorPatterns:
+    """A device's own patterns, followed by the built-in ones from `errors.yaml`."""
+
     def __init__(self, own: KnownErrors | None = None) -> None:
         self._own = own or KnownErrors()
 
     def meaning(self, message: str) -> Meaning | None:
+        """The meaning of the first pattern that is found in `message`, or None if it has no known pattern."""
         for known in (self._own, _built_in()):
             for meaning in Meaning:
                 if any(re.search(pattern, message) for pattern in getattr(known, meaning.value)):
@@ -38,11 +41,12 @@ class ErrorPatterns:
 
 
 def errors_of(device: Device | None) -> KnownErrors:
-    """A device need not have any. Raises `ValidationError` for a package's that are malformed."""
+    """The device's own patterns, which are optional. Raises `ValidationError` if they are malformed."""
     return KnownErrors.model_validate(getattr(device, "errors", None))
 
 
-def joined(layers: Iterable[KnownErrors]) -> KnownErrors:
+def merge_errors(layers: Iterable[KnownErrors]) -> KnownErrors:
+    """The patterns of all the layers, with those of earlier layers first."""
     dumps = [layer.model_dump() for layer in layers]
     return KnownErrors(**{key: [each for dump in dumps for each in dump[key]] for key in KnownErrors.model_fields})
 

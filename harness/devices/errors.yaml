@@ -1,5 +1,6 @@
-# What vendors' runtimes say when they fail. The first pattern that is found in a message decides, so a special case
-# stands above the general one. They hold on every device, since a declared one may have any of these runtimes.
+# The error messages of vendors' runtimes, grouped by what they mean. The first pattern that is found in a message
+# decides, so put a special case above the general one. Every pattern applies to every device, because a device that a
+# matrix declares may use any of these runtimes.
 #
 # `match` is a regular expression, and `source` is where the message was read. tests/diagnosis/real_messages.yaml has a
 # real message for each.
@@ -85,7 +86,8 @@ out_of_memory:
     match: (?i)(can't|cannot|failed to|unable to) allocate|not enough memory|insufficient memory|bad_alloc
     source: https://github.com/vllm-project/vllm/issues/2391
 
-# A kernel's faults. They are picked out of what a dying runtime prints, and are no refusal whoever raises them.
+# Faults in a kernel. These are also looked for in the output of a process that died. An exception with such a message
+# is always a crash, even if its type, such as ValueError, would otherwise mean that vLLM refused the configuration.
 crash:
   - vendor: NVIDIA
     match: 'CUDA error: |Triton Error \[CUDA\]'
@@ -97,7 +99,7 @@ crash:
     match: HSA_STATUS_ERROR_
     source: https://github.com/ROCm/legacy-rocm-build/issues/6023
   - vendor: Intel
-    # DEVICE_LOST is among these: it comes and goes with releases of the software.
+    # This includes DEVICE_LOST, which is no hardware fault: it appears and disappears with software releases.
     match: UR_RESULT_ERROR_
     source: https://github.com/intel/llm-scaler/issues/595
   - vendor: Ascend
@@ -113,6 +115,6 @@ crash:
     match: vafwER_
     source: Vastai/VastModelZOO 43aff36, cv/face_detection/centerface/source_code/star_clouds_deploy.md
   - vendor: Spyre
-    # ComputeHardwareError is among these: a miscompiled kernel causes it.
+    # This includes ComputeHardwareError, which despite its name is caused by a miscompiled kernel.
     match: '"name":"RAS::'
     source: tdoublep/spyre-inference 620c646, examples/experimental/spyre_gather_hw_error_repro.py

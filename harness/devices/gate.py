@@ -1,4 +1,8 @@
-"""The memory gate: a case starts only when its units have room, and answers for what it leaves on them."""
+"""The memory gate, which reads each unit's memory before and after a case.
+
+A case starts only when its units have enough free memory, so it is not blamed for a card that was full already. After
+the case its memory must be free again, so a leak is blamed on the case that made it.
+"""
 
 from __future__ import annotations
 
@@ -9,59 +13,67 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 from harness.devices.amounts import size, usage
+from harness.devices.leaks import allowed_drift, left_over, taken_by_others, unlisted_bytes
 from harness.devices.protocol import Device, Host, Inventory, Memory, Unit
-from harness.devices.residue import noise, residue, taken_by_others, unheld
 from harness.matrix.schema.settings import MemoryGate
 
 SHM = "/dev/shm"
 FIRST_POLL_SECONDS = 0.05
 LAST_POLL_SECONDS = 1.0
-# How long a unit that has room, but is above its known level, gets to drain. Draining during a case would hide a leak.
+# A unit may have enough room, and yet more in use than usual because an earlier process is still releasing memory. The
+# gate waits this long for that to end, since memory that is released during a case would hide the case's own leak.
 SETTLE_SECONDS = 10.0
-# How often `stuck` looks whether a unit has cleared.
+# `Gate.stuck` reads a full unit again after this long.
 RECHECK_SECONDS = 10.0
-# How many failed readings in a row it takes to give up on a unit that could be read earlier.
+# A unit that could be read earlier counts as unreadable after this many failed readings.
 READ_TRIES = 3
 
 
 @dataclass(frozen=True)
-class Verdict:
+class GateResult:
+    """What the gate found before a case, or after it."""
+
     problem: str | None
-    """Before a case, why it is blocked. After it, the leak."""
+    """Before a case, why it cannot start. After it, a description of its leak. None if all is well."""
     not_applied: str | None
     """Why the gate could not decide for some unit."""
     memory: tuple[Memory | None, ...]
     """The last reading of each unit."""
     held_by_case: tuple[Unit, ...] = ()
-    """The units on which the vendor names a process of the case as the holder of its leak."""
-    crowded: str | None = None
-    """What other processes took during the case."""
+    """The units on which the vendor's tool lists one of the case's processes as holding the leaked memory."""
+    taken_by_others: str | None = None
+    """A description of the memory that other processes took during the case, if they took any."""
 
 
 @dataclass
 class _Stuck:
-    """A unit did not come down to `limit` bytes in a whole timeout."""
+    """Records that a unit's use stayed above `limit` bytes for a whole timeout."""
 
     limit: int
     lowest: Memory
+    """The lowest reading since then."""
     checked: float
+    """When it was last read, on the monotonic clock."""
 
 
 @dataclass
 class _History:
+    """What the gate remembers of one unit."""
+
     idle: int | None = None
-    """The fewest unheld bytes ever read."""
+    """The lowest `unlisted_bytes` of any reading. None if the unit has never been read."""
     level: int | None = None
-    """The unheld bytes at the start of the run, and then around the last case."""
+    """The `unlisted_bytes` after the last case, or at the start of the run."""
     before: Memory | None = None
+    """The reading just before the case that is running."""
     stuck: _Stuck | None = None
 
 
 class Gate:
-    """Call `before` and `after` under one lease.
+    """The memory gate of one device. Call `before` and `after` while holding one lease on the units.
 
-    A case is compared with the reading just before it, the only one that is known to be free of other runs' engines
-    and to include earlier leaks. The level at the start of the run tells whether that reading has settled.
+    The memory after a case is compared with the reading just before that case. Only that reading is sure to include
+    earlier cases' leaks, and to exclude other runs' engines.
     """
 
     def __init__(self, device: Device, host: Host, inventory: Inventory) -> None:
@@ -69,82 +81,85 @@ class Gate:
         self._host = host
         self._history = {unit.key: _History() for unit in inventory.units}
         for unit, memory in zip(inventory.units, self._read(inventory.units), strict=True):
-            self._history[unit.key].level = unheld(memory) if memory else None
+            self._history[unit.key].level = unlisted_bytes(memory) if memory else None
 
-    def before(self, units: Sequence[Unit], share: float, settings: MemoryGate, timeout: float) -> Verdict:
+    def before(self, units: Sequence[Unit], share: float, settings: MemoryGate, timeout: float) -> GateResult:
         """Wait until each unit has `share` of its total free, and is within the thresholds of `settings`."""
         settled_by = time.monotonic() + SETTLE_SECONDS
 
         def limit(memory: Memory) -> int:
             return min([memory.total_bytes - math.ceil(share * memory.total_bytes), *_thresholds(memory, settings)])
 
-        def hopeless(unit: Unit) -> Memory | None:
+        def earlier_full_reading(unit: Unit) -> Memory | None:
+            """If an earlier wait shows that this case would not fit either, the reading that shows it."""
             stuck = self._history[unit.key].stuck
             return stuck.lowest if stuck and stuck.lowest.used_bytes > limit(stuck.lowest) else None
 
         def pending(unit: Unit, memory: Memory) -> bool:
             level = self._history[unit.key].level
-            risen = level is not None and unheld(memory) > level + noise(memory)
+            risen = level is not None and unlisted_bytes(memory) > level + allowed_drift(memory)
             return memory.used_bytes > limit(memory) or (risen and time.monotonic() < settled_by)
 
-        readings = self._wait(units, pending, timeout, give_up=lambda: any(map(hopeless, units)))
-        known_full = any(map(hopeless, units))
-        waited = "an earlier case waited in vain" if known_full else f"waited {timeout:g} s"
+        readings = self._wait(units, pending, timeout, give_up=lambda: any(map(earlier_full_reading, units)))
+        known_full = any(map(earlier_full_reading, units))
+        waited = "an earlier case already waited, and it stayed busy" if known_full else f"waited {timeout:g} s"
         problems = []
         for unit, reading in zip(units, readings, strict=True):
             history = self._history[unit.key]
             history.before = reading
-            memory = reading or hopeless(unit)
+            memory = reading or earlier_full_reading(unit)
             if memory and memory.used_bytes > limit(memory):
-                if hopeless(unit) or not known_full:
+                if earlier_full_reading(unit) or not known_full:
                     history.stuck = _Stuck(limit(memory), memory, time.monotonic())
                 need = _need(memory, share, settings)
                 problems.append(f"{self._label(unit)} is busy: {usage(memory)}; the case needs {need} ({waited})")
             elif memory:
-                history.level = unheld(memory)
-        return self._verdict(units, readings, problems, [])
+                history.level = unlisted_bytes(memory)
+        return self._result(units, readings, problems, [])
 
-    def after(self, units: Sequence[Unit], settings: MemoryGate, timeout: float, ours: Collection[int]) -> Verdict:
-        """Wait until the case's memory is back. `ours` are the processes that it is known to have started."""
+    def after(self, units: Sequence[Unit], settings: MemoryGate, timeout: float, ours: Collection[int]) -> GateResult:
+        """Wait until the case's memory is free again. `ours` are the ids of the processes that it started."""
 
         def pending(unit: Unit, memory: Memory) -> bool:
             before = self._history[unit.key].before
             if before is None or memory.used_bytes <= min(_thresholds(memory, settings), default=-1):
                 return False
-            return residue(before, memory, ours).count > noise(memory)
+            return left_over(before, memory, ours).size > allowed_drift(memory)
 
         readings = self._wait(units, pending, timeout)
-        leaks, doubts, named, crowded = [], [], [], []
+        leaks, undecided, named, others = [], [], [], []
         for unit, memory in zip(units, readings, strict=True):
             history, label = self._history[unit.key], self._label(unit)
             before = history.before
             if memory and not before:
-                doubts.append(f"the memory of {label} could not be read before the case")
+                undecided.append(f"the memory of {label} could not be read before the case")
             elif memory and before:
-                left = residue(before, memory, ours)
+                left = left_over(before, memory, ours)
                 levels = f"{size(before.used_bytes)} used before the case, now {usage(memory)}"
-                if (taken := taken_by_others(before, memory, ours)) > noise(memory):
-                    crowded.append(f"other processes took {size(taken)} on {label} during the case: {levels}")
+                if (taken := taken_by_others(before, memory, ours)) > allowed_drift(memory):
+                    others.append(f"other processes took {size(taken)} on {label} during the case: {levels}")
                 if pending(unit, memory):
                     named += [unit] if left.named else []
-                    history.stuck = _Stuck(before.used_bytes + noise(memory), memory, time.monotonic())
+                    history.stuck = _Stuck(before.used_bytes + allowed_drift(memory), memory, time.monotonic())
                     if left.certain:
-                        leaks.append(f"{size(left.count)} on {label} did not come back in {timeout:g} s: {levels}")
+                        leaks.append(f"{size(left.size)} on {label} did not come back in {timeout:g} s: {levels}")
                     else:
-                        doubts.append(f"a leak on {label} cannot be told from other processes' memory: {levels}")
-                elif left.count < -noise(memory) and unheld(memory) > (history.idle or 0) + noise(memory):
-                    doubts.append(f"memory freed on {label} during the case could hide a leak: {levels}")
-                history.level = unheld(memory)
+                        undecided.append(f"a leak on {label} cannot be told from other processes' memory: {levels}")
+                elif left.size < -allowed_drift(memory) and unlisted_bytes(memory) > (
+                    history.idle or 0
+                ) + allowed_drift(memory):
+                    undecided.append(f"memory freed on {label} during the case could hide a leak: {levels}")
+                history.level = unlisted_bytes(memory)
             history.before = None
-        verdict = self._verdict(units, readings, leaks, doubts)
-        return replace(verdict, held_by_case=tuple(named), crowded=". ".join(crowded) or None)
+        verdict = self._result(units, readings, leaks, undecided)
+        return replace(verdict, held_by_case=tuple(named), taken_by_others=". ".join(others) or None)
 
     def read(self, units: Sequence[Unit]) -> list[Memory | None]:
-        """Each unit's memory now. One that could be read earlier gets a few tries."""
+        """Read each unit's memory now. A unit that could be read earlier is tried up to `READ_TRIES` times."""
         return self._wait(units, lambda unit, memory: False, SETTLE_SECONDS)
 
     def stuck(self, unit: Unit, fresh: bool = False) -> bool:
-        """Whether a wait for this unit ran out, and its memory has not come back since."""
+        """Whether a wait for this unit timed out, and its memory is still in use. `fresh` forces a new reading."""
         history = self._history[unit.key]
         if (stuck := history.stuck) and (fresh or time.monotonic() - stuck.checked > RECHECK_SECONDS):
             self._read([unit])
@@ -158,7 +173,10 @@ class Gate:
         timeout: float,
         give_up: Callable[[], bool] = lambda: False,
     ) -> list[Memory | None]:
-        """Poll until no unit is pending. A failed reading leaves the one before it standing: unknown is not free."""
+        """Read the units until `pending` is false for all of them, or the time is up. Returns the last readings.
+
+        If a reading fails, the one before it still counts, so a full unit does not pass because its tool failed.
+        """
         deadline = time.monotonic() + timeout
         readings: list[Memory | None] = [None] * len(units)
         pause, tries = FIRST_POLL_SECONDS, 0
@@ -178,32 +196,34 @@ class Gate:
     def _read(self, units: Sequence[Unit]) -> list[Memory | None]:
         try:
             pairs = list(zip(units, self._device.memory(self._host, units), strict=True))
-        except Exception:  # A third party's device that fails has unknown memory, which the verdict reports.
+        except Exception:  # A vendor's package may raise anything. The result then says that the memory is unknown.
             return [None] * len(units)
         for unit, memory in pairs:
             history = self._history[unit.key]
             if memory:
-                history.idle = unheld(memory) if history.idle is None else min(history.idle, unheld(memory))
+                history.idle = (
+                    unlisted_bytes(memory) if history.idle is None else min(history.idle, unlisted_bytes(memory))
+                )
                 if history.stuck and memory.used_bytes <= history.stuck.limit:
                     history.stuck = None
                 elif history.stuck and memory.used_bytes < history.stuck.lowest.used_bytes:
                     history.stuck.lowest = memory
         return [memory for _, memory in pairs]
 
-    def _verdict(
-        self, units: Sequence[Unit], readings: Sequence[Memory | None], problems: list[str], doubts: list[str]
-    ) -> Verdict:
+    def _result(
+        self, units: Sequence[Unit], readings: Sequence[Memory | None], problems: list[str], undecided: list[str]
+    ) -> GateResult:
         unread = [self._label(unit) for unit, memory in zip(units, readings, strict=True) if memory is None]
         if unread:
-            doubts = [f"the memory of {', '.join(unread)} could not be read", *doubts]
-        return Verdict(". ".join(problems) or None, ". ".join(doubts) or None, tuple(readings))
+            undecided = [f"the memory of {', '.join(unread)} could not be read", *undecided]
+        return GateResult(". ".join(problems) or None, ". ".join(undecided) or None, tuple(readings))
 
     def _label(self, unit: Unit) -> str:
         return f"{self._device.name}:{unit.id}"
 
 
 def _thresholds(memory: Memory, settings: MemoryGate) -> list[int]:
-    """The most bytes that may be used, by each threshold that is set."""
+    """The limit on used bytes from each threshold that the matrix's `memory` block sets."""
     by_ratio = None if settings.threshold_ratio is None else int(settings.threshold_ratio * memory.total_bytes)
     return [limit for limit in (by_ratio, settings.threshold_bytes) if limit is not None]
 
@@ -215,7 +235,7 @@ def _need(memory: Memory, share: float, settings: MemoryGate) -> str:
 
 
 def shm_problem(needed_bytes: int) -> str | None:
-    """Why shared memory is too small for a case, if it is."""
+    """An explanation if `/dev/shm` has less than `needed_bytes` free, and otherwise None."""
     if not needed_bytes:
         return None
     try:

@@ -1,4 +1,4 @@
-"""Tells "no card" from "no driver" without the vendor's software."""
+"""Looks for a vendor's cards in `/dev` and `/sys`, to tell a machine with no card from one with no working driver."""
 
 from __future__ import annotations
 
@@ -10,19 +10,20 @@ ROOT = Path("/")
 
 
 @dataclass(frozen=True)
-class Signs:
-    """How a vendor's cards show in the file system."""
+class HardwareIds:
+    """The PCI ids and device nodes by which a vendor's cards can be recognised."""
 
     pci_vendors: tuple[str, ...] = ()
     pci_classes: tuple[str, ...] = ("",)
-    """Prefixes of the class code. Vendors also make network cards, bridges and laptop graphics."""
+    """Prefixes of the PCI class code, since vendors also make network cards, bridges and laptop graphics."""
     nodes: str | None = None
-    """A pattern for the device nodes under `/dev`."""
+    """A glob pattern for the device nodes under `/dev`."""
 
     def find(self) -> str | None:
-        """Evidence of a card that is meant for us.
+        """Describe a card that this machine or container should be able to use, or return None if there is none.
 
-        A card that has a driver but no node here is not: a container sees the whole PCI bus of its host.
+        A card that has a driver but no device node does not count. A container sees its host's whole PCI bus, including
+        the cards that it was not given.
         """
         if self.nodes and (node := min((ROOT / "dev").glob(self.nodes), default=None)):
             return f"/dev/{node.name} exists"

@@ -1,8 +1,10 @@
-"""Leases: one case at a time on a unit, across every process and user of the machine.
+"""Leases units to cases, so that one case at a time uses a unit, across every process and user of the machine.
 
-A unit is held by a `flock` on its file, which the kernel drops when the last descriptor closes. Nobody waits while
-holding a unit, so there is no deadlock. Each waiter publishes a ticket that names the units it could use, and takes
-none that an older ticket names, so a case that needs several units is not overtaken by cases that need one.
+Each unit has a lock file. A case holds the unit with `flock`, which the kernel releases when the last descriptor is
+closed, even after a crash. A case takes all its units at once or none, so two cases cannot deadlock.
+
+Waiting cases form a queue. Each writes a ticket file that lists the units it could use, and leaves alone any unit that
+an older ticket lists. So a case that needs several units is not overtaken for ever by cases that need one.
 """
 
 from __future__ import annotations
@@ -21,21 +23,21 @@ from harness.devices.protocol import Unit
 from harness.errors import UserError
 
 FOLDER_VARIABLE = "VLLM_MATRIX_LOCK_DIR"
-# Not under TMPDIR, which differs between users and between CI jobs.
+# The folder is not under TMPDIR, because that differs between users and between CI jobs.
 DEFAULT_FOLDER = "/tmp/vllm-matrix-locks"
 POLL_SECONDS = 0.05
-# A waiter that is suspended, as by Ctrl-Z, stops holding up the queue after this long.
+# A ticket that has not been touched for this long is ignored, so a process suspended by Ctrl-Z cannot block the queue.
 TICKET_SECONDS = 30.0
-# No O_CREAT: `fs.protected_regular` refuses it on another user's file in a shared folder.
+# O_CREAT is left out, because Linux's `fs.protected_regular` refuses it for another user's file in a shared folder.
 _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 @dataclass(frozen=True)
 class Lease:
     units: tuple[Unit, ...]
-    """In the order in which they were offered."""
+    """The leased units, in the order in which they were passed to `lease`."""
     fds: tuple[int, ...]
-    """The locks. A process that inherits them keeps the units leased until it exits."""
+    """The descriptors of the locks. A process that inherits them keeps the units leased until it exits."""
 
 
 @contextlib.contextmanager
@@ -46,9 +48,10 @@ def lease(
     prefer: Callable[[Unit], bool] = lambda _: True,
     on_wait: Callable[[], None] = lambda: None,
 ) -> Iterator[Lease]:
-    """Hold the first `count` free ones of `units`, all or none. Calls `on_wait` once if it has to wait.
+    """Wait until `count` of `units` are free, and hold the first such ones. `on_wait` is called once if it must wait.
 
-    While `prefer` accepts enough units, only those are taken, even if that means waiting. It is asked at every try.
+    While `prefer` accepts at least `count` units, only those are taken, even if that means waiting. `prefer` is called
+    again at every poll, so it can end the wait by raising.
     """
     if not 0 < count <= len(units):
         raise ValueError(f"cannot lease {count} of {len(units)} units")
@@ -64,12 +67,13 @@ def lease(
 
 
 def open_lock(name: str) -> int:
-    """A file beside those of the units, not yet locked."""
+    """Open a file in the lock folder, creating it if needed. Returns its descriptor, which is not locked yet."""
     with _in_folder() as folder:
         return _open(folder / name)
 
 
 def has_lock(name: str) -> bool:
+    """Whether the lock folder has a file of this name."""
     return os.path.lexists(_folder() / name)
 
 
@@ -84,7 +88,9 @@ def _in_folder() -> Iterator[Path]:
         _make_shared(folder)
         yield folder
     except OSError as error:
-        raise UserError(f"cannot lease devices in {folder}: {error}; {FOLDER_VARIABLE} moves the locks") from error
+        raise UserError(
+            f"cannot lease devices in {folder}: {error}; set {FOLDER_VARIABLE} to another folder"
+        ) from error
 
 
 def _candidates(units: Sequence[Unit], count: int, prefer: Callable[[Unit], bool]) -> list[Unit]:
@@ -95,14 +101,14 @@ def _candidates(units: Sequence[Unit], count: int, prefer: Callable[[Unit], bool
 def _take(
     folder: Path, ticket: _Ticket, candidates: Sequence[Unit], count: int, held: contextlib.ExitStack
 ) -> dict[Unit, int]:
-    """Lock `count` units and hand them to `held`, or lock none."""
+    """Try once to lock `count` units, which `held` later releases. If too few are free, lock none and return {}."""
     names = {unit: f"{quote(unit.key, safe='')}.lock" for unit in candidates}
     ticket.claim(" ".join(names.values()))
-    promised = ticket.claims_ahead()
+    claimed_by_older = ticket.claims_ahead()
     locks: dict[Unit, int] = {}
     with contextlib.ExitStack() as taken:
         for unit, name in names.items():
-            if name not in promised and (fd := _lock(folder / name)) is not None:
+            if name not in claimed_by_older and (fd := _lock(folder / name)) is not None:
                 taken.callback(os.close, fd)
                 locks[unit] = fd
                 if len(locks) == count:
@@ -142,7 +148,7 @@ def _make_shared(folder: Path) -> None:
 
 @contextlib.contextmanager
 def _draft(folder: Path) -> Iterator[tuple[int, Path]]:
-    """A new file that every user can read, whatever the umask, to prepare before it gets its real name."""
+    """A temporary file that every user can read, whatever the umask. The caller links or renames it when ready."""
     fd, name = tempfile.mkstemp(dir=folder, suffix=".draft")
     try:
         os.fchmod(fd, 0o644)
@@ -165,24 +171,30 @@ def _ticket(folder: Path) -> Iterator[_Ticket]:
 
 @dataclass
 class _Ticket:
-    """A place in the queue. Names sort by age, and a ticket whose lock is free has lost its owner."""
+    """A case's place in the queue.
+
+    The file names of tickets sort by age. The owner keeps its ticket locked, so an unlocked one was left by a process
+    that died.
+    """
 
     path: Path
     fd: int
     claimed: str = ""
 
     def claim(self, names: str) -> None:
+        """Write the lock files that this case could use, and show that it is still waiting."""
         if names != self.claimed:
             os.ftruncate(self.fd, os.pwrite(self.fd, names.encode(), 0))
             self.claimed = names
         os.utime(self.fd)
 
     def claims_ahead(self) -> set[str]:
+        """The lock files that older tickets list. Tickets of dead processes are deleted on the way."""
         names: set[str] = set()
         for path in self.path.parent.glob("*.ticket"):
             if path.name >= self.path.name:
                 continue
-            # The ticket may be withdrawn just now, and another user's cannot be deleted.
+            # Its owner may remove the ticket at any moment, and we may not be allowed to delete another user's.
             with contextlib.suppress(OSError), os.fdopen(os.open(path, _OPEN), errors="replace") as file:
                 if try_flock(file.fileno(), fcntl.LOCK_SH):
                     path.unlink()

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from harness.devices.amounts import MIB
-from harness.devices.hardware import Signs
+from harness.devices.hardware import HardwareIds
 from harness.devices.protocol import SPAWN, Defaults, Holder, Host, Unit
 from harness.devices.survey import Row, Survey, run_tool, unreadable
 from harness.devices.torch_backed import TorchBacked
@@ -16,11 +16,12 @@ class Mlu(TorchBacked):
     name = "mlu"
     platform = "mlu"
     variables = ("CN_VISIBLE_DEVICES", "MLU_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
-    # vLLM rewrites MLU_ for each rank. The runtime puts CN_ before it, so every rank would take the first card.
+    # vLLM rewrites MLU_VISIBLE_DEVICES for each data-parallel rank. The runtime prefers CN_VISIBLE_DEVICES, so with
+    # that set, every rank would take the first card.
     withheld = ("CN_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
     defaults = Defaults(env=SPAWN)
-    signs = Signs(("cabc",), nodes="cambricon_dev[0-9]*")
-    check_depth = "list"
+    hardware_ids = HardwareIds(("cabc",), nodes="cambricon_dev[0-9]*")
+    torch_question = "list"
     tuning_env = ("CN_", "CNCL_", "CNNL_", "CNRT_", "MLU_", "NEUWARE_HOME", "ENABLE_FALLBACK_TO_CPU", "ENABLE_MLU_")
 
     def survey(self, host: Host, wanted: Sequence[Unit]) -> Survey:
@@ -32,7 +33,7 @@ class Mlu(TorchBacked):
 
 
 def _row(index: int, card: str) -> Row:
-    # Virtual memory has the same keys in another section.
+    # The section on virtual memory also has the keys Total and Used, so look only in this one.
     physical = _section(card, "Physical Memory Usage") or ""
     processes = _section(card, "Processes")
     uuid = _field(card, "UUID")

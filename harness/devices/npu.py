@@ -6,14 +6,14 @@ import re
 from collections.abc import Mapping, Sequence
 
 from harness.devices.amounts import MIB
-from harness.devices.hardware import Signs
+from harness.devices.hardware import HardwareIds
 from harness.devices.protocol import SPAWN, Defaults, Holder, Host, Unit
 from harness.devices.survey import Absent, Row, Survey, run_tool, unreadable
 from harness.devices.torch_backed import TorchBacked
-from harness.devices.visibility import hidden
+from harness.devices.visibility import hidden_error
 
 Chip = tuple[str, str]
-"""The NPU's number, and the chip's within it."""
+"""A chip's address in `npu-smi`: the number of its NPU (card), and its own number on that NPU."""
 
 _LOGIC_ID = re.compile(r"^\s*(\d+)\s+(\d+)\s+(\d+)\s", re.MULTILINE)
 _CHIP = re.compile(
@@ -28,7 +28,7 @@ class Npu(TorchBacked):
     name = "npu"
     platform = "npu"
     variables = ("ASCEND_RT_VISIBLE_DEVICES",)
-    signs = Signs(("19e5",), ("1200",), "davinci[0-9]*")
+    hardware_ids = HardwareIds(("19e5",), ("1200",), "davinci[0-9]*")
     defaults = Defaults(env=SPAWN)
     tuning_env = (
         *("ASCEND_", "HCCL_", "ACL_", "ATB_", "NPU_", "TASK_QUEUE_ENABLE", "CPU_AFFINITY_CONF"),
@@ -39,7 +39,7 @@ class Npu(TorchBacked):
         mapping = run_tool(["npu-smi", "info", "-m"], host)
         if "There is no NPU card" in mapping:
             raise Absent("npu-smi finds no NPU card")
-        # Ascend 950 has other numbers in these columns.
+        # On Ascend 950 the table has other columns, whose numbers must not be mistaken for logic ids.
         if not re.search(r"NPU ID\s+Chip ID\s+Chip Logic ID", mapping):
             raise unreadable("npu-smi info -m", mapping, "no column of logic ids")
         table = run_tool(["npu-smi", "info"], host)
@@ -51,7 +51,7 @@ class Npu(TorchBacked):
             chip = (match["npu"], match["chip"])
             if chip not in logic_ids:
                 raise unreadable("npu-smi info -m", mapping, f"no logic id for NPU {chip[0]} chip {chip[1]}")
-            # The last pair is HBM, or the only memory of a part that has none.
+            # The last `used / total` pair is the HBM. On a chip without HBM, it is the only memory.
             pairs = re.findall(r"(\d+) */ *(\d+)", match["usage"])
             used, total = (int(number) * MIB for number in pairs[-1]) if pairs else (None, None)
             rows.append(
@@ -70,14 +70,14 @@ class Npu(TorchBacked):
         return Survey(rows=sorted(rows, key=lambda row: int(row.id)), driver=version[1] if version else None)
 
     def listed(self, env: Mapping[str, str]) -> list[str] | None:
-        """The runtime stops reading at anything but a digit or a comma."""
+        """Ascend's runtime reads the variable only up to the first character that is not a digit or a comma."""
         value = env.get(self.variables[0])
         return None if value is None else re.findall(r"\d+", re.split(r"[^\d,]", value)[0])
 
     def visible(self, rows: Sequence[Row], env: Mapping[str, str]) -> list[Row]:
         listed = self.listed(env)
         if listed and list(map(int, listed)) != sorted(set(map(int, listed))):
-            raise hidden(env, self.variables, "the ids must ascend")
+            raise hidden_error(env, self.variables, "the ids must ascend")
         return super().visible(rows, {self.variables[0]: ",".join(listed)} if listed else env)
 
 

@@ -1,4 +1,4 @@
-"""Whether units that were there at the start of the run still are."""
+"""Finds out whether units have disappeared since the start of the run."""
 
 from __future__ import annotations
 
@@ -7,24 +7,28 @@ from collections.abc import Sequence
 
 from harness.devices.protocol import Device, Host, Inventory, Unit
 
-PATIENCE_SECONDS = 10.0
-"""A vendor's tool may fail for a moment, as while another card is reset."""
+RETRY_SECONDS = 10.0
+"""How long to keep probing. A vendor's tool may fail for a moment, for example while another card is reset."""
 POLL_SECONDS = 1.0
 
 
 def probe(device: Device, host: Host) -> Inventory:
+    """Call `device.probe`, and report any exception as a broken device."""
     try:
         return device.probe(host)
-    except Exception as error:  # A third party's device must not end the run.
+    except Exception as error:  # A bug in a vendor's package must not end the run.
         return Inventory("broken", f"probing failed: {type(error).__name__}: {error}")
 
 
-def gone(device: Device, host: Host, known: Sequence[Unit], unread: Sequence[Unit], timeout: float) -> dict[Unit, str]:
-    """What has become of the `unread` units, whose memory cannot be read. Empty if the device still lists them.
+def missing_units(
+    device: Device, host: Host, known: Sequence[Unit], unread: Sequence[Unit], timeout: float
+) -> dict[Unit, str]:
+    """The units that can no longer be used, each with the reason. Empty if the device still lists all of `unread`.
 
-    The loss of one may renumber others of the `known` ones, whose ids then name another card or none.
+    `unread` are the units whose memory could not be read, and `known` are all that the run began with. Losing one unit
+    can renumber others. Those are returned too, because their ids would select another card or none.
     """
-    deadline = time.monotonic() + min(timeout, PATIENCE_SECONDS)
+    deadline = time.monotonic() + min(timeout, RETRY_SECONDS)
     while True:
         now = probe(device, host)
         ids = {unit.key: unit.id for unit in now.units}

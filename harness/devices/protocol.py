@@ -1,4 +1,4 @@
-"""What the harness needs from a kind of device."""
+"""`Device`, the interface that every kind of hardware implements, and the values that its methods exchange."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from typing import Any, Literal, Protocol
 
 ACCELERATOR_MODEL = "Qwen/Qwen3-0.6B"
 SPAWN = {"VLLM_WORKER_MULTIPROC_METHOD": "spawn"}
-"""For a runtime that cannot start again in a forked process. vLLM sees that by itself only for CUDA and XPU."""
+"""Makes vLLM spawn its workers, for a runtime that fails after a fork. vLLM does so itself only for CUDA and XPU."""
 
 
 @dataclass(frozen=True)
 class Host:
-    """Where engines run: their interpreter and the user's environment."""
+    """The Python interpreter that runs engines, and the user's environment variables."""
 
     python: str
     env: Mapping[str, str]
@@ -24,24 +24,24 @@ class Unit:
     """One device that an engine can be given: a card, a die or a MIG slice."""
 
     id: str
-    """How the vendor's visibility variable names it."""
+    """The unit's entry in the vendor's visibility variable, such as `0` in `CUDA_VISIBLE_DEVICES=0`."""
     key: str
-    """Names this unit alike in every process on the machine, whatever is visible there. Leases lock on it."""
+    """A name that is the same in every process and container on the machine. It names the unit's lock file."""
     name: str
     capability: str | None = None
     total_bytes: int | None = None
     simulated: bool = False
-    """Every result on it is then marked so."""
+    """If true, every result on this unit is marked as simulated."""
 
 
 @dataclass(frozen=True)
 class Inventory:
-    """What a probe found. `absent` skips a case, `broken` blocks it, and both give a reason."""
+    """What `Device.probe` found. Cases are skipped on an `absent` device and blocked on a `broken` one."""
 
     state: Literal["present", "absent", "broken"]
     reason: str | None = None
     units: tuple[Unit, ...] = ()
-    """The units that the user's visibility variable leaves, in its order."""
+    """The units that the user's visibility variable allows, in the order in which it lists them."""
     driver: str | None = None
     toolkit: str | None = None
 
@@ -57,22 +57,22 @@ class Holder:
 
 @dataclass(frozen=True)
 class Memory:
-    """One unit's memory, over all processes."""
+    """One reading of a unit's memory. It counts the use of all processes."""
 
     total_bytes: int
     used_bytes: int
     holders: tuple[Holder, ...] | None = None
-    """None where the vendor does not tell."""
+    """None if the vendor's tool does not list processes."""
 
 
 @dataclass(frozen=True)
 class Defaults:
-    """What a case gets on this device unless it says otherwise."""
+    """The settings that a case gets on this device, unless its matrix sets them."""
 
     model: str = ACCELERATOR_MODEL
     engine: Mapping[str, Any] = field(default_factory=dict)
     env: Mapping[str, str | None] = field(default_factory=dict)
-    """None removes a variable."""
+    """A value of None removes the variable from the engine's environment."""
     eager: bool = False
     """Pass `enforce_eager` unless the case asks for a graph or compile mode other than NONE."""
 
@@ -80,12 +80,12 @@ class Defaults:
 class Device(Protocol):
     """A kind of device. No method may import torch into this process, or wait without a deadline.
 
-    It may also have `errors` and `tuning_env`, as `Accelerator` does.
+    A device may also have the attributes `errors` and `tuning_env`, which `Accelerator` describes.
     """
 
     @property
     def name(self) -> str:
-        """As matrices and `--device` spell it."""
+        """The name that matrices and `--device` use."""
 
     @property
     def platform(self) -> str:
@@ -99,10 +99,10 @@ class Device(Protocol):
     def defaults(self) -> Defaults: ...
 
     def probe(self, host: Host) -> Inventory:
-        """Look for the hardware."""
+        """Find out whether the hardware is here and usable, and list its units."""
 
     def memory(self, host: Host, units: Sequence[Unit]) -> list[Memory | None]:
-        """Read each unit's memory now. None is unknown, never free."""
+        """Read each unit's memory now. None means that it is unknown, and must not be taken to mean free."""
 
     def visibility(self, host: Host, units: Sequence[Unit]) -> Mapping[str, str | None]:
-        """The variables that give an engine exactly these units. None removes one."""
+        """The variables that give an engine exactly these units. A value of None removes the variable."""

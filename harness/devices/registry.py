@@ -37,7 +37,7 @@ _MEMBERS = [member for member in vars(Device) if not member.startswith("_")]
 
 
 def get(name: str, declaration: DeviceDeclaration | None = None) -> Device:
-    """The device of that name, with `declaration` laid over it. An installed package's wins over a built-in one."""
+    """The device of that name, changed by `declaration`. An installed package's device replaces a built-in one."""
     name = device_name(name)
     points = [point for point in entry_points(group=DEVICE_ENTRY_POINTS) if device_name(point.name) == name]
     base = _load(name, points[0]) if points else BUILT_IN[name]() if name in BUILT_IN else None
@@ -50,7 +50,7 @@ def get(name: str, declaration: DeviceDeclaration | None = None) -> Device:
 
 @functools.cache
 def owner_of(platform_class: str) -> str | None:
-    """The installed device that names this class of vLLM platform as its own."""
+    """The name of the installed device whose `platform` is this class of vLLM platform, if there is one."""
     devices = (_load(device_name(point.name), point) for point in entry_points(group=DEVICE_ENTRY_POINTS))
     return next((device.name for device in devices if device.platform.lower() == platform_class.lower()), None)
 
@@ -62,7 +62,7 @@ def _load(name: str, point: EntryPoint) -> Device:
             raise TypeError(f"it lacks {', '.join(missing)}")
         if device.name != name:
             raise ValueError(f"it calls itself {device.name!r}")
-        # Malformed ones must show now, and not at the first failure of the night.
+        # These two raise if the attributes are malformed. That should show now, and not when a case first fails.
         errors_of(device)
         tuning_env_of(device)
     except (Exception, SystemExit) as error:
@@ -71,6 +71,8 @@ def _load(name: str, point: EntryPoint) -> Device:
 
 
 class _Unloadable(Accelerator):
+    """Takes the place of a device whose entry point failed to load. It is always broken, with that error."""
+
     def __init__(self, name: str, reason: str) -> None:
         self.name = self.platform = name
         self._reason = reason

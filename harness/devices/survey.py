@@ -1,4 +1,7 @@
-"""Asks a vendor's tool or library what is there. Each question runs in a child process, with a deadline."""
+"""Lists a machine's units through a vendor's tool or library.
+
+Each call runs in a child process with a deadline, because a faulty driver can hang or crash whatever calls it.
+"""
 
 from __future__ import annotations
 
@@ -25,15 +28,15 @@ T = TypeVar("T")
 
 
 class Absent(Exception):
-    """This way of asking finds no hardware, or is not installed."""
+    """The tool or library finds no hardware, or is not installed."""
 
 
 class Broken(Exception):
-    """Asking failed, so there may be hardware that cannot be used."""
+    """The tool or library failed, so there may be hardware that cannot be used."""
 
 
 class Unreadable(Broken):
-    """The answer has a layout that we do not know."""
+    """The tool's output is in a format that we cannot parse."""
 
 
 class Row(BaseModel):
@@ -42,16 +45,16 @@ class Row(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True, frozen=True)
 
     id: Annotated[str, Field(pattern=r"^[^,\s\x00]+$")]
-    """What the engine's visibility variable is set to."""
+    """The value of the visibility variable that selects this unit for an engine."""
     name: str | None = None
     total_bytes: Count | None = None
     used_bytes: Count | None = None
     capability: str | None = None
     holders: tuple[Holder, ...] | None = None
     uuid: str | None = None
-    """Any name that stays the same where ids are renumbered, as in a container."""
+    """Any name that stays the same when ids are renumbered, as they are in a container."""
     aliases: tuple[str, ...] = ()
-    """What else a user's visibility variable may call it."""
+    """Other names by which a user's visibility variable may select this unit."""
     error: str | None = None
     """Why this unit cannot be used."""
     simulated: bool = False
@@ -64,7 +67,7 @@ class Row(BaseModel):
         return Unit(self.id, self.key(device), name, self.capability, self.total_bytes or None, self.simulated)
 
     def memory(self) -> Memory | None:
-        # Parts that share the host's memory report a total of 0.
+        # Chips that share the host's memory report a total of 0.
         if not self.total_bytes or self.used_bytes is None:
             return None
         return Memory(self.total_bytes, self.used_bytes, self.holders)
@@ -79,12 +82,17 @@ class Survey(BaseModel):
 
 
 class _Reply(Survey):
+    """What `harness/child/probe.py` prints."""
+
     absent: str | None = None
     broken: str | None = None
 
 
 def run(argv: Sequence[str], host: Host, seconds: float = TOOL_SECONDS, what: str | None = None) -> str:
-    """What a command prints. Raises `Absent` if there is no such command, and `Broken` if it fails or hangs."""
+    """Run a command and return its standard output. `what` names it in error messages.
+
+    Raises `Absent` if there is no such command, and `Broken` if it fails or takes more than `seconds`.
+    """
     what = what or " ".join(argv)
     if not shutil.which(argv[0], os.F_OK, host.env.get("PATH", os.defpath)):
         raise Absent(f"{argv[0]} was not found")
@@ -95,18 +103,18 @@ def run(argv: Sequence[str], host: Host, seconds: float = TOOL_SECONDS, what: st
         raise Broken(f"{what} did not answer in {seconds:g} s") from None
     if done.returncode:
         ending = f"exited with {done.returncode}" if done.returncode > 0 else f"died of signal {-done.returncode}"
-        last_words = clipping.tail(" ".join((done.stderr.strip() or done.stdout).split()), 400)
-        raise Broken(f"{what} {ending}: {last_words}" if last_words else f"{what} {ending}")
+        output = clipping.tail(" ".join((done.stderr.strip() or done.stdout).split()), 400)
+        raise Broken(f"{what} {ending}: {output}" if output else f"{what} {ending}")
     return done.stdout
 
 
 def run_tool(argv: Sequence[str], host: Host) -> str:
-    """`run` for a vendor's tool, whose wording and numbers follow the locale."""
+    """Like `run`, but in the C locale, so that a vendor's tool prints the same words and numbers everywhere."""
     return run(argv, Host(host.python, {**host.env, "LC_ALL": "C"}))
 
 
-def ask(host: Host, library: str, arguments: Iterable[str] = (), seconds: float = TOOL_SECONDS) -> Survey:
-    """Ask one of the libraries that the child's `probe.py` knows, in the host's interpreter."""
+def run_probe(host: Host, library: str, arguments: Iterable[str] = (), seconds: float = TOOL_SECONDS) -> Survey:
+    """List the units through a Python `library` that `harness/child/probe.py` supports, in `host.python`."""
     what = f"the {library} probe"
     reply = parse(_Reply, run([host.python, str(PROBE_SCRIPT), library, *arguments], host, seconds, what), what)
     if reply.absent:
@@ -117,7 +125,7 @@ def ask(host: Host, library: str, arguments: Iterable[str] = (), seconds: float 
 
 
 def parse(shape: type[T], text: str, what: str) -> T:
-    """JSON text as `shape`, or `Unreadable`."""
+    """Parse JSON text as the type `shape`. Raises `Unreadable`, which names `what` as the source of the text."""
     try:
         return TypeAdapter(shape).validate_json(text)
     except ValidationError as error:
@@ -130,7 +138,7 @@ def unreadable(what: str, text: str, why: str) -> Unreadable:
     return Unreadable(f"cannot read the answer of {what} ({why}): {clipping.head(' '.join(text.split()), 200)!r}")
 
 
-def without(host: Host, variables: Sequence[str]) -> Host:
+def without_variables(host: Host, variables: Sequence[str]) -> Host:
     return Host(host.python, {name: value for name, value in host.env.items() if name not in variables})
 
 

@@ -1,4 +1,4 @@
-"""Reads a visibility variable, by the rules that the vendors' runtimes share."""
+"""Applies a visibility variable, such as `CUDA_VISIBLE_DEVICES`, by the rules that vendors' runtimes share."""
 
 from __future__ import annotations
 
@@ -8,20 +8,20 @@ from harness.devices.survey import Absent, Row
 
 
 def first_set(env: Mapping[str, str], variables: Sequence[str]) -> str | None:
-    """The variable that decides. One that is set but empty counts, and hides everything."""
+    """The first of `variables` that is set. An empty one counts as set, and hides every unit."""
     return next((name for name in variables if name in env), None)
 
 
 def entries(env: Mapping[str, str], variables: Sequence[str]) -> list[str] | None:
-    """The entries of the variable that decides, or None if none is set."""
+    """The comma-separated entries of the first variable that is set, or None if none is set."""
     name = first_set(env, variables)
     return None if name is None else [entry.strip() for entry in env[name].split(",")]
 
 
-def narrow(rows: Sequence[Row], env: Mapping[str, str], variables: Sequence[str]) -> list[Row]:
-    """The rows that the variable lists, in its order. Raises `Absent` if it leaves none.
+def visible_rows(rows: Sequence[Row], env: Mapping[str, str], variables: Sequence[str]) -> list[Row]:
+    """The rows that the variable lists, in its order. Raises `HiddenByVariable` if it leaves none.
 
-    An entry that names nothing ends the list, and a unit that is named twice hides them all.
+    As in CUDA, an entry that matches no unit ends the list, and listing a unit twice hides all units.
     """
     listed = entries(env, variables)
     if listed is None or not rows:
@@ -32,26 +32,26 @@ def narrow(rows: Sequence[Row], env: Mapping[str, str], variables: Sequence[str]
         if not named:
             break
         if any(row in chosen for row in named):
-            raise hidden(env, variables, "it names a unit twice")
+            raise hidden_error(env, variables, "it names a unit twice")
         chosen += named
     if not chosen:
-        raise hidden(env, variables, f"the ids are {', '.join(row.id for row in rows)}")
+        raise hidden_error(env, variables, f"the ids are {', '.join(row.id for row in rows)}")
     return chosen
 
 
-def hidden(env: Mapping[str, str], variables: Sequence[str], why: str) -> Hidden:
+def hidden_error(env: Mapping[str, str], variables: Sequence[str], why: str) -> HiddenByVariable:
     name = first_set(env, variables) or ""
-    return Hidden(f"{name}={env.get(name)!r} leaves no unit visible: {why}")
+    return HiddenByVariable(f"{name}={env.get(name)!r} leaves no unit visible: {why}")
 
 
-class Hidden(Absent):
-    """The hardware is there, and the user's variable hides it."""
+class HiddenByVariable(Absent):
+    """The machine has the hardware, but the user's visibility variable hides all of it."""
 
 
 def _named(rows: Sequence[Row], entry: str) -> list[Row]:
     names = {name for row in rows for name in _names(row)}
     if entry not in names and entry.startswith(("GPU-", "MIG-")):
-        # A UUID may be cut short while it stays unique.
+        # CUDA accepts any prefix of a UUID that matches only one unit.
         longer = [name for name in names if name.startswith(entry)]
         entry = longer[0] if len(longer) == 1 else entry
     return [row for row in rows if entry in _names(row)]

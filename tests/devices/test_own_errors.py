@@ -67,7 +67,7 @@ def test_what_has_become_of_a_unit_that_cannot_be_read(rows, gone):
     device = Acme()
     units = device.probe(HOST).units
     device.rows = rows
-    assert {unit.id: why for unit, why in presence.gone(device, HOST, units, units[:1], 0).items()} == gone
+    assert {unit.id: why for unit, why in presence.missing_units(device, HOST, units, units[:1], 0).items()} == gone
 
 
 def test_a_tool_that_fails_for_a_moment_loses_no_unit(monkeypatch):
@@ -75,4 +75,4 @@ def test_a_tool_that_fails_for_a_moment_loses_no_unit(monkeypatch):
     units = device.probe(HOST).units
     device.rows = ()
     monkeypatch.setattr(presence.time, "sleep", lambda seconds: vars(device).pop("rows"))
-    assert presence.gone(device, HOST, units, units, 60) == {}
+    assert presence.missing_units(device, HOST, units, units, 60) == {}

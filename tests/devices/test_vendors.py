@@ -167,7 +167,7 @@ def test_the_unit_that_is_watched_is_the_one_that_the_engine_gets(machine, name,
 @pytest.mark.parametrize("name", VENDORS)
 def test_hidden_hardware_is_absent(machine, name):
     equip(machine, name)
-    machine.card(registry.get(name).signs.pci_vendors[0], registry.get(name).signs.pci_classes[0] + "00")
+    machine.card(registry.get(name).hardware_ids.pci_vendors[0], registry.get(name).hardware_ids.pci_classes[0] + "00")
     inventory = machine.probe(name, **{TORCH[name][2]: ""})
     assert inventory.state == "absent"
     assert f"{TORCH[name][2]}=''" in inventory.reason

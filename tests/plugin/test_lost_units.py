@@ -64,7 +64,7 @@ def test_a_case_whose_card_vanishes_under_it_is_moved_and_the_night_is_red(proje
 @pytest.mark.slow
 def test_a_card_that_vanishes_between_cases_gets_none_and_an_idle_one_is_missed(project):
     (project.root / "conftest.py").write_text(
-        "import pathlib\nfrom harness.devices import presence\npresence.PATIENCE_SECONDS = 0\n"
+        "import pathlib\nfrom harness.devices import presence\npresence.RETRY_SECONDS = 0\n"
         "def pytest_matrix_case_result(case):\n"
         f"    left = {{'first': {[unit(1), unit(2)]}, 'second': {[unit(1)]}}}[case.axes['v']]\n"
         "    pathlib.Path('acme.json').write_text(str(left).replace(chr(39), chr(34)))\n"

@@ -29,7 +29,7 @@ _STEERING = re.compile(r"VLLM_(?!MATRIX_)|TORCH|PYTORCH_|TRITON_|SGLANG_|PYTHONP
 # Every vendor's, and not only those of the devices in use: a declared device may have any of these runtimes.
 _TUNING = (
     *(start for device in registry.BUILT_IN.values() for start in tuning.tuning_env_of(device)),
-    *(start for starts in tuning.WITHOUT_A_DEVICE.values() for start in starts),
+    *(start for starts in tuning.OF_OTHER_VENDORS.values() for start in starts),
 )
 
 
@@ -58,7 +58,7 @@ class Hardware:
         unread = [unit for unit, memory in zip(units, readings, strict=True) if memory is None]
         if not unread:
             return None
-        self.take_out(presence.gone(self.device, self.host, self.inventory.units, unread, timeout))
+        self.take_out(presence.missing_units(self.device, self.host, self.inventory.units, unread, timeout))
         return ". ".join(self.lost.among(units).values()) or None
 
 
@@ -103,7 +103,7 @@ class Machine:
             if hardware.last_leased:
                 known_lost = hardware.lost.among(hardware.inventory.units)
                 units = [unit for unit in hardware.inventory.units if unit not in known_lost]
-                hardware.look_for(units, hardware.gate.read(units), presence.PATIENCE_SECONDS)
+                hardware.look_for(units, hardware.gate.read(units), presence.RETRY_SECONDS)
 
     def describe(self, runner: str | None) -> Environment:
         """The packages, and the devices that have been looked at."""

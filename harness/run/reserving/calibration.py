@@ -1,7 +1,7 @@
-"""A fixed job, whose time tells a slow machine from a slow engine.
+"""Times a fixed CPU task, so that a slow machine is not mistaken for a slow engine.
 
-It runs in pytest's process and needs only the standard library, so nothing that slows the engine's software slows it.
-Its time is stored with results and compared between nights: any change to it spoils one night's comparison.
+The task runs in pytest's process and uses only the standard library, so no change in the engine's software affects it.
+Its time is stored in the results and compared with earlier runs. Changing the task makes that comparison invalid.
 """
 
 from __future__ import annotations
@@ -17,13 +17,13 @@ MOST_THREADS = 8
 
 
 def seconds() -> float:
-    """On several cores at once, since one busy core holds up all of an engine's threads."""
+    """Run the task and return its time. It uses several cores, since one busy core delays all an engine's threads."""
     data = b"\1" * BYTES
     threads = min(len(os.sched_getaffinity(0)), MOST_THREADS)
 
     def job(_: int) -> None:
         for _ in range(PASSES):
-            hashlib.blake2b(data)  # It lets go of the interpreter's lock, and is the same code in every Python.
+            hashlib.blake2b(data)  # BLAKE2 releases the GIL, and has the same implementation in every Python.
 
     start = time.perf_counter()
     with ThreadPoolExecutor(threads) as pool:

@@ -1,4 +1,4 @@
-"""The points of a try at which a user's code may act. The plugin connects them to `harness.hookspecs`."""
+"""The interface through which an attempt calls a user's setup and teardown hooks."""
 
 from __future__ import annotations
 
@@ -8,16 +8,19 @@ from harness.devices.protocol import Unit
 
 
 class CaseHooks:
-    """These do nothing. Both are called while the units are leased, around each engine that a case starts."""
+    """Hooks that do nothing. `harness.plugin.user_hooks.UserHooks` overrides them to call the user's.
+
+    Both methods are called while the units are leased, around each engine that a case starts.
+    """
 
     prepares_units = False
-    """`before` does something. It may do it otherwise for each case, so no case can rest on another's engine."""
+    """Whether there is a setup hook. It could prepare the units differently for each case, so no engine is shared."""
 
     def before(self, units: Sequence[Unit]) -> None:
-        """Before the wait for memory. May raise `NoVerdict`."""
+        """Called before the memory gate waits for free memory. It may raise `NoVerdict`."""
 
     def after(self, units: Sequence[Unit]) -> None:
-        """After the memory has been read again, so that resetting a card hides no leak. It must not raise.
+        """Called after the memory gate has looked for a leak, so that resetting a card cannot hide one.
 
-        It is called even if `before` raised.
+        It is called even if `before` raised, and it must not raise itself.
         """

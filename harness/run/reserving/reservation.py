@@ -1,6 +1,8 @@
-"""Holds a case's units around an engine: leased, and between the two readings of the memory gate.
+"""Gives an engine its device units for as long as it runs.
 
-A unit that has a fault, or is gone, is taken out of the run here.
+`reserved` does these steps in order: lease the units, call the setup hook, wait for free memory, run the engine, look
+for a leak, call the teardown hook, and release the units. A unit that has a hardware fault or disappears on the way is
+taken out of the run.
 """
 
 from __future__ import annotations
@@ -10,7 +12,7 @@ import enum
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from harness.devices.gate import Verdict, shm_problem
+from harness.devices.gate import GateResult, shm_problem
 from harness.devices.lease import lease
 from harness.devices.protocol import Memory, Unit
 from harness.judging.failure import Failure, FailureKind, NoVerdict
@@ -22,10 +24,12 @@ from harness.run.planning.plan import Plan, with_variables
 
 SHM_BYTES = 16 * 2**20
 PARALLEL_SHM_BYTES = 256 * 2**20
-"""vLLM's workers talk through a ring of ten 16 MiB chunks."""
+"""A parallel engine needs more of `/dev/shm`, because vLLM's workers share a ring buffer of ten 16 MiB chunks."""
 
 
 class Needs(enum.Enum):
+    """What a case needs of its device."""
+
     NOTHING = "runs without the hardware"
     UNITS = "may look at its units, and takes none of their memory"
     MEMORY = "takes memory on its units"
@@ -33,31 +37,42 @@ class Needs(enum.Enum):
 
 @dataclass(frozen=True)
 class Reservation:
+    """What an engine is started with."""
+
     env: dict[str, str]
-    """The engine's whole environment, with the choice of units."""
+    """The engine's whole environment, including the variables that select its units."""
     units: tuple[Unit, ...] = ()
     locks: tuple[int, ...] = ()
-    """A child that inherits these keeps the units leased until it is gone."""
+    """The descriptors of the leases. A child that inherits them keeps the units leased until it exits."""
 
 
 @dataclass(frozen=True)
 class MemoryReadings:
+    """What the memory gate found around one engine."""
+
     uses: tuple[MemoryUse, ...] = ()
     not_applied: str | None = None
     """Why the gate could not decide."""
     leak: str | None = None
     lost: Failure | None = None
-    """A unit was gone after the case, so whatever went wrong says nothing of the case."""
+    """Set if a unit had disappeared after the case. Any failure is then the hardware's, and not the case's."""
 
 
 class _UnitLost(Exception):
-    """Before any engine ran on it, so the case can take another."""
+    """A leased unit was lost before the engine started, so the case can lease another."""
 
 
 def reserved(
-    context: Context, needs: Needs, observe: Callable[[Reservation], Observation]
+    context: Context,
+    needs: Needs,
+    observe: Callable[[Reservation], Observation],
+    before_teardown: Callable[[Observation, MemoryReadings], None] = lambda observation, memory: None,
 ) -> tuple[Observation, MemoryReadings]:
-    """Call `observe` with what it needs. If that is not to be had, the observation is of that alone."""
+    """Reserve what the case needs, and call `observe` to run its engine.
+
+    If too little memory is free, `observe` is not called, and the returned observation has that as its failure.
+    `before_teardown` gets the return value early, so that it can be stored before a user's hook runs.
+    """
     if needs is Needs.MEMORY and (problem := _shared_memory_problem(context)):
         return _never_started("SharedMemoryFull", problem), MemoryReadings()
     while True:
@@ -65,8 +80,11 @@ def reserved(
             try:
                 context.hooks.before(reservation.units)
                 if not reservation.units:
-                    return observe(reservation), MemoryReadings()
-                return (_gated if needs is Needs.MEMORY else _ungated)(context, reservation, observe)
+                    observed = observe(reservation), MemoryReadings()
+                else:
+                    observed = (_gated if needs is Needs.MEMORY else _ungated)(context, reservation, observe)
+                before_teardown(*observed)
+                return observed
             finally:
                 context.hooks.after(reservation.units)
 
@@ -90,7 +108,7 @@ def _leased(context: Context, needs: Needs) -> Iterator[Reservation]:
         return
 
     def prefer(unit: Unit) -> bool:
-        context.clock.check()  # Asked at every try, so a wait for a lease ends with the budget.
+        context.clock.check()  # `lease` calls this at every poll, so the wait ends when the budget does.
         return not hardware.gate.stuck(unit)
 
     context.clock.enter("lease")
@@ -98,12 +116,12 @@ def _leased(context: Context, needs: Needs) -> Iterator[Reservation]:
     if len(units) < plan.count:
         lost = ". ".join(hardware.lost.among(plan.units).values())
         raise NoVerdict(_device_lost(f"too few units are left. {lost}", "lease"))
-    if len(hardware.last_leased) == plan.count:  # An engine is shared only on the units that it ran on.
+    if len(hardware.last_leased) == plan.count:  # An engine's result can be reused only on the same units.
         units.sort(key=lambda unit: unit not in hardware.last_leased)
-    context.host_lock.release()  # The case that has the units may be waiting for the host to itself.
+    context.host_lock.release()  # The case that holds the units may be waiting for the exclusive host lock.
     with lease(units, plan.count, prefer=prefer) as held:
         context.host_lock.acquire_shared()
-        if hardware.lost.among(held.units):  # By the case that this one has waited for.
+        if hardware.lost.among(held.units):  # The case that held them before may have lost one.
             raise _UnitLost
         hardware.last_leased = held.units
         env = with_variables(plan.environment(), hardware.device.visibility(hardware.host, held.units))
@@ -113,42 +131,49 @@ def _leased(context: Context, needs: Needs) -> Iterator[Reservation]:
 def _ungated(
     context: Context, reservation: Reservation, observe: Callable[[Reservation], Observation]
 ) -> tuple[Observation, MemoryReadings]:
-    """A reading may take longer than such a case, so its units are looked for only after a crash."""
+    """Run a case that takes no device memory.
+
+    Reading the units can take longer than such a case, so they are checked only after a crash or a hang.
+    """
     observation, units = observe(reservation), reservation.units
     failure = observation.failure
-    if _had_a_fault(context, units, observation) or not (
+    if _take_out_if_faulty(context, units, observation) or not (
         failure and failure.kind in (FailureKind.CRASH, FailureKind.HANG)
     ):
         return observation, MemoryReadings()
-    return observation, MemoryReadings(lost=_lost(context, units, context.plan.hardware.gate.read(units)))
+    return observation, MemoryReadings(lost=_lost_units_failure(context, units, context.plan.hardware.gate.read(units)))
 
 
 def _gated(
     context: Context, reservation: Reservation, observe: Callable[[Reservation], Observation]
 ) -> tuple[Observation, MemoryReadings]:
+    """Run a case between the two readings of the memory gate."""
     plan, clock, units = context.plan, context.clock, reservation.units
     gate, limits, timeout = plan.hardware.gate, plan.settings.memory, plan.settings.timeouts.memory
     clock.enter("memory", timeout)
     before = gate.before(units, plan.memory_share(), limits, min(timeout, clock.budget_left()))
-    if _lost(context, units, before.memory):
+    if _lost_units_failure(context, units, before.memory):
         raise _UnitLost
     if before.problem:
-        clock.check()  # A wait that the budget cut short shows nothing.
+        clock.check()  # If the budget cut the wait short, the case is not run, rather than blocked.
         return _never_started("DeviceBusy", before.problem), _readings(units, before, None)
     observation = observe(reservation)
-    if _had_a_fault(context, units, observation) or observation.cut_off():
+    if _take_out_if_faulty(context, units, observation) or observation.cut_off():
         return observation, _readings(units, before, None)
     clock.enter("release")
     after = gate.after(units, limits, min(timeout, clock.budget_left()), observation.pids)
     if after.problem:
         clock.check()
-    if after.crowded and observation.failure and observation.failure.kind is FailureKind.MEMORY:
-        observation = replace(observation, failure=_crowded_out(observation.failure, after.crowded))
-    return observation, replace(_readings(units, before, after), lost=_lost(context, units, after.memory))
+    if after.taken_by_others and observation.failure and observation.failure.kind is FailureKind.MEMORY:
+        observation = replace(observation, failure=_memory_taken_by_others(observation.failure, after.taken_by_others))
+    return observation, replace(_readings(units, before, after), lost=_lost_units_failure(context, units, after.memory))
 
 
-def _had_a_fault(context: Context, units: Sequence[Unit], observation: Observation) -> bool:
-    """If so, this takes out all of the case's units: a runtime seldom says which of them it was."""
+def _take_out_if_faulty(context: Context, units: Sequence[Unit], observation: Observation) -> bool:
+    """Whether the engine reported a hardware fault. If it did, all of the case's units are taken out of the run.
+
+    A runtime seldom says which unit had the fault.
+    """
     failure = observation.failure
     if not (failure and failure.cause and failure.kind is FailureKind.HARDWARE):
         return False
@@ -158,7 +183,7 @@ def _had_a_fault(context: Context, units: Sequence[Unit], observation: Observati
     return True
 
 
-def _lost(context: Context, units: Sequence[Unit], readings: Sequence[Memory | None]) -> Failure | None:
+def _lost_units_failure(context: Context, units: Sequence[Unit], readings: Sequence[Memory | None]) -> Failure | None:
     gone = context.plan.hardware.look_for(units, readings, context.plan.settings.timeouts.memory)
     return _device_lost(gone, context.clock.phase) if gone else None
 
@@ -167,9 +192,10 @@ def _device_lost(message: str, phase: str) -> Failure:
     return Failure(FailureKind.HARDWARE, Cause(type=DEVICE_LOST, message=message, phase=phase))
 
 
-def _crowded_out(failure: Failure, crowded: str) -> Failure:
+def _memory_taken_by_others(failure: Failure, taken: str) -> Failure:
+    """Turn an out-of-memory failure into a busy device, because other processes took memory during the case."""
     assert failure.cause is not None
-    message = f"{crowded}. The engine then ran out of memory: {failure.cause.message}"
+    message = f"{taken}. The engine then ran out of memory: {failure.cause.message}"
     return Failure(FailureKind.UNAVAILABLE, failure.cause.model_copy(update={"type": "DeviceBusy", "message": message}))
 
 
@@ -177,7 +203,7 @@ def _never_started(kind: str, message: str) -> Observation:
     return Observation(failure=Failure(FailureKind.UNAVAILABLE, Cause(type=kind, message=message, phase="memory")))
 
 
-def _readings(units: Sequence[Unit], before: Verdict, after: Verdict | None) -> MemoryReadings:
+def _readings(units: Sequence[Unit], before: GateResult, after: GateResult | None) -> MemoryReadings:
     lasts = after.memory if after else [None] * len(units)
     uses = tuple(
         MemoryUse(
