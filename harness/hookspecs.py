@@ -1,7 +1,8 @@
 """The hooks that a `conftest.py` or a plugin can implement. docs/reference/api.md has examples.
 
-They are called in the process that runs the case, which under xdist is a worker. One that raises blocks its case,
-unless that has failed already.
+They are called in the process that runs the case, which under xdist is a worker. Each call may take `timeouts.hook`
+seconds, and less if the run's time budget is nearly spent. A hook that raises or passes `timeouts.hook` makes its case
+`blocked`, but a case that has failed already keeps its failure.
 """
 
 from __future__ import annotations
@@ -17,27 +18,30 @@ if TYPE_CHECKING:
 
 
 def pytest_matrix_case_settings(case: Case) -> Mapping[str, Any] | None:
-    """Return settings, spelt as in a matrix file, to lay over the case's.
+    """Return settings that override the case's own, written as in a matrix file.
 
-    The model, engine arguments, variables and workload that its axes give still win, so that its id stays true.
+    They do not override a model, engine argument, variable or workload from the case's axes, since its id names those.
     """
 
 
 @pytest.hookspec(firstresult=True)
 def pytest_matrix_case_skip(case: Case) -> str | None:
-    """Return a reason to skip the case."""
+    """Return a reason to skip the case, or None to run it."""
 
 
 def pytest_matrix_case_setup(case: Case, units: Sequence[Unit], attach: Attachments) -> None:
-    """Called before each engine or call of the case, with its units leased, before the wait for their memory.
+    """Prepare the leased units. It is called before each engine or contract call, and before the memory gate.
 
-    It may make the units differ between cases, so while one is implemented no two cases share an engine.
+    A setup could prepare the units differently for each case, so cases share no engines while one is implemented.
     """
 
 
 def pytest_matrix_case_teardown(case: Case, units: Sequence[Unit], attach: Attachments) -> None:
-    """Called after each, however it ended. Its processes are gone, a leak is known, and the units are still leased."""
+    """Collect logs or reset the units. It is called after each engine or contract call, however that ended.
+
+    The engine's processes are gone and the memory gate has looked for a leak. The units are still leased.
+    """
 
 
 def pytest_matrix_case_result(case: Case, result: CaseResult, attach: Attachments) -> None:
-    """Called once, before the result is stored. `result` is a copy: no hook can change a verdict."""
+    """Attach facts or files to the finished result. `result` is a copy, so changing it has no effect."""

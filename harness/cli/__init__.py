@@ -1,4 +1,9 @@
-"""The `vllm-matrix` command. Each subcommand is a module with `configure(parser)` and `run(args)`."""
+"""The `vllm-matrix` command.
+
+Each subcommand in `COMMANDS` is a module of the same name with two functions. `configure(parser)` declares its
+arguments, and `run(args)` does the work and returns the exit code. A `UserError` becomes a message and exit code 2.
+`stored_case.py` has what `reproduce`, `shrink` and `recheck` share.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +15,7 @@ from importlib.metadata import version
 
 from harness.cli.closed_pipe import ignore_closed_pipes
 from harness.errors import UserError
+from harness.masking.output import masked_output
 from harness.plugin.options import OnePython
 from harness.report.text import plain
 
@@ -33,17 +39,25 @@ COMMANDS = {
 
 @ignore_closed_pipes()
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = [*(sys.argv[1:] if argv is None else argv)]  # Here `list` may name the subcommand's module.
+    """Run one subcommand and return its exit code. Everything that it prints has its secrets masked."""
+    # The builtin `list` cannot be used here, because importing the subcommand of that name replaces it.
+    arguments = [*(sys.argv[1:] if argv is None else argv)]
+    with masked_output(arguments):
+        return _run(arguments)
+
+
+def _run(arguments: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(prog="vllm-matrix", description="Hardware compatibility tests for vLLM.")
     parser.add_argument("--version", action="version", version=version("vllm-matrix"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         subparser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        if arguments[:1] == [name]:
-            subparser.register("action", None, OnePython)  # For every command that has that option.
+        if name in arguments[:1]:  # Only the chosen subcommand is imported, so that the command starts quickly.
+            subparser.register("action", None, OnePython)  # This action refuses a second, different --matrix-python.
             module = importlib.import_module(f"harness.cli.{name}")
             module.configure(subparser)
-    if arguments[:1] == ["run"] and not {"-h", "--help"} & set(arguments):
+    if "run" in arguments[:1] and not {"-h", "--help"} & set(arguments):
+        # These arguments are pytest's, and argparse would refuse the options that it does not know.
         args = argparse.Namespace(pytest_args=arguments[1:])
     else:
         args = parser.parse_args(arguments)

@@ -15,7 +15,6 @@ from pathlib import Path
 import yaml
 
 from harness.errors import UserError
-from harness.masking.labels import mask_of_matrix
 from harness.matrix import loader
 from harness.matrix.cases.case import Matrix
 from harness.matrix.yaml_file import amend, source
@@ -67,7 +66,7 @@ def run(args: argparse.Namespace) -> int:
             edits[matrix.path] = before, _amended(matrix, before, accepted.proposals, args)
     for path, (before, after) in edits.items():
         lines = difflib.unified_diff(before.splitlines(), after.splitlines(), str(path), str(path), lineterm="")
-        print(plain(mask_of_matrix(source.read(path).data).text("\n".join(lines))))
+        print(plain("\n".join(lines)))
     if not edits:
         print("Nothing to accept.")
     elif not args.dry_run:

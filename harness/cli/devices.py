@@ -1,4 +1,4 @@
-"""`vllm-matrix devices`: what is here, and why each other device is not."""
+"""`vllm-matrix devices`: lists the devices that this machine has, and why each other one is absent or broken."""
 
 from __future__ import annotations
 
@@ -16,7 +16,6 @@ from harness.matrix.cases.case import Matrix
 from harness.matrix.schema.matrix_file import DeviceDeclaration
 from harness.matrix.vocabulary import DEVICES, device_name
 from harness.report.terminal import inert
-from harness.results.redact import Redactor
 from harness.run.process.launcher import engine_python
 
 
@@ -37,25 +36,22 @@ def run(args: argparse.Namespace) -> int:
     host = Host(engine_python(args.matrix_python), dict(os.environ))
     paths = args.matrices or [path for path in [Path(loader.FOLDER)] if path.is_dir()]
     matrices = [loader.load(path) for path in loader.find(paths)]
-    redactor = Redactor(host.env)
-    for matrix in matrices:
-        redactor.add_matrix(matrix)
     for title, device in _devices(matrices):
-        for line in map(redactor.text, _describe(title, device, host)):
+        for line in _describe(title, device, host):
             print(inert("".join(letter if letter.isprintable() else " " for letter in line)), flush=True)
     return 0
 
 
 def _devices(matrices: list[Matrix]) -> list[tuple[str, Device]]:
-    """Every known device, and each different declaration under the first file that has it."""
+    """Each device with its title: the known ones, then each distinct declaration with the first file that has it."""
     names = [*DEVICES, *sorted(loader.known_devices() - set(DEVICES))]
     devices = [(name, registry.get(name)) for name in names]
     seen: list[tuple[str, DeviceDeclaration]] = []
     for matrix in matrices:
         for typed, declaration in matrix.file.devices.items():
             name = device_name(typed)
-            probes_alike = name in names and not (declaration.query or declaration.visible_env)
-            if not probes_alike and (name, declaration) not in seen:
+            has_the_known_probe = name in names and not (declaration.query or declaration.visible_env)
+            if not has_the_known_probe and (name, declaration) not in seen:
                 seen.append((name, declaration))
                 devices.append((f"{name} ({matrix.path})", registry.get(name, declaration)))
     return devices
@@ -65,7 +61,7 @@ def _describe(title: str, device: Device, host: Host) -> Iterator[str]:
     try:
         inventory = device.probe(host)
         readings = device.memory(host, inventory.units) if inventory.state == "present" else []
-    except Exception as error:  # A third party's device must not hide the others.
+    except Exception as error:  # A bug in one vendor's package must not hide the other devices.
         yield f"{title:<5} broken   {type(error).__name__}: {error}"
         return
     versions = [f"{kind} {value}" for kind in ("driver", "toolkit") if (value := getattr(inventory, kind))]

@@ -1,4 +1,4 @@
-"""`vllm-matrix doctor`: whether this environment can run, found without building an engine."""
+"""`vllm-matrix doctor`: checks that vLLM, its plugins and the models can load, without building an engine."""
 
 from __future__ import annotations
 
@@ -14,7 +14,6 @@ from harness.devices.protocol import ACCELERATOR_MODEL
 from harness.devices.registry import get
 from harness.report.terminal import inert
 from harness.report.text import plain
-from harness.results.redact import Redactor
 from harness.run.diagnosis.doctor import LOAD_SECONDS, Doctor, Remark
 from harness.run.planning.machine import Machine
 from harness.run.planning.models import CONFIGS
@@ -32,11 +31,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    first: dict[str, str] = {}
+    first_subject: dict[str, str] = {}
     problems = set()
     with contextlib.closing(Launcher(engine_python(args.matrix_python))) as launcher:
         machine = Machine(launcher)
-        redactor = Redactor(machine.host.env, vars(args))
         seen = set()
         for found in _remarks(launcher, machine, args.matrix_model):
             if found in seen:
@@ -45,10 +43,10 @@ def run(args: argparse.Namespace) -> int:
             detail = found.detail
             if found.state == "problem":
                 problems.add(detail)
-                if first.setdefault(detail, found.subject) != found.subject:
-                    detail = f"the same fault as {first[detail]}"
+                if first_subject.setdefault(detail, found.subject) != found.subject:
+                    detail = f"the same fault as {first_subject[detail]}"
             line = f"{found.state:<8} {found.subject}{': ' if detail else ''}{detail}"
-            print(inert(plain(redactor.text(line))), flush=True)
+            print(inert(plain(line)), flush=True)
     print(f"{len(problems) or 'No'} problem{'' if len(problems) == 1 else 's'} found.")
     return 1 if problems else 0
 
@@ -74,12 +72,12 @@ def _remarks(launcher: Launcher, machine: Machine, model: str | None) -> Iterato
 
 
 def _model(launcher: Launcher, name: str, env: dict[str, str]) -> Remark:
-    """Nothing is downloaded: the hub is offline in `env`."""
+    """Check that a model is on this machine. Nothing is downloaded, because `env` has `HF_HUB_OFFLINE` set."""
     subject, folder = f"model {name}", Path(name).expanduser()
     if folder.exists() or name.startswith(("/", ".", "~")):
         if any((folder / config).exists() for config in CONFIGS):
             return Remark("ok", subject, "a local folder")
-        return Remark("problem", subject, f"{name} is no model: it has no config.json")
+        return Remark("problem", subject, f"{name} is not a model folder: it has no config.json")
     clock = Clock()
     clock.enter("fetch", LOAD_SECONDS)
     job = FetchJob(name, revision=None, weights=True)

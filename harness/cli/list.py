@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import argparse
-import os
 import sys
 from pathlib import Path
 
 from harness.errors import UserError
-from harness.masking.finding import secrets_in, secrets_of_matrix
-from harness.masking.mask import Mask
 from harness.matrix import loader
 from harness.matrix.cases.case import Case, Matrix
 from harness.matrix.cases.selection import Selections
@@ -32,33 +29,18 @@ def run(args: argparse.Namespace) -> int:
     known = loader.known_devices() | {case.device for matrix in matrices for case in matrix.cases}
     for name in devices - known:
         raise UserError(f"--device: {unknown('device', name, known)}")
-    mask = _mask(matrices)
     total = 0
     warnings = []
     for matrix in matrices:
         if cases := [case for case in matrix.cases if case.device in devices or not devices]:
-            print(one_line(mask.text(f"{matrix.name}: {matrix.file.description or ''}".rstrip(": "))))
-            print("\n".join(f"  {case.id}  {one_line(mask.text(_expects(case)), 1000)}" for case in cases))
+            print(one_line(f"{matrix.name}: {matrix.file.description or ''}".rstrip(": ")))
+            print("\n".join(f"  {case.id}  {one_line(_expects(case), 1000)}" for case in cases))
             total += len(cases)
             warnings += _vague_rule_warnings(matrix, cases)
     print(count(total, "case"), flush=True)
     for warning in warnings:
         print(one_line(f"warning: {warning}", 2000), file=sys.stderr)
     return 0
-
-
-def _mask(matrices: list[Matrix]) -> Mask:
-    """Of a rule, only what is shown is searched: its `when` has labels, which the axes have too."""
-    mask = Mask(secrets_in(os.environ))
-    for matrix in matrices:
-        mask.learn(secrets_of_matrix(matrix.file.without_rules()))
-        mask.learn(secrets_in([rule.effective for _, rule in matrix.rules if rule.effective]))
-        mask.learn(secrets_in(sorted({text for _, rule in matrix.rules for text in _texts(rule)})))
-    return mask
-
-
-def _texts(rule: Rule) -> list[str]:
-    return [text for text in (*rule.fallbacks, rule.error and rule.error.match, rule.reason) if isinstance(text, str)]
 
 
 def _vague_rule_warnings(matrix: Matrix, cases: list[Case]) -> list[str]:

@@ -1,4 +1,4 @@
-"""`vllm-matrix recheck`: run a stored case again, with the exit codes that `git bisect run` wants."""
+"""`vllm-matrix recheck`: run a stored case again, with the exit codes that `git bisect run` expects."""
 
 from __future__ import annotations
 
@@ -21,12 +21,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_case(parser)
     several = "give several, the oldest first, to find the first that fails"
     parser.add_argument("--matrix-python", action="extend", nargs="+", metavar="PATH", help=f"{PYTHON_HELP}; {several}")
-    repeat = "for a flaky failure: it is healthy only if it is so in N runs"
+    repeat = "for a flaky failure: count the case as healthy only if all of N runs are"
     parser.add_argument("--repeat", type=at_least_one, default=1, metavar="N", help=repeat)
 
 
 def run(args: argparse.Namespace) -> int:
-    """To git, any other code below 128 marks the commit as bad."""
+    """Return 125 on any error, because `git bisect` would take the usual 1 or 2 to mean a bad commit."""
     try:
         subject = find(args.results, args.case)
         pythons = [engine_python(each) for each in args.matrix_python or [None]]
@@ -42,6 +42,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _recheck(subject: Subject, pythons: list[str], repeat: int) -> int:
+    """Run the case in one interpreter, or bisect several to find the first in which it fails."""
     outcomes: dict[int, recheck.Outcome] = {}
 
     def tried(number: int) -> Likeness:

@@ -7,6 +7,7 @@ import sys
 
 from harness.cli.stored_case import PYTHON_HELP, add_case, failing_case, outcome, say
 from harness.errors import UserError
+from harness.masking.output import print_code
 from harness.run.recording.attempts import NO_SCRIPT
 from harness.triage.sameness import Likeness, likeness
 from harness.triage.subject import Subject
@@ -21,11 +22,12 @@ def run(args: argparse.Namespace) -> int:
     subject = failing_case(args)
     if why := subject.record.evidence.get(NO_SCRIPT):
         raise UserError(f"{subject.record.name} has no script: {why}")
-    sys.stdout.write(subject.script() or _from_another_run(subject, args.matrix_python))
+    print_code(subject.script() or _from_another_run(subject, args.matrix_python))
     return 0
 
 
 def _from_another_run(subject: Subject, python: str | None) -> str:
+    """Run the case again to get its script, for results that were copied or archived without their logs."""
     for line in ("These results came without the script, so the case runs again.", *subject.warnings()):
         say(line, sys.stderr)
     with subject.bench(python) as bench:

@@ -1,4 +1,4 @@
-"""`vllm-matrix run`: pytest, asked for matrices."""
+"""`vllm-matrix run`: runs pytest with `-m matrix`, on the shipped matrices unless others are named."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ import pytest
 
 from _vllm_matrix import turns
 
-# pytest looks for its root among all arguments that are paths, an option's separate value too.
-_TAKE_A_PATH = {f"--matrix-{name}" for name in ("python", "model", "report", "baseline", "history")}
+# pytest chooses its root folder from every argument that is a path, even an option's value. Joining these options to
+# their values with `=` prevents that.
+_PATH_OPTIONS = {f"--matrix-{name}" for name in ("python", "model", "report", "baseline", "history")}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     words: list[str] = []
     for word in args.pytest_args:
-        if words and words[-1] in _TAKE_A_PATH:
+        if words and words[-1] in _PATH_OPTIONS:
             words[-1] += f"={word}"
         else:
             words.append(word)

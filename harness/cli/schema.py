@@ -12,6 +12,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from harness.errors import UserError
+from harness.masking.output import print_code
 from harness.matrix.schema.block import as_list, as_text
 from harness.matrix.schema.matrix_file import MatrixDefinition
 from harness.matrix.schema.settings import Requires
@@ -38,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if args.kind:
-        print(schema_text(args.kind), end="")
+        print_code(schema_text(args.kind))
         return 0
     try:
         args.write.mkdir(parents=True, exist_ok=True)

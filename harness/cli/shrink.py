@@ -83,7 +83,7 @@ def _shrink(trials: Trials, folder: Path) -> int:
     if trials.found:  # Write the files once more, because the interruption may have come while they were written.
         _write(trials.subject, trials.bench, folder, trials.found)
     for sentence in statement(trials.found) if trials.found else _NOT_SHRUNK:
-        say(trials.bench.secrets.text(sentence))
+        say(sentence)
     say(f"That took {count(trials.builds, 'build')}. The report is {folder / bug_report.REPORT}")
     return code
 

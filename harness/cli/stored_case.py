@@ -1,4 +1,4 @@
-"""What the commands that take a stored case have in common."""
+"""The arguments and output that `reproduce`, `shrink` and `recheck` share. Each works on one case of a results file."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ def add_case(parser: argparse.ArgumentParser) -> None:
 
 
 def failing_case(args: argparse.Namespace) -> Subject:
+    """The case that the arguments name. Raises `UserError` if it did not fail."""
     subject = find(args.results, args.case)
     if subject.record.status not in FAILURES:
         raise UserError(f"{subject.record.name} is {subject.record.status}, so there is no failure to show")
@@ -37,8 +38,10 @@ def at_least_one(text: str) -> int:
 
 
 def say(text: str, file: TextIO | None = None) -> None:
+    """Print one line, in which an engine's output cannot act as a command to the terminal or to a CI service."""
     print(inert(plain(text).replace("\n", " ")), file=file or sys.stdout, flush=True)
 
 
 def outcome(record: CaseResult) -> str:
+    """The case's status and its reason, on one line."""
     return f"{record.status}: {one_line(why(record))}" if why(record) else record.status

@@ -1,4 +1,8 @@
-"""Which values are secrets: those under a name that says so, and those within a URL, a header or a command."""
+"""Finds the secrets in plain data, such as an environment, a command line or a matrix.
+
+A value is a secret if its name says so, as with `HF_TOKEN` or `api-key`. A secret can also be a part of a value: the
+password in a URL, the credentials in an HTTP header, or the word after `--api-key` in a command.
+"""
 
 from __future__ import annotations
 
@@ -12,34 +16,50 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote
 
-STAND_IN = re.compile(r"\*\*\*|hidden-\d+")
-"""What stands where a secret was: in a text, and in an axis's label."""
+PLACEHOLDER = re.compile(r"\*\*\*|hidden-\d+")
+"""What replaces a secret: `***` in text, and `hidden-1` and so on in an axis label."""
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_ALWAYS = re.compile(r"passw|passphrase|secret|credential|(api|access|private|licen[cs]e)key")
-# These have other senses too, above all in vLLM's own names.
-_OFTEN = frozenset(
-    {"token", "key", "keys", "pass", "pwd", "auth", "authorization", "pat", "cookie", "sig", "signature"}
+# These mean a secret even as a part of a longer word, as in `PGPASSWORD`.
+_SECRET_STEM = re.compile(r"passw|passphrase|secret|credential|(api|access|auth|private|licen[cs]e)key")
+# These mean a secret only as whole words: `key` does, but `keyboard` does not.
+_SECRET_WORDS = frozenset(
+    {"token", "key", "keys", "pass", "pw", "pwd", "psk", "sk", "pat", "jwt", "creds", "sig", "signature"}
+    | {"auth", "authorization", "bearer", "cookie", "cookies", "webhook"}
 )
-_OF_A_TOKENIZER = frozenset({"bos", "eos", "pad", "unk"})
-_OF_AN_AMOUNT = frozenset({"max", "min", "num", "per"})
-# The shell's working folder, and two attributes of every vLLM platform.
-_KNOWN_HARMLESS = re.compile(r"^PWD$|\b(dispatch|ray_device)_key$")
+_TOKENIZER_WORDS = frozenset({"bos", "eos", "pad", "unk"})
+_AMOUNT_WORDS = frozenset({"max", "min", "num", "per"})
+# `PWD` is the shell's working folder. The other two are attributes of every vLLM platform.
+_HARMLESS_NAME = re.compile(r"^PWD$|\b(dispatch|ray_device)_key$")
 _SWITCH = re.compile(r"true|false|none|null|auto|\d{1,3}", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?[\d.]+[kmg]?", re.IGNORECASE)
 
-_MAY_HOLD_ONE = re.compile("[@=:]|--")
-# To the last `@`, since a password that was not quoted may have one, or a slash.
+_MAY_CONTAIN_SECRET = re.compile("[@=:]|--")
+# The password runs to the last `@`, because one that the user did not URL-encode may contain `@` or `/`.
 _IN_URL = re.compile(r"(?<=://)(?:[^\s:/@]{0,200}:(?P<password>\S{1,500})|(?P<token>[^\s:/@]{1,500}))(?=@)")
 _IN_PROXY = re.compile(r"(?<![^\s=])[\w.%+\\-]{1,200}:(?!//)(?P<password>\S{1,500})(?=@[\w.-]+(:\d+)?/?(\s|$))")
 _NEXT_URL = re.compile(r"[,;|\"'](?=\w{1,20}://)|[\"'],")
-# `--api-key x`, `?token=x` and `"password": "x"`. It only looks ahead, since one may lie within another's value.
-_ASSIGNED = re.compile(
+_CURL_USER = re.compile(r"""(?<!\S)(?:-u|--user|--proxy-user)[ =]["']?[^\s:]{1,200}:(?!//)([^\s"']{1,500})""")
+
+# An HTTP credential may follow the name of a scheme, as in `Basic dXNlcg==`. After `Authorization`, any word is one.
+_KNOWN_SCHEME = r"(?i:Bearer|Basic|Token|Api-?Key|Negotiate|NTLM|OAuth)"
+_SCHEME = rf"(?:(?:{_KNOWN_SCHEME}|(?:(?<=(?i:authorization)[=:])|(?<=(?i:authorization)[=:] ))[\w-]{{1,40}}) +)?"
+_AFTER_SCHEME = re.compile(r"[A-Za-z][\w-]{0,40}(?: |%20)+(\S+)")
+# This matches `--api-key x`, `?token=x` and `"password": "x"`. It is a lookahead, because one may be inside another.
+_ASSIGNMENT = re.compile(
     r"""(?<![\w-])(?=(?P<name>--[\w-]{1,80}(?= )|[\w-]{1,80}(?=["']? *=|["'] *:))["']? *[=:]? *"""
-    r"""(?:"(?P<double>[^"]{1,4000})"|'(?P<single>[^']{1,4000})'|(?P<bare>[^\s&;,"'}\[]{1,4000})))"""
+    rf"""(?:"(?P<double>[^"]{{1,4000}})"|'(?P<single>[^']{{1,4000}})'|{_SCHEME}(?P<bare>[^\s&;,"'}}\[]{{1,4000}})))"""
 )
-_HEADER = re.compile(r"^ *(?P<name>[\w-]{1,80}): *(?P<bare>(?:Bearer |Basic )?\S{1,4000}) *$", re.MULTILINE)
-_SCHEME_OF_AUTHORIZATION = re.compile(r"(?:Bearer|Basic) +(\S+)", re.IGNORECASE)
+# This matches `Name: value` as a line, in quotes, or in a list. A sentence such as "the key: it works" is no header.
+_HEADER = re.compile(
+    rf"""(?:^|(?<=["',;={{]))(?= *(?P<name>[\w-]{{1,80}}): *{_SCHEME}"""
+    r"""(?:(?P<to_line_end>[^\s,;]{1,4000}) *\r?$|(?P<in_list>[^\s"',;}]{1,4000}) *["',;}]))""",
+    re.MULTILINE,
+)
+_COOKIE_HEADER = re.compile(r"(?i:\bcookie) *[:=] *([^\n]{1,4000})")
+_LIST_ENTRY = re.compile(r"(?:^|(?<=[,;\n]))\s*([\w.-]{1,80}) *[=:] *([^,;\n]{1,4000})")
+_HARMLESS_HEADER = re.compile(r"(accept|content)(-\w+)?|user-agent|host|origin|referer", re.IGNORECASE)
+_SHORTEST_HEADER_VALUE = 8
 
 
 def is_secret(name: str, value: object) -> bool:
@@ -47,35 +67,44 @@ def is_secret(name: str, value: object) -> bool:
     if isinstance(value, bool) or not isinstance(value, (str, int, float)):
         return False
     text = str(value)
-    if not text or _SWITCH.fullmatch(text) or STAND_IN.fullmatch(text):
+    if not text or _SWITCH.fullmatch(text) or PLACEHOLDER.fullmatch(text):
         return False
-    # `long_prefill_token_threshold` is a number like any other, and `AWS_ACCESS_KEY_ID` is half of a credential.
-    return _is_a_credential(name) if _NUMBER.fullmatch(text) else _speaks_of_one(name)
+    # A number needs a clearer name, since vLLM has settings such as `long_prefill_token_threshold`. For text, any
+    # mention of a secret is enough, since `AWS_ACCESS_KEY_ID` is half of a credential.
+    return _names_a_secret(name) if _NUMBER.fullmatch(text) else _mentions_a_secret(name)
 
 
 def secrets_in(value: Any, name: str = "") -> Iterator[str]:
-    """Every secret in some plain data."""
+    """Every secret in `value`, which is any nesting of mappings, lists and scalars. `name` is the key that holds it."""
     if isinstance(value, Mapping):
         for key, item in value.items():
-            yield from _within(str(key))
+            yield from _secrets_within(str(key))
             yield from secrets_in(item, str(key))
-            if _is_a_credential(name) and not isinstance(item, Mapping):
+            if _names_a_secret(name) and not isinstance(item, Mapping):
                 yield from secrets_in(item, name)
+            if _names_headers(name) and isinstance(item, str):
+                yield from _secrets_of_header(str(key), item)
     elif isinstance(value, (list, tuple)):
         for before, item in itertools.pairwise(["", *value]):
             is_flag = isinstance(before, str) and before.startswith("--") and "=" not in before
             yield from secrets_in(item, before if is_flag else name)
+            if before in ("-u", "--user", "--proxy-user"):
+                yield from _CURL_USER.findall(f"{before} {item}")
     else:
         if is_secret(name, value):
-            yield str(value)
-            if found := _SCHEME_OF_AUTHORIZATION.fullmatch(str(value)):
-                yield found[1]
+            yield from _forms_of(str(value))
         if isinstance(value, str):
-            yield from _within(value)
+            yield from _secrets_within(value)
+            if _names_headers(name):
+                yield from _secrets_of_header_list(value)
 
 
 def secrets_of_matrix(file: Any) -> Iterator[str]:
-    """Of a matrix file's data, valid or not. A label is the user's own word, and so says nothing of what it names."""
+    """Every secret in the data of a matrix file, which need not be valid.
+
+    An axis with labels is the exception to finding secrets by name. In `auth: {with_key: {...}}`, both `auth` and
+    `with_key` are words that the user chose for the report, and say nothing about the values below them.
+    """
     if not isinstance(file, Mapping):
         return
     blocks = {str(key).lower(): value for key, value in file.items()}
@@ -88,55 +117,89 @@ def secrets_of_matrix(file: Any) -> Iterator[str]:
         else:
             yield from secrets_in(values, axis)
     for key in ("include", "exclude", "expect"):
-        yield from secrets_in(_without(blocks.pop(key, None), labelled))
+        yield from secrets_in(_without_axes(blocks.pop(key, None), labelled))
     yield from secrets_in(blocks)
 
 
-def _without(entry: Any, axes: Collection[str]) -> Any:
-    """An entry of `include`, `exclude` or `expect`, less its choices on these axes."""
+def _without_axes(entry: Any, axes: Collection[str]) -> Any:
+    """An entry of `include`, `exclude` or `expect`, without the labels that it selects on these axes."""
     if isinstance(entry, list):
-        return [_without(each, axes) for each in entry]
+        return [_without_axes(each, axes) for each in entry]
     if not isinstance(entry, Mapping):
         return entry
     kept = {key: value for key, value in entry.items() if key.lower() not in axes}
-    return {key: _without(value, axes) if key.lower() == "when" else value for key, value in kept.items()}
+    return {key: _without_axes(value, axes) if key.lower() == "when" else value for key, value in kept.items()}
 
 
 @functools.lru_cache(maxsize=4096)
-def _speaks_of_one(name: str) -> bool:
+def _mentions_a_secret(name: str) -> bool:
     words = _words(name)
-    return any(map(_says_secret, words)) and _OF_A_TOKENIZER.isdisjoint(words) and not _KNOWN_HARMLESS.search(name)
+    return any(map(_is_secret_word, words)) and _TOKENIZER_WORDS.isdisjoint(words) and not _HARMLESS_NAME.search(name)
 
 
 @functools.lru_cache(maxsize=4096)
-def _is_a_credential(name: str) -> bool:
-    """Whether the name is that of the secret itself, and not of something about it."""
+def _names_a_secret(name: str) -> bool:
+    """Whether this is the name of the secret itself, like `api_key`, and not of a fact about it, like `key_size`."""
     words = _words(name)
-    return _speaks_of_one(name) and _says_secret(words[-1]) and _OF_AN_AMOUNT.isdisjoint(words)
+    return _mentions_a_secret(name) and _is_secret_word(words[-1]) and _AMOUNT_WORDS.isdisjoint(words)
+
+
+@functools.lru_cache(maxsize=4096)
+def _names_headers(name: str) -> bool:
+    """Whether this is the name of a list of HTTP headers or cookies, like `OTEL_EXPORTER_OTLP_HEADERS`."""
+    return not {"header", "headers", "cookie", "cookies"}.isdisjoint(_words(name))
 
 
 def _words(name: str) -> list[str]:
     return [word.lower() for word in _WORD.findall(name)]
 
 
-def _says_secret(word: str) -> bool:
-    return word in _OFTEN or word.endswith("token") or _ALWAYS.search(word) is not None
+def _is_secret_word(word: str) -> bool:
+    return word in _SECRET_WORDS or word.endswith("token") or _SECRET_STEM.search(word) is not None
 
 
-def _within(text: str) -> Iterator[str]:
-    if not _MAY_HOLD_ONE.search(text):  # A matrix may have very many plain words.
+def _forms_of(secret: str) -> Iterator[str]:
+    """The secret, and the forms in which a client may log it: URL-decoded, without its scheme, and base64-decoded."""
+    with_scheme = _AFTER_SCHEME.fullmatch(secret)
+    bare = with_scheme[1] if with_scheme else secret
+    yield from (secret, bare, unquote(bare))
+    with contextlib.suppress(ValueError):  # Only Basic credentials decode to `user:password`.
+        user, _, password = base64.b64decode(unquote(bare).rstrip("=") + "==").decode().partition(":")
+        if password and (user + password).isprintable():
+            yield password
+
+
+def _secrets_of_header_list(text: str) -> Iterator[str]:
+    """For `a=1,b=2`, `a: 1; b: 2`, or one header on each line."""
+    for name, value in _LIST_ENTRY.findall(text):
+        yield from _secrets_of_header(name, value.strip())
+
+
+def _secrets_of_header(name: str, value: str) -> Iterator[str]:
+    """Services put keys in headers of any name, such as `x-honeycomb-team`. So every long value counts as a secret."""
+    if len(value) >= _SHORTEST_HEADER_VALUE and not _HARMLESS_HEADER.fullmatch(name):
+        yield from _forms_of(value)
+
+
+def _secrets_within(text: str) -> Iterator[str]:
+    """The secrets that are parts of `text`."""
+    if not _MAY_CONTAIN_SECRET.search(text):  # This is a quick way out for the many plain words of a large matrix.
         return
     for part in _NEXT_URL.split(text) if "@" in text else ():
         for found in (*_IN_URL.finditer(part), *_IN_PROXY.finditer(part)):
             secret = found["password"] or found["token"]
             yield from (found[0], secret, unquote(secret))
-            # As an HTTP client sends it.
+            # An HTTP client sends a URL's user and password in base64, as Basic credentials.
             yield base64.b64encode(unquote(found[0]).encode(errors="replace")).decode()
-    for found in (*_ASSIGNED.finditer(text), *_HEADER.finditer(text)):
+    yield from _CURL_USER.findall(text)
+    for found in (*_ASSIGNMENT.finditer(text), *_HEADER.finditer(text)):
         value = next(filter(None, found.groups()[1:]))
         if is_secret(found["name"], value):
-            bare = _SCHEME_OF_AUTHORIZATION.sub(r"\1", value)
-            yield from (bare, unquote(bare))
-    if text.lstrip().startswith("{"):  # vLLM takes a nested setting as JSON text too.
+            yield from _forms_of(value)
+        if _names_headers(found["name"]):
+            yield from _secrets_of_header_list(value)
+    for cookies in _COOKIE_HEADER.findall(text):
+        yield from _secrets_of_header_list(cookies.rstrip("\"'"))
+    if text.lstrip().startswith("{"):  # vLLM also accepts a nested setting as JSON text.
         with contextlib.suppress(ValueError, RecursionError):
             yield from secrets_in(json.loads(text))

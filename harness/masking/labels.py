@@ -1,4 +1,4 @@
-"""An axis's labels without their secrets. A label goes into ids, and so into file names and every report."""
+"""Keeps secrets out of axis labels. A label is part of a case's id, and so appears in file names and every report."""
 
 from __future__ import annotations
 
@@ -6,30 +6,36 @@ import os
 from collections import defaultdict
 from typing import Any
 
-from harness.masking.finding import STAND_IN, is_secret, secrets_in, secrets_of_matrix
+from harness.masking.finding import PLACEHOLDER, is_secret, secrets_in, secrets_of_matrix
 from harness.masking.mask import MASK, Mask
 
 
 def mask_of_matrix(file: Any) -> Mask:
-    """For whatever is said of a matrix file, given its data."""
+    """A mask for the secrets in the environment and in this data of a matrix file."""
     return Mask([*secrets_in(os.environ), *secrets_of_matrix(file)])
 
 
 class HiddenLabels:
-    """Numbers the secrets on each axis. A digest would give a short one away, and change when a token is renewed."""
+    """Replaces the secrets on each axis with `hidden-1`, `hidden-2` and so on, in the order in which they come.
+
+    A number is better than a hash here. A short secret could be guessed from its hash, and a renewed token would change
+    the case's id.
+    """
 
     def __init__(self, mask: Mask) -> None:
         self._mask = mask
         self._numbers: dict[str, dict[str, int]] = defaultdict(dict)
 
     def of_value(self, axis: str, text: str) -> str:
-        """For an axis that is a list, whose name is that of an engine argument."""
+        """The label for a value in a list. Such an axis is named after an engine argument, which may be a secret."""
         return self._numbered(axis, text, MASK) if is_secret(axis, text) else self.of_word(axis, text)
 
     def of_word(self, axis: str, text: str) -> str:
-        # A secret that the label itself gives, as in a URL, is no part of it by chance however short it is.
+        """The label for any text, whatever the name of its axis."""
+        # `Mask.name` ignores short secrets, which may be in a label by chance. One that the label itself declares, like
+        # the password in a URL, is not there by chance, so it is masked first.
         masked = self._mask.name(Mask(secrets_in(text)).text(text))
-        is_hidden_already = STAND_IN.sub(MASK, text) == masked
+        is_hidden_already = PLACEHOLDER.sub(MASK, text) == masked
         return text if masked == text or is_hidden_already else self._numbered(axis, text, masked)
 
     def _numbered(self, axis: str, text: str, masked: str) -> str:

@@ -12,15 +12,15 @@ from collections.abc import Mapping
 from harness.errors import UserError
 from harness.plugin import messages
 from harness.plugin.messages import (
+    Acknowledged,
     Agenda,
     Answer,
-    CannotGoOn,
     CaseFinished,
-    CaseUnderWay,
+    CaseProgress,
     Collected,
-    Noted,
+    FatalError,
     PhaseBegan,
-    Stop,
+    StopRun,
     UnitsLost,
 )
 from harness.plugin.planner import Planner
@@ -64,7 +64,7 @@ class Controller:
                 self.stop_reason = f"internal error: {error!r}"
                 if worker is None:
                     raise
-            return messages.encode(Stop(reason=self.stop_reason))
+            return messages.encode(StopRun(reason=self.stop_reason))
 
     def worker_gone(self, worker: str) -> None:
         """Stop showing the running case of a worker that has exited or crashed."""
@@ -85,16 +85,16 @@ class Controller:
             case PhaseBegan():
                 self._screen.phase(worker or "", request.case, request.phase)
                 self._recorder.flush()
-            case CaseUnderWay():
+            case CaseProgress():
                 self._recorder.note_progress(request.record, request.logs)
             case UnitsLost():
                 return self._record_lost_units(request.units)
             case CaseFinished(record=record):
                 self._recorder.record(record, request.logs)
                 self._screen.finished(worker or "", record, kept=record.name in self._recorder.kept)
-            case CannotGoOn():
+            case FatalError():
                 raise UserError(request.reason)
-        return Noted()
+        return Acknowledged()
 
     def _record_lost_units(self, units: Mapping[str, str]) -> UnitsLost:
         """Record accelerators that were lost, each with the reason. Returns all that the run has lost so far.

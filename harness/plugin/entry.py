@@ -30,6 +30,17 @@ def pytest_load_initial_conftests(parser: pytest.Parser, args: list[str]) -> Gen
     options.adopt_device_option(parser, args)
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, object]:
+    """Mask secrets in everything that a run of matrices prints."""
+    if not (options.asks_for_matrices(config) or config.option.matrix_require):
+        return (yield)
+    with turns.ours():
+        from harness.plugin.masked_reports import masked_run
+    with masked_run(config):
+        return (yield)
+
+
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "matrix: a case of a vllm-matrix file; select them with -m matrix")
     if options.asks_for_matrices(config) or config.option.matrix_require:

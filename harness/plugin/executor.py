@@ -1,4 +1,8 @@
-"""The part of the plugin that runs cases: in an xdist worker, or in pytest itself."""
+"""The part of the plugin that runs cases. There is one in each xdist worker, or else one in pytest's own process.
+
+After collection, the executor tells the controller which cases are selected, and gets an `Agenda` back. pytest then
+calls `run` for each case. The executor writes no results itself, but sends them to the controller over a `Link`.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +11,7 @@ import math
 import os
 import shlex
 import time
-from collections.abc import Generator, Mapping
+from collections.abc import Generator
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,24 +21,23 @@ from harness.errors import UserError
 from harness.judging.failure import Failure
 from harness.matrix.cases import sample
 from harness.matrix.cases.case import Case, Matrix, conditions_on_packages
-from harness.plugin import user_hooks
 from harness.plugin.collection import CaseItem, Collection, selected_devices
 from harness.plugin.link import Link
 from harness.plugin.messages import (
     Agenda,
-    CannotGoOn,
     CaseFinished,
-    CaseUnderWay,
+    CaseProgress,
     Collected,
+    FatalError,
     PhaseBegan,
     SelectedCase,
-    Stop,
+    StopRun,
 )
 from harness.plugin.time_limit import TimeLimit
+from harness.plugin.user_hooks import HookCaller, UserHooks
 from harness.report.terminal import inert
 from harness.report.text import plain
 from harness.results.record import CaseResult, MatrixInfo
-from harness.results.redact import Redactor
 from harness.run.planning.lost_units import LostUnits
 from harness.run.process.launcher import engine_python
 from harness.run.recording import records
@@ -45,9 +48,10 @@ from harness.run.session import Options, Session
 class Executor:
     def __init__(self, config: pytest.Config, collection: Collection, link: Link, time_limit: TimeLimit) -> None:
         self._config, self._collection, self._link, self._time_limit = config, collection, link, time_limit
+        self._hooks = HookCaller(config)
         self._session: Session | None = None
         self._stopped_by_hooks: dict[str, Failure] = {}
-        self._agenda: Agenda | Stop = Stop(reason="no case runs while collection has errors")
+        self._agenda: Agenda | StopRun = StopRun(reason="no case runs while collection has errors")
         self._sampled_out: set[str] = set()
         self._to_fetch: list[Case] = []
 
@@ -64,26 +68,28 @@ class Executor:
                 return
             collected = self._describe(items)
         except UserError as error:
-            answer = self._link.tell(CannotGoOn(reason=self._shown(str(error))))
-            assert isinstance(answer, Stop)
+            answer = self._link.tell(FatalError(reason=_printable(str(error))))
+            assert isinstance(answer, StopRun)
             self._agenda = answer
         else:
             self._agenda = self._link.ask_for_agenda(collected)
         if isinstance(self._agenda, Agenda):
             self._begin(self._agenda, session.items)
-        elif not self._link.remote:  # For a worker, the controller raises it.
+        elif not self._link.remote:  # Under xdist, the controller raises this error.
             raise pytest.UsageError(self._agenda.reason)
 
     def _begin(self, agenda: Agenda, items: list[pytest.Item]) -> None:
         assert self._session is not None
         seconds_left = math.inf if agenda.seconds_left is None else agenda.seconds_left
         self._to_fetch = [case for case in self._to_fetch if case.name not in agenda.kept]
-        self._session.begin(self._to_fetch, agenda.revisions, time.monotonic() + seconds_left, agenda.speeds)
-        if not self._link.remote:  # A worker is handed its cases in order, by their positions in this list.
+        budget_end = self._hooks.budget_end = time.monotonic() + seconds_left
+        self._session.begin(self._to_fetch, agenda.revisions, budget_end, agenda.speeds)
+        if not self._link.remote:  # xdist refers to a worker's items by position, so there the scheduler orders them.
             ranks = {nodeid: rank for rank, nodeid in enumerate(agenda.order)}
             items.sort(key=lambda item: ranks.get(item.nodeid, -1))
 
     def _describe(self, items: list[CaseItem]) -> Collected:
+        """Apply the settings and skip hooks, probe the devices, and describe the selection for the controller."""
         option, matrices = self._config.option, self._collection.matrices.values()
         options = Options(
             python=engine_python(option.matrix_python),
@@ -94,10 +100,10 @@ class Executor:
             runner=option.matrix_runner,
         )
         for item in items:
-            item.case = user_hooks.amended(self._config, item.case)
+            item.case = self._hooks.with_settings(item.case)
         packages = {name for matrix in matrices for name in matrix.packages()}
         packages |= conditions_on_packages(item.case.amendment for item in items if item.case.amendment)
-        session = self._session = Session(options, packages, LostUnits(self._share_lost))
+        session = self._session = Session(options, packages, LostUnits(self._link.share_lost))
         for matrix in matrices:
             session.secrets.add_matrix(matrix)
         session.secrets.add(*(item.case.amendment for item in items if item.case.amendment))
@@ -106,7 +112,7 @@ class Executor:
                 chosen = sample.pairwise(matrix.cases, option.matrix_seed)
                 self._sampled_out.update(case.name for case in matrix.cases if case.id not in chosen)
         cases = [self._select(item, session) for item in items]
-        # A device that was asked for is looked at even if a shard or -k leaves it no case.
+        # Probe every device in --device, even if a shard or -k leaves it no case, since --matrix-require checks it.
         wanted = selected_devices(self._config)
         for matrix in matrices:
             for case in {case.device: case for case in matrix.cases if case.device in wanted}.values():
@@ -115,7 +121,7 @@ class Executor:
         neighbour_groups = session.neighbour_groups(self._to_fetch)
         return Collected(
             cases=cases,
-            matrices={matrix.name: session.secrets.record(self._matrix_info(matrix, selected)) for matrix in matrices},
+            matrices={matrix.name: self._matrix_info(matrix, selected) for matrix in matrices},
             environment=session.environment(),
             neighbour_groups={
                 item.nodeid: neighbour_groups[item.case.name] for item in items if item.case.name in neighbour_groups
@@ -126,9 +132,9 @@ class Executor:
         case, record = item.case, self._blank(item.case)
         if record.left_out:
             return SelectedCase(nodeid=item.nodeid, record=record, obstacle=None)
-        # A hook is asked only about a case that could run, so that it can count on the device being there.
+        # The skip hook is called only for a case that could run, so the hook can assume that the device is there.
         obstacle = session.obstacle(case)
-        if not obstacle and (obstacle := user_hooks.obstacle(self._config, case)):
+        if not obstacle and (obstacle := self._hooks.why_not_run(case)):
             self._stopped_by_hooks[case.name] = obstacle
         if not obstacle:
             self._to_fetch.append(case)
@@ -137,6 +143,7 @@ class Executor:
         )
 
     def _blank(self, case: Case) -> CaseResult:
+        """The record of a case that has not run."""
         assert self._session is not None
         record = self._session.blank(case)
         if case.name in self._sampled_out:
@@ -156,56 +163,65 @@ class Executor:
         return os.path.relpath(path, here) if path.is_relative_to(here) else str(path)
 
     def run(self, item: CaseItem) -> CaseResult:
-        """Run a case, or replay the one that a resumed run kept, and have it recorded."""
+        """Run a case and have its result stored. For a case that a resumed run keeps, report the kept result."""
         case, session, agenda = item.case, self._session, self._agenda
-        if isinstance(agenda, Stop):
+        if isinstance(agenda, StopRun):
             pytest.exit(agenda.reason, 2)
         assert session is not None
         if case.name in self._sampled_out and case.name not in agenda.kept:
             return self._blank(case)
         try:
             kept = agenda.kept.get(case.name)
-            finished = FinishedCase(session.settled(case, kept)) if kept else self._run_anew(item, session, agenda)
+            finished = (
+                FinishedCase(session.settled(case, kept)) if kept else self._run_with_hooks(item, session, agenda)
+            )
         except (OSError, UserError) as error:
-            reason = self._shown(f"cannot go on: {error}")
-            self._link.tell(CannotGoOn(reason=reason))
+            reason = _printable(f"cannot go on: {error}")
+            self._link.tell(FatalError(reason=reason))
             pytest.exit(f"vllm-matrix {reason}", 2)
         finished.record.rerun = self._rerun_command(case)
         answer = self._link.tell(CaseFinished(record=finished.record, logs=finished.logs))
-        if isinstance(answer, Stop):
+        if isinstance(answer, StopRun):
             item.session.shouldstop = answer.reason
-        # pytest prints the reason as it is.
-        return finished.record.model_copy(update={"reason": inert(plain(finished.record.reason or ""))})
+        return finished.record.model_copy(update={"reason": _printable(finished.record.reason or "")})
 
-    def _run_anew(self, item: CaseItem, session: Session, agenda: Agenda) -> FinishedCase:
+    def _run_with_hooks(self, item: CaseItem, session: Session, agenda: Agenda) -> FinishedCase:
         case = item.case
 
         def on_progress(so_far: FinishedCase) -> None:
             so_far.record.rerun = self._rerun_command(case)
-            self._link.tell(CaseUnderWay(record=so_far.record, logs=so_far.logs))
+            self._link.tell(CaseProgress(record=so_far.record, logs=so_far.logs))
 
         def on_phase(phase: str) -> None:
             self._link.tell(PhaseBegan(case=case.name, phase=phase))
 
-        hooks = user_hooks.UserHooks(self._config, case)
+        hooks = UserHooks(self._hooks, case)
         if stopped := self._stopped_by_hooks.get(case.name):
             finished = session.stopped(case, stopped)
         else:
             if self._to_fetch and not session.obstacle(case):
                 session.prefetch(self._to_fetch, on_phase)
                 self._to_fetch = []
-            limit = self._time_limit.start(item)  # Fetching every case's model is no part of this one.
+            limit = self._time_limit.start(item)  # It starts only now, since the fetch above is for all cases.
             finished = session.run(case, hooks, on_phase, agenda.durations.get(case.name, 0), on_progress, limit)
-        hooks.result(finished.record)
-        if hooks.late_failure:
-            record = records.spoilt(finished.record, hooks.late_failure)
-            finished = replace(finished, record=session.settled(case, record))
-        return hooks.attachments.onto(finished, session.redactor(case))
+
+        def with_hook_outcomes() -> FinishedCase:
+            record = finished.record
+            if hooks.late_failure:
+                record = session.settled(case, records.after_hook_error(record, hooks.late_failure))
+            return hooks.attachments.onto(replace(finished, record=record))
+
+        if self._hooks.is_implemented("pytest_matrix_case_result"):
+            # Store the verdict first, so that it is kept even if the run is killed while the hook runs.
+            on_progress(with_hook_outcomes())
+            hooks.result(finished.record)
+        return with_hook_outcomes()
 
     def _rerun_command(self, case: Case) -> str:
+        """A shell command that runs this case alone, with the options of this run."""
         assert self._session is not None
         option = self._config.option
-        # A plugin may be found only there.
+        # The engine may need PYTHONPATH to find a plugin.
         path = self._session.machine.host.env.get("PYTHONPATH")
         words = ["env", f"PYTHONPATH={path}"] if path else []
         words += ["pytest", "-m", "matrix", f"{self._short_path(case.matrix.path)}::{case.id}"]
@@ -213,26 +229,14 @@ class Executor:
             f"--matrix-{name}={value}" for name in ("python", "model") if (value := vars(option)[f"matrix_{name}"])
         ]
         words += [f"--matrix-{name}" for name in ("strict", "isolate") if vars(option)[f"matrix_{name}"]]
-        return self._session.redactor(case).text(shlex.join(words))
-
-    def _share_lost(self, units: Mapping[str, str]) -> Mapping[str, str]:
-        return self._link.share_lost({name: self._shown(reason) for name, reason in units.items()})
-
-    def _shown(self, text: str) -> str:
-        """Fit for the terminal, also before there is a session."""
-        if self._session:
-            return inert(plain(self._session.secrets.text(text)))
-        redactor = Redactor(os.environ, vars(self._config.option))
-        for matrix in self._collection.matrices.values():
-            redactor.add_matrix(matrix)
-        return inert(plain(redactor.text(text)))
+        return shlex.join(words)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        """pytest shows what a hook printed, and puts it into JUnit files."""
+        """Make what a hook printed safe to show, since pytest prints it with a failure."""
         report = yield
         if isinstance(item, CaseItem):
-            report.sections = [(title, self._shown(text)) for title, text in report.sections]
+            report.sections = [(title, _printable(text)) for title, text in report.sections]
         return report
 
     @pytest.hookimpl(tryfirst=True)
@@ -241,3 +245,8 @@ class Executor:
             with contextlib.closing(self._session):
                 if exitstatus != pytest.ExitCode.INTERRUPTED:
                     self._session.machine.count_units()
+
+
+def _printable(text: str) -> str:
+    """The text without anything that a terminal or a CI service would take as a command."""
+    return inert(plain(text))

@@ -1,4 +1,8 @@
-"""How the process that runs cases talks to the one that records them: by a call, or across an xdist gateway."""
+"""Carries `messages` from an executor to the controller: by a function call, or over an xdist channel.
+
+Everything in a run's report folder comes through here. So every request is masked before it is sent, and a new field
+of a result is safe by default.
+"""
 
 from __future__ import annotations
 
@@ -9,54 +13,89 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 import pytest
+from pydantic import BaseModel
 
+from harness.masking.mask import Mask
+from harness.masking.output import current_mask
 from harness.plugin.messages import (
+    Acknowledged,
     Agenda,
-    CannotGoOn,
     CaseFinished,
-    CaseUnderWay,
+    CaseProgress,
     Collected,
-    Noted,
+    FatalError,
+    LinkMessage,
     PhaseBegan,
-    Stop,
+    Request,
+    StopRun,
     UnitsLost,
     decode,
     encode,
 )
+from harness.results.redact import masked_record
 
 CHANNEL = "matrix_channel"
+# The controller matches these fields of a message against fixed values or ids, so they must arrive unchanged.
+_IDENTIFIERS = frozenset({"nodeid", "case", "obstacle"})
 
 Responder = Callable[[str, str | None], str]
-"""Answers a request's text, given the id of the xdist worker that sent it, if one did."""
+"""Takes a request as text and the id of the xdist worker that sent it, if any. Returns the answer as text."""
 
 
 @dataclass(frozen=True)
 class Link:
-    """A call returns once its message has been acted on, so a finished case is on disk before the next one starts."""
+    """An executor's end of the connection.
+
+    Each method returns only when the controller has handled the request. So a finished case is on disk before the next
+    one starts.
+    """
 
     exchange: Callable[[str], str]
     remote: bool
+    """Whether the controller is in another process."""
 
-    def ask_for_agenda(self, collected: Collected) -> Agenda | Stop:
-        return cast(Agenda | Stop, decode(self.exchange(encode(collected)), Agenda, Stop))
+    def ask_for_agenda(self, collected: Collected) -> Agenda | StopRun:
+        return cast(Agenda | StopRun, decode(self._send(collected), Agenda, StopRun))
 
-    def tell(self, news: PhaseBegan | CaseUnderWay | CaseFinished | CannotGoOn) -> Noted | Stop:
-        return cast(Noted | Stop, decode(self.exchange(encode(news)), Noted, Stop))
+    def tell(self, news: PhaseBegan | CaseProgress | CaseFinished | FatalError) -> Acknowledged | StopRun:
+        return cast(Acknowledged | StopRun, decode(self._send(news), Acknowledged, StopRun))
 
     def share_lost(self, units: Mapping[str, str]) -> Mapping[str, str]:
-        """Returns all the units that the run has lost."""
-        answer = decode(self.exchange(encode(UnitsLost(units=dict(units)))), UnitsLost, Stop)
+        """Report this executor's lost units, and return those of the whole run."""
+        answer = decode(self._send(UnitsLost(units=dict(units))), UnitsLost, StopRun)
         return answer.units if isinstance(answer, UnitsLost) else units
+
+    def _send(self, request: Request) -> str:
+        return self.exchange(encode(_masked(request, current_mask())))
+
+
+def _masked(value: Any, mask: Mask) -> Any:
+    """A copy of a message, or of any part of one, with its secrets masked. Keys are ids or paths, and stay."""
+    if isinstance(value, LinkMessage):
+        changes = {name: _masked(part, mask) for name, part in value if name not in _IDENTIFIERS}
+        if isinstance(value, CaseProgress | CaseFinished) and (script := value.record.reproducer) in value.logs:
+            # The script's values were masked as it was written. Masking its code could break it.
+            changes["logs"][script] = value.logs[script]
+        return value.model_copy(update=changes)
+    if isinstance(value, BaseModel):
+        return masked_record(value, mask)
+    if isinstance(value, dict):
+        return {key: _masked(item, mask) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_masked(item, mask) for item in value]
+    return mask.text(value) if isinstance(value, str) else value
 
 
 def within_process(respond: Responder) -> Link:
-    """Messages go as text here too, so they are validated alike and neither side holds the other's records."""
+    """The link for a run without xdist. It uses text too, so that both kinds of run behave the same."""
     return Link(lambda text: respond(text, None), remote=False)
 
 
 def from_worker(config: pytest.Config) -> Link:
+    """The link for an xdist worker, over the channel that `serve_worker` made for it."""
     channel = config.workerinput.pop(CHANNEL)  # type: ignore[attr-defined]
-    # execnet stops a worker whose controller has died with SIGINT, which a shell's background job ignores.
+    # When the controller dies, execnet stops the worker with SIGINT. A shell's background job ignores that signal, so
+    # the worker would go on running.
     if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -65,7 +104,7 @@ def from_worker(config: pytest.Config) -> Link:
             channel.send(text)
             return str(channel.receive())
         except (OSError, EOFError):
-            return encode(Stop(reason="the controlling pytest is gone"))
+            return encode(StopRun(reason="the controlling pytest is gone"))
 
     return Link(exchange, remote=True)
 

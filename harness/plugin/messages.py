@@ -1,4 +1,7 @@
-"""Everything that an executor and the controller say to each other, and its form as text."""
+"""The messages between the executors, which run cases, and the controller, which stores their results.
+
+An executor sends a request, and waits for the controller's answer. Both travel as JSON text over a `link.Link`.
+"""
 
 from __future__ import annotations
 
@@ -11,21 +14,23 @@ from harness.matrix.vocabulary import Status
 from harness.results.record import CaseResult, Environment, MatrixInfo, Speed
 
 
-class Message(BaseModel):
-    # A worker on another machine may have another release, and what it says must not be half understood.
+class LinkMessage(BaseModel):
+    # A worker on another machine may run another release. Its unknown fields must be an error, and not be dropped.
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class SelectedCase(Message):
+class SelectedCase(LinkMessage):
+    """A part of `Collected`."""
+
     nodeid: str
     record: CaseResult
-    """What stands in the results until the case has run."""
+    """The placeholder that the results hold until the case has run."""
     obstacle: Status | None
     """Its status on the sender's machine, if it cannot run there."""
 
 
-class Collected(Message):
-    """What an executor has selected, and what its machine has. The answer is an `Agenda`."""
+class Collected(LinkMessage):
+    """An executor's first request: the selected cases, and its machine's environment. The answer is an `Agenda`."""
 
     cases: list[SelectedCase]
     matrices: dict[str, MatrixInfo]
@@ -34,68 +39,77 @@ class Collected(Message):
     """By node id, a number that the cases of one engine have in common."""
 
 
-class PhaseBegan(Message):
+class PhaseBegan(LinkMessage):
+    """A running case has entered a phase, such as `build`."""
+
     case: str
     phase: str
 
 
-class CaseFinished(Message):
-    record: CaseResult
-    logs: dict[str, str]
-    """Path within the report folder to text."""
-
-
-class CaseUnderWay(Message):
-    """What stands in the results if the run ends now."""
+class CaseFinished(LinkMessage):
+    """The final result of a case."""
 
     record: CaseResult
     logs: dict[str, str]
+    """The text of each of the case's files, by its path within the report folder."""
 
 
-class UnitsLost(Message):
-    """Units that take no more cases, with what befell each. The answer is another, with all that the run has lost."""
+class CaseProgress(LinkMessage):
+    """The result that a running case keeps if the run is killed now."""
+
+    record: CaseResult
+    logs: dict[str, str]
+
+
+class UnitsLost(LinkMessage):
+    """The units that an executor has taken out of the run, each with the reason.
+
+    The answer is also a `UnitsLost`, with the units that all executors have lost.
+    """
 
     units: dict[str, str]
 
 
-class CannotGoOn(Message):
+class FatalError(LinkMessage):
+    """The executor cannot continue, so the whole run must stop."""
+
     reason: str
 
 
-class Agenda(Message):
-    """How an executor is to go through its cases."""
+class Agenda(LinkMessage):
+    """The controller's instructions for running the selected cases."""
 
     order: list[str]
-    """Node ids."""
+    """The node ids of the cases, in the order in which they should run."""
     durations: dict[str, float]
     """Under a budget, the seconds that each case took last time, by name."""
     kept: dict[str, CaseResult]
     """The results that a resumed run keeps, by name."""
     revisions: dict[str, str]
-    """The model revisions that those were run with."""
+    """The model revisions that those results used. The remaining cases must use the same."""
     speeds: dict[str, list[Speed]] = {}
-    """The figures that tonight's are held against, by name."""
+    """The baseline's speed figures, by the case's name."""
     seconds_left: float | None
-    """Of the budget. A duration, since two machines share no clock."""
+    """The time left in the budget, if there is one. It is a duration because two machines have different clocks."""
 
 
-class Noted(Message):
-    """The message has been acted on."""
+class Acknowledged(LinkMessage):
+    """The controller has handled the request."""
 
 
-class Stop(Message):
-    """The run is over, and the message has not been acted on."""
+class StopRun(LinkMessage):
+    """The run is over, and the controller has not handled the request."""
 
     reason: str
 
 
-Request = Collected | PhaseBegan | CaseUnderWay | CaseFinished | UnitsLost | CannotGoOn
-Answer = Agenda | UnitsLost | Noted | Stop
-M = TypeVar("M", bound=Message)
+Request = Collected | PhaseBegan | CaseProgress | CaseFinished | UnitsLost | FatalError
+Answer = Agenda | UnitsLost | Acknowledged | StopRun
+M = TypeVar("M", bound=LinkMessage)
 
 
-class MalformedMessage(Exception):
-    """A fault of the harness, or two releases of it in one run."""
+class MalformedLinkMessage(Exception):
+    """A message cannot be decoded. The harness has a bug, or the run mixes two of its releases."""
 
 
 def encode(message: Request | Answer) -> str:
@@ -116,4 +130,4 @@ def decode(text: str, *expected: type[M]) -> M:
             raise ValueError(f"its type is {name}")
         return types[name].model_validate(fields)
     except (ValueError, TypeError) as error:
-        raise MalformedMessage(f"not a valid {' or '.join(types)} message: {error}") from None
+        raise MalformedLinkMessage(f"not a valid {' or '.join(types)} message: {error}") from None

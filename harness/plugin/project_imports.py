@@ -1,4 +1,8 @@
-"""In a run of matrices the name `harness` is ours. The project's own tests get it back while they load and run."""
+"""Lets a project that has its own package named `harness` run its tests together with matrices.
+
+In a run of matrices, `import harness` gives our package. This plugin switches it to the project's package while the
+project's own tests are collected and run. `_vllm_matrix.turns` does the switching.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +19,7 @@ class ProjectImports:
     def pytest_make_collect_report(
         self, collector: pytest.Collector
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
-        """Test modules and the deeper conftest files are imported here. A matrix may be collected within a folder."""
+        """pytest imports test modules and conftest files in this hook. It may collect a matrix in a nested call."""
         with turns.ours() if isinstance(collector, MatrixFile) else turns.projects():
             return (yield)
 

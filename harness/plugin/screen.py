@@ -1,16 +1,17 @@
-"""Puts the terminal view on pytest's screen, around its capturing."""
+"""Prints the run's own lines on pytest's terminal, also while pytest is capturing output."""
 
 from __future__ import annotations
 
 import contextlib
 import os
 import sys
-from typing import Any, TextIO
+from typing import Any
 
 import pytest
 from rich.console import Console, RenderableType
 from rich.text import Text
 
+from harness.masking.output import masked_stream
 from harness.report import terminal
 from harness.report.live import RunningCases
 from harness.report.text import plain
@@ -18,22 +19,30 @@ from harness.results.record import CaseResult
 
 
 class Screen:
+    """Shows a line for each finished case, and the phase of each running one.
+
+    On a terminal the phases are a live view that redraws itself. In a log, each new phase is a line of its own.
+    """
+
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._reporter: Any = None
-        self._file: TextIO | None = None
+        self._cleanup = contextlib.ExitStack()
         self._live: RunningCases | None = None
         self._current: dict[str, tuple[str, str]] = {}
-        """Each worker's case, and its phase."""
+        """For each xdist worker, the name of its running case and that case's phase."""
 
     def attach(self) -> None:
+        """Call this at the start of the session, when pytest's terminal reporter exists."""
         self._reporter = self._config.pluginmanager.get_plugin("terminalreporter")
         if self._reporter and self._config.option.markexpr == "matrix":
             self._reporter.showfspath = False
         if self._reporter and sys.stdout.isatty():
-            # pytest redirects the descriptor while a case runs, and the view must go on ticking.
-            self._file = os.fdopen(os.dup(sys.stdout.fileno()), "w", encoding=sys.stdout.encoding, errors="replace")
-            self._live = RunningCases(Console(file=self._file, no_color=not self._reporter.hasmarkup))
+            # pytest redirects standard output while a case runs, so the live view needs its own copy of it.
+            file = os.fdopen(os.dup(sys.stdout.fileno()), "w", encoding=sys.stdout.encoding, errors="replace")
+            self._cleanup.enter_context(file)
+            self._cleanup.enter_context(masked_stream(file))
+            self._live = RunningCases(Console(file=file, no_color=not self._reporter.hasmarkup))
 
     def phase(self, worker: str, case: str, phase: str) -> None:
         before, self._current[worker] = self._current.get(worker), (case, phase)
@@ -63,7 +72,7 @@ class Screen:
             return
         with self._uncaptured():
             self._reporter.ensure_newline()
-            # With no terminal there is no edge, and a log is searched by whole lines.
+            # In a log, lines are not wrapped, so that a search finds them whole.
             width = self._live.console.width if self._live else 400
             console = Console(width=width, force_terminal=self._reporter.hasmarkup, color_system="standard")
             with console.capture() as capture:
@@ -78,8 +87,7 @@ class Screen:
     def close(self) -> None:
         for worker in list(self._current):
             self.idle(worker)
-        if self._file:
-            self._config.add_cleanup(self._file.close)
+        self._config.add_cleanup(self._cleanup.close)  # The run's summary is still to be printed.
 
     def _uncaptured(self) -> contextlib.AbstractContextManager[object]:
         capture: Any = self._config.pluginmanager.get_plugin("capturemanager")

@@ -1,4 +1,4 @@
-"""Fits pytest's own terminal output to cases, and adds the run's summary to it."""
+"""Adapts pytest's own terminal output to matrix cases, and adds the run's summary at its end."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class Summary:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_report_teststatus(self, report: pytest.TestReport) -> Generator[None, Any, Any]:
-        """Cases have lines of their own instead of dots, and a fallback is shown apart."""
+        """Print no dot for a case, since it has its own line. With `-v`, show a fallback as FALLBACK, not PASSED."""
         category, letter, word = yield
         if report.nodeid not in self._controller.nodeids:
             return category, letter, word
@@ -37,9 +37,9 @@ class Summary:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None]:
-        """Our summary has each failure with its cause, so pytest need not list them first."""
+        """Print our summary. If it shows every failure with its cause, leave out pytest's own section of failures."""
         style = self._config.option.tbstyle
-        if self._tells_every_failure(terminalreporter):
+        if self._shows_every_failure(terminalreporter):
             self._config.option.tbstyle = "no"
         yield
         self._config.option.tbstyle = style
@@ -49,8 +49,8 @@ class Summary:
             shown = folder.relative_to(here) if folder.is_relative_to(here) else folder
             self._screen.show(terminal.summary(self._recorder.results, shown, shown / PAGE, self._ending.changes))
 
-    def _tells_every_failure(self, terminalreporter: Any) -> bool:
-        """Not if one of the user's own tests failed, or a case failed without a record."""
+    def _shows_every_failure(self, terminalreporter: Any) -> bool:
+        """False if one of the user's own tests failed, or if a case failed without a stored result."""
         reports = [*terminalreporter.stats.get("failed", ()), *terminalreporter.stats.get("error", ())]
         recorded = sum(case.outcome in ("failed", "error") for case in self._recorder.results.cases)
         return len(reports) <= recorded and all(report.nodeid in self._controller.nodeids for report in reports)

@@ -1,6 +1,7 @@
-"""Takes over pytest-timeout's limit for a case, which then ends like any that passes a deadline.
+"""Applies pytest-timeout's limit to a case, so that a case that runs too long gets the status `timeout`.
 
-That plugin would raise wherever we happen to be, or exit, and the case would get no result.
+By itself, pytest-timeout raises an exception at any point in our code, or exits the process, and the case would get no
+result. So we enforce its limit ourselves, and start its own timer with some extra time as a last resort.
 """
 
 from __future__ import annotations
@@ -13,23 +14,24 @@ import pytest
 from harness.plugin.collection import CaseItem
 
 GRACE_SECONDS = 30
-"""For taking the stacks and ending the engine. After that pytest-timeout acts itself, as on a hook that hangs."""
+"""The extra time, in which we collect the engine's stack traces and stop it."""
 _SETTINGS = pytest.StashKey[Any]()
 
 
 class TimeLimit:
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_timeout_set_timer(self, item: pytest.Item, settings: Any) -> bool | None:
+        """Save the settings of a case for `start`. Returning True keeps pytest-timeout from starting its timer."""
         if not isinstance(item, CaseItem):
             return None
         item.stash[_SETTINGS] = settings
         return True
 
     def start(self, item: CaseItem) -> float:
-        """The seconds that the case may take from now."""
+        """Start pytest-timeout's timer, and return the seconds that the case may take from now."""
         if (settings := item.stash.get(_SETTINGS, None)) is None:
             return math.inf
-        item.config.hook.pytest_timeout_cancel_timer(item=item)  # Another plugin may be running the item again.
+        item.config.hook.pytest_timeout_cancel_timer(item=item)  # A plugin that reruns failures leaves it running.
         others = item.config.pluginmanager.subset_hook_caller("pytest_timeout_set_timer", [self])
         others(item=item, settings=settings._replace(timeout=settings.timeout + GRACE_SECONDS))
         return float(settings.timeout)

@@ -1,8 +1,15 @@
-"""Calls the hooks of `harness.hookspecs` for one case. An error in one is never charged to the device."""
+"""Calls the user's implementations of the hooks in `harness.hookspecs`.
+
+Every call has a deadline. A hook that raises or runs too long is never blamed on the device, and never replaces a
+failure that the case already has.
+"""
 
 from __future__ import annotations
 
 import dataclasses
+import math
+import os
+import time
 import traceback
 from collections.abc import Sequence
 from typing import Any
@@ -15,77 +22,135 @@ from harness.errors import UserError
 from harness.judging.failure import Absent, Failure, FailureKind, NoVerdict
 from harness.matrix.cases.case import Case
 from harness.matrix.schema.block import first_mistake
-from harness.matrix.schema.settings import SCRIPT_KEYS, Settings, merge
+from harness.matrix.schema.settings import SCRIPT_KEYS, Settings, Timeouts, merge
+from harness.plugin.hook_deadline import HookTimeout, call_with_deadline
 from harness.results.record import CaseResult, Cause
+from harness.run.process.clock import CUT_OFF
 from harness.run.recording.attachments import Attachments
 from harness.run.reserving.hooks import CaseHooks
 
-# With other values for these, the case would be another kind of case under the same id.
-_FIXED = SCRIPT_KEYS | {"stage"}
+GRACE_SECONDS = 5.0
+"""The time that all hooks together may take after the end of the budget, as to reset the last case's device."""
+# A hook that changed one of these would make the case another kind of case, under the same id.
+_ONLY_IN_A_MATRIX = SCRIPT_KEYS | {"stage"}
 
 
-def amended(config: pytest.Config, case: Case) -> Case:
-    """The case with the settings that hooks give it. Raises `UserError`, as for a bad matrix."""
-    name = "pytest_matrix_case_settings"
-    try:
-        # pytest calls the most specific conftest first, and that one should win.
-        layers = [Settings.model_validate(dict(layer)).given() for layer in reversed(_call(config, name, case=case))]
-    except ValidationError as error:
-        raise UserError(f"{name}, for {case.name}: {first_mistake(error)}") from None
-    except (NoVerdict, TypeError, ValueError) as error:
-        raise UserError(f"{name}, for {case.name}: {error}") from None
-    amendment = merge(*layers)
-    if fixed := sorted(_FIXED & amendment.keys()):
-        raise UserError(f"{name}, for {case.name}: only a matrix can set {fixed[0]!r}")
-    return dataclasses.replace(case, amendment=amendment) if amendment else case
+class HookCaller:
+    """Calls hooks for all the cases of one pytest process, and keeps them within the run's time budget."""
 
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        budget = config.option.matrix_budget
+        self.budget_end: float = math.inf if budget is None else time.monotonic() + budget
+        """On the monotonic clock. The executor replaces this estimate with the controller's value."""
+        self._grace_left = GRACE_SECONDS
+        # pytest captures standard error while a case runs, and what it has captured is lost if the process exits.
+        self._stderr = os.dup(2)
+        config.add_cleanup(lambda: os.close(self._stderr))
 
-def obstacle(config: pytest.Config, case: Case) -> Failure | None:
-    try:
-        reason = _call(config, "pytest_matrix_case_skip", may_skip=True, case=case)
-    except NoVerdict as none:
-        return none.failure
-    return Failure(FailureKind.ABSENT, reason=str(reason)) if reason else None
+    def is_implemented(self, name: str) -> bool:
+        return bool(getattr(self._config.hook, name).get_hookimpls())
+
+    def with_settings(self, case: Case) -> Case:
+        """The case with the settings that hooks give it. Bad settings raise `UserError`, as a bad matrix does."""
+        name = "pytest_matrix_case_settings"
+        try:
+            answers = self.call(name, case) or ()
+            # pytest calls the most specific conftest first, and its settings should win.
+            layers = [Settings.model_validate(dict(answer)).given() for answer in reversed(answers)]
+        except ValidationError as error:
+            raise UserError(f"{name}, for {case.name}: {first_mistake(error)}") from None
+        except (NoVerdict, TypeError, ValueError) as error:
+            raise UserError(f"{name}, for {case.name}: {error}") from None
+        amendment = merge(*layers)
+        if refused := sorted(_ONLY_IN_A_MATRIX & amendment.keys()):
+            raise UserError(f"{name}, for {case.name}: only a matrix can set {refused[0]!r}")
+        return dataclasses.replace(case, amendment=amendment) if amendment else case
+
+    def why_not_run(self, case: Case) -> Failure | None:
+        """The skip hook's reason to skip the case, or that hook's own error. None means that the case may run."""
+        try:
+            reason = self.call("pytest_matrix_case_skip", case, may_skip=True)
+        except NoVerdict as stopped:
+            return stopped.failure
+        return Failure(FailureKind.ABSENT, reason=str(reason)) if reason else None
+
+    def call(self, name: str, case: Case, may_skip: bool = False, budget_share: float = 1, **arguments: Any) -> Any:
+        """Call every implementation of one hook. Raises `NoVerdict` if one of them raises or runs too long.
+
+        They may take the case's `timeouts.hook`, but no more than `budget_share` of the time left in the budget.
+        `pytest.skip` counts as an error unless `may_skip` is set, since a skip after an engine could hide its failure.
+        """
+        if not self.is_implemented(name):
+            return None
+        start = time.monotonic()
+        timeout = case.given().get("timeouts", {}).get("hook", Timeouts().hook)
+        seconds = min(timeout, max(budget_share * (self.budget_end - start), self._grace_left))
+        if seconds <= 0:
+            raise _over_budget(f"{name} was not called, because the time budget was spent")
+
+        def explain_exit() -> None:
+            message = f"{name} passed its deadline of {seconds:.0f} s in {case.name}, and cannot be interrupted"
+            os.write(self._stderr, f"\nvllm-matrix: {message}. --matrix-resume runs the remaining cases.\n".encode())
+
+        try:
+            return call_with_deadline(
+                lambda: getattr(self._config.hook, name)(case=case, **arguments), seconds, explain_exit
+            )
+        except HookTimeout as error:
+            if seconds < timeout:
+                raise _over_budget(f"{name} was cut off by the time budget after {seconds:.0f} s", error) from None
+            message = f"{name} did not return within {timeout:g} s; if it needs longer, raise 'timeouts: hook'"
+            raise _hook_failed(message, error) from None
+        except (Exception, SystemExit, pytest.skip.Exception, pytest.fail.Exception) as error:
+            if may_skip and isinstance(error, pytest.skip.Exception):
+                raise Absent(str(error)) from None
+            raise _hook_failed(f"{name} raised {type(error).__name__}: {error}", error) from None
+        finally:
+            self._grace_left -= max(0, time.monotonic() - max(start, self.budget_end))
 
 
 class UserHooks(CaseHooks):
-    def __init__(self, config: pytest.Config, case: Case) -> None:
-        self._config = config
+    """The setup, teardown and result hooks of one case."""
+
+    def __init__(self, caller: HookCaller, case: Case) -> None:
+        self._caller = caller
         self._case = case
         self._has_begun = False
-        self.prepares_units = bool(config.hook.pytest_matrix_case_setup.get_hookimpls())
+        self.prepares_units = caller.is_implemented("pytest_matrix_case_setup")
         self.attachments = Attachments()
         self.late_failure: Failure | None = None
+        """The first error of a teardown or result hook. It is not raised, because that would discard the verdict."""
 
     def before(self, units: Sequence[Unit]) -> None:
         is_first, self._has_begun = not self._has_begun, True
-        self._call("pytest_matrix_case_setup", may_skip=is_first, units=units)
+        self._caller.call("pytest_matrix_case_setup", self._case, is_first, units=units, attach=self.attachments)
 
     def after(self, units: Sequence[Unit]) -> None:
-        self._call_late("pytest_matrix_case_teardown", units=units)
+        # The engine's output is judged after the teardown, so a teardown that hangs must leave some time for that.
+        self._call_late("pytest_matrix_case_teardown", budget_share=0.5, units=units)
 
     def result(self, record: CaseResult) -> None:
         self._call_late("pytest_matrix_case_result", result=record.model_copy(deep=True))
 
     def _call_late(self, name: str, **arguments: Any) -> None:
-        """An engine has run by now, and its verdict must not be lost."""
         try:
-            self._call(name, **arguments)
-        except NoVerdict as none:
-            self.late_failure = self.late_failure or none.failure
-
-    def _call(self, name: str, **arguments: Any) -> None:
-        _call(self._config, name, case=self._case, attach=self.attachments, **arguments)
+            self._caller.call(name, self._case, attach=self.attachments, **arguments)
+        except NoVerdict as stopped:
+            self.late_failure = self.late_failure or stopped.failure
 
 
-def _call(config: pytest.Config, name: str, may_skip: bool = False, **arguments: Any) -> Any:
-    """Raises `NoVerdict`. A skip after an engine has run would hide its failure."""
-    try:
-        return getattr(config.hook, name)(**arguments)
-    except (Exception, SystemExit, pytest.skip.Exception, pytest.fail.Exception) as error:
-        if may_skip and isinstance(error, pytest.skip.Exception):
-            raise Absent(str(error)) from None
-        message = f"{name} raised {type(error).__name__}: {error}"
-        frames = "".join(traceback.format_tb(error.__traceback__))
-        cause = Cause(type="HookFailed", message=message, phase="hook", traceback=frames)
-        raise NoVerdict(Failure(FailureKind.INTERNAL, cause)) from None
+def _hook_failed(message: str, error: BaseException) -> NoVerdict:
+    """The case is `blocked`."""
+    cause = Cause(type="HookFailed", message=message, phase="hook", traceback=_frames(error))
+    return NoVerdict(Failure(FailureKind.INTERNAL, cause))
+
+
+def _over_budget(message: str, error: BaseException | None = None) -> NoVerdict:
+    """The case is `not_run`, like any other that the budget cuts off."""
+    cause = Cause(type=CUT_OFF, message=message, phase="hook", traceback=_frames(error))
+    return NoVerdict(Failure(FailureKind.UNFINISHED, cause, message))
+
+
+def _frames(error: BaseException | None) -> str:
+    return "".join(traceback.format_tb(error.__traceback__)) if error else ""

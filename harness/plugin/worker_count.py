@@ -1,4 +1,7 @@
-"""`-n auto`: one worker for each selected device. xdist asks before anything is collected."""
+"""Chooses the number of xdist workers for `-n auto`: one for each unit of the selected devices.
+
+xdist asks for this number before pytest collects anything, so this module finds and loads the matrices by itself.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +22,7 @@ def count_units(config: pytest.Config) -> int:
     widen_arguments(config)
     collection, devices = Collection(config), selected_devices(config)
     units: set[str] = set()
-    # Collection reports a bad matrix or interpreter, in its proper place.
+    # A bad matrix or interpreter is ignored here, because pytest's collection will report it.
     with (
         contextlib.suppress(UserError),
         contextlib.closing(Launcher(engine_python(config.option.matrix_python))) as launcher,
@@ -33,6 +36,7 @@ def count_units(config: pytest.Config) -> int:
 
 
 def _files(config: pytest.Config) -> Iterator[Path]:
+    """Every path that pytest was given, and every file below those, apart from hidden folders and packages."""
     for argument in config.args:
         path = Path(os.path.normpath(config.invocation_params.dir / argument.partition("::")[0]))
         yield path

@@ -1,64 +1,80 @@
-"""Keeps tokens and passwords out of everything that is written or printed."""
+"""Masks the secrets in a result record field by field, so that it stays a valid record."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
 from harness.masking.finding import is_secret, secrets_in, secrets_of_matrix
 from harness.masking.mask import MASK, Mask
+from harness.masking.output import add_secrets
 from harness.matrix.cases.case import Matrix
 from harness.results.record import Record
 
-__all__ = ["MASK", "Redactor"]
+__all__ = ["MASK", "Redactor", "masked_record"]
 
-# These fields of the results come from a fixed list, or are made of labels, whose secrets the loader has hidden.
-_STRUCTURE = frozenset(
+# Each of these fields has a value from a fixed list, or is made of axis labels, whose secrets the loader has hidden.
+# Masking them would break the record if a password happened to be a word such as `crashed`.
+_NEVER_MASKED = frozenset(
     {"matrix", "id", "axes", "status", "outcome", "left_out", "stage", "basis", "state", "phase", "environment"}
     | {"log", "reproducer", "files", "definition", "shared_with", "deselected", "shortcuts", "packages_digest"}
     | {"ran_as", "slower_twice"}
 )
-# Their keys are the names of packages, steps and the like, which say nothing of the values.
-_NOT_BY_NAME = frozenset({"packages", "phases", "measured", "tolerances", "steps_not_run", "revisions", "noise"})
+# The keys in these fields are names of packages or steps. A package called `google-auth` has no secret version.
+_NOT_MASKED_BY_NAME = frozenset({"packages", "phases", "measured", "tolerances", "steps_not_run", "revisions", "noise"})
 
 Model = TypeVar("Model", bound=BaseModel)
 
 
 class Redactor(Mask):
-    """Masks the secrets that it has found, wherever they turn up: in any `text`, and throughout a `record`."""
+    """A mask that finds its secrets in environments, settings and matrices.
+
+    Every secret that it learns is also masked in the program's output from then on (see `harness.masking.output`).
+    """
 
     def __init__(self, *sources: Mapping[str, Any]) -> None:
         """Each source is an environment, or settings as plain data."""
         super().__init__(secrets_in(sources))
         self._matrices: set[Matrix] = set()
 
+    def learn(self, secrets: Iterable[str]) -> None:
+        found = set(secrets)
+        super().learn(found)
+        add_secrets(found)
+
     def add(self, *sources: Mapping[str, Any]) -> None:
         self.learn(secrets_in(sources))
 
     def add_matrix(self, matrix: Matrix) -> None:
-        """Every secret in its file, whichever case it belongs to."""
+        """Learn every secret in the matrix's file, whichever case it belongs to."""
         if matrix not in self._matrices:
             self._matrices.add(matrix)
             self.learn(secrets_of_matrix(matrix.file.model_dump(exclude_unset=True)))
 
     def record(self, record: Model) -> Model:
-        spared = _STRUCTURE if isinstance(record, Record) else ()
-        changes = {
-            field: self._throughout(value, by_name=field not in _NOT_BY_NAME)
-            for field, value in record
-            if field not in spared and isinstance(value, (str, list, dict, BaseModel)) and value
-        }
-        return record.model_copy(update=changes)
+        return masked_record(record, self)
 
-    def _throughout(self, value: Any, by_name: bool, name: str = "") -> Any:
-        if isinstance(value, BaseModel):
-            return self.record(value)
-        if isinstance(value, dict):
-            return {self.name(key): self._throughout(item, by_name, key) for key, item in value.items()}
-        if isinstance(value, (list, tuple)):
-            return [self._throughout(item, by_name, name) for item in value]
-        if by_name and (is_secret(name, value) or (isinstance(value, int) and self.knows(str(value)))):
-            return MASK
-        return self.text(value) if isinstance(value, str) else value
+
+def masked_record(record: Model, mask: Mask) -> Model:
+    """A copy of `record` with the mask's secrets hidden, and any value whose key says that it is a secret."""
+    unmasked = _NEVER_MASKED if isinstance(record, Record) else ()
+    changes = {
+        field: _masked_value(value, mask, by_name=field not in _NOT_MASKED_BY_NAME)
+        for field, value in record
+        if field not in unmasked and isinstance(value, (str, list, dict, BaseModel)) and value
+    }
+    return record.model_copy(update=changes)
+
+
+def _masked_value(value: Any, mask: Mask, by_name: bool, name: str = "") -> Any:
+    if isinstance(value, BaseModel):
+        return masked_record(value, mask)
+    if isinstance(value, dict):
+        return {mask.name(key): _masked_value(item, mask, by_name, key) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_masked_value(item, mask, by_name, name) for item in value]
+    if by_name and (is_secret(name, value) or (isinstance(value, int) and mask.knows(str(value)))):
+        return MASK
+    return mask.text(value) if isinstance(value, str) else value

@@ -33,10 +33,17 @@ def attempt(planned: CaseResult, context: Context, services: Services) -> Attemp
     """`planned` has what is known of the case before it runs. Raises `OverBudget` between engines."""
     started, start = datetime.now(timezone.utc), time.monotonic()
     observation, memory = Observation(), MemoryReadings()
+
+    def before_teardown(observation: Observation, memory: MemoryReadings) -> None:
+        # A crash, a hang or a leak is known by now. But if the engine ran several cells, it may be another cell's.
+        schedule = observation.provenance.schedule
+        if not (schedule and len(schedule.cells) > 1):
+            context.keep_failure(records.completed(planned, observation, memory, Findings()))
+
     try:
         context.host_lock.acquire_shared()
         kind = next(kind for kind in KINDS if kind.suits(context))(context, services)
-        observation, memory = reserved(context, kind.needs, kind.observe)
+        observation, memory = reserved(context, kind.needs, kind.observe, before_teardown)
         observation = services.layer.own_part(context, observation, memory)
         observation = _explained(observation, context, services.doctor)
         findings = kind.judge(observation)
@@ -54,6 +61,7 @@ def attempt(planned: CaseResult, context: Context, services: Services) -> Attemp
     record = records.completed(planned, observation, memory, findings)
     record.started, record.duration = started, round(time.monotonic() - start, 3)
     record.phases = context.clock.take()
+    context.keep_failure(record)
     return AttemptResult(
         record, context.log.text(), AttemptDetails(context.plan, context.models, observation, findings)
     )

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from harness.child.protocol.engine import Work
 from harness.judging.workload import Workload
 from harness.models import FetchedModels
+from harness.results.record import CaseResult
 from harness.run.deciding.next_attempt import ALL_SHORTCUTS
 from harness.run.observing.observation import CellWork, Observation, Schedule
 from harness.run.planning.plan import Plan
@@ -25,6 +26,8 @@ class Context:
     log: Log
     hooks: CaseHooks
     host_lock: HostLock
+    keep_failure: Callable[[CaseResult], None] = lambda record: None
+    """Called with each verdict as soon as it is known, to store it if it is a failure."""
     workload: Workload | None = None
     """A workload to run in place of the case's own. Shrinking uses it to replay requests."""
     more_work: Callable[[Context, Observation], list[Work]] | None = None

@@ -7,6 +7,7 @@ import math
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from harness.child.fingerprint import digest
 from harness.judging import registry
@@ -150,12 +151,12 @@ class Session:
         on_progress: Callable[[FinishedCase], None] = lambda so_far: None,
         limit: float = math.inf,
     ) -> FinishedCase:
-        """Secrets are masked in all that it returns, and in what `on_progress` gets: the result if the run ended now.
+        """Run a case. From time to time, `on_progress` gets the result that it would have if the run ended now.
 
         A case that takes over `limit` seconds is a `timeout`.
         """
         group = self._groups.pop(case.name, [])
-        progress = Progress(self._begun(case), self.redactor(case), on_progress)
+        progress = Progress(self._begun(case), self.redactor(case), on_progress, partial(self._settle, case))
         is_limited = time.monotonic() + limit < self._budget_end
         if is_limited:  # The neighbours' work would use up this case's time.
             group = []
@@ -186,7 +187,9 @@ class Session:
         progress.record = records.planned(progress.record, plan)
         models = self._models.fetch(plan, clock)
         progress.record = records.fetched(progress.record, plan, models)
-        context = Context(plan, models, clock, Log(), hooks, self._isolated.host_lock(plan, clock))
+        context = Context(
+            plan, models, clock, Log(), hooks, self._isolated.host_lock(plan, clock), progress.keep_failure
+        )
         to_come = [each for each in group if each.case.name == plan.case.name or each.case.name in self._groups]
         if len(to_come) > 1:
             context = replace(context, neighbours=neighbours.work_of(context, to_come))

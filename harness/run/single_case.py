@@ -82,7 +82,14 @@ class SingleCaseRunner:
         record = records.fetched(records.planned(record, plan), plan, models)
         log, host_lock = Log(plan.settings.fallback_logs), services.host_lock(plan, clock)
         context = Context(
-            plan, models, clock, log, CaseHooks(), host_lock, workload, more_work if workload and on_answer else None
+            plan,
+            models,
+            clock,
+            log,
+            CaseHooks(),
+            host_lock,
+            workload=workload,
+            more_work=more_work if workload and on_answer else None,
         )
         tried = attempt(record, context, services)
         expectation.settle(tried.record, None, strict=False)

@@ -4,13 +4,13 @@ import dataclasses
 import json
 import shutil
 from pathlib import Path
-from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
 import harness
 from harness.cli import main
-from harness.plugin import user_hooks
+from harness.plugin.user_hooks import HookCaller
 from tests.running import STAND_IN_SETTINGS, Project
 
 SECRET = "not-for-the-report"
@@ -82,9 +82,9 @@ def test_settings_lie_over_the_matrix_and_under_what_the_id_names(cases):
 )
 def test_bad_settings_are_refused_with_the_hook_and_the_case(project, settings, message):
     (case,) = harness.load_matrix(project.matrix(axes={"device": "cpu"})).cases
-    config = SimpleNamespace(hook=SimpleNamespace(pytest_matrix_case_settings=lambda case: [settings]))
+    config = Mock(**{"option.matrix_budget": None, "hook.pytest_matrix_case_settings.return_value": [settings]})
     with pytest.raises(harness.UserError, match=f"^pytest_matrix_case_settings, for m::device=cpu: .*{message}"):
-        user_hooks.amended(config, case)
+        HookCaller(config).with_settings(case)
 
 
 def test_a_settings_hook_that_raises_stops_the_run_as_a_bad_matrix_does(project):

@@ -145,3 +145,75 @@ def test_no_secret_is_in_any_file_or_name_or_on_the_terminal(tmp_path, seed):
     assert "::error::***" in run.log(next(case for case in run.results.cases if case.axes.get("v") == "raises"))
     for name in ("pytest", "list", "devices", "report"):
         assert not re.findall(r"^\s*::.*", printed[name], re.MULTILINE)
+
+
+CARELESS_HOOKS = """
+import sys, warnings, pytest
+
+def leak():
+    print("printed from-the-matrix", file=sys.stderr)
+    warnings.warn("retrying with " + "from-the" + "-matrix")
+
+def pytest_matrix_case_skip():
+    leak()
+
+def pytest_matrix_case_setup():
+    leak()
+
+@pytest.fixture
+def login(record_property):
+    record_property("token", "from-the" + "-matrix")
+"""
+OWN_TESTS = """
+import pytest
+
+def test_fails(login):
+    raise OSError("401 for from-the-matrix")
+
+def test_skips():
+    pytest.skip("no access for from-the-matrix")
+"""
+
+
+@pytest.mark.parametrize("options", [["-s"], pytest.param(["-n1"], marks=pytest.mark.slow)], ids=["-s", "xdist"])
+def test_warnings_prints_and_other_tests_reports_are_masked(project, options):
+    (project.root / "conftest.py").write_text(CARELESS_HOOKS)
+    (project.root / "test_own.py").write_text(OWN_TESTS)
+    project.stand_in({"a": {}}, env=STAND_IN_SETTINGS["env"] | {"X_HEADERS": "authorization=Basic from-the-matrix"})
+    run = project.pytest("matrices/m.yaml", "test_own.py", "-rA", "--junit-xml=junit.xml", *options)
+    junit = (project.root / "junit.xml").read_text()
+    assert ("retrying with ***" in run.output, "401 for ***" in junit, "no access for ***" in junit) == (True,) * 3
+    assert "from-the-matrix" not in run.output + junit + (run.folder / "results.json").read_text()
+
+
+@pytest.mark.parametrize("error", ["pytest.UsageError", "RuntimeError"])
+def test_an_error_that_ends_pytest_is_masked(project, error):
+    project.env["SOME_TOKEN"] = "from-the-shell"
+    hook = f"import pytest\ndef pytest_collection_modifyitems():\n    raise {error}('401 for from-the-shell')\n"
+    (project.root / "conftest.py").write_text(hook)
+    project.stand_in({"a": {}})
+    run = project.run("--junit-xml=junit.xml")
+    assert "401 for ***" in run.output
+    assert "from-the-shell" not in run.output + (project.root / "junit.xml").read_text()
+
+
+def test_whatever_a_command_prints_or_raises_is_masked(project):
+    program = """
+import os, sys
+from harness import cli
+from harness.cli import diff
+
+def run(args):
+    print("out", os.environ["SOME_TOKEN"])
+    print("err", os.environ["SOME_TOKEN"], file=sys.stderr)
+    raise RuntimeError(os.environ["SOME_TOKEN"])
+
+diff.run = run
+cli.main(["diff", "old", "new"])
+"""
+    done = project.execute(sys.executable, "-c", program, SOME_TOKEN="from-the-shell")
+    assert {"out ***", "err ***", "RuntimeError: ***"} <= set(done.stdout.splitlines())
+
+
+def test_a_password_that_is_a_common_word_does_not_break_printed_code(project):
+    assert "properties" in json.loads(project.command("schema", "matrix", SOME_PASSWORD="properties").stdout)

@@ -1,5 +1,6 @@
 """Which values are secrets, and that none of them survives in a text."""
 
+import base64
 import json
 import re
 import reprlib
@@ -9,7 +10,7 @@ from urllib.parse import quote
 import pydantic
 import pytest
 import yaml
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from harness.masking.finding import is_secret, secrets_in, secrets_of_matrix
@@ -33,8 +34,17 @@ PLACES = {
     "a query": lambda secret: {"x": f"https://host/file?a=1&token={quote(secret, safe='')}&b=2"},
     "JSON text": lambda secret: {"x": json.dumps({"store": {"password": secret}})},
     "a command's words": lambda secret: {"query": ["smi", "--password", secret]},
+    "a header list": lambda secret: {"OTEL_EXPORTER_OTLP_HEADERS": f"a=1,authorization=Basic {secret},b=2"},
+    "an encoded header list": lambda secret: {"X_HEADERS": f"Authorization=Basic%20{quote(secret, safe='')}"},
+    "a header of any name": lambda secret: {"OTEL_EXPORTER_OTLP_HEADERS": f"x-honeycomb-team={secret}"},
+    "a block of headers": lambda secret: {"extra_headers": {"X-Team": secret}},
+    "another scheme": lambda secret: {"x": f"Authorization: Splunk {secret}"},
+    "a scheme in a variable": lambda secret: {"AUTH": f"Token {secret}"},
+    "Basic credentials": lambda secret: {"AUTH": "Basic " + base64.b64encode(f"me:{secret}".encode()).decode()},
+    "a cookie": lambda secret: {"x": f"Cookie: theme=dark; sid={secret}"},
     "a header": lambda secret: {"x": f"Authorization: Bearer {secret}"},
 }
+ONLY_IF_LONG = {"a header of any name", "a block of headers", "a cookie"}
 secrets = st.text("abcXYZ019@/:%+#?&=\\'\"é$", min_size=2, max_size=40).map(lambda middle: f"Qq{middle}Zz")
 
 
@@ -47,11 +57,25 @@ def spellings(secret):
 @seeded
 @given(secret=secrets)
 def test_a_secret_is_masked_wherever_it_was_given_and_however_it_is_spelt(place, secret):
+    assume(len(secret) >= 8 or place not in ONLY_IF_LONG)
     source = PLACES[place](secret)
     redactor = Redactor(source)
     masked = [redactor.text(f"sent {spelling} twice") for spelling in spellings(secret)]
     masked.append(redactor.record(record("crashed", arguments=source, reason=str(source))).model_dump_json())
     assert not [text for text in masked if "Qq" in text or "Zz" in text]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "curl -H 'X-Api-Key: made-up-1234' https://host",
+        "curl -u me:made-up-1234 https://host",
+        ["curl", "--user", "me:made-up-1234"],
+        "--headers=authorization=Basic made-up-1234",
+    ],
+)
+def test_a_secret_in_a_command_is_found_and_its_scheme_is_no_secret(command):
+    assert Redactor({"query": command}).text("Basic made-up-1234") == "Basic ***"
 
 
 def test_a_secret_that_was_cut_short_is_masked():
@@ -82,6 +106,13 @@ def test_a_short_password_spoils_no_key_and_no_status():
         ("GET https://u:p@ss@host/a?x=1&access_token=abc&y=2", "GET https://***@host/a?x=1&access_token=***&y=2"),
         ("Bearer abcdefghijklmnopqrstuvwx", "Bearer ***"),
         ("hf_" + "a" * 34, "***"),
+        ("{'Authorization': 'Basic bWU6aHVudGVyMg=='}", "{'Authorization': 'Basic ***'}"),
+        ("x-api-key: 0123456789abcdef", "x-api-key: ***"),
+        ("eyJhbGciOiJub25lIn0.eyJzdWIiOiJtZSJ9.c2ln and glpat-" + "a1" * 10, "*** and ***"),
+        (
+            "authorization: insufficient for task-0123456789abcdefghij",
+            "authorization: insufficient for task-0123456789abcdefghij",
+        ),
         ("https://host/a?max_tokens=5 and me@host", "https://host/a?max_tokens=5 and me@host"),
     ],
 )
@@ -94,6 +125,7 @@ def test_what_has_the_shape_of_a_secret_is_masked_though_nobody_gave_it(text, ma
     [
         {"eos_token_id": 128009, "pad_token": "<pad>", "max_num_batched_tokens": 16384, "VLLM_MAX_TOKEN": "4096"},
         {"long_prefill_token_threshold": "16K", "pass_config": {"backend": "inductor"}, "tokenizer": "acme/words"},
+        {"X_HEADERS": "content-type=application/json,x-retries=3", "allowed_headers": ["*"]},
         {"PWD": "/home/me", "USE_TOKEN": "true", "KEYBOARD": "dvorak", "PATH": "/bin:/usr/bin"},
         {
             "image": "registry/vllm:v1@sha256:abcdef",

@@ -138,6 +138,8 @@ class Timeouts(Block):
     shutdown: Positive = 30
     memory: Annotated[float, Field(ge=0, le=1e7)] = 120
     score: Positive = 900
+    hook: Positive = 600
+    """For each call of a hook in a conftest.py or a plugin."""
 
 
 class JudgeSettings(Block):

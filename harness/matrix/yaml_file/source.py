@@ -15,9 +15,10 @@ from typing import Any, NamedTuple
 import yaml
 
 from harness.errors import UserError
-from harness.masking.finding import is_secret
+from harness.masking.finding import is_secret, secrets_of_matrix
 from harness.masking.labels import mask_of_matrix
 from harness.masking.mask import MASK
+from harness.masking.output import add_secrets
 from harness.matrix.yaml_file import key_paths, scalars, typos
 from harness.matrix.yaml_file.key_paths import KeyPath, option_name
 
@@ -97,7 +98,9 @@ def read(path: Path) -> Source:
             content = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise MatrixError(f"{path}: {error.strerror}") from None
-    return parse(content, path)
+    source = parse(content, path)
+    add_secrets(secrets_of_matrix(source.data))
+    return source
 
 
 def parse(content: bytes, path: Path) -> Source:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from pydantic import JsonValue, TypeAdapter
 
+from harness.masking.output import current_mask
 from harness.results.record import Values
-from harness.results.redact import Redactor
 from harness.run.process.log import Log
 from harness.run.recording.attempts import FinishedCase, file_stem
 
@@ -19,41 +19,46 @@ _JSON: TypeAdapter[JsonValue] = TypeAdapter(JsonValue)
 
 
 class Attachments:
-    """Files are kept as text, like a log: with secrets masked, and only the ends of one that is over 1 MiB."""
+    """The `attach` argument of a hook.
+
+    Files are stored as text, like logs. Of a file over 1 MiB, only the start and the end are kept. Secrets are masked
+    when the result is sent to be stored (see `harness.plugin.link`).
+    """
 
     def __init__(self) -> None:
         self._facts: Values = {}
         self._files: dict[str, str] = {}
 
     def fact(self, name: str, value: JsonValue) -> None:
-        """A later value of the same name replaces the earlier."""
+        """Attach JSON data. A later value with the same name replaces the earlier one."""
         self._facts[str(name)] = _JSON.validate_python(value)
 
     def text(self, name: str, text: str) -> None:
-        """A later file of the same name gets a number."""
+        """Attach text as a file. If the name is taken, it gets a number, as in `driver (2)`."""
         log = Log()
         log.feed(text.encode(errors="replace"))
         self._add(name, log)
 
     def file(self, path: str | os.PathLike[str], name: str | None = None) -> None:
-        """Reads the file now, so that the next case may overwrite it."""
+        """Attach a file. It is read at once, so the next case may overwrite it."""
         log = Log()
         with Path(path).open("rb") as stream:
             while chunk := stream.read(_CHUNK_BYTES):
                 log.feed(chunk)
         self._add(name or Path(path).name, log)
 
-    def onto(self, finished: FinishedCase, redactor: Redactor) -> FinishedCase:
+    def onto(self, finished: FinishedCase) -> FinishedCase:
+        """The result with the facts and files added."""
         if not (self._facts or self._files):
             return finished
         paths, texts = {}, {}
         for number, (name, text) in enumerate(self._files.items(), 1):
-            shown = redactor.text(name)
-            # Always `.txt`: a browser would run a page that a driver's output had got into.
+            shown = current_mask().text(name)  # The name becomes part of a path, and paths are not masked later.
+            # The suffix is always `.txt`, so that a browser never runs a script from a driver's output.
             safe = re.sub(r"[^A-Za-z0-9_-]+", "_", shown)[:40]
             paths[shown] = f"{file_stem(finished.record)}.{number}-{safe}.txt"
-            texts[paths[shown]] = redactor.text(text)
-        record = redactor.record(finished.record.model_copy(update={"facts": self._facts, "files": paths}))
+            texts[paths[shown]] = text
+        record = finished.record.model_copy(update={"facts": self._facts, "files": paths})
         return FinishedCase(record, finished.logs | texts)
 
     def _add(self, name: str, log: Log) -> None:

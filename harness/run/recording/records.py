@@ -8,7 +8,7 @@ from harness.matrix.cases.case import Case
 from harness.matrix.schema.settings import stubbed
 from harness.matrix.vocabulary import FAILING, WORKING, Status
 from harness.models import FetchedModels
-from harness.results.reading import is_red
+from harness.results.reading import has_verdict, is_red
 from harness.results.record import CaseResult, Judgement, Speed
 from harness.run.deciding.status import decide
 from harness.run.observing.observation import Observation
@@ -60,12 +60,14 @@ def status_of(failure: Failure) -> Status:
     return decide(failure, Findings(), None).status
 
 
-def spoilt(record: CaseResult, failure: Failure) -> CaseResult:
-    """A finished record, after a hook raised. A failure that it has already is the worse news, and stays."""
-    if is_red(record) or record.status in FAILING:
+def after_hook_error(record: CaseResult, failure: Failure) -> CaseResult:
+    """A finished record, after a teardown or result hook raised or ran too long. A failure in the record stays."""
+    over_budget = failure.kind is FailureKind.UNFINISHED
+    if is_red(record) or record.status in FAILING or (over_budget and not has_verdict(record)):
         said = failure.cause.message if failure.cause else None
         return record.model_copy(update={"evidence": record.evidence | {"hook_error": said}})
-    return record.model_copy(update=vars(decide(failure, Findings(), None)))
+    left_out = "budget" if over_budget else None
+    return record.model_copy(update={**vars(decide(failure, Findings(), None)), "left_out": left_out})
 
 
 def timed_out(record: CaseResult) -> CaseResult:
