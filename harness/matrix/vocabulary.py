@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
@@ -92,7 +93,8 @@ def device_name(typed: str) -> str:
 def nearest(typed: str, names: Iterable[str], cutoff: float = 0.0) -> str | None:
     """Return the name most like `typed`, in any letter case, or None if its similarity is below `cutoff` (0 to 1)."""
     folded = {name.lower(): name for name in names}
-    matches = difflib.get_close_matches(typed.lower()[:200], folded, n=1, cutoff=cutoff)
+    plain = unicodedata.normalize("NFKC", typed[:200]).lower()  # This turns full-width letters into plain ones.
+    matches = difflib.get_close_matches(plain, folded, n=1, cutoff=cutoff)
     return folded[matches[0]] if matches else None
 
 

@@ -48,6 +48,7 @@ def load(text):
         ("expect: {status: crashed, versions: vllm<0.12}", "not a package's name"),
         ("requires:\n  device: cuda, rocm", "a list needs brackets"),
         ("  dtype: [float16\uff0cbfloat16]", "fullwidth comma"),
+        ("  cudagraph_mode: \uff26\uff35\uff2c\uff2c", "did you mean 'FULL'"),
         ("env:\n  A: 1\u200b", "zero width space"),
     ],
 )

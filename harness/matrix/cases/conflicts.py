@@ -32,6 +32,8 @@ def check(matrix: Matrix, collector: MistakeCollector) -> None:
     overlapping = _axes_that_share_a_setting(values)
     reported = set()
     for case in matrix.cases:
+        if not overlapping and not case.included_settings:
+            continue
         axes = [axis for axis in (values if case.included_settings else overlapping) if axis in case.axes]
         for location, message in _conflicts(case, {axis: values[axis][case.axes[axis]] for axis in axes}):
             if message not in reported:
