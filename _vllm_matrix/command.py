@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from _vllm_matrix import turns
+from _vllm_matrix import package_switch
 
 
 def main() -> int:
-    with turns.ours():
+    with package_switch.use_ours():
         from harness import cli
 
         return cli.main()

@@ -90,7 +90,7 @@ def total(name, runs, held=None):
     return seconds
 
 
-class SingleCaseRunner:
+class SuiteRunner:
     def __init__(self, suite, python, root, selection):
         self.suite, self.python, self.root, self.selection = suite, python, root, selection
         self.env = Project(root).env | {"SIMCHIP_STATE": str(root / "simchip")}
@@ -151,12 +151,12 @@ def main():
     suite = SUITES[args.suite]
     with tempfile.TemporaryDirectory() as temporary:
         root = (args.keep or Path(temporary)).absolute()
-        bench = SingleCaseRunner(suite, args.python or engines.engine(suite.engine), root, args.k)
+        runner = SuiteRunner(suite, args.python or engines.engine(suite.engine), root, args.k)
         for caches in ["cold"] if args.cold_only else ["cold", "warm"]:
             print(f"{args.suite}, {caches} caches", flush=True)
-            harness = bench.harness()
+            harness = runner.harness()
             for name in suite.beside if args.beside is None else args.beside:
-                other = getattr(bench, name)()
+                other = getattr(runner, name)()
                 print(f"           the harness takes {harness / other:.2f} times that", flush=True)
 
 

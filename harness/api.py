@@ -9,9 +9,9 @@ from pathlib import Path
 from harness.child.protocol.engine import Configuration as Configuration
 from harness.child.protocol.engine import ModelInfo as ModelInfo
 from harness.child.protocol.engine import Step as Step
-from harness.child.protocol.helpers import PoolingQuestions as PoolingQuestions
-from harness.child.protocol.helpers import Position as Position
-from harness.child.protocol.helpers import Score as Score
+from harness.child.protocol.reference import PoolingQuestions as PoolingQuestions
+from harness.child.protocol.reference import Position as Position
+from harness.child.protocol.reference import Score as Score
 from harness.child.workload_api import Adapter as Adapter
 from harness.child.workload_api import Batch as Batch
 from harness.child.workload_api import CannotExercise as CannotExercise

@@ -33,7 +33,7 @@ class _Selector(types.SimpleNamespace):
         return False
 
 
-def chosen_by_platform(selected: object = None, **facts: object) -> object:
+def backend_class_path(selected: object = None, **facts: object) -> object:
     """The path of the class that the platform gives for a request, and for plain attention unless `facts` differ."""
     import torch
     from vllm.platforms import current_platform
@@ -46,19 +46,19 @@ def chosen_by_platform(selected: object = None, **facts: object) -> object:
     return current_platform.get_attn_backend_cls(**{name: known.get(name, False) for name in needed})
 
 
-def switch_from(avoided: Sequence[str], config: Any) -> tuple[Arguments, dict[str, str]]:
+def switch_to_another_backend(avoided: Sequence[str], config: Any) -> tuple[Arguments, dict[str, str]]:
     """Make a resolved configuration ask for a backend other than these, if the platform offers one.
 
     Returns the engine arguments and the variables that would have asked for the same backend.
     """
     model = config.model_config
-    for request in sorted(requests(), key=lambda request: request.name not in _PORTABLE):
+    for backend in sorted(named_backends(), key=lambda backend: backend.name not in _PORTABLE):
         # A platform raises for a backend that it cannot give, and a backend's module for a library that is absent.
         with contextlib.suppress(Exception):
             facts = {"head_size": model.get_head_size(), "dtype": model.dtype, "use_mla": model.use_mla}
-            given = pkgutil.resolve_name(str(chosen_by_platform(request, **facts)))
+            given = pkgutil.resolve_name(str(backend_class_path(backend, **facts)))
             if name_of(given) not in avoided:
-                return _ask_for(request, config)
+                return _ask_for(backend, config)
     return {}, {}
 
 
@@ -69,7 +69,7 @@ def _selector(known: dict[str, object]) -> object:
     return _Selector(**known)
 
 
-def requests() -> list[Any]:
+def named_backends() -> list[Any]:
     """Every backend that has a name. The second place is where vLLM 0.11.0 lists them."""
     places = ("vllm.v1.attention.backends.registry:AttentionBackendEnum", "vllm.platforms.interface:_Backend")
     for place in places:
@@ -78,10 +78,10 @@ def requests() -> list[Any]:
     return []
 
 
-def _ask_for(request: Any, config: Any) -> tuple[Arguments, dict[str, str]]:
+def _ask_for(backend: Any, config: Any) -> tuple[Arguments, dict[str, str]]:
     if hasattr(config, "attention_config"):
-        config.attention_config.backend = request
-        return {"attention_config": {"backend": request.name}}, {}
-    variables = {"VLLM_ATTENTION_BACKEND": request.name}
+        config.attention_config.backend = backend
+        return {"attention_config": {"backend": backend.name}}, {}
+    variables = {"VLLM_ATTENTION_BACKEND": backend.name}
     os.environ.update(variables)
     return {}, variables

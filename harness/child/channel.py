@@ -7,7 +7,7 @@ import socket
 from typing import TypeVar
 
 # Importing a message's module is what lets it be decoded.
-from .protocol import contract, engine, helpers, transcript, wire  # noqa: F401
+from .protocol import contract, discover, doctor, engine, fetch, packages, reference, transcript, wire  # noqa: F401
 from .protocol.common import Phase
 
 M = TypeVar("M", bound=wire.Message)

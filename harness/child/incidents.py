@@ -21,9 +21,9 @@ from pathlib import Path
 from typing import Any
 
 from . import clipping, origin
+from .exceptions import EngineCondition
 from .protocol import wire
 from .protocol.common import Error, Exited, Incident, Logged, Raised, Signalled
-from .stops import Stop
 
 FOLDER = "MATRIX_NOTES"
 INCIDENTS = "incidents.jsonl"
@@ -68,7 +68,7 @@ def _one(error: BaseException) -> Error:
         bases=[base.__name__ for base in type(error).__mro__[1:-1]],
         message=clipping.head(str(error), MAX_TEXT),
         traceback=clipping.tail("".join(traceback.format_tb(error.__traceback__)), MAX_TEXT),
-        ours=isinstance(error, Exception) and not isinstance(error, Stop) and _raised_by_us(error),
+        ours=isinstance(error, Exception) and not isinstance(error, EngineCondition) and _raised_by_us(error),
         written=origin.is_written(error),
     )
 

@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import Any
 
 from . import incidents, loopback
-from .stops import CannotExercise
+from .exceptions import CannotExercise
 
 ADDRESS = "RAY_ADDRESS"
 OBJECT_STORE_BYTES = 128 * 2**20

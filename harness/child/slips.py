@@ -10,9 +10,9 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from .exceptions import UnknownArgument
 from .protocol.wire import Arguments
 from .readback.optional import optional
-from .stops import UnknownArgument
 
 # Python's words for a call, and argparse's for `vllm serve`.
 _UNKNOWN = re.compile(r"unexpected keyword argument '(\w+)'|unrecognized arguments")

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness.child.protocol.helpers import FetchJob, ModelFolder
+from harness.child.protocol.fetch import FetchJob, ModelFolder
 from harness.devices.gate import SHM, shm_problem
 from harness.devices.protocol import ACCELERATOR_MODEL
 from harness.devices.registry import get

@@ -6,7 +6,7 @@ import argparse
 
 import pytest
 
-from _vllm_matrix import turns
+from _vllm_matrix import package_switch
 
 # pytest chooses its root folder from every argument that is a path, even an option's value. Joining these options to
 # their values with `=` prevents that.
@@ -25,5 +25,5 @@ def run(args: argparse.Namespace) -> int:
         else:
             words.append(word)
     # The project's plugins and conftest files may import a `harness` of its own.
-    with turns.projects():
+    with package_switch.use_projects():
         return int(pytest.main(["-m", "matrix", "--matrix-shipped", *words]))

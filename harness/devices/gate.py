@@ -57,7 +57,7 @@ class _Stuck:
 
 
 @dataclass
-class _History:
+class _UnitHistory:
     """What the gate remembers of one unit."""
 
     idle: int | None = None
@@ -79,7 +79,7 @@ class Gate:
     def __init__(self, device: Device, host: Host, inventory: Inventory) -> None:
         self._device = device
         self._host = host
-        self._history = {unit.key: _History() for unit in inventory.units}
+        self._history = {unit.key: _UnitHistory() for unit in inventory.units}
         for unit, memory in zip(inventory.units, self._read(inventory.units), strict=True):
             self._history[unit.key].level = unlisted_bytes(memory) if memory else None
 

@@ -36,7 +36,7 @@ class NoVerdict(Exception):
         self.failure = failure
 
 
-class Absent(NoVerdict):
+class RequirementNotMet(NoVerdict):
     """Makes the case `skipped`."""
 
     def __init__(self, reason: str) -> None:

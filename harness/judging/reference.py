@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from harness.child.protocol.helpers import PoolingQuestions, Question, Score
+from harness.child.protocol.reference import PoolingQuestions, Question, Score
 from harness.judging.findings import Findings
 
 # The names of the references, as results show them.

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from harness.child.protocol.engine import ModelInfo
-from harness.child.protocol.helpers import Question
+from harness.child.protocol.reference import Question
 from harness.child.protocol.requests import Output, Request
 from harness.child.protocol.transcript import Transcript
 

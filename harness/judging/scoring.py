@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from harness.child.protocol.helpers import Score
+from harness.child.protocol.reference import Score
 from harness.child.protocol.transcript import Transcript
 from harness.judging.failure import NoVerdict
 from harness.judging.findings import Findings

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from harness.child.protocol.helpers import Score
+from harness.child.protocol.reference import Score
 from harness.judging.samples import Sample
 from harness.judging.tolerances import MEAN, Limits, Tolerance
 

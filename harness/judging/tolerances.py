@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from harness.child.protocol.engine import Configuration
-from harness.child.protocol.helpers import Rounding, Score
+from harness.child.protocol.reference import Rounding, Score
 from harness.judging.reference import Reference, ReferenceScores
 from harness.judging.samples import Sample
 from harness.judging.workload import Trial

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from harness.child.jobs.fetch import download_model
-from harness.child.protocol.helpers import FetchJob
+from harness.child.protocol.fetch import FetchJob
 from harness.models.protocol import Model, ModelRequest, RunJob
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from harness.child.protocol.common import Job
-from harness.child.protocol.helpers import ModelFolder
+from harness.child.protocol.fetch import ModelFolder
 from harness.child.protocol.wire import Arguments
 
 RunJob = Callable[[Job], ModelFolder]

@@ -11,7 +11,7 @@ from collections.abc import Generator
 
 import pytest
 
-from _vllm_matrix import turns
+from _vllm_matrix import package_switch
 from harness import hookspecs
 from harness.plugin import options
 
@@ -35,7 +35,7 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, object
     """Mask secrets in everything that a run of matrices prints."""
     if not (options.asks_for_matrices(config) or config.option.matrix_require):
         return (yield)
-    with turns.ours():
+    with package_switch.use_ours():
         from harness.plugin.masked_reports import masked_run
     with masked_run(config):
         return (yield)
@@ -55,7 +55,7 @@ def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
     """Make `-n auto` start one worker for each accelerator, and not one for each processor core."""
     if not options.asks_for_matrices(config):
         return None
-    with turns.ours():
+    with package_switch.use_ours():
         from harness.plugin.worker_count import count_units
 
         return count_units(config)
@@ -63,6 +63,6 @@ def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
 
 def _use_our_package_until_exit(config: pytest.Config) -> None:
     """Make `import harness` give our package until the run ends. The project may have a package of that name too."""
-    turn = contextlib.ExitStack()
-    turn.enter_context(turns.ours())
-    config.add_cleanup(turn.close)
+    stack = contextlib.ExitStack()
+    stack.enter_context(package_switch.use_ours())
+    config.add_cleanup(stack.close)

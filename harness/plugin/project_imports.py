@@ -1,7 +1,7 @@
 """Lets a project that has its own package named `harness` run its tests together with matrices.
 
 In a run of matrices, `import harness` gives our package. This plugin switches it to the project's package while the
-project's own tests are collected and run. `_vllm_matrix.turns` does the switching.
+project's own tests are collected and run. `_vllm_matrix.package_switch` does the switching.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from collections.abc import Generator
 
 import pytest
 
-from _vllm_matrix import turns
+from _vllm_matrix import package_switch
 from harness.plugin.collection import CaseItem, MatrixFile
 
 
@@ -20,12 +20,12 @@ class ProjectImports:
         self, collector: pytest.Collector
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         """pytest imports test modules and conftest files in this hook. It may collect a matrix in a nested call."""
-        with turns.ours() if isinstance(collector, MatrixFile) else turns.projects():
+        with package_switch.use_ours() if isinstance(collector, MatrixFile) else package_switch.use_projects():
             return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         if isinstance(item, CaseItem):
             return (yield)
-        with turns.projects():
+        with package_switch.use_projects():
             return (yield)

@@ -19,7 +19,7 @@ from pydantic import ValidationError
 
 from harness.devices.protocol import Unit
 from harness.errors import UserError
-from harness.judging.failure import Absent, Failure, FailureKind, NoVerdict
+from harness.judging.failure import Failure, FailureKind, NoVerdict, RequirementNotMet
 from harness.matrix.cases.case import Case
 from harness.matrix.schema.block import first_mistake
 from harness.matrix.schema.settings import SCRIPT_KEYS, Settings, Timeouts, merge
@@ -104,7 +104,7 @@ class HookCaller:
             raise _hook_failed(message, error) from None
         except (Exception, SystemExit, pytest.skip.Exception, pytest.fail.Exception) as error:
             if may_skip and isinstance(error, pytest.skip.Exception):
-                raise Absent(str(error)) from None
+                raise RequirementNotMet(str(error)) from None
             raise _hook_failed(f"{name} raised {type(error).__name__}: {error}", error) from None
         finally:
             self._grace_left -= max(0, time.monotonic() - max(start, self.budget_end))

@@ -15,7 +15,7 @@ from harness.run.diagnosis.doctor import Doctor
 from harness.run.kinds.config import ConfigCase
 from harness.run.kinds.contract import ContractCase
 from harness.run.kinds.engine import EngineCase
-from harness.run.kinds.protocol import Kind, Services, internal_error
+from harness.run.kinds.protocol import CaseKind, Services, internal_error
 from harness.run.observing.observation import Observation
 from harness.run.observing.observe import WRONG_PLATFORM
 from harness.run.process.clock import OverBudget
@@ -25,7 +25,7 @@ from harness.run.reproducer.details import AttemptDetails
 from harness.run.reserving.reservation import MemoryReadings, reserved
 from harness.run.reuse import compile_cache
 
-KINDS: tuple[type[Kind], ...] = (ContractCase, ConfigCase, EngineCase)
+KINDS: tuple[type[CaseKind], ...] = (ContractCase, ConfigCase, EngineCase)
 """A case is of the first that suits it."""
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from harness.child.protocol.engine import Work
+from harness.child.protocol.engine import WorkloadSpec
 from harness.judging.workload import Workload
 from harness.models import FetchedModels
 from harness.results.record import CaseResult
@@ -30,7 +30,7 @@ class Context:
     """Called with each verdict as soon as it is known, to store it if it is a failure."""
     workload: Workload | None = None
     """A workload to run in place of the case's own. Shrinking uses it to replay requests."""
-    more_work: Callable[[Context, Observation], list[Work]] | None = None
+    more_work: Callable[[Context, Observation], list[WorkloadSpec]] | None = None
     """Called with the observation each time the engine finishes its work. The engine ends when it returns no work."""
     shortcuts: frozenset[str] = ALL_SHORTCUTS
     """The shortcuts that this attempt may take."""

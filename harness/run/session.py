@@ -33,7 +33,7 @@ from harness.run.process.log import Log
 from harness.run.recording import records
 from harness.run.recording.attempts import AttemptResult, FinishedCase, finish
 from harness.run.recording.progress import Progress
-from harness.run.references.transformers import Transformers
+from harness.run.references.transformers import TransformersProcess
 from harness.run.reserving import host_lock
 from harness.run.reserving.hooks import CaseHooks
 from harness.run.reserving.reservation import healthy_units
@@ -65,7 +65,9 @@ class Session:
         """Of the environment, the options, and every case that has been seen."""
         self._models = ModelFetcher(launcher)
         self._reuse = Reuse(launcher)
-        self._isolated = Services(Isolation(launcher), Transformers(launcher, self.machine.host.env), Doctor(launcher))
+        self._isolated = Services(
+            Isolation(launcher), TransformersProcess(launcher, self.machine.host.env), Doctor(launcher)
+        )
         self._reusing = replace(self._isolated, layer=self._reuse)
         self._shortcuts = frozenset() if options.isolate else ALL_SHORTCUTS
         """The shortcuts that are still in use. One that has caused a failure is taken out."""

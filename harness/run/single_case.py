@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
-from harness.child.protocol.engine import Work
-from harness.child.protocol.helpers import LayerErrors, LayerQuestion
+from harness.child.protocol.engine import WorkloadSpec
+from harness.child.protocol.reference import LayerErrors, LayerQuestion
 from harness.judging.failure import NoVerdict
 from harness.judging.workload import Workload
 from harness.matrix.cases.case import Case
@@ -28,7 +28,7 @@ from harness.run.process.launcher import Launcher
 from harness.run.process.log import Log
 from harness.run.recording import records
 from harness.run.recording.attempts import AttemptResult, FinishedCase, finish
-from harness.run.references.transformers import Transformers, reference_job
+from harness.run.references.transformers import TransformersProcess, reference_job
 from harness.run.reserving.hooks import CaseHooks
 from harness.run.reuse.layer import Forking, Isolation
 
@@ -45,7 +45,9 @@ class SingleCaseRunner:
         self._models = ModelFetcher(launcher)
         self._models.pinned.update(revisions)
         self._forking = Forking(launcher)
-        self._isolated = Services(Isolation(launcher), Transformers(launcher, self.machine.host.env), Doctor(launcher))
+        self._isolated = Services(
+            Isolation(launcher), TransformersProcess(launcher, self.machine.host.env), Doctor(launcher)
+        )
         self._budget_end = budget_end
 
     def close(self) -> None:
@@ -61,7 +63,7 @@ class SingleCaseRunner:
         case: Case,
         isolated: bool = False,
         workload: Workload | None = None,
-        on_answer: Callable[[AttemptResult], list[Work]] | None = None,
+        on_answer: Callable[[AttemptResult], list[WorkloadSpec]] | None = None,
     ) -> AttemptResult:
         """`workload` runs in place of the case's own. `on_answer` hears how each went, and may give the engine more.
 
@@ -71,7 +73,7 @@ class SingleCaseRunner:
         record, clock = records.blank(case), Clock(budget_end=self._budget_end)
         services = self._isolated if isolated else replace(self._isolated, layer=self._forking)
 
-        def more_work(context: Context, observation: Observation) -> list[Work]:
+        def more_work(context: Context, observation: Observation) -> list[WorkloadSpec]:
             return on_answer(interim(record, context, services, observation)) if on_answer else []
 
         try:
@@ -103,7 +105,7 @@ class SingleCaseRunner:
         return replace(finished, record=self.secrets.record(finished.record))
 
     def layer_errors(self, models: FetchedModels, question: LayerQuestion, seconds: float) -> LayerErrors:
-        """Raises `CannotRun`, `ReferenceFailed` or `OverBudget`."""
+        """Raises `CannotRunModel`, `ReferenceFailed` or `OverBudget`."""
         clock = Clock(budget_end=self._budget_end)
         clock.enter("score", seconds)
         return self._isolated.transformers.layer_errors(reference_job(models), question, clock)

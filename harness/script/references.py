@@ -8,7 +8,7 @@ import os
 from collections.abc import Sequence
 
 from harness.child.drivers.offline import Offline
-from harness.child.protocol.helpers import PoolingQuestions, Question, ReferenceJob
+from harness.child.protocol.reference import PoolingQuestions, Question, ReferenceJob
 from harness.child.protocol.wire import Arguments
 from harness.child.references.eager import score_on_engine
 from harness.child.references.language import Scorer

@@ -5,13 +5,13 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Sequence
 
-from harness.child.protocol.helpers import LayerError, LayerQuestion
+from harness.child.protocol.reference import LayerError, LayerQuestion
 from harness.child.protocol.transcript import Transcript
 from harness.judging import tolerances
 from harness.judging.failure import NoVerdict
 from harness.judging.scoring import judge_form, judge_tokens
 from harness.results.record import CaseResult
-from harness.run.references.transformers import CannotRun
+from harness.run.references.transformers import CannotRunModel
 from harness.run.reproducer.details import AttemptDetails
 from harness.triage.replay import Replay
 from harness.triage.sameness import Likeness, likeness
@@ -59,14 +59,14 @@ def locate(trials: Trials) -> str:
     try:
         question = _question(folder, tried.details, trace.judged)
         return first_to_depart(trials.bench.layer_errors(tried.details.models, question, seconds).errors)
-    except (CannotRun, NoVerdict) as why:
+    except (CannotRunModel, NoVerdict) as why:
         return not_compared(str(why))
 
 
 def _question(folder: str, details: AttemptDetails, transcript: Transcript) -> LayerQuestion:
     wrong = details.findings.wrong
     if not (wrong and wrong.trial and wrong.request is not None):
-        raise CannotRun("no one request is the wrong one")
+        raise CannotRunModel("no one request is the wrong one")
     answered = [pair for batch in transcript.batches for pair in zip(batch.requests, batch.outputs, strict=False)]
     request, output = answered[wrong.request]
     tokens = output.prompt + [token for each in output.completions[:1] for token in each.tokens[:-1]]

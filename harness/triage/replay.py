@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from harness.child.protocol.engine import Work
+from harness.child.protocol.engine import WorkloadSpec
 from harness.child.protocol.transcript import Transcript
 from harness.judging import registry
 from harness.judging.findings import Findings
@@ -32,9 +32,9 @@ class Replay(Workload):
         return self._options
 
     @classmethod
-    def work(cls, actions: Actions) -> Work:
+    def work(cls, actions: Actions) -> WorkloadSpec:
         """A further replay, for an engine that is still running."""
-        return Work(cls.name, str(cls.requests), {"actions": list(actions)})
+        return WorkloadSpec(cls.name, str(cls.requests), {"actions": list(actions)})
 
     def judge(self, output: Transcript, trial: Trial) -> Findings:
         """Only the failing step is judged. The earlier steps just bring the engine into the same state."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 
-from harness.child.protocol.engine import Work
+from harness.child.protocol.engine import WorkloadSpec
 from harness.judging.reference import EAGER_VLLM
 from harness.results import fallbacks
 from harness.run.readback import dispatch
@@ -120,7 +120,7 @@ class _OneEngine:
         self._running = proposal if self.is_trusted else None
         return self._running
 
-    def on_answer(self, tried: AttemptResult) -> list[Work]:
+    def on_answer(self, tried: AttemptResult) -> list[WorkloadSpec]:
         self._take(tried)
         self._is_used = True
         proposal = self.next_proposal()

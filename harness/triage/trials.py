@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from harness.child.protocol.engine import Work
+from harness.child.protocol.engine import WorkloadSpec
 from harness.results.record import CaseResult
 from harness.run.recording.attempts import AttemptResult
 from harness.run.reproducer.details import AttemptDetails
@@ -96,7 +96,7 @@ class Trials:
         return tried
 
     def replayed(
-        self, replay: Replay, what: str, on_answer: Callable[[AttemptResult], list[Work]] | None = None
+        self, replay: Replay, what: str, on_answer: Callable[[AttemptResult], list[WorkloadSpec]] | None = None
     ) -> AttemptResult:
         """With the best settings."""
         self.say(f"build {self.builds + 1}: {what}")

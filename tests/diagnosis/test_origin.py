@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from harness.child import incidents, origin
-from harness.child.stops import RequestRefused
+from harness.child.exceptions import RequestRefused
 from harness.run.diagnosis import errors
 from harness.run.recording.records import status_of
 

@@ -19,7 +19,8 @@ from harness.child.protocol.engine import (
     Step,
     Worker,
 )
-from harness.child.protocol.helpers import Packages, Position, Score
+from harness.child.protocol.packages import Packages
+from harness.child.protocol.reference import Position, Score
 from harness.child.protocol.requests import Completion, Output, Request
 from harness.child.protocol.transcript import Batch, Transcript
 from harness.devices import registry

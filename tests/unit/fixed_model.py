@@ -1,12 +1,13 @@
 """Output that a test writes out token by token, and a reference that says the same at every position."""
 
-from harness.child.protocol.engine import Counts
-from harness.child.protocol.helpers import Position, Score
-from harness.child.protocol.requests import Completion, Output, Request
 from harness.child.workloads.engine import Call
+from harness.run.references.protocol import Scored
+
+from harness.child.protocol.engine import Counts
+from harness.child.protocol.reference import Position, Score
+from harness.child.protocol.requests import Completion, Output, Request
 from harness.judging.failure import Failure, FailureKind
 from harness.results.record import Cause
-from harness.run.references.protocol import Scored
 
 LOGPROBS = {1: -0.5, 2: -1.5, 3: -2.5, 4: -3.5}
 

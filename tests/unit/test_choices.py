@@ -3,11 +3,11 @@
 import math
 
 import pytest
-
-from harness.child.protocol.helpers import Score
-from harness.child.protocol.requests import Request
 from harness.run.judges import choices
 from harness.run.judges.samples import Sample
+
+from harness.child.protocol.reference import Score
+from harness.child.protocol.requests import Request
 from tests.unit.fixed_model import LOGPROBS, position
 
 HALVES = {1: math.log(0.5), 2: math.log(0.25), 3: math.log(0.125)}

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from harness.child.protocol.discover import BackendCapabilities, PlatformCapabilities
 from harness.child.protocol.engine import Platform
-from harness.child.protocol.helpers import BackendClaim, Claims
 from harness.cli import init
 from harness.matrix import loader
 from harness.run.planning.discovery import identified
@@ -20,11 +20,11 @@ LEVELS = {
     "SIM_SINGLE_TOKEN": "UNIFORM_SINGLE_TOKEN_DECODE",
     "SIM_NEVER": "NEVER",
 }
-ACME = Claims(
+ACME = PlatformCapabilities(
     platform=Platform("acme", "AcmePlatform", in_tree=False, is_cpu=False),
     visible_env="ACME_VISIBLE",
     graphs=True,
-    backends=[BackendClaim(name, True, level) for name, level in LEVELS.items()],
+    backends=[BackendCapabilities(name, True, level) for name, level in LEVELS.items()],
     dtypes=["float16", "float32"],
     quantizations=[],
     sleep=False,
@@ -87,15 +87,15 @@ def test_the_rules_agree_with_the_grids_that_are_run_on_the_simulated_accelerato
 
 
 def test_a_platform_without_graphs_overrules_its_backends(discover):
-    discover(graphs=False, backends=[BackendClaim("OWNBACKEND", False, "ALWAYS")])
+    discover(graphs=False, backends=[BackendCapabilities("OWNBACKEND", False, "ALWAYS")])
     rules = expected("matrices/acme_backends.yaml", "backend", "cudagraph_mode")
     assert rules == {"auto NONE": "supported", "auto FULL": "fallback NONE"}
     assert not Path("more-matrices/acme_graph_modes.yaml").exists()
 
 
 def test_what_could_not_be_read_gets_no_rule_and_its_error_stays_a_comment(discover):
-    unread = BackendClaim("OWN", True, None, "boom\n  evil: {query: rm}\x1b[2J\x00")
-    output = discover(backends=[unread, BackendClaim("FLASH_ATTN_X", True, "ALWAYS")])
+    unread = BackendCapabilities("OWN", True, None, "boom\n  evil: {query: rm}\x1b[2J\x00")
+    output = discover(backends=[unread, BackendCapabilities("FLASH_ATTN_X", True, "ALWAYS")])
     assert expected("matrices/acme_backends.yaml", "cudagraph_mode") == {"NONE": "supported", "FULL_DECODE_ONLY": None}
     assert list(loader.load(Path("matrices/devices.yaml")).file.devices) == ["acme"]
     assert ("\x1b" in output, "backend FLASH_ATTN_X (left out" in output) == (False, True)

@@ -4,9 +4,9 @@ import math
 from types import SimpleNamespace
 
 import pytest
-
-from harness.child.protocol.helpers import BEST
 from harness.run.judges import draws
+
+from harness.child.protocol.reference import REFERENCE_TOP_LOGPROBS
 from tests.unit.fixed_model import position
 
 SHARES = {3: 0.1, 1: 0.4, 4: 0.05, 2: 0.2}
@@ -23,7 +23,7 @@ def test_without_a_cut_each_token_has_its_probability_the_best_first():
 
 
 def test_the_tokens_beyond_the_best_few_count_as_one():
-    shares = dict.fromkeys(range(BEST), 0.03) | {98: 0.01, 99: 0.02}
+    shares = dict.fromkeys(range(REFERENCE_TOP_LOGPROBS), 0.03) | {98: 0.01, 99: 0.02}
     assert [quantile(token, shares=shares) for token in (98, 99)] == pytest.approx([0.7, 0.7])
 
 

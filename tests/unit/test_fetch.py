@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from harness.child.jobs import fetch
-from harness.child.protocol.helpers import FetchJob
+from harness.child.protocol.fetch import FetchJob
 
 NEVER_NEEDED = ["model.gguf", "onnx/model.onnx", "original/consolidated.pth"]
 

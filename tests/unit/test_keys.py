@@ -6,12 +6,12 @@ from dataclasses import replace
 import pytest
 
 from harness.child import fingerprint
-from harness.child.protocol.engine import Identity
+from harness.child.protocol.engine import EngineIdentity
 from harness.matrix.schema.settings import Proof, Settings
 from harness.run.reuse.keys import cache_key, engine_key
 from tests.unit.builders import plan
 
-IDENTITY = Identity("engine", "code")
+IDENTITY = EngineIdentity("engine", "code")
 
 
 def key(made, identity=IDENTITY, unit=0):
@@ -50,7 +50,7 @@ def test_a_new_setting_keeps_engines_apart():
 
 def test_another_engine_unit_or_device_is_another_run():
     made = plan()
-    others = [key(made, Identity("other", "code")), key(made, unit=1)]
+    others = [key(made, EngineIdentity("other", "code")), key(made, unit=1)]
     assert len({key(made), key(plan({"device": "rocm"})), *others}) == 4
 
 
@@ -61,8 +61,8 @@ def test_a_compile_cache_belongs_to_its_software_and_its_kind_of_hardware():
     keys = [
         cache_key(made, IDENTITY, [first]),
         cache_key(made, IDENTITY, [replace(first, name="B2")]),
-        cache_key(made, Identity("other", "code"), [first]),
-        cache_key(made, Identity("engine", "edited"), [first]),
+        cache_key(made, EngineIdentity("other", "code"), [first]),
+        cache_key(made, EngineIdentity("engine", "edited"), [first]),
         cache_key(plan(env={"A": "1"}), IDENTITY, [first]),
         cache_key(replace(made, hardware=driver), IDENTITY, [first]),
         cache_key(replace(made, packages=replace(made.packages, installed={"torch": "3"})), IDENTITY, [first]),

@@ -4,11 +4,11 @@ import json
 import math
 
 import pytest
+from harness.child.workloads.engine import Generated
 
 from harness.child.protocol import wire
 from harness.child.protocol.common import Exited, Logged, Phase
-from harness.child.protocol.engine import Produced
-from harness.child.workloads.engine import Generated
+from harness.child.protocol.engine import WorkloadOutput
 from harness.run.process.messages import MalformedMessage, parse, validate
 from tests.unit.builders import call, decode, generated, raised, read_back, worker
 
@@ -48,12 +48,12 @@ def test_a_missing_field_is_not_made_up():
 
 def test_a_workloads_output_is_checked_as_its_own_type():
     output = generated(call())
-    assert validate(Generated, parse(wire.encode(Produced("text", output))).output, "the output") == output
+    assert validate(Generated, parse(wire.encode(WorkloadOutput("text", output))).output, "the output") == output
     with pytest.raises(MalformedMessage, match="the output is malformed at the top"):
         validate(Generated, None, "the output")
 
 
 def test_a_nan_reaches_the_judge():
-    sent = parse(wire.encode(Produced("text", generated(call(rows=[[(1, math.nan)]])))))
+    sent = parse(wire.encode(WorkloadOutput("text", generated(call(rows=[[(1, math.nan)]])))))
     (completion,) = validate(Generated, sent.output, "the output").calls[0].outputs[0].completions
     assert math.isnan(completion.logprobs[0][0][1])

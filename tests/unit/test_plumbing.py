@@ -151,4 +151,4 @@ def test_the_entry_point_imports_nothing_heavy():
     )
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     plugin = {"harness", "harness.hookspecs", "harness.plugin", "harness.plugin.entry", "harness.plugin.options"}
-    assert set(loaded) == plugin | {"_vllm_matrix", "_vllm_matrix.turns"}
+    assert set(loaded) == plugin | {"_vllm_matrix", "_vllm_matrix.package_switch"}

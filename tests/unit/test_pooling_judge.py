@@ -3,15 +3,15 @@
 import math
 
 import pytest
-
-from harness.child.protocol.helpers import PoolingQuestions
-from harness.child.protocol.requests import Pooling as Sent
 from harness.child.workloads.pooling import Pooled, Vectors
 from harness.child.workloads.replay import Replayed
-from harness.judging.findings import Findings
-from harness.results.record import Judgement
 from harness.run.check import Check
 from harness.run.judges.pooling import Pooling
+
+from harness.child.protocol.reference import PoolingQuestions
+from harness.child.protocol.requests import Pooling as Sent
+from harness.judging.findings import Findings
+from harness.results.record import Judgement
 from tests.unit.builders import trial
 from tests.unit.fixed_model import unproved, wrong
 

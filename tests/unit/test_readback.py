@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from harness.child.protocol.engine import Activity, Resolved
+from harness.child.protocol.engine import Activity, ResolvedConfig
 from harness.run.readback import findings
 from tests.unit.builders import IN_TREE, VENDOR, configuration, decode, graphs, mixed, plan, prefill, read_back, worker
 
@@ -14,7 +14,7 @@ UNASKED = "dispatch: graphs were replayed, and the case asked for none"
 
 
 def read(*workers, case=None, platform=IN_TREE, own_sizes=True, proved=None, **more):
-    resolved = Resolved(configuration(), own_sizes, None)
+    resolved = ResolvedConfig(configuration(), own_sizes, None)
     return findings.of_engine(plan(**case or {}), platform, resolved, read_back(*workers, **more), proved or {}, ())
 
 

@@ -4,10 +4,10 @@ import math
 from dataclasses import replace
 
 import pytest
-
-from harness.child.protocol.helpers import Question
-from harness.child.protocol.requests import Adapter, Medium, Request
 from harness.run.judges.samples import Malformed, Sample, samples
+
+from harness.child.protocol.reference import Question
+from harness.child.protocol.requests import Adapter, Medium, Request
 from tests.unit.builders import call, generated
 from tests.unit.fixed_model import answered
 

@@ -3,16 +3,16 @@
 from dataclasses import replace
 
 import pytest
-
-from harness.child.protocol.helpers import Question, Score
-from harness.child.protocol.requests import Adapter, Medium
 from harness.child.workloads import lora
-from harness.judging.findings import Findings
 from harness.run.judges import scoring
 from harness.run.judges.lora import Lora
 from harness.run.judges.media import Image
 from harness.run.judges.scoring import Contrast, Scoring
 from harness.run.references.protocol import ReferenceFailed, Scored
+
+from harness.child.protocol.reference import Question, Score
+from harness.child.protocol.requests import Adapter, Medium
+from harness.judging.findings import Findings
 from tests.unit.builders import call, generated, score, trial
 from tests.unit.fixed_model import answered, position, reference, unproved
 

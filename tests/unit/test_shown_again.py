@@ -5,10 +5,6 @@ from dataclasses import replace
 from types import SimpleNamespace as Namespace
 
 import pytest
-
-from harness.child.protocol.transcript import Generate
-from harness.child.protocol.helpers import BEST
-from harness.child.protocol.requests import GREEDY, Adapter, Request
 from harness.child.script import features, tokens
 from harness.child.workloads import lora, sampling
 from harness.child.workloads.replay import Replayed
@@ -18,6 +14,10 @@ from harness.run.judges.lora import Lora
 from harness.run.judges.sampling import Sampling
 from harness.run.references.protocol import TRANSFORMERS, Scored
 from harness.run.reproducer.calls import Calls
+
+from harness.child.protocol.reference import REFERENCE_TOP_LOGPROBS
+from harness.child.protocol.requests import GREEDY, Adapter, Request
+from harness.child.protocol.transcript import Generate
 from harness.run.reproducer.literals import Literals
 from tests.unit.builders import call, configuration, generated, score, trial
 from tests.unit.test_toy_workloads import changing, ignoring
@@ -84,7 +84,9 @@ def test_a_fault_of_the_toy_engine(capsys, fault, kind, request_number, divisibl
     findings = judge.judge(output, given)
     check, step, whole = findings.check, findings.wrong.step, getattr(output, "generated", output)
     assert (check.kind, check.request, check.divisible) == (kind, request_number, divisible)
-    assert check.sampling == ({"logprobs": BEST} if kind in ("check_temperature", "check_draws", "check_cuts") else {})
+    assert check.sampling == (
+        {"logprobs": REFERENCE_TOP_LOGPROBS} if kind in ("check_temperature", "check_draws", "check_cuts") else {}
+    )
     assert (check.excess > 1) == (kind in ("check_choice", "check_tokens"))
     for each, is_there in ((fault, True), (lambda request: request, False)):
         run_script(whole.calls, step, check, each)

@@ -4,8 +4,8 @@ from types import SimpleNamespace as Fake
 
 import pytest
 
+from harness.child.exceptions import UnknownArgument
 from harness.child.incidents import describe
-from harness.child.stops import UnknownArgument
 from harness.judging.failure import Failure, FailureKind
 from harness.matrix.schema.matrix_file import Rule
 from harness.results.record import Cause

@@ -1,12 +1,12 @@
 """Which texts fit the forms that the `structured_output` workload asks for."""
 
 import pytest
-
 from harness.child.workloads.structured_output import FIELDS, REGEX
-from harness.judging.failure import Absent
-from harness.matrix.schema.settings import Settings
 from harness.run.check import Check
 from harness.run.judges.structured_output import StructuredOutput
+
+from harness.judging.failure import RequirementNotMet
+from harness.matrix.schema.settings import Settings
 from tests.unit.builders import generated, trial
 from tests.unit.fixed_model import answered, reference, unproved, wrong
 
@@ -84,7 +84,7 @@ def test_it_does_not_run_beside_a_reasoning_parser(nested):
     engine = {"structured_outputs_config": grammar | parser} if nested else plain.engine | parser
     assert not StructuredOutput().is_called_for(Settings(engine=engine))
     why = "with a reasoning parser a grammar starts after the reasoning, which these requests never end"
-    with pytest.raises(Absent, match=f"^{why}$"):
+    with pytest.raises(RequirementNotMet, match=f"^{why}$"):
         StructuredOutput().options(Settings(engine=engine))
 
 

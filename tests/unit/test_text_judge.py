@@ -1,17 +1,17 @@
 """The `text` workload's judge as a whole, on a reference that is a function."""
 
 import pytest
-
-from harness.child.protocol.engine import TextOptions
-from harness.child.protocol.helpers import Question
 from harness.child.workloads.text_plan import CACHED
-from harness.judging.failure import FailureKind
-from harness.judging.findings import Findings
-from harness.matrix.schema.settings import Settings
-from harness.results.record import Cause, Judgement
-from harness.judging.workload import Workload
 from harness.run.judges.text import Text
 from harness.run.references.protocol import ReferenceFailed, Scored
+
+from harness.child.protocol.engine import TextOptions
+from harness.child.protocol.reference import Question
+from harness.judging.failure import FailureKind
+from harness.judging.findings import Findings
+from harness.judging.workload import Workload
+from harness.matrix.schema.settings import Settings
+from harness.results.record import Cause, Judgement
 from tests.unit.builders import call, generated, score, trial, worker
 
 

@@ -4,14 +4,14 @@ import dataclasses
 import math
 
 import pytest
-
-from harness.child.protocol.helpers import Position, Score
-from harness.child.protocol.requests import Request
-from harness.results.record import Judgement, Token, WrongRequest
 from harness.run.judges import scoring, tokens
 from harness.run.judges.samples import Sample, samples
 from harness.run.judges.tolerances import Allowance
 from harness.run.references.protocol import ReferenceFailed, Scored
+
+from harness.child.protocol.reference import Position, Score
+from harness.child.protocol.requests import Request
+from harness.results.record import Judgement, Token, WrongRequest
 from tests.unit.builders import call, generated, score
 
 LIMITS = {"max_gap": 1, "max_request_gap": 1.5, "max_logprob_error": 2, "mean_logprob_error": 0.5}

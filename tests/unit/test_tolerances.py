@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 import pytest
-
-from harness.child.protocol.helpers import Position, Rounding, Score
 from harness.run.judges import scoring
 from harness.run.judges.samples import samples
 from harness.run.judges.tolerances import BOUNDS, SHIFTS, allowance, precision_of
 from harness.run.references.protocol import Scored
+
+from harness.child.protocol.reference import Position, Rounding, Score
 from tests.unit.builders import call, generated, score, trial, worker
 from tests.unit.fixed_model import unproved
 

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from harness.child.protocol.helpers import LayerError
+from harness.child.protocol.reference import LayerError
 from harness.errors import UserError
 from harness.results import store
 from harness.results.record import Cause, Expected, Judgement, WrongRequest

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.child.protocol.engine import Resolved
+from harness.child.protocol.engine import ResolvedConfig
 from harness.matrix import loader
 from harness.matrix.schema.settings import Settings
 from harness.matrix.schema.vllm_names import ENGINE_ARGUMENTS, SERVER_OPTIONS
@@ -20,7 +20,7 @@ def read(engine, *workers, exercised=(), proved=None):
     """By default there is one worker, whose configuration has every scalar argument just as it was given."""
     scalars = {name: value for name, value in engine.items() if not isinstance(value, dict | list)}
     reading = read_back(*workers or [worker(steps=STEPS, config={"scalars": scalars})])
-    resolved = Resolved(configuration(), True, None)
+    resolved = ResolvedConfig(configuration(), True, None)
     return findings.of_engine(plan(engine=engine), IN_TREE, resolved, reading, proved or {}, exercised)
 
 

@@ -11,11 +11,12 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
-from harness.child.protocol.engine import Counts
-from harness.child.protocol.helpers import BEST, Position, Score
-from harness.child.protocol.requests import Completion, Output
 from harness.child.workloads.engine import Engine
 from harness.run.references.protocol import Scored
+
+from harness.child.protocol.engine import Counts
+from harness.child.protocol.reference import REFERENCE_TOP_LOGPROBS, Position, Score
+from harness.child.protocol.requests import Completion, Output
 from tests.unit.builders import configuration, trial
 
 VOCABULARY = 48
@@ -53,7 +54,7 @@ class Model:
     def _positions(self, question):
         for previous, asked in zip([question.prompt[-1], *question.tokens], question.asked, strict=False):
             logits, logprobs = self.row(previous, question)
-            best = list(logprobs)[:BEST]
+            best = list(logprobs)[:REFERENCE_TOP_LOGPROBS]
             given = [(token, logprobs[token]) for token in sorted({*best, *asked})]
             yield Position(logprobs[best[0]], given, "a", "b", logits[0] - logprobs[0])
 

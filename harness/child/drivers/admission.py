@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..stops import RequestRefused
+from ..exceptions import RequestRefused
 
 # From vLLM 0.32 on, its own complaints about a request derive from `VLLMClientError`, which is not a `ValueError`.
 REFUSAL_TYPES = frozenset({"ValueError", "NotImplementedError", "VLLMClientError"})

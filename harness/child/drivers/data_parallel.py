@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from ..exceptions import CannotExercise, RequestRefused
 from ..protocol.engine import Ranks
 from ..protocol.requests import Output, Pooling, Request
 from ..protocol.wire import Arguments
-from ..stops import CannotExercise, RequestRefused
 from .admission import is_refusal, refusal_of
 from .objects import lora_request, our_output, sampling_params, vllm_prompt
 from .protocol import Driver

@@ -11,8 +11,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from ..exceptions import CannotExercise
 from ..protocol.requests import Adapter
-from ..stops import CannotExercise
 
 RANK = 8
 SCALING = 2

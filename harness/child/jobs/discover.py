@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 from .. import backend_choice
 from ..channel import Channel
-from ..protocol.helpers import BackendClaim, Claims, DiscoveryJob, GraphSupport
+from ..protocol.discover import BackendCapabilities, DiscoveryJob, GraphSupport, PlatformCapabilities
 from ..readback.backends import name_of
 from ..readback.configuration import dtype_name, read_platform
 from ..readback.optional import optional
@@ -30,7 +30,7 @@ def run(job: DiscoveryJob, channel: Channel) -> None:
     variable = current_platform.device_control_env_var
     dtypes = list(current_platform.supported_dtypes)
     own = type(current_platform)
-    claims = Claims(
+    claims = PlatformCapabilities(
         platform=platform,
         visible_env=None if variable == Platform.device_control_env_var else variable,
         graphs=bool(current_platform.support_static_graph_mode()),
@@ -44,7 +44,7 @@ def run(job: DiscoveryJob, channel: Channel) -> None:
     channel.send(claims)
 
 
-def _backends(dtype: Any) -> list[BackendClaim]:
+def _backends(dtype: Any) -> list[BackendCapabilities]:
     from vllm.config import VllmConfig, set_current_vllm_config
 
     # A platform's hooks may refuse a configuration that has no model. Most backends declare without looking at one.
@@ -52,9 +52,11 @@ def _backends(dtype: Any) -> list[BackendClaim]:
     with set_current_vllm_config(config) if config else contextlib.nullcontext():
         offered = _offered(dtype)
         try:
-            path = str(backend_choice.chosen_by_platform(dtype=dtype, **_SHAPE))
+            path = str(backend_choice.backend_class_path(dtype=dtype, **_SHAPE))
         except Exception as error:
-            default = BackendClaim("auto", False, None, _why("the platform cannot choose one without a model", error))
+            default = BackendCapabilities(
+                "auto", False, None, _why("the platform cannot choose one without a model", error)
+            )
         else:
             default = _claim(path, offered, config, dtype)
         return [
@@ -66,27 +68,29 @@ def _backends(dtype: Any) -> list[BackendClaim]:
 def _offered(dtype: Any) -> dict[str, str]:
     """The class of each backend that can be had by its name. A platform refuses the others, or gives its own."""
     offered = {}
-    for request in backend_choice.requests():
+    for request in backend_choice.named_backends():
         with contextlib.suppress(Exception):
-            path = str(backend_choice.chosen_by_platform(request, dtype=dtype, **_SHAPE))
+            path = str(backend_choice.backend_class_path(request, dtype=dtype, **_SHAPE))
             if name_of(pkgutil.resolve_name(path)) == request.name:
                 offered[request.name] = path
     return offered
 
 
-def _claim(path: str, offered: dict[str, str], config: Any, dtype: Any) -> BackendClaim:
+def _claim(path: str, offered: dict[str, str], config: Any, dtype: Any) -> BackendCapabilities:
     try:
         backend = pkgutil.resolve_name(path)
         name = name_of(backend)
     except Exception as error:
-        return BackendClaim(path.rpartition(".")[2].upper(), False, None, _why(f"{path} does not load", error))
+        return BackendCapabilities(path.rpartition(".")[2].upper(), False, None, _why(f"{path} does not load", error))
     try:
         level = _graph_support(backend.get_builder_cls(), config, dtype).name
     except Exception as error:
-        return BackendClaim(name, name in offered, None, _why("its metadata builder does not say", error))
+        return BackendCapabilities(name, name in offered, None, _why("its metadata builder does not say", error))
     if level not in get_args(GraphSupport):
-        return BackendClaim(name, name in offered, None, f"it declares {level}, a level that vllm-matrix does not know")
-    return BackendClaim(name, name in offered, level)
+        return BackendCapabilities(
+            name, name in offered, None, f"it declares {level}, a level that vllm-matrix does not know"
+        )
+    return BackendCapabilities(name, name in offered, level)
 
 
 def _graph_support(builder: Any, config: Any, dtype: Any) -> Any:

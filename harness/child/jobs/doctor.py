@@ -17,7 +17,8 @@ from typing import Any
 from .. import backend_choice, incidents
 from ..channel import Channel
 from ..protocol.common import Finished
-from ..protocol.helpers import DoctorJob, Loaded, Loading, Plugin
+from ..protocol.doctor import DoctorJob, Loaded, Loading
+from ..protocol.packages import Plugin
 from ..readback.configuration import read_platform
 
 _NAMED_CLASS = re.compile(r"(\w+\.)+\w*(?P<kind>Worker|Backend)\w*")
@@ -46,7 +47,7 @@ class _Examination:
         chosen = {"worker": _default(_worker), "backend": None}
         named: dict[str, str] = {}
         if not read_platform().in_tree:
-            chosen["backend"] = _default(backend_choice.chosen_by_platform)
+            chosen["backend"] = _default(backend_choice.backend_class_path)
             named = _named_in_source(type(platform))
         named |= {path: kind for kind, path in chosen.items() if path}
         for path, kind in named.items():

@@ -15,37 +15,37 @@ from ..configure import StopBeforeBuild, construct
 from ..drivers.choice import driver_for
 from ..drivers.offline import Offline
 from ..drivers.protocol import Driver
+from ..exceptions import CannotExercise
 from ..protocol import wire
 from ..protocol.engine import (
-    Asked,
-    Calibrated,
-    CalibrationWanted,
+    BuildDecision,
+    CalibrationRequest,
+    CalibrationResult,
+    EngineArguments,
+    EngineIdentity,
     EngineImports,
     EngineJob,
-    HostReserved,
-    HostWanted,
-    Identity,
+    HostLockGranted,
+    HostLockRequest,
     MemoryInUse,
-    MemoryWanted,
+    MemoryQuery,
     ModelInfo,
     MoreWork,
-    Permission,
+    MoreWorkQuery,
     Platform,
-    Produced,
     ReadBack,
-    Resolved,
-    StepBegun,
+    ResolvedConfig,
+    StepStarted,
     Task,
-    Work,
-    WorkBegun,
     Worker,
-    WorkWanted,
+    WorkloadOutput,
+    WorkloadSpec,
+    WorkloadStarted,
 )
 from ..protocol.transcript import Action
 from ..protocol.wire import Arguments
 from ..readback.configuration import read_configuration, read_platform
 from ..readback.metrics import counts_of
-from ..stops import CannotExercise
 from ..workload_api import Engine
 from ..workload_api.loading import load_requests
 
@@ -64,19 +64,19 @@ class _Parent:
         self._channel.send(dataclasses.replace(action, workload=self._workload))
 
     def begin_step(self, name: str) -> None:
-        self._channel.send(StepBegun(name))
+        self._channel.send(StepStarted(name))
 
     def memory_in_use(self) -> int | None:
-        self._channel.send(MemoryWanted())
+        self._channel.send(MemoryQuery())
         return self._channel.receive(MemoryInUse).used_bytes
 
     def reserve_host(self, exclusive: bool) -> None:
-        self._channel.send(HostWanted(exclusive))
-        self._channel.receive(HostReserved)
+        self._channel.send(HostLockRequest(exclusive))
+        self._channel.receive(HostLockGranted)
 
     def calibrate(self) -> float:
-        self._channel.send(CalibrationWanted())
-        return self._channel.receive(Calibrated).seconds
+        self._channel.send(CalibrationRequest())
+        return self._channel.receive(CalibrationResult).seconds
 
 
 def preload(imports: EngineImports) -> None:
@@ -108,12 +108,12 @@ def run(job: EngineJob, channel: Channel) -> bool:
         work = pending.pop(0)
         # Entering the phase again gives each workload the whole deadline.
         channel.phase("generate")
-        channel.send(WorkBegun(work.name))
+        channel.send(WorkloadStarted(work.name))
         channel.send(_produce(work, Engine(driver, configuration, resolved.model, _Parent(channel, work.name))))
         readings = _read_back(driver) if workers else []
         channel.send(ReadBack(readings, counts_of(driver.metrics()), driver.in_process(), final=not pending))
         if job.open_ended and not pending:
-            channel.send(WorkWanted())
+            channel.send(MoreWorkQuery())
             pending = _suited(channel.receive(MoreWork).work, configuration.tasks)
 
     channel.phase("shutdown")
@@ -130,7 +130,7 @@ def _import_vllm() -> Platform:
     return platform
 
 
-def _build(job: EngineJob, platform: Platform, channel: Channel) -> tuple[Driver, Resolved]:
+def _build(job: EngineJob, platform: Platform, channel: Channel) -> tuple[Driver, ResolvedConfig]:
     """Raises `StopBeforeBuild` if the parent, having seen the resolved configuration, wants no engine."""
     kwargs = adapter.arguments(job.arguments, job.modes)
     limits = adapter.limits(kwargs) if job.shrink else {}
@@ -139,18 +139,20 @@ def _build(job: EngineJob, platform: Platform, channel: Channel) -> tuple[Driver
     variables = adapter.shrink_cpu_cache(kwargs) if platform.is_cpu else {}
     os.environ.update(variables)
     adapter.instrument(kwargs)
-    sent: list[Resolved] = []
+    sent: list[ResolvedConfig] = []
 
     def on_resolved(config: Any, arguments: Arguments) -> None:
         if job.avoid_backends:
-            other_arguments, other_variables = backend_choice.switch_from(job.avoid_backends, config)
-            channel.send(Asked(adapter.without_our_extension(arguments) | other_arguments, variables | other_variables))
-        resolved = Resolved(read_configuration(config), adapter.chooses_graph_sizes(arguments))
+            other_arguments, other_variables = backend_choice.switch_to_another_backend(job.avoid_backends, config)
+            channel.send(
+                EngineArguments(adapter.without_our_extension(arguments) | other_arguments, variables | other_variables)
+            )
+        resolved = ResolvedConfig(read_configuration(config), adapter.chooses_graph_sizes(arguments))
         if _suited(job.work, resolved.configuration.tasks):
             resolved = dataclasses.replace(resolved, identity=_identity(config, arguments), model=_model_info(config))
         sent.append(resolved)
         channel.send(resolved)
-        permission = channel.receive(Permission)
+        permission = channel.receive(BuildDecision)
         if not permission.build:
             raise StopBeforeBuild
         os.environ.update(permission.env)
@@ -158,22 +160,22 @@ def _build(job: EngineJob, platform: Platform, channel: Channel) -> tuple[Driver
         local_ray.start(config)
 
     def build(arguments: Arguments) -> Driver:
-        channel.send(Asked(adapter.without_our_extension(arguments), variables))
+        channel.send(EngineArguments(adapter.without_our_extension(arguments), variables))
         return driver_for(job.entrypoint, arguments)(arguments, job.ranks)
 
     return construct(build, kwargs, limits, on_resolved, job.entrypoint == "server"), sent[0]
 
 
-def _suited(work: list[Work], tasks: list[Task]) -> list[Work]:
+def _suited(work: list[WorkloadSpec], tasks: list[Task]) -> list[WorkloadSpec]:
     return [each for each in work if each.task in (None, *tasks)]
 
 
-def _identity(config: Any, arguments: Arguments) -> Identity:
+def _identity(config: Any, arguments: Arguments) -> EngineIdentity:
     from vllm.engine.arg_utils import EngineArgs
 
     in_config = {field.name for field in dataclasses.fields(EngineArgs)} - {"disable_log_stats"}
     beside = {name: value for name, value in arguments.items() if name not in in_config}
-    return Identity(fingerprint.engine(config, beside), fingerprint.loaded_code())
+    return EngineIdentity(fingerprint.engine(config, beside), fingerprint.loaded_code())
 
 
 def _model_info(config: Any) -> ModelInfo:
@@ -221,9 +223,9 @@ def _read_back(driver: Driver) -> list[Worker]:
     return [wire.decode(path.read_text()) for path in sorted(Path(folder).glob("worker-*.json"))]
 
 
-def _produce(work: Work, engine: Engine) -> Produced:
+def _produce(work: WorkloadSpec, engine: Engine) -> WorkloadOutput:
     try:
-        return Produced(work.name, load_requests(work).run(engine, work.options))
+        return WorkloadOutput(work.name, load_requests(work).run(engine, work.options))
     except CannotExercise as reason:
         # The engine is unharmed, so the other workloads can still run.
-        return Produced(work.name, None, cannot=str(reason))
+        return WorkloadOutput(work.name, None, cannot_exercise=str(reason))

@@ -9,7 +9,7 @@ import os
 from pathlib import Path
 
 from ..channel import Channel
-from ..protocol.helpers import FetchJob, ModelFolder
+from ..protocol.fetch import FetchJob, ModelFolder
 
 SAFETENSORS = ["*.safetensors"]
 PICKLED_WEIGHTS = ["*.bin", "*.pt"]

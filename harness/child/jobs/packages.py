@@ -11,7 +11,7 @@ import runpy
 from pathlib import Path
 
 from ..channel import Channel
-from ..protocol.helpers import GENERAL_PLUGINS, PLATFORM_PLUGINS, Packages, PackagesJob, Plugin
+from ..protocol.packages import GENERAL_PLUGINS, PLATFORM_PLUGINS, Packages, PackagesJob, Plugin
 from ..source_digest import source_digest
 
 UNKNOWN = "unknown"

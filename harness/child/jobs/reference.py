@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..channel import Channel
-from ..protocol.helpers import (
+from ..protocol.reference import (
     LayerQuestion,
     PooledVectors,
     PoolingQuestions,
@@ -37,7 +37,7 @@ def run(job: ReferenceJob, channel: Channel) -> None:
     pooler = functools.cache(lambda: Pooler(job))
     if not _only_pools(config):
         scorer()  # It loads while the engine builds.
-    channel.send(ReferenceReady(cannot=None))
+    channel.send(ReferenceReady(cannot_run=None))
     while True:
         asked = channel.receive(Message)
         if isinstance(asked, Questions):

@@ -26,7 +26,7 @@ class Modes(Message):
 
 
 @dataclass(frozen=True)
-class Work(Message):
+class WorkloadSpec(Message):
     """A workload to run."""
 
     name: str
@@ -54,7 +54,7 @@ class EngineJob(Job):
     modes: Modes
     shrink: bool
     ranks: Ranks
-    work: list[Work] = field(default_factory=list)
+    work: list[WorkloadSpec] = field(default_factory=list)
     """With none that suits the model, the job stops once vLLM has resolved its configuration."""
     entrypoint: Entrypoint = "offline"
     avoid_backends: list[str] = field(default_factory=list)
@@ -79,7 +79,7 @@ class Platform(Message):
 
 
 @dataclass(frozen=True)
-class Asked(Message):
+class EngineArguments(Message):
     """What vLLM is about to be given, without the harness's instruments. Sent again if a limit of ours is dropped."""
 
     arguments: Arguments
@@ -122,7 +122,7 @@ class Configuration(Message):
 
 
 @dataclass(frozen=True)
-class Identity(Message):
+class EngineIdentity(Message):
     """Digests that say when two cases would build the very same engine."""
 
     engine: str
@@ -148,19 +148,19 @@ class ModelInfo(Message):
 
 
 @dataclass(frozen=True)
-class Resolved(Message):
-    """The child then waits for a `Permission`."""
+class ResolvedConfig(Message):
+    """The child then waits for a `BuildDecision`."""
 
     configuration: Configuration
     own_graph_sizes: bool
     """The case or the harness chose the sizes, and not vLLM."""
-    identity: Identity | None = None
+    identity: EngineIdentity | None = None
     model: ModelInfo | None = None
     """This and `identity` are None if no workload suits the model, so that there is nothing to build."""
 
 
 @dataclass(frozen=True)
-class Permission(Message):
+class BuildDecision(Message):
     build: bool
     env: dict[str, str] = field(default_factory=dict)
     """Variables to build with."""
@@ -235,19 +235,19 @@ class ReadBack(Message):
 
 
 @dataclass(frozen=True)
-class WorkBegun(Message):
+class WorkloadStarted(Message):
     workload: str
 
 
 @dataclass(frozen=True)
-class StepBegun(Message):
+class StepStarted(Message):
     """Names the step of the workload that a failure from here on belongs to."""
 
     name: str
 
 
 @dataclass(frozen=True)
-class MemoryWanted(Message):
+class MemoryQuery(Message):
     """The child then waits for a `MemoryInUse`."""
 
 
@@ -258,42 +258,42 @@ class MemoryInUse(Message):
 
 
 @dataclass(frozen=True)
-class HostWanted(Message):
-    """Asks to have the host alone, or to share it again. The child then waits for a `HostReserved`."""
+class HostLockRequest(Message):
+    """Asks to have the host alone, or to share it again. The child then waits for a `HostLockGranted`."""
 
     exclusive: bool
 
 
 @dataclass(frozen=True)
-class HostReserved(Message):
+class HostLockGranted(Message):
     pass
 
 
 @dataclass(frozen=True)
-class CalibrationWanted(Message):
-    """The child then waits for a `Calibrated`."""
+class CalibrationRequest(Message):
+    """The child then waits for a `CalibrationResult`."""
 
 
 @dataclass(frozen=True)
-class Calibrated(Message):
+class CalibrationResult(Message):
     seconds: float
 
 
 @dataclass(frozen=True)
-class Produced(Message):
+class WorkloadOutput(Message):
     workload: str
     output: Data
     """What the workload's `run` returned. The parent validates it as that workload's own type."""
-    cannot: str | None = None
+    cannot_exercise: str | None = None
     """Why it could not be put to this model or engine. There is no output then."""
 
 
 @dataclass(frozen=True)
-class WorkWanted(Message):
+class MoreWorkQuery(Message):
     """The child then waits for a `MoreWork`."""
 
 
 @dataclass(frozen=True)
 class MoreWork(Message):
-    work: list[Work]
+    work: list[WorkloadSpec]
     """With none, the engine shuts down."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..drivers.protocol import Driver
-from ..protocol.helpers import BEST, Position, Question, Questions, Score, Scores
+from ..protocol.reference import REFERENCE_TOP_LOGPROBS, Position, Question, Questions, Score, Scores
 from ..protocol.requests import Request
 from ..workload_api import Engine
 from .language import score_with_texts
@@ -16,7 +16,7 @@ def run(engine: Engine, options: Questions) -> Scores:
 
 
 def score_on_engine(driver: Driver, tokenizer: Any, question: Question) -> Score:
-    whole = Request(question.prompt + question.tokens, 1, {"prompt_logprobs": BEST}, question.adapter)
+    whole = Request(question.prompt + question.tokens, 1, {"prompt_logprobs": REFERENCE_TOP_LOGPROBS}, question.adapter)
     (output,) = driver.generate([whole], None)
     positions = []
     for token, logprobs in zip(question.tokens, output.prompt_logprobs[len(question.prompt) - 1 :]):

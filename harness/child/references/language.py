@@ -10,7 +10,7 @@ from typing import Any
 
 from ..inputs.adapters import SCALING, adapter_matrices
 from ..inputs.media import SAMPLE_RATE, audio, image
-from ..protocol.helpers import BEST, Position, Question, ReferenceJob, Score
+from ..protocol.reference import REFERENCE_TOP_LOGPROBS, Position, Question, ReferenceJob, Score
 from ..protocol.requests import Adapter, Medium
 from .rounding import emulate_rounding
 
@@ -85,7 +85,7 @@ class Scorer:
 
     def _score(self, question: Question, logits: Any) -> Score:
         totals = logits.logsumexp(-1)
-        bests = logits.topk(BEST).indices.tolist()
+        bests = logits.topk(REFERENCE_TOP_LOGPROBS).indices.tolist()
         positions = []
         for token, asked, best, row, total in zip(question.tokens, question.asked, bests, logits, totals):
             ids = sorted({*asked, *best})

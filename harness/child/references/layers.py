@@ -6,7 +6,7 @@ import contextlib
 from pathlib import Path
 from typing import Any
 
-from ..protocol.helpers import LayerError, LayerErrors, LayerQuestion
+from ..protocol.reference import LayerError, LayerErrors, LayerQuestion
 from ..readback.layers import hook_parts
 from .language import Scorer
 from .rounding import emulate_rounding

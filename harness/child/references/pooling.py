@@ -7,9 +7,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ..protocol.helpers import PoolingQuestions, ReferenceJob
+from ..exceptions import CannotExercise
+from ..protocol.reference import PoolingQuestions, ReferenceJob
 from ..protocol.requests import Pooling
-from ..stops import CannotExercise
 from .language import load_config
 
 # By the keys of sentence-transformers' `1_Pooling/config.json`, and by the values of its newer `pooling_mode`.

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..protocol.helpers import Rounding
+from ..protocol.reference import Rounding
 
 
 def emulate_rounding(rounding: Rounding) -> Any:

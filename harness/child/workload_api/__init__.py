@@ -6,10 +6,10 @@ so `from harness import Request` gives the same class on both sides.
 `Engine` sends requests through any driver and records them. `Prompts` cuts prompts from the text in `prose`.
 """
 
+from ..exceptions import CannotExercise, RequestRefused
 from ..protocol.engine import Configuration, ModelInfo
 from ..protocol.requests import Adapter, Medium, Pooling, Request
 from ..protocol.transcript import Batch, Transcript
-from ..stops import CannotExercise, RequestRefused
 from .engine import Engine
 from .prompts import Prompts
 

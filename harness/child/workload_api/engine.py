@@ -10,11 +10,11 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 from ..drivers.protocol import Driver
+from ..exceptions import RequestRefused
 from ..protocol.engine import Configuration, Counts, ModelInfo
 from ..protocol.requests import Pooling, Request
 from ..protocol.transcript import AbortedBatch, Action, Batch, MemoryRelease, PoolingBatch, Transcript
 from ..readback.metrics import ENGINE_STEPS, RUNNING_REQUESTS, counts_of
-from ..stops import RequestRefused
 from .prompts import Prompts
 from .prose import PROSE
 

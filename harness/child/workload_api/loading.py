@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..protocol.engine import Work
+from ..protocol.engine import WorkloadSpec
 
 _CHILD_PACKAGE = __name__.rsplit(".", 2)[0]
 
 
-def load_requests(work: Work) -> Any:
+def load_requests(work: WorkloadSpec) -> Any:
     """The module that has `run(engine, options)`.
 
     A workload's package need not be installed here, and its `__init__.py` may need all of `harness`. So the file is

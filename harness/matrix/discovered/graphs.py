@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from harness.child.protocol.helpers import GraphSupport
+from harness.child.protocol.discover import GraphSupport
 
 MODE_PAIRS = (
     ("NONE", "NONE"),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from harness.child.protocol.helpers import BackendClaim, Claims
+from harness.child.protocol.discover import BackendCapabilities, PlatformCapabilities
 from harness.matrix.schema.labels import label
 from harness.matrix.vocabulary import AUTO
 from harness.matrix.yaml_file.source import Mistake
@@ -13,7 +13,7 @@ from harness.matrix.yaml_file.source import Mistake
 
 @dataclass(frozen=True)
 class DiscoveredPlatform:
-    claims: Claims
+    claims: PlatformCapabilities
     """What the platform's class and its attention backends declare."""
     vllm: str
     """The version of vLLM."""
@@ -23,7 +23,7 @@ class DiscoveredPlatform:
     is_new: bool
     """Whether the device is neither built in nor added by an installed package."""
 
-    def backends(self) -> dict[str, BackendClaim]:
+    def backends(self) -> dict[str, BackendCapabilities]:
         """Return the attention backends that a matrix can ask for, by label. The platform's default comes first."""
         default, *others = self.claims.backends
         named = {text: backend for backend in others if (text := _label(backend))}
@@ -47,14 +47,14 @@ class DiscoveredPlatform:
             f"sleep: {_yes(claims.sleep)}{sleep_note}",
         ]
 
-    def _backend_fact(self, backend: BackendClaim) -> str:
+    def _backend_fact(self, backend: BackendCapabilities) -> str:
         role = " (the default)" if backend is self.claims.backends[0] else ""
         if not role and not _label(backend):
             role = " (left out: a matrix would take its name for a typo)"
         return f"backend {backend.name}{role}: graph support {backend.graphs or f'unknown, as {backend.unread}'}"
 
 
-def _label(backend: BackendClaim) -> str | None:
+def _label(backend: BackendCapabilities) -> str | None:
     """Return the backend's label, or None if a matrix cannot ask for it by name."""
     try:
         return label("backend", backend.name) if backend.by_request else None

@@ -7,15 +7,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from harness.child.protocol.common import Error, Finished, Raised
-from harness.child.protocol.helpers import (
-    GENERAL_PLUGINS,
-    PLATFORM_PLUGINS,
-    DoctorJob,
-    Loaded,
-    Loading,
-    Packages,
-    Plugin,
-)
+from harness.child.protocol.doctor import DoctorJob, Loaded, Loading
+from harness.child.protocol.packages import GENERAL_PLUGINS, PLATFORM_PLUGINS, Packages, Plugin
 from harness.results.record import Cause
 from harness.run.diagnosis import drift, errors
 from harness.run.process.child import Expired

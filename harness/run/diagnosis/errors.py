@@ -7,8 +7,8 @@ import signal
 from dataclasses import replace
 from pathlib import Path
 
+from harness.child.exceptions import CannotExercise, RequestRefused, ServerFailed
 from harness.child.protocol.common import Error, Raised
-from harness.child.stops import CannotExercise, RequestRefused, ServerFailed
 from harness.devices.errors import ErrorPatterns, Meaning
 from harness.judging.failure import Failure, FailureKind
 from harness.results.record import Cause

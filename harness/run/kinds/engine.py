@@ -62,7 +62,7 @@ class EngineCase:
         tasks: list[Task] = resolved.configuration.tasks if resolved else ["text"]
         if resolved and not observation.failure:
             self._workloads.require_a_suitable_model(tasks)
-        progress = self._workloads.progress(tasks, observation.produced)
+        progress = self._workloads.progress(tasks, observation.outputs)
         from_log = logged(*observation.logged_fallbacks, *observation.build_fallbacks)
         plan = self._context.plan
         try:
@@ -77,7 +77,7 @@ class EngineCase:
         if not (platform and resolved and read_back):
             return Findings()
 
-        outputs = {produced.workload: produced for produced in observation.produced}
+        outputs = {produced.workload: produced for produced in observation.outputs}
         spans = dict(zip(outputs, itertools.pairwise(observation.read_backs), strict=False))
         finished = [
             workload for workload in self._workloads.suited_to(resolved.configuration.tasks) if workload.name in spans

@@ -15,7 +15,7 @@ from harness.run.diagnosis.doctor import Doctor
 from harness.run.observing.observation import Observation
 from harness.run.planning.plan import Plan
 from harness.run.process.clock import Clock
-from harness.run.references.transformers import Transformers
+from harness.run.references.transformers import TransformersProcess
 from harness.run.reserving.host_lock import HostLock
 from harness.run.reserving.reservation import Needs, Reservation
 from harness.run.reuse.layer import Isolation
@@ -26,14 +26,14 @@ class Services:
     """What outlasts a case."""
 
     layer: Isolation
-    transformers: Transformers
+    transformers: TransformersProcess
     doctor: Doctor
 
     def host_lock(self, plan: Plan, clock: Clock) -> HostLock:
         return HostLock(clock, lambda: self.transformers.finish_loading(clock, plan.settings.timeouts.score))
 
 
-class Kind(Protocol):
+class CaseKind(Protocol):
     needs: Needs
 
     def __init__(self, context: Context, services: Services) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from harness.child.stops import UnknownArgument
+from harness.child.exceptions import UnknownArgument
 from harness.judging.failure import Failure, FailureKind
 from harness.judging.findings import Findings
 from harness.results.record import Cause

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from harness.child.protocol.engine import EngineJob, Produced, Task, Work
+from harness.child.protocol.engine import EngineJob, Task, WorkloadOutput, WorkloadSpec
 from harness.child.protocol.transcript import Transcript
 from harness.errors import UserError
 from harness.judging import registry
-from harness.judging.failure import Absent, FailureKind, NoVerdict, Unavailable
+from harness.judging.failure import FailureKind, NoVerdict, RequirementNotMet, Unavailable
 from harness.judging.findings import Findings
 from harness.judging.workload import Trial, Workload
 from harness.matrix.schema.settings import Settings, merge
@@ -32,7 +32,7 @@ def engine_job(context: Context, workloads: Sequence[Workload]) -> EngineJob:
         modes=plan.modes,
         shrink=plan.settings.workload.shrink,
         ranks=plan.settings.workload.ranks,
-        work=[Work(each.name, _module(each), each.options(plan.settings), each.task) for each in workloads],
+        work=[WorkloadSpec(each.name, _module(each), each.options(plan.settings), each.task) for each in workloads],
         entrypoint=plan.settings.entrypoint,
         open_ended=context.more_work is not None,
     )
@@ -50,7 +50,7 @@ class CaseWorkloads:
             self.job = engine_job(context, self.all)
         for workload, reason in reasons.items():
             if reason and workload.name in self._named:
-                raise Absent(reason)
+                raise RequirementNotMet(reason)
 
     def suited_to(self, tasks: Sequence[Task]) -> list[Workload]:
         """The workloads that run on a model with these tasks."""
@@ -63,20 +63,22 @@ class CaseWorkloads:
         unsuited = [workload for workload in self.all if workload.name in self._named and workload not in suited]
         # A model with no task at all would be skipped in every row, and the run would pass. So that blocks the case.
         if unsuited and tasks:
-            raise Absent(f"the workload {unsuited[0].name} needs a model for {unsuited[0].task}, and {model}")
+            raise RequirementNotMet(
+                f"the workload {unsuited[0].name} needs a model for {unsuited[0].task}, and {model}"
+            )
         if unsuited or not suited:
             raise Unavailable("NoWorkload", f"no workload can be run, so nothing would be judged: {model}")
 
-    def progress(self, tasks: Sequence[Task], produced: Sequence[Produced]) -> Findings:
+    def progress(self, tasks: Sequence[Task], produced: Sequence[WorkloadOutput]) -> Findings:
         """Says which workloads ran to their end, and which did not."""
-        finished = {each.workload for each in produced if not each.cannot}
+        finished = {each.workload for each in produced if not each.cannot_exercise}
         names = dict.fromkeys([*self._named, *(workload.name for workload in self.suited_to(tasks))])
         evidence: Values = {"entrypoint": self.job.entrypoint}
         if unfinished := [name for name in names if name not in finished]:
             evidence["workloads_unfinished"] = [*unfinished]
         return Findings(workloads=tuple(name for name in names if name in finished), evidence=evidence)
 
-    def judge(self, workload: Workload, produced: Produced, trial: Trial) -> Findings:
+    def judge(self, workload: Workload, produced: WorkloadOutput, trial: Trial) -> Findings:
         """Call a workload's judge. Whatever the workload left out counts as unverified.
 
         A workload that cannot be judged blocks the case. The exception is one that an argument called for, beside the
@@ -90,9 +92,9 @@ class CaseWorkloads:
             findings = replace(findings, unjudged=None) | Findings(steps_not_run={workload.name: failure.cause.message})
         return findings | Findings(unverified=tuple(findings.steps_not_run))
 
-    def _judge(self, workload: Workload, produced: Produced, trial: Trial) -> Findings:
-        if produced.cannot:
-            return Findings(unjudged=Unavailable("CannotExercise", produced.cannot, "generate").failure)
+    def _judge(self, workload: Workload, produced: WorkloadOutput, trial: Trial) -> Findings:
+        if produced.cannot_exercise:
+            return Findings(unjudged=Unavailable("CannotExercise", produced.cannot_exercise, "generate").failure)
         whose = f"the workload {workload.name}"
         try:
             with self._containing_errors():

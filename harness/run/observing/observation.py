@@ -6,7 +6,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.child.protocol.contract import Seen
-from harness.child.protocol.engine import Asked, Configuration, EngineJob, Platform, Produced, ReadBack, Resolved, Work
+from harness.child.protocol.engine import (
+    Configuration,
+    EngineArguments,
+    EngineJob,
+    Platform,
+    ReadBack,
+    ResolvedConfig,
+    WorkloadOutput,
+    WorkloadSpec,
+)
 from harness.child.protocol.transcript import Action
 from harness.judging.failure import Failure, FailureKind
 
@@ -16,7 +25,7 @@ class CellWork:
     """The work that one cell wants of its engine."""
 
     name: str
-    work: list[Work]
+    work: list[WorkloadSpec]
 
 
 @dataclass(frozen=True)
@@ -49,12 +58,12 @@ class Observation:
     failure: Failure | None = None
     """Beside a final read-back, this came while the engine shut down."""
     platform: Platform | None = None
-    asked: Asked | None = None
-    resolved: Resolved | None = None
+    engine_arguments: EngineArguments | None = None
+    resolved: ResolvedConfig | None = None
     read_backs: tuple[ReadBack, ...] = ()
     """The first is from after the build, and each of the others from after a workload."""
     actions: tuple[Action, ...] = ()
-    produced: tuple[Produced, ...] = ()
+    outputs: tuple[WorkloadOutput, ...] = ()
     running: str | None = None
     """The workload that had begun and did not end."""
     seen: Seen | None = None

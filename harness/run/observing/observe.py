@@ -10,23 +10,23 @@ from typing import TypeVar
 from harness.child.protocol.common import Finished, Phase, Raised
 from harness.child.protocol.contract import Seen
 from harness.child.protocol.engine import (
-    Asked,
-    Calibrated,
-    CalibrationWanted,
-    HostReserved,
-    HostWanted,
+    BuildDecision,
+    CalibrationRequest,
+    CalibrationResult,
+    EngineArguments,
+    HostLockGranted,
+    HostLockRequest,
     MemoryInUse,
-    MemoryWanted,
+    MemoryQuery,
     MoreWork,
-    Permission,
+    MoreWorkQuery,
     Platform,
-    Produced,
     ReadBack,
-    Resolved,
-    StepBegun,
-    Work,
-    WorkBegun,
-    WorkWanted,
+    ResolvedConfig,
+    StepStarted,
+    WorkloadOutput,
+    WorkloadSpec,
+    WorkloadStarted,
 )
 from harness.child.protocol.transcript import Action
 from harness.child.protocol.wire import Message
@@ -43,7 +43,7 @@ from harness.run.process.clock import CUT_OFF, Clock, OverBudget
 from harness.run.process.log import Log
 from harness.run.reserving import calibration
 
-NO_BUILD = Permission(build=False)
+NO_BUILD = BuildDecision(build=False)
 WRONG_PLATFORM = "WrongPlatform"
 HANGING_SHARE = 0.5
 """A case that is cut off is said to hang if it has been silent for this share of its phase."""
@@ -52,7 +52,7 @@ M = TypeVar("M", bound=Message)
 
 
 def observe(
-    context: Context, units: Sequence[Unit], child: Child, permit: Callable[[Resolved], Permission]
+    context: Context, units: Sequence[Unit], child: Child, permit: Callable[[ResolvedConfig], BuildDecision]
 ) -> Observation:
     """`permit` sees the resolved configuration, and says whether to build and with which variables."""
     conversation = _Conversation(context, units, child, permit)
@@ -69,7 +69,7 @@ def observe(
 
 class _Conversation:
     def __init__(
-        self, context: Context, units: Sequence[Unit], child: Child, permit: Callable[[Resolved], Permission]
+        self, context: Context, units: Sequence[Unit], child: Child, permit: Callable[[ResolvedConfig], BuildDecision]
     ) -> None:
         self._context = context
         self._clock = context.clock
@@ -94,11 +94,11 @@ class _Conversation:
     def so_far(self) -> Observation:
         return Observation(
             platform=self.last(Platform),
-            asked=self.last(Asked),
-            resolved=self.last(Resolved),
+            engine_arguments=self.last(EngineArguments),
+            resolved=self.last(ResolvedConfig),
             read_backs=self.every(ReadBack),
             actions=self.every(Action),
-            produced=self.every(Produced),
+            outputs=self.every(WorkloadOutput),
             running=self.workload,
             seen=self.last(Seen),
             logged_fallbacks=tuple(self._context.log.matches.values()),
@@ -117,7 +117,7 @@ class _Conversation:
             while (message := self._child.next(self._clock)) and self._take(message):
                 # The memory gate must know the workers, which are gone by the time it asks. Looking reads all of
                 # /proc, so it is done only before the build, after it, and after the workloads.
-                if self._building and isinstance(message, (Resolved, ReadBack)):
+                if self._building and isinstance(message, (ResolvedConfig, ReadBack)):
                     self._child.processes()
         except Expired:
             said = f"the {self._clock.phase} phase passed its deadline of {self._clock.allowed:g} s"
@@ -148,7 +148,7 @@ class _Conversation:
                 timeouts = self._context.plan.settings.timeouts
                 allowed = {"generate": timeouts.generate, "call": timeouts.generate, "shutdown": timeouts.shutdown}
                 self._clock.enter(name, allowed.get(name, timeouts.build))
-            case Resolved():
+            case ResolvedConfig():
                 # The child would build on any platform that has the device's name.
                 platform = self.last(Platform)
                 wrong = platform and _wrong_platform(platform, self._context.plan.hardware.device)
@@ -157,20 +157,20 @@ class _Conversation:
                 if permission.build:
                     self._child.log = self.build_log
                 self._child.send(permission)
-            case WorkBegun(workload):
+            case WorkloadStarted(workload):
                 self.workload = workload
-            case StepBegun(name):
+            case StepStarted(name):
                 self.step = name
-            case MemoryWanted():
+            case MemoryQuery():
                 self._child.send(MemoryInUse(self._memory_in_use()))
-            case HostWanted(alone):
+            case HostLockRequest(alone):
                 self._take_turn(alone)
-                self._child.send(HostReserved())
-            case CalibrationWanted():
-                self._child.send(Calibrated(calibration.seconds()))
-            case WorkWanted():
+                self._child.send(HostLockGranted())
+            case CalibrationRequest():
+                self._child.send(CalibrationResult(calibration.seconds()))
+            case MoreWorkQuery():
                 self._child.send(MoreWork(self._more_work()))
-            case Produced():
+            case WorkloadOutput():
                 self.workload = self.step = None
             case ReadBack(final=True) | Seen() | Finished():
                 self._complete = True
@@ -190,12 +190,12 @@ class _Conversation:
             host_lock.acquire_shared()
         self._clock.enter("generate", self._context.plan.settings.timeouts.generate)
 
-    def _more_work(self) -> list[Work]:
+    def _more_work(self) -> list[WorkloadSpec]:
         more_work = self._context.more_work
         work = more_work(self._context, self.so_far()) if more_work else []
         self._clock.enter("generate", self._context.plan.settings.timeouts.generate)
         if work:  # Each is observed as if it were the engine's first.
-            kept = [each for each in self.messages if not isinstance(each, (Action, Produced, ReadBack))]
+            kept = [each for each in self.messages if not isinstance(each, (Action, WorkloadOutput, ReadBack))]
             self.messages, self._complete = [*kept, *self.every(ReadBack)[-1:]], False
         return work
 

@@ -6,8 +6,8 @@ import contextlib
 import re
 from typing import Any
 
+from harness.child.protocol.discover import DiscoveryJob, PlatformCapabilities
 from harness.child.protocol.engine import Platform
-from harness.child.protocol.helpers import Claims, DiscoveryJob
 from harness.devices import registry
 from harness.devices.accelerator import Accelerator
 from harness.devices.cpu import Cpu
@@ -38,7 +38,7 @@ def discover(python: str) -> DiscoveredPlatform:
             raise UserError(f"a platform plugin does not load: {cause.type}: {cause.message}; {_SEE_DOCTOR}")
         clock.enter("import", LOAD_SECONDS)
         try:
-            claims = launcher.ask(DiscoveryJob(), Claims, env, clock)
+            claims = launcher.ask(DiscoveryJob(), PlatformCapabilities, env, clock)
         except JobFailed as failure:
             raise UserError(f"vLLM's platform cannot be asked: {failure.kind}: {failure}; {_SEE_DOCTOR}") from None
     if not claims.platform.name:
@@ -46,7 +46,7 @@ def discover(python: str) -> DiscoveredPlatform:
     return identified(claims, packages.versions["vllm"])
 
 
-def identified(claims: Claims, vllm: str) -> DiscoveredPlatform:
+def identified(claims: PlatformCapabilities, vllm: str) -> DiscoveredPlatform:
     platform = claims.platform
     variable = {"visible_env": claims.visible_env} if claims.visible_env else {}
     if name := _known_device(platform):

@@ -11,7 +11,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from harness.child.fingerprint import digest
-from harness.child.protocol.helpers import Packages, PackagesJob
+from harness.child.protocol.packages import Packages, PackagesJob
 from harness.devices import presence, registry, tuning
 from harness.devices.gate import Gate
 from harness.devices.protocol import Device, Host, Inventory, Memory, Unit

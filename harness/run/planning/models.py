@@ -10,7 +10,7 @@ from typing import Any
 
 from harness.child.fingerprint import digest
 from harness.child.protocol.common import Job
-from harness.child.protocol.helpers import ModelFolder
+from harness.child.protocol.fetch import ModelFolder
 from harness.judging.failure import Unavailable
 from harness.models import SOURCES, FetchedModels, Model, ModelRequest
 from harness.run.planning.plan import Plan, with_variables

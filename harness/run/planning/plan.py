@@ -15,12 +15,12 @@ from typing import Any
 
 from harness.child.adapter import attention_variables
 from harness.child.protocol.engine import Modes
-from harness.child.protocol.helpers import PLATFORM_PLUGINS, Packages
+from harness.child.protocol.packages import PLATFORM_PLUGINS, Packages
 from harness.child.protocol.wire import Arguments
 from harness.devices.amounts import size
 from harness.devices.protocol import Unit
 from harness.judging import registry
-from harness.judging.failure import Absent, Unavailable
+from harness.judging.failure import RequirementNotMet, Unavailable
 from harness.matrix.cases.case import Case
 from harness.matrix.schema import checks
 from harness.matrix.schema.settings import Settings, merge, satisfies
@@ -112,7 +112,7 @@ def make_plan(case: Case, machine: Machine, model: str | None) -> Plan:
     if word := settings.requires.platform_plugin:
         _plugin_names(word, packages, machine.host.python)
     if unmet := _unmet_package(settings, packages, machine.host.python):
-        raise Absent(unmet)
+        raise RequirementNotMet(unmet)
     modes = Modes(**case.modes(engine))
     env |= _backend_variables(packages, engine, modes)
     if defaults.eager and {modes.cudagraph_mode, modes.compilation_mode} <= {AUTO, "NONE"}:
@@ -137,7 +137,7 @@ def _contract_plan(case: Case, settings: Settings, machine: Machine, model: str 
         env.setdefault("VLLM_PLUGINS", ",".join(_plugin_names(word, packages, machine.host.python)))
     plugin_can_be_tried = word and "vllm" in packages.versions
     if unmet and not plugin_can_be_tried:
-        raise Absent(unmet)
+        raise RequirementNotMet(unmet)
     modes = Modes(**case.modes(engine))
     env |= _backend_variables(packages, engine, modes)
     model = _model(case, settings, hardware, model)
@@ -168,19 +168,19 @@ def _suitable_units(case: Case, settings: Settings, hardware: Hardware, count: i
     """Return the units that meet `settings.requires`, or raise `NoVerdict` if there are too few."""
     inventory, requires = hardware.inventory, settings.requires
     if inventory.state == "absent":
-        raise Absent(f"no {case.device} device: {inventory.reason}")
+        raise RequirementNotMet(f"no {case.device} device: {inventory.reason}")
     if requires.device and case.device not in requires.device:
-        raise Absent(f"needs the device {' or '.join(requires.device)}")
+        raise RequirementNotMet(f"needs the device {' or '.join(requires.device)}")
     if inventory.state == "broken":
         raise Unavailable("DeviceBroken", f"{case.device} is broken: {inventory.reason}")
     units = tuple(unit for unit in inventory.units if satisfies(unit.capability or "", requires.capability or ""))
     if not units:
         found = ", ".join(sorted({unit.capability or "unknown" for unit in inventory.units}))
-        raise Absent(f"needs capability {_range(requires.capability)}, and {case.device} has {found}")
+        raise RequirementNotMet(f"needs capability {_range(requires.capability)}, and {case.device} has {found}")
     # All parallel ranks can share one CPU, so on such a device only `requires.device_count` applies.
     needed = count if hardware.device.exclusive else requires.device_count
     if len(units) < needed:
-        raise Absent(f"needs {needed} {case.device} devices, and there are {len(units)}")
+        raise RequirementNotMet(f"needs {needed} {case.device} devices, and there are {len(units)}")
     return _large_enough(units, requires.memory, needed, case.device) if requires.memory else units
 
 
@@ -192,19 +192,19 @@ def _large_enough(units: tuple[Unit, ...], memory: int, needed: int, device: str
     each = f" on each of {needed} devices" if needed > 1 else ""
     sizes = Counter(size(unit.total_bytes) if unit.total_bytes else "unknown" for unit in units)
     found = ", ".join(f"{count} x {total}" for total, count in sizes.items())
-    raise Absent(f"needs {size(memory)} of memory{each}, and {device} has {found}")
+    raise RequirementNotMet(f"needs {size(memory)} of memory{each}, and {device} has {found}")
 
 
 def _plugin_names(word: str, packages: Packages, python: str) -> list[str]:
     """Return the names of all vLLM plugins in the distributions that provide the platform `word`.
 
     A closed-source plugin may not have the word in any of its names. So if none has it but `torch_WORD` is installed,
-    every platform plugin counts. Raises `Absent` if there is none.
+    every platform plugin counts. Raises `RequirementNotMet` if there is none.
     """
     platforms = [point for point in packages.plugins if point.group == PLATFORM_PLUGINS]
     own = [point for point in platforms if word in f"{point.name} {point.value} {point.distribution}".lower()]
     if not (own := own or (platforms if f"torch_{word}" in packages.versions else [])):
-        raise Absent(f"needs vLLM's platform plugin for {word}, which {python} does not have")
+        raise RequirementNotMet(f"needs vLLM's platform plugin for {word}, which {python} does not have")
     distributions = {point.distribution for point in own}
     return sorted({point.name for point in packages.plugins if point.distribution in distributions})
 

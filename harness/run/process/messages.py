@@ -11,7 +11,18 @@ from pydantic import TypeAdapter, ValidationError
 from harness.child import clipping
 
 # Importing a message's module is what declares it.
-from harness.child.protocol import common, contract, engine, helpers, transcript, wire  # noqa: F401
+from harness.child.protocol import (  # noqa: F401
+    common,
+    contract,
+    discover,
+    doctor,
+    engine,
+    fetch,
+    packages,
+    reference,
+    transcript,
+    wire,
+)
 
 T = TypeVar("T")
 

@@ -6,14 +6,14 @@ from typing import cast
 
 from pydantic import JsonValue
 
-from harness.child.protocol.engine import Platform, ReadBack, Resolved
+from harness.child.protocol.engine import Platform, ReadBack, ResolvedConfig
 from harness.results.record import Values
 from harness.run.readback import effective
 from harness.run.readback.dispatch import Dispatch
 from harness.run.readback.steps import batches_without_graph
 
 
-def of_build(read_back: ReadBack, platform: Platform, resolved: Resolved) -> Values:
+def of_build(read_back: ReadBack, platform: Platform, resolved: ResolvedConfig) -> Values:
     """Return what the build did: how many workers it started, graphs it captured and functions it compiled."""
     captured = effective.counted(read_back, "num_cudagraph_captured")
     return {

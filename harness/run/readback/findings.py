@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from harness.child.protocol.engine import Platform, ReadBack, Resolved
+from harness.child.protocol.engine import Platform, ReadBack, ResolvedConfig
 from harness.judging.findings import Findings
 from harness.matrix.vocabulary import AUTO
 from harness.results.record import Values
@@ -14,7 +14,12 @@ from harness.run.readback.comparison import compare
 
 
 def of_engine(
-    plan: Plan, platform: Platform, resolved: Resolved, read_back: ReadBack, proved: Values, exercised: Collection[str]
+    plan: Plan,
+    platform: Platform,
+    resolved: ResolvedConfig,
+    read_back: ReadBack,
+    proved: Values,
+    exercised: Collection[str],
 ) -> Findings:
     """Compare what the case requested with what the engine's workers report.
 

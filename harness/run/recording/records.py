@@ -82,7 +82,7 @@ def completed(record: CaseResult, observation: Observation, memory: MemoryReadin
     if memory.lost and decision.status not in WORKING:
         decision = decide(memory.lost, Findings(), None)
     leak = memory.leak or findings.leak
-    answer = observation.asked or observation.seen
+    answer = observation.engine_arguments or observation.seen
     update = {
         **vars(decision),
         "left_out": "budget" if decision.status == "not_run" else None,

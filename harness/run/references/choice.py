@@ -5,18 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 
-from harness.child.protocol.helpers import PoolingQuestions, Question
+from harness.child.protocol.reference import PoolingQuestions, Question
 from harness.judging.failure import ReferenceFailed
 from harness.judging.reference import ReferenceScores
 from harness.run.context import Context
 from harness.run.references.eager import EagerReference
-from harness.run.references.transformers import CannotRun, Transformers, reference_job
+from harness.run.references.transformers import CannotRunModel, TransformersProcess, reference_job
 
 
 class CaseReference:
     """Asks Transformers, unless the matrix wants the eager engine or Transformers cannot run the model."""
 
-    def __init__(self, context: Context, transformers: Transformers, eager: EagerReference) -> None:
+    def __init__(self, context: Context, transformers: TransformersProcess, eager: EagerReference) -> None:
         self.job = reference_job(context.models)
         self.eager = eager
         self._context = context
@@ -29,7 +29,7 @@ class CaseReference:
         else:
             try:
                 scored = self._transformers.score(self.job, questions, self._context.clock)
-            except CannotRun as why:
+            except CannotRunModel as why:
                 scored = self.eager.score(questions, why=str(why))
         positions = (position for score in scored.scores for position in score.positions)
         _require_finite(value for each in positions for value in (each.best, *dict(each.logprobs).values()))
@@ -39,7 +39,7 @@ class CaseReference:
         self._start_the_deadline()
         try:
             vectors = self._transformers.pool(self.job, questions, self._context.clock)
-        except CannotRun as why:
+        except CannotRunModel as why:
             raise ReferenceFailed(f"only Transformers can judge a pooling model, and {why}") from None
         _require_finite(number for each in vectors for vector in each for number in vector)
         return vectors

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from harness.child.protocol.engine import Asked, Configuration, EngineJob, Modes, Work
-from harness.child.protocol.helpers import BEST, Question, Questions, Scores
+from harness.child.protocol.engine import Configuration, EngineArguments, EngineJob, Modes, WorkloadSpec
+from harness.child.protocol.reference import REFERENCE_TOP_LOGPROBS, Question, Questions, Scores
 from harness.judging.failure import NoVerdict, ReferenceFailed
 from harness.judging.findings import Findings
 from harness.judging.reference import EAGER_VLLM, ReferenceScores
@@ -32,7 +32,7 @@ class EagerReference:
     """The job of the engine under test. `configuration` and `effective` describe that engine too."""
     configuration: Configuration
     effective: Values
-    asked: Asked | None = None
+    asked: EngineArguments | None = None
     """The arguments and variables of the reference's own engine, once it has scored something."""
 
     def score(self, questions: Sequence[Question], why: str) -> ReferenceScores:
@@ -43,15 +43,19 @@ class EagerReference:
         job = self._job(questions)
         observation, memory = self._observe(replace(job, avoid_backends=list(filter(None, tested_backends))))
         leak = memory.leak
-        if observation.resolved and not observation.produced and any(tested_backends):
+        if observation.resolved and not observation.outputs and any(tested_backends):
             self.context.log.say("trying the reference again, with no change of backend")
             observation, memory = self._observe(job)
             leak = leak or memory.leak
-        if not (observation.produced and observation.read_back and observation.platform and observation.asked):
+        if not (
+            observation.outputs and observation.read_back and observation.platform and observation.engine_arguments
+        ):
             cause = observation.failure and observation.failure.cause
             raise ReferenceFailed(f"the eager reference failed: {f'{cause.type}: {cause.message}' if cause else ''}")
-        self.asked = Asked(observation.asked.arguments, observation.asked.variables | _VARIABLES)
-        scores = messages.validate(Scores, observation.produced[0].output, "the eager reference's answer").scores
+        self.asked = EngineArguments(
+            observation.engine_arguments.arguments, observation.engine_arguments.variables | _VARIABLES
+        )
+        scores = messages.validate(Scores, observation.outputs[0].output, "the eager reference's answer").scores
 
         backend = str(effective.of_engine(observation.read_back, observation.platform).get("backend") or "")
         has_another_backend = (
@@ -73,13 +77,13 @@ class EagerReference:
         arguments.update(
             enforce_eager=True,
             enable_prefix_caching=False,
-            max_logprobs=BEST,
+            max_logprobs=REFERENCE_TOP_LOGPROBS,
             # The longest request fills the context, and scoring it takes one token more.
             max_model_len=self.configuration.max_model_len + 1,
             num_gpu_blocks_override=None,
         )
         modes = Modes(self.tested.modes.backend, cudagraph_mode=AUTO, compilation_mode="NONE")
-        work = [Work("score", "references.eager", Questions(list(questions)))]
+        work = [WorkloadSpec("score", "references.eager", Questions(list(questions)))]
         return replace(self.tested, arguments=arguments, modes=modes, work=work, entrypoint="offline", open_ended=False)
 
     def _observe(self, job: EngineJob) -> tuple[Observation, MemoryReadings]:

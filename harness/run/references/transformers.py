@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from harness.child.fingerprint import digest
-from harness.child.protocol.helpers import (
+from harness.child.protocol.reference import (
     LayerErrors,
     LayerQuestion,
     PooledVectors,
@@ -35,7 +35,7 @@ _HOST_ONLY = {"CUDA_VISIBLE_DEVICES": "", "TORCH_DEVICE_BACKEND_AUTOLOAD": "0", 
 M = TypeVar("M", bound=Message)
 
 
-class CannotRun(Exception):
+class CannotRunModel(Exception):
     """The host cannot run this model at all."""
 
 
@@ -49,8 +49,12 @@ def reference_job(models: FetchedModels) -> ReferenceJob:
     )
 
 
-class Transformers:
-    """Each question raises `CannotRun` if the host cannot run the model, and `ReferenceFailed` for any other error."""
+class TransformersProcess:
+    """Starts the child process that holds the reference model, and sends it questions.
+
+    The process holds one model at a time. `score`, `pool` and `layer_errors` raise `CannotRunModel` if the host cannot
+    run the model, and `ReferenceFailed` for any other error.
+    """
 
     def __init__(self, launcher: Launcher, env: Mapping[str, str]) -> None:
         self._launcher = launcher
@@ -91,7 +95,7 @@ class Transformers:
         """Wait until the model has loaded. An error is ignored here, because the next question will meet it again."""
         if self._child and not self._ready:
             clock.enter("score", seconds)
-            with contextlib.suppress(CannotRun, ReferenceFailed), self._closing_on_error():
+            with contextlib.suppress(CannotRunModel, ReferenceFailed), self._closing_on_error():
                 self._await_ready(clock)
 
     def forget(self) -> None:
@@ -106,7 +110,7 @@ class Transformers:
     def _loaded(self, job: ReferenceJob) -> str:
         model = self.load(job)
         if model in self._cannot:
-            raise CannotRun(self._cannot[model])
+            raise CannotRunModel(self._cannot[model])
         return model
 
     def _ask(self, questions: Message, answer: type[M], clock: Clock) -> M:
@@ -118,9 +122,9 @@ class Transformers:
 
     def _await_ready(self, clock: Clock) -> None:
         assert self._child is not None
-        if not self._ready and (cannot := answer_of(self._child, ReferenceReady, clock).cannot):
+        if not self._ready and (cannot := answer_of(self._child, ReferenceReady, clock).cannot_run):
             self._cannot[self._model] = cannot
-            raise CannotRun(cannot)
+            raise CannotRunModel(cannot)
         self._ready = True
 
     @contextlib.contextmanager

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from harness.child.fingerprint import digest
-from harness.child.protocol.engine import Identity
+from harness.child.protocol.engine import EngineIdentity
 from harness.devices.protocol import Unit
 from harness.run.planning.plan import Plan
 
@@ -25,13 +25,13 @@ HARMLESS: dict[str, Any] = {
 }
 
 
-def engine_key(plan: Plan, identity: Identity, units: Sequence[Unit]) -> str:
+def engine_key(plan: Plan, identity: EngineIdentity, units: Sequence[Unit]) -> str:
     settings = plan.settings.model_dump(exclude=HARMLESS)
     # The plan's variables count even where the identity takes their names for a CI service's.
     return digest([identity.engine, plan.env, settings, plan.case.device, [unit.key for unit in units]])
 
 
-def cache_key(plan: Plan, identity: Identity, units: Sequence[Unit]) -> str:
+def cache_key(plan: Plan, identity: EngineIdentity, units: Sequence[Unit]) -> str:
     """A cache outlasts the run, so the software and the hardware count too."""
     inventory = plan.hardware.inventory
     software = [plan.packages.installed, plan.packages.python, identity.code]

@@ -6,7 +6,7 @@ import contextlib
 from dataclasses import replace
 
 from harness.child.protocol.common import Job
-from harness.child.protocol.engine import EngineImports, EngineJob, Permission, Resolved, Work
+from harness.child.protocol.engine import BuildDecision, EngineImports, EngineJob, ResolvedConfig, WorkloadSpec
 from harness.results.record import COMPILE_CACHE, FORK, OTHER_WORKLOADS, SHARED_ENGINE
 from harness.run.context import Context
 from harness.run.observing.observation import CellWork, Observation, Provenance, Schedule
@@ -88,7 +88,7 @@ class Reuse(Forking):
         finished: list[Observation] = []
         with contextlib.ExitStack() as stack:
 
-            def permit(resolved: Resolved) -> Permission:
+            def permit(resolved: ResolvedConfig) -> BuildDecision:
                 nonlocal key, shared, cache
                 assert resolved.identity is not None
                 if SHARED_ENGINE in context.shortcuts and not context.reproduces:
@@ -99,7 +99,7 @@ class Reuse(Forking):
                 cache = stack.enter_context(self._cache(context, cache_key))
                 return _permission(context, cache)
 
-            def work_of_the_next_cell(_: Context, observation: Observation) -> list[Work]:
+            def work_of_the_next_cell(_: Context, observation: Observation) -> list[WorkloadSpec]:
                 finished.append(observation)
                 return schedule.cells[len(finished)].work if len(finished) < len(schedule.cells) else []
 
@@ -162,7 +162,7 @@ def _with_shared_part(context: Context, own: Observation, shared: SharedPart) ->
         failure=part.failure,
         read_backs=part.read_backs,
         actions=part.actions,
-        produced=part.produced,
+        outputs=part.outputs,
         running=part.running,
         build_fallbacks=part.build_fallbacks,
         startup=part.startup,
@@ -174,6 +174,6 @@ def imports_of(job: EngineJob) -> EngineImports:
     return EngineImports(str(job.arguments["model"]))
 
 
-def _permission(context: Context, cache: Cache) -> Permission:
+def _permission(context: Context, cache: Cache) -> BuildDecision:
     """A cache folder that the case names itself is left alone."""
-    return Permission(True, {name: path for name, path in cache.variables().items() if name not in context.plan.env})
+    return BuildDecision(True, {name: path for name, path in cache.variables().items() if name not in context.plan.env})

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from harness.child.fingerprint import digest
-from harness.child.protocol.engine import Work
+from harness.child.protocol.engine import WorkloadSpec
 from harness.judging.failure import Failure, FailureKind
 from harness.results.record import OTHER_WORKLOADS, Cause
 from harness.run.deciding.next_attempt import NEIGHBOUR_FAILED
@@ -77,7 +77,7 @@ def _part(
         failure=None,
         read_backs=observed.read_backs,
         actions=observed.actions,
-        produced=observed.produced,
+        outputs=observed.outputs,
         running=observed.running,
         provenance=replace(whole.provenance, shortcuts=shortcuts, schedule=involved, finished=()),
     )
@@ -119,7 +119,7 @@ class SharedEngines:
                 del self._clean[next(iter(self._clean))]
             self._clean[engine_key, digest(schedule.cells[schedule.own].work)] = SharedPart(built_by, part)
 
-    def take(self, name: str, engine_key: str, work: Sequence[Work]) -> SharedPart | None:
+    def take(self, name: str, engine_key: str, work: Sequence[WorkloadSpec]) -> SharedPart | None:
         """Return the part that the case `name` can use. A part that waits for that very case is returned once."""
         if waiting := self._waiting.get(name):
             return waiting.pop(0)

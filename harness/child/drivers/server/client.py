@@ -9,7 +9,7 @@ import socket
 from collections.abc import Iterator
 from typing import Any
 
-from ...stops import RequestRefused, ServerFailed
+from ...exceptions import RequestRefused, ServerFailed
 
 REFUSAL_STATUSES = (400, 404, 422, 501)
 

@@ -16,12 +16,12 @@ from concurrent import futures
 from dataclasses import dataclass
 from typing import Any
 
+from ...exceptions import CannotExercise, RequestRefused, ServerFailed
 from ...inputs.adapters import adapter_folder, adapter_name
 from ...protocol.engine import Ranks
 from ...protocol.requests import Adapter, Output, Pooling, Request
 from ...protocol.wire import Arguments
 from ...readback.metrics import GENERATED_TOKENS, metrics_on_page
-from ...stops import CannotExercise, RequestRefused, ServerFailed
 from ..protocol import Driver
 from .bodies import generation_request, output_of
 from .client import Connection

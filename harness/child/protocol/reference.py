@@ -1,65 +1,15 @@
-"""The messages of the jobs that build no engine: listing packages, fetching a model, scoring, `doctor`, discovery."""
+"""The messages of the job `reference`."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
 
-from .common import Job, Raised
-from .engine import Platform
+from .common import Job
 from .requests import Adapter, Logprobs, Medium, Pooling
 from .wire import Arguments, Message
 
-PLATFORM_PLUGINS = "vllm.platform_plugins"
-GENERAL_PLUGINS = "vllm.general_plugins"
-GraphSupport = Literal["ALWAYS", "UNIFORM_BATCH", "UNIFORM_SINGLE_TOKEN_DECODE", "NEVER"]
-"""vLLM's `AttentionCGSupport`: the batches that a backend says it can be captured for."""
-BEST = 20
+REFERENCE_TOP_LOGPROBS = 20
 """How many of its best tokens a reference gives at each position. vLLM allows no more by default."""
-
-
-@dataclass(frozen=True)
-class PackagesJob(Job):
-    module = "packages"
-    wanted: list[str]
-
-
-@dataclass(frozen=True)
-class Plugin(Message):
-    """An entry point in one of vLLM's groups."""
-
-    distribution: str
-    group: str
-    name: str
-    value: str
-
-
-@dataclass(frozen=True)
-class Packages(Message):
-    python: str
-    installed: dict[str, str]
-    """Every distribution's version."""
-    versions: dict[str, str]
-    """The versions of the wanted packages, where installed."""
-    plugins: list[Plugin]
-    backend_by_variable: bool
-    """Whether this vLLM takes its attention backend from the environment."""
-    source_digest: str = ""
-    """Changes when any file of vLLM or of a plugin changes."""
-
-
-@dataclass(frozen=True)
-class FetchJob(Job):
-    module = "fetch"
-    model: str
-    revision: str | None
-    weights: bool
-
-
-@dataclass(frozen=True)
-class ModelFolder(Message):
-    path: str
-    revision: str | None
 
 
 @dataclass(frozen=True)
@@ -75,7 +25,7 @@ class ReferenceJob(Job):
 
 @dataclass(frozen=True)
 class ReferenceReady(Message):
-    cannot: str | None
+    cannot_run: str | None
     """Why the host cannot run this model at all."""
 
 
@@ -179,61 +129,3 @@ class PoolingQuestions(Message):
 class PooledVectors(Message):
     vectors: list[list[list[float]]]
     """For each text of each `Pooling`."""
-
-
-@dataclass(frozen=True)
-class DoctorJob(Job):
-    """Answered by `Loading` and `Loaded` in turns, and then by `Finished`."""
-
-    module = "doctor"
-    platforms: list[Plugin]
-    general: list[Plugin]
-    register_only: bool
-
-
-@dataclass(frozen=True)
-class Loading(Message):
-    kind: str
-    name: str
-
-
-@dataclass(frozen=True)
-class Loaded(Message):
-    kind: str
-    name: str
-    value: str | None = None
-    raised: Raised | None = None
-    spare: bool = False
-    """A class that the platform names, but does not choose by default."""
-
-
-@dataclass(frozen=True)
-class DiscoveryJob(Job):
-    module = "discover"
-
-
-@dataclass(frozen=True)
-class BackendClaim(Message):
-    name: str
-    by_request: bool
-    """Asking for this name gives it. Otherwise it can be had only as the platform's own choice."""
-    graphs: GraphSupport | None
-    unread: str | None = None
-    """Why its graph support is not known."""
-
-
-@dataclass(frozen=True)
-class Claims(Message):
-    platform: Platform
-    visible_env: str | None
-    graphs: bool
-    """`support_static_graph_mode`. Without it vLLM turns graphs off, whatever a backend declares."""
-    backends: list[BackendClaim]
-    """For plain decoder attention. The first is the platform's own choice."""
-    dtypes: list[str]
-    quantizations: list[str]
-    """Empty where the platform sets no limit, which claims nothing."""
-    sleep: bool
-    lora: bool
-    inherited: list[str]
-    """Those of the platform's members behind these answers that are vLLM's defaults."""

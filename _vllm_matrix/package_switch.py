@@ -24,32 +24,32 @@ _ours: dict[str, ModuleType] = {}
 _projects: dict[str, ModuleType] = {}
 
 
-def ours() -> contextlib.AbstractContextManager[None]:
+def use_ours() -> contextlib.AbstractContextManager[None]:
     """Within this, `harness` is our package."""
-    return _turn(_ours)
+    return _switched_to(_ours)
 
 
-def projects() -> contextlib.AbstractContextManager[None]:
+def use_projects() -> contextlib.AbstractContextManager[None]:
     """Within this, `harness` is the project's package, if it has one."""
-    return _turn(_projects)
+    return _switched_to(_projects)
 
 
 @contextlib.contextmanager
-def _turn(modules: dict[str, ModuleType]) -> Iterator[None]:
-    before = _holder()
-    _give_name_to(modules)
+def _switched_to(modules: dict[str, ModuleType]) -> Iterator[None]:
+    before = _active_modules()
+    _switch_to(modules)
     try:
         yield
     finally:
-        _give_name_to(before)
+        _switch_to(before)
 
 
-def _give_name_to(modules: dict[str, ModuleType]) -> None:
-    holder = _holder()
-    if holder is not modules:
+def _switch_to(modules: dict[str, ModuleType]) -> None:
+    active = _active_modules()
+    if active is not modules:
         names = [name for name in list(sys.modules) if name.partition(".")[0] == NAME]
-        holder.clear()
-        holder.update({name: sys.modules.pop(name) for name in names})
+        active.clear()
+        active.update({name: sys.modules.pop(name) for name in names})
         sys.modules.update(modules)
     if modules is _ours and NAME not in sys.modules:
         # By its file, since `python -m pytest` and `pythonpath` put the project first on the path.
@@ -59,7 +59,7 @@ def _give_name_to(modules: dict[str, ModuleType]) -> None:
     sys.meta_path[:] = [_FINDER, *(finder for finder in sys.meta_path if finder is not _FINDER)]
 
 
-def _holder() -> dict[str, ModuleType]:
+def _active_modules() -> dict[str, ModuleType]:
     """Whose turn it is. While nothing has the name, it is the project's."""
     return _ours if _is_our_init(getattr(sys.modules.get(NAME), "__file__", None)) else _projects
 

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 
-class Stop(Exception):
+class EngineCondition(Exception):
     """Never a slip of the harness's own, though it is raised in our code."""
 
 
-class RequestRefused(Stop):
+class RequestRefused(EngineCondition):
     """The engine turned a request away before it ran. Raised from vLLM's own error, where there is one."""
 
 
-class ServerFailed(Stop):
+class ServerFailed(EngineCondition):
     """`vllm serve` ended, or answered with an error. The real one may be among the incidents."""
 
 
-class CannotExercise(Stop):
+class CannotExercise(EngineCondition):
     """A workload cannot be put to this model or engine, which says nothing of the device."""
 
 
-class UnknownArgument(Stop, ValueError, TypeError):
+class UnknownArgument(EngineCondition, ValueError, TypeError):
     """The case has an argument that this vLLM lacks. A rule may expect it as either of the errors that vLLM raises."""
