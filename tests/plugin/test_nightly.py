@@ -26,7 +26,7 @@ def test_a_failure_shows_its_cause_its_log_and_a_command_that_reruns_it(project)
     assert project.pytest(*shlex.split(bad.rerun)[1:], report="again").statuses("v") == {"bad": "crashed"}
     properties = ElementTree.parse(project.root / "junit.xml").find(".//properties")
     assert {each.get("name"): each.get("value") for each in properties}.items() >= {
-        ("status", "supported"),
+        ("status", "unverified"),  # Nothing proves the stand-in's `additional_config`.
         ("cudagraph_mode", "NONE"),
     }
 

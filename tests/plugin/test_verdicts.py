@@ -28,6 +28,11 @@ def does(engine=None, **options):
     return {"engine": {"additional_config": options, **(engine or {})}}
 
 
+def unproven(case):
+    """What is unverified, apart from the `additional_config` that steers the stand-in."""
+    return [name for name in case.unverified if not name.startswith("additional_config.")]
+
+
 def asks_for_none(**options):
     return does({"compilation_config": {"mode": "NONE", "cudagraph_mode": "NONE"}}, **options)
 
@@ -139,13 +144,13 @@ def test_a_failed_step_is_named_and_the_read_back_is_kept(run, cases):
 
 def test_the_eager_reference_takes_another_backend(cases):
     case = cases["two_backends"]
-    assert (case.status, case.unverified, case.effective["backend"]) == ("supported", [], "FLASH_ATTN")
+    assert (case.status, unproven(case), case.effective["backend"]) == ("supported", [], "FLASH_ATTN")
     assert "with TRITON_ATTN" in case.judgement.weaker
 
 
 @pytest.mark.parametrize("label", ["one_backend", "other_backend_broken", "none"])
 def test_output_is_unverified_if_its_reference_could_be_wrong_in_the_same_way(cases, label):
-    assert (cases[label].status, cases[label].unverified) == ("supported", ["output"])
+    assert (cases[label].status, unproven(cases[label])) == ("supported", ["output"])
 
 
 def test_a_leak_says_whose_it_is_and_shows_beside_worse_news(cases):

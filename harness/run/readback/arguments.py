@@ -19,7 +19,14 @@ from harness.run.readback.comparison import same
 from harness.run.readback.exempt_arguments import DEFAULTS, EXEMPT
 
 # The keys of these mappings have little to do with one another, so each is proven or unverified by itself.
-_SPLIT_BY_KEY = ("additional_config", "attention_config", "compilation_config", "kernel_config", "speculative_config")
+_SPLIT_BY_KEY = (
+    "additional_config",
+    "attention_config",
+    "compilation_config",
+    "kernel_config",
+    "pooler_config",
+    "speculative_config",
+)
 
 # These arguments are proven when the effective value on the right equals them. vLLM makes its workers and its scheduler
 # from the class names in its configuration, so for those two the configuration does say what ran.

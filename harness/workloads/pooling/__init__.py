@@ -15,6 +15,7 @@ class PoolingWorkload(Workload):
     output = Transcript
     task = "pooling"
     model = "sentence-transformers/all-MiniLM-L6-v2"
+    exercises = ("pooler_config.pooling_type", "pooler_config.seq_pooling_type")
 
     def is_called_for(self, settings: Settings) -> bool:
         """Every case calls for it, and `task` leaves it out for a model of another kind."""
