@@ -6,15 +6,15 @@ import argparse
 import sys
 import traceback
 
-from harness.cli.stored_case import PYTHON_HELP, add_case, at_least_one, outcome, say
+from harness.cli.stored_case import PYTHON_HELP, add_case, at_least_one, say, status_and_reason
 from harness.errors import UserError
 from harness.run.process.launcher import engine_python
 from harness.triage import recheck
-from harness.triage.sameness import Likeness
-from harness.triage.subject import Subject, find
+from harness.triage.outcome import Outcome
+from harness.triage.stored_case import StoredCase, find
 
 CANNOT_TELL = 125
-EXIT_CODES = {Likeness.HEALTHY: 0, Likeness.SAME: 1, Likeness.OTHER: CANNOT_TELL}
+EXIT_CODES = {Outcome.HEALTHY: 0, Outcome.SAME_FAILURE: 1, Outcome.OTHER: CANNOT_TELL}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,11 +28,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """Return 125 on any error, because `git bisect` would take the usual 1 or 2 to mean a bad commit."""
     try:
-        subject = find(args.results, args.case)
+        stored = find(args.results, args.case)
         pythons = [engine_python(each) for each in args.matrix_python or [None]]
-        for warning in subject.warnings():
+        for warning in stored.warnings():
             say(warning, sys.stderr)
-        return _recheck(subject, pythons, args.repeat)
+        return _recheck(stored, pythons, args.repeat)
     except UserError as error:
         for line in f"vllm-matrix: {error}".splitlines():
             say(line, sys.stderr)
@@ -41,22 +41,22 @@ def run(args: argparse.Namespace) -> int:
     return CANNOT_TELL
 
 
-def _recheck(subject: Subject, pythons: list[str], repeat: int) -> int:
+def _recheck(stored: StoredCase, pythons: list[str], repeat: int) -> int:
     """Run the case in one interpreter, or bisect several to find the first in which it fails."""
-    outcomes: dict[int, recheck.Outcome] = {}
+    outcomes: dict[int, recheck.RecheckResult] = {}
 
-    def tried(number: int) -> Likeness:
+    def run_in(number: int) -> Outcome:
         try:
-            found = outcomes[number] = recheck.recheck(subject, pythons[number], repeat)
+            found = outcomes[number] = recheck.recheck(stored, pythons[number], repeat)
         except UserError as error:
             say(f"{pythons[number]}: {error}")
-            return Likeness.OTHER
-        say(f"{pythons[number]}: the case {found.likeness.value} ({outcome(found.record)})")
-        return found.likeness
+            return Outcome.OTHER
+        say(f"{pythons[number]}: the case {found.outcome.value} ({status_and_reason(found.record)})")
+        return found.outcome
 
     if len(pythons) == 1:
-        return EXIT_CODES[tried(0)]
-    found = recheck.boundary(len(pythons), tried)
+        return EXIT_CODES[run_in(0)]
+    found = recheck.boundary(len(pythons), run_in)
     good, bad = found.last_good, found.first_bad
     if bad is None:
         say("It fails in the same way in none of those that were tried.")

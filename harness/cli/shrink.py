@@ -10,7 +10,7 @@ import sys
 import time
 from pathlib import Path
 
-from harness.cli.stored_case import PYTHON_HELP, add_case, at_least_one, failing_case, outcome, say
+from harness.cli.stored_case import PYTHON_HELP, add_case, at_least_one, failing_case, say, status_and_reason
 from harness.errors import UserError
 from harness.plugin.options import duration
 from harness.report.terminal import seconds
@@ -19,10 +19,10 @@ from harness.run.process import folders
 from harness.run.process.clock import OverBudget
 from harness.run.single_case import SingleCaseRunner
 from harness.triage import bug_report
-from harness.triage.shrink import NeverFailed, shrink
-from harness.triage.statement import statement
-from harness.triage.subject import Subject, without_secrets
-from harness.triage.trials import Finding, Trials
+from harness.triage.session import Reproduction, ShrinkSession
+from harness.triage.shrink import NotReproduced, shrink
+from harness.triage.stored_case import StoredCase, without_secrets
+from harness.triage.summary import summarise
 
 INTERRUPTED = 130
 """The exit code that shells use for Ctrl-C."""
@@ -41,10 +41,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    start, subject = time.monotonic(), failing_case(args)
-    if subject.record.contract:
-        raise UserError(f"{subject.record.name} is a contract case, which has no engine settings or requests to shrink")
-    for warning in subject.warnings():
+    start, stored = time.monotonic(), failing_case(args)
+    if stored.record.contract:
+        raise UserError(f"{stored.record.name} is a contract case, which has no engine settings or requests to shrink")
+    for warning in stored.warnings():
         say(warning, sys.stderr)
     # A CI service ends a job with SIGTERM. Treat it as Ctrl-C, so that the best result so far is written.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -57,50 +57,52 @@ def run(args: argparse.Namespace) -> int:
         with folders.locked(args.out):
             if moved_to := bug_report.move_earlier_files(args.out):
                 say(f"The earlier report in {args.out} has been moved to {moved_to}")
-            _write_as_stored(subject, args.out)
-            with subject.bench(args.matrix_python, start + args.budget) as bench:
-                on_finding = functools.partial(_write, subject, bench, args.out)
-                return _shrink(Trials(subject, bench, args.repeat, progress, on_finding), args.out)
+            _write_as_stored(stored, args.out)
+            with stored.runner(args.matrix_python, start + args.budget) as runner:
+                on_reproduction = functools.partial(_write, stored, runner, args.out)
+                return _shrink(ShrinkSession(stored, runner, args.repeat, progress, on_reproduction), args.out)
     except BlockingIOError:
         raise UserError(f"{args.out}: another command is writing there; choose another --out") from None
     except OSError as error:
         raise UserError(f"cannot go on: {error}") from None
 
 
-def _shrink(trials: Trials, folder: Path) -> int:
+def _shrink(session: ShrinkSession, folder: Path) -> int:
     """Run the search, print its result, and return the exit code."""
     code = 0
     try:
-        shrink(trials)
-    except NeverFailed as never:
-        say(f"It did not fail as it had, in {count(never.runs, 'run')}. The last was {outcome(never.record)}")
+        shrink(session)
+    except NotReproduced as error:
+        say(f"It did not fail as it had, in {count(error.runs, 'run')}. The last was {status_and_reason(error.record)}")
         return 1
     except OverBudget:
         say("The time budget is spent.")
     except KeyboardInterrupt:
         say("Interrupted.")
         code = INTERRUPTED
-    if trials.found:  # Write the files once more, because the interruption may have come while they were written.
-        _write(trials.subject, trials.bench, folder, trials.found)
-    for sentence in statement(trials.found) if trials.found else _NOT_SHRUNK:
+    if session.reproduction:
+        # Write the files once more, because the interruption may have come while they were written.
+        _write(session.stored, session.runner, folder, session.reproduction)
+    for sentence in summarise(session.reproduction) if session.reproduction else _NOT_SHRUNK:
         say(sentence)
-    say(f"That took {count(trials.builds, 'build')}. The report is {folder / bug_report.REPORT}")
+    say(f"That took {count(session.builds, 'build')}. The report is {folder / bug_report.REPORT}")
     return code
 
 
-def _write_as_stored(subject: Subject, folder: Path) -> None:
+def _write_as_stored(stored: StoredCase, folder: Path) -> None:
     """Write a bug report of the case as it was stored, so that there is one even if the search finds nothing."""
-    record = subject.record
-    environment = next((each for each in subject.results.environments if each.id == record.environment), None)
-    bug_report.write(folder, record, without_secrets(record.settings)[0], subject.script(), _NOT_SHRUNK, environment)
+    record = stored.record
+    environment = next((each for each in stored.results.environments if each.id == record.environment), None)
+    bug_report.write(folder, record, without_secrets(record.settings)[0], stored.script(), _NOT_SHRUNK, environment)
 
 
-def _write(subject: Subject, bench: SingleCaseRunner, folder: Path, finding: Finding) -> None:
+def _write(stored: StoredCase, runner: SingleCaseRunner, folder: Path, reproduction: Reproduction) -> None:
     """Write the bug report of the smallest failure found so far, with secrets masked."""
-    named = finding.tried.record.model_copy(update={"id": subject.record.id})
-    finished = bench.finished(dataclasses.replace(finding.tried, record=named))
+    named = reproduction.result.record.model_copy(update={"id": stored.record.id})
+    finished = runner.finish(dataclasses.replace(reproduction.result, record=named))
     record = finished.record
-    document = without_secrets(bench.secrets.record(record.model_copy(update={"settings": finding.document})).settings)
-    sentences = [bench.secrets.text(sentence) for sentence in statement(finding)]
+    masked = runner.secrets.record(record.model_copy(update={"settings": reproduction.document}))
+    document, _ = without_secrets(masked.settings)
+    sentences = [runner.secrets.text(sentence) for sentence in summarise(reproduction)]
     script = finished.logs.get(record.reproducer or "")
-    bug_report.write(folder, record, document[0], script, sentences, bench.environment())
+    bug_report.write(folder, record, document, script, sentences, runner.environment())

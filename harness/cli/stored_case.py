@@ -12,8 +12,8 @@ from harness.report.terminal import inert
 from harness.report.text import one_line, plain
 from harness.results.faults import why
 from harness.results.record import CaseResult
-from harness.triage.sameness import FAILURES
-from harness.triage.subject import Subject, find
+from harness.triage.outcome import FAILURES
+from harness.triage.stored_case import StoredCase, find
 
 PYTHON_HELP = "the interpreter that has vLLM and the plugins"
 
@@ -23,12 +23,12 @@ def add_case(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("case", metavar="CASE", help="a case's id, or any part of it that only one case has")
 
 
-def failing_case(args: argparse.Namespace) -> Subject:
+def failing_case(args: argparse.Namespace) -> StoredCase:
     """The case that the arguments name. Raises `UserError` if it did not fail."""
-    subject = find(args.results, args.case)
-    if subject.record.status not in FAILURES:
-        raise UserError(f"{subject.record.name} is {subject.record.status}, so there is no failure to show")
-    return subject
+    stored = find(args.results, args.case)
+    if stored.record.status not in FAILURES:
+        raise UserError(f"{stored.record.name} is {stored.record.status}, so there is no failure to show")
+    return stored
 
 
 def at_least_one(text: str) -> int:
@@ -42,6 +42,6 @@ def say(text: str, file: TextIO | None = None) -> None:
     print(inert(plain(text).replace("\n", " ")), file=file or sys.stdout, flush=True)
 
 
-def outcome(record: CaseResult) -> str:
+def status_and_reason(record: CaseResult) -> str:
     """The case's status and its reason, on one line."""
     return f"{record.status}: {one_line(why(record))}" if why(record) else record.status

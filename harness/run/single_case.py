@@ -1,4 +1,4 @@
-"""Tries single cases outside pytest, each on an engine of its own, and none of them twice."""
+"""Runs single cases outside pytest, for the commands `reproduce`, `shrink` and `recheck`."""
 
 from __future__ import annotations
 
@@ -34,10 +34,15 @@ from harness.run.reuse.layer import Forking, Isolation
 
 
 class SingleCaseRunner:
+    """Runs each case that it is given exactly once, on an engine of its own. Call `close` at the end."""
+
     def __init__(
         self, python: str, packages: Collection[str], revisions: Mapping[str, str], budget_end: float = math.inf
     ) -> None:
-        """Models are fetched at these `revisions`. `budget_end` is monotonic."""
+        """`python` is the interpreter that has vLLM, and `packages` are those whose versions are recorded.
+
+        `revisions` has the revision at which each model is fetched. `budget_end` is a value of `time.monotonic()`.
+        """
         self._launcher = launcher = Launcher(python)
         self.scratch = launcher.scratch
         self.machine = Machine(launcher, packages)
@@ -56,31 +61,35 @@ class SingleCaseRunner:
         self._launcher.close()
 
     def environment(self) -> Environment:
+        """Describe this machine and the interpreter, with secrets masked."""
         return self.secrets.record(self.machine.describe(None))
 
-    def once(
+    def run(
         self,
         case: Case,
         isolated: bool = False,
         workload: Workload | None = None,
-        on_answer: Callable[[AttemptResult], list[WorkloadSpec]] | None = None,
+        on_result: Callable[[AttemptResult], list[WorkloadSpec]] | None = None,
     ) -> AttemptResult:
-        """`workload` runs in place of the case's own. `on_answer` hears how each went, and may give the engine more.
+        """Make one attempt at a case. Secrets in the result are not masked. Raises `OverBudget` when the time is up.
 
-        Raises `OverBudget`. Nothing in what it returns is masked.
+        With `isolated`, the engine starts in a fresh process, and not in a fork of one that has imported vLLM.
+
+        A `workload` runs in place of the case's own. `on_result` is then called with the result each time that the
+        engine finishes its work. It returns more work for the same engine, or an empty list to shut it down.
         """
         self.secrets.add_matrix(case.matrix)
         record, clock = records.blank(case), Clock(budget_end=self._budget_end)
         services = self._isolated if isolated else replace(self._isolated, layer=self._forking)
 
         def more_work(context: Context, observation: Observation) -> list[WorkloadSpec]:
-            return on_answer(interim(record, context, services, observation)) if on_answer else []
+            return on_result(interim(record, context, services, observation)) if on_result else []
 
         try:
             plan = make_plan(case, self.machine, None)
             models = self._models.fetch(plan, clock)
-        except NoVerdict as none:
-            return AttemptResult(records.stopped(record, none.failure), "")
+        except NoVerdict as no_verdict:
+            return AttemptResult(records.stopped(record, no_verdict.failure), "")
         record = records.fetched(records.planned(record, plan), plan, models)
         log, host_lock = Log(plan.settings.fallback_logs), services.host_lock(plan, clock)
         context = Context(
@@ -91,21 +100,24 @@ class SingleCaseRunner:
             CaseHooks(),
             host_lock,
             workload=workload,
-            more_work=more_work if workload and on_answer else None,
+            more_work=more_work if workload and on_result else None,
         )
-        tried = attempt(record, context, services)
-        expectation.settle(tried.record, None, strict=False)
-        if not tried.details or tried.details.observation.cut_off():
+        result = attempt(record, context, services)
+        expectation.settle(result.record, None, strict=False)
+        if not result.details or result.details.observation.cut_off():
             clock.check()
-        return tried
+        return result
 
-    def finished(self, tried: AttemptResult) -> FinishedCase:
-        """With its script, and masked."""
-        finished = finish([tried], 0, self.secrets)
+    def finish(self, result: AttemptResult) -> FinishedCase:
+        """Add the reproducing script to a result, and mask its secrets."""
+        finished = finish([result], 0, self.secrets)
         return replace(finished, record=self.secrets.record(finished.record))
 
     def layer_errors(self, models: FetchedModels, question: LayerQuestion, seconds: float) -> LayerErrors:
-        """Raises `CannotRunModel`, `ReferenceFailed` or `OverBudget`."""
+        """Ask the reference how far the saved output of each module is from its own, and wait at most `seconds`.
+
+        Raises `CannotRunModel`, `ReferenceFailed` or `OverBudget`.
+        """
         clock = Clock(budget_end=self._budget_end)
         clock.enter("score", seconds)
         return self._isolated.transformers.layer_errors(reference_job(models), question, clock)

@@ -15,10 +15,10 @@ from harness.report.text import one_line, plain
 from harness.results import store
 from harness.results.record import CaseResult, Environment
 from harness.run.recording.attempts import NO_SCRIPT
-from harness.triage.subject import Document
+from harness.triage.stored_case import MatrixDocument
 
 MATRIX, SCRIPT, REPORT = "matrix.yaml", "reproduce.py", "report.md"
-MOST_CHARACTERS = 58_000
+MAX_QUOTED_CHARACTERS = 58_000
 """A longer script is not quoted in the report, because GitHub allows only 65,536 characters in an issue."""
 _TRACEBACK_LINES = 40
 _OUR_FRAME = re.compile(r"  File .*/vllm_matrix_child/.*\n(?:    .*\n)*")
@@ -47,7 +47,7 @@ def move_earlier_files(folder: Path) -> Path | None:
 def write(
     folder: Path,
     record: CaseResult,
-    document: Document,
+    document: MatrixDocument,
     script: str | None,
     sentences: Sequence[str],
     environment: Environment | None,
@@ -78,7 +78,7 @@ def _blocks(
         yield f"There is no script: {_inline(str(why))}. With vllm-matrix, `pytest -m matrix {MATRIX}` shows it."
         return
     yield f"`python {SCRIPT}` needs only vLLM. It exits 1 while the failure is there, and 0 once it is gone."
-    if len(script) <= MOST_CHARACTERS:
+    if len(script) <= MAX_QUOTED_CHARACTERS:
         yield f"<details>\n<summary>{SCRIPT}</summary>\n\n{_fenced(script.rstrip(), 'python')}\n\n</details>"
     else:
         yield "It is too long to quote here, so attach it."

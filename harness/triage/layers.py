@@ -1,4 +1,8 @@
-"""Finds the first module of the model whose output departs from the reference's."""
+"""Finds the first module of the model, such as one layer's attention, whose output differs from the reference's.
+
+The failing requests are replayed on an engine that saves the output of each module. The Transformers reference then
+runs the wrong request and measures the differences.
+"""
 
 from __future__ import annotations
 
@@ -13,19 +17,20 @@ from harness.judging.scoring import judge_form, judge_tokens
 from harness.results.record import CaseResult
 from harness.run.references.transformers import CannotRunModel
 from harness.run.reproducer.details import AttemptDetails
+from harness.triage.outcome import Outcome, outcome_of
 from harness.triage.replay import Replay
-from harness.triage.sameness import Likeness, likeness
-from harness.triage.trials import Trials
+from harness.triage.session import ShrinkSession
 
-MOST_TOKENS = 4096
-"""The workers keep four outputs of every layer for each."""
+MAX_TOKENS = 4096
+"""The workers hold about four outputs of every layer for each token, so more tokens would take too much memory."""
 TIMES_THE_NOISE = 5
-LEAST = 0.002
-"""Kernels in float32 differ by less."""
+"""A module is wrong if its error is this many times the error that rounding alone causes."""
+MIN_LIMIT = 0.002
+"""A relative error below this is always accepted, because correct float32 kernels can differ by that much."""
 
 
-def _obstacle(record: CaseResult, details: AttemptDetails) -> str | None:
-    """Why the layers of a case with wrong output cannot be compared."""
+def _why_impossible(record: CaseResult, details: AttemptDetails) -> str | None:
+    """Why the layers of this case cannot be compared with the reference's, or None if they can."""
     wrong, configured = details.findings.wrong, details.observation.resolved
     requests = [each for action in details.actions() for each in action.requests]
     if not (wrong and wrong.judge in (judge_tokens, judge_form) and wrong.request is not None):
@@ -39,34 +44,40 @@ def _obstacle(record: CaseResult, details: AttemptDetails) -> str | None:
     if details.plan.settings.judge.reference != "transformers" or (
         configured and configured.configuration.quantization
     ):
-        return "that takes Transformers as the reference, and a model that is not quantised"
-    if sum(len(each.prompt) + each.new_tokens for each in requests) > MOST_TOKENS:
-        return f"the requests have over {MOST_TOKENS:,} tokens"
+        return "the comparison needs Transformers as the reference, and a model that is not quantised"
+    if sum(len(each.prompt) + each.new_tokens for each in requests) > MAX_TOKENS:
+        return f"the requests have over {MAX_TOKENS:,} tokens"
     return None
 
 
-def locate(trials: Trials) -> str:
-    """A sentence on the best finding, which has wrong output. It takes a build."""
-    failing = trials.best
-    if why := _obstacle(failing.tried.record, failing.details):
+def compare_layers(session: ShrinkSession) -> str:
+    """Say in which module the wrong output of the session's best reproduction begins, or why that is not known.
+
+    This builds one more engine.
+    """
+    failing = session.best
+    if why := _why_impossible(failing.result.record, failing.details):
         return not_compared(why)
-    folder = tempfile.mkdtemp(dir=trials.bench.scratch)
+    folder = tempfile.mkdtemp(dir=session.runner.scratch)
     trace = Replay(failing.details.actions(), failing.details, folder)
-    tried = trials.replayed(trace, "with hooks on every layer")
-    if likeness(failing.tried.record, tried.record) is not Likeness.SAME or not (tried.details and trace.judged):
-        return not_compared(f"with hooks on the model, the case is {tried.record.status}, and not as before")
-    seconds = tried.details.plan.settings.timeouts.score
+    result = session.run_replay(trace, "with hooks on every layer")
+    if outcome_of(failing.result.record, result.record) is not Outcome.SAME_FAILURE or not (
+        result.details and trace.judged
+    ):
+        return not_compared(f"with hooks on the model, the case is {result.record.status} and does not fail as before")
+    seconds = result.details.plan.settings.timeouts.score
     try:
-        question = _question(folder, tried.details, trace.judged)
-        return first_to_depart(trials.bench.layer_errors(tried.details.models, question, seconds).errors)
+        question = _question(folder, result.details, trace.judged)
+        return describe_first_difference(session.runner.layer_errors(result.details.models, question, seconds).errors)
     except (CannotRunModel, NoVerdict) as why:
         return not_compared(str(why))
 
 
 def _question(folder: str, details: AttemptDetails, transcript: Transcript) -> LayerQuestion:
+    """The question for the reference, with the tokens of the wrong request that went through the model."""
     wrong = details.findings.wrong
     if not (wrong and wrong.trial and wrong.request is not None):
-        raise CannotRunModel("no one request is the wrong one")
+        raise CannotRunModel("the wrong output does not belong to a single request")
     answered = [pair for batch in transcript.batches for pair in zip(batch.requests, batch.outputs, strict=False)]
     request, output = answered[wrong.request]
     tokens = output.prompt + [token for each in output.completions[:1] for token in each.tokens[:-1]]
@@ -78,11 +89,12 @@ def not_compared(why: str) -> str:
     return f"The layers were not compared with the reference's: {why}."
 
 
-def first_to_depart(errors: Sequence[LayerError]) -> str:
+def describe_first_difference(errors: Sequence[LayerError]) -> str:
+    """Name the first module whose error is over its limit. `errors` is in the order in which the modules run."""
     if not errors:
         return not_compared("vLLM's model and Transformers' have no module in common")
     for number, part in enumerate(errors):
-        limit = max(TIMES_THE_NOISE * part.noise, LEAST)
+        limit = max(TIMES_THE_NOISE * part.noise, MIN_LIMIT)
         if departures := [(position, error) for position, error in part.by_position if error > limit]:
             position, error = departures[0]
             size = f"is off by {error:.1%} of its length" if error < 1e30 else "is not finite"

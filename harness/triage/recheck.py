@@ -6,53 +6,67 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from harness.results.record import CaseResult
-from harness.triage.sameness import Likeness, likeness
-from harness.triage.subject import Subject
+from harness.triage.outcome import Outcome, outcome_of
+from harness.triage.stored_case import StoredCase
 
 
 @dataclass(frozen=True)
-class Outcome:
-    likeness: Likeness
+class RecheckResult:
+    """The last run of a case in one interpreter."""
+
+    outcome: Outcome
     record: CaseResult
     packages: Mapping[str, str]
+    """The version of Python and of each installed package."""
 
 
 @dataclass(frozen=True)
 class Boundary:
-    """Positions among the interpreters. Those between the two could not tell."""
+    """The indices of the last interpreter in which the case is healthy and of the first in which it fails as before.
+
+    Each is None if no such interpreter was found. In any interpreter between the two, the case ended in some other way.
+    """
 
     last_good: int | None
     first_bad: int | None
 
 
-def recheck(subject: Subject, python: str | None, repeat: int) -> Outcome:
-    """With no shortcut, since the code changes from one call to the next. It is healthy only if it is every time."""
-    case = subject.case()
-    with subject.bench(python) as bench:
+def recheck(stored: StoredCase, python: str | None, repeat: int) -> RecheckResult:
+    """Run the case up to `repeat` times, and stop at the first run that is not healthy.
+
+    Each run has a fresh process and reuses nothing, because under `git bisect` the code changes between calls.
+    """
+    case = stored.case()
+    with stored.runner(python) as runner:
         for _ in range(repeat):
-            record = bench.secrets.record(bench.once(case, isolated=True).record)
-            if (like := likeness(subject.record, record)) is not Likeness.HEALTHY:
+            record = runner.secrets.record(runner.run(case, isolated=True).record)
+            if (outcome := outcome_of(stored.record, record)) is not Outcome.HEALTHY:
                 break
-        packages = bench.machine.packages(case.given().get("env"))
-        return Outcome(like, record, {"python": packages.python, **packages.installed})
+        packages = runner.machine.packages(case.given().get("env"))
+        return RecheckResult(outcome, record, {"python": packages.python, **packages.installed})
 
 
-def boundary(count: int, tried: Callable[[int], Likeness]) -> Boundary:
-    """By bisection, for interpreters from the oldest to the newest. One that ends otherwise is passed over."""
-    good, bad, open_ones = None, None, list(range(count))
-    while open_ones:
-        middle = open_ones[len(open_ones) // 2]
-        like = tried(middle)
-        if like is Likeness.SAME:
-            bad, open_ones = middle, [each for each in open_ones if each < middle]
-        elif like is Likeness.HEALTHY:
-            good, open_ones = middle, [each for each in open_ones if each > middle]
+def boundary(count: int, run_in: Callable[[int], Outcome]) -> Boundary:
+    """Bisect `count` interpreters, which are ordered from the oldest to the newest.
+
+    `run_in` runs the case in the interpreter with a given index. If the outcome is `OTHER`, that interpreter is
+    skipped.
+    """
+    good, bad, untested = None, None, list(range(count))
+    while untested:
+        middle = untested[len(untested) // 2]
+        outcome = run_in(middle)
+        if outcome is Outcome.SAME_FAILURE:
+            bad, untested = middle, [each for each in untested if each < middle]
+        elif outcome is Outcome.HEALTHY:
+            good, untested = middle, [each for each in untested if each > middle]
         else:
-            open_ones.remove(middle)
+            untested.remove(middle)
     return Boundary(good, bad)
 
 
 def differences(good: Mapping[str, str], bad: Mapping[str, str]) -> Iterator[str]:
+    """One line for each package whose version differs between two interpreters."""
     for name in sorted(good.keys() | bad.keys()):
         if good.get(name) != bad.get(name):
             yield f"{name}: {good.get(name, 'absent')} -> {bad.get(name, 'absent')}"

@@ -1,4 +1,4 @@
-"""A workload that repeats some of the actions of a failing case, and is judged by the judge that failed it."""
+"""A workload that repeats some of a failed case's calls to the engine. The judge that failed the case checks them."""
 
 from __future__ import annotations
 
@@ -11,18 +11,21 @@ from harness.judging.findings import Findings
 from harness.judging.workload import Trial, Workload
 from harness.matrix.schema.settings import Settings, merge
 from harness.run.reproducer.details import AttemptDetails
-from harness.triage.requests import Actions
-from harness.triage.subject import Document
+from harness.triage.request_search import Actions
+from harness.triage.stored_case import MatrixDocument
 
 
 class Replay(Workload):
     name = "replay"
-    requests = "replay"
+    requests = "replay"  # This names the module `harness.child.replay`, which makes the calls.
     output = Transcript
     task = None
 
     def __init__(self, actions: Actions, failing: AttemptDetails, trace_folder: str | None = None) -> None:
-        """With a `trace_folder`, the workers save the output of every layer there."""
+        """Replay `actions` from the attempt `failing`.
+
+        With a `trace_folder`, workers save each layer's output there.
+        """
         self._options = {"actions": list(actions), "trace_folder": trace_folder}
         self._wrong = failing.findings.wrong
         self.judged: Transcript | None = None
@@ -33,7 +36,7 @@ class Replay(Workload):
 
     @classmethod
     def work(cls, actions: Actions) -> WorkloadSpec:
-        """A further replay, for an engine that is still running."""
+        """A replay of `actions` that can be sent to an engine which is already running."""
         return WorkloadSpec(cls.name, str(cls.requests), {"actions": list(actions)})
 
     def judge(self, output: Transcript, trial: Trial) -> Findings:
@@ -48,7 +51,7 @@ class Replay(Workload):
         return replace(findings, wrong=replace(findings.wrong, judge=findings.wrong.judge or wrong.judge))
 
 
-def with_the_workloads_arguments(document: Document, details: AttemptDetails) -> Document:
-    """A replay runs in place of the case's workloads, and so needs the engine arguments that those brought."""
+def with_workload_arguments(document: MatrixDocument, details: AttemptDetails) -> MatrixDocument:
+    """Add the engine arguments that the case's workloads ask for, because a replay runs in place of those workloads."""
     brought = [workload.engine for workload in registry.for_case(details.plan.settings)]
     return {**document, "engine": merge(*brought, document.get("engine", {}))}

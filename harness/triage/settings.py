@@ -1,4 +1,7 @@
-"""A case's settings as a list of those that could be plainer, and the search for the ones that matter."""
+"""Lists the settings of a case that could be dropped, and searches for those that its failure needs.
+
+To drop an axis is to give it its simplest value, such as no graphs. To drop any other setting is to delete it.
+"""
 
 from __future__ import annotations
 
@@ -11,22 +14,26 @@ from typing import Any
 
 from harness.matrix.vocabulary import AUTO
 from harness.results.record import CaseResult
-from harness.triage.sameness import Likeness, likeness
-from harness.triage.subject import Document, without_secrets
+from harness.triage.outcome import Outcome, outcome_of
+from harness.triage.stored_case import MatrixDocument, without_secrets
 
-_PLAINEST = {"cudagraph_mode": "NONE", "compilation_mode": "NONE", "backend": AUTO}
-# The entries of these are settings of their own. Those of a drafter's, say, only work together.
-_SPLIT = ("compilation_config", "attention_config", "kernel_config", "additional_config")
-_OTHERS = (("entrypoint",), ("compile_cache",), ("checks",), ("workload", "prompts"), ("workload", "ranks"))
+_SIMPLEST_AXES = {"cudagraph_mode": "NONE", "compilation_mode": "NONE", "backend": AUTO}
+# Each key of these engine arguments can be dropped alone. The keys of others, such as `speculative_config`, only work
+# together.
+_SPLIT_ARGUMENTS = ("compilation_config", "attention_config", "kernel_config", "additional_config")
+_OTHER_SETTINGS = (("entrypoint",), ("compile_cache",), ("checks",), ("workload", "prompts"), ("workload", "ranks"))
 _SMALLEST_GROUP = 4
-"""Dropping fewer than so many at once saves no builds."""
+"""Settings are dropped in groups of at least this size, or else one by one. Smaller groups save no builds."""
 
 
 @dataclass(frozen=True)
 class Setting:
+    """One setting that could be dropped."""
+
     path: tuple[str, ...]
+    """Its keys in the matrix, such as `("engine", "block_size")`."""
     value: str
-    """As JSON."""
+    """The value as JSON, so that a `Setting` is hashable."""
 
     def __str__(self) -> str:
         name = ".".join(self.path[1:] if self.path[0] in ("axes", "engine", "env") else self.path)
@@ -34,11 +41,14 @@ class Setting:
         return f"{name}={value if isinstance(value, str) else self.value}"
 
 
-Chosen = frozenset[Setting]
+SettingSet = frozenset[Setting]
 
 
-def pinned(record: CaseResult) -> Document:
-    """With a mode that was left to vLLM and came to nothing spelt out, so that dropping another setting keeps it so."""
+def with_explicit_modes(record: CaseResult) -> MatrixDocument:
+    """The case's matrix, with `NONE` for each mode that was `auto` and that vLLM turned off.
+
+    Otherwise dropping another setting, such as `enforce_eager`, could turn graphs or compilation on.
+    """
     document = without_secrets(record.settings)[0]
     is_eager = bool(record.arguments.get("enforce_eager"))
     for axis in ("cudagraph_mode", "compilation_mode"):
@@ -47,67 +57,82 @@ def pinned(record: CaseResult) -> Document:
     return document
 
 
-def settings_of(document: Document) -> list[Setting]:
-    """The costly ones first, since every later build is quicker without them. `PYTHONPATH` is where the code is."""
+def settings_of(document: MatrixDocument) -> list[Setting]:
+    """The settings that could be dropped.
+
+    Graphs and compilation come first, because every later build is quicker without them. `PYTHONPATH` is never dropped,
+    because the code under test may be there.
+    """
     paths: list[tuple[str, ...]] = [
-        ("axes", axis) for axis, plain in _PLAINEST.items() if document["axes"][axis] != plain
+        ("axes", axis) for axis, plain in _SIMPLEST_AXES.items() if document["axes"][axis] != plain
     ]
-    paths += _OTHERS
+    paths += _OTHER_SETTINGS
     for name, value in document.get("engine", {}).items():
-        is_split = name in _SPLIT and isinstance(value, dict)
+        is_split = name in _SPLIT_ARGUMENTS and isinstance(value, dict)
         paths += [("engine", name, key) for key in value] if is_split else [("engine", name)]
     paths += [("env", name) for name in document.get("env", {}) if name != "PYTHONPATH"]
     found = [Setting(path, json.dumps(_block(document, path)[path[-1]])) for path in paths if _has(document, path)]
     return [each for each in found if str(each) != "entrypoint=offline"]
 
 
-def with_only(document: Document, chosen: Iterable[Setting]) -> Document:
-    plainer = copy.deepcopy(document)
+def with_only(document: MatrixDocument, chosen: Iterable[Setting]) -> MatrixDocument:
+    """A copy of the matrix in which every setting is dropped except the `chosen` ones."""
+    simpler = copy.deepcopy(document)
     for setting in set(settings_of(document)) - set(chosen):
         if setting.path[0] == "axes":
-            plainer["axes"][setting.path[1]] = _PLAINEST[setting.path[1]]
+            simpler["axes"][setting.path[1]] = _SIMPLEST_AXES[setting.path[1]]
         else:
-            del _block(plainer, setting.path)[setting.path[-1]]
-    return _without_empty_blocks(plainer)
+            del _block(simpler, setting.path)[setting.path[-1]]
+    return _without_empty_blocks(simpler)
 
 
-class Evidence:
-    """What is known of the failure under some of its settings. It is taken never to need a setting's absence."""
+class KnownOutcomes:
+    """What is known about the failure under other settings. At first this comes from the stored run's other cells.
 
-    def __init__(self, original: CaseResult, document: Document, cells: Iterable[CaseResult]) -> None:
-        self.healthy: list[Chosen] = []
+    It assumes that dropping a setting never causes the failure. So if a set of settings is healthy, each subset is too.
+    """
+
+    def __init__(self, original: CaseResult, document: MatrixDocument, cells: Iterable[CaseResult]) -> None:
+        self.healthy: list[SettingSet] = []
         self.unlikely: set[Setting] = set()
-        """Another cell has another value for each of these, and fails alike."""
+        """Settings that are probably not needed, because another cell fails in the same way without them."""
         self.cells = 0
+        """How many of the other cells gave information."""
         own, base = frozenset(settings_of(document)), with_only(document, ())
         for cell in cells:
-            theirs = pinned(cell) if cell.settings and cell.name != original.name else None
+            theirs = with_explicit_modes(cell) if cell.settings and cell.name != original.name else None
             if theirs is None or cell.environment != original.environment or with_only(theirs, ()) != base:
                 continue
-            chosen, like = frozenset(settings_of(theirs)), likeness(original, cell)
-            if like is Likeness.SAME:
+            chosen, outcome = frozenset(settings_of(theirs)), outcome_of(original, cell)
+            if outcome is Outcome.SAME_FAILURE:
                 self.unlikely |= own - chosen
                 self.cells += 1
-            elif like is Likeness.HEALTHY and not cell.flaky and chosen <= own:
+            elif outcome is Outcome.HEALTHY and not cell.flaky and chosen <= own:
                 self.healthy.append(chosen)
                 self.cells += 1
 
-    def rules_out(self, chosen: Chosen) -> bool:
+    def rules_out(self, chosen: SettingSet) -> bool:
+        """Whether the case is known to be healthy with only these settings."""
         return any(chosen <= healthy for healthy in self.healthy)
 
 
-def fewest(every: Sequence[Setting], evidence: Evidence, tried: Callable[[Chosen], Likeness]) -> Chosen:
-    """The failure is known to show with `every` one. Without any one of those that are returned, it does not."""
-    kept, size = list(every), len(every) // 2
-    known: dict[Chosen, Likeness] = {}
+def needed_settings(
+    all_settings: Sequence[Setting], known: KnownOutcomes, run_with: Callable[[SettingSet], Outcome]
+) -> SettingSet:
+    """Reduce `all_settings`, with which the case fails, to a set from which no single setting can be dropped.
+
+    `run_with` runs the case with only the given settings. Each healthy run is added to `known`.
+    """
+    kept, size = list(all_settings), len(all_settings) // 2
+    outcomes: dict[SettingSet, Outcome] = {}
 
     def drop(some: Iterable[Setting]) -> bool:
         nonlocal kept
         rest = frozenset(kept) - set(some)
-        if rest not in known and not evidence.rules_out(rest):
-            known[rest] = tried(rest)
-            evidence.healthy += [rest] * (known[rest] is Likeness.HEALTHY)
-        if known.get(rest) is not Likeness.SAME:
+        if rest not in outcomes and not known.rules_out(rest):
+            outcomes[rest] = run_with(rest)
+            known.healthy += [rest] * (outcomes[rest] is Outcome.HEALTHY)
+        if outcomes.get(rest) is not Outcome.SAME_FAILURE:
             return False
         kept = [each for each in kept if each in rest]
         return True
@@ -116,21 +141,24 @@ def fewest(every: Sequence[Setting], evidence: Evidence, tried: Callable[[Chosen
         for group in [kept[start : start + size] for start in range(0, len(kept), size)]:
             drop(group)
         size //= 2
-    # One that another needs, or vLLM refuses, can go once that other has.
+    # Repeat until nothing changes. vLLM may refuse to run without one setting for as long as another is there.
     while sum(drop([each]) for each in list(kept)):
         pass
     return frozenset(kept)
 
 
-def _block(document: Document, path: tuple[str, ...]) -> Any:
+def _block(document: MatrixDocument, path: tuple[str, ...]) -> Any:
+    """The mapping that holds the last key of `path`."""
     return functools.reduce(lambda block, key: block.get(key, {}), path[:-1], document)
 
 
-def _has(document: Document, path: tuple[str, ...]) -> bool:
+def _has(document: MatrixDocument, path: tuple[str, ...]) -> bool:
     return path[-1] in _block(document, path)
 
 
-def _without_empty_blocks(document: Document) -> Document:
-    engine = {name: value for name, value in document.get("engine", {}).items() if name not in _SPLIT or value}
+def _without_empty_blocks(document: MatrixDocument) -> MatrixDocument:
+    engine = {
+        name: value for name, value in document.get("engine", {}).items() if name not in _SPLIT_ARGUMENTS or value
+    }
     tidy = {**document, "engine": engine}
     return {key: value for key, value in tidy.items() if value != {} and (key, value) != ("entrypoint", "offline")}

@@ -1,4 +1,8 @@
-"""Delta debugging for engines, where a build is costly and a request is cheap: settings first, and then requests."""
+"""Finds the smallest settings and requests with which a stored case still fails.
+
+This is delta debugging: parts are removed for as long as the failure remains. The settings go first, and each proposal
+for them costs an engine build. The requests follow, and their proposals can usually share an engine.
+"""
 
 from __future__ import annotations
 
@@ -6,84 +10,93 @@ import functools
 
 from harness.results.record import CaseResult
 from harness.triage import layers, settings
-from harness.triage.request_trials import RequestTrials
-from harness.triage.sameness import Likeness
-from harness.triage.settings import Chosen, Evidence
-from harness.triage.subject import Document
-from harness.triage.trials import RUNS_OF_A_FLAKY_CASE, Finding, Tally, Trials
+from harness.triage.outcome import Outcome
+from harness.triage.request_shrinker import RequestShrinker
+from harness.triage.session import RUNS_OF_A_FLAKY_CASE, FailureCount, Reproduction, ShrinkSession
+from harness.triage.settings import KnownOutcomes, SettingSet
+from harness.triage.stored_case import MatrixDocument
 
 CONFIRMATIONS = 2
-"""One fresh engine would not show that the failure is flaky."""
+"""The result runs on this many fresh engines. One run could not show that the failure is flaky."""
 
 
-class NeverFailed(Exception):
-    """The stored failure did not show here."""
+class NotReproduced(Exception):
+    """The stored failure did not happen again in `runs` runs. `record` is the result of the last one."""
 
     def __init__(self, record: CaseResult, runs: int) -> None:
         self.record, self.runs = record, runs
 
 
-def shrink(trials: Trials) -> None:
-    """Each finding goes to `trials`. Raises `NeverFailed`, and `OverBudget`."""
-    document = settings.pinned(_with_settings(trials))
-    every = frozenset(settings.settings_of(document))
-    evidence = Evidence(trials.original, document, trials.subject.results.cases)
-    trials.say(f"settings that could be plainer: {len(every)}; other cells that tell something: {evidence.cells}")
-    tried_with = functools.partial(_tried_with, trials, document)
-    if not (evidence.unlikely and tried_with(every - evidence.unlikely) is Likeness.SAME):
-        _first_failure(trials, document)
+def shrink(session: ShrinkSession) -> None:
+    """Run the whole search. Each smaller failure goes to `session` at once, so an interruption loses nothing.
+
+    If the failure turns out to be flaky, the search is repeated with several tries for each proposal. Raises
+    `NotReproduced` if the case does not fail as it did, and `OverBudget` when the time is up.
+    """
+    document = settings.with_explicit_modes(_record_with_settings(session))
+    all_settings = frozenset(settings.settings_of(document))
+    known = KnownOutcomes(session.original, document, session.stored.results.cases)
+    session.say(f"settings that could be dropped: {len(all_settings)}; other cells with useful results: {known.cells}")
+    try_settings = functools.partial(_try_settings, session, document)
+    if not (known.unlikely and try_settings(all_settings - known.unlikely) is Outcome.SAME_FAILURE):
+        _reproduce_with_all_settings(session, document)
     while True:
-        if trials.tries > 1:  # What passed once shows nothing.
-            evidence.healthy.clear()
-        settings.fewest(settings.settings_of(trials.best.document), evidence, tried_with)
-        requests = RequestTrials(trials)
-        requests.shrink()
-        if not trials.allow_for(_confirmed(trials, requests)):
+        if session.tries > 1:  # The failure is flaky, so a single healthy run proves nothing.
+            known.healthy.clear()
+        settings.needed_settings(settings.settings_of(session.best.document), known, try_settings)
+        shrinker = RequestShrinker(session)
+        shrinker.shrink()
+        if not session.adapt_to_flakiness(_confirm(session, shrinker)):
             break
-    where = layers.locate(trials) if trials.best.tried.record.status == "wrong_output" else None
-    trials.amend(where=where, is_final=True)
+    layer_report = layers.compare_layers(session) if session.best.result.record.status == "wrong_output" else None
+    session.update_best(layer_report=layer_report, is_final=True)
 
 
-def _with_settings(trials: Trials) -> CaseResult:
-    """Older results have none, and a run gives them."""
-    record = trials.original if trials.original.settings else trials.whole(None, "as its matrix has it").record
+def _record_with_settings(session: ShrinkSession) -> CaseResult:
+    """The stored result, or the result of a new run if the stored one was written without the case's settings."""
+    record = session.original if session.original.settings else session.run_case(None, "from the matrix file").record
     if not record.settings:
-        raise NeverFailed(record, runs=1)
+        raise NotReproduced(record, runs=1)
     return record
 
 
-def _first_failure(trials: Trials, document: Document) -> None:
-    original, tally = trials.original, Tally()
+def _reproduce_with_all_settings(session: ShrinkSession, document: MatrixDocument) -> None:
+    """Get the session's first reproduction, or raise `NotReproduced`.
+
+    If the case is known to be flaky, or does not fail at once, it runs several times to measure how often it fails.
+    """
+    original, failures = session.original, FailureCount()
     was_flaky = any(each.status != original.status for each in original.attempts if not each.shortcuts)
-    while tally.runs < (RUNS_OF_A_FLAKY_CASE if was_flaky or tally.failed < tally.runs else 1):
-        tried = trials.whole(document, "with every setting", isolated=bool(tally.runs))
-        if tally.add(trials.likeness(tried) is Likeness.SAME):
-            trials.improve(Finding(document, tried, tally))
-        elif tried.record.status in ("skipped", "blocked"):
+    while failures.runs < (RUNS_OF_A_FLAKY_CASE if was_flaky or failures.failed < failures.runs else 1):
+        result = session.run_case(document, "with every setting", isolated=bool(failures.runs))
+        if failures.add(session.outcome_of(result) is Outcome.SAME_FAILURE):
+            session.set_best(Reproduction(document, result, failures))
+        elif result.record.status in ("skipped", "blocked"):
             break
-    if not tally.failed:
-        raise NeverFailed(tried.record, tally.runs)
-    trials.allow_for(tally)
+    if not failures.failed:
+        raise NotReproduced(result.record, failures.runs)
+    session.adapt_to_flakiness(failures)
 
 
-def _tried_with(trials: Trials, whole: Document, chosen: Chosen) -> Likeness:
-    document, tally = settings.with_only(whole, chosen), Tally()
-    current = settings.settings_of(trials.found.document if trials.found else whole)
-    like = Likeness.HEALTHY
-    while like is Likeness.HEALTHY and tally.runs < trials.tries:
-        tried = trials.whole(document, f"without {', '.join(str(each) for each in current if each not in chosen)}")
-        like = trials.likeness(tried)
-        if tally.add(like is Likeness.SAME):
-            trials.improve(Finding(document, tried, tally))
-    return like
+def _try_settings(session: ShrinkSession, whole: MatrixDocument, chosen: SettingSet) -> Outcome:
+    """Run the case with only the `chosen` settings. A healthy run is repeated, up to `session.tries` runs in all."""
+    document, failures = settings.with_only(whole, chosen), FailureCount()
+    current = settings.settings_of(session.reproduction.document if session.reproduction else whole)
+    outcome = Outcome.HEALTHY
+    while outcome is Outcome.HEALTHY and failures.runs < session.tries:
+        result = session.run_case(document, f"without {', '.join(str(each) for each in current if each not in chosen)}")
+        outcome = session.outcome_of(result)
+        if failures.add(outcome is Outcome.SAME_FAILURE):
+            session.set_best(Reproduction(document, result, failures))
+    return outcome
 
 
-def _confirmed(trials: Trials, requests: RequestTrials) -> Tally:
-    """How often the best finding fails on fresh engines."""
-    best, tally = trials.best, trials.best.tally
-    while tally.runs < (RUNS_OF_A_FLAKY_CASE if trials.tries > 1 or tally.is_flaky else CONFIRMATIONS):
+def _confirm(session: ShrinkSession, shrinker: RequestShrinker) -> FailureCount:
+    """Run the best reproduction on fresh engines until there are enough runs, and return how often it failed."""
+    best, failures = session.best, session.best.failures
+    while failures.runs < (RUNS_OF_A_FLAKY_CASE if session.tries > 1 or failures.is_flaky else CONFIRMATIONS):
         if best.is_replay:
-            requests.afresh(best.details.actions(), tally)
+            shrinker.run_on_fresh_engine(best.details.actions(), failures)
         else:
-            tally.add(trials.likeness(trials.whole(best.document, "once more")) is Likeness.SAME)
-    return tally
+            failures.add(session.outcome_of(session.run_case(best.document, "once more")) is Outcome.SAME_FAILURE)
+    return failures

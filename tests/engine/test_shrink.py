@@ -104,4 +104,4 @@ def test_git_bisect_names_the_bad_commit_of_a_plugin(project, small):
         *git, "bisect", "run", command, "recheck", project.root / "out", "cpu", *project.options
     ).stdout
     assert re.search(r"is the first '?bad'? commit\n(.*\n){4}    Commit 11\n", said)
-    assert "the case ends otherwise (blocked" in said
+    assert "the case ends in another way (blocked" in said

@@ -1,12 +1,12 @@
 """The search for fewer requests, against faults that are plain functions of the calls."""
 
 import pytest
-
-from harness.child.protocol.transcript import Generate, Pool, Sleep, Wake
-from harness.child.protocol.requests import Pooling, Request
 from harness.child.workloads import text_plan
 from harness.run.check import Check
-from harness.triage.requests import Search
+
+from harness.child.protocol.requests import Pooling, Request
+from harness.child.protocol.transcript import Generate, Pool, Sleep, Wake
+from harness.triage.request_search import RequestSearch
 from tests.unit.builders import configuration
 
 PLAN = text_plan.plan(range(1000), configuration(), preempt=False)
@@ -19,7 +19,7 @@ def up_to(step):
 
 def searched(actions, fails, builds="none", check=None, **options):
     """The best, and how many proposals failed and passed."""
-    search, told = Search(actions, check, builds, **options), []
+    search, told = RequestSearch(actions, check, builds, **options), []
     while search.proposal is not None:
         told.append(fails(search.proposal))
         search.tell(told[-1])
@@ -86,7 +86,7 @@ def test_a_fallback_may_lie_in_any_call():
     def eleven(actions):
         return any(len(action.requests) > 8 for action in actions)
 
-    assert shape(searched(up_to(text_plan.LAST), eleven, in_the_last=False)[0]) == [[(1, 1)] * 9]
+    assert shape(searched(up_to(text_plan.LAST), eleven, in_last_step=False)[0]) == [[(1, 1)] * 9]
 
 
 def test_no_proposal_leaves_an_engine_asleep_or_asks_for_what_vllm_refuses():

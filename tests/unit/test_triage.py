@@ -8,12 +8,12 @@ from harness.child.protocol.reference import LayerError
 from harness.errors import UserError
 from harness.results import store
 from harness.results.record import Cause, Expected, Judgement, WrongRequest
-from harness.triage import layers, recheck, settings, subject
-from harness.triage.sameness import Likeness, likeness
+from harness.triage import layers, recheck, settings, stored_case
+from harness.triage.outcome import Outcome, outcome_of
 from tests.report import builders
 from tests.unit.builders import record
 
-SAME, HEALTHY, OTHER = Likeness
+SAME, HEALTHY, OTHER = Outcome
 AXES = {"device": "cpu", "backend": "auto", "cudagraph_mode": "NONE", "compilation_mode": "NONE"}
 
 
@@ -57,8 +57,8 @@ DECLARED = {"expected": Expected(status="fallback", effective={"dtype": "b"}), "
         (record("blocked"), record("blocked"), OTHER),
     ],
 )
-def test_likeness(then, now, like):
-    assert likeness(then, now) is like
+def test_outcome_of_a_second_run(then, now, like):
+    assert outcome_of(then, now) is like
 
 
 def document(axes=None, **engine):
@@ -67,13 +67,13 @@ def document(axes=None, **engine):
 
 def kept(whole, outcome, cells=()):
     """The names that matter, and how many builds it took."""
-    evidence, tried = settings.Evidence(failed("x"), whole, cells), []
+    evidence, tried = settings.KnownOutcomes(failed("x"), whole, cells), []
 
     def run(chosen):
         tried.append(chosen)
         return outcome({each.path[-1] for each in chosen})
 
-    return {each.path[-1] for each in settings.fewest(settings.settings_of(whole), evidence, run)}, len(tried)
+    return {each.path[-1] for each in settings.needed_settings(settings.settings_of(whole), evidence, run)}, len(tried)
 
 
 @pytest.mark.parametrize("needed", [set(each) for size in range(3) for each in itertools.combinations("abcdef", size)])
@@ -121,10 +121,13 @@ def test_each_setting_has_its_plainest():
 def test_a_mode_that_came_to_nothing_stays_so():
     left = document({"cudagraph_mode": "auto", "compilation_mode": "auto"})
     ran = {"cudagraph_mode": "NONE", "compilation_mode": "VLLM_COMPILE"}
-    assert settings.pinned(record("crashed", settings=left, effective=ran))["axes"] == AXES | {
+    assert settings.with_explicit_modes(record("crashed", settings=left, effective=ran))["axes"] == AXES | {
         "compilation_mode": "auto"
     }
-    assert settings.pinned(record("crashed", settings=left, arguments={"enforce_eager": True}))["axes"] == AXES
+    assert (
+        settings.with_explicit_modes(record("crashed", settings=left, arguments={"enforce_eager": True}))["axes"]
+        == AXES
+    )
 
 
 @pytest.mark.parametrize(
@@ -142,9 +145,9 @@ def test_the_first_bad_interpreter(pythons, good, bad, runs):
 def test_the_first_layer_beyond_its_own_noise_is_named():
     noisy = LayerError("layers.0.mlp", [(0, 0.09)], noise=0.02)
     faulty = LayerError("layers.1.self_attn", [(0, 0.001), (3, 0.5)], noise=0)
-    said = layers.first_to_depart([noisy, faulty, LayerError("norm", [(0, 9)], 0)])
+    said = layers.describe_first_difference([noisy, faulty, LayerError("norm", [(0, 9)], 0)])
     assert "is `layers.1.self_attn`. At position 3 its output is off by 50.0%" in said
-    assert layers.first_to_depart([noisy]).startswith("No module up to `layers.0.mlp` departs")
+    assert layers.describe_first_difference([noisy]).startswith("No module up to `layers.0.mlp` departs")
 
 
 @pytest.mark.parametrize(
@@ -153,11 +156,13 @@ def test_the_first_layer_beyond_its_own_noise_is_named():
 )
 def test_a_case_is_found_by_any_part_that_only_it_has(tmp_path, wanted, found):
     store.save(builders.run(record("crashed", id="a=1"), record("crashed", id="a=12")), tmp_path)
-    assert subject.find(tmp_path, wanted).record.id == found
+    assert stored_case.find(tmp_path, wanted).record.id == found
     with pytest.raises(UserError, match="2 cases have 'a=' in their ids:\n  m::a=1\n  m::a=12"):
-        subject.find(tmp_path, "a=")
+        stored_case.find(tmp_path, "a=")
 
 
 def test_a_script_outside_the_results_folder_is_not_read(tmp_path):
     (tmp_path / "private.py").touch()
-    assert subject.Subject(record("crashed", reproducer="../private.py"), None, tmp_path / "out").script() is None
+    assert (
+        stored_case.StoredCase(record("crashed", reproducer="../private.py"), None, tmp_path / "out").script() is None
+    )

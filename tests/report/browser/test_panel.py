@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from harness.report.html import render
 from harness.results.merge import merge
-from harness.triage.subject import find
+from harness.triage.stored_case import find
 from tests.report.browser.pages import WRONG, cell, fragment_of, shown, wait_for_fragment
 from tests.report.builders import case, evidence, run, saved
 

@@ -1,4 +1,4 @@
-"""The stored case that a command is about, and how to run it again."""
+"""Finds the case that a command names in stored results, and prepares to run it again."""
 
 from __future__ import annotations
 
@@ -23,30 +23,33 @@ from harness.results.redact import MASK
 from harness.run.process.launcher import engine_python
 from harness.run.single_case import SingleCaseRunner
 
-Document = dict[str, Any]
+MatrixDocument = dict[str, Any]
 """A matrix of one case, as plain data."""
-_LISTED = 10
+_MAX_LISTED = 10
 
 
 @dataclass(frozen=True)
-class Subject:
+class StoredCase:
+    """One case's result, with the results that it belongs to and the folder that they were read from."""
+
     record: CaseResult
     results: Results
     folder: Path
 
     def script(self) -> str | None:
-        """The one that the run wrote, if it came along with the results."""
+        """The reproducing script that the run wrote, or None if it is not in the results' folder."""
         path = (self.folder / (self.record.reproducer or "")).resolve()
         is_there = path.is_relative_to(self.folder.resolve()) and path.is_file()
         return path.read_text(encoding="utf-8") if is_there else None
 
-    def case(self, document: Document | None = None) -> Case:
-        """The case as it ran, or with other settings."""
+    def case(self, document: MatrixDocument | None = None) -> Case:
+        """The case as it ran, or the case of `document` under the same matrix name."""
         info = self.results.matrices.get(self.record.matrix)
         path = Path(info.path if info else "matrix.yaml")
         if settings := document or without_secrets(self.record.settings)[0]:
             return loader.from_source(Source(path, {**settings, "name": self.record.matrix})).cases[0]
-        # Older results have no settings. Their matrix is looked for as the run did, and from each folder above them.
+        # Older results have no settings, so the matrix file is read. Its path may be relative to the working directory,
+        # or to any folder above the results.
         for file in (above / path for above in (Path(), *self.folder.absolute().parents)):
             cases = loader.load(file).cases if file.is_file() else []
             if found := next((case for case in cases if case.id == self.record.id), None):
@@ -54,15 +57,16 @@ class Subject:
         raise UserError(f"these results do not have the settings of {self.record.name}, and {path} has no such case")
 
     @contextlib.contextmanager
-    def bench(self, python: str | None, budget_end: float = math.inf) -> Iterator[SingleCaseRunner]:
+    def runner(self, python: str | None, budget_end: float = math.inf) -> Iterator[SingleCaseRunner]:
+        """A runner that uses the interpreter `python`, and the same model revisions as the stored run."""
         packages = self.case().matrix.packages()
         with contextlib.closing(
             SingleCaseRunner(engine_python(python), packages, self.record.revisions, budget_end)
-        ) as bench:
-            yield bench
+        ) as runner:
+            yield runner
 
     def warnings(self) -> Iterator[str]:
-        """How a run from here would differ from the stored one."""
+        """One sentence for each way in which a run from this shell would differ from the stored run."""
         if withheld := without_secrets(self.record.settings)[1]:
             yield f"The results do not hold these secret settings, so they are left out: {', '.join(withheld)}."
         then = next((each.variables for each in self.results.environments if each.id == self.record.environment), {})
@@ -71,13 +75,16 @@ class Subject:
             yield f"The run had variables that this shell does not: {' '.join(map('='.join, changed.items()))}"
 
 
-def find(path: Path, wanted: str) -> Subject:
-    """`wanted` is a case's name or id, any part of one that only it has, or its link in a report."""
+def find(path: Path, wanted: str) -> StoredCase:
+    """Find one case in the results at `path`. Raises `UserError` unless exactly one case matches.
+
+    `wanted` is the case's name or id, a part of its name that no other case has, or its link in a report.
+    """
     found = archive.load_all(archive.find(path))
     if not found:
         raise archive.nothing_at(path)
-    every = [Subject(case, results, file.parent) for file, results in found for case in results.cases]
-    # pytest's own name for a case starts with the file.
+    every = [StoredCase(case, results, file.parent) for file, results in found for case in results.cases]
+    # A pytest node id starts with the path of the matrix file, where a case's name has the name of the matrix.
     matrix, _, rest = wanted.rpartition("::")
     spellings = [wanted, f"{Path(matrix).stem}::{rest}"]
     matches = (
@@ -86,17 +93,17 @@ def find(path: Path, wanted: str) -> Subject:
         or [each for each in every if wanted in each.record.name]
         or [each for each in every if wanted.lower() in each.record.name.lower()]
     )
-    # Every runner lists every case, and skips those of other devices.
+    # The results of each CI runner list every case, and those of other devices are skipped. Prefer the one that ran.
     ran = [each for each in matches if each.record.status not in ("skipped", "not_run")]
     if len({each.record.name for each in matches}) == 1:
         matches = ran or matches[:1]
     if len(matches) != 1:
-        raise UserError(_not_one(path, wanted, matches))
+        raise UserError(_no_single_match(path, wanted, matches))
     return matches[0]
 
 
-def without_secrets(settings: Document, place: str = "") -> tuple[Document, list[str]]:
-    """The settings that were stored as they are, and the names of the others."""
+def without_secrets(settings: MatrixDocument, place: str = "") -> tuple[MatrixDocument, list[str]]:
+    """Remove the settings whose values were masked as secrets. Returns the rest, and the names of those removed."""
     kept, withheld = {}, []
     for name, value in settings.items():
         if isinstance(value, dict):
@@ -109,11 +116,12 @@ def without_secrets(settings: Document, place: str = "") -> tuple[Document, list
     return kept, withheld
 
 
-def _not_one(path: Path, wanted: str, matches: list[Subject]) -> str:
+def _no_single_match(path: Path, wanted: str, matches: list[StoredCase]) -> str:
+    """The error message for a name that matches no case, or several."""
     if not matches:
         return f"{path}: no case has {wanted!r} in its id"
     names = list(dict.fromkeys(each.record.name for each in matches))
     if len(names) == 1:
         return f"{path}: {names[0]} ran {len(matches)} times; name the results of one night, and add @RUNNER"
-    lines = [f"  {one_line(name)}" for name in names[:_LISTED]] + ["  ..."] * (len(names) > _LISTED)
+    lines = [f"  {one_line(name)}" for name in names[:_MAX_LISTED]] + ["  ..."] * (len(names) > _MAX_LISTED)
     return "\n".join([f"{path}: {count(len(names), 'case')} have {wanted!r} in their ids:", *lines])
