@@ -20,7 +20,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from harness.child import tree
+from harness.child import supervisor
 from harness.results import store
 from harness.results.reading import has_verdict, was_cut_off
 from harness.run.planning.machine import Machine
@@ -99,7 +99,7 @@ def kill(pid, target, number):
     if target == "worker":
         victims = [child.pid for child in psutil.Process(pid).children()][:1]
     elif target == "everything":  # As when a container is stopped.
-        victims = tree.descendants(os.getpid())
+        victims = supervisor.descendants(os.getpid())
     for victim in victims:
         with contextlib.suppress(ProcessLookupError):
             os.kill(victim, number)
@@ -183,7 +183,7 @@ def main():
     parser.add_argument("--python")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     args = parser.parse_args()
-    tree.adopt_orphans()
+    supervisor.adopt_orphans()
     with tempfile.TemporaryDirectory() as root:
         project = Project(Path(root))
         (project.root / "tmp").mkdir()

@@ -1,8 +1,12 @@
-"""The script that the engine's interpreter starts: `boot.py job FD` or `boot.py server FD`.
+"""The script that the engine's interpreter starts, as `boot.py job FD` or `boot.py server FD`.
 
-The parent runs it through a link named `vllm_matrix_child`. Only that link's folder goes on the path, so the engine
-sees none of the harness's own packages. Multiprocessing imports this file again in each worker that vLLM spawns,
-which is how the workers come to be watched too.
+FD is the descriptor of a socket to pytest's process. `job` runs one job, and `server` starts a fork server.
+
+pytest's process runs this script through a symbolic link to this package, named `vllm_matrix_child`. Only the link's
+folder goes on `sys.path`, so the engine sees none of the harness's other packages.
+
+`multiprocessing` imports this file again, as `__mp_main__`, in each worker that vLLM spawns. That is how the workers'
+errors are recorded too.
 """
 
 import importlib

@@ -1,4 +1,4 @@
-"""The child's end of the conversation with the parent."""
+"""The child's end of the socket to pytest's process, which is its parent. Each message is one line of JSON."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 import socket
 from typing import TypeVar
 
-# Importing a message's module is what lets it be decoded.
+# A message can be decoded only after the module that defines its class has been imported.
 from .protocol import contract, discover, doctor, engine, fetch, packages, reference, transcript, wire  # noqa: F401
 from .protocol.common import Phase
 
@@ -23,10 +23,12 @@ class Channel:
         self._socket.sendall(wire.encode(message))
 
     def receive(self, expected: type[M]) -> M:
+        """Wait for the next message. Raises `TypeError` if it is not of the `expected` type."""
         message = wire.decode(self._lines.readline())
         if not isinstance(message, expected):
-            raise TypeError(f"the parent sent {type(message).__name__}, where {expected.__name__} was due")
+            raise TypeError(f"the parent sent {type(message).__name__}, but the child expected {expected.__name__}")
         return message
 
     def phase(self, name: str) -> None:
+        """Tell the parent that the phase `name` begins, so that it starts that phase's deadline."""
         self.send(Phase(name))

@@ -10,7 +10,7 @@ import copy
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from . import slips
+from . import unknown_arguments
 from .adapter import CONTEXT, IMAGE_CONTEXT
 from .protocol.wire import Arguments
 from .readback.configuration import tasks_of
@@ -42,7 +42,7 @@ def construct(
     """
     from vllm.engine.arg_utils import EngineArgs
 
-    slips.check_keys(kwargs, serving)
+    unknown_arguments.check_keys(kwargs, serving)
     create = EngineArgs.create_engine_config
     limits = dict(limits)
     resolved = []
@@ -70,7 +70,7 @@ def construct(
         except (ValueError, TypeError) as error:
             if resolved:
                 raise
-            slips.explain(error, kwargs, serving)
+            unknown_arguments.explain(error, kwargs, serving)
             # Pydantic's errors quote every argument, so look only at the validator's own message.
             message = str(error).split("[type=")[0]
             refused = [name for name in ("max_num_batched_tokens", *limits) if name in limits and name in message]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 
 class EngineCondition(Exception):
-    """Never a slip of the harness's own, though it is raised in our code."""
+    """The harness raises this on purpose, so it is never reported as a bug of the harness."""
 
 
 class RequestRefused(EngineCondition):

@@ -1,7 +1,8 @@
-"""Digests that say when two cases would build the very same engine.
+"""Computes the digests by which the harness knows that two cases would build the very same engine.
 
-`VllmConfig.compute_hash()` will not do: it covers only what its authors think shapes the compiled graph. This takes
-every attribute of the resolved configuration, and a value that it cannot see into matches nothing.
+`VllmConfig.compute_hash()` is not enough, because it covers only the settings that are meant to affect the compiled
+graph. This module takes every attribute of the resolved configuration. A value that it cannot read gets a random
+digest, so that such an engine is never shared.
 """
 
 from __future__ import annotations
@@ -23,14 +24,15 @@ from .protocol.wire import Arguments
 
 IGNORED_FIELDS = frozenset(
     {
-        "instance_id",  # Drawn anew for each configuration; names only log and profile files.
-        "engine_id",  # The same, for KV transfer.
+        "instance_id",  # Random for each configuration. It only names log and profile files.
+        "engine_id",  # Random for each configuration. It only names the engine in KV transfer.
         "data_parallel_master_port",  # These are free ports that vLLM picks while it resolves.
         "_data_parallel_master_port_list",
         "_coord_store_port",
     }
 )
-# Bookkeeping of shells, CI services, pytest and ours, which changes from run to run and shapes no engine.
+# Shells, CI services, pytest and the harness set these variables. They change from run to run, and no engine depends on
+# them.
 IGNORED_VARIABLES = re.compile(
     r"(_|PWD|OLDPWD|SHLVL|HOSTNAME|COLUMNS|LINES|TERM|TMUX.*|SSH_.*|XDG_SESSION_.*|INVOCATION_ID|JOURNAL_STREAM"
     r"|MAKE.*|MFLAGS|PYTEST_.*|MATRIX_NOTES|TMPDIR"
@@ -40,7 +42,7 @@ _MAX_DEPTH = 12
 
 
 def plain(value: Any, depth: int = 0) -> Any:
-    """A configuration as JSON data."""
+    """Return a configuration object as JSON data."""
     if isinstance(value, enum.Enum):
         return value.name
     if value is None or isinstance(value, (bool, int, float, str)):
@@ -63,29 +65,32 @@ def plain(value: Any, depth: int = 0) -> Any:
 
 
 def _attributes(value: Any) -> dict[str, Any] | None:
-    """None for an object whose state may lie elsewhere."""
+    """Return an object's attributes, or None if they may not be all of its state, as with a function or a tensor."""
     if callable(value) or hasattr(value, "__array__"):
         return None
     if hasattr(value, "__dict__"):
         return dict(vars(value))
-    if dataclasses.is_dataclass(value):  # With slots, as `_ModelInfo` is in vLLM 0.35.
+    if dataclasses.is_dataclass(value):  # A dataclass with slots, such as `_ModelInfo` in vLLM 0.35.
         return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
     return None
 
 
 def digest(data: Any) -> str:
-    """Of JSON data and dataclasses."""
+    """Return a short hash of JSON data, which may contain dataclasses."""
     return hashlib.sha256(json.dumps(data, sort_keys=True, default=vars).encode()).hexdigest()[:24]
 
 
 def engine(config: Any, beside: Arguments) -> str:
-    """Covers the configuration, the arguments that go `beside` it, and the environment as resolving left it."""
+    """Return a digest of a `VllmConfig`, the arguments that are not part of it (`beside`), and the environment."""
     variables = {name: value for name, value in os.environ.items() if not IGNORED_VARIABLES.match(name)}
     return digest([plain(config), plain(beside), variables])
 
 
 def loaded_code() -> str:
-    """Covers every file imported so far, since an editable install changes without changing its version."""
+    """Return a digest of the modification times of the imported files that lie outside `site-packages`.
+
+    The code of an editable install can change while its version stays the same.
+    """
     stamps = []
     for name, module in list(sys.modules.items()):
         path = getattr(module, "__dict__", {}).get("__file__")

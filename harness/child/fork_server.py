@@ -1,4 +1,7 @@
-"""Imports vLLM once and forks a kept process for each job, as long as no device's runtime has started."""
+"""A process that has imported vLLM once, and forks a copy of itself for each job, which saves that job the import.
+
+Each job gets two processes: a supervisor (see `supervisor.py`), and below it the job itself.
+"""
 
 from __future__ import annotations
 
@@ -11,48 +14,55 @@ import sys
 import threading
 from pathlib import Path
 
-from . import tree
+from . import supervisor
 
 MAX_DESCRIPTORS = 200
+"""The most file descriptors that one request can carry."""
 _HARMLESS_DEVICE = re.compile(r"/dev/(null|zero|u?random|tty|pts/|shm/)")
 _RUNTIMES = ("cuda", "xpu", "npu", "mlu", "vacc")
 
 
 def serve(descriptor: int) -> int:
-    """Returns only in a forked job, with the descriptor of that job's channel."""
-    control = socket.socket(fileno=descriptor)
-    gc.freeze()  # Or each job's first collection copies every page that it shares with us.
+    """Fork a job for each request on the socket `descriptor`, and exit when that socket closes.
+
+    This returns only in a forked job, with the descriptor of that job's channel.
+    """
+    requests = socket.socket(fileno=descriptor)
+    # Without this, each job's first garbage collection would copy every page that it shares with this process.
+    gc.freeze()
     while True:
-        taken, took = os.pipe()
-        if not os.fork():  # The next job's keeper, forked while this job runs: a fork of vLLM takes a while.
-            os.close(taken)
-            return _fork_job(control, took)
-        os.close(took)
-        if not os.read(taken, 1):
+        job_taken_reader, job_taken_writer = os.pipe()
+        if not os.fork():
+            # This child will supervise the next job. It is forked in advance, because forking vLLM is slow.
+            os.close(job_taken_reader)
+            return _fork_job(requests, job_taken_writer)
+        os.close(job_taken_writer)
+        if not os.read(job_taken_reader, 1):
             os._exit(0)
-        os.close(taken)
+        os.close(job_taken_reader)
         with contextlib.suppress(ChildProcessError):
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
 
 
-def _fork_job(control: socket.socket, took: int) -> int:
-    """Wait for a job, become its keeper, and return the job's channel in the child."""
-    message, descriptors, _, _ = socket.recv_fds(control, 1, MAX_DESCRIPTORS)
+def _fork_job(requests: socket.socket, job_taken_writer: int) -> int:
+    """Wait for a request, fork its job, and supervise it. This returns only in the job, with its channel."""
+    message, descriptors, _, _ = socket.recv_fds(requests, 1, MAX_DESCRIPTORS)
     if not message:
         os._exit(0)
-    os.write(took, b".")
-    os.close(took)
-    control.close()
-    lifeline, channel, output = descriptors[:3]  # Any others are leases, which the keeper holds open.
-    tree.adopt_orphans()
+    os.write(job_taken_writer, b".")
+    os.close(job_taken_writer)
+    requests.close()
+    # Any further descriptors are the locks on the job's units. The supervisor keeps them open.
+    control, channel, output = descriptors[:3]
+    supervisor.adopt_orphans()
     if job := os.fork():
         try:
-            tree.keep(job, lifeline)
+            supervisor.supervise(job, control)
         finally:
             os._exit(0)
     os.setsid()
-    os.close(lifeline)
+    os.close(control)
     os.dup2(output, 1)
     os.dup2(output, 2)
     os.close(output)
@@ -60,7 +70,7 @@ def _fork_job(control: socket.socket, took: int) -> int:
 
 
 def why_unsafe() -> str | None:
-    """Why a fork of this process might differ from a fresh one."""
+    """Return why a fork of this process might behave differently from a new process, or None if it is safe."""
     torch = sys.modules.get("torch")
     for runtime in _RUNTIMES:
         if getattr(vars(torch).get(runtime) if torch else None, "is_initialized", bool)():

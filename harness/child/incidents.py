@@ -1,7 +1,10 @@
-"""What every process of a job leaves for the parent: errors that it logged, workers that it lost, and its stacks.
+"""Records incidents in each process of a job: exceptions that were logged, workers that exited, and signals sent.
 
-When a worker fails, vLLM logs the real error there and raises only a generic one in the caller. Taking the error
-from the log record keeps its class and its causes, which the log's text would not.
+When a worker fails, vLLM logs the real error in that worker, and raises only a generic one in the caller. The log
+record still has the exception's class and its causes, which the log's text does not.
+
+Each process appends its incidents to a file in the job's folder, where pytest's process reads them. It also writes its
+Python stacks there when it gets `STACK_SIGNAL`.
 """
 
 from __future__ import annotations
@@ -26,17 +29,19 @@ from .protocol import wire
 from .protocol.common import Error, Exited, Incident, Logged, Raised, Signalled
 
 FOLDER = "MATRIX_NOTES"
+"""The environment variable that holds the path of the job's folder."""
 INCIDENTS = "incidents.jsonl"
 STACKS = "stacks.txt"
-# Ignored by default, so the parent can send it to every process of a job, whether or not that is Python.
+# A process ignores this signal by default, so it is safe to send to every process of a job, even one that is not
+# Python.
 STACK_SIGNAL = signal.SIGURG
 MAX_TEXT = 8000
 MAX_CHAIN = 8
 MAX_LOGGED = 50
 
-# An error that surfaces in these is someone else's: they make a contract's calls, raise as its stubs must, and stand
-# between vLLM and a vendor's compiled methods.
-_PASSING_ON = (
+# An error in one of these modules is not the harness's own. They only call a plugin's code, raise what a stub was told
+# to raise, or wrap a vendor's compiled methods, which leave no frame of their own in a traceback.
+_WRAPPER_MODULES = (
     f"{__package__}.contract.",
     f"{__package__}.jobs.contract",
     f"{__package__}.readback.activity",
@@ -47,38 +52,43 @@ _logged = itertools.count()
 
 
 def describe(error: BaseException) -> Raised:
+    """Return an exception and the chain of its causes as a message."""
     chain: list[BaseException] = []
     link: BaseException | None = error
     while link is not None and link not in chain:
         chain.append(link)
         link = link.__cause__ or (None if link.__suppress_context__ else link.__context__)
-    return Raised([_one(link) for link in chain[:MAX_CHAIN]])
+    return Raised([_describe_one(link) for link in chain[:MAX_CHAIN]])
 
 
-def _one(error: BaseException) -> Error:
+def _describe_one(error: BaseException) -> Error:
     if type(error).__name__.startswith("RayTaskError"):
         # Ray raises a worker's error in the caller under a class of its own, with the traceback as its message.
         remote = vars(error)
         text = remote.get("traceback_str") or str(error)
         return dataclasses.replace(
-            _one(remote["cause"]), traceback=clipping.tail(text, MAX_TEXT), written=origin.is_written_in(text)
+            _describe_one(remote["cause"]),
+            traceback=clipping.tail(text, MAX_TEXT),
+            is_explicit=origin.is_explicit_in(text),
         )
     return Error(
         type=type(error).__name__,
         bases=[base.__name__ for base in type(error).__mro__[1:-1]],
         message=clipping.head(str(error), MAX_TEXT),
         traceback=clipping.tail("".join(traceback.format_tb(error.__traceback__)), MAX_TEXT),
-        ours=isinstance(error, Exception) and not isinstance(error, EngineCondition) and _raised_by_us(error),
-        written=origin.is_written(error),
+        raised_by_harness=isinstance(error, Exception)
+        and not isinstance(error, EngineCondition)
+        and _raised_by_harness(error),
+        is_explicit=origin.is_explicit(error),
     )
 
 
-def _raised_by_us(error: Exception) -> bool:
-    """The standard library raises on behalf of whoever called it."""
+def _raised_by_harness(error: Exception) -> bool:
+    """Whether the harness's own code raised the error. One from the standard library counts as its caller's."""
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     callers = [frame for frame in frames if not origin.in_standard_library(frame.f_code.co_filename)]
     module = str(callers[-1].f_globals.get("__name__")) if callers else ""
-    return module.startswith(f"{__package__}.") and not module.startswith(_PASSING_ON)
+    return module.startswith(f"{__package__}.") and not module.startswith(_WRAPPER_MODULES)
 
 
 def _write(incident: Incident) -> None:
@@ -98,16 +108,17 @@ def watch() -> None:
 
 @functools.cache
 def _watch_once() -> None:
-    """A fork inherits these wrappers."""
+    """Install the wrappers only once in a process, because a fork inherits them."""
     _watch_log_records()
     _watch_worker_exits()
     _watch_signals()
 
 
 def _watch_log_records() -> None:
+    """Record each exception that is logged at the level ERROR or above."""
     make_record = logging.getLogRecordFactory()
 
-    def noting(*args: Any, **kwargs: Any) -> logging.LogRecord:
+    def recording(*args: Any, **kwargs: Any) -> logging.LogRecord:
         record = make_record(*args, **kwargs)
         error = record.exc_info[1] if isinstance(record.exc_info, tuple) else None
         if record.levelno >= logging.ERROR and error is not None and next(_logged) < MAX_LOGGED:
@@ -115,30 +126,34 @@ def _watch_log_records() -> None:
             _write(Logged(time.monotonic(), os.getpid(), record.name, text, describe(error)))
         return record
 
-    logging.setLogRecordFactory(noting)
+    logging.setLogRecordFactory(recording)
 
 
 def _watch_worker_exits() -> None:
-    """A worker that dies by a signal logs nothing, so note the return code where its parent learns it."""
+    """Record each worker's return code where its parent process learns it. A killed worker logs nothing itself."""
     poll = multiprocessing.popen_fork.Popen.poll
 
-    def noting(self: Any, *args: Any, **kwargs: Any) -> int | None:
+    def recording(self: Any, *args: Any, **kwargs: Any) -> int | None:
         known = self.returncode is not None
         code = poll(self, *args, **kwargs)
         if code and not known:
             _write(Exited(time.monotonic(), self.pid, code))
         return code
 
-    multiprocessing.popen_fork.Popen.poll = noting  # type: ignore[method-assign]
+    multiprocessing.popen_fork.Popen.poll = recording  # type: ignore[method-assign]
 
 
 def _watch_signals() -> None:
-    """vLLM kills a worker that is slow to stop (`_ensure_worker_termination`), which is no crash of that worker."""
+    """Record the signals that this process sends to others.
+
+    vLLM kills a worker that is slow to stop (`_ensure_worker_termination`). That must not be taken for a crash of the
+    worker.
+    """
     kill = os.kill
 
-    def noting(pid: int, number: int) -> None:
+    def recording(pid: int, number: int) -> None:
         if number and pid != os.getpid():
             _write(Signalled(time.monotonic(), pid, int(number)))
         kill(pid, number)
 
-    os.kill = noting
+    os.kill = recording

@@ -4,7 +4,7 @@ The cluster listens only on loopback, and answers only callers that have its tok
 read. Its workers can import this package, and record their errors like vLLM's other workers (see `incidents.py`).
 
 The engine learns of the cluster through `os.environ` alone, so it may run in this process, in a fork, or in a new
-interpreter. Ray's processes descend from the job, so the keeper (`keeper.py`) ends them together with the job.
+interpreter. Ray's processes descend from the job, so the supervisor (`supervisor.py`) ends them together with the job.
 """
 
 from __future__ import annotations

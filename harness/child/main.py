@@ -1,4 +1,4 @@
-"""Runs one job: reads it, hands it to its module, and reports any error."""
+"""Runs one job: reads it from pytest's process, passes it to its module in `jobs`, and reports any exception."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from .protocol.common import Hello, Job, Preloaded, Start
 
 
 def main(role: str, descriptor: int) -> None:
+    """Run as a `job` or as a fork `server`. `descriptor` is the socket to pytest's process."""
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     if role == "server":
@@ -27,7 +28,9 @@ def main(role: str, descriptor: int) -> None:
         traceback.print_exc()
         channel.send(incidents.describe(error))
         built_an_engine = False
-    if not built_an_engine:  # Unloading torch takes a second, which only an engine's own shutdown is worth.
+    if not built_an_engine:
+        # A normal exit takes a second to unload torch. Only a job with an engine needs that, because its shutdown is
+        # part of the test.
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(0)
@@ -37,7 +40,7 @@ def main(role: str, descriptor: int) -> None:
 
 
 def _serve(descriptor: int) -> int:
-    """Returns only in a forked job, with the descriptor of that job's channel."""
+    """Run a fork server. This returns only in a forked job, with the descriptor of that job's channel."""
     channel = Channel(os.dup(descriptor))
     imports = _begin(channel)
     _module(imports).preload(imports)
@@ -46,11 +49,12 @@ def _serve(descriptor: int) -> int:
 
 
 def _begin(channel: Channel) -> Job:
+    """Receive the job, start recording incidents, and tell pytest's process which supervisor this process has."""
     start = channel.receive(Start)
     os.environ[incidents.FOLDER] = start.folder
     incidents.watch()
     loopback.restrict_listeners()
-    channel.send(Hello(keeper=os.getppid()))
+    channel.send(Hello(supervisor_pid=os.getppid()))
     return start.job
 
 

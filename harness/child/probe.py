@@ -1,7 +1,11 @@
-"""Asks one vendor library about its devices and prints the answer as JSON: `probe.py LIBRARY [ARGUMENT...]`.
+"""A script that asks one vendor library about its devices, and prints the answer as JSON.
 
-The answer has `rows`, `driver` and `toolkit`; or `absent`, for the library's known reply on a machine without the
-hardware; or `broken`, for any other failure.
+Usage: `probe.py LIBRARY [ARGUMENT...]`, where LIBRARY is `nvml`, `amdsmi`, `vaststreamx` or `torch`. It runs in a
+process of its own, so that a driver which hangs or crashes cannot harm pytest. The answer has one of these forms:
+
+- `rows`, `driver` and `toolkit`: one row for each unit (a GPU, a slice of one, or a die), and two versions.
+- `absent`: the library gave its usual reply for a machine without this hardware.
+- `broken`: it failed in any other way.
 """
 
 from __future__ import annotations
@@ -20,13 +24,15 @@ from typing import Any, TypedDict
 
 
 class HolderData(TypedDict, total=False):
+    """A process that holds memory on a unit."""
+
     pid: int
     name: str | None
     used_bytes: int | None
 
 
 class RowData(TypedDict, total=False):
-    """What `harness.devices.survey.Row` validates. This script stands alone, so it cannot import that."""
+    """One unit. `harness.devices.survey` validates this, but a standalone script cannot import its model."""
 
     id: str | None
     name: str | None
@@ -47,7 +53,8 @@ class Answer(TypedDict, total=False):
     broken: str
 
 
-# Device name to torch's namespace, the package that adds it, and the `torch.version` field of a build that has it.
+# For each device name: its namespace in torch, the package that adds that namespace, and the field of `torch.version`
+# that is set in a build for it.
 TORCH = {
     "cuda": ("cuda", None, "cuda"),
     "rocm": ("cuda", None, "hip"),
@@ -61,15 +68,15 @@ NO_ASCEND = re.compile(r"lib(ascend_hal|hccl)\.so: cannot open shared object fil
 
 
 class ProbeFailed(Exception):
-    pass
+    """The library is there but does not work. The message becomes the answer's `broken`."""
 
 
 class NoHardware(Exception):
-    pass
+    """This machine lacks the hardware or its library. The message becomes the answer's `absent`."""
 
 
 def optional(call: Callable[..., Any], *arguments: Any) -> Any:
-    """None for a detail that this version or this part does not give."""
+    """Return the call's result, or None if it raises. Not every library version or device gives every detail."""
     try:
         return call(*arguments)
     except Exception:
@@ -77,17 +84,20 @@ def optional(call: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def require(*modules: str) -> None:
+    """Raise `NoHardware` unless all of these modules are installed."""
     for module in modules:
         if importlib.util.find_spec(module) is None:
             raise NoHardware(f"{module} is not installed for {sys.executable}")
 
 
 def text(value: Any) -> str | None:
+    """Return a library's value as a string, or None if it is empty or `N/A`."""
     value = value.decode(errors="replace") if isinstance(value, bytes) else value
     return None if value in (None, "", "N/A") else str(value)
 
 
 def nvml() -> Answer:
+    """List NVIDIA's GPUs."""
     import pynvml
 
     try:
@@ -97,22 +107,23 @@ def nvml() -> Answer:
             raise NoHardware(f"there is no NVIDIA driver ({error})") from None
         raise
     rows: list[RowData] = []
-    indexes_hold = True
+    indexes_match_cuda = True
     for index in range(pynvml.nvmlDeviceGetCount()):
         try:
             found = _nvml_gpu(pynvml, index)
         except pynvml.NVMLError as error:
             found = [] if error.value == pynvml.NVML_ERROR_NO_PERMISSION else [{"id": str(index), "error": str(error)}]
-        indexes_hold &= [row["id"] for row in found if "error" not in row] == [str(index)]
+        indexes_match_cuda &= [row["id"] for row in found if "error" not in row] == [str(index)]
         rows += found
-    # vLLM 0.11 takes only indexes. But CUDA counts otherwise than NVML once a GPU is sliced, lost or denied to us.
-    if not indexes_hold:
+    # Indexes are the preferred ids, because vLLM 0.11 accepts nothing else. But CUDA's indexes differ from NVML's once
+    # a GPU is sliced, lost or not permitted. UUIDs are used then.
+    if not indexes_match_cuda:
         rows = [{**row, "id": row.get("uuid") or row["id"]} for row in rows]
     return {"rows": rows, "driver": text(optional(lambda: pynvml.nvmlSystemGetDriverVersion()))}
 
 
 def _nvml_gpu(pynvml: Any, index: int) -> list[RowData]:
-    """A GPU, or its slices in MIG mode."""
+    """Return one row for the GPU, or one for each of its slices if it is in MIG mode."""
     gpu = pynvml.nvmlDeviceGetHandleByIndex(index)
     uuid = text(pynvml.nvmlDeviceGetUUID(gpu))
     capability = optional(lambda: "{}.{}".format(*pynvml.nvmlDeviceGetCudaComputeCapability(gpu)))
@@ -136,13 +147,14 @@ def _nvml_unit(pynvml: Any, handle: Any) -> RowData:
     compute = optional(lambda: pynvml.nvmlDeviceGetComputeRunningProcesses(handle))
     graphics = optional(lambda: pynvml.nvmlDeviceGetGraphicsRunningProcesses(handle)) or []
     if compute is not None:
-        # A process that both computes and draws is in both lists.
+        # A process that does both compute and graphics is in both lists.
         both = [*compute, *(drawing for drawing in graphics if drawing.pid not in {item.pid for item in compute})]
         row["holders"] = [{"pid": item.pid, "used_bytes": item.usedGpuMemory} for item in both]
     return row
 
 
 def amdsmi() -> Answer:
+    """List AMD's GPUs, in the order in which HIP counts them."""
     require("amdsmi")
     try:
         smi = importlib.import_module("amdsmi")
@@ -185,9 +197,11 @@ def _amdsmi_unit(smi: Any, gpu: Any, place: Mapping[str, Any]) -> RowData:
 
 
 def vaststreamx(*wanted: str) -> Answer:
+    """List Vastai's dies: all of them, or those with the `wanted` ids."""
     require("vaststreamx")
     vsx = importlib.import_module("vaststreamx")
-    # The vendor's sample selects a die before any other call, which may start a context on it.
+    # The vendor's sample code selects a die before any other call, so this does too. That may start a context on the
+    # die.
     if status := vsx.set_device(int(wanted[0]) if wanted else 0):
         raise NoHardware(f"vaststreamx.set_device returned {status}")
     rows: list[RowData] = []
@@ -202,10 +216,14 @@ def vaststreamx(*wanted: str) -> Answer:
 
 
 def torch(device: str, depth: str) -> Answer:
-    """The visible units. `count` starts no context, `list` adds their names, and `memory` their use."""
+    """List the units of `device` that torch sees.
+
+    `depth` says how much to read. `count` only counts them, and starts no device context. `list` adds names and sizes.
+    `memory` adds the memory in use.
+    """
     namespace, extension, build = TORCH[device]
     require(*filter(None, (extension, "torch")))
-    # Only the extension that was asked for is loaded, so another's failure is not charged to this device.
+    # Load only the extension that was asked for, so that another's failure is not reported for this device.
     os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
     if not extension and not _built_for(build):
         raise NoHardware(f"the torch of {sys.executable} is not built for {device}")
@@ -233,7 +251,7 @@ def torch(device: str, depth: str) -> Answer:
 
 
 def _built_for(build: str) -> bool:
-    """Whether `torch.version` names this toolkit. Its file is run alone, since importing torch takes seconds."""
+    """Whether `torch.version` names this toolkit. Only that file is run, because importing torch takes seconds."""
     package = importlib.util.find_spec("torch")
     path = Path(str(package and package.origin)).with_name("version.py")
     version = runpy.run_path(str(path)) if path.exists() else vars(importlib.import_module("torch").version)
@@ -256,11 +274,12 @@ def _torch_unit(api: Any, index: int, depth: str) -> RowData:
 
 
 def summary(error: BaseException) -> str:
+    """Return the error's type and message as one short line."""
     return " ".join(f"{type(error).__name__}: {error}".split())[:500]
 
 
 def main(library: str, *arguments: str) -> None:
-    # Vendors' libraries print as they load, so the answer gets standard output to itself.
+    # Vendors' libraries print as they load. Send that to standard error, so that standard output has only the answer.
     answer = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     # This folder's modules must not shadow the user's.

@@ -15,13 +15,13 @@ from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from harness.child import clipping, keeper
+from harness.child import clipping, supervised
 from harness.devices.protocol import Holder, Host, Memory, Unit
 
 TIMEOUT_VARIABLE = "VLLM_MATRIX_PROBE_TIMEOUT"
 TOOL_SECONDS = 30.0
 TORCH_SECONDS = 120.0
-PROBE_SCRIPT = Path(keeper.__file__).with_name("probe.py")
+PROBE_SCRIPT = Path(supervised.__file__).with_name("probe.py")
 
 Count = Annotated[int, Field(ge=0)]
 T = TypeVar("T")
@@ -98,7 +98,7 @@ def run(argv: Sequence[str], host: Host, seconds: float = TOOL_SECONDS, what: st
         raise Absent(f"{argv[0]} was not found")
     seconds = _deadline(host, seconds)
     try:
-        done = keeper.run(argv, host.env, seconds)
+        done = supervised.run(argv, host.env, seconds)
     except subprocess.TimeoutExpired:
         raise Broken(f"{what} did not answer in {seconds:g} s") from None
     if done.returncode:

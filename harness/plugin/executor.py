@@ -244,7 +244,7 @@ class Executor:
         if self._session:
             with contextlib.closing(self._session):
                 if exitstatus != pytest.ExitCode.INTERRUPTED:
-                    self._session.machine.count_units()
+                    self._session.machine.check_for_lost_units()
 
 
 def _printable(text: str) -> str:

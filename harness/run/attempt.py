@@ -1,4 +1,4 @@
-"""One try at a case, from its plan to its record: reserve, observe, judge, decide."""
+"""Makes one attempt at a case: reserves its units, observes its child process, judges the output, and records it."""
 
 from __future__ import annotations
 
@@ -26,11 +26,15 @@ from harness.run.reserving.reservation import MemoryReadings, reserved
 from harness.run.reuse import compile_cache
 
 KINDS: tuple[type[CaseKind], ...] = (ContractCase, ConfigCase, EngineCase)
-"""A case is of the first that suits it."""
+"""A case has the first of these kinds that suits it."""
 
 
 def attempt(planned: CaseResult, context: Context, services: Services) -> AttemptResult:
-    """`planned` has what is known of the case before it runs. Raises `OverBudget` between engines."""
+    """Make one attempt, and return a copy of the record `planned` with the attempt's results filled in.
+
+    A failure of the engine, or a bug of the harness, becomes the record's status. This raises `OverBudget` if the time
+    runs out while no engine is running, and passes on a `UserError` or an `OSError`.
+    """
     started, start = datetime.now(timezone.utc), time.monotonic()
     observation, memory = Observation(), MemoryReadings()
 
@@ -45,14 +49,14 @@ def attempt(planned: CaseResult, context: Context, services: Services) -> Attemp
         kind = next(kind for kind in KINDS if kind.suits(context))(context, services)
         observation, memory = reserved(context, kind.needs, kind.observe, before_teardown)
         observation = services.layer.own_part(context, observation, memory)
-        observation = _explained(observation, context, services.doctor)
+        observation = _with_plugin_error(observation, context, services.doctor)
         findings = kind.judge(observation)
         if findings.wrong and observation.provenance.compile_cache:
             compile_cache.drop(observation.provenance.compile_cache)
         context.host_lock.wait_for_background_work()
-    except NoVerdict as none:
-        findings = Findings(unjudged=none.failure)
-    except (OverBudget, UserError, OSError):  # These end more than this case.
+    except NoVerdict as no_verdict:
+        findings = Findings(unjudged=no_verdict.failure)
+    except (OverBudget, UserError, OSError):  # These stop the whole run, or all that is left of this case.
         raise
     except Exception as error:
         findings = Findings(unjudged=internal_error(error, context.clock.phase))
@@ -68,16 +72,19 @@ def attempt(planned: CaseResult, context: Context, services: Services) -> Attemp
 
 
 def interim(planned: CaseResult, context: Context, services: Services, observation: Observation) -> AttemptResult:
-    """The verdict on an engine's latest work, while that engine waits for more."""
+    """Judge an engine's latest work while that engine is still running and waits for more."""
     findings = EngineCase(context, services).judge(observation)
     record = records.completed(planned, observation, MemoryReadings(), findings)
     return AttemptResult(record, "", AttemptDetails(context.plan, context.models, observation, findings))
 
 
-def _explained(observation: Observation, context: Context, doctor: Doctor) -> Observation:
-    """vLLM passes over a platform plugin that fails to register, and says nothing. That error is the better cause."""
+def _with_plugin_error(observation: Observation, context: Context, doctor: Doctor) -> Observation:
+    """If vLLM started on the wrong platform, look for a platform plugin whose error explains that.
+
+    vLLM silently skips a platform plugin that raises as it registers.
+    """
     failure = observation.failure
     if not (failure and failure.cause and failure.cause.type == WRONG_PLATFORM):
         return observation
-    hidden = doctor.unregistered(context.plan.packages, context.plan.environment(), context.clock)
+    hidden = doctor.registration_error(context.plan.packages, context.plan.environment(), context.clock)
     return replace(observation, failure=replace(failure, cause=hidden or failure.cause))

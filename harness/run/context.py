@@ -20,6 +20,8 @@ from harness.run.reserving.host_lock import HostLock
 
 @dataclass(frozen=True)
 class Context:
+    """The case's plan and model, its clock and log, and how this particular attempt is to be made."""
+
     plan: Plan
     models: FetchedModels
     clock: Clock

@@ -1,6 +1,7 @@
-"""Finds the cells that differ only in their workload, and would each build the very same engine.
+"""Finds neighbours: cells that differ only in their workload, and would each build the very same engine.
 
-Such cells are *neighbours*. The first of them to run builds the engine and runs the work of them all on it.
+The first of them to run builds the engine, and runs the work of them all on it. `reuse.shared_engines` then gives each
+cell its own part of what the engine did.
 """
 
 from __future__ import annotations

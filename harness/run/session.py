@@ -1,4 +1,4 @@
-"""Runs the cases of one pytest process, with retries, and confirms what a shortcut may have caused."""
+"""Runs the cases of one pytest process. It makes each case's attempts, and keeps what the cases can reuse."""
 
 from __future__ import annotations
 
@@ -47,6 +47,8 @@ _OVER_BUDGET = Failure(FailureKind.UNFINISHED, reason="over the time budget")
 
 @dataclass(frozen=True)
 class Options:
+    """The command-line options that affect how a case runs."""
+
     python: str
     model: str | None = None
     strict: bool = False
@@ -56,13 +58,18 @@ class Options:
 
 
 class Session:
+    """Call `begin` once, then `run` for each case, and `close` at the end.
+
+    Under pytest-xdist, each worker has a session of its own.
+    """
+
     def __init__(self, options: Options, packages: Collection[str], lost: LostUnits | None = None) -> None:
-        """`packages` are those that the matrices have conditions on."""
+        """`packages` are the names of the packages that the matrices have conditions on."""
         self._options = options
         self._launcher = launcher = Launcher(options.python)
         self.machine = Machine(launcher, packages, lost)
         self.secrets = Redactor(self.machine.host.env, vars(options))
-        """Of the environment, the options, and every case that has been seen."""
+        """Masks the secrets of the environment, the options, and every case that this session has seen."""
         self._models = ModelFetcher(launcher)
         self._reuse = Reuse(launcher)
         self._isolated = Services(
@@ -81,9 +88,10 @@ class Session:
     def begin(
         self, cases: Sequence[Case], revisions: Mapping[str, str], budget_end: float, speeds: Mapping[str, list[Speed]]
     ) -> None:
-        """`cases` are to run. `revisions` are those that a resumed run has used. `budget_end` is monotonic.
+        """Prepare to run `cases`.
 
-        `speeds` are the baseline's figures, by the case's name.
+        `revisions` are the model revisions that a resumed run has already used. `budget_end` is the end of the time
+        budget on the monotonic clock. `speeds` are the baseline's speed figures, by the case's name.
         """
         self._earlier_speeds = speeds
         if any(workload.is_timed for case in cases for workload in registry.named_by(case.settings())):
@@ -102,21 +110,21 @@ class Session:
         self._launcher.close()
 
     def obstacle(self, case: Case) -> Failure | None:
-        """Why a case cannot run on this machine, if that is known without trying."""
+        """Return why a case cannot run on this machine, if that is known without starting it."""
         try:
             make_plan(case, self.machine, self._options.model)
-        except NoVerdict as none:
-            return none.failure
+        except NoVerdict as no_verdict:
+            return no_verdict.failure
         return None
 
     def environment(self) -> Environment:
-        """Call it once every selected case's device has been looked at."""
+        """Describe this machine for the results. Call it after `obstacle` has probed every selected case's device."""
         environment = self.secrets.record(self.machine.describe(self._options.runner))
         self._environment = environment.id
         return environment
 
     def prefetch(self, cases: Iterable[Case], on_phase: Callable[[str], None]) -> None:
-        """Fetch every model now, so that a hub that fails in the night costs no case."""
+        """Fetch every model at the start, so that a hub which fails later in the night blocks no case."""
         clock = Clock(on_phase, self._budget_end)
         for case in cases:
             with contextlib.suppress(NoVerdict, OverBudget):
@@ -125,23 +133,25 @@ class Session:
                     self._models.fetch(plan, clock)
 
     def blank(self, case: Case) -> CaseResult:
+        """Return the masked record of a case that has not run."""
         record = records.blank(case)
         record.definition = digest([case.definition(), self._options.model])[:16]
         return self.redactor(case).record(record)
 
     def redactor(self, case: Case) -> Redactor:
+        """Return `secrets`, after adding the secrets of this case to it."""
         defaults = self.machine.hardware(case).device.defaults
         self.secrets.add_matrix(case.matrix)
         self.secrets.add(defaults.env, defaults.engine, case.amendment or {})
         return self.secrets
 
     def settled(self, case: Case, record: CaseResult) -> CaseResult:
-        """A record, masked and with the outcome that today's rules and options give it."""
+        """Return the record masked, and with the outcome that the current rules and options give it."""
         self._settle(case, record)
         return self.redactor(case).record(record)
 
     def stopped(self, case: Case, failure: Failure) -> FinishedCase:
-        """The result of a case that does not get to run."""
+        """Return the result of a case that `failure` keeps from running."""
         return FinishedCase(self.settled(case, records.stopped(self._begun(case), failure)))
 
     def run(
@@ -153,9 +163,13 @@ class Session:
         on_progress: Callable[[FinishedCase], None] = lambda so_far: None,
         limit: float = math.inf,
     ) -> FinishedCase:
-        """Run a case. From time to time, `on_progress` gets the result that it would have if the run ended now.
+        """Run a case, and return its result.
 
-        A case that takes over `limit` seconds is a `timeout`.
+        `on_phase` is called as each phase begins. `on_progress` is called from time to time with the result that the
+        case would have if the run were killed at that moment.
+
+        The case is not started if less of the time budget is left than its `last_duration`. If it takes more than
+        `limit` seconds, its status is `timeout`.
         """
         group = self._groups.pop(case.name, [])
         progress = Progress(self._begun(case), self.redactor(case), on_progress, partial(self._settle, case))
@@ -174,8 +188,8 @@ class Session:
             if self._budget_end - time.monotonic() <= last_duration:
                 return self.stopped(case, _OVER_BUDGET)
             finished = self._run(plan, hooks, clock, progress, group)
-        except NoVerdict as none:
-            finished = FinishedCase(records.stopped(progress.record, none.failure))
+        except NoVerdict as no_verdict:
+            finished = FinishedCase(records.stopped(progress.record, no_verdict.failure))
         except OverBudget:
             finished = progress.cut_off(f"cut off by {clock.budget} in the {progress.phase} phase")
         except KeyboardInterrupt:
@@ -272,6 +286,6 @@ class Session:
 
 
 def _on_its_units(plan: Plan, record: CaseResult) -> Plan:
-    """A leak that is tried again must not spoil another unit."""
+    """Limit the plan to the units that `record` ran on, so that repeating a leak does not fill another unit."""
     used = {use.unit for use in record.memory}
     return replace(plan, units=tuple(unit for unit in plan.units if unit.id in used) or plan.units)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.child import keeper
+from harness.child import supervised
 from harness.devices import registry
 from harness.devices.gate import Gate
 from harness.devices.lease import lease
@@ -69,18 +69,18 @@ def allocation(units, count):
     ours, theirs = socket.socketpair()
     with ours, theirs:
         env = {**HOST.env, **CUDA.visibility(HOST, units)}
-        process, lifeline = keeper.start([sys.executable, "-c", ALLOCATE, str(count)], env, theirs.fileno(), 2)
+        process, control = supervised.start([sys.executable, "-c", ALLOCATE, str(count)], env, theirs.fileno(), 2)
         theirs.close()
         ours.settimeout(180)
         try:
             yield int(ours.recv(64)), process.terminate
         finally:
-            keeper.release(lifeline)
+            supervised.stop(control)
             process.wait()
 
 
 def test_the_probe_agrees_with_torch(inventory, units):
-    done = keeper.run([sys.executable, "-c", DESCRIBE], {**HOST.env, **CUDA.visibility(HOST, units)}, 180)
+    done = supervised.run([sys.executable, "-c", DESCRIBE], {**HOST.env, **CUDA.visibility(HOST, units)}, 180)
     assert done.returncode == 0, done.stderr
     count, name, capability, total, uuid, toolkit = json.loads(done.stdout)
     (unit,) = units
@@ -120,7 +120,7 @@ def test_a_leak_is_blamed_on_its_case_alone(inventory, units, idle):
 def test_replays_of_real_graphs_are_heard_however_they_are_held(units):
     script = Path(__file__).with_name("replay_on_cuda.py")
     env = {**HOST.env, **CUDA.visibility(HOST, units), "PYTHONPATH": str(script.parents[2])}
-    done = keeper.run([sys.executable, str(script)], env, 180)
+    done = supervised.run([sys.executable, str(script)], env, 180)
     assert done.returncode == 0, done.stderr
     ways, drafter, replays, on_the_gpu = json.loads(done.stdout)
     assert (ways, drafter) == (["piecewise", "eager", "full"], ["full"])

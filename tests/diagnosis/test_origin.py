@@ -100,7 +100,7 @@ def test_only_a_written_error_is_a_refusal(function, status):
 @pytest.mark.parametrize("function", [*WRITTEN, unpack, convert, passed_on(unpack)])
 def test_the_text_of_a_remote_traceback_tells_the_same(function):
     text = "".join(traceback.format_tb(caught(function).__traceback__))
-    assert origin.is_written_in(text) == (function in WRITTEN)
+    assert origin.is_explicit_in(text) == (function in WRITTEN)
 
 
 @pytest.mark.skipif(not yaml.__with_libyaml__, reason="PyYAML's Cython module is the compiled code")
@@ -108,7 +108,7 @@ def test_the_text_of_a_remote_traceback_tells_the_same(function):
 def test_compiled_code_is_judged_by_its_words(message, status):
     raised = incidents.describe(caught(lambda: yaml.CSafeLoader(3)))
     (error,) = raised.chain
-    assert error.written is None
+    assert error.is_explicit is None
     as_a_check = replace(raised, chain=[replace(error, type="ValueError", message=message)])
     assert status_of(errors.classify(as_a_check, "build")) == status
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from harness.child import keeper
+from harness.child import supervised
 from tests.engine.conftest import faults
 from tests.engine.test_graphs import axes, on_simchip, ways
 from tests.running import TESTS, alive, wait_for
@@ -50,7 +50,7 @@ def test_a_matrix_may_name_a_cluster_that_has_never_seen_the_worker_extension(tm
     folder.mkdir()
     answer, theirs = os.pipe()
     code = f"from harness.child.local_ray import head; head({str(folder)!r}, 'HPU', 1, {theirs})"
-    process, lifeline = keeper.start([str(project.python), "-c", code], env, 1, 2, [theirs])
+    process, control = supervised.start([str(project.python), "-c", code], env, 1, 2, [theirs])
     os.close(theirs)
     try:
         with os.fdopen(answer) as stream:
@@ -58,7 +58,7 @@ def test_a_matrix_may_name_a_cluster_that_has_never_seen_the_worker_extension(tm
         project.matrix(model=small, engine=RAY, env=access | OWN_PROCESS, axes=axes("NONE"))
         (case,) = project.run("--matrix-strict").results.cases
     finally:
-        keeper.release(lifeline)
+        supervised.stop(control)
         process.wait()
     assert (case.status, case.effective["distributed_executor_backend"]) == ("supported", "ray")
     assert any("SimchipWorker" in log.read_text() for log in folder.glob("session_2*/logs/worker-*"))

@@ -1,9 +1,9 @@
 # The mutants that `make mutate` cannot kill, since each behaves as the original does: function, changed text, reason.
 diagnosis.ending._failure:
-  killed = [each for each in witnesses if isinstance(each, Exited) and each.returncode <= 0]: &never_zero
+  killed = [each for each in symptoms if isinstance(each, Exited) and each.returncode <= 0]: &never_zero
     An exit with code 0 is no incident.
-  killed = [each for each in witnesses if isinstance(each, Exited) and each.returncode < 1]: *never_zero
-diagnosis.ending._outlived:
+  killed = [each for each in symptoms if isinstance(each, Exited) and each.returncode < 1]: *never_zero
+diagnosis.ending._is_unrelated_end:
   return later.returncode <= 0: *never_zero
   return later.returncode < 1: *never_zero
 judges.choices.shortfalls:

@@ -9,12 +9,14 @@ from harness.run.recording.attempts import AttemptResult, file_stem, finish
 from tests.unit.builders import record
 
 
-def tried(status, log=""):
+def attempt(status, log=""):
     return AttemptResult(record(status), log)
 
 
 def test_the_attempt_that_counts_has_the_main_log_and_lists_the_others():
-    finished = finish([tried("crashed", "first"), tried("supported", "second"), tried("not_run")], 0, Redactor({}))
+    finished = finish(
+        [attempt("crashed", "first"), attempt("supported", "second"), attempt("not_run")], 0, Redactor({})
+    )
     result = finished.record
     assert (result.status, finished.logs[result.log], result.log_tail) == ("crashed", "first", "first")
     assert [(each.status, finished.logs[each.log]) for each in result.attempts] == [("supported", "second")]
@@ -24,7 +26,7 @@ def test_each_attempt_keeps_its_own_log_with_secrets_masked():
     secret = "hf_" + "s" * 30
     last = "\n".join([*map(str, range(100)), f"sent {secret}"])
     finished = finish(
-        [tried("crashed", f"first {secret}"), tried("supported", last)], 1, Redactor({"HF_TOKEN": secret})
+        [attempt("crashed", f"first {secret}"), attempt("supported", last)], 1, Redactor({"HF_TOKEN": secret})
     )
     result = finished.record
     assert list(finished.logs) == [result.attempts[0].log, result.log]

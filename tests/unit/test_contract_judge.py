@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.child.protocol.contract import Found, Seen
+from harness.child.protocol.contract import Seen, ValueRead
 from harness.matrix.schema.contract import ContractCheck
 from harness.run.kinds.contract_checks import differences
 
@@ -31,12 +31,12 @@ def complaints(*values, variables=None, lines=(), **check):
     ],
 )
 def test_values_must_be_equal_and_true_is_not_one(found, expected, equal):
-    assert (complaints(Found("result", expected, found)) == []) == equal
+    assert (complaints(ValueRead("result", expected, found)) == []) == equal
 
 
 def test_every_wrong_value_is_shown_beside_the_right_one():
-    unread = Found("result.a", None, error="no attribute a")
-    assert complaints(unread, Found("result.b", "é", [1]), Found("result.c", 2, error="gone")) == [
+    unread = ValueRead("result.a", None, error="no attribute a")
+    assert complaints(unread, ValueRead("result.b", "é", [1]), ValueRead("result.c", 2, error="gone")) == [
         "result.a should be null, and cannot be read: no attribute a",
         'result.b is [1], and should be "é"',
         "result.c should be 2, and cannot be read: gone",
@@ -47,7 +47,7 @@ def test_every_wrong_value_is_shown_beside_the_right_one():
     ("length", "shown"), [(398, f'"{"x" * 398}"'), (399, f'"{"x" * 399}...')], ids=["whole", "cut"]
 )
 def test_a_long_value_is_cut(length, shown):
-    assert complaints(Found("result", 1, "x" * length)) == [f"result is {shown}, and should be 1"]
+    assert complaints(ValueRead("result", 1, "x" * length)) == [f"result is {shown}, and should be 1"]
 
 
 def test_a_variable_must_have_its_value_or_be_unset():

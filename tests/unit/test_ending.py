@@ -7,7 +7,7 @@ import pytest
 from harness.child.protocol.common import Error, Exited, Logged, Raised, Signalled
 from harness.results.record import Cause
 from harness.run.diagnosis import ending
-from harness.run.diagnosis.ending import Ending, diagnose, oom_kills
+from harness.run.diagnosis.ending import JobEnding, diagnose, oom_kills
 from harness.run.recording.records import status_of
 from tests.unit.builders import raised
 
@@ -29,7 +29,7 @@ def sent(signal, pid=1):
 
 def verdict(phase, *incidents, **how):
     """The status and the cause's type, or None for a clean end."""
-    failure = diagnose(Ending(phase, ENTERED, incidents, **how))
+    failure = diagnose(JobEnding(phase, ENTERED, incidents, **how))
     assert failure is None or failure.cause.phase == phase
     return failure and (status_of(failure), failure.cause.type)
 
@@ -41,7 +41,7 @@ def test_the_cause_is_the_first_real_error_and_not_a_wrapper():
         exited(-SIGTERM, pid=3),
     ]
     real, abort = logged(ValueError("the real one"), pid=4, logger="vllm.v1.executor"), exited(-SIGABRT, pid=5)
-    failure = diagnose(Ending("build", ENTERED, [*noise, real, abort], WRAPPER))
+    failure = diagnose(JobEnding("build", ENTERED, [*noise, real, abort], WRAPPER))
     assert (status_of(failure), failure.cause.type, failure.cause.message) == ("rejected", "ValueError", "the real one")
     assert verdict("build", *noise, abort, raised=WRAPPER) == ("crashed", "SIGABRT")
     assert verdict("build", raised=WRAPPER) == ("crashed", "RuntimeError")
@@ -61,7 +61,7 @@ def test_the_cause_is_the_first_real_error_and_not_a_wrapper():
         pytest.param([logged(OSError("closed")), exited(1)], 0, None, id="a worker complains as it goes"),
         pytest.param([], -SIGABRT, ("crashed", "SIGABRT"), id="the main process dies"),
         pytest.param([], 1, ("crashed", "Exit"), id="the main process fails"),
-        pytest.param([], None, ("crashed", "SIGKILL"), id="the keeper is killed"),
+        pytest.param([], None, ("crashed", "SIGKILL"), id="the supervisor is killed"),
     ],
 )
 def test_shutting_down_is_part_of_the_case(incidents, returncode, expected):
@@ -77,7 +77,7 @@ def test_shutting_down_is_part_of_the_case(incidents, returncode, expected):
     ],
 )
 def test_a_step_whose_output_the_scheduler_misses_failed_in_the_worker(error, line, cause):
-    missed = Raised([Error(error, ["Exception"], "0", line, ours=False)])
+    missed = Raised([Error(error, ["Exception"], "0", line, raised_by_harness=False)])
     assert verdict("generate", logged(IndexError("x")), raised=missed) == ("crashed", cause)
     assert verdict("generate", raised=missed) == ("crashed", error)
 
@@ -149,7 +149,7 @@ def test_a_worker_that_ran_out_of_memory_is_the_cause_however_the_rest_end(how):
     ],
 )
 def test_the_cause_says_who_ended_and_what_was_logged_before(incidents, how, message):
-    assert diagnose(Ending("build", ENTERED, incidents, **how)).cause.message == message
+    assert diagnose(JobEnding("build", ENTERED, incidents, **how)).cause.message == message
 
 
 @pytest.mark.parametrize(("age", "kind"), [(1, "KeyError"), (1.5, "ValueError")])
@@ -185,6 +185,6 @@ def test_the_kernel_counts_its_kills(text, kills, tmp_path, monkeypatch):
 @pytest.mark.parametrize("how", [{"complete": True}, {"raised": raised(ValueError("no such backend"))}])
 def test_a_plugin_that_did_not_load_blocks_the_case_whatever_follows(how):
     unloaded = logged(OSError("no libacme.so"), logger="vllm.plugins", time=0)
-    failure = diagnose(Ending("build", ENTERED, [exited(1), REFUSED, unloaded], **how))
+    failure = diagnose(JobEnding("build", ENTERED, [exited(1), REFUSED, unloaded], **how))
     assert (status_of(failure), failure.cause.phase) == ("blocked", "import")
     assert failure.cause.message == "it failed: no libacme.so"

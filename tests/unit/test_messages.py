@@ -9,7 +9,7 @@ from harness.child.workloads.engine import Generated
 from harness.child.protocol import wire
 from harness.child.protocol.common import Exited, Logged, Phase
 from harness.child.protocol.engine import WorkloadOutput
-from harness.run.process.messages import MalformedMessage, parse, validate
+from harness.run.process.messages import MalformedChildData, parse, validate
 from tests.unit.builders import call, decode, generated, raised, read_back, worker
 
 SCALARS = {"on": True, "one": 1, "share": 1.0, "text": "1", "unset": None}
@@ -27,14 +27,14 @@ def test_a_message_is_one_line_and_arrives_as_it_was_sent(message):
 
 @pytest.mark.parametrize("line", [b"", b"Segmentation fault", b"\xff", b"[]", b"{}", b'{"__message__": "Other"}'])
 def test_a_line_that_is_no_message(line):
-    with pytest.raises(MalformedMessage, match="the child sent something that is no message"):
+    with pytest.raises(MalformedChildData, match="the child sent a line that is not a valid message"):
         parse(line)
 
 
 def test_a_malformed_message_names_the_place():
     line = wire.encode(READ_BACK).replace(b'"dispatch_mode": "full"', b'"dispatch_mode": "fast"')
     with pytest.raises(
-        MalformedMessage, match=r"the child's ReadBack is malformed at workers.0.activity.steps.0.dispatch_mode"
+        MalformedChildData, match=r"the child's ReadBack is malformed at workers.0.activity.steps.0.dispatch_mode"
     ):
         parse(line)
 
@@ -42,14 +42,14 @@ def test_a_malformed_message_names_the_place():
 def test_a_missing_field_is_not_made_up():
     fields = json.loads(wire.encode(READ_BACK))
     del fields["final"]
-    with pytest.raises(MalformedMessage, match="malformed at final"):
+    with pytest.raises(MalformedChildData, match="malformed at final"):
         parse(json.dumps(fields).encode())
 
 
 def test_a_workloads_output_is_checked_as_its_own_type():
     output = generated(call())
     assert validate(Generated, parse(wire.encode(WorkloadOutput("text", output))).output, "the output") == output
-    with pytest.raises(MalformedMessage, match="the output is malformed at the top"):
+    with pytest.raises(MalformedChildData, match="the output is malformed at the top"):
         validate(Generated, None, "the output")
 
 

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 import harness
-from harness.child import fingerprint, keeper
+from harness.child import fingerprint, supervised
 from harness.plugin.options import duration
 from harness.results.record import CaseResult
 from harness.results.redact import Redactor
@@ -60,7 +60,7 @@ ORPHAN = "setsid sh -c 'trap \"\" TERM; echo $$ > pid; exec sleep 600' & while [
 
 
 def test_a_kept_command_leaves_no_orphan(tmp_path):
-    done = keeper.run(["sh", "-c", ORPHAN + "echo out; exit 3"], os.environ, 60, cwd=tmp_path)
+    done = supervised.run(["sh", "-c", ORPHAN + "echo out; exit 3"], os.environ, 60, cwd=tmp_path)
     assert (done.returncode, done.stdout) == (3, "out\n")
     assert not alive(int((tmp_path / "pid").read_text()))
 
@@ -68,7 +68,7 @@ def test_a_kept_command_leaves_no_orphan(tmp_path):
 def test_a_deadline_ends_the_tree_and_nothing_else(tmp_path):
     with subprocess.Popen(["sleep", "600"]) as bystander:
         with pytest.raises(subprocess.TimeoutExpired):
-            keeper.run(["sh", "-c", ORPHAN + "sleep 600"], os.environ, 2, cwd=tmp_path)
+            supervised.run(["sh", "-c", ORPHAN + "sleep 600"], os.environ, 2, cwd=tmp_path)
         assert not alive(int((tmp_path / "pid").read_text()))
         assert bystander.poll() is None
         bystander.kill()

@@ -1,4 +1,4 @@
-"""Puts the stubs that a matrix declares in place of modules and attributes."""
+"""Replaces modules and attributes with the stubs that a matrix declares."""
 
 from __future__ import annotations
 
@@ -12,20 +12,23 @@ from typing import Any
 from ..protocol.contract import StubSpec
 
 calls: list[str] = []
-"""Every call of a stub, in order, as it would be written."""
+"""Every call of a stub so far, written as Python source. A contract case can check it as `calls`."""
 
 
-class Stub:
+class CallableStub:
+    """An object that records each call, and then returns or raises what the matrix declares."""
+
     def __init__(self, name: str, declared: StubSpec) -> None:
         self.__name = name
         self.__declared = declared
         raises = declared.raises
-        # Looked up now, or a misspelt type would raise an error of its own in the plugin's hands.
+        # Resolve the exception's class now. Otherwise a misspelt name would raise inside the plugin's code, and look
+        # like its fault.
         self.__error = pkgutil.resolve_name(raises)(declared.message) if raises else None
         if raises and not isinstance(self.__error, BaseException):
-            raise TypeError(f"the stub {name} cannot raise {raises}, which is no exception")
-        self.__made = Stub(f"{name}()", declared.makes) if declared.makes else None
-        _furnish(self, f"{name}.", declared)
+            raise TypeError(f"the stub {name} cannot raise {raises}, which is not an exception class")
+        self.__made = CallableStub(f"{name}()", declared.makes) if declared.makes else None
+        _add_attributes(self, f"{name}.", declared)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         arguments = [*map(repr, args), *(f"{key}={value!r}" for key, value in kwargs.items())]
@@ -39,7 +42,10 @@ class Stub:
 
 
 def install(stubs: dict[str, StubSpec]) -> None:
-    """Modules come first, since an attribute's owner may need them to import."""
+    """Install stubs by name: `module` for a module, and `module:attribute` for an attribute.
+
+    Modules are installed first, because importing an attribute's module may need them.
+    """
     for name in sorted(stubs, key=lambda name: (":" in name, name)):
         module, _, path = name.partition(":")
         if path:
@@ -49,19 +55,20 @@ def install(stubs: dict[str, StubSpec]) -> None:
             _install_module(name, stubs[name])
 
 
-def _furnish(owner: object, prefix: str, declared: StubSpec) -> None:
+def _add_attributes(owner: object, prefix: str, declared: StubSpec) -> None:
     for attribute, inner in declared.has.items():
         _replace(owner, attribute, prefix + attribute, inner)
 
 
 def _replace(owner: object, attribute: str, name: str, declared: StubSpec) -> None:
     if not declared.missing:
-        setattr(owner, attribute, declared.value if declared.is_value else Stub(name, declared))
+        setattr(owner, attribute, declared.value if declared.is_value else CallableStub(name, declared))
     elif hasattr(owner, attribute):
         delattr(owner, attribute)
 
 
 def _install_module(name: str, declared: StubSpec) -> None:
+    """Put a stub module into `sys.modules`, or make its import fail. Missing parent packages become empty stubs."""
     for loaded in [each for each in sys.modules if each.startswith(f"{name}.")]:
         del sys.modules[loaded]
     parent, _, last = name.rpartition(".")
@@ -73,7 +80,7 @@ def _install_module(name: str, declared: StubSpec) -> None:
     module = sys.modules[name] = types.ModuleType(name)
     module.__spec__ = importlib.machinery.ModuleSpec(name, None, is_package=True)
     module.__path__ = []
-    _furnish(module, f"{name}:", declared)
+    _add_attributes(module, f"{name}:", declared)
     if parent:
         try:
             importlib.import_module(parent)

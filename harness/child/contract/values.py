@@ -1,4 +1,4 @@
-"""The named values of a contract case, and the references that reach into them."""
+"""Holds the named values of a contract case, and resolves the matrix's references to them, such as `$result.0`."""
 
 from __future__ import annotations
 
@@ -10,31 +10,34 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ..protocol.contract import Call
+from ..protocol.contract import CallSpec
 
 MAX_DEPTH = 16
 
 
 class Scope:
+    """The values that a contract case has so far, such as `platform`, `config` and `result`."""
+
     def __init__(self) -> None:
         self.names: dict[str, Any] = {}
 
     def read(self, path: str) -> Any:
-        """`name.attribute.0`, or `module:attribute`."""
+        """Return the value at a path of the form `name.attribute.0` or `module:attribute`."""
         start, steps = self._start(path)
         return functools.reduce(_step, steps, start)
 
     def assign(self, path: str, value: Any) -> None:
+        """Set the value at a path, which must already exist."""
         start, (*steps, last) = self._start(path)
         owner = functools.reduce(_step, steps, start)
-        _step(owner, last)  # A misspelt name would be set, and change nothing.
+        _step(owner, last)  # Raises for a misspelt name, which would otherwise be set with no effect.
         if isinstance(owner, (dict, list)):
             owner[last if isinstance(owner, dict) else int(last)] = self.fill(value)  # type: ignore[index]
         else:
             setattr(owner, last, self.fill(value))
 
     def fill(self, data: Any) -> Any:
-        """Plain data with its references replaced by what they name."""
+        """Return `data` with each string that starts with `$` replaced by the value that it names. `$$` gives a `$`."""
         if isinstance(data, dict):
             return {key: self.fill(value) for key, value in data.items()}
         if isinstance(data, list):
@@ -43,8 +46,8 @@ class Scope:
             return data[1:] if data.startswith("$$") else self.read(data[1:])
         return data
 
-    def bind(self, call: Call, stack: contextlib.ExitStack) -> Callable[[], Any]:
-        """Do everything but the call itself."""
+    def bind(self, call: CallSpec, stack: contextlib.ExitStack) -> Callable[[], Any]:
+        """Resolve a call's target and arguments, enter its `within` on `stack`, and return a function that calls it."""
         target = self.fill(call.target)
         if not callable(target):
             raise TypeError(f"the target {call.target} is {target!r}, which cannot be called")
@@ -53,12 +56,14 @@ class Scope:
             stack.enter_context(self.fill(call.within))
         return bound
 
-    def call_each(self, calls: dict[str, Call]) -> None:
+    def call_each(self, calls: dict[str, CallSpec]) -> None:
+        """Make the calls in order, and keep each result under its name."""
         for name, call in calls.items():
             with contextlib.ExitStack() as stack:
                 self.names[name] = self.bind(call, stack)()
 
     def _start(self, path: str) -> tuple[Any, list[str]]:
+        """Return the module or named value that a path starts at, and the rest of the path."""
         module, colon, attributes = path.partition(":")
         if colon and all(part.isidentifier() for part in f"{module}.{attributes.split('.')[0]}".split(".")):
             return importlib.import_module(module), attributes.split(".")
@@ -67,6 +72,7 @@ class Scope:
 
 
 def _step(owner: Any, step: str) -> Any:
+    """Return the key, index or attribute `step` of `owner`."""
     if isinstance(owner, Mapping) and step in owner:
         return owner[step]
     if isinstance(owner, Sequence) and step.lstrip("-").isdigit():
@@ -75,13 +81,13 @@ def _step(owner: Any, step: str) -> Any:
     if value is None and not inspect.ismodule(owner):
         try:
             inspect.getattr_static(owner, step)
-        except AttributeError:  # vLLM's platforms answer None for any name at all.
+        except AttributeError:  # vLLM's `Platform.__getattr__` returns None for any unknown name.
             raise AttributeError(f"{type(owner).__name__} has no attribute {step!r}") from None
     return value
 
 
 def plain(value: Any, depth: int = 0) -> Any:
-    """A value as YAML can spell it: a tuple as a list, an enum by name, a class by path, and others by `repr`."""
+    """Return a value as a matrix would write it: a tuple as a list, an enum by name, a class by path, else `repr`."""
     if isinstance(value, enum.Enum):
         return value.name
     if value is None or isinstance(value, (bool, int, float, str)):

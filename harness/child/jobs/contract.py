@@ -1,4 +1,4 @@
-"""The job of a case that calls a plugin's code or resolves the configuration, and reports what it then sees."""
+"""The job of a contract case: calls a plugin's code, or resolves vLLM's configuration, and reports the results."""
 
 from __future__ import annotations
 
@@ -13,20 +13,22 @@ from .. import adapter, incidents
 from ..channel import Channel
 from ..configure import StopBeforeBuild, construct
 from ..contract import stubs
-from ..contract.listening import listening
+from ..contract.capturing import capturing
 from ..contract.values import Scope, plain
 from ..protocol.common import Finished
-from ..protocol.contract import ContractImports, ContractJob, Found, Seen, Wanted
+from ..protocol.contract import ContractImports, ContractJob, Seen, ValueRead, ValueToRead
 from ..protocol.engine import Configuration
 from ..protocol.wire import Arguments
 from ..readback.configuration import read_configuration, read_platform
 
 _failures: dict[str, BaseException | None] = {}
-"""Each part of the import that was tried. A failure is kept, so that every fork reports it without a new import."""
+"""The error of each import step that has run, or None. Forks inherit it, and need not repeat a failed import."""
 
 
 def preload(imports: ContractImports) -> None:
-    # An error that some other plugin only logs is no concern of a case that needs only its own target.
+    """Install the stubs and do the imports. Errors are kept for `run` to raise."""
+    # Record no incidents. An error that another plugin logs as it loads must not block a case that does not use that
+    # plugin.
     os.environ.pop(incidents.FOLDER, None)
     _once("stubs", lambda: stubs.install(imports.stubs))
     if imports.vllm:
@@ -48,7 +50,8 @@ def _once(part: str, load: Callable[[], object]) -> None:
 def _import_vllm(stubbed: bool) -> None:
     importlib.import_module("vllm.entrypoints.llm")
     importlib.import_module("vllm.plugins").load_general_plugins()
-    if stubbed:  # vLLM inspects a model's class in a new interpreter, which would have no stubs.
+    if stubbed:
+        # vLLM inspects a model's class in a new interpreter, which would not have the stubs. Make it do so in this one.
         registry: Any = importlib.import_module("vllm.model_executor.models.registry")
         registry._run_in_subprocess = lambda inspect: inspect()
 
@@ -59,24 +62,26 @@ def run(job: ContractJob, channel: Channel) -> None:
     for part, error in _failures.items():
         if error and (part != "config" or job.configures):
             raise error
-    script = _Script(job)
+    contract_run = _ContractRun(job)
     if job.imports.vllm:
         platform = read_platform()
         channel.send(platform)
         if not platform.answers_to(job.platform):
             return
-        script.scope.names["platform"] = importlib.import_module("vllm.platforms").current_platform
+        contract_run.scope.names["platform"] = importlib.import_module("vllm.platforms").current_platform
     if job.import_only:
         channel.send(Finished())
         return
     channel.phase("prepare")
-    script.prepare()
-    script.call(channel)
-    script.follow_up()
-    channel.send(script.seen())
+    contract_run.prepare()
+    contract_run.call(channel)
+    contract_run.follow_up()
+    channel.send(contract_run.seen())
 
 
-class _Script:
+class _ContractRun:
+    """The steps of one contract case, with the values that they produce."""
+
     def __init__(self, job: ContractJob) -> None:
         self._job = job
         self._logs: list[tuple[str, str]] = []
@@ -86,6 +91,7 @@ class _Script:
         self.scope.names.update(calls=stubs.calls, model=job.arguments.get("model"))
 
     def prepare(self) -> None:
+        """Apply the case's `late`, `prepare` and `assign` settings."""
         job = self._job
         for name, text in job.late_env.items():
             if text is None:
@@ -100,43 +106,44 @@ class _Script:
             self.scope.assign(path, value)
 
     def call(self, channel: Channel) -> None:
-        """Make the call under test, which without a `call` block is resolving the configuration."""
+        """Make the call under test. In a case without a `call`, that is resolving the configuration."""
         call, names = self._job.call, self.scope.names
         with contextlib.ExitStack() as stack:
             act = self.scope.bind(call, stack) if call else self._configure
             channel.phase("call" if call else "configure")
             try:
-                with listening(self._logs):
+                with capturing(self._logs):
                     names["result" if call else "config"] = act()
             except Exception as error:
                 names["error"] = error
                 channel.send(self.seen())
-                stack.close()  # Closed apart from the error, which a context manager could swallow.
+                stack.close()  # Leave `within` without showing it the error, which a context manager could swallow.
                 raise
             channel.phase("check")
         names["error"] = None
 
     def follow_up(self) -> None:
+        """Make the calls of the case's `then` setting."""
         job = self._job
         fell_back = any(re.search(pattern, line) for pattern in job.fallback_logs for _, line in self._logs)
         due = {name: call for name, call in job.then.items() if not (fell_back and call.unless_fallback)}
         self.scope.call_each(due)
 
     def seen(self) -> Seen:
-        """The values of calls that failed or were not made are left out."""
+        """Return the report. Values that depend on a call which failed or was not made are left out."""
         made = self.scope.names.keys()
         values = [self._read(wanted) for wanted in self._job.values if made >= set(wanted.needs)]
         variables = {name: os.environ.get(name) for name in self._job.variables}
         return Seen(values, variables, self._logs, self._arguments, self._configuration)
 
-    def _read(self, wanted: Wanted) -> Found:
+    def _read(self, wanted: ValueToRead) -> ValueRead:
         try:
-            return Found(wanted.path, plain(self.scope.fill(wanted.expected)), plain(self.scope.read(wanted.path)))
+            return ValueRead(wanted.path, plain(self.scope.fill(wanted.expected)), plain(self.scope.read(wanted.path)))
         except Exception as error:
-            return Found(wanted.path, wanted.expected, error=f"{type(error).__name__}: {error}")
+            return ValueRead(wanted.path, wanted.expected, error=f"{type(error).__name__}: {error}")
 
     def _configure(self) -> Any:
-        """The configuration that `vllm.LLM` resolves from the case's own arguments."""
+        """Return the `VllmConfig` that `vllm.LLM` resolves from the case's arguments, without building an engine."""
         from vllm import LLM
 
         def stop(config: Any, arguments: Arguments) -> None:

@@ -1,4 +1,7 @@
-"""The job of `init --discover`: reads what the active platform and its backends declare. It builds no engine."""
+"""The job of `vllm-matrix init --discover`: reads what vLLM's platform and its attention backends claim to support.
+
+It builds no engine.
+"""
 
 from __future__ import annotations
 
@@ -14,14 +17,15 @@ from ..readback.backends import name_of
 from ..readback.configuration import dtype_name, read_platform
 from ..readback.optional import optional
 
-# A backend may declare less for an odd shape of attention, so it is asked about a usual one.
+# A backend may claim less support for an unusual attention shape, so it is asked about a common one.
 _SHAPE = {"head_size": 128, "block_size": 16}
 _KV_HEADS = 8
+# The platform's attributes for which it matters whether the plugin sets them or only inherits vLLM's default.
 _DECLARING = ("supported_dtypes", "is_sleep_mode_available")
 
 
 def run(job: DiscoveryJob, channel: Channel) -> None:
-    # In the order of a run: a plugin may register or patch a backend at any of these steps.
+    # Load in the same order as a real run, because a plugin may register or patch a backend at any of these steps.
     importlib.import_module("vllm.entrypoints.llm")
     platform = read_platform()
     importlib.import_module("vllm.plugins").load_general_plugins()
@@ -38,13 +42,14 @@ def run(job: DiscoveryJob, channel: Channel) -> None:
         dtypes=[dtype_name(dtype) for dtype in dtypes],
         quantizations=[str(method) for method in current_platform.supported_quantization],
         sleep=bool(current_platform.is_sleep_mode_available()),
-        lora=bool(optional(current_platform.get_punica_wrapper)),  # vLLM's default raises.
+        lora=bool(optional(current_platform.get_punica_wrapper)),  # vLLM's default method raises.
         inherited=[name for name in _DECLARING if getattr(own, name) is getattr(Platform, name)],
     )
     channel.send(claims)
 
 
 def _backends(dtype: Any) -> list[BackendCapabilities]:
+    """Return the claims of the platform's default attention backend, and then those of each other that it offers."""
     from vllm.config import VllmConfig, set_current_vllm_config
 
     # A platform's hooks may refuse a configuration that has no model. Most backends declare without looking at one.
@@ -66,7 +71,10 @@ def _backends(dtype: Any) -> list[BackendCapabilities]:
 
 
 def _offered(dtype: Any) -> dict[str, str]:
-    """The class of each backend that can be had by its name. A platform refuses the others, or gives its own."""
+    """Return the class path of each backend that the platform gives when it is asked for that backend by name.
+
+    For the other names, a platform raises or returns its default.
+    """
     offered = {}
     for request in backend_choice.named_backends():
         with contextlib.suppress(Exception):
@@ -77,6 +85,7 @@ def _offered(dtype: Any) -> dict[str, str]:
 
 
 def _claim(path: str, offered: dict[str, str], config: Any, dtype: Any) -> BackendCapabilities:
+    """Return a backend's name and its level of graph support, or why that level could not be read."""
     try:
         backend = pkgutil.resolve_name(path)
         name = name_of(backend)

@@ -1,4 +1,4 @@
-"""The job of `doctor`: loads vLLM, its plugins and the classes that they name, and reports each attempt."""
+"""The job of `vllm-matrix doctor`: loads vLLM, its plugins and their classes one by one, and reports on each."""
 
 from __future__ import annotations
 
@@ -24,11 +24,15 @@ from ..readback.configuration import read_platform
 _NAMED_CLASS = re.compile(r"(\w+\.)+\w*(?P<kind>Worker|Backend)\w*")
 
 
-class _Examination:
+class _Loader:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
 
-    def attempt(self, kind: str, name: str, load: Callable[[], object], spare: bool = False) -> bool:
+    def load_and_report(self, kind: str, name: str, load: Callable[[], object], spare: bool = False) -> bool:
+        """Call `load`, tell the parent how that went, and return whether it worked.
+
+        `spare` marks a class that the platform names but does not use by default.
+        """
         self._channel.send(Loading(kind, name))
         try:
             value = load()
@@ -39,11 +43,12 @@ class _Examination:
         return True
 
     def plugin(self, kind: str, plugin: Plugin) -> bool:
-        """vLLM would swallow an error in loading an entry point, and in calling a platform's."""
+        """Load and call a plugin's entry point. This is done here because vLLM would swallow an error in either."""
         entry = importlib.metadata.EntryPoint(plugin.name, plugin.value, plugin.group)
-        return self.attempt(kind, plugin.name, lambda: entry.load()())
+        return self.load_and_report(kind, plugin.name, lambda: entry.load()())
 
     def classes(self, platform: Any) -> None:
+        """Load the platform's default worker and attention backend, and any others that a plugin's source names."""
         chosen = {"worker": _default(_worker), "backend": None}
         named: dict[str, str] = {}
         if not read_platform().in_tree:
@@ -51,24 +56,25 @@ class _Examination:
             named = _named_in_source(type(platform))
         named |= {path: kind for kind, path in chosen.items() if path}
         for path, kind in named.items():
-            self.attempt(kind, path, functools.partial(_load_class, path), spare=path != chosen[kind])
+            self.load_and_report(kind, path, functools.partial(_load_class, path), spare=path != chosen[kind])
 
 
 def run(job: DoctorJob, channel: Channel) -> None:
-    examination = _Examination(channel)
-    # In a run vLLM comes first, and an entry point may rely on that. What fails here fails again below, by name.
+    loader = _Loader(channel)
+    # In a real run vLLM is imported before its plugins, and a plugin may rely on that. Any error here comes again
+    # below, where it is reported for the right part.
     with contextlib.suppress(Exception):
         importlib.import_module("vllm.platforms")
-    registered = [examination.plugin("platform plugin", point) for point in job.platforms]
+    registered = [loader.plugin("platform plugin", point) for point in job.platforms]
     if (
         all(registered)
         and not job.register_only
-        and examination.attempt("platform", "", _describe_platform)
-        and examination.attempt("vllm", "vllm.entrypoints.llm", _import_vllm)
+        and loader.load_and_report("platform", "", _describe_platform)
+        and loader.load_and_report("vllm", "vllm.entrypoints.llm", _import_vllm)
     ):
         for point in job.general:
-            examination.plugin("general plugin", point)
-        examination.classes(sys.modules["vllm.platforms"].current_platform)
+            loader.plugin("general plugin", point)
+        loader.classes(sys.modules["vllm.platforms"].current_platform)
     channel.send(Finished())
 
 
@@ -80,7 +86,7 @@ def _describe_platform() -> str:
 def _import_vllm() -> None:
     importlib.import_module("vllm.entrypoints.llm")
     plugins: Any = importlib.import_module("vllm.plugins")
-    plugins.plugins_loaded = True  # They are loaded here, one by one.
+    plugins.plugins_loaded = True  # This job loads the general plugins itself, one by one.
 
 
 def _load_class(path: str) -> None:
@@ -89,7 +95,7 @@ def _load_class(path: str) -> None:
 
 
 def _default(choose: Callable[[], object]) -> str | None:
-    """A platform may need a model or its hardware to choose. Then only the names in its source are known."""
+    """Return the class path that `choose` gives, or None. A platform may need a model or its hardware to choose."""
     with contextlib.suppress(Exception):
         path = choose()
         if isinstance(path, str) and "." in path:
@@ -104,7 +110,7 @@ def _worker() -> object:
 
 
 def _named_in_source(platform: type) -> dict[str, str]:
-    """The path of every worker and backend class that is spelt out in the platform's module, with its kind."""
+    """Return the path of each worker or backend class that the platform's source has as a string, with its kind."""
     try:
         tree = ast.parse(inspect.getsource(sys.modules[platform.__module__]))
     except (OSError, TypeError):  # A compiled module has no source.

@@ -1,4 +1,4 @@
-"""The messages of every job."""
+"""The messages that every kind of job exchanges with pytest's process, which is its parent."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ class Job(Message):
     """What a child is asked to do."""
 
     module: ClassVar[str]
-    """The module in `child.jobs` that does it."""
+    """The name of the module in `child.jobs` that runs this job."""
 
 
 @dataclass(frozen=True)
@@ -21,33 +21,35 @@ class Start(Message):
 
     job: Job
     folder: str
-    """Where the job's processes write their incidents and stacks."""
+    """The folder in which the job's processes write their incidents and stacks."""
 
 
 @dataclass(frozen=True)
 class Hello(Message):
-    keeper: int
-    """The id of the process below which all of the job's stay."""
+    """The child's first message."""
+
+    supervisor_pid: int
+    """The id of the job's supervisor. Every process of the job is a descendant of it."""
 
 
 @dataclass(frozen=True)
 class Phase(Message):
-    """Starts a phase, and with it the parent's deadline."""
+    """The child begins a phase, such as `build`. The parent then starts that phase's deadline."""
 
     name: str
 
 
 @dataclass(frozen=True)
 class Preloaded(Message):
-    """A fork server has imported what its jobs share."""
+    """A fork server has imported the modules that its jobs need."""
 
     unsafe: str | None
-    """Why a fork of it might differ from a fresh process."""
+    """Why a fork of it might behave differently from a new process. None if forking is safe."""
 
 
 @dataclass(frozen=True)
 class Finished(Message):
-    """A job that has no other answer has done all that it was asked."""
+    """A job that has no other answer to send is complete."""
 
 
 @dataclass(frozen=True)
@@ -56,33 +58,34 @@ class Error(Message):
 
     type: str
     bases: list[str]
+    """The names of the classes that its type derives from."""
     message: str
     traceback: str
-    ours: bool = False
+    raised_by_harness: bool = False
     """The harness's own code raised it."""
-    written: bool | None = None
-    """It comes from a `raise` or an `assert`, and not from the interpreter or a compiled library. None is unknown."""
+    is_explicit: bool | None = None
+    """It comes from a `raise` or `assert`, and not from the interpreter or compiled code. None if unknown."""
 
 
 @dataclass(frozen=True)
 class Raised(Message):
-    """An exception with those that it was raised from, outermost first. As an event, it has ended the job."""
+    """An exception and the chain of its causes, outermost first. Sent by itself, it says that the job has failed."""
 
     chain: list[Error]
 
 
 @dataclass(frozen=True)
 class Incident(Message):
-    """Something that befell one of a job's processes."""
+    """Something that happened to one of a job's processes. See `child.incidents`."""
 
     time: float
-    """On the monotonic clock, which all processes share."""
+    """The time on the monotonic clock, which all processes share."""
     pid: int
 
 
 @dataclass(frozen=True)
 class Logged(Incident):
-    """The process logged an exception. It may have gone on."""
+    """The process logged an exception. It may have recovered afterwards."""
 
     logger: str
     text: str
@@ -98,6 +101,6 @@ class Exited(Incident):
 
 @dataclass(frozen=True)
 class Signalled(Incident):
-    """Another process of the job sent it a signal, as vLLM does to end its workers."""
+    """Another process of the job sent the process a signal, as vLLM does to stop its workers."""
 
     signal: int

@@ -1,1 +1,6 @@
-"""Pure functions that decide a case's status, and whether that status was expected."""
+"""Pure functions that draw the conclusions about a case. They start no process and read no file.
+
+- `status` gives one attempt its status, such as `supported` or `crashed`.
+- `expectation` compares that status with the matrix's `expect` rules, which gives the outcome, such as `passed`.
+- `next_attempt` looks at the attempts so far, and says whether to make another and which one counts.
+"""

@@ -1,4 +1,8 @@
-"""The status says what happened. This says whether that was expected."""
+"""Gives a case its outcome, such as `passed` or `xfailed`.
+
+A case's status says what happened. Its outcome says whether the matrix's `expect` rule expected that, and so whether
+pytest counts the case as a failure.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +16,10 @@ from harness.run.readback.comparison import same
 
 
 def settle(record: CaseResult, rule: Rule | None, strict: bool) -> None:
-    """Fill in a record's `outcome` and `expected`, and its `reason` where the outcome is not `passed`."""
+    """Fill in a record's `outcome` and `expected`, and its `reason` if the outcome is not `passed`.
+
+    `rule` is the `expect` rule that applies to the case, if any. `strict` is `--matrix-strict`.
+    """
     record.expected = (
         None
         if rule is None
@@ -32,6 +39,7 @@ def settle(record: CaseResult, rule: Rule | None, strict: bool) -> None:
 
 
 def _outcome(record: CaseResult, rule: Rule | None, strict: bool) -> tuple[Outcome, str | None]:
+    """Return the outcome, and the reason for any outcome but `passed`."""
     happened = _happened(record)
     if record.status == "blocked":
         return "error", happened
@@ -65,12 +73,14 @@ def _outcome(record: CaseResult, rule: Rule | None, strict: bool) -> tuple[Outco
 
 
 def _happened(record: CaseResult) -> str:
+    """Describe the status with its cause or its fallbacks, for a message."""
     if record.cause:
         return f"{record.status}: {record.cause.type}: {record.cause.message}"
     return f"fallback: {'; '.join(record.fallbacks)}" if record.status == "fallback" else record.status
 
 
 def error_differs(error: ExpectedError | None, cause: Cause | None) -> str | None:
+    """Return how `cause` differs from the error that a rule expects, or None if it matches."""
     if error is None:
         return None
     if error.type and not (
@@ -83,12 +93,16 @@ def error_differs(error: ExpectedError | None, cause: Cause | None) -> str | Non
 
 
 def _found(pattern: str, message: str) -> bool:
-    # Pydantic quotes every argument after its message, and those would match almost any word of the case.
+    # Pydantic appends every argument to its message. That part is cut off, or a pattern could match an argument's name
+    # in any error.
     return re.search(pattern, re.sub(r" \[type=\w+, input_value=.*", "", message)) is not None
 
 
 def _what_ran_differs(rule: Rule, record: CaseResult) -> str | None:
-    """A rule that lists nothing takes any fallback here. Only `--matrix-strict` holds it to more."""
+    """Return how the effective values or fallbacks differ from those that the rule lists, or None if they match.
+
+    A rule that lists neither accepts any fallback here. `--matrix-strict` is checked separately.
+    """
     if record.status not in WORKING or not (rule.effective or rule.fallbacks):
         return None
     for name, value in rule.effective.items():

@@ -65,7 +65,7 @@ def conclude(attempts: Sequence[PastAttempt], retries: int = 0, baselines: Seque
     `attempts` holds the first attempt and then each one that this function has asked for, in order. `retries` is the
     value of `--matrix-retries`, and `baselines` are this case's speed figures from earlier runs.
     """
-    history = _History(attempts)
+    history = _AttemptHistory(attempts)
     result = Conclusion(_first_verdict(history))
     result = _time_again(history, result, baselines)
     first = result.counts
@@ -77,7 +77,7 @@ def conclude(attempts: Sequence[PastAttempt], retries: int = 0, baselines: Seque
     return replace(result, next_attempt=history.missing, flaky=result.flaky or passed_elsewhere)
 
 
-class _History:
+class _AttemptHistory:
     """Hands out the attempts in order, so that the rules below can be written as if they made each attempt."""
 
     def __init__(self, attempts: Sequence[PastAttempt]) -> None:
@@ -119,7 +119,7 @@ class _History:
         return index if again is None else again
 
 
-def _first_verdict(history: _History) -> int:
+def _first_verdict(history: _AttemptHistory) -> int:
     """Pass over the attempts that a lost unit or another cell's workload kept from a verdict."""
     usual = NextAttempt(ALL_SHORTCUTS)
     index = history.after_a_lost_unit(0, usual)
@@ -134,7 +134,7 @@ def _first_verdict(history: _History) -> int:
     return index
 
 
-def _time_again(history: _History, result: Conclusion, baselines: Sequence[Speed]) -> Conclusion:
+def _time_again(history: _AttemptHistory, result: Conclusion, baselines: Sequence[Speed]) -> Conclusion:
     """A figure that is worse than the baseline's counts only if it is worse on a second engine too."""
     first = timed(history[result.counts])
     baseline = next((speed for speed in baselines if slowdowns(speed, first)), None)
@@ -147,7 +147,7 @@ def _time_again(history: _History, result: Conclusion, baselines: Sequence[Speed
     return Conclusion(again, slower_twice=slower_twice)
 
 
-def _look_for_a_faulty_shortcut(history: _History, result: Conclusion) -> Conclusion:
+def _look_for_a_faulty_shortcut(history: _AttemptHistory, result: Conclusion) -> Conclusion:
     """Run the case without shortcuts, then with them again, then with one fewer each time until it works.
 
     Most failures are real and repeatable. The attempt without shortcuts comes first because it settles those.
@@ -181,7 +181,7 @@ def _look_for_a_faulty_shortcut(history: _History, result: Conclusion) -> Conclu
     return Conclusion(next((each for each in failures if history.is_red(each)), index))
 
 
-def _retry(history: _History, result: Conclusion, first: int, retries: int) -> Conclusion:
+def _retry(history: _AttemptHistory, result: Conclusion, first: int, retries: int) -> Conclusion:
     """Apply `--matrix-retries`. A retry takes no shortcut, so each such attempt since `first` counts as one."""
     if not history.is_red(result.counts):
         return result

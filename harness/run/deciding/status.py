@@ -1,4 +1,4 @@
-"""The one place where a case gets its status. docs/reference/statuses.md has the same table."""
+"""Gives an attempt its status. No other module does. docs/reference/statuses.md has the same rules as a table."""
 
 from __future__ import annotations
 
@@ -24,20 +24,27 @@ _STATUS_OF: dict[FailureKind, Status] = {
 
 @dataclass(frozen=True)
 class Decision:
+    """A status, with the error that caused it or the reason why the case did not run."""
+
     status: Status
     cause: Cause | None = None
     reason: str | None = None
 
 
 def decide(failure: Failure | None, findings: Findings, leak: str | None) -> Decision:
-    """`failure` is how the child ended, and `leak` the memory that it did not give back. The first row that holds."""
-    # Even if the engine then dies as it shuts down: wrong output is the worse news. A faulty card's proves nothing.
+    """Return the status of the first rule below that applies.
+
+    `failure` is what ended the child process early, `findings` is what judging found, and `leak` describes device
+    memory that did not come back.
+    """
+    # Wrong output is more serious than a crash that follows it. But output from a card with a hardware fault proves
+    # nothing.
     if (wrong := findings.wrong) and not (failure and failure.kind is FailureKind.HARDWARE):
         cause = Cause(
             type=wrong.type, message=wrong.message, phase=wrong.phase, step=wrong.step, traceback=wrong.traceback
         )
         return Decision("wrong_output", cause)
-    # A refusal can pass under a rule, and so it must not hide that its checks were never made.
+    # An `expect` rule can let a refusal pass. So if the case could not be judged, that comes before the refusal.
     is_refusal = failure and failure.kind is FailureKind.REFUSAL
     if stopped := (findings.unjudged or failure) if is_refusal else (failure or findings.unjudged):
         return Decision(_STATUS_OF[stopped.kind], stopped.cause, stopped.reason)

@@ -1,7 +1,8 @@
-"""From how a job ended, and what befell its processes, to the failure that came first.
+"""Works out why a job failed, from its exception, its return code, its output and its processes' incidents.
 
-A logged exception is only a witness: its process may have recovered. It is believed when something shows that it did
-not, and it is a refusal only when the caller got an exception too.
+An error that a process logged, or a worker that exited, is called a symptom here. A logged error alone is no failure,
+because the process may have recovered. It becomes the cause only if the job then failed. It counts as a deliberate
+refusal only if the caller got an exception too.
 """
 
 from __future__ import annotations
@@ -18,20 +19,23 @@ from harness.devices.errors import ErrorPatterns, Meaning
 from harness.judging.failure import Failure, FailureKind
 from harness.results.record import Cause
 from harness.run.diagnosis import errors
-from harness.run.diagnosis.last_words import last_words, shows_a_death
+from harness.run.diagnosis.fatal_message import fatal_message, shows_a_fatal_signal
 
 _FATAL_LOGGER = re.compile(r"engine|executor")
-# The job enters a phase a moment before we learn of it.
+# A job begins a phase a moment before pytest's process learns of it.
 _PHASE_LAG_SECONDS = 1
-# When one worker refuses, its peers may abort or be killed. These signals come only from a process's own fault.
+# When one worker refuses a configuration, the others may abort or be killed. But these signals come only from a bug in
+# the process that gets them.
 _FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)
 
 
 @dataclass(frozen=True)
-class Ending:
+class JobEnding:
+    """All that is known about how a job ended."""
+
     phase: str
     entered: float
-    """When that phase began, on the monotonic clock."""
+    """When the job's last phase began, on the monotonic clock."""
     incidents: Sequence[Incident] = ()
     raised: Raised | None = None
     """The exception that ended the job's main process."""
@@ -39,102 +43,110 @@ class Ending:
     """Set if the phase passed its deadline."""
     returncode: int | None = 0
     complete: bool = False
-    """The job had given all that it was asked for."""
+    """The job had sent every answer that it was asked for."""
     host_ran_out: bool = False
-    """The kernel killed some process for memory meanwhile."""
+    """While the job ran, the kernel killed some process because the host was out of memory."""
     output: str = ""
     """The end of what the job's processes printed."""
     patterns: ErrorPatterns = field(default_factory=ErrorPatterns)
+    """The error messages that are known for the case's device."""
 
 
-def diagnose(ending: Ending) -> Failure | None:
+def diagnose(ending: JobEnding) -> Failure | None:
+    """Return the job's failure, or None if it ended cleanly."""
     failure = _unloaded_plugin(ending) or _failure(ending)
     if failure is None or failure.cause is None:
         return failure
     if failure.cause.type == "SIGKILL" and ending.host_ran_out:
         return replace(failure, kind=FailureKind.MEMORY)
-    return _hardware_fault(ending) or _in_the_runtimes_words(failure, failure.cause, ending)
+    return _hardware_fault(ending) or _with_fatal_message(failure, failure.cause, ending)
 
 
 def oom_kills() -> int:
-    """How many processes the kernel has killed for memory since it booted."""
+    """Return how many processes the kernel has killed for lack of memory since it booted."""
     with contextlib.suppress(OSError):
         if found := re.search(r"^oom_kill (\d+)", Path("/proc/vmstat").read_text(), re.MULTILINE):
             return int(found[1])
     return 0
 
 
-def _failure(ending: Ending) -> Failure | None:
+def _failure(ending: JobEnding) -> Failure | None:
     phase = ending.phase
-    witnesses = _witnesses(ending)
+    symptoms = _symptoms(ending)
     if ending.raised:
-        elsewhere = witnesses and (not errors.real(ending.raised) or errors.missed_a_step(ending.raised))
-        return _first(witnesses, ending) if elsewhere else errors.classify(ending.raised, phase, ending.patterns)
+        elsewhere = symptoms and (not errors.real_error(ending.raised) or errors.missed_a_step(ending.raised))
+        return _first_failure(symptoms, ending) if elsewhere else errors.classify(ending.raised, phase, ending.patterns)
     if ending.timeout:
-        # A worker that died may leave the rest waiting for ever. Then its end is the cause.
-        dead = {each.pid for each in witnesses if isinstance(each, Exited)}
-        if of_the_dead := [each for each in witnesses if each.pid in dead]:
-            return _never_refusal(_first(of_the_dead, ending))
-        return Failure(FailureKind.HANG, _mentioning(ending.timeout, witnesses))
+        # A worker that has exited can leave the others waiting for ever. Then its exit is the cause, and not the
+        # timeout.
+        exited = {each.pid for each in symptoms if isinstance(each, Exited)}
+        if of_exited := [each for each in symptoms if each.pid in exited]:
+            return _never_refusal(_first_failure(of_exited, ending))
+        return Failure(FailureKind.HANG, _with_logged_error(ending.timeout, symptoms))
     own_exit = errors.exit_cause("the engine", ending.returncode, phase)
     if ending.returncode is None or ending.returncode < 0:
-        return Failure(FailureKind.CRASH, _mentioning(own_exit, witnesses))
+        return Failure(FailureKind.CRASH, _with_logged_error(own_exit, symptoms))
     if ending.returncode or not ending.complete:
-        return _never_refusal(_first(witnesses, ending)) if witnesses else Failure(FailureKind.CRASH, own_exit)
-    # vLLM does not look at how its workers end once it has told them to.
-    killed = [each for each in witnesses if isinstance(each, Exited) and each.returncode < 0]
-    return _first(killed, ending) if killed else None
+        return _never_refusal(_first_failure(symptoms, ending)) if symptoms else Failure(FailureKind.CRASH, own_exit)
+    # vLLM ignores how its workers exit once it has told them to stop, so a crash at shutdown shows only here.
+    killed = [each for each in symptoms if isinstance(each, Exited) and each.returncode < 0]
+    return _first_failure(killed, ending) if killed else None
 
 
-def _hardware_fault(ending: Ending) -> Failure | None:
-    """The peers of a worker that meets one may well complain first."""
-    logged = (each.raised for each in _witnesses(ending) if isinstance(each, Logged))
+def _hardware_fault(ending: JobEnding) -> Failure | None:
+    """Return a hardware fault that any worker logged. It is the cause even if other workers' errors came first."""
+    logged = (each.raised for each in _symptoms(ending) if isinstance(each, Logged))
     failures = (errors.classify(raised, ending.phase, ending.patterns) for raised in logged)
     return next((failure for failure in failures if failure.kind is FailureKind.HARDWARE), None)
 
 
-def _in_the_runtimes_words(failure: Failure, cause: Cause, ending: Ending) -> Failure:
-    """A process that died raised nothing, but its runtime may have printed why."""
-    is_a_death = cause.type == "Exit" or (cause.type.startswith("SIG") and cause.type != "SIGKILL")
-    # Otherwise a survivor's complaint, or its wait, is all that has been heard of the death.
-    may_follow_one = failure.kind in (FailureKind.CRASH, FailureKind.HANG) and shows_a_death(ending.output)
-    words = last_words(ending.output, ending.patterns) if is_a_death or may_follow_one else None
-    # A runtime aborts once it has said why. Before any other end, an unknown last line may be anything.
-    if words is None or not (words.meaning or cause.type == "SIGABRT"):
+def _with_fatal_message(failure: Failure, cause: Cause, ending: JobEnding) -> Failure:
+    """If a process was ended without an exception, add the reason that its runtime printed, if it printed one."""
+    has_exited = cause.type == "Exit" or (cause.type.startswith("SIG") and cause.type != "SIGKILL")
+    # Another process may have been killed unseen. Then the failure so far is only a remaining process's error or hang.
+    may_follow_an_exit = failure.kind in (FailureKind.CRASH, FailureKind.HANG) and shows_a_fatal_signal(ending.output)
+    printed = fatal_message(ending.output, ending.patterns) if has_exited or may_follow_an_exit else None
+    # Before an abort, the last line is the runtime's reason. Before any other end it may be unrelated, so it must be a
+    # known message.
+    if printed is None or not (printed.meaning or cause.type == "SIGABRT"):
         return failure
-    trouble = errors.FAILURE_KIND_OF[words.meaning or Meaning.CRASH]
-    if not is_a_death and trouble is FailureKind.CRASH:  # An exception's traceback, or a hang's stacks, say as much.
+    kind = errors.FAILURE_KIND_OF[printed.meaning or Meaning.CRASH]
+    if not has_exited and kind is FailureKind.CRASH:
+        # The exception's traceback, or the stacks of the hang, are the better cause.
         return failure
-    return Failure(trouble, cause.model_copy(update={"message": f"{words.text}; then {cause.message}"}))
+    return Failure(kind, cause.model_copy(update={"message": f"{printed.text}; then {cause.message}"}))
 
 
-def _witnesses(ending: Ending) -> list[Logged | Exited]:
-    """The errors that the engine logged in the last phase, and the deaths that it did not bring about itself."""
+def _symptoms(ending: JobEnding) -> list[Logged | Exited]:
+    """Return the errors that the engine logged in the last phase, and the exits that it did not order itself."""
     sent = {(each.pid, each.signal) for each in ending.incidents if isinstance(each, Signalled)}
     found: list[Logged | Exited] = []
     for each in ending.incidents:
         if each.time < ending.entered - _PHASE_LAG_SECONDS:
             continue
-        if isinstance(each, Logged) and _FATAL_LOGGER.search(each.logger) and errors.real(each.raised):
+        if isinstance(each, Logged) and _FATAL_LOGGER.search(each.logger) and errors.real_error(each.raised):
             found.append(each)
         if isinstance(each, Exited) and each.returncode != -signal.SIGTERM and (each.pid, -each.returncode) not in sent:
             found.append(each)
     return found
 
 
-def _first(witnesses: Sequence[Logged | Exited], ending: Ending) -> Failure:
-    first, *later = witnesses
+def _first_failure(symptoms: Sequence[Logged | Exited], ending: JobEnding) -> Failure:
+    """Return the failure that the earliest symptom shows."""
+    first, *later = symptoms
     if isinstance(first, Exited):
         return Failure(FailureKind.CRASH, errors.exit_cause("an engine process", first.returncode, ending.phase))
     failure = errors.classify(first.raised, ending.phase, ending.patterns)
-    # Only a refusal can pass under a rule, so only there does it matter whether the process lived on.
-    if failure.kind is FailureKind.REFUSAL and (afterwards := [each for each in later if _outlived(first, each)]):
-        return _first(afterwards, ending)
+    # An `expect` rule can let a refusal pass. So a refusal must not hide a crash that came after it.
+    if failure.kind is FailureKind.REFUSAL and (
+        afterwards := [each for each in later if _is_unrelated_end(first, each)]
+    ):
+        return _first_failure(afterwards, ending)
     return failure
 
 
-def _outlived(logged: Logged, later: Logged | Exited) -> bool:
-    """Whether the process that logged an error, or a peer, then met an end that has nothing to do with it."""
+def _is_unrelated_end(logged: Logged, later: Logged | Exited) -> bool:
+    """Whether `later` shows a crash or an error that the `logged` error cannot explain."""
     if later.pid != logged.pid:
         return isinstance(later, Exited) and -later.returncode in _FAULTS
     if isinstance(later, Exited):
@@ -147,16 +159,16 @@ def _never_refusal(failure: Failure) -> Failure:
     return replace(failure, kind=FailureKind.CRASH) if failure.kind is FailureKind.REFUSAL else failure
 
 
-def _mentioning(cause: Cause, witnesses: Sequence[Logged | Exited]) -> Cause:
-    logged = [each.raised.chain[0] for each in witnesses if isinstance(each, Logged)]
+def _with_logged_error(cause: Cause, symptoms: Sequence[Logged | Exited]) -> Cause:
+    logged = [each.raised.chain[0] for each in symptoms if isinstance(each, Logged)]
     if not logged:
         return cause
     message = f"{cause.message}, after {logged[0].type} was logged: {logged[0].message}"
     return cause.model_copy(update={"message": message})
 
 
-def _unloaded_plugin(ending: Ending) -> Failure | None:
-    """vLLM logs a plugin that fails to load and goes on without it, so the case would test something else."""
+def _unloaded_plugin(ending: JobEnding) -> Failure | None:
+    """Return the failure of a plugin that did not load. vLLM only logs that, and the case would run without it."""
     for each in ending.incidents:
         if isinstance(each, Logged) and each.logger == "vllm.plugins":
             cause = errors.not_loaded(each.raised, "import")

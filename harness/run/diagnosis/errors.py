@@ -1,4 +1,4 @@
-"""What one exception, or one exit, means."""
+"""Classifies one exception or one exit: a refusal, a crash, a lack of memory, a hardware fault or a harness bug."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from harness.child.protocol.common import Error, Raised
 from harness.devices.errors import ErrorPatterns, Meaning
 from harness.judging.failure import Failure, FailureKind
 from harness.results.record import Cause
-from harness.run.diagnosis import drift
+from harness.run.diagnosis import import_errors
 
-# What vLLM, or a peer, says when the real failure was in another process.
+# vLLM and its workers raise these types and messages when the real failure was in another process.
 _WRAPPER_TYPES = frozenset({"EngineDeadError", "EngineGenerateError", "CancelledError", ServerFailed.__name__})
 _WRAPPER = re.compile(
     r"Engine core initialization failed|WorkerProc initialization failed|Worker failed with error|Executor failed"
@@ -28,21 +28,23 @@ FAILURE_KIND_OF = {
     Meaning.OUT_OF_MEMORY: FailureKind.MEMORY,
     Meaning.CRASH: FailureKind.CRASH,
 }
-# The interpreter's own words, for an error whose origin cannot be seen: one from compiled code, or from the server.
-_SLIP = re.compile(
+# The messages that Python and NumPy give for common bugs. They are used if it cannot be seen whether a `raise`
+# statement raised the error, as for one from compiled code or from the server.
+_BUG_MESSAGE = re.compile(
     r"(too many|not enough) values to unpack|invalid literal for int\(\)|could not convert string to float"
     r"|is not in list|not in list$|math domain error|(arg is an empty sequence|argument is empty)"
     r"|zip\(\) argument \d+ is|could not (be )?broadcast|cannot reshape array|changed size during iteration"
 )
 # These derive from ValueError or RuntimeError, yet nobody raises them to refuse a configuration.
-_ACCIDENTS = frozenset({"JSONDecodeError", "UnicodeError", "RecursionError"})
+_NEVER_REFUSALS = frozenset({"JSONDecodeError", "UnicodeError", "RecursionError"})
 _ANY_CHECK = frozenset({"ValueError", "NotImplementedError", "RuntimeError", "AssertionError"})
-# While building, a RuntimeError or an AssertionError is as likely to come from a kernel as from a check.
+# For each phase, the exception types that can be a refusal. During the build, a RuntimeError or an AssertionError is as
+# likely to come from a kernel as from a check.
 _REFUSALS = {"call": _ANY_CHECK, "configure": _ANY_CHECK, "build": frozenset({"ValueError", "NotImplementedError"})}
 
 
-def real(raised: Raised) -> Error | None:
-    """The first of the chain that is not a mere report of another process's failure."""
+def real_error(raised: Raised) -> Error | None:
+    """Return the first error of the chain that does not just report that another process failed."""
     for error in raised.chain:
         if error.type not in _WRAPPER_TYPES and not _WRAPPER.search(error.message):
             return error
@@ -50,39 +52,45 @@ def real(raised: Raised) -> Error | None:
 
 
 def missed_a_step(raised: Raised) -> bool:
-    """vLLM may drop a worker's error, and then miss that step's output (`step_with_batch_queue` in engine/core.py)."""
+    """Whether the exception only shows that the output of a step is missing.
+
+    vLLM can drop a worker's error, and then fail on that step's output (`step_with_batch_queue` in engine/core.py).
+    """
     error = raised.chain[0]
     return error.type == "KeyError" and "req_id_to_index[" in error.traceback
 
 
 def classify(raised: Raised, phase: str, patterns: ErrorPatterns | None = None) -> Failure:
+    """Return the failure for an exception in `phase`. `patterns` are the messages that are known for the device."""
     meanings = [_meaning(link, patterns or ErrorPatterns()) for link in raised.chain]
-    # A fault of the hardware explains whatever was raised from it.
+    # A hardware fault anywhere in the chain explains the errors that follow it. So does a busy device or a lack of
+    # memory.
     for decisive in ({Meaning.HARDWARE_FAULT}, {Meaning.UNAVAILABLE, Meaning.OUT_OF_MEMORY}):
         for link, meaning in zip(raised.chain, meanings, strict=True):
             if meaning in decisive:
                 return Failure(FAILURE_KIND_OF[meaning], cause_of(link, phase))
-    error = real(raised) or raised.chain[0]
+    error = real_error(raised) or raised.chain[0]
     if error.type == CannotExercise.__name__:
         return Failure(FailureKind.UNAVAILABLE, cause_of(error, phase))
     if error.type == RequestRefused.__name__:
         reason = raised.chain[:2][-1]
         # The server's answer has only the error's text.
-        on_purpose = _is_on_purpose(replace(error, written=None) if reason is error else reason)
+        on_purpose = _is_on_purpose(replace(error, is_explicit=None) if reason is error else reason)
         refuses = on_purpose and Meaning.CRASH not in meanings
         return Failure(FailureKind.REFUSAL if refuses else FailureKind.CRASH, cause_of(reason, phase))
-    if phase == "import" or drift.broken_plugin(error):
+    if phase == "import" or import_errors.broken_plugin(error):
         return Failure(FailureKind.UNAVAILABLE, not_loaded(raised, phase))
-    if error.ours:
+    if error.raised_by_harness:
         return internal(error, phase)
     if phase == "prepare":
         return Failure(FailureKind.UNAVAILABLE, cause_of(error, phase))
-    is_a_check = bool(real(raised) and _kinds(error) & _REFUSALS.get(phase, frozenset()))
+    is_a_check = bool(real_error(raised) and _kinds(error) & _REFUSALS.get(phase, frozenset()))
     refuses = is_a_check and _is_on_purpose(error) and Meaning.CRASH not in meanings
     return Failure(FailureKind.REFUSAL if refuses else FailureKind.CRASH, cause_of(error, phase))
 
 
 def internal(error: Error, phase: str) -> Failure:
+    """Return the failure for an error in the harness's own code, or in a user's workload or hook."""
     message = f"{error.type}: {error.message}; this says nothing of the device"
     return Failure(
         FailureKind.INTERNAL, Cause(type="InternalError", message=message, phase=phase, traceback=error.traceback)
@@ -90,12 +98,13 @@ def internal(error: Error, phase: str) -> Failure:
 
 
 def not_loaded(raised: Raised, phase: str) -> Cause:
-    """A failed import, by the symbol and the file. A plugin may have wrapped the error in one of its own."""
-    error = next(filter(drift.is_drift, raised.chain), real(raised) or raised.chain[0])
-    return cause_of(error, phase, drift.finding(error))
+    """Return the cause for a failed import. The whole chain is searched, as a plugin may wrap the error in its own."""
+    error = next(filter(import_errors.is_missing_from_vllm, raised.chain), real_error(raised) or raised.chain[0])
+    return cause_of(error, phase, import_errors.describe(error))
 
 
 def cause_of(error: Error, phase: str, message: str | None = None) -> Cause:
+    """Return the error as a result's cause. An error without a message gets the place where it was raised."""
     message = (message or error.message).strip()
     frames = re.findall(r'File "([^"]+)", line (\d+), in (\S+)', error.traceback)
     if not message and frames:
@@ -105,7 +114,10 @@ def cause_of(error: Error, phase: str, message: str | None = None) -> Cause:
 
 
 def exit_cause(who: str, returncode: int | None, phase: str) -> Cause:
-    """With no return code, the job's keeper was killed, and the job with it."""
+    """Return the cause for a process that ended without an exception. `who` names the process in the message.
+
+    `returncode` is None if the job's supervisor was killed, and the job with it.
+    """
     returncode = -signal.SIGKILL if returncode is None else returncode
     if returncode >= 0:
         ending = "as it shut down" if phase == "shutdown" else "and gave no complete result"
@@ -115,16 +127,18 @@ def exit_cause(who: str, returncode: int | None, phase: str) -> Cause:
 
 
 def _meaning(error: Error, patterns: ErrorPatterns) -> Meaning | None:
-    said = error.message.split("[type=")[0]  # Pydantic's errors go on to quote every argument.
-    meaning = patterns.meaning(said)
+    # Pydantic appends every argument to its message, and one of those could match a pattern.
+    text = error.message.split("[type=")[0]
+    meaning = patterns.meaning(text)
     if meaning in (None, Meaning.CRASH) and {"MemoryError", "OutOfMemoryError"} & _kinds(error):
         return Meaning.OUT_OF_MEMORY
     return meaning
 
 
 def _is_on_purpose(error: Error) -> bool:
-    written = not _SLIP.search(error.message) if error.written is None else error.written
-    return written and not _kinds(error) & _ACCIDENTS
+    """Whether the error comes from a check that someone wrote, and not from a bug."""
+    is_explicit = not _BUG_MESSAGE.search(error.message) if error.is_explicit is None else error.is_explicit
+    return is_explicit and not _kinds(error) & _NEVER_REFUSALS
 
 
 def _kinds(error: Error) -> set[str]:

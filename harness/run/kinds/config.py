@@ -1,11 +1,11 @@
-"""A case that has vLLM resolve its configuration, and stops there."""
+"""A case with `stage: config`. vLLM resolves its configuration, and no engine is built."""
 
 from __future__ import annotations
 
 from harness.judging.findings import Findings
 from harness.run.context import Context
+from harness.run.kinds.invalid_arguments import invalid_argument
 from harness.run.kinds.protocol import Services, logged
-from harness.run.kinds.slips import slip
 from harness.run.kinds.workloads import engine_job
 from harness.run.observing.observation import Observation
 from harness.run.readback import effective
@@ -15,6 +15,8 @@ from harness.run.reuse.layer import imports_of
 
 
 class ConfigCase:
+    """The methods are those of `kinds.protocol.Kind`. The resolved configuration is compared with the request."""
+
     needs = Needs.UNITS
 
     def __init__(self, context: Context, services: Services) -> None:
@@ -30,7 +32,7 @@ class ConfigCase:
         return self._layer.ask(self._context, reservation, job, imports_of(job))
 
     def judge(self, observation: Observation) -> Findings:
-        findings = slip(self._context.plan, observation)
+        findings = invalid_argument(self._context.plan, observation)
         if observation.resolved and not observation.failure:
             findings = compare(self._context.plan, effective.of_configuration(observation.resolved.configuration))
         return findings | logged(*observation.logged_fallbacks)

@@ -1,4 +1,8 @@
-"""A case that runs a plugin's code in place of an engine."""
+"""A contract case, which calls a plugin's code and checks the results, without building an engine.
+
+This module turns the case's settings into a job for `child.jobs.contract`, and judges that job's report.
+docs/reference/plugins.md explains the settings.
+"""
 
 from __future__ import annotations
 
@@ -8,15 +12,15 @@ from collections.abc import Mapping
 from typing import cast
 
 from harness.child.protocol import contract as protocol
-from harness.child.protocol.contract import ContractImports, ContractJob, Seen, StubSpec, Wanted
+from harness.child.protocol.contract import ContractImports, ContractJob, Seen, StubSpec, ValueToRead
 from harness.judging.failure import Failure, FailureKind
 from harness.judging.findings import Findings, WrongOutput
 from harness.matrix.schema.contract import ContractCall, FollowUpCall, StubSettings, names, references
 from harness.results.record import Values
 from harness.run.context import Context
 from harness.run.kinds.contract_checks import differences
+from harness.run.kinds.invalid_arguments import invalid_argument
 from harness.run.kinds.protocol import Services, logged
-from harness.run.kinds.slips import slip
 from harness.run.observing.observation import Observation
 from harness.run.planning.plan import Plan
 from harness.run.readback import effective
@@ -25,6 +29,8 @@ from harness.run.reserving.reservation import Needs, Reservation
 
 
 class ContractCase:
+    """The methods are those of `kinds.protocol.Kind`."""
+
     def __init__(self, context: Context, services: Services) -> None:
         self._context = context
         self._plan = context.plan
@@ -45,9 +51,9 @@ class ContractCase:
         failure, seen = observation.failure, observation.seen
         if self._plan.unmet:
             return Findings(unjudged=Failure(FailureKind.ABSENT, reason=self._plan.unmet))
-        if (slipped := slip(self._plan, observation)).unjudged:
-            return slipped
-        # A refusal has its checks too: of the error, and of what was logged.
+        if (invalid := invalid_argument(self._plan, observation)).unjudged:
+            return invalid
+        # The checks also apply after a refusal, because they may be about the error or about what was logged.
         if seen is None or (failure and failure.kind is not FailureKind.REFUSAL):
             return Findings()
         found = {each.path: each.value for each in seen.values if not each.error}
@@ -59,6 +65,7 @@ class ContractCase:
         return findings | logged(*self._logged_fallbacks(seen, observation))
 
     def _mismatch(self, seen: Seen, refusal: Failure | None) -> WrongOutput | None:
+        """Return a cause that lists each of the case's checks that failed, or None if all passed."""
         found = list(differences(self._settings.check, seen))
         if not found:
             return None
@@ -67,7 +74,10 @@ class ContractCase:
         return WrongOutput("; ".join(found), type="Mismatch", phase="check")
 
     def _logged_fallbacks(self, seen: Seen, observation: Observation) -> list[str]:
-        """The first line for each pattern. One that the call itself logged comes without the log's prefix."""
+        """Return the first line that matches each pattern of `fallback_logs`.
+
+        The call's own log records are searched first, because they have no prefix with a time and a process id.
+        """
         lines = [*(line for _, line in seen.logs), *observation.logged_fallbacks]
         firsts = (next((line for line in lines if re.search(p, line)), None) for p in self._settings.fallback_logs)
         return [line for line in firsts if line is not None]
@@ -88,7 +98,7 @@ class ContractCase:
             call=_call(settings.call) if settings.call else None,
             then={name: _call(call) for name, call in settings.then.items()},
             values=[
-                Wanted(path, expected, needs=sorted(names(references([f"${path}", expected]))))
+                ValueToRead(path, expected, needs=sorted(names(references([f"${path}", expected]))))
                 for path, expected in settings.check.values.items()
             ],
             fallback_logs=settings.fallback_logs,
@@ -97,20 +107,20 @@ class ContractCase:
 
 
 def _imports(plan: Plan) -> ContractImports:
-    """Cases with the same imports and environment share one fork server."""
+    """Return what to import before the call. Cases with the same imports and environment share a fork server."""
     settings = plan.settings
     needs_vllm = bool(settings.names_used() & {"platform", "config"} or plan.unmet)
     target = (settings.call and settings.call.target) or ""
     module, names_a_module, _ = target.removeprefix("$").partition(":")
     package = module.partition(".")[0]
-    # Naming a module that costs nothing to import would only keep servers apart.
+    # A module that is quick to import, or imported anyway, is left out. Then more cases can share a server.
     is_cheap = package in sys.stdlib_module_names or (needs_vllm and package in ("vllm", "torch"))
     return ContractImports(_stubs(settings.stubs), needs_vllm, module if names_a_module and not is_cheap else None)
 
 
-def _call(call: ContractCall) -> protocol.Call:
+def _call(call: ContractCall) -> protocol.CallSpec:
     unless_fallback = isinstance(call, FollowUpCall) and call.unless_fallback
-    return protocol.Call(call.target, call.args, call.kwargs, call.within, unless_fallback)
+    return protocol.CallSpec(call.target, call.args, call.kwargs, call.within, unless_fallback)
 
 
 def _stubs(stubs: Mapping[str, StubSettings]) -> dict[str, StubSpec]:

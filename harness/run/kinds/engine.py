@@ -12,8 +12,8 @@ from harness.judging.workload import Trial
 from harness.matrix.schema.settings import Settings, merge
 from harness.results.record import Values
 from harness.run.context import Context
+from harness.run.kinds.invalid_arguments import invalid_argument
 from harness.run.kinds.protocol import Services, logged
-from harness.run.kinds.slips import slip
 from harness.run.kinds.workloads import CaseWorkloads
 from harness.run.observing.observation import Observation
 from harness.run.planning.plan import Plan
@@ -66,7 +66,7 @@ class EngineCase:
         from_log = logged(*observation.logged_fallbacks, *observation.build_fallbacks)
         plan = self._context.plan
         try:
-            found = slip(plan, observation) | self._of_the_engine(observation)
+            found = invalid_argument(plan, observation) | self._of_the_engine(observation)
         finally:
             if not self._layer.takes_shortcuts:
                 self._transformers.forget()

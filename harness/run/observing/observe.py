@@ -36,7 +36,7 @@ from harness.devices.protocol import Device, Unit
 from harness.judging.failure import Failure, FailureKind
 from harness.results.record import FORK, Cause
 from harness.run.context import Context
-from harness.run.diagnosis.ending import Ending, diagnose, oom_kills
+from harness.run.diagnosis.ending import JobEnding, diagnose, oom_kills
 from harness.run.observing.observation import Observation, Provenance
 from harness.run.process.child import Child, Expired
 from harness.run.process.clock import CUT_OFF, Clock, OverBudget
@@ -125,7 +125,7 @@ class _Conversation:
         except OverBudget:
             return cut_off(self._child, self._clock)
         self._child.close()
-        ending = Ending(
+        ending = JobEnding(
             phase=self._clock.phase,
             entered=self._clock.entered,
             incidents=self._child.incidents(),

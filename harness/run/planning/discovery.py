@@ -1,4 +1,4 @@
-"""Asks the platform in the engine's interpreter what it declares, and finds the device that stands for it."""
+"""Asks vLLM's platform what it claims to support, and finds or declares the harness's device for that platform."""
 
 from __future__ import annotations
 
@@ -22,19 +22,24 @@ from harness.run.process.clock import Clock
 from harness.run.process.launcher import JobFailed, Launcher
 
 _IN_TREE = ("cpu", "cuda", "rocm", "xpu")
-"""A plugin that borrows one of these device types is still other hardware, which their probes would not find."""
-_SEE_DOCTOR = "`vllm-matrix doctor` says more"
+"""The device types of vLLM's own platforms.
+
+A plugin may report one of these as its type. It is still other hardware, which the built-in device's probe would not
+find.
+"""
+_SEE_DOCTOR = "run `vllm-matrix doctor` for details"
 
 
 def discover(python: str) -> DiscoveredPlatform:
-    """Raises `UserError` if vLLM does not start on a platform."""
+    """Ask the vLLM in the interpreter `python`. Raises `UserError` if vLLM is missing or finds no platform."""
     with contextlib.closing(Launcher(python)) as launcher:
         machine, clock = Machine(launcher), Clock()
         packages, env = machine.packages(), engine_environment(machine.host.env, {})
         if "vllm" not in packages.versions:
             raise UserError(f"{python} has no vLLM to ask; name the interpreter that has it with --matrix-python")
-        # vLLM would pass over such a plugin in silence, and we would describe the host's CPU in its place.
-        if cause := Doctor(launcher).unregistered(packages, env, clock):
+        # vLLM silently skips a plugin that fails to register. The result would then describe the host's CPU in place of
+        # the plugin's device.
+        if cause := Doctor(launcher).registration_error(packages, env, clock):
             raise UserError(f"a platform plugin does not load: {cause.type}: {cause.message}; {_SEE_DOCTOR}")
         clock.enter("import", LOAD_SECONDS)
         try:
@@ -47,16 +52,18 @@ def discover(python: str) -> DiscoveredPlatform:
 
 
 def identified(claims: PlatformCapabilities, vllm: str) -> DiscoveredPlatform:
+    """Match the platform to a known device, or else declare a new device for it. `vllm` is vLLM's version."""
     platform = claims.platform
     variable = {"visible_env": claims.visible_env} if claims.visible_env else {}
     if name := _known_device(platform):
         device = registry.get(name)
-        # Any other kind of device chooses its units in a way of its own, or has none to choose.
+        # Only an `Accelerator` selects its units through a variable such as `CUDA_VISIBLE_DEVICES`.
         fields = {"platform": device.platform, **(variable if isinstance(device, Accelerator) else {})}
         return DiscoveredPlatform(claims, vllm, name, fields, is_new=False)
     is_borrowed = platform.name in _IN_TREE
     declaration: dict[str, Any] = {"platform": platform.class_name if is_borrowed else platform.name, **variable}
-    if platform.name == Cpu.platform:  # It computes on the host, so what keeps the host quick suits it too.
+    if platform.name == Cpu.platform:
+        # The plugin computes on the host's CPU, so it gets the CPU device's small model and variables.
         declaration |= {"model": Cpu.defaults.model, "env": dict(Cpu.defaults.env)}
     return DiscoveredPlatform(claims, vllm, _new_name(platform), declaration, is_new=True)
 
@@ -69,7 +76,7 @@ def _known_device(platform: Platform) -> str | None:
 
 
 def _new_name(platform: Platform) -> str:
-    """Its device type, or else its class without the word that they all end in."""
+    """Return an unused device name, made from the platform's device type or else from its class name."""
     choices = platform.name, platform.class_name.removesuffix("Platform"), f"{platform.name}_plugin"
     names = (device_name(re.sub(r"\W+", "_", choice)) for choice in choices)
     return next(name for name in names if name not in {"", CUSTOM, *known_devices()})

@@ -1,4 +1,7 @@
-"""The units that take no more cases in this run: those with a hardware fault, and those that their device has lost."""
+"""Lists the units that get no more cases in this run, because they had a hardware fault or have disappeared.
+
+A unit is one card, or whatever else a device gives to one worker.
+"""
 
 from __future__ import annotations
 
@@ -8,24 +11,27 @@ from collections.abc import Callable, Mapping, Sequence
 from harness.devices.protocol import Unit
 
 Exchange = Callable[[Mapping[str, str]], Mapping[str, str]]
-"""Tells the whole run of some units, and returns all that it knows of. Both map a unit's name to what befell it."""
+"""Sends newly lost units to the pytest-xdist controller, and returns all lost units that the controller knows.
+
+Both map a unit's name to the reason why it was lost.
+"""
 
 
 class LostUnits:
-    def __init__(self, exchange: Exchange = lambda news: news) -> None:
+    def __init__(self, exchange: Exchange = lambda lost: lost) -> None:
         self._exchange = exchange
         self._known: dict[str, str] = {}
 
     def add(self, reasons: Mapping[Unit, str]) -> None:
-        """Call it while the units are leased, so that whoever leases one next hears of it."""
+        """Record units as lost. Call it while they are still leased, so that the next case to lease one knows."""
         self._known.update(self._exchange({_name(unit): reason for unit, reason in reasons.items()}))
 
     def among(self, units: Sequence[Unit]) -> dict[Unit, str]:
-        """Asks the rest of the run each time."""
+        """Return the lost ones among `units`, each with its reason. Every call asks the controller for new ones."""
         self.add({})
         return {unit: self._known[_name(unit)] for unit in units if _name(unit) in self._known}
 
 
 def _name(unit: Unit) -> str:
-    """Workers may be on several machines."""
+    """Return a name that includes the host, because pytest-xdist workers may be on several machines."""
     return f"{socket.gethostname()} {unit.key}"

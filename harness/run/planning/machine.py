@@ -1,4 +1,4 @@
-"""What this machine has: the engine's packages and each device. Each is looked at once."""
+"""Finds out what this machine has: the packages of the engine's interpreter, and the devices. Each is probed once."""
 
 from __future__ import annotations
 
@@ -24,9 +24,11 @@ from harness.run.process.launcher import JobFailed, Launcher
 
 LISTING_SECONDS = 120
 SHOWN_PACKAGES = ("vllm", "torch", "transformers", "triton", "ray")
+"""The results show the versions of these, of vLLM's plugins, and of the distributions that match below."""
 _SHOWN_DISTRIBUTIONS = re.compile(r"(vllm|torch)[-_](?!matrix)|flashinfer|flash-attn|sglang|mooncake")
-_STEERING = re.compile(r"VLLM_(?!MATRIX_)|TORCH|PYTORCH_|TRITON_|SGLANG_|PYTHONPATH$|.*_VISIBLE_")
-# Every vendor's, and not only those of the devices in use: a declared device may have any of these runtimes.
+_VLLM_AND_TORCH = re.compile(r"VLLM_(?!MATRIX_)|TORCH|PYTORCH_|TRITON_|SGLANG_|PYTHONPATH$|.*_VISIBLE_")
+# The prefixes of every vendor's tuning variables. All are recorded, because a device that a matrix declares may use any
+# of these runtimes.
 _TUNING = (
     *(start for device in registry.BUILT_IN.values() for start in tuning.tuning_env_of(device)),
     *(start for starts in tuning.OF_OTHER_VENDORS.values() for start in starts),
@@ -35,6 +37,8 @@ _TUNING = (
 
 @dataclass
 class Hardware:
+    """One device on this machine, with its units and what this run has learnt about them."""
+
     device: Device
     host: Host
     inventory: Inventory
@@ -43,18 +47,23 @@ class Hardware:
 
     @functools.cached_property
     def gate(self) -> Gate:
+        """The memory gate, which waits for free device memory before a case and checks for a leak after it."""
         return Gate(self.device, self.host, self.inventory)
 
-    def steering(self) -> dict[str, str]:
-        """The user's variables that steer vLLM, torch or this device."""
-        return _steering(self.host, [self.device])
+    def tuning_variables(self) -> dict[str, str]:
+        """Return the user's environment variables that affect vLLM, torch or this device."""
+        return _tuning_variables(self.host, [self.device])
 
     def take_out(self, reasons: Mapping[Unit, str]) -> None:
+        """Keep these units from all further cases of the run. Each comes with the reason."""
         name = self.device.name
         self.lost.add({unit: f"{name}:{unit.id} was taken out of the run: {why}" for unit, why in reasons.items()})
 
-    def look_for(self, units: Sequence[Unit], readings: Sequence[Memory | None], timeout: float) -> str | None:
-        """Take out those without a reading that are gone, and say what became of them."""
+    def take_out_missing(self, units: Sequence[Unit], readings: Sequence[Memory | None], timeout: float) -> str | None:
+        """Check whether the units whose memory reading is None have disappeared, and take those out of the run.
+
+        Return a message about the lost ones among `units`, or None.
+        """
         unread = [unit for unit, memory in zip(units, readings, strict=True) if memory is None]
         if not unread:
             return None
@@ -68,7 +77,7 @@ def user_environment() -> dict[str, str]:
 
 class Machine:
     def __init__(self, launcher: Launcher, wanted: Collection[str] = (), lost: LostUnits | None = None) -> None:
-        """`wanted` are the packages that matrices have conditions on."""
+        """`wanted` are the names of the packages that matrices have conditions on."""
         self.host = Host(launcher.python, user_environment())
         self._launcher = launcher
         self._lost = lost or LostUnits()
@@ -77,7 +86,10 @@ class Machine:
         self._hardware: dict[tuple[str, str], Hardware] = {}
 
     def packages(self, env: Mapping[str, str | None] | None = None) -> Packages:
-        """What the engine's interpreter has, with a case's `PYTHONPATH` if it sets one."""
+        """Return what the engine's interpreter has installed. `env` is a case's variables, which may set `PYTHONPATH`.
+
+        Raises `UserError` if that interpreter does not run.
+        """
         path = {**self.host.env, **(env or {})}.get("PYTHONPATH")
         if path not in self._packages:
             clock = Clock()
@@ -90,6 +102,7 @@ class Machine:
         return self._packages[path]
 
     def hardware(self, case: Case) -> Hardware:
+        """Return the case's device, and probe it if this is the first case to ask."""
         declaration = case.matrix.file.devices.get(case.device)
         key = case.device, declaration.model_dump_json() if declaration else ""
         if key not in self._hardware:
@@ -97,16 +110,16 @@ class Machine:
             self._hardware[key] = Hardware(device, self.host, presence.probe(device, self.host), self._lost)
         return self._hardware[key]
 
-    def count_units(self) -> None:
-        """Take out any that went missing while no case had it, of the devices that have been used."""
+    def check_for_lost_units(self) -> None:
+        """Take out any unit that disappeared while no case had it. Only devices that a case has used are checked."""
         for hardware in self._hardware.values():
             if hardware.last_leased:
                 known_lost = hardware.lost.among(hardware.inventory.units)
                 units = [unit for unit in hardware.inventory.units if unit not in known_lost]
-                hardware.look_for(units, hardware.gate.read(units), presence.RETRY_SECONDS)
+                hardware.take_out_missing(units, hardware.gate.read(units), presence.RETRY_SECONDS)
 
     def describe(self, runner: str | None) -> Environment:
-        """The packages, and the devices that have been looked at."""
+        """Return the environment for the results: the packages, and the devices that have been probed."""
         packages = self.packages()
         plugins = {plugin.distribution for plugin in packages.plugins}
         shown = {n: v for n, v in packages.installed.items() if n in plugins or _SHOWN_DISTRIBUTIONS.match(n)}
@@ -121,14 +134,16 @@ class Machine:
             packages_digest=digest(packages.installed),
             source_digests={digest(path)[:8]: found.source_digest for path, found in self._packages.items()},
             devices={name: _info(hardware) for (name, _), hardware in self._hardware.items()},
-            variables=_steering(self.host, [hardware.device for hardware in self._hardware.values()]),
+            variables=_tuning_variables(self.host, [hardware.device for hardware in self._hardware.values()]),
         )
         return environment.model_copy(update={"id": digest(environment.model_dump())[:12]})
 
 
-def _steering(host: Host, devices: Sequence[Device]) -> dict[str, str]:
+def _tuning_variables(host: Host, devices: Sequence[Device]) -> dict[str, str]:
     tuned = (*_TUNING, *(start for device in devices for start in tuning.tuning_env_of(device)))
-    return {name: value for name, value in sorted(host.env.items()) if _STEERING.match(name) or name.startswith(tuned)}
+    return {
+        name: value for name, value in sorted(host.env.items()) if _VLLM_AND_TORCH.match(name) or name.startswith(tuned)
+    }
 
 
 def _info(hardware: Hardware) -> DeviceInfo:

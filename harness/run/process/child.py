@@ -1,4 +1,4 @@
-"""The parent's side of one supervised child."""
+"""One running child process, as pytest's process sees it: its messages, its output, its stacks and its end."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from harness.child import incidents, keeper, tree
+from harness.child import incidents, supervised, supervisor
 from harness.child.protocol import wire
 from harness.child.protocol.common import Hello, Incident
 from harness.run.process import messages
@@ -21,41 +21,48 @@ from harness.run.process.clock import Clock
 from harness.run.process.log import Log
 
 MAX_STACKS = 32
+"""The most processes whose stacks are collected after a timeout."""
 LAST_OUTPUT_BYTES = 256 * 2**10
 _POLL_SECONDS = 0.25
 _CHUNK = 2**16
 
 
 class Expired(Exception):
-    """The phase passed its deadline."""
+    """The current phase passed its deadline."""
 
 
 class Child:
-    """Closing it ends every process that it started."""
+    """A running job. Closing it kills every process that the job started."""
 
     def __init__(
         self,
-        lifeline: socket.socket,
-        talk: socket.socket,
+        control: socket.socket,
+        channel: socket.socket,
         output: int,
         folder: Path,
         log: Log,
         process: subprocess.Popen[bytes] | None = None,
     ) -> None:
-        self.talk = talk
+        """Take over the sockets and the pipe of a job that has just started.
+
+        `control` is the socket to the job's supervisor (see `harness.child.supervisor`), and `channel` the one to the
+        job. `output` is the pipe with all that the job prints, which goes to `log`. The job writes its incidents to
+        `folder`. `process` is the supervisor, or None if the job was forked from a fork server.
+        """
+        self.channel = channel
         self.forked = process is None
         self.folder = folder
         self.log = log
         self.returncode: int | None = None
         self.pids: set[int] = set()
-        """Every process seen below the keeper."""
-        self._lifeline = lifeline
+        """The id of every process of the job that `processes` has found so far."""
+        self._control = control
         self._output = output
         self._process = process
-        self._keeper: int | None = None
+        self._supervisor_pid: int | None = None
         self._received = bytearray()
         self._last_output = bytearray()
-        self._open: set[int] = {talk.fileno(), output}
+        self._open: set[int] = {channel.fileno(), output}
         self._incidents: list[Incident] | None = None
         self._last_heard = time.monotonic()
         os.set_blocking(output, False)
@@ -67,13 +74,16 @@ class Child:
         self.close()
 
     def send(self, message: wire.Message) -> None:
-        """A child that cannot take this has died or hung, which `next` then reports."""
+        """Send a message. An error is ignored: it means that the child has died or hangs, which `next` reports."""
         with contextlib.suppress(OSError):
-            self.talk.settimeout(60)
-            self.talk.sendall(wire.encode(message))
+            self.channel.settimeout(60)
+            self.channel.sendall(wire.encode(message))
 
     def next(self, clock: Clock) -> wire.Message | None:
-        """The child's next message, or None once it has exited."""
+        """Wait for the child's next message, and return it. Return None once the child has exited.
+
+        Raises `Expired` at the deadline of the clock's phase, and `OverBudget` at the end of the time budget.
+        """
         while True:
             line, found, rest = self._received.partition(b"\n")
             if found:
@@ -82,39 +92,40 @@ class Child:
                 message = messages.parse(line)
                 if not isinstance(message, Hello):
                     return message
-                self._keeper = message.keeper
+                self._supervisor_pid = message.supervisor_pid
                 continue
             clock.on_wait()
             if (remaining := clock.remaining()) <= 0:
                 raise Expired
             poll = select.poll()
-            for descriptor in (*self._open, self._lifeline.fileno()):
+            for descriptor in (*self._open, self._control.fileno()):
                 poll.register(descriptor, select.POLLIN)
             ready = {descriptor for descriptor, _ in poll.poll(1000 * min(remaining, _POLL_SECONDS))}
             if ready:
                 self._last_heard = time.monotonic()
             if self._output in ready:
                 self._drain()
-            if self.talk.fileno() in ready:
+            if self.channel.fileno() in ready:
                 self._receive()
-            elif self._lifeline.fileno() in ready:
+            elif self._control.fileno() in ready:
                 return None
 
     def silence(self) -> float:
-        """The seconds since the child last printed or sent anything."""
+        """Return the seconds since the child last printed or sent anything."""
         return time.monotonic() - self._last_heard
 
     def last_output(self) -> str:
-        """The end of what this child printed. Its log may have other children's output too."""
+        """Return the end of what this child printed. `log` may hold other children's output too."""
         return self._last_output.decode(errors="replace")
 
     def processes(self) -> list[int]:
-        found = tree.descendants(self._keeper) if self._keeper else []
+        """Return the ids of the job's running processes."""
+        found = supervisor.descendants(self._supervisor_pid) if self._supervisor_pid else []
         self.pids.update(found)
         return found
 
     def stacks(self) -> str:
-        """Ask each process in turn where its Python threads stand."""
+        """Make each of the job's processes write its Python stacks, and return that text."""
         path = self.folder / incidents.STACKS
         for pid in self.processes()[:MAX_STACKS]:
             with contextlib.suppress(psutil.Error, OSError):
@@ -126,38 +137,39 @@ class Child:
         return path.read_text(errors="replace").strip() if path.exists() else ""
 
     def incidents(self) -> list[Incident]:
-        """What befell the job's processes, earliest first."""
+        """Return the incidents that the job's processes recorded, earliest first. See `harness.child.incidents`."""
         if self._incidents is not None:
             return self._incidents
         path = self.folder / incidents.INCIDENTS
-        # The last piece is empty, or a line that its writer did not live to finish.
+        # The last piece is empty, or is a line whose writer died before finishing it.
         lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
         found = [message for message in map(messages.parse, lines) if isinstance(message, Incident)]
         return sorted(found, key=lambda incident: incident.time)
 
     def close(self) -> None:
+        """Kill what is left of the job, set `returncode`, and remove its folder. A second call does nothing."""
         if self._incidents is not None:
             return
-        self.returncode = keeper.release(self._lifeline)
+        self.returncode = supervised.stop(self._control)
         if self._process:
             self._process.wait()
         self._drain()
-        self.talk.close()
+        self.channel.close()
         os.close(self._output)
         self._incidents = self.incidents()
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def _receive(self) -> None:
         try:
-            chunk = self.talk.recv(16 * _CHUNK)
+            chunk = self.channel.recv(16 * _CHUNK)
         except ConnectionError:
             chunk = b""
         self._received += chunk
         if not chunk:
-            self._open.discard(self.talk.fileno())
+            self._open.discard(self.channel.fileno())
 
     def _drain(self) -> None:
-        """Take what is in the pipe now, and no more: a flood must not keep us from the deadline."""
+        """Read from the output pipe once. A loop would let a child that prints without end outlast its deadline."""
         with contextlib.suppress(BlockingIOError):
             if chunk := os.read(self._output, 16 * _CHUNK):
                 self.log.feed(chunk)

@@ -1,4 +1,4 @@
-"""The phases of a case: how long each took, and when the current one must end."""
+"""Times the phases of a case, such as `build` and `generate`, and holds the deadline of the current one."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ import time
 from collections.abc import Callable
 
 CUT_OFF = "CutOff"
-"""The type of the cause of a case that was ended from outside."""
+"""The type of a result's cause if the time budget, or the end of the run, stopped the case."""
 
 
 class OverBudget(Exception):
-    """The time is used up: the run's, or all that the case has."""
+    """The run's time budget, or the case's own time limit, is used up."""
 
 
 class Clock:
@@ -22,7 +22,10 @@ class Clock:
         on_wait: Callable[[], None] = lambda: None,
         budget: str = "the time budget",
     ) -> None:
-        """`on_wait` is called again and again while a child is waited for. `budget` names what ends at `budget_end`."""
+        """`on_phase` is called as each phase begins, and `on_wait` several times a second while waiting for a child.
+
+        `budget_end` is a time on the monotonic clock. `budget` says in messages which limit that is.
+        """
         self._on_phase = on_phase
         self.on_wait = on_wait
         self.budget = budget
@@ -42,7 +45,7 @@ class Clock:
             self._on_phase(phase)
 
     def remaining(self) -> float:
-        """Seconds left in this phase. Raises `OverBudget` once the run's own time is up."""
+        """Return the seconds that are left in this phase. Raises `OverBudget` if the budget is used up."""
         self.check()
         return min(self.entered + self.allowed, self._budget_end) - time.monotonic()
 
@@ -50,11 +53,12 @@ class Clock:
         return max(0, self._budget_end - time.monotonic())
 
     def check(self) -> None:
+        """Raise `OverBudget` if the budget is used up."""
         if not self.budget_left():
             raise OverBudget
 
     def take(self) -> dict[str, float]:
-        """End the current phase, and hand over the seconds spent in each."""
+        """End the current phase. Return the seconds spent in each phase since the last call."""
         self.enter("")
         phases, self._phases = self._phases, {}
         return {phase: round(seconds, 3) for phase, seconds in phases.items()}

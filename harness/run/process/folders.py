@@ -1,4 +1,4 @@
-"""Folders that one run at a time may use."""
+"""Locks folders so that only one run at a time uses each, and removes old folders that are not locked."""
 
 from __future__ import annotations
 
@@ -13,7 +13,10 @@ from pathlib import Path
 
 @contextlib.contextmanager
 def locked(folder: Path, wait: bool = False) -> Iterator[None]:
-    """Raises `BlockingIOError` if the folder is locked, unless told to `wait`. The lock ends with this process."""
+    """Hold a lock on the folder. The system releases it if this process dies.
+
+    If another process has the lock, this raises `BlockingIOError`, or waits if `wait` is true.
+    """
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
@@ -23,7 +26,7 @@ def locked(folder: Path, wait: bool = False) -> Iterator[None]:
 
 
 def prune(folders: Iterable[Path], seconds: float) -> None:
-    """Remove those that no run has, and that have not changed for `seconds`."""
+    """Remove each folder that is not locked and has not changed for `seconds`."""
     for folder in folders:
         with contextlib.suppress(OSError):
             if time.time() - folder.stat().st_mtime > seconds:

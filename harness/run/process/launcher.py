@@ -1,4 +1,4 @@
-"""Starts jobs in the engine's interpreter."""
+"""Starts jobs in the engine's interpreter, each under a supervisor that ends all of its processes."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from harness import child as child_package
-from harness.child import clipping, keeper
+from harness.child import clipping, supervised
 from harness.child.protocol.common import Job, Raised, Start
 from harness.child.protocol.wire import Message
 from harness.errors import UserError
@@ -26,7 +26,7 @@ M = TypeVar("M", bound=Message)
 
 
 class JobFailed(Exception):
-    """A helper job gave no answer."""
+    """A job that should only answer a question raised, exited or timed out. `kind` names the error's type."""
 
     def __init__(self, kind: str, message: str) -> None:
         super().__init__(message)
@@ -34,7 +34,10 @@ class JobFailed(Exception):
 
 
 def engine_python(typed: str | None) -> str:
-    """The interpreter of `--matrix-python`. Links stay as they are: a virtual environment's Python is one."""
+    """Return the absolute path for `--matrix-python`, or this interpreter's if the option was not given.
+
+    Symbolic links are not resolved, because a virtual environment's Python is a link to a Python outside it.
+    """
     found = shutil.which(os.path.expanduser(typed or sys.executable))  # noqa: PTH111 (Path would drop a leading "./")
     if found is None:
         raise UserError(f"--matrix-python={typed} is not a program")
@@ -42,6 +45,8 @@ def engine_python(typed: str | None) -> str:
 
 
 class Launcher:
+    """Starts jobs with the interpreter `python`. It owns a scratch folder, which `close` removes."""
+
     def __init__(self, python: str) -> None:
         self.python = python
         self._scratch = Scratch()
@@ -51,33 +56,37 @@ class Launcher:
         self._boot = str(link / "boot.py")
 
     def start(self, job: Job, env: Mapping[str, str], log: Log, leases: Sequence[int] = (), role: str = "job") -> Child:
-        """Start a job in a new interpreter."""
-        talk, theirs = socket.socketpair()
+        """Start a job in a new interpreter, with exactly the variables `env`.
+
+        `leases` are the descriptors of locks that must stay held until the job is gone. `role` is `server` for a fork
+        server.
+        """
+        channel, theirs = socket.socketpair()
         output, writer = os.pipe()
         argv = [self.python, self._boot, role, str(theirs.fileno())]
         env = self._scratch.as_tmpdir(env)
         with theirs, os.fdopen(writer, "wb") as stream:
-            process, lifeline = keeper.start(
+            process, control = supervised.start(
                 argv, env, stream, stream, (theirs.fileno(), self._scratch.in_use, *leases)
             )
-        return self.hand_over(job, lifeline, talk, output, log, process)
+        return self.hand_over(job, control, channel, output, log, process)
 
     def hand_over(
         self,
         job: Job,
-        lifeline: socket.socket,
-        talk: socket.socket,
+        control: socket.socket,
+        channel: socket.socket,
         output: int,
         log: Log,
         process: subprocess.Popen[bytes] | None = None,
     ) -> Child:
-        """Give a process that has just started, or just been forked, its job and a folder."""
-        child = Child(lifeline, talk, output, Path(tempfile.mkdtemp(dir=self.scratch)), log, process)
+        """Send the job to a process that has just been started or forked, and return it as a `Child`."""
+        child = Child(control, channel, output, Path(tempfile.mkdtemp(dir=self.scratch)), log, process)
         child.send(Start(job, str(child.folder)))
         return child
 
     def ask(self, job: Job, answer: type[M], env: Mapping[str, str], clock: Clock) -> M:
-        """Run a job that only gives an answer, within the clock's current phase."""
+        """Run a job, and return its first message of the type `answer`. Raises `JobFailed` if none comes in time."""
         with self.start(job, env, Log()) as child:
             return answer_of(child, answer, clock)
 

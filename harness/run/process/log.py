@@ -1,4 +1,4 @@
-"""A job's output, kept within a fixed size however much it prints."""
+"""Collects what a job prints, and keeps it within a fixed size."""
 
 from __future__ import annotations
 
@@ -12,7 +12,10 @@ LINE_BYTES = 64 * 2**10
 
 
 class Log:
-    """Keeps the start and the end. Every line is searched for `patterns`, even one that is then dropped."""
+    """Keeps the start and the end of the output, and drops the middle if it is too long.
+
+    Every line is searched for the regular expressions in `patterns`, even a line that is then dropped.
+    """
 
     def __init__(self, patterns: Sequence[str] = ()) -> None:
         self._patterns = [re.compile(pattern) for pattern in patterns]
@@ -35,19 +38,19 @@ class Log:
             self._dropped += excess
 
     def say(self, text: str) -> None:
-        """Add a line of the harness's own."""
+        """Add a line from the harness itself."""
         self.feed(f"vllm-matrix: {text}\n".encode(errors="replace"))
 
     def text(self) -> str:
         if not self._dropped:
             return (self._head + self._tail).decode(errors="replace")
-        # Cut at whole lines, so that no half of a secret escapes masking.
+        # Cut between lines. Half of a secret would not be recognised, and so would not be masked.
         head, tail = self._head.rpartition(b"\n")[0], self._tail.partition(b"\n")[2]
         return (head + b"\n[... about %d bytes left out ...]\n" % self._dropped + tail).decode(errors="replace")
 
     @contextlib.contextmanager
     def awaiting(self, other: Log) -> Iterator[None]:
-        """For the time in which another log is being written, whose text will be fed to this one."""
+        """Within this block, `so_far` also shows `other`, a log whose text the caller will add to this one later."""
         self._awaited = other
         try:
             yield
@@ -55,7 +58,7 @@ class Log:
             self._awaited = None
 
     def so_far(self) -> str:
-        """With the log that it awaits. A line that is not yet whole may have half a secret, and is left out."""
+        """Return the text so far, without an unfinished last line, which could hold half of a secret."""
         text = self.text() + (self._awaited.text() if self._awaited else "")
         return text[: max(text.rfind("\n"), text.rfind("\r")) + 1]
 

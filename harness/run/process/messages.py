@@ -1,4 +1,4 @@
-"""Checks each message from a child against its declared type."""
+"""Parses each message from a child process, and validates it against its dataclass."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from harness.child import clipping
 
-# Importing a message's module is what declares it.
+# A message can be parsed only after the module that defines its class has been imported.
 from harness.child.protocol import (  # noqa: F401
     common,
     contract,
@@ -27,27 +27,29 @@ from harness.child.protocol import (  # noqa: F401
 T = TypeVar("T")
 
 
-class MalformedMessage(Exception):
-    """A fault of the harness or of a workload, and never of the device."""
+class MalformedChildData(Exception):
+    """Data from a child does not fit its type. That is a bug of the harness or of a workload, never of the device."""
 
 
 def parse(line: bytes | bytearray) -> wire.Message:
+    """Return the message in one line of JSON."""
     try:
         data = json.loads(line)
         declared = wire.TYPES[data[wire.TAG]]
     except (ValueError, KeyError, TypeError):
         start = clipping.head(line.decode(errors="replace"), 200)
-        raise MalformedMessage(f"the child sent something that is no message: {start!r}") from None
+        raise MalformedChildData(f"the child sent a line that is not a valid message: {start!r}") from None
     return validate(declared, data, f"the child's {declared.__name__}")
 
 
 def validate(declared: type[T], data: object, what: str) -> T:
+    """Return `data` as the type `declared`. `what` names the data in the error if it does not fit."""
     try:
         value: T = _adapter(declared).validate_python(data)  # type: ignore[arg-type]
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"])) or "the top"
-        raise MalformedMessage(f"{what} is malformed at {place}: {first['msg']}") from None
+        raise MalformedChildData(f"{what} is malformed at {place}: {first['msg']}") from None
     return value
 
 

@@ -1,1 +1,7 @@
-"""Builds the stored result of a case, with its logs and attachments."""
+"""Builds the result that is stored for a case.
+
+- `records` fills in the record step by step, and `own_matrix` adds the settings that let the case run again.
+- `attempts` joins the records of all attempts into one result, with their logs and a reproducing script.
+- `progress` reports a provisional result while the case runs, in case the run is killed.
+- `attachments` adds the files and facts that a user's hooks attach.
+"""

@@ -12,23 +12,29 @@ from harness.run.reproducer import script
 from harness.run.reproducer.details import AttemptDetails, NoScript
 
 NO_SCRIPT = "no_reproducer"
-"""In a result's evidence: why it has no script."""
+"""The key in a result's evidence for the reason why it has no reproducing script."""
 TAIL_LINES = 40
 TAIL_CHARACTERS = 4000
+"""The record itself holds the end of its log, up to this many lines and characters."""
 
 
 @dataclass(frozen=True)
 class AttemptResult:
+    """What one attempt gave. Nothing in it is masked yet."""
+
     record: CaseResult
     log: str
     details: AttemptDetails | None = None
+    """What a reproducing script is written from. None if the attempt never began."""
 
 
 @dataclass(frozen=True)
 class FinishedCase:
+    """A case's result, and the files to store beside it."""
+
     record: CaseResult
     logs: dict[str, str] = field(default_factory=dict)
-    """Path within the report folder to text."""
+    """The text of each log and script, by its path within the report folder."""
 
 
 def finish(attempts: Sequence[AttemptResult], counts: int, redactor: Redactor) -> FinishedCase:
@@ -49,15 +55,17 @@ def finish(attempts: Sequence[AttemptResult], counts: int, redactor: Redactor) -
     return FinishedCase(record, logs | _script(attempts[counts], redactor))
 
 
-def _script(tried: AttemptResult, redactor: Redactor) -> dict[str, str]:
-    record = tried.record
-    if not (tried.details and record.status in script.HAS_A_SCRIPT):
+def _script(attempt: AttemptResult, redactor: Redactor) -> dict[str, str]:
+    """Return the reproducing script by its path, or nothing if this result has none."""
+    record = attempt.record
+    if not (attempt.details and record.status in script.HAS_A_SCRIPT):
         return {}
     try:
-        # The script quotes pieces of these, and a piece of a secret could not be found any more.
+        # Mask the cause and the log first. The script quotes parts of them, and a part of a secret could not be
+        # recognised afterwards.
         quoted = record.model_copy(update={"cause": record.cause and redactor.record(record.cause)})
-        text = script.write(quoted, tried.details, redactor.text(tried.log), redactor)
-    except Exception as error:  # A slip of ours here must not cost the verdict.
+        text = script.write(quoted, attempt.details, redactor.text(attempt.log), redactor)
+    except Exception as error:  # A bug in writing the script must not lose the case's result.
         record.evidence[NO_SCRIPT] = str(error) if isinstance(error, NoScript) else f"writing it failed: {error!r}"
         return {}
     record.reproducer = f"{file_stem(record)}.py"
@@ -65,6 +73,9 @@ def _script(tried: AttemptResult, redactor: Redactor) -> dict[str, str]:
 
 
 def file_stem(record: CaseResult) -> str:
-    """Where a case's files go: short enough for any file system, and inside the report folder whatever the id."""
+    """Return the path of a case's files within the report folder, without a suffix.
+
+    Whatever the case's id is, the path stays inside that folder and is short enough for any file system.
+    """
     stem = f"logs/{record.matrix.replace('/', '-')[:60]}/{record.id.replace('/', '-')[:150]}"
     return f"{stem.encode()[:200].decode(errors='ignore')}-{digest(record.name)[:6]}".replace("..", "_")

@@ -1,4 +1,8 @@
-"""A case as a matrix of that one case, by which it can run again without its file, its hooks or its folder."""
+"""Writes a case's settings as a matrix that has only this case.
+
+The result stores it, so that `shrink` and `recheck` can run the case again without the original matrix file, its hooks
+or its folder.
+"""
 
 from __future__ import annotations
 
@@ -10,11 +14,12 @@ from harness.models import FetchedModels
 from harness.results.record import Values
 from harness.run.planning.plan import Plan
 
-# The axes have these, wherever the case gave them.
+# These keys of engine arguments are removed, because the matrix gives the backend and the modes as axes.
 _MODES = {"compilation_config": ("mode", "level", "cudagraph_mode"), "attention_config": ("backend",)}
 
 
 def own_matrix(plan: Plan, models: FetchedModels) -> Values:
+    """Return the matrix as plain data. Models are named so that another machine can find them."""
     case, given = plan.case, plan.case.given()
     located = models.portable(models.engine)
     engine = _without_modes(given.get("engine", {}))

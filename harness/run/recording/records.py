@@ -1,4 +1,4 @@
-"""A case's record at each point of its way: selected, planned, and tried."""
+"""Fills in a case's record step by step: as it is selected, planned, given its model, and run."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _INTERRUPTED = Failure(FailureKind.UNFINISHED, reason="interrupted: the run ende
 
 
 def blank(case: Case) -> CaseResult:
-    """The record of a case that has not run."""
+    """Return the record of a case that has not run. Its status is `not_run`."""
     given = case.given()
     return CaseResult(
         matrix=case.matrix.name,
@@ -36,6 +36,7 @@ def blank(case: Case) -> CaseResult:
 
 
 def planned(record: CaseResult, plan: Plan) -> CaseResult:
+    """Return the record with the model, the requested values and the variables of the plan."""
     variables = plan.env | plan.settings.late.env
     update = {
         "model": plan.model or None,
@@ -47,12 +48,13 @@ def planned(record: CaseResult, plan: Plan) -> CaseResult:
 
 
 def fetched(record: CaseResult, plan: Plan, models: FetchedModels) -> CaseResult:
+    """Return the record with what is known once the case's models are on disk."""
     update = {"revisions": models.revisions, "arguments": models.engine, "settings": own_matrix(plan, models)}
     return record.model_copy(update=update)
 
 
 def stopped(record: CaseResult, failure: Failure) -> CaseResult:
-    """Of a case that started no child."""
+    """Return the record of a case that `failure` stopped before it started a child process."""
     return completed(record, Observation(failure), MemoryReadings(), Findings())
 
 
@@ -71,13 +73,17 @@ def after_hook_error(record: CaseResult, failure: Failure) -> CaseResult:
 
 
 def timed_out(record: CaseResult) -> CaseResult:
-    """Of a case that was cut off by a limit of its own, which unlike the run's budget is a verdict."""
+    """Return the record of a case that its own time limit cut off, with the status `timeout`.
+
+    The end of the run's time budget says nothing about a case, but passing its own limit is a failure.
+    """
     assert record.cause is not None
     failure = Failure(FailureKind.HANG, record.cause.model_copy(update={"type": "Timeout"}))
     return record.model_copy(update={**vars(decide(failure, Findings(), None)), "left_out": None})
 
 
 def completed(record: CaseResult, observation: Observation, memory: MemoryReadings, findings: Findings) -> CaseResult:
+    """Return the record with the status and all that one attempt found."""
     decision = decide(observation.failure, findings, memory.leak)
     if memory.lost and decision.status not in WORKING:
         decision = decide(memory.lost, Findings(), None)
@@ -94,7 +100,7 @@ def completed(record: CaseResult, observation: Observation, memory: MemoryReadin
         "workloads": list(findings.workloads),
         "speed": Speed.model_validate(findings.speed) if findings.speed else None,
         "steps_not_run": findings.steps_not_run,
-        # Worse news may have taken the status.
+        # A leak is still shown if a more serious failure decided the status.
         "evidence": findings.evidence | ({"leak": leak} if leak and decision.status != "leaked" else {}),
         "arguments": (answer and answer.arguments) or record.arguments,
         "memory": list(memory.uses),

@@ -40,7 +40,7 @@ def script_inputs(
 
 def _variables(details: AttemptDetails) -> dict[str, Any]:
     plan, asked = details.plan, details.observation.engine_arguments
-    inherited = plan.hardware.steering()
+    inherited = plan.hardware.tuning_variables()
     users = {name: value for name, value in inherited.items() if not any(word in name for word in _MACHINE_SPECIFIC)}
     given = {**_ALWAYS, **users, **plan.env, **(asked.variables if asked else {})}
     if "ray" in (plan.engine.get("distributed_executor_backend"), plan.engine.get("data_parallel_backend")):

@@ -184,7 +184,7 @@ def _take_out_if_faulty(context: Context, units: Sequence[Unit], observation: Ob
 
 
 def _lost_units_failure(context: Context, units: Sequence[Unit], readings: Sequence[Memory | None]) -> Failure | None:
-    gone = context.plan.hardware.look_for(units, readings, context.plan.settings.timeouts.memory)
+    gone = context.plan.hardware.take_out_missing(units, readings, context.plan.settings.timeouts.memory)
     return _device_lost(gone, context.clock.phase) if gone else None
 
 

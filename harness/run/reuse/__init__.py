@@ -1,1 +1,10 @@
-"""The shortcuts, as a layer around `observe`: forks, shared engines and compile caches."""
+"""The shortcuts, which save a case time by reusing work. docs/explanation/speed.md describes them for users.
+
+`layer` starts a case's child process, and takes the shortcuts that the attempt allows:
+
+- `forks` forks the child from a process that has already imported vLLM.
+- `compile_cache` gives each distinct engine a compile cache that lasts between runs.
+- `shared_engines` keeps what an engine did, so that a case with the same engine and work need not build it.
+
+`keys` defines when two engines, or two caches, are the same.
+"""

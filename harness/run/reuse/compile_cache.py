@@ -1,6 +1,7 @@
-"""Compile caches, one for each distinct engine.
+"""Keeps one compile cache for each distinct engine.
 
-vLLM's own key leaves settings out, so with one shared cache a sweep over such a setting would load the wrong graph.
+vLLM's own cache key leaves some settings out. With one cache for all, an axis over such a setting would load a graph
+that was compiled for another value.
 """
 
 from __future__ import annotations
@@ -24,23 +25,27 @@ _COMPLETE = "complete"
 class Cache:
     folder: Path
     warm: bool
+    """The folder has files from an earlier build."""
 
     def variables(self) -> dict[str, str]:
+        """Return the environment variables that make vLLM, Inductor and Triton use this folder."""
         return {name: str(self.folder / part) for name, part in _VARIABLES.items()}
 
     def mark_complete(self) -> None:
-        """The engine ended well. Whatever any other left behind may be half written."""
+        """Let later builds use this cache. Call it only if the engine ended cleanly, or files may be half written."""
         if _has_files(self.folder):
             (self.folder / _COMPLETE).touch()
 
 
 def root(env: Mapping[str, str]) -> Path:
+    """Return the folder that holds all lasting caches."""
     default = Path(env.get("XDG_CACHE_HOME") or Path.home() / ".cache", "vllm-matrix")
     return Path(env.get("VLLM_MATRIX_CACHE") or default) / "compile"
 
 
 @contextlib.contextmanager
 def empty(scratch: Path) -> Iterator[Cache]:
+    """Yield an empty cache, which is removed afterwards."""
     with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder:
         yield Cache(Path(folder), warm=False)
 
@@ -67,7 +72,7 @@ def persistent(caches: Path, key: str, scratch: Path, as_left: bool = False) -> 
 
 
 def drop(folder: Path) -> None:
-    """Have the next engine start afresh. What was compiled here may be why the output was wrong."""
+    """Make the next build start with an empty cache. The code compiled here may be why some output was wrong."""
     with contextlib.suppress(OSError):
         (folder / _COMPLETE).unlink()
 

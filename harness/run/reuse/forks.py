@@ -1,4 +1,4 @@
-"""Starts a job as a fork of a process that has already imported vLLM."""
+"""Starts a job as a fork of a fork server: a process that has already imported vLLM. See `child.fork_server`."""
 
 from __future__ import annotations
 
@@ -19,43 +19,50 @@ from harness.run.process.log import Log
 from harness.run.reserving.reservation import Reservation
 
 MAX_SERVERS = 2
-"""Each holds most of a gigabyte of host memory."""
+"""How many fork servers may run at once. Each holds most of a gigabyte of host memory."""
 
 
 class ForkServers:
     def __init__(self, launcher: Launcher) -> None:
         self._launcher = launcher
         self._servers: dict[str, Child] = {}
-        """The one that was used longest ago comes first."""
+        """The running servers, by a digest of their imports and environment. The least recently used is first."""
         self._unforkable: dict[str, str] = {}
+        """For each digest whose server was not safe to fork, the reason."""
 
     def fork(self, context: Context, reservation: Reservation, job: Job, imports: Job) -> Child | None:
-        """Fork from a server that has this very environment and `imports`. None if that is not safe."""
+        """Start `job` as a fork of a server that has the reservation's environment and has run `imports`.
+
+        Return None if forking is not safe or the server has died. The caller then starts a new process.
+        """
         key = digest([imports, reservation.env])
         server = self._server(key, imports, reservation.env, context)
         if server is None:
             context.log.say(f"starting afresh: {self._unforkable[key]}")
             return None
-        lifeline, keepers = socket.socketpair()
-        talk, theirs = socket.socketpair()
+        control, their_control = socket.socketpair()
+        channel, theirs = socket.socketpair()
         output, writer = os.pipe()
-        with keepers, theirs, os.fdopen(writer, "wb"):
+        with their_control, theirs, os.fdopen(writer, "wb"):
             try:
-                socket.send_fds(server.talk, [b"."], [keepers.fileno(), theirs.fileno(), writer, *reservation.locks])
+                socket.send_fds(
+                    server.channel, [b"."], [their_control.fileno(), theirs.fileno(), writer, *reservation.locks]
+                )
             except OSError:  # The server has died.
                 self._servers.pop(key).close()
-                lifeline.close()
-                talk.close()
+                control.close()
+                channel.close()
                 os.close(output)
                 return None
         context.log.feed(server.log.text().encode())
-        return self._launcher.hand_over(job, lifeline, talk, output, context.log)
+        return self._launcher.hand_over(job, control, channel, output, context.log)
 
     def stop(self) -> None:
         while self._servers:
             self._servers.popitem()[1].close()
 
     def _server(self, key: str, imports: Job, env: Mapping[str, str], context: Context) -> Child | None:
+        """Return the server for `key`, and start it if needed. Return None if it is not safe to fork."""
         if key in self._servers:
             self._servers[key] = self._servers.pop(key)
         elif key not in self._unforkable:
@@ -72,18 +79,20 @@ class ForkServers:
 
 
 def _why_unsafe(server: Child, context: Context) -> str | None:
+    """Wait for a new server's imports. Return why it must not be forked, or None if it may be."""
     try:
         with context.log.awaiting(server.log):
             unsafe = answer_of(server, Preloaded, context.clock).unsafe
     except KeyboardInterrupt:
         context.log.feed(server.log.text().encode())
         raise
-    except OverBudget:  # The import is the case's own, and so is a hang in it.
+    except OverBudget:  # The server imports on this case's behalf, so the case gets the stacks and the log of a hang.
         failure = cut_off(server, context.clock)
         context.log.feed(server.log.text().encode())
         raise NoVerdict(failure) from None
     except JobFailed as failure:
         return f"importing failed: {failure}"
-    # An error that was only logged belongs to every case, and each must meet it for itself.
+    # An error that was logged during the import concerns every case. A fork would not log it again, so each case must
+    # import for itself.
     logged = any(isinstance(incident, Logged) for incident in server.incidents())
     return unsafe or ("importing logged an error" if logged else None)

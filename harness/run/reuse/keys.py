@@ -1,4 +1,4 @@
-"""When two cases may use one engine, or one compile cache."""
+"""Defines when two cases may use the same engine, or the same compile cache."""
 
 from __future__ import annotations
 
@@ -10,14 +10,16 @@ from harness.child.protocol.engine import EngineIdentity
 from harness.devices.protocol import Unit
 from harness.run.planning.plan import Plan
 
-# Every other setting keeps engines apart, so that a new one is safe until someone has thought about it.
-HARMLESS: dict[str, Any] = {
-    # The identity covers what vLLM made of these two, and the point is that many requests resolve alike.
+# The settings in which two cases may differ and still share an engine. Every other setting is part of the key, so a new
+# setting is safe by default.
+NOT_IN_THE_KEY: dict[str, Any] = {
+    # The identity covers the configuration that vLLM resolved from these two. Different requests often resolve to the
+    # same one.
     "model": True,
     "engine": True,
     # A shared engine's output is stored under the work that produced it.
     "workload": {"run"},
-    # These are applied to each case by itself, before the engine runs or after.
+    # Each case applies these for itself, before or after the engine runs.
     "requires": True,
     "judge": True,
     "speed": {"threshold"},
@@ -26,13 +28,15 @@ HARMLESS: dict[str, Any] = {
 
 
 def engine_key(plan: Plan, identity: EngineIdentity, units: Sequence[Unit]) -> str:
-    settings = plan.settings.model_dump(exclude=HARMLESS)
-    # The plan's variables count even where the identity takes their names for a CI service's.
+    """Return a digest that is equal for two cases only if they would build the same engine on the same units."""
+    settings = plan.settings.model_dump(exclude=NOT_IN_THE_KEY)
+    # The identity ignores variables whose names look like a CI service's. The matrix may set one, so its own are
+    # added.
     return digest([identity.engine, plan.env, settings, plan.case.device, [unit.key for unit in units]])
 
 
 def cache_key(plan: Plan, identity: EngineIdentity, units: Sequence[Unit]) -> str:
-    """A cache outlasts the run, so the software and the hardware count too."""
+    """Return the name of an engine's compile cache. A cache outlasts the run, so software and hardware count too."""
     inventory = plan.hardware.inventory
     software = [plan.packages.installed, plan.packages.python, identity.code]
     hardware = [inventory.driver, [unit.name for unit in units or inventory.units]]

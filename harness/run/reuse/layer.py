@@ -1,4 +1,8 @@
-"""The ways to get an observation: with no shortcut, from a fork, and with every shortcut."""
+"""Starts a case's child process and observes it, with or without shortcuts.
+
+`Isolation` takes no shortcut, `Forking` takes only the fork, and `Reuse` takes them all. They have the same methods, so
+the rest of an attempt need not know which it has.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +25,7 @@ from harness.run.reuse.shared_engines import SharedEngines, SharedPart, split
 
 
 class Isolation:
-    """A new process and an empty compile cache for every engine."""
+    """Gives every engine a new process and an empty compile cache."""
 
     takes_shortcuts = False
 
@@ -29,16 +33,16 @@ class Isolation:
         self._launcher = launcher
 
     def ask(self, context: Context, reservation: Reservation, job: Job, imports: Job) -> Observation:
-        """Observe a job that builds no engine."""
+        """Observe a job that builds no engine. `imports` is what a fork server would import for it."""
         return observe(context, reservation.units, self._start(context, reservation, job, imports), lambda _: NO_BUILD)
 
     def engine(self, context: Context, reservation: Reservation, job: EngineJob) -> Observation:
-        """Observe an engine that need not be built anew."""
+        """Observe an engine job. A subclass may use a lasting compile cache, or an engine that has already run."""
         with self.empty_cache() as cache:
             return self.build(context, reservation, job, cache)
 
     def build(self, context: Context, reservation: Reservation, job: EngineJob, cache: Cache) -> Observation:
-        """Observe an engine that is built now, with this very cache."""
+        """Observe an engine job that must build a new engine, with this compile cache."""
         child = self._start(context, reservation, job, imports_of(job))
         return observe(context, reservation.units, child, lambda _: _permission(context, cache))
 
@@ -55,7 +59,7 @@ class Isolation:
 
 
 class Forking(Isolation):
-    """Every engine is still built, with an empty compile cache."""
+    """Forks the child from a fork server. Every engine is still built, with an empty compile cache."""
 
     takes_shortcuts = True
 
@@ -121,7 +125,7 @@ class Reuse(Forking):
         return replace(observed, provenance=provenance)
 
     def own_part(self, context: Context, observation: Observation, memory: MemoryReadings) -> Observation:
-        """This also keeps the other parts, for the cases that come later."""
+        """Return this case's part of the observation, and keep the parts that later cases can use."""
         if observation.provenance.shared_with:
             return observation
         parts = split(observation, leaked=bool(memory.leak))
@@ -171,9 +175,10 @@ def _with_shared_part(context: Context, own: Observation, shared: SharedPart) ->
 
 
 def imports_of(job: EngineJob) -> EngineImports:
+    """Return the job that prepares a fork server for this engine job."""
     return EngineImports(str(job.arguments["model"]))
 
 
 def _permission(context: Context, cache: Cache) -> BuildDecision:
-    """A cache folder that the case names itself is left alone."""
+    """Let the child build with this cache. A cache variable that the case sets itself keeps its value."""
     return BuildDecision(True, {name: path for name, path in cache.variables().items() if name not in context.plan.env})

@@ -115,3 +115,16 @@ def in_a_batch(arguments, prompts):
             if file.tell() % fault["every"] != 1:
                 return
     raise RuntimeError(f"the stand-in cannot take {len(prompts)} requests")
+
+
+def crash_if_forked(options):
+    """A fork has the command line of its fork server."""
+    if sys.argv[1] == "server":
+        crash(options)
+
+
+def crash_if_the_cache_is_warm(options):
+    compiled = Path(os.environ["VLLM_CACHE_ROOT"], "compiled")
+    if compiled.exists():
+        crash(options)
+    compiled.touch()

@@ -7,7 +7,7 @@ import pytest
 from harness.devices.errors import ErrorPatterns
 from harness.judging.failure import FailureKind
 from harness.matrix.schema.matrix_file import KnownErrors
-from harness.run.diagnosis.ending import Ending, diagnose
+from harness.run.diagnosis.ending import JobEnding, diagnose
 from tests.unit.builders import raised
 from tests.unit.test_ending import ENTERED, TIMEOUT, WRAPPER, exited, logged
 
@@ -19,7 +19,7 @@ LOGS = "\nINFO 12-27 10:00:00 [core.py:1] at work"
 
 
 def ended(output, returncode=-SIGABRT, incidents=(), **how):
-    return diagnose(Ending("build", ENTERED, incidents, returncode=returncode, output=output, **how))
+    return diagnose(JobEnding("build", ENTERED, incidents, returncode=returncode, output=output, **how))
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Hears what a call logs and prints."""
+"""Captures what a call logs and prints, so that a contract case can check it."""
 
 from __future__ import annotations
 
@@ -11,8 +11,11 @@ from typing import Any
 
 
 @contextlib.contextmanager
-def listening(lines: list[tuple[str, str]]) -> Iterator[None]:
-    """Collect printed lines and every log record, however the user has configured logging."""
+def capturing(lines: list[tuple[str, str]]) -> Iterator[None]:
+    """Append each log record and printed line to `lines`, as its level and its text. A printed line's level is `print`.
+
+    Records of every level are captured, however logging is configured. All of it still reaches the case's log.
+    """
     logger: Any = logging.Logger
     before = logger.isEnabledFor, logger.handle
 
@@ -31,6 +34,8 @@ def listening(lines: list[tuple[str, str]]) -> Iterator[None]:
 
 
 class _Tee(io.StringIO):
+    """Keeps what is written to it, and passes it on to another stream."""
+
     def __init__(self, stream: Any) -> None:
         super().__init__()
         self._stream = stream

@@ -1,4 +1,8 @@
-"""A slip in a matrix is no verdict on the device, though vLLM refuses it as it would an unsupported setting."""
+"""Recognises a refusal that is due to an invalid argument in the matrix, such as a misspelt name or value.
+
+vLLM refuses it in the same way as a setting that the device does not support. But it says nothing about the device, so
+the case is `blocked` and not `rejected`.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +16,8 @@ from harness.run.deciding.expectation import error_differs
 from harness.run.observing.observation import Observation
 from harness.run.planning.plan import Plan
 
-# Pydantic's kinds of error for a key or a value that the field's type does not have. A check's own is `value_error`.
+# Pydantic's error types for an unknown key, or for a value of the wrong type. A validator's own refusal has the type
+# `value_error`, which is not among them.
 _MALFORMED = re.compile(
     r"\w+_(type|parsing)|literal_error|enum|int_from_float|unexpected_keyword_argument|extra_forbidden"
 )
@@ -22,10 +27,14 @@ _NO_SUCH_VALUE = re.compile(
 )
 
 
-def slip(plan: Plan, observation: Observation) -> Findings:
-    """Blocks the case, unless its rule expects this very refusal: a matrix may test that a release lacks something."""
+def invalid_argument(plan: Plan, observation: Observation) -> Findings:
+    """Return findings that block the case if vLLM refused an invalid argument, and empty findings otherwise.
+
+    A case whose `expect` rule expects this refusal is not blocked: a matrix may test that a vLLM release lacks an
+    argument.
+    """
     failure = observation.failure
-    if not (failure and failure.kind is FailureKind.REFUSAL and failure.cause and _is_slip(failure.cause)):
+    if not (failure and failure.kind is FailureKind.REFUSAL and failure.cause and _is_invalid_argument(failure.cause)):
         return Findings()
     rule = plan.case.rule(plan.packages.versions)
     if rule and rule.status == "rejected" and not error_differs(rule.error, failure.cause):
@@ -33,7 +42,7 @@ def slip(plan: Plan, observation: Observation) -> Findings:
     return Findings(unjudged=Failure(FailureKind.UNAVAILABLE, failure.cause))
 
 
-def _is_slip(cause: Cause) -> bool:
+def _is_invalid_argument(cause: Cause) -> bool:
     if cause.phase != "configure":
         return False
     kinds = re.findall(r"\[type=(\w+), input_value=", cause.message)

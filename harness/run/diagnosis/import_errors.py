@@ -1,4 +1,8 @@
-"""Says which symbol and file an import failed on, in the same words for `doctor` and for a run."""
+"""Explains a failed import by the name that is missing and the file that needs it.
+
+The usual cause is a plugin that was written for another version of vLLM. `vllm-matrix doctor` and a run both use this
+module, so that they give the same message.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +28,10 @@ class Frame(NamedTuple):
 
 
 def missing(error: Error) -> tuple[str, str] | None:
-    """The module that an error found wanting, and the symbol, which is empty if the module itself is absent."""
+    """Return the module and the name that an import error is about, or None for any other error.
+
+    The name is empty if the module itself is missing.
+    """
     if {"ImportError", "AttributeError"} & {error.type, *error.bases}:
         for pattern in _MISSING:
             if found := pattern.search(error.message):
@@ -32,26 +39,27 @@ def missing(error: Error) -> tuple[str, str] | None:
     return None
 
 
-def is_drift(error: Error) -> bool:
-    """Whether the error is for something that this vLLM does not have."""
+def is_missing_from_vllm(error: Error) -> bool:
+    """Whether the error is about a module or name that the installed vLLM does not have."""
     wanted = missing(error)
     return wanted is not None and wanted[0].partition(".")[0] == "vllm"
 
 
-def finding(error: Error) -> str:
+def describe(error: Error) -> str:
+    """Return a message that says which file failed to load, and what it needs."""
     frames = _outside_vllm(error)
     place = f"{frames[-1].file}:{frames[-1].line}" if frames else ""
     if not (wanted := missing(error)):
         return f"{place} fails to load: {error.message}" if place else error.message
     what = f"{wanted[1]} from {wanted[0]}" if wanted[1] else f"the module {wanted[0]}"
-    whose = "vLLM" if is_drift(error) else "environment"
+    whose = "vLLM" if is_missing_from_vllm(error) else "environment"
     return f"{place} needs {what}, which this {whose} does not have" if place else f"this {whose} lacks {what}"
 
 
 def broken_plugin(error: Error) -> bool:
-    """Whether an engine's error came from loading a plugin's module, and so says nothing of the case."""
+    """Whether an engine's error came from loading a plugin's module. Such an error says nothing about the case."""
     frames, outside = _frames(error), _outside_vllm(error)
-    if outside and is_drift(error):
+    if outside and is_missing_from_vllm(error):
         return True
     # vLLM loads a platform, a worker and a backend by name, through this function.
     loading = next((n for n, frame in enumerate(frames) if frame.function == "resolve_obj_by_qualname"), None)
@@ -59,16 +67,20 @@ def broken_plugin(error: Error) -> bool:
         return False
     if inner := frames[loading + 1 :]:
         return inner[0].function == "<module>" and inner[0] in outside
-    return missing(error) is not None and not is_drift(error)
+    return missing(error) is not None and not is_missing_from_vllm(error)
 
 
 def _frames(error: Error) -> list[Frame]:
+    """Return the traceback's frames, without those of Python's import system and of the harness."""
     frames = map(Frame._make, re.findall(r'File "([^"]+)", line (\d+), in (\S+)', error.traceback))
     return [frame for frame in frames if not _MACHINERY.search(frame.file)]
 
 
 def _outside_vllm(error: Error) -> list[Frame]:
-    """The frames that are not vLLM's. If vLLM itself raised, only those of modules being imported."""
+    """Return the frames that are not in vLLM's own files.
+
+    If vLLM itself raised the error, only frames that are importing a module are returned.
+    """
     frames = _frames(error)
     roots = (found[1] for frame in frames if (found := _VLLM_FILE.match(frame.file)))
     # A plugin may have a folder named `vllm` of its own.

@@ -11,13 +11,13 @@ from harness.matrix.schema.matrix_file import Rule
 from harness.results.record import Cause
 from harness.run.deciding.status import decide
 from harness.run.diagnosis.errors import classify
-from harness.run.kinds.slips import slip
+from harness.run.kinds.invalid_arguments import invalid_argument
 from harness.run.observing.observation import Observation
 
 
 def status(failure, **rule):
     plan = Fake(case=Fake(rule=lambda versions: Rule(**rule) if rule else None), packages=Fake(versions={}))
-    return decide(failure, slip(plan, Observation(failure)), None).status
+    return decide(failure, invalid_argument(plan, Observation(failure)), None).status
 
 
 def pydantics(kind):

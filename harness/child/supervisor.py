@@ -1,12 +1,14 @@
-"""Keeps a process tree: nothing that a job started outlives it, or outlives pytest.
+"""A small process between pytest and a job, which makes sure that no process of the job outlives the job or pytest.
 
-A keeper is a small process between pytest and a job. It adopts the job's orphans, so every process that the job
-started stays its descendant, even one that left the process group. It holds one end of a socket, the lifeline. When
-the job exits, or the lifeline closes (which the kernel does however pytest dies), it kills its descendants by id,
-writes the job's return code to the lifeline and exits.
+The supervisor adopts the job's orphans. So every process that the job starts stays its descendant, even one that leaves
+the process group.
 
-Run as a script, it keeps the command in its arguments, with the lifeline as its standard input. It starts for
-every reading of a device's memory, so it imports little.
+It holds one end of a control socket, and pytest's process holds the other. The kernel closes that socket however pytest
+dies. When the socket closes or the job exits, the supervisor kills its descendants by id, writes the job's return code
+to the socket, and exits.
+
+Run as a script, it supervises the command in its arguments, and its standard input is the control socket. One is
+started for every reading of a device's memory, so this file imports as little as it can.
 """
 
 from __future__ import annotations
@@ -20,8 +22,9 @@ import sys
 import time
 
 PR_SET_CHILD_SUBREAPER = 36
-# A process stuck in a driver call ignores even SIGKILL. The memory gate reports what it holds.
-KILL_PATIENCE = 10.0
+# How long to go on killing. A process that is stuck in a driver call survives even SIGKILL. The memory check after the
+# case then reports the memory that it holds.
+KILL_SECONDS = 10.0
 
 
 def adopt_orphans() -> None:
@@ -31,9 +34,9 @@ def adopt_orphans() -> None:
 
 
 def descendants(root: int) -> list[int]:
-    """The ids of every process below `root`, parents first."""
+    """Return the ids of all processes below the process `root`, parents first."""
     children: dict[int, list[int]] = {}
-    # Importing pathlib would take as long as all the rest of a keeper's start.
+    # Importing pathlib would take as long as all the rest of a supervisor's start.
     for name in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208
         with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as stat:  # noqa: PTH123
             parent = int(stat.read().rpartition(b")")[2].split()[1])
@@ -44,8 +47,8 @@ def descendants(root: int) -> list[int]:
     return found
 
 
-def keep(job: int, lifeline: int) -> None:
-    """Wait until our child `job` exits or the lifeline closes, end every descendant, and report the return code."""
+def supervise(job: int, control: int) -> None:
+    """Wait until the child process `job` exits or `control` closes. Then kill all descendants, and report."""
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake)
@@ -53,21 +56,21 @@ def keep(job: int, lifeline: int) -> None:
         signal.signal(number, lambda *_: None)
     codes: dict[int, int] = {}
     while _reap(codes) and job not in codes:
-        ready = select.select([lifeline, woken], [], [])[0]
-        if lifeline in ready or set(os.read(woken, 4096)) != {signal.SIGCHLD}:
+        ready = select.select([control, woken], [], [])[0]
+        if control in ready or set(os.read(woken, 4096)) != {signal.SIGCHLD}:
             break
-    deadline = time.monotonic() + KILL_PATIENCE
+    deadline = time.monotonic() + KILL_SECONDS
     while _reap(codes) and time.monotonic() < deadline:
         for pid in descendants(os.getpid()) or [job]:
             with contextlib.suppress(OSError):
                 os.kill(pid, signal.SIGKILL)
         time.sleep(0.01)
     with contextlib.suppress(OSError):
-        os.write(lifeline, b"%d\n" % codes.get(job, -signal.SIGKILL))
+        os.write(control, b"%d\n" % codes.get(job, -signal.SIGKILL))
 
 
 def _reap(codes: dict[int, int]) -> bool:
-    """Collect the return codes of children that have exited. False once we have no child."""
+    """Add the return codes of the children that have exited to `codes`. Return whether any child is left."""
     while True:
         try:
             pid, status = os.waitpid(-1, os.WNOHANG)
@@ -83,14 +86,14 @@ def _main(argv: list[str]) -> None:
     job = os.fork()
     if not job:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.setsid()  # A job that signals its own process group must not hit its keeper.
+        os.setsid()  # A job that signals its own process group must not hit its supervisor.
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         try:
             os.execvp(argv[0], argv)
         except OSError as error:
             print(f"cannot run {argv[0]}: {error.strerror}", file=sys.stderr, flush=True)
             os._exit(127)
-    keep(job, 0)
+    supervise(job, 0)
 
 
 if __name__ == "__main__":
