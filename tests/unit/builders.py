@@ -23,6 +23,7 @@ from harness.child.protocol.packages import Packages
 from harness.child.protocol.reference import Position, Score
 from harness.child.protocol.requests import Completion, Output, Request
 from harness.child.protocol.transcript import Batch, Transcript
+from harness.child.workload_api import Prompts
 from harness.devices import registry
 from harness.devices.protocol import Host, Inventory, Unit
 from harness.matrix import loader
@@ -31,6 +32,7 @@ from harness.results.record import CaseResult
 from harness.run.kinds import engine
 from harness.run.planning.machine import Hardware
 from harness.run.planning.plan import make_plan
+from harness.workloads.text import plan as text
 
 GIB = 2**30
 IN_TREE = Platform("cuda", "CudaPlatform", in_tree=True, is_cpu=False)
@@ -116,6 +118,12 @@ def batch(step="s", tokens=(1, 2), rows=None, prompt=(7,), outputs=1, cached=Non
 
 def transcript(*batches, **fields):
     return Transcript(list(batches), **fields)
+
+
+def text_plan(configured=None, preempt=False):
+    """The plan of the `text` workload, with prompts that are cut from the token ids 0 to 999."""
+    configured = configured or configuration()
+    return text.make_plan(Prompts(range(1000), configured), configured, preempt)
 
 
 def score(gap=0.0, own_error=0.0, other_error=0.0):

@@ -5,44 +5,35 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness.child import adapter
-from harness.child.protocol.engine import Counts, TextOptions
-from harness.child.workloads import text, text_plan
-from harness.child.workloads.engine import Engine
 from harness.matrix import loader
-from harness.run.check import Check
-from harness.run.judges import acceptance
-from tests.unit.builders import call, configuration, generated, trial
+from harness.workloads.text import Text
+from harness.workloads.text import plan as text_plan
+from harness.workloads.text.acceptance import judge_acceptance
+from tests.unit.builders import batch, transcript, trial
+from tests.unit.toy_engine import ToyEngine, run
 
 DRAFTING = {"drafts": 3}
 
 
-@pytest.fixture
-def judged(monkeypatch):
-    """Runs the workload on a driver that only counts. `repeated` and `other` are (accepted, drafted) for one call."""
+def counted(repeated, other):
+    """Runs the workload on a driver that only counts. Each argument is (accepted, drafted) for one batch."""
+    totals = Counter()
 
-    def run(repeated, other, proof):
-        totals, steps = Counter(), []
+    def generate(requests, logprobs):
+        accepted, drafted = repeated if engine.actions[-1].step == text_plan.REPEATED else other
+        totals["vllm:spec_decode_num_accepted_tokens"] += accepted
+        totals["vllm:spec_decode_num_draft_tokens"] += drafted
+        return []
 
-        def generate(requests, logprobs):
-            accepted, drafted = repeated if steps[-1] == text_plan.REPEATED else other
-            totals.update(accepted_tokens=accepted, draft_tokens=drafted)
-            return requests, []
+    driver = SimpleNamespace(
+        generate=generate, route=list, can_check_requests=True, refusal=lambda _: None, metrics=totals.copy
+    )
+    engine = ToyEngine(driver, **DRAFTING)
+    return run(Text(), engine)
 
-        monkeypatch.setattr(adapter, "drafts_with_logprobs", lambda: True)
-        engine = Engine(
-            SimpleNamespace(
-                generate=generate, can_be_asked=True, refusal=lambda _: None, counts=lambda: Counts(**totals)
-            ),
-            configuration(**DRAFTING),
-            SimpleNamespace(max_logprobs=20, get_vocab_size=lambda: 1000),
-            SimpleNamespace(send=lambda message: steps.append(getattr(message, "step", None))),
-        )
-        engine.prose = lambda: range(1000)
-        output = text.run(engine, TextOptions(preempt=False))
-        return acceptance.judge(output, trial(settings={"prove": proof}, config=DRAFTING, **totals))
 
-    return run
+def judged(repeated, other, proof):
+    return judge_acceptance(counted(repeated, other), trial(settings={"prove": proof}, config=DRAFTING))
 
 
 def shipped_proof():
@@ -60,13 +51,13 @@ def shipped_proof():
         pytest.param((0, 0), (9, 9), "0 of 0", id="no draft where it counts"),
     ],
 )
-def test_an_ngram_drafter_is_judged_on_repeated_text(judged, repeated, other, complaint):
+def test_an_ngram_drafter_is_judged_on_repeated_text(repeated, other, complaint):
     cause = judged(repeated, other, shipped_proof()).wrong
-    message = complaint and f"{complaint} draft tokens were accepted on repeated text, and the case needs 50%"
+    message = complaint and f"repeated text: {complaint} draft tokens were accepted, and the case needs 50%"
     assert (cause and cause.message) == message
 
 
-def test_the_overall_rate_counts_every_step(judged):
+def test_the_overall_rate_counts_every_step():
     assert judged((24, 30), (2, 90), {"acceptance_rate": 0.05}).wrong is None
     cause = judged((24, 30), (2, 90), {"acceptance_rate": 0.2}).wrong
     assert cause.message == "42 of 840 draft tokens were accepted, and the case needs 20%"
@@ -74,32 +65,32 @@ def test_the_overall_rate_counts_every_step(judged):
 
 
 def test_a_rate_that_cannot_be_read_is_unverified():
-    output = generated(call(), call(text_plan.REPEATED))
+    output = transcript(batch(), batch(text_plan.REPEATED))
     proof = shipped_proof() | {"acceptance_rate": 0.2}
-    findings = acceptance.judge(output, trial(settings={"prove": proof}, config=DRAFTING))
+    findings = judge_acceptance(output, trial(settings={"prove": proof}, config=DRAFTING))
     assert (findings.wrong, findings.unverified) == (None, ("acceptance_rate", "repeat_acceptance_rate"))
 
 
 def test_a_case_that_needs_drafts_fails_on_an_engine_without_a_drafter():
-    findings = acceptance.judge(generated(call()), trial(settings={"prove": {"acceptance_rate": 0}}))
+    findings = judge_acceptance(transcript(batch()), trial(settings={"prove": {"acceptance_rate": 0}}))
     assert findings.wrong.message == "0 of 0 draft tokens were accepted, and the case needs 0%"
 
 
 @pytest.mark.parametrize("before", [{}, {"draft_tokens": 0, "accepted_tokens": 0}])
 def test_the_counts_on_repeated_text_are_evidence_without_a_rule(before):
-    output = generated(call(**before), call(text_plan.REPEATED, draft_tokens=9, accepted_tokens=0))
-    findings = acceptance.judge(output, trial(config=DRAFTING, draft_tokens=9))
+    output = transcript(batch(**before), batch(text_plan.REPEATED, draft_tokens=9, accepted_tokens=0))
+    findings = judge_acceptance(output, trial(config=DRAFTING))
     assert (findings.wrong, findings.evidence) == (None, {"repeat_draft_tokens": 9, "repeat_accepted_tokens": 0})
 
 
-@pytest.mark.parametrize(
-    ("key", "step", "earlier"),
-    [("acceptance_rate", None, "(0, 0)"), ("repeat_acceptance_rate", text_plan.REPEATED, "earlier")],
-)
-def test_a_script_counts_the_same_drafts(judged, key, step, earlier):
-    findings = judged((0, 9), (0, 9), {key: 0.5})
-    code = f"check_acceptance(drafts(engine, metric), {earlier}, least={{}})"
-    assert (findings.wrong.step, findings.check) == (
-        step,
-        Check(code, (0.5,), before="earlier = drafts(engine, metric)"),
-    )
+def test_the_overall_rate_needs_the_whole_workload_to_be_shown_again():
+    wrong = judged((0, 9), (0, 9), {"acceptance_rate": 0.5}).wrong
+    assert (wrong.step, wrong.judge) == (None, None)
+
+
+def test_the_rate_on_repeated_text_is_shown_again_by_that_step_alone():
+    given = trial(settings={"prove": {"repeat_acceptance_rate": 0.5}}, config=DRAFTING)
+    output = counted((0, 9), (9, 9))
+    wrong = judge_acceptance(output, given).wrong
+    assert (wrong.step, wrong.type) == (text_plan.REPEATED, "LowAcceptance")
+    assert wrong.judge(output.of_step(wrong.step), given).wrong == wrong

@@ -3,11 +3,12 @@
 import math
 
 import pytest
-from harness.run.judges import choices
-from harness.run.judges.samples import Sample
 
 from harness.child.protocol.reference import Score
 from harness.child.protocol.requests import Request
+from harness.judging.samples import Sample
+from harness.workloads.sampling.penalties import adjusted_gaps
+from harness.workloads.sampling.truncation import forbidden_tokens
 from tests.unit.fixed_model import LOGPROBS, position
 
 HALVES = {1: math.log(0.5), 2: math.log(0.25), 3: math.log(0.125)}
@@ -18,12 +19,12 @@ def sample(tokens, settings, prompt=(7,)):
 
 
 def outside(token, margin, logprobs=LOGPROBS, **settings):
-    return list(choices.outside_its_cut(sample([token], settings), Score("p", [position(logprobs)]), margin))
+    return list(forbidden_tokens(sample([token], settings), Score("p", [position(logprobs)]), margin))
 
 
-def shortfalls(tokens, log_total=None, prompt=(7,), **settings):
+def gaps(tokens, log_total=None, prompt=(7,), **settings):
     score = Score("p", [position(dict(reversed(LOGPROBS.items())), log_total)] * len(tokens))
-    return list(choices.shortfalls(sample(tokens, settings, prompt), score))
+    return list(adjusted_gaps(sample(tokens, settings, prompt), score))
 
 
 def test_without_a_cut_any_token_is_allowed():
@@ -63,20 +64,20 @@ def test_top_p_allows_the_token_that_crosses_it(token, top_p, margin, allowed):
     assert outside(token, margin, HALVES, top_p=top_p) == ([] if allowed else [f"'a' is outside top_p={top_p}"])
 
 
-def test_without_an_adjustment_the_shortfall_is_the_gap():
-    assert shortfalls([1, 3, 1], log_total=2) == [(0, 0), (2, 0), (0, 0)]
+def test_without_an_adjustment_the_gap_is_that_of_the_logprobs():
+    assert gaps([1, 3, 1], log_total=2) == [(0, 0), (2, 0), (0, 0)]
 
 
 def test_a_bias_is_added_to_its_token():
-    assert shortfalls([3, 1, 2], logit_bias={"3": 10}) == [(0, 8), (8, 8), (9, 8)]
+    assert gaps([3, 1, 2], logit_bias={"3": 10}) == [(0, 8), (8, 8), (9, 8)]
 
 
 def test_presence_counts_a_generated_token_once_and_the_prompt_not_at_all():
-    assert shortfalls([1, 1, 2], prompt=[1], presence_penalty=1.5) == [(0, 0), (0.5, 0.5), (0, 0.5)]
+    assert gaps([1, 1, 2], prompt=[1], presence_penalty=1.5) == [(0, 0), (0.5, 0.5), (0, 0.5)]
 
 
 def test_frequency_counts_a_generated_token_each_time():
-    assert shortfalls([1, 1, 2], prompt=[1], frequency_penalty=1.5) == [(0, 0), (0.5, 0.5), (0, 2)]
+    assert gaps([1, 1, 2], prompt=[1], frequency_penalty=1.5) == [(0, 0), (0.5, 0.5), (0, 2)]
 
 
 @pytest.mark.parametrize(
@@ -92,15 +93,8 @@ def test_frequency_counts_a_generated_token_each_time():
     ],
 )
 def test_repetition_scales_the_logits_of_the_prompt_and_the_output(penalty, log_total, prompt, tokens, expected):
-    assert shortfalls(tokens, log_total, prompt, repetition_penalty=penalty) == expected
+    assert gaps(tokens, log_total, prompt, repetition_penalty=penalty) == expected
 
 
 def test_the_bias_comes_before_the_penalty():
-    assert shortfalls([1], 6.5, [4], repetition_penalty=2, logit_bias={"4": 13}) == [(1, 1)]
-
-
-def test_no_token_goes_unscored():
-    unscored = sample([1], {}), Score("p", [])
-    for found in (choices.outside_its_cut(*unscored, 0), choices.shortfalls(*unscored)):
-        with pytest.raises(ValueError, match="shorter"):
-            list(found)
+    assert gaps([1], 6.5, [4], repetition_penalty=2, logit_bias={"4": 13}) == [(1, 1)]

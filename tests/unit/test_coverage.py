@@ -2,11 +2,11 @@
 
 import pytest
 
-from harness.child.workloads.request_limit import RequestLimit
-from harness.child.workloads.text_plan import CACHED, GRAPH_CHUNK, GRAPH_MIXED, GRAPH_PREFILL, MIXED, PADDED, PREEMPTED
-from harness.run.judges import coverage
-from tests.unit.builders import call, decode, generated, graphs, mixed, prefill, trial, worker
+from harness.workloads.text.coverage import judge_coverage
+from harness.workloads.text.plan import CACHED, GRAPH_CHUNK, GRAPH_MIXED, GRAPH_PREFILL, MIXED, PADDED, PREEMPTED
+from tests.unit.builders import batch, decode, graphs, mixed, prefill, transcript, trial, worker
 
+ROOMY = {"max_num_seqs": 16}
 WHOLE = [decode(11), mixed(100)]
 
 
@@ -21,20 +21,19 @@ WHOLE = [decode(11), mixed(100)]
     ],
 )
 def test_prefix_caching_is_off_if_the_repeated_prompt_misses(hits, cached, proved, not_run):
-    output = generated(call(cached=99), *(call(CACHED, cached=hit) for hit in hits), not_run={PREEMPTED: "not asked"})
-    findings = coverage.judge(output, trial())
+    output = transcript(
+        batch(cached=99), *(batch(CACHED, cached=hit) for hit in hits), steps_not_run={PREEMPTED: "not asked"}
+    )
+    findings = judge_coverage(output, trial())
     assert (findings.evidence, findings.effective) == ({"cached_tokens": cached}, proved)
     assert findings.steps_not_run == {PREEMPTED: "not asked", **not_run}
 
 
 @pytest.mark.parametrize(("preemptions", "proved"), [(1, True), (0, False), (None, None)])
 def test_preemption_is_proved_by_vllms_count(preemptions, proved):
-    assert coverage.judge(generated(), trial(preemptions=preemptions)).effective == {"preemption": proved}
-
-
-def test_a_platforms_limit_is_recorded():
-    evidence = coverage.judge(generated(limit=RequestLimit(960, 64, "too long")), trial()).evidence
-    assert evidence["request_limit"] == {"prompt_tokens": 960, "new_tokens": 64, "refusal": "too long"}
+    assert judge_coverage(transcript(batch(), batch(preemptions=preemptions)), trial()).effective == {
+        "preemption": proved
+    }
 
 
 @pytest.mark.parametrize(
@@ -47,11 +46,11 @@ def test_a_platforms_limit_is_recorded():
     ],
 )
 def test_the_workers_show_which_steps_missed_their_point(steps, missed):
-    assert coverage.judge(generated(), trial(worker(steps=steps))).steps_not_run == missed
+    assert judge_coverage(transcript(), trial(worker(steps=steps), config=ROOMY)).steps_not_run == missed
 
 
 def test_the_plans_own_reason_is_the_better_one():
-    findings = coverage.judge(generated(not_run={MIXED: "not split"}), trial(worker(steps=[decode(11)])))
+    findings = judge_coverage(transcript(steps_not_run={MIXED: "not split"}), trial(worker(steps=[decode(11)])))
     assert findings.steps_not_run == {MIXED: "not split"}
 
 
@@ -69,4 +68,17 @@ def test_the_plans_own_reason_is_the_better_one():
 )
 def test_a_step_aimed_at_a_graph_must_both_fill_one_and_be_padded(aimed, steps, why):
     seen = trial(worker(steps=WHOLE + steps), config={"graphs": graphs("FULL")})
-    assert coverage.judge(generated(call(), call(aimed)), seen).steps_not_run == ({aimed: why} if why else {})
+    assert judge_coverage(transcript(batch(), batch(aimed)), seen).steps_not_run == ({aimed: why} if why else {})
+
+
+@pytest.mark.parametrize(
+    ("config", "steps"),
+    [
+        ({"enable_chunked_prefill": False}, [decode(8), prefill(9)]),
+        ({"max_num_seqs": 1}, [decode(1), prefill(9)]),
+        ({"max_num_seqs": 4}, [decode(4), mixed(9)]),
+    ],
+)
+def test_a_step_that_the_configuration_makes_impossible_is_not_missed(config, steps):
+    output = transcript(batch(GRAPH_MIXED)) if mixed(9) not in steps else transcript()
+    assert judge_coverage(output, trial(worker(steps=steps), config=config)).steps_not_run == {}

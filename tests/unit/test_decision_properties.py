@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.judging.failure import Failure, FailureKind
-from harness.judging.findings import Findings
+from harness.judging.findings import Findings, WrongOutput
 from harness.matrix.vocabulary import WORKING
-from harness.results.record import Cause, Judgement
+from harness.results.record import Cause
 from harness.run.deciding.status import decide
 from tests.unit.seeded import seeded
 
@@ -18,12 +18,13 @@ failures = st.none() | st.builds(Failure, st.sampled_from(FailureKind), causes)
 leaks = st.none() | words
 findings = st.builds(
     Findings,
-    wrong=st.none() | causes,
+    wrong=st.none() | st.builds(WrongOutput, message=words, type=words, phase=words, judge=st.none()),
+    no_proof=st.none() | words,
     unjudged=failures,
     leak=leaks,
     fallbacks=lines,
     unverified=lines,
-    judgement=st.none() | st.builds(Judgement, reference=words),
+    judgement=st.just({}) | st.fixed_dictionaries({"reference": words, "weaker": st.none()}),
     requested=values,
     effective=values,
     evidence=values,
@@ -72,7 +73,7 @@ def test_the_grouping_does_not_change_the_decision(first, second, third, failure
 @given(findings, findings)
 def test_the_first_complaint_stands_and_the_second_value_and_every_line(first, second):
     both = first | second
-    for name in ("wrong", "unjudged", "leak"):
+    for name in ("wrong", "no_proof", "unjudged", "leak"):
         assert getattr(both, name) == (getattr(first, name) or getattr(second, name))
     for name in ("requested", "effective", "evidence", "steps_not_run"):
         assert getattr(both, name) == {**getattr(first, name), **getattr(second, name)}

@@ -4,9 +4,9 @@ import math
 from types import SimpleNamespace
 
 import pytest
-from harness.run.judges import draws
 
 from harness.child.protocol.reference import REFERENCE_TOP_LOGPROBS
+from harness.workloads.sampling import draws
 from tests.unit.fixed_model import position
 
 SHARES = {3: 0.1, 1: 0.4, 4: 0.05, 2: 0.2}
@@ -41,18 +41,23 @@ def test_a_cold_draw_among_unlikely_tokens_does_not_underflow():
     [([0.75, 0.25], 0.25), ([0.1, 0.2], 0.8), ([0.9, 0.8], 0.8), ([0.1, 0.3, 0.9, 0.95], 0.4), ([0.5], 0.5)],
 )
 def test_the_distance_is_the_largest_on_either_side(quantiles, distance):
-    assert draws.distance(quantiles) == pytest.approx(distance)
+    assert draws.distance_from_uniform(quantiles) == pytest.approx(distance)
 
 
 @pytest.mark.parametrize("count", [1, 256])
 def test_the_limit_has_the_stated_false_alarm_rate(count):
-    assert 2 * math.exp(-2 * count * draws.limit(count) ** 2) == pytest.approx(1e-6, rel=1e-9, abs=0)
+    assert 2 * math.exp(-2 * count * draws.distance_limit(count) ** 2) == pytest.approx(1e-6, rel=1e-9, abs=0)
 
 
 @pytest.mark.parametrize(
     ("tokens", "temperature", "top_k", "ratio"),
     [([1], 0.5, 2, 0.8 / (2 / 3)), ([2, 3, 2], 0.5, 2, (0.2 / (1 / 3)) ** 2), ([1, 2], 1, 0, 1)],
 )
-def test_heed_is_the_likelihood_ratio_against_an_ignored_temperature(tokens, temperature, top_k, ratio):
+def test_the_likelihood_ratio_is_against_an_ignored_temperature(tokens, temperature, top_k, ratio):
     at = position({each: math.log(share) for each, share in SHARES.items()})
-    assert draws.heed([(token, at) for token in tokens], temperature, top_k) == pytest.approx(math.log(ratio))
+    found = draws.temperature_log_likelihood_ratio([(token, at) for token in tokens], temperature, top_k)
+    assert found == pytest.approx(math.log(ratio))
+
+
+def test_the_workload_expects_as_many_tokens_as_the_reference_gives():
+    assert draws.KNOWN_TOKENS == REFERENCE_TOP_LOGPROBS

@@ -6,10 +6,18 @@ from signal import SIGSEGV
 import pytest
 
 from harness.child.protocol.common import Error, Raised
-from harness.child.workloads import request_limit, text_plan
+from harness.child.protocol.engine import WorkloadSpec
+from harness.child.workload_api.loading import load_requests
 from harness.run.diagnosis import errors
 from harness.run.recording.records import status_of
-from tests.unit.builders import configuration, raised
+from harness.workloads.text import Text
+from harness.workloads.text.plan import TextPlan
+from tests.unit.builders import raised, text_plan
+
+
+def fit_to_platform(plan, refusal):
+    """A function of a built-in workload, imported as the engine's interpreter imports it."""
+    return load_requests(WorkloadSpec("text", str(Text.requests), None)).fit_to_platform(plan, refusal)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +58,7 @@ def test_an_error_gets_its_status(error, phase, status):
 @pytest.mark.parametrize("phase", ["configure", "build", "generate", "call"])
 def test_our_own_error_is_never_charged_to_the_device(phase):
     with pytest.raises(ValueError, match="empty") as caught:
-        request_limit.fit(text_plan.TextPlan(), refusal=None)
+        fit_to_platform(TextPlan(), refusal=None)
     failure = errors.classify(raised(caught.value), phase)
     assert (status_of(failure), failure.cause.type, failure.cause.phase) == ("blocked", "InternalError", phase)
     assert failure.cause.message == f"ValueError: {caught.value}; this says nothing of the device"
@@ -61,7 +69,7 @@ def test_an_error_that_only_passes_through_our_code_is_the_engines():
         raise ValueError("no")
 
     with pytest.raises(ValueError, match="no") as caught:
-        request_limit.fit(text_plan.plan(range(99), configuration(), preempt=False), refusal)
+        fit_to_platform(text_plan(), refusal)
     assert status_of(errors.classify(raised(caught.value), "generate")) == "crashed"
 
 

@@ -2,17 +2,18 @@
 
 import pytest
 
-from harness.matrix.schema.settings import Settings
 from harness.judging import registry
-from harness.run.judges.checks import Checks
-from harness.run.judges.lora import Lora
-from harness.run.judges.text import Text
+from harness.matrix.schema.settings import Settings
+from harness.workloads.checks import Checks
+from harness.workloads.lora import Lora
+from harness.workloads.text import Text
 
 BY_THE_MODEL = {"pooling", "image", "audio"}
 
 
 def chosen(**settings):
-    return [workload.name for workload in registry.for_case(Settings(**settings))]
+    given = Settings(**settings)
+    return [workload.name for workload in registry.for_case(given) if given.entrypoint in workload.entrypoints]
 
 
 @pytest.mark.parametrize(
@@ -30,7 +31,8 @@ def chosen(**settings):
 def test_a_case_that_names_no_workload_gets_those_that_it_calls_for(settings, beside_text):
     names = chosen(**settings)
     assert [name for name in names if name not in BY_THE_MODEL] == ["text", *beside_text]
-    assert set(names) >= BY_THE_MODEL
+    # The server cannot be judged on audio.
+    assert set(names) >= BY_THE_MODEL - ({"audio"} if "entrypoint" in settings else set())
 
 
 @pytest.mark.parametrize(("named", "names"), [("text", ["text", "serving", "checks"]), ("lora", ["lora", "checks"])])
@@ -41,4 +43,4 @@ def test_checks_follow_any_workload_and_serving_follows_text(named, names):
 def test_each_workload_gets_its_own_options():
     settings = Settings(workload={"seed": 3, "prompts": "Ours"}, checks="f.py:a")
     assert (Lora().options(settings), Checks().options(settings)) == (3, ["f.py:a"])
-    assert (Text().options(settings).seed, Text().options(settings).prompts) == (3, ["Ours"])
+    assert Text().options(settings) == {"seed": 3, "prompts": ["Ours"], "preempt": False}

@@ -41,6 +41,7 @@ def fetched(hub, tmp_path, monkeypatch):
         errors = SimpleNamespace(EntryNotFoundError=KeyError)
         client = SimpleNamespace(snapshot_download=snapshot_download, hf_hub_download=hf_hub_download, errors=errors)
         monkeypatch.setitem(sys.modules, hub, client)
+        fetch.download_model.cache_clear()
         sent = []
         fetch.run(FetchJob("acme/tiny", revision=None, weights=weights), SimpleNamespace(send=sent.append))
         (answer,) = sent

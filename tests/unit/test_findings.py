@@ -2,11 +2,10 @@
 
 import pytest
 
-from harness.judging.findings import Findings
-from harness.results.record import Cause, Judgement
+from harness.judging.findings import Findings, WrongOutput
 
-WRONG = Cause(type="WrongOutput", message="no", phase="generate")
-FIRST, SECOND = Judgement(reference="first"), Judgement(reference="second")
+WRONG = WrongOutput("no")
+FIRST, SECOND = {"reference": "first", "weaker": None}, {"reference": "second", "weaker": None}
 
 
 @pytest.mark.parametrize(
@@ -34,10 +33,10 @@ def test_a_workload_can_call_output_wrong_in_a_word():
 )
 @pytest.mark.parametrize(("wrong", "shown"), [(None, "first"), (WRONG, "second")])
 def test_the_judgement_that_is_shown_names_every_way_of_judging_less_strictly(first, second, both, wrong, shown):
-    earlier = Findings(judgement=Judgement(reference="first", weaker=first))
-    later = Findings(wrong, judgement=Judgement(reference="second", weaker=second))
-    assert (earlier | later).judgement == Judgement(reference=shown, weaker=both)
-    assert (earlier.judgement.weaker, later.judgement.weaker) == (first, second)
+    earlier = Findings(judgement={"reference": "first", "weaker": first})
+    later = Findings(wrong, judgement={"reference": "second", "weaker": second})
+    assert (earlier | later).judgement == {"reference": shown, "weaker": both}
+    assert (earlier.judgement["weaker"], later.judgement["weaker"]) == (first, second)
 
 
 def test_the_workloads_of_both_are_kept_in_order():

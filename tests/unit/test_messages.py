@@ -4,13 +4,13 @@ import json
 import math
 
 import pytest
-from harness.child.workloads.engine import Generated
 
 from harness.child.protocol import wire
 from harness.child.protocol.common import Exited, Logged, Phase
 from harness.child.protocol.engine import WorkloadOutput
+from harness.child.protocol.transcript import Transcript
 from harness.run.process.messages import MalformedChildData, parse, validate
-from tests.unit.builders import call, decode, generated, raised, read_back, worker
+from tests.unit.builders import batch, decode, raised, read_back, transcript, worker
 
 SCALARS = {"on": True, "one": 1, "share": 1.0, "text": "1", "unset": None}
 READ_BACK = read_back(worker("FULL", [decode(1, "full")], config={"scalars": SCALARS}), draft_tokens=0)
@@ -47,13 +47,13 @@ def test_a_missing_field_is_not_made_up():
 
 
 def test_a_workloads_output_is_checked_as_its_own_type():
-    output = generated(call())
-    assert validate(Generated, parse(wire.encode(WorkloadOutput("text", output))).output, "the output") == output
+    output = transcript(batch())
+    assert validate(Transcript, parse(wire.encode(WorkloadOutput("text", output))).output, "the output") == output
     with pytest.raises(MalformedChildData, match="the output is malformed at the top"):
-        validate(Generated, None, "the output")
+        validate(Transcript, None, "the output")
 
 
 def test_a_nan_reaches_the_judge():
-    sent = parse(wire.encode(WorkloadOutput("text", generated(call(rows=[[(1, math.nan)]])))))
-    (completion,) = validate(Generated, sent.output, "the output").calls[0].outputs[0].completions
+    sent = parse(wire.encode(WorkloadOutput("text", transcript(batch(rows=[[(1, math.nan)]])))))
+    (completion,) = validate(Transcript, sent.output, "the output").batches[0].outputs[0].completions
     assert math.isnan(completion.logprobs[0][0][1])

@@ -50,7 +50,8 @@ def test_imports_point_one_way_and_only_the_child_has_the_engine():
     for path in PACKAGE.glob("*/**/*.py"):
         room = path.relative_to(PACKAGE).parts[0]
         for top, other, *_ in (f"{name}.".split(".") for name in imports(path)):
-            upward = top == "harness" and (room == "child" or ROOMS[other] < ROOMS[room])
+            # A workload imports the public names, which tests/unit/test_workload_folders.py holds it to.
+            upward = top == "harness" and room != "workloads" and (room == "child" or ROOMS[other] < ROOMS[room])
             if upward or (top in ("torch", "vllm", "transformers") and room not in ("child", "script")):
                 wrong.append((str(path), top, other))
     assert wrong == []

@@ -1,25 +1,25 @@
 """The search for fewer requests, against faults that are plain functions of the calls."""
 
 import pytest
-from harness.child.workloads import text_plan
-from harness.run.check import Check
 
 from harness.child.protocol.requests import Pooling, Request
-from harness.child.protocol.transcript import Generate, Pool, Sleep, Wake
+from harness.child.protocol.transcript import Action
+from harness.judging.findings import WrongOutput
 from harness.triage.request_search import RequestSearch
-from tests.unit.builders import configuration
+from harness.workloads.text import plan as text_plan
+from tests.unit import builders
 
-PLAN = text_plan.plan(range(1000), configuration(), preempt=False)
+PLAN = builders.text_plan()
 
 
 def up_to(step):
-    last = max(number for number, (name, _) in enumerate(PLAN.calls) if name == step)
-    return tuple(Generate(name, requests, 5) for name, requests in PLAN.calls[: last + 1])
+    last = max(number for number, (name, _) in enumerate(PLAN.batches) if name == step)
+    return tuple(Action("generate", name, requests) for name, requests in PLAN.batches[: last + 1])
 
 
-def searched(actions, fails, builds="none", check=None, **options):
+def searched(actions, fails, builds="none", wrong=None, **options):
     """The best, and how many proposals failed and passed."""
-    search, told = RequestSearch(actions, check, builds, **options), []
+    search, told = RequestSearch(actions, wrong, builds, **options), []
     while search.proposal is not None:
         told.append(fails(search.proposal))
         search.tell(told[-1])
@@ -63,7 +63,7 @@ def test_the_wrong_request_is_counted_across_its_steps_calls_and_later_ones_go()
     def lone(actions):
         return any(each.prompt == first_of_two for action in actions for each in action.requests)
 
-    best, failed, _ = searched(up_to(text_plan.LONE), lone, check=Check("", request=0))
+    best, failed, _ = searched(up_to(text_plan.LONE), lone, wrong=WrongOutput("", request=0))
     assert (shape(best), failed) == ([[(1, 1)]], 2)
 
 
@@ -73,13 +73,13 @@ def test_two_requests_that_need_each_other_are_found_among_eleven():
     def pair(actions):
         return {requests[2].prompt[0], requests[9].prompt[0]} <= {each.prompt[0] for each in actions[-1].requests}
 
-    for check in (None, Check("", request=9)):
-        assert shape(searched(up_to(text_plan.PADDED), pair, check=check)[0]) == [[(1, 1)] * 2]
+    for wrong in (None, WrongOutput("", request=9)):
+        assert shape(searched(up_to(text_plan.PADDED), pair, wrong=wrong)[0]) == [[(1, 1)] * 2]
 
 
 def test_a_step_that_rests_on_chance_stays_whole():
     actions = up_to(text_plan.LONE)
-    assert searched(actions, bool, check=Check("", divisible=False))[0] == actions[1:]
+    assert searched(actions, bool, wrong=WrongOutput(""))[0] == actions[1:]
 
 
 def test_a_fallback_may_lie_in_any_call():
@@ -91,17 +91,22 @@ def test_a_fallback_may_lie_in_any_call():
 
 def test_no_proposal_leaves_an_engine_asleep_or_asks_for_what_vllm_refuses():
     request = Request([1, 2], 12, {"min_tokens": 5})
-    actions = Generate("a", [request], 5), Sleep("b"), Wake("c"), Generate("d", [request], 5)
+    actions = (
+        Action("generate", "a", [request]),
+        Action("sleep", "b"),
+        Action("wake", "c"),
+        Action("generate", "d", [request]),
+    )
 
     def after_waking(proposal):
-        kinds = list(map(type, proposal))
-        assert kinds.count(Sleep) == kinds.count(Wake)
-        return Wake in kinds
+        kinds = [action.method for action in proposal]
+        assert kinds.count("sleep") == kinds.count("wake")
+        return "wake" in kinds
 
     best = searched(actions, after_waking)[0]
-    assert best == (*actions[1:3], Generate("d", [Request([1], 5, {"min_tokens": 5})], 5))
+    assert best == (*actions[1:3], Action("generate", "d", [Request([1], 5, {"min_tokens": 5})]))
 
 
 def test_texts_are_cut_down_like_requests():
-    actions = (Pool("s", Pooling("embed", list("abcd"))),)
+    actions = (Action("pool", "s", pooling=Pooling("embed", list("abcd"))),)
     assert searched(actions, lambda each: "c" in each[0].pooling.texts)[0][0].pooling.texts == ["c"]

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from harness.child.workloads.sampling import DISTRIBUTIONS, ENDINGS, PENALTIES, SEEDS, TEMPERATURE, TRUNCATION, Sampled
-from harness.run.judges.choices import ADJUSTMENTS
-from harness.run.judges.sampling import Sampling
-from tests.unit.builders import generated, trial
+from harness.workloads.sampling import Sampling
+from harness.workloads.sampling.penalties import ADJUSTMENTS
+from harness.workloads.sampling.requests import DISTRIBUTIONS, ENDINGS, PENALTIES, SEEDS, TEMPERATURE, TRUNCATION
+from tests.unit.builders import transcript, trial
 from tests.unit.fixed_model import answered, reference, wrong
 
 NO_DIFFERENCE = "it changed no choice of this model's by more than rounding"
@@ -18,11 +18,11 @@ def draws(tokens=(1, 2), **more):
     return [answered(TEMPERATURE, tokens, prompt=[n], **each, **more) for n, each in enumerate(DISTRIBUTIONS)]
 
 
-def judged(*calls, drawn=None, logprobs=0, log_total=4, before_the_stop=" a", **bounds):
+def judged(*batches, drawn=None, logprobs=0, log_total=4, before_the_stop=" a", **bounds):
     """Two draws at each temperature come first, which are too few to be wrong."""
-    output = Sampled(generated(*drawn or draws(), *calls, logprobs=logprobs), before_the_stop)
-    score = functools.partial(reference, log_total=log_total)
-    return Sampling().judge(output, trial(reference=score, settings={"judge": bounds}))
+    output = transcript(*drawn or draws(), *batches)
+    score = functools.partial(reference, log_total=log_total, text=f"{before_the_stop}b c")
+    return Sampling().judge(output, trial(reference=score, settings={"judge": bounds}, logprobs=logprobs))
 
 
 def limits(findings):
@@ -32,9 +32,9 @@ def limits(findings):
 def test_the_evidence_has_each_distance_with_its_limit():
     assert judged().evidence == {
         "draws": {
-            "temperature 1": {"distance": 0.512, "limit": 1.905, "heed": 0},
-            "temperature 0.3": {"distance": 0.814, "limit": 1.905, "heed": -1.5},
-            "temperature 2": {"distance": 0.384, "limit": 1.905, "heed": -0.2},
+            "temperature 1": {"distance": 0.512, "limit": 1.905, "log_likelihood_ratio": 0},
+            "temperature 0.3": {"distance": 0.814, "limit": 1.905, "log_likelihood_ratio": -1.5},
+            "temperature 2": {"distance": 0.384, "limit": 1.905, "log_likelihood_ratio": -0.2},
         }
     }
 
@@ -45,22 +45,24 @@ def test_the_limit_grows_by_the_engines_own_rounding_and_more_when_cold():
 
 def test_without_logprobs_the_limit_grows_by_the_rounding_that_is_tolerated():
     bare = [
-        replace(call, outputs=[replace(output, completions=[replace(output.completions[0], logprobs=[])])])
-        for call in draws()
-        for output in call.outputs
+        replace(batch, outputs=[replace(output, completions=[replace(output.completions[0], logprobs=[])])])
+        for batch in draws()
+        for output in batch.outputs
     ]
     assert limits(judged(drawn=bare, logprobs=None, mean_logprob_error=0.6)) == [2.205, 2.905, 2.205]
 
 
 def test_draws_that_another_rank_repeats_or_another_step_makes_are_not_counted():
-    others = answered(TRUNCATION, [1], prompt=[8], temperature=1), answered(TEMPERATURE, [1], prompt=[9])
-    assert judged(*draws(), *others).evidence == judged().evidence
+    other = answered(TRUNCATION, [1], prompt=[8], temperature=1)
+    greedy = answered(TEMPERATURE, [1], prompt=[9])
+    assert judged(*draws(), other, greedy).evidence == judged().evidence
 
 
 def test_cold_draws_prove_nothing_if_they_would_fit_temperature_1():
     warm, _, hot = draws()
     findings = judged(drawn=[warm, draws([1] * 30)[1], hot])
-    assert (findings.wrong, findings.unjudged.cause.type) == (None, "NoProof")
+    assert findings.wrong is None
+    assert "with their temperatures ignored" in findings.no_proof
 
 
 def test_draws_that_are_all_the_best_token_are_wrong_where_it_is_hot():
@@ -69,8 +71,8 @@ def test_draws_that_are_all_the_best_token_are_wrong_where_it_is_hot():
 
 
 def test_draws_right_on_the_limit_are_right(monkeypatch):
-    monkeypatch.setattr("harness.run.judges.draws.distance", lambda quantiles: 0.5)
-    monkeypatch.setattr("harness.run.judges.draws.limit", lambda count: 0.5)
+    monkeypatch.setattr("harness.workloads.sampling.draws.distance_from_uniform", lambda quantiles: 0.5)
+    monkeypatch.setattr("harness.workloads.sampling.draws.distance_limit", lambda count: 0.5)
     assert judged().wrong is None
 
 
@@ -83,7 +85,7 @@ def test_a_token_outside_its_cut_is_wrong_beyond_the_largest_gap():
 def test_an_ignored_penalty_is_wrong_beyond_the_largest_gap():
     ignored = answered(PENALTIES, [1, 1], presence_penalty=2.2345)
     said = "with presence_penalty=2.2345, a token is 1.23 nats below the best, and the limit is 0.05"
-    assert judged(ignored).wrong == wrong(PENALTIES, said)
+    assert judged(ignored).wrong == wrong(PENALTIES, said, request=0, times_the_limit=pytest.approx(24.69))
 
 
 def test_an_adjustment_that_changed_no_choice_beyond_rounding_is_declared():
@@ -92,15 +94,15 @@ def test_an_adjustment_that_changed_no_choice_beyond_rounding_is_declared():
 
 
 def test_one_request_that_an_adjustment_changed_proves_it():
-    calls = [answered(PENALTIES, [1, 2], frequency_penalty=2), answered(PENALTIES, [1, 1], frequency_penalty=-2)]
-    findings = judged(*calls, *calls)
+    batches = [answered(PENALTIES, [1, 2], frequency_penalty=2), answered(PENALTIES, [1, 1], frequency_penalty=-2)]
+    findings = judged(*batches, *batches)
     assert (findings.wrong, set(ADJUSTMENTS) - set(findings.steps_not_run)) == (None, {"frequency_penalty"})
 
 
 def test_repetition_alone_needs_a_reference_with_logits():
-    calls = answered(PENALTIES, [1], prompt=[1], repetition_penalty=9), answered(PENALTIES, [2], logit_bias={"2": 9})
-    assert judged(*calls).wrong.message.startswith("penalties: with repetition_penalty=9")
-    findings = judged(*calls, log_total=None)
+    batches = answered(PENALTIES, [1], prompt=[1], repetition_penalty=9), answered(PENALTIES, [2], logit_bias={"2": 9})
+    assert judged(*batches).wrong.message.startswith("penalties: with repetition_penalty=9")
+    findings = judged(*batches, log_total=None)
     assert findings.wrong is None
     assert findings.steps_not_run == {
         "presence_penalty": NO_DIFFERENCE,
@@ -120,8 +122,8 @@ def test_half_of_the_seeded_requests_must_repeat(repeating, problem):
 
 @pytest.mark.parametrize(("last", "problem"), [(3, None), (2, "a request's n completions are all the same")])
 def test_the_completions_of_each_request_must_differ(last, problem):
-    calls = answered(SEEDS, [1], [2], temperature=2, n=2), answered(SEEDS, [2], [2], [last], temperature=2, n=3)
-    assert judged(*calls).wrong == (problem and wrong(SEEDS, problem))
+    batches = answered(SEEDS, [1], [2], temperature=2, n=2), answered(SEEDS, [2], [2], [last], temperature=2, n=3)
+    assert judged(*batches).wrong == (problem and wrong(SEEDS, problem))
 
 
 @pytest.mark.parametrize(("text", "before_the_stop"), [(" a", " a"), ("a", " a"), (" a", "a")])
@@ -135,7 +137,7 @@ def test_a_stop_string_ends_the_text_with_or_without_its_first_space(text, befor
 )
 def test_any_other_ending_at_a_stop_string_is_wrong(count, text, ending):
     stopped = answered(ENDINGS, [1] * count, length=8, text=text, ending=ending, stop=["b"])
-    assert judged(stopped).wrong == wrong(ENDINGS, f"stop=['b'] left {text!r} after {count} tokens, not ' a' after 3")
+    assert judged(stopped).wrong == wrong(ENDINGS, f"stop=['b'] left {text!r} after {count} tokens, not 'a' after 3")
 
 
 @pytest.mark.parametrize(

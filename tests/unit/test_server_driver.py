@@ -37,23 +37,29 @@ COMMON = {
     ],
 )
 def test_arguments_become_flags_after_the_model(arguments, words):
-    assert command.flags({**arguments, "model": "m"}, KNOWN) == ["m", *words]
+    assert command.as_flags({**arguments, "model": "m"}, KNOWN) == ["m", *words]
 
 
 def test_a_completion_spells_out_all_that_the_models_own_defaults_could_change():
-    assert bodies.generation(Request([7], 4), 5, "m") == ("/v1/completions", COMMON | {"logprobs": 5, "prompt": [7]})
+    assert bodies.generation_request(Request([7], 4), 5, "m") == (
+        "/v1/completions",
+        COMMON | {"logprobs": 5, "prompt": [7]},
+    )
 
 
 def test_a_requests_own_settings_and_adapter_win():
     request = Request([7], 4, {"temperature": 2, "logprobs": None}, Adapter("m", 3), stream=True)
     own = {"temperature": 2, "logprobs": None, "model": "adapter-3", "stream": True, "prompt": [7]}
-    assert bodies.generation(request, 5, "m")[1] == COMMON | own
+    assert bodies.generation_request(request, 5, "m")[1] == COMMON | own
 
 
 @pytest.mark.parametrize(("count", "wanted"), [(5, True), (0, True), (None, False)])
 def test_a_chat_sends_its_message_and_never_its_tokens(count, wanted):
     chat = {"messages": [{"role": "user", "content": "Hello"}], "logprobs": wanted, "top_logprobs": count}
-    assert bodies.generation(Request([7], 4, chat="Hello"), count, "m") == ("/v1/chat/completions", COMMON | chat)
+    assert bodies.generation_request(Request([7], 4, chat="Hello"), count, "m") == (
+        "/v1/chat/completions",
+        COMMON | chat,
+    )
 
 
 def test_an_answer_has_its_completions_in_order_and_its_prompts_logprobs():
@@ -67,7 +73,7 @@ def test_an_answer_has_its_completions_in_order_and_its_prompts_logprobs():
         "prompt_logprobs": [None, {"8": {"logprob": -3, "rank": 4}}],
     }
     second = first | {"index": 1, "text": "c", "token_ids": [3], "logprobs": None, "finish_reason": "stop"}
-    output = bodies.output([{"choices": [second, first], "usage": {"prompt_tokens_details": {"cached_tokens": 16}}}])
+    output = bodies.output_of([{"choices": [second, first], "usage": {"prompt_tokens_details": {"cached_tokens": 16}}}])
     assert (output.prompt, output.cached_tokens, output.prompt_logprobs) == ([7, 8], 16, [[(8, -3)]])
     assert output.completions == [
         Completion([1, 2], [[(1, -0.5), (9, -2)], [(2, -1)]], "ab", "length"),
@@ -83,7 +89,7 @@ def test_a_chats_own_token_has_its_logprob_also_outside_the_best():
     logprobs = {"content": [entry(1, -4, entry(9, -0.5))]}
     choice = {"index": 0, "message": {"content": "a"}, "token_ids": [1], "logprobs": logprobs, "finish_reason": "stop"}
     answer = {"choices": [choice], "prompt_token_ids": [7], "usage": {"prompt_tokens_details": None}}
-    assert bodies.output([answer]) == Output([7], 0, [Completion([1], [[(1, -4), (9, -0.5)]], "a", "stop")])
+    assert bodies.output_of([answer]) == Output([7], 0, [Completion([1], [[(1, -4), (9, -0.5)]], "a", "stop")])
 
 
 def test_a_stream_is_joined_and_only_its_chunks_with_tokens_count():
@@ -95,4 +101,4 @@ def test_a_stream_is_joined_and_only_its_chunks_with_tokens_count():
     role = {"index": 0, "delta": {"role": "assistant", "content": None}, "logprobs": None, "token_ids": None}
     chunks = [{"choices": [role], "prompt_token_ids": [7]}, chunk("a", 1), chunk("b", 2, "length"), {"choices": []}]
     completion = Completion([1, 2], [[(1, -1)], [(2, -1)]], "ab", "length")
-    assert bodies.output(iter(chunks)) == Output([7], 0, [completion], chunks=2)
+    assert bodies.output_of(iter(chunks)) == Output([7], 0, [completion], chunks=2)

@@ -4,19 +4,31 @@ from dataclasses import replace
 
 import pytest
 
-from harness.child.workloads.serving import ABANDONED_TOKENS, ABORT, STREAMS, Served
-from harness.run.check import Check
-from harness.run.judges.serving import Serving
-from tests.unit.builders import decode, generated, prefill, trial
+from harness.child.protocol.requests import Request
+from harness.child.protocol.transcript import AbortedBatch
+from harness.judging.reference import ReferenceScores
+from harness.workloads.serving import Serving
+from harness.workloads.serving.requests import ABORT, STREAMS
+from tests.unit.builders import transcript, trial
 from tests.unit.fixed_model import answered, reference, wrong
 
 
-def judged(texts=("a", "b"), decoded=("a", "b"), chunks=(2, 2), steps=None, token=1):
+def judged(texts=("a", "b"), decoded=("a", "b"), chunks=(2, 2), token=1, aborted=(), **config):
     each = [answered(STREAMS, [token], text=text) for text in texts]
-    outputs = [replace(call.outputs[0], chunks=count) for call, count in zip(each, chunks, strict=True)]
+    outputs = [replace(batch.outputs[0], chunks=count) for batch, count in zip(each, chunks, strict=True)]
     streams = replace(each[0], requests=each[0].requests * 2, outputs=outputs)
-    output = Served(generated(streams, answered("chat", [1]), logprobs=0), list(decoded), steps)
-    return Serving().judge(output, trial(reference=reference))
+    output = transcript(streams, answered("chat", [1]), aborted_batches=list(aborted))
+
+    def decoding(questions):
+        scores = zip(reference(questions).scores, [*decoded, "a chat"], strict=True)
+        return ReferenceScores("r", [replace(score, text=text) for score, text in scores])
+
+    return Serving().judge(output, trial(reference=decoding, logprobs=0, config=config))
+
+
+def after_an_abort(engine_steps, **config):
+    """The aborted request had asked for 900 tokens."""
+    return judged(aborted=[AbortedBatch(ABORT, [Request([7], 900)], engine_steps)], **config)
 
 
 def test_a_stream_may_differ_from_its_tokens_in_spaces_and_half_a_character():
@@ -28,11 +40,6 @@ def test_a_stream_that_lost_a_chunk_is_wrong():
     assert judged(decoded=["a", "bc"]).wrong == wrong(STREAMS, "the chunks spell 'b', and their tokens 'bc'")
 
 
-def test_no_stream_goes_uncompared():
-    with pytest.raises(ValueError, match="shorter"):
-        judged(decoded=["a"])
-
-
 def test_some_stream_must_come_in_pieces():
     assert judged(chunks=(1, 2)).wrong is None
     assert judged(chunks=(1, 1)).wrong == wrong(STREAMS, "every stream came in one piece")
@@ -42,23 +49,23 @@ def test_a_streams_tokens_are_scored_like_any():
     assert "below the reference's best" in judged(token=2).wrong.message
 
 
-def test_an_abandoned_request_may_last_for_a_while():
-    findings = judged(steps=[prefill(ABANDONED_TOKENS - 4), decode(2), decode(1)])
-    assert (findings.wrong, findings.evidence) == (None, {"steps_around_the_abort": 3})
+@pytest.mark.parametrize(("steps", "drafts"), [(3, 0), (450, 0), (150, 2)])
+def test_an_aborted_request_may_last_for_half_of_its_steps(steps, drafts):
+    findings = after_an_abort(steps, drafts=drafts)
+    assert (findings.wrong, findings.evidence) == (None, {"steps_around_the_abort": steps})
 
 
-@pytest.mark.parametrize("steps", [[decode(2), decode(2), decode(1)], [prefill(ABANDONED_TOKENS - 1), decode(1)]])
-def test_one_that_goes_on_beside_the_next_or_to_its_end_is_wrong(steps):
-    assert judged(steps=steps).wrong == wrong(ABORT, "the engine went on with a request whose client had hung up")
+@pytest.mark.parametrize(("steps", "drafts"), [(451, 0), (900, 0), (151, 2)])
+def test_one_that_goes_on_for_longer_is_wrong(steps, drafts):
+    said = f"the engine went on for {steps} steps with a request whose client had hung up"
+    assert after_an_abort(steps, drafts=drafts).wrong == wrong(ABORT, said)
 
 
-def test_an_abort_of_which_no_step_was_seen_is_not_plain_green():
-    findings = judged(steps=[])
-    assert findings.steps_not_run == {ABORT: "the workers showed no step of it"}
+def test_an_abort_whose_steps_were_not_counted_is_not_plain_green():
+    assert after_an_abort(None).steps_not_run == {ABORT: "vLLM does not count its steps; remove disable_log_stats"}
 
 
-def test_what_a_script_checks():
-    streams = Check("check_streams(results, ARGUMENTS.get('tokenizer') or ARGUMENTS['model'])")
-    assert judged(decoded=["a", "bc"]).check == judged(chunks=(1, 1)).check == streams
-    abort = Check("check_abort(engine, results[0].request.prompt, new_tokens={})", (ABANDONED_TOKENS,))
-    assert judged(steps=[decode(2)] * 2).check == abort
+def test_an_ignored_abort_is_shown_again_without_a_reference():
+    found = after_an_abort(900).wrong
+    alone = transcript(aborted_batches=[AbortedBatch(ABORT, [Request([7], 900)], 900)])
+    assert found.judge(alone, trial()).wrong == found

@@ -3,25 +3,23 @@
 import math
 import threading
 import time
-from types import SimpleNamespace
 
 import pytest
 from pydantic import ValidationError
 
 from harness.child.protocol.engine import Step
-from harness.child.workloads.speed import Round, Timed, noise
 from harness.matrix.schema.settings import Settings
-from harness.run.judges.speed import figures
 from harness.run.process.clock import Clock, OverBudget
 from harness.run.reserving import host_lock
+from harness.workloads.speed.figures import figures_of
+from harness.workloads.speed.requests import Round, Timed, noise
 from tests.running import wait_for
+from tests.unit.builders import trial, worker
 
 
 def taken(decode_seconds, steps, copies=1):
     rounds = [Round(0.1, 0.05, 0.001, [each, 2 * each]) for each in decode_seconds]
-    workers = [SimpleNamespace(activity=SimpleNamespace(steps=steps))]
-    trial = SimpleNamespace(read_back=SimpleNamespace(workers=workers), settings=Settings())
-    return figures(Timed(None, [1, 8], copies, rounds), trial)
+    return figures_of(Timed(None, [1, 8], copies, rounds), trial(worker(steps=steps)))
 
 
 def step(requests, way="full", prefills=0):
@@ -31,7 +29,8 @@ def step(requests, way="full", prefills=0):
 def test_figures_are_medians_that_one_slow_round_does_not_move():
     found = taken([0.01, 0.01, 0.5, 0.01, 0.01], [step(1), step(8, "eager")]).speed
     assert [
-        (each.batch_size, each.output_throughput, each.median_tpot_ms, each.ran_as) for each in found["decode"]
+        (each["batch_size"], each["output_throughput"], each["median_tpot_ms"], each["ran_as"])
+        for each in found["decode"]
     ] == [
         (1, 100, 10, "full"),
         (8, 400, 20, "eager"),
@@ -46,7 +45,7 @@ def test_every_rank_of_data_parallelism_counts():
 
 def test_a_batch_that_never_ran_as_one_has_no_figure():
     found = taken([0.01] * 5, [step(1), step(7), step(8, prefills=1)])
-    assert [each.batch_size for each in found.speed["decode"]] == [1]
+    assert [each["batch_size"] for each in found.speed["decode"]] == [1]
     assert found.steps_not_run == {"decode of 8": "no step decoded 8 requests at once"}
 
 

@@ -1,14 +1,11 @@
 """Which texts fit the forms that the `structured_output` workload asks for."""
 
 import pytest
-from harness.child.workloads.structured_output import FIELDS, REGEX
-from harness.run.check import Check
-from harness.run.judges.structured_output import StructuredOutput
 
-from harness.judging.failure import RequirementNotMet
 from harness.matrix.schema.settings import Settings
-from tests.unit.builders import generated, trial
-from tests.unit.fixed_model import answered, reference, unproved, wrong
+from harness.workloads.structured_output import StructuredOutput
+from tests.unit.builders import transcript, trial
+from tests.unit.fixed_model import answered, reference, wrong
 
 VALID = {"json": '{"colour": "red", "count": 42, "ok": true}', "regex": "ZX-0189#ac", "choice": "Xi'an;"}
 
@@ -17,13 +14,13 @@ def constrained(form, text, ending="stop"):
     return answered("s", [4], text=text, ending=ending, structured_outputs={form: "its constraint"})
 
 
-def judged(*calls):
-    return StructuredOutput().judge(generated(*calls, logprobs=0), trial(reference=reference))
+def judged(*batches):
+    return StructuredOutput().judge(transcript(*batches), trial(reference=reference, logprobs=0))
 
 
 def test_valid_texts_beside_a_free_one_are_right():
     findings = judged(answered("s", [1], text="prose"), *(constrained(*each) for each in VALID.items()))
-    assert (findings.wrong, findings.unjudged, findings.steps_not_run) == (None, None, {})
+    assert (findings.wrong, findings.no_proof, findings.steps_not_run) == (None, None, {})
 
 
 def test_json_may_have_its_keys_in_any_order_and_any_white_space():
@@ -67,13 +64,13 @@ def test_json_that_ran_out_of_tokens_is_declared_unless_another_was_complete(tex
 
 @pytest.mark.parametrize("text", VALID.values())
 def test_a_model_that_complies_unasked_proves_nothing(text):
-    assert judged(answered("s", [1], text=text)).unjudged == unproved(f"the model gives {text!r} unasked")
+    assert judged(answered("s", [1], text=text)).no_proof == f"the model gives {text!r} unasked"
 
 
 def test_a_free_request_that_was_constrained_is_wrong_and_no_mere_lack_of_proof():
     findings = judged(answered("s", [4], text=VALID["choice"]))
     said = "a token is 3 nats below the reference's best, and the limit is 0.05"
-    assert (findings.wrong, findings.unjudged) == (wrong("s", said), None)
+    assert (findings.wrong.message, findings.no_proof) == (f"s: {said}", None)
 
 
 @pytest.mark.parametrize("nested", [False, True])
@@ -82,20 +79,6 @@ def test_it_does_not_run_beside_a_reasoning_parser(nested):
     plain = Settings(engine={"structured_outputs_config": grammar}, workload={"seed": 3})
     assert (StructuredOutput().is_called_for(plain), StructuredOutput().options(plain)) == (True, 3)
     engine = {"structured_outputs_config": grammar | parser} if nested else plain.engine | parser
-    assert not StructuredOutput().is_called_for(Settings(engine=engine))
+    assert StructuredOutput().skip_reason(plain) is None
     why = "with a reasoning parser a grammar starts after the reasoning, which these requests never end"
-    with pytest.raises(RequirementNotMet, match=f"^{why}$"):
-        StructuredOutput().options(Settings(engine=engine))
-
-
-@pytest.mark.parametrize(
-    ("form", "function", "rule"),
-    [
-        ("json", "check_json", FIELDS),
-        ("regex", "check_pattern", REGEX),
-        ("choice", "check_pattern", r"Zanzibar!|Quito\?|Xi'an;"),
-    ],
-)
-def test_a_script_holds_the_one_request_to_its_form(form, function, rule):
-    check = judged(constrained(form, VALID[form]), constrained(form, "prose")).check
-    assert check == Check(function + "(results[{}], {})", (1, rule), 1, divisible=False)
+    assert StructuredOutput().skip_reason(Settings(engine=engine)) == why

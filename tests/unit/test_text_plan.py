@@ -4,21 +4,22 @@ import math
 
 import pytest
 
-from harness.child.workloads import text_plan
+from harness.workloads.text import plan as text_plan
+from tests.unit import builders
 from tests.unit.builders import configuration, graphs
 
 
 def planned(mode="NONE", preempt=False, **changes):
-    return text_plan.plan(range(1000), configuration(mode, **changes), preempt)
+    return builders.text_plan(configuration(mode, **changes), preempt)
 
 
 def test_the_workload_reaches_the_engines_edges():
     plan = planned()
-    lengths = [[len(request.prompt) for request in requests] for _, requests in plan.calls]
+    lengths = [[len(request.prompt) for request in requests] for _, requests in plan.batches]
     assert lengths == [[6], [1], [257], [15, 16, 17, 3, 5, 9, 12, 19, 23, 27, 35], [1, 2, 513], [513], [1016], [6]]
-    assert len({request.new_tokens for request in plan.calls[3][1]}) == 11
-    assert len({request.prompt[0] for _, requests in plan.calls for request in requests}) == 18
-    assert plan.not_run == {}
+    assert len({request.new_tokens for request in plan.batches[3][1]}) == 11
+    assert len({request.prompt[0] for _, requests in plan.batches for request in requests}) == 18
+    assert plan.steps_not_run == {}
 
 
 @pytest.mark.parametrize("mode", ["NONE", "FULL"])
@@ -26,40 +27,69 @@ def test_the_workload_reaches_the_engines_edges():
 @pytest.mark.parametrize("block", [16, 128, 1024])
 def test_every_request_fits_the_context(mode, context, block):
     plan = planned(mode, preempt=True, max_model_len=context, block_size=block, drafts=3, cache_blocks=20)
-    sizes = [len(request.prompt) + request.new_tokens for _, requests in plan.calls for request in requests]
-    assert max(sizes) == context or (text_plan.FULL in plan.not_run and max(sizes) < context)
+    sizes = [len(request.prompt) + request.new_tokens for _, requests in plan.batches for request in requests]
+    assert max(sizes) == min(context, 8192)
+    assert (text_plan.FULL in plan.steps_not_run) == (context > 8192)
 
 
 def lengths_in(plan, step):
-    return [[len(request.prompt) for request in requests] for name, requests in plan.calls if name == step]
+    return [[len(request.prompt) for request in requests] for name, requests in plan.batches if name == step]
 
 
 def test_the_last_call_repeats_the_first_and_the_cache_gets_a_prompt_that_it_has_seen():
-    calls = dict(planned().calls)
-    assert calls[text_plan.LAST] == calls[text_plan.FIRST]
-    assert calls[text_plan.CACHED] == calls[text_plan.MIXED][-1:]
+    batches = dict(planned().batches)
+    assert batches[text_plan.LAST] == batches[text_plan.FIRST]
+    assert batches[text_plan.CACHED] == batches[text_plan.MIXED][-1:]
 
 
 @pytest.mark.parametrize(
     ("changes", "not_run"),
     [
-        ({"enable_chunked_prefill": False}, {text_plan.MIXED}),
-        ({"max_num_batched_tokens": 1016}, {text_plan.MIXED}),
-        ({"max_num_batched_tokens": 1015}, set()),
-        ({"enable_prefix_caching": False}, {text_plan.CACHED}),
-        ({"block_size": 1024}, {text_plan.CACHED}),
         ({"max_model_len": 8192}, set()),
         ({"max_model_len": 8193}, {text_plan.FULL}),
-        (
-            {"mode": "FULL", "enable_chunked_prefill": False},
-            {text_plan.MIXED, text_plan.GRAPH_CHUNK, text_plan.GRAPH_MIXED},
-        ),
         ({"preempt": True}, {text_plan.PREEMPTED}),
         ({"preempt": True, "cache_blocks": 10_000}, {text_plan.PREEMPTED}),
     ],
 )
-def test_a_step_that_this_engine_cannot_run_is_declared(changes, not_run):
-    assert set(planned(**changes).not_run) == not_run
+def test_a_step_that_the_plan_cannot_run_in_full_is_declared(changes, not_run):
+    assert set(planned(**changes).steps_not_run) == not_run
+
+
+@pytest.mark.parametrize(
+    ("changes", "left_out"),
+    [
+        ({"enable_chunked_prefill": False}, {text_plan.GRAPH_CHUNK, text_plan.GRAPH_MIXED}),
+        ({"max_num_batched_tokens": 1016}, {text_plan.GRAPH_CHUNK, text_plan.GRAPH_MIXED}),
+        ({"max_num_batched_tokens": 1015}, set()),
+        ({"enable_prefix_caching": False}, {text_plan.CACHED}),
+    ],
+)
+def test_a_step_that_the_configuration_makes_impossible_is_left_out_without_comment(changes, left_out):
+    plan = planned("FULL", **changes)
+    assert (set(dict(planned("FULL").batches)) - set(dict(plan.batches)), plan.steps_not_run) == (left_out, {})
+
+
+def test_a_long_context_is_tested_as_far_as_the_reference_can_score():
+    plan = planned(max_model_len=32768)
+    (longest,) = dict(plan.batches)[text_plan.FULL]
+    assert (len(longest.prompt), longest.new_tokens) == (8184, 8)
+    assert plan.steps_not_run == {text_plan.FULL: "only 8,192 of the context's 32,768 tokens were tested"}
+
+
+@pytest.mark.parametrize(("budget", "is_split"), [(8183, True), (8184, False), (16384, False)])
+def test_a_step_budget_too_large_for_any_request_to_be_split_is_declared(budget, is_split):
+    plan = planned("FULL", max_model_len=32768, max_num_batched_tokens=budget)
+    said = f"only a prompt of over {budget:,} tokens is split, and the longest request has 8,192"
+    need_a_split = [text_plan.MIXED, text_plan.GRAPH_CHUNK, text_plan.GRAPH_MIXED]
+    assert [plan.steps_not_run.get(step) for step in need_a_split] == [None if is_split else said] * 3
+    # The requests of the mixed step run either way.
+    assert (max(lengths_in(plan, text_plan.MIXED)[0]) > budget) == is_split
+
+
+def test_a_block_longer_than_the_long_prompt_gets_a_prompt_of_its_own_twice():
+    plan = planned(max_model_len=4096, block_size=1024)
+    first, again = (requests for step, requests in plan.batches if step == text_plan.CACHED)
+    assert (first, len(first[0].prompt), plan.steps_not_run) == (again, 1025, {})
 
 
 @pytest.mark.parametrize("mode", ["PIECEWISE", "FULL", "FULL_AND_PIECEWISE"])
@@ -80,14 +110,14 @@ def test_nothing_is_aimed_at_graphs_that_take_no_prefill(configured):
 
 def test_a_drafter_gets_repeated_text_and_a_prompt_with_the_shape_of_its_decodes():
     plan = planned(drafts=3)
-    (repeated,) = dict(plan.calls)[text_plan.REPEATED]
+    (repeated,) = dict(plan.batches)[text_plan.REPEATED]
     assert (len(repeated.prompt), repeated.prompt[24:]) == (84, repeated.prompt[:60])
     assert [4] in lengths_in(plan, text_plan.LONE)
 
 
 @pytest.mark.parametrize("blocks", [20, 41, 100])
 def test_the_requests_for_preemption_all_start_and_then_outgrow_the_cache(blocks):
-    requests = dict(planned(preempt=True, max_model_len=288, cache_blocks=blocks).calls)[text_plan.PREEMPTED]
+    requests = dict(planned(preempt=True, max_model_len=288, cache_blocks=blocks).batches)[text_plan.PREEMPTED]
     at_start = sum(math.ceil(len(request.prompt) / 16) for request in requests)
     at_end = sum(math.ceil((len(request.prompt) + request.new_tokens - 1) / 16) for request in requests)
     assert at_start <= blocks - 1 < at_end

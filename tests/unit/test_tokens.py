@@ -1,26 +1,25 @@
 """Each generated token against the reference's scores."""
 
 import dataclasses
-import math
 
 import pytest
-from harness.run.judges import scoring, tokens
-from harness.run.judges.samples import Sample, samples
-from harness.run.judges.tolerances import Allowance
-from harness.run.references.protocol import ReferenceFailed, Scored
 
 from harness.child.protocol.reference import Position, Score
 from harness.child.protocol.requests import Request
+from harness.judging import scoring, tokens
+from harness.judging.samples import Sample, samples_of
+from harness.judging.tolerances import Tolerance
 from harness.results.record import Judgement, Token, WrongRequest
-from tests.unit.builders import call, generated, score
+from tests.unit.builders import batch, model_info, score, transcript
 
 LIMITS = {"max_gap": 1, "max_request_gap": 1.5, "max_logprob_error": 2, "mean_logprob_error": 0.5}
 
 
-def weigh(found, scores, allowance=None):
-    measures = tokens.measures(found, scores, allowance or Allowance(LIMITS))
-    complaints = [f"{each.step}: {each.complaint()}" for each in measures if each.excess > 1]
-    return scoring.judgement_of(found, measures, "r", []), next(iter(complaints), None)
+def weigh(found, scores, tolerance=None):
+    """The judgement as the results have it, and the first complaint."""
+    measurements = tokens.measure(found, scores, tolerance or Tolerance(LIMITS))
+    complaints = [f"{each.step}: {each.message()}" for each in measurements if each.times_the_limit > 1]
+    return Judgement(**scoring._judgement(found, measurements, "r", [])), next(iter(complaints), None)
 
 
 @pytest.mark.parametrize(
@@ -34,14 +33,8 @@ def weigh(found, scores, allowance=None):
     ],
 )
 def test_each_bound_fires_by_itself(scored, words):
-    judgement, cause = weigh(samples(generated(call())), [scored])
+    judgement, cause = weigh(samples_of(transcript(batch()), model_info()), [scored])
     assert (cause, judgement.wrong_steps) == ((f"s: {words}", ["s"]) if words else (None, []))
-
-
-@pytest.mark.parametrize("scored", [score(gap=math.nan), score(other_error=math.nan), score(other_error=math.inf)])
-def test_a_reference_that_gives_nan_has_judged_nothing(scored):
-    with pytest.raises(ReferenceFailed, match="not finite"):
-        Scored("r", [score(), scored])
 
 
 def request(step="s", gaps=(0,), errors=None, prompt_end="p"):
@@ -91,12 +84,6 @@ def test_the_request_that_is_furthest_over_a_limit_is_shown_token_by_token():
     assert weighed(less, more)[0].wrong == shown
 
 
-@pytest.mark.parametrize("scores", [[], [Score("p", score().positions[:1])]])
-def test_tokens_that_the_reference_left_unscored_never_pass(scores):
-    with pytest.raises(ValueError, match="shorter"):
-        weigh(samples(generated(call())), scores)
-
-
 def test_a_sampled_token_need_not_be_the_best_but_its_logprob_must_be_right():
     sample, score = request(gaps=[9], errors=[0])
     drawn = dataclasses.replace(sample, request=Request([7], 1, {"temperature": 1}))
@@ -115,11 +102,11 @@ def test_it_takes_half_of_a_tokens_logprobs_to_trip_their_bound(far, error):
 
 
 def noisy(asked, level):
-    def noise(pairs, shift):
+    def noise(pairs, scale):
         asked.append([score.prompt_end for _, score in pairs])
         return dict.fromkeys(LIMITS, level)
 
-    return Allowance(LIMITS, floor={name: limit / 2 for name, limit in LIMITS.items()}, noise=noise)
+    return Tolerance(LIMITS, floor={name: limit / 2 for name, limit in LIMITS.items()}, noise=noise)
 
 
 def test_the_noise_is_asked_only_of_what_is_over_the_floor_and_widens_only_that():

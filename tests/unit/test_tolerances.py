@@ -3,22 +3,21 @@
 from dataclasses import replace
 
 import pytest
-from harness.run.judges import scoring
-from harness.run.judges.samples import samples
-from harness.run.judges.tolerances import BOUNDS, SHIFTS, allowance, precision_of
-from harness.run.references.protocol import Scored
 
 from harness.child.protocol.reference import Position, Rounding, Score
-from tests.unit.builders import call, generated, score, trial, worker
-from tests.unit.fixed_model import unproved
+from harness.judging.reference import ReferenceScores
+from harness.judging.samples import samples_of
+from harness.judging.scoring import judge_tokens
+from harness.judging.tolerances import LIMIT_NAMES, ROUNDING_SCALES, precision_of, tolerance_for
+from tests.unit.builders import batch, model_info, score, transcript, trial, worker
 
-PAIRS = [(samples(generated(call()))[0], score())]
-FLOOR = dict(zip(BOUNDS, (0.45, 0.9, 0.9, 0.12), strict=True))
+PAIRS = [(samples_of(transcript(batch()), model_info())[0], score())]
+FLOOR = dict(zip(LIMIT_NAMES, (0.45, 0.9, 0.9, 0.12), strict=True))
 
 
 def allowed(dtype="bfloat16", judge=None, can_round=False, reference=None, **config):
     given = trial(settings={"judge": judge or {}}, config={"dtype": dtype, **config}, reference=reference)
-    return allowance(given, Scored("r", [], can_round=can_round))
+    return tolerance_for(given, ReferenceScores("r", [], can_emulate_rounding=can_round))
 
 
 def rounding_to(*scores, asked=None):
@@ -27,7 +26,7 @@ def rounding_to(*scores, asked=None):
 
     def reference(questions):
         (asked if asked is not None else []).extend(question.rounding for question in questions)
-        return Scored("r", [next(answers) for _ in questions], can_round=True)
+        return ReferenceScores("r", [next(answers) for _ in questions], can_emulate_rounding=True)
 
     return reference
 
@@ -42,15 +41,15 @@ def rounding_to(*scores, asked=None):
     ],
 )
 def test_a_reference_that_cannot_round_has_the_measured_table(config, limits):
-    assert allowed(**config).limits(PAIRS, lambda _: False) == dict(zip(BOUNDS, limits, strict=True))
+    assert allowed(**config).limits(PAIRS, lambda _: False) == dict(zip(LIMIT_NAMES, limits, strict=True))
 
 
 def test_looser_tolerances_are_declared():
-    assert allowed(judge={"model": "acme/tiny", "max_gap": 0.75}).weaker == ()
+    assert allowed(judge={"model": "acme/tiny", "max_gap": 0.75}).caveats == ()
     looser = {"max_request_gap": 2, "mean_logprob_error": 0.3}
-    assert allowed(judge=looser).weaker == ("the matrix loosens max_request_gap, mean_logprob_error",)
-    assert allowed(judge=looser, can_round=True).weaker == allowed(judge=looser).weaker
-    assert allowed(kv_cache_dtype="fp8").weaker == ("quantised, so the tolerances are wide",)
+    assert allowed(judge=looser).caveats == ("the matrix loosens max_request_gap, mean_logprob_error",)
+    assert allowed(judge=looser, can_round=True).caveats == allowed(judge=looser).caveats
+    assert allowed(kv_cache_dtype="fp8").caveats == ("quantised, so the tolerances are wide",)
 
 
 @pytest.mark.parametrize(
@@ -80,15 +79,15 @@ def test_the_precision_is_the_coarsest_that_is_configured_or_loaded(config, load
         ({"dtype": "float32"}, None),
         ({"kv_cache_dtype": "int8"}, None),
         ({"quantization": "awq"}, None),
-        ({"judge": dict.fromkeys(BOUNDS, 1)}, None),
+        ({"judge": dict.fromkeys(LIMIT_NAMES, 1)}, None),
     ],
 )
-def test_the_reference_rounds_as_the_engine_does_at_every_shift_or_not_at_all(config, types):
+def test_the_reference_rounds_as_the_engine_does_at_every_scale_or_not_at_all(config, types):
     asked = []
-    reference = rounding_to(*[score()] * len(SHIFTS), asked=asked)
-    answers = iter([False, True] * len(SHIFTS))
+    reference = rounding_to(*[score()] * len(ROUNDING_SCALES), asked=asked)
+    answers = iter([False, True] * len(ROUNDING_SCALES))
     allowed(**config, can_round=True, reference=reference).limits(PAIRS, lambda _: next(answers))
-    assert asked == ([Rounding(*types, shift) for shift in SHIFTS] if types else [])
+    assert asked == ([Rounding(*types, scale) for scale in ROUNDING_SCALES] if types else [])
 
 
 def test_what_is_within_the_floor_is_not_scored_again():
@@ -100,11 +99,11 @@ def test_limits_grow_to_three_times_the_noise_until_they_suffice_but_the_matrixs
     limits = allowed(judge={"max_gap": 0.1}, can_round=True, reference=reference).limits(
         PAIRS, lambda limits: limits["max_logprob_error"] > 2
     )
-    assert limits == dict(zip(BOUNDS, (0.1, 6.667, 3.333, 1.311), strict=True))
+    assert limits == dict(zip(LIMIT_NAMES, (0.1, 6.667, 3.333, 1.311), strict=True))
 
 
 @pytest.mark.parametrize(("needed", "tries"), [(1.8, 4), (1.81, 1)])
-def test_a_hopeless_error_gets_one_shift(needed, tries):
+def test_a_hopeless_error_gets_one_scale(needed, tries):
     asked = []
     reference = rounding_to(*[score()] * 4, asked=asked)
     limits = allowed(can_round=True, reference=reference).limits(PAIRS, lambda limits: limits["max_gap"] >= needed)
@@ -126,18 +125,18 @@ def test_without_logprobs_the_noise_is_that_of_the_token_and_of_the_best_two(mov
 def judged(error, noise, **judge):
     def reference(questions):
         off = error - noise if questions[0].rounding else error
-        return Scored("r", [score(0, off, off)], can_round=True)
+        return ReferenceScores("r", [score(0, off, off)], can_emulate_rounding=True)
 
-    return scoring.judge(
-        generated(call()), trial(settings={"judge": judge}, config={"dtype": "bfloat16"}, reference=reference)
+    return judge_tokens(
+        transcript(batch()), trial(settings={"judge": judge}, config={"dtype": "bfloat16"}, reference=reference)
     )
 
 
 def test_wide_limits_are_declared_and_the_widest_prove_nothing():
-    assert judged(0.2, 0.106).judgement.weaker is None
+    assert judged(0.2, 0.106).judgement["weaker"] is None
     marked = judged(0.2, 0.5)
-    assert marked.judgement.weaker.endswith("so the tolerances are 7.5 times as wide")
-    assert (marked.wrong, marked.unjudged) == (None, None)
+    assert marked.judgement["weaker"].endswith("so the tolerances are 7.5 times as wide")
+    assert (marked.wrong, marked.no_proof) == (None, None)
     said = "in this data type rounding moves the model's logprobs as far as a fault would"
-    assert judged(0.2, 0.51).unjudged == unproved(said)
-    assert judged(0.2, 0.51, mean_logprob_error=2).unjudged is None
+    assert judged(0.2, 0.51).no_proof == said
+    assert judged(0.2, 0.51, mean_logprob_error=2).no_proof is None

@@ -6,15 +6,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.child.workloads import audio, image, lora, sampling
-from harness.run.judges.lora import Lora
-from harness.run.judges.media import Audio, Image
-from harness.run.judges.sampling import Sampling
-from tests.unit.fixed_model import unproved
+from harness.workloads.audio import Audio
+from harness.workloads.audio import requests as audio
+from harness.workloads.image import Image
+from harness.workloads.image import requests as image
+from harness.workloads.lora import Lora
+from harness.workloads.lora import requests as lora
+from harness.workloads.sampling import Sampling
+from harness.workloads.sampling import requests as sampling
+from harness.workloads.text import Text
 from tests.unit.seeded import seeded
-from tests.unit.toy_engine import Model, judged
+from tests.unit.toy_engine import Model, ToyDriver, ToyEngine, judged, no_fault, run, toy_trial
 
-MEDIA = [(image, Image(), image.TOGETHER, "image"), (audio, Audio(), audio.TOGETHER, "audio")]
+MEDIA = [(Image(), image.TOGETHER, "image"), (Audio(), audio.TOGETHER, "audio")]
 
 
 def changing(name, change, where=lambda sampling: True):
@@ -38,12 +42,12 @@ def ignoring(name):
 )
 def test_a_healthy_sampler_raises_no_alarm(seed, spread, precision):
     dtype, noise = precision
-    findings = judged(sampling, Sampling(), seed=seed, model=Model(spread, noise), dtype=dtype)
-    assert (findings.wrong, findings.unjudged) == (None, None)
+    findings = judged(Sampling(), seed=seed, model=Model(spread, noise), dtype=dtype)
+    assert (findings.wrong, findings.no_proof, findings.unjudged) == (None, None, None)
 
 
 def test_a_healthy_sampler_proves_every_adjustment_and_has_256_draws_at_each_temperature():
-    findings = judged(sampling, Sampling())
+    findings = judged(Sampling())
     assert findings.steps_not_run == {}
     assert [each["limit"] for each in findings.evidence["draws"].values()] == [0.168] * 3
 
@@ -74,47 +78,84 @@ def test_a_healthy_sampler_proves_every_adjustment_and_has_256_draws_at_each_tem
     ],
 )
 def test_each_fault_of_the_sampler_is_wrong_in_its_step(fault, step, words):
-    cause = judged(sampling, Sampling(), fault).wrong
+    cause = judged(Sampling(), fault).wrong
     assert cause.step == step
     assert words in cause.message
 
 
 def test_an_ignored_temperature_is_not_plain_green_on_a_model_too_flat_to_show_it():
-    findings = judged(sampling, Sampling(), changing("temperature", lambda _: 1), model=Model(spread=0.1))
+    findings = judged(Sampling(), changing("temperature", lambda _: 1), model=Model(spread=0.1))
     said = "the draws would also have passed with their temperatures ignored, so they show nothing"
-    assert (findings.wrong, findings.unjudged.cause.message) == (None, said)
+    assert (findings.wrong, findings.no_proof) == (None, said)
 
 
-@pytest.mark.parametrize(("requests", "judge"), [(lora, Lora()), (image, Image()), (audio, Audio())])
-def test_an_engine_that_heeds_its_inputs_is_right(requests, judge):
-    findings = judged(requests, judge)
-    assert (findings.wrong, findings.unjudged, findings.steps_not_run) == (None, None, {})
+@pytest.mark.parametrize("workload", [Text(), Lora(), Image(), Audio()])
+def test_an_engine_that_uses_its_inputs_is_right(workload):
+    findings = judged(workload)
+    assert (findings.wrong, findings.no_proof, findings.unjudged, findings.steps_not_run) == (None, None, None, {})
 
 
 @pytest.mark.parametrize("served", [lambda adapter: None, lambda adapter: replace(adapter, seed=adapter.seed ^ 1)])
 def test_an_ignored_or_swapped_adapter_is_wrong_wherever_one_was_sent(served):
-    findings = judged(
-        lora, Lora(), lambda request: replace(request, adapter=request.adapter and served(request.adapter))
-    )
-    assert findings.judgement.wrong_steps == [lora.TOGETHER, lora.ALONE, lora.CACHED, lora.MIXED]
+    findings = judged(Lora(), lambda request: replace(request, adapter=request.adapter and served(request.adapter)))
+    assert findings.judgement["wrong_steps"] == [lora.TOGETHER, lora.ALONE, lora.CACHED, lora.MIXED]
 
 
-def test_adapters_that_had_to_take_turns_are_declared():
-    findings = judged(lora, Lora(), scalars={"max_loras": 1})
-    assert findings.steps_not_run == {lora.TOGETHER: "max_loras is 1, so the adapters took turns"}
+def test_an_engine_that_takes_one_adapter_at_a_time_has_no_step_missing():
+    assert judged(Lora(), scalars={"max_loras": 1}).steps_not_run == {}
 
 
-@pytest.mark.parametrize(("requests", "judge", "step", "kind"), MEDIA)
+@pytest.mark.parametrize(("workload", "step", "kind"), MEDIA)
 @pytest.mark.parametrize("served", [lambda medium: None, lambda medium: replace(medium, number=0)])
-def test_an_ignored_or_stale_input_is_wrong(requests, judge, step, kind, served):
-    findings = judged(
-        requests, judge, lambda request: replace(request, medium=request.medium and served(request.medium))
-    )
+def test_an_ignored_or_stale_input_is_wrong(workload, step, kind, served):
+    findings = judged(workload, lambda request: replace(request, medium=request.medium and served(request.medium)))
     assert findings.wrong.step == step
 
 
-@pytest.mark.parametrize(("requests", "judge", "step", "kind"), MEDIA)
-def test_an_input_that_changes_nothing_proves_nothing(requests, judge, step, kind):
-    findings = judged(requests, judge, model=Model(heeds_inputs=False))
+@pytest.mark.parametrize(("workload", "step", "kind"), MEDIA)
+def test_an_input_that_changes_nothing_proves_nothing(workload, step, kind):
+    findings = judged(workload, model=Model(heeds_inputs=False))
     said = f"the output would also have passed for the other {kind} input, so it shows nothing"
-    assert (findings.wrong, findings.unjudged) == (None, unproved(said))
+    assert (findings.wrong, findings.no_proof) == (None, said)
+
+
+def without_adapter(request):
+    return replace(request, adapter=None)
+
+
+@pytest.mark.parametrize(
+    ("fault", "request_index", "has_a_size"),
+    [
+        (changing("temperature", lambda _: 1), None, False),
+        (changing("temperature", lambda _: 0), None, False),
+        (ignoring("top_p"), None, False),
+        (changing("top_p", lambda old: old / 2), None, False),
+        (ignoring("frequency_penalty"), 2, True),
+        (ignoring("seed"), None, False),
+        (changing("temperature", lambda _: 0, lambda each: "n" in each), None, False),
+        (ignoring("n"), 16, False),
+        (ignoring("stop"), None, False),
+        (ignoring("min_tokens"), None, False),
+        (lambda each: replace(each, new_tokens=min(each.new_tokens, 31)), 0, False),
+        (lambda each: replace(each, prompt=each.prompt[:11]), None, False),
+        (without_adapter, 2, True),
+    ],
+)
+def test_the_wrong_step_alone_is_wrong_with_the_fault_and_right_without(fault, request_index, has_a_size):
+    """A reproducing script and `shrink` repeat the recorded actions, and judge only the step that was wrong."""
+    workload, trial = Lora() if fault is without_adapter else Sampling(), toy_trial(Model())
+    engine = ToyEngine(ToyDriver(Model(), 0, fault))
+    output = run(workload, engine)
+    wrong = workload.judge(output, trial).wrong
+    assert (wrong.request, wrong.times_the_limit > 1) == (request_index, has_a_size)
+    judge = wrong.judge or workload.judge
+    assert judge(output.of_step(wrong.step), trial).wrong == wrong
+
+    for each, is_wrong in ((fault, True), (no_fault, False)):
+        again = ToyEngine(ToyDriver(Model(), 1, each))
+        for action in engine.actions:
+            if action.step == wrong.step:
+                getattr(again, action.method)(*action.arguments())
+        findings = judge(again.transcript, trial)
+        assert bool(findings.wrong) == is_wrong
+        assert is_wrong or not findings.no_proof

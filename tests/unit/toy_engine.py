@@ -4,6 +4,7 @@ The real workloads run on it in milliseconds. It proves nothing about engines: t
 """
 
 import functools
+import importlib
 import itertools
 import math
 import random
@@ -11,13 +12,13 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
-from harness.child.workloads.engine import Engine
-from harness.run.references.protocol import Scored
-
-from harness.child.protocol.engine import Counts
+from harness.child.drivers.protocol import Driver
 from harness.child.protocol.reference import REFERENCE_TOP_LOGPROBS, Position, Score
 from harness.child.protocol.requests import Completion, Output
-from tests.unit.builders import configuration, trial
+from harness.child.workload_api import Engine
+from harness.judging.reference import ReferenceScores
+from harness.matrix.schema.settings import Settings
+from tests.unit.builders import configuration, model_info, trial
 
 VOCABULARY = 48
 
@@ -49,7 +50,8 @@ class Model:
         return _row(self.spread, self.noise, previous, *inputs)
 
     def score(self, questions):
-        return Scored("the toy model", [Score("p", list(self._positions(question))) for question in questions])
+        scores = [Score("p", list(self._positions(each)), Tokenizer().decode(each.tokens)) for each in questions]
+        return ReferenceScores("the toy model", scores)
 
     def _positions(self, question):
         for previous, asked in zip([question.prompt[-1], *question.tokens], question.asked, strict=False):
@@ -68,21 +70,42 @@ def _row(spread, noise, previous, adapter, medium):
     return logits, {token: logit - total for token, logit in logits.items()}
 
 
-class Driver:
-    """`fault` turns each request into the one that is really served."""
+def no_fault(request):
+    return request
 
-    can_be_asked = True
 
-    def __init__(self, model, seed, fault):
+class ToyDriver(Driver):
+    """`fault` turns each request into the one that is really served. Each step finishes the newest request."""
+
+    # The toy engine does nothing but generate.
+    pool = sleep = wake = reset_prefix_cache = call_workers = close = None
+
+    def __init__(self, model, seed=0, fault=no_fault):
         self._model = model
         self._chance = random.Random(f"engine {seed}")
         self._fault = fault
+        self._ids = map(str, itertools.count())
+        self._running = {}
 
-    def counts(self):
-        return Counts()
+    def submit(self, requests, logprobs):
+        outputs = {next(self._ids): self._output(self._fault(request), logprobs) for request in requests}
+        self._running |= outputs
+        return list(outputs)
 
-    def generate(self, requests, logprobs):
-        return list(requests), [self._output(self._fault(request), logprobs) for request in requests]
+    def step(self):
+        return dict([self._running.popitem()])
+
+    def abort(self, request_id):
+        del self._running[request_id]
+
+    def is_busy(self):
+        return bool(self._running)
+
+    def refusal(self, request):
+        return None
+
+    def metrics(self):
+        return {}
 
     def _output(self, request, logprobs):
         settings = request.parameters(logprobs)
@@ -90,14 +113,17 @@ class Driver:
         chance = self._chance if settings.get("seed") is None else random.Random(settings["seed"])
         completions = [self._complete(request, prompt, settings, chance) for _ in range(settings.get("n", 1))]
         pairs = itertools.pairwise(prompt) if "prompt_logprobs" in settings else ()
-        return Output(prompt, 0, completions, [[(now, self._model.row(last, request)[1][now])] for last, now in pairs])
+        return Output(
+            prompt, None, completions, [[(now, self._model.row(last, request)[1][now])] for last, now in pairs]
+        )
 
     def _complete(self, request, prompt, settings, chance):
         tokens, rows = [], []
         for _ in range(request.new_tokens):
             logits, logprobs = self._model.row((tokens or prompt)[-1], request)
             tokens.append(_draw(_adjusted(logits, settings, prompt, tokens), settings, chance))
-            rows.append([(each, logprobs[each]) for each in {tokens[-1], *list(logprobs)[: settings["logprobs"]]}])
+            if (count := settings["logprobs"]) is not None:
+                rows.append([(each, logprobs[each]) for each in {tokens[-1], *list(logprobs)[:count]}])
             if tokens[-1] in settings.get("stop_token_ids", ()):
                 return Completion(tokens, rows, Tokenizer().decode(tokens[:-1]), "stop")
             for stop in settings.get("stop", ()):
@@ -135,16 +161,29 @@ def _draw(logits, settings, chance):
 
 
 class ToyEngine(Engine):
-    def __init__(self, model, seed, fault, config):
-        model_config = SimpleNamespace(model="toy", max_logprobs=2, get_vocab_size=lambda: VOCABULARY)
-        super().__init__(Driver(model, seed, fault), config, model_config, SimpleNamespace(send=lambda message: None))
+    """The real `Engine` with the toy tokenizer. `actions` has what it has recorded."""
+
+    def __init__(self, driver, logprobs=2, **config):
+        self.actions = []
+        supervisor = SimpleNamespace(record=self.actions.append, begin_step=lambda name: None)
+        super().__init__(driver, configuration(**config), model_info(logprobs, VOCABULARY), supervisor)
 
     def tokenizer(self):
         return Tokenizer()
 
 
-def judged(requests, judge, fault=lambda request: request, seed=0, model=None, **config):
-    """Run a workload's module and judge its output. The reference is the same model without its rounding."""
+def run(workload, engine, seed=0):
+    requests = importlib.import_module(f"{type(workload).__module__}.requests")
+    return requests.run(engine, workload.options(Settings(workload={"seed": seed})))
+
+
+def toy_trial(model, logprobs=2, **config):
+    """The reference is the same model without its rounding."""
+    return trial(config=config, reference=replace(model, noise=0).score, logprobs=logprobs, vocabulary=VOCABULARY)
+
+
+def judged(workload, fault=no_fault, seed=0, model=None, **config):
+    """Run a workload's requests on the toy engine, and judge their output."""
     model = model or Model()
-    output = requests.run(ToyEngine(model, seed, fault, configuration(**config)), seed)
-    return judge.judge(output, trial(config=config, reference=replace(model, noise=0).score))
+    output = run(workload, ToyEngine(ToyDriver(model, seed, fault), **config), seed)
+    return workload.judge(output, toy_trial(model, **config))
