@@ -26,8 +26,10 @@ Draws = Sequence[tuple[int, Position]]
 
 
 def judge_draws(scored: ScoredSamples) -> Findings:
+    # With `ranks: uneven`, the last data-parallel rank gets greedy requests in this step.
+    drawn = [(sample, score) for sample, score in scored.pairs if sample.step == TEMPERATURE and not sample.is_greedy]
     # Data-parallel ranks get the same requests and make the same draws, so each prompt counts only once.
-    distinct = {tuple(sample.prompt): (sample, score) for sample, score in scored.pairs if sample.step == TEMPERATURE}
+    distinct = {tuple(sample.prompt): (sample, score) for sample, score in drawn}
     if not distinct:
         return Findings()
     findings, evidence = Findings(), {}

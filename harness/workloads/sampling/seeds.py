@@ -15,7 +15,8 @@ def judge_seeds(scored: ScoredSamples) -> Findings:
     repeats: dict[str, list[list[int]]] = {}
     completions: dict[str, list[list[int]]] = {}
     for sample, _ in scored.pairs:
-        if sample.step == SEEDS:
+        # With `ranks: uneven`, the last data-parallel rank gets greedy requests, which say nothing about seeds.
+        if sample.step == SEEDS and not sample.is_greedy:
             group = completions if "n" in sample.request.sampling else repeats
             group.setdefault(repr(sample.request), []).append(sample.tokens)
     repeated = sum(map(_are_all_equal, repeats.values()))
