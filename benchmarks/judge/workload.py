@@ -4,35 +4,38 @@ import json
 import os
 from pathlib import Path
 
-from harness import Findings, Workload
-from harness.child.workloads.engine import Generated
-from harness.child.workloads.sampling import Sampled
-from harness.run.judges.draws import DECISIVE
-from harness.run.judges.sampling import Sampling
-from harness.run.judges.text import Text
+from harness import Findings, Settings, Transcript, Workload
+from harness.judging import registry
+from harness.workloads.sampling.draws import DECISIVE_NATS
 
 
 class Many(Workload):
     name = "many"
     requests = Path(__file__).with_name("many_requests.py")
-    output = list[Generated | Sampled]
+    output = list[tuple[str, Transcript]]
 
     def options(self, settings):
-        return json.loads(os.environ["JUDGE_RUNS"])
+        return [run_options(*each) for each in json.loads(os.environ["JUDGE_RUNS"])]
 
     def judge(self, output, trial):
-        judged = [(Sampling() if isinstance(each, Sampled) else Text()).judge(each, trial) for each in output]
+        judged = [registry.named(name).judge(transcript, trial) for name, transcript in output]
         return Findings(evidence={"runs": list(map(verdict, judged))})
+
+
+def run_options(name, seed, fault):
+    workload = registry.named(name)
+    options = workload.options(Settings(workload={"seed": seed}))
+    return {"name": name, "requests": str(workload.requests), "options": options, "fault": fault}
 
 
 def verdict(findings):
     """A run that got no verdict counts as an alarm too."""
     cause = findings.wrong or (findings.unjudged and findings.unjudged.cause)
     judgement = findings.judgement
-    measured = judgement.measured if judgement else {}
-    measures = {name: [value, judgement.tolerances[name]] for name, value in measured.items()}
+    measures = {name: [value, judgement["tolerances"][name]] for name, value in judgement.get("measured", {}).items()}
     if fits := findings.evidence.get("draws"):
         nearest = max(fits.values(), key=lambda fit: fit["distance"] / fit["limit"])
         measures["draws"] = [nearest["distance"], nearest["limit"]]
-        measures["proof of temperature"] = [DECISIVE, max(fit["heed"] for fit in fits.values())]
-    return {"alarm": cause and cause.message, "measures": measures, "weaker": judgement and judgement.weaker}
+        measures["proof of temperature"] = [DECISIVE_NATS, max(fit["log_likelihood_ratio"] for fit in fits.values())]
+    alarm = cause.message if cause else findings.no_proof
+    return {"alarm": alarm, "measures": measures, "weaker": judgement.get("weaker")}
