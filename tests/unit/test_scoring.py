@@ -67,7 +67,7 @@ def sent(step, prompt, **inputs):
 
 
 def controlled(judge, batches, passing=()):
-    """The findings, and the questions beyond the batches' own. The reference refuses those unless they are `passing`."""
+    """The findings, and the questions for the controls. The reference finds those wrong unless they are `passing`."""
     asked = []
 
     def scorer(questions):
