@@ -156,7 +156,7 @@ class Bundle:
 
     def _text(self, file: SourceFile, lines: list[bytes], statement: ast.stmt) -> str:
         members = statement.body if isinstance(statement, ast.ClassDef) else []
-        left_out = [each for each in members if each in self._unused_methods]
+        left_out: list[ast.stmt] = [each for each in members if each in self._unused_methods]
         left_out += _docstrings(statement) if _is_ours(file) else []
         dropped = {number for each in left_out for number in _line_numbers(each)}
         kept = [lines[number - 1] for number in _line_numbers(statement) if number not in dropped]
