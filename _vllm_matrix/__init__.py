@@ -1,5 +1,8 @@
-"""The installed entry points. They reach our `harness` package even in a project that has one of its own.
+"""The installed entry points: `command` is the `vllm-matrix` script, and `plugin` is the pytest plugin.
 
-`vllm-matrix run` imports this before pytest starts, and this word keeps pytest from warning of that:
+They are outside `harness` because the user's project may have its own package of that name. Both import ours through
+`package_switch`.
+
+`vllm-matrix run` imports this package before pytest starts. This marker stops pytest from warning about that:
 PYTEST_DONT_REWRITE
 """

@@ -1,4 +1,4 @@
-"""The `vllm-matrix` script. `PYTHONPATH` may put a project's own `harness` before ours."""
+"""The `vllm-matrix` script. It imports our `harness` even if `PYTHONPATH` has another package of that name."""
 
 from __future__ import annotations
 

@@ -1,7 +1,8 @@
-"""Lets our package and a project's take turns under the name `harness`.
+"""Switches the name `harness` between our package and a package of the same name in the user's project.
 
-A module keeps what it has imported, so both packages go on working at all times. A turn decides only what the next
-`import harness` gives. A project that has no such package gets ours, as the very modules that the plugin uses.
+A switch exchanges the entries in `sys.modules`, and so decides only what the next `import harness` gives. A module
+keeps what it has already imported, so both packages work at all times. If the project has no such package, it gets
+ours, with the same module objects that the plugin uses.
 """
 
 from __future__ import annotations
@@ -19,18 +20,18 @@ NAME = "harness"
 _HERE = Path(__file__).resolve().parent
 _OUR_INIT = _HERE.with_name(NAME) / "__init__.py"
 
-# Each package's modules, as `sys.modules` had them when its last turn ended.
+# Each package's modules, saved from `sys.modules` when the name was last switched away from that package.
 _ours: dict[str, ModuleType] = {}
 _projects: dict[str, ModuleType] = {}
 
 
 def use_ours() -> contextlib.AbstractContextManager[None]:
-    """Within this, `harness` is our package."""
+    """A context within which `import harness` gives our package."""
     return _switched_to(_ours)
 
 
 def use_projects() -> contextlib.AbstractContextManager[None]:
-    """Within this, `harness` is the project's package, if it has one."""
+    """A context within which `import harness` gives the project's package, if it has one."""
     return _switched_to(_projects)
 
 
@@ -52,15 +53,15 @@ def _switch_to(modules: dict[str, ModuleType]) -> None:
         active.update({name: sys.modules.pop(name) for name in names})
         sys.modules.update(modules)
     if modules is _ours and NAME not in sys.modules:
-        # By its file, since `python -m pytest` and `pythonpath` put the project first on the path.
+        # Load it by its file name, because `python -m pytest` and `pythonpath` put the project first on `sys.path`.
         sys.modules[NAME] = package = importlib.util.module_from_spec(_our_spec())
         _LOADER.exec_module(package)
-    # Ahead of pytest's assertion rewriter, which may have been put first since the last turn.
+    # Our finder must come before pytest's assertion rewriter, which may have been put first since the last switch.
     sys.meta_path[:] = [_FINDER, *(finder for finder in sys.meta_path if finder is not _FINDER)]
 
 
 def _active_modules() -> dict[str, ModuleType]:
-    """Whose turn it is. While nothing has the name, it is the project's."""
+    """`_ours` if `harness` is our package at the moment. Otherwise `_projects`, also if nothing has that name yet."""
     return _ours if _is_our_init(getattr(sys.modules.get(NAME), "__file__", None)) else _projects
 
 
@@ -76,7 +77,10 @@ def _our_spec() -> ModuleSpec:
 
 class _OurLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
-        """A second copy of our package would have other classes than the plugin's, so lend the first."""
+        """Reuse our modules if they were loaded before.
+
+        A second copy would have different classes from the plugin's.
+        """
         if _ours:
             sys.modules.update(_ours)  # An import gives whatever `sys.modules` has once this returns.
         else:
@@ -84,12 +88,13 @@ class _OurLoader(SourceFileLoader):
 
 
 class _Finder:
-    """Asked only while nobody holds the name. It finds the project's package, or else ours."""
+    """Finds the project's `harness`, or else ours. Python calls it only while `sys.modules` does not have that name."""
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name != NAME:
             return None
-        # Ours would win over a package that is installed as editable, or that has no `__init__.py`.
+        # Leave out the folder that has our package. Otherwise ours would be found before a package of the project's
+        # that is installed as editable, or that has no `__init__.py`.
         elsewhere = [entry for entry in sys.path if not os.access(Path(entry, _HERE.name), os.F_OK)]
         # Before Python 3.12, a finder may have only `find_module`.
         others = [finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec")]
@@ -101,7 +106,7 @@ class _Finder:
 
 
 def _has_code(spec: ModuleSpec) -> bool:
-    """Any folder passes for a namespace package, be it one of data or a virtual environment."""
+    """Whether it is a real package. Python takes any folder for a namespace package, even one that has only data."""
     folders = spec.submodule_search_locations or ()
     return spec.origin is not None or any(any(Path(folder).glob("*.py")) for folder in folders)
 

@@ -66,7 +66,7 @@ def load_matrix(path: str | os.PathLike[str], *, matrix_paths: Sequence[str] = (
 
     `matrix_paths` is pytest's setting of that name, from which a matrix takes its default name.
     """
-    # One name is a sequence too, and its letters would match no folder.
+    # A single string is a sequence too. Without the list, each of its letters would be taken for a folder.
     return loader.load(Path(path), [matrix_paths] if isinstance(matrix_paths, str) else matrix_paths)
 
 

@@ -1,5 +1,5 @@
-"""The one error that both front doors print without a traceback."""
+"""The error that both the pytest plugin and the `vllm-matrix` command print without a traceback."""
 
 
 class UserError(Exception):
-    """Something that the user can mend. The message is complete without a traceback."""
+    """A problem that the user can fix, such as a mistake in a matrix. The message must make sense by itself."""

@@ -1,4 +1,4 @@
-"""What a vendor does around each case, through the hooks of vllm-matrix."""
+"""Shows how a vendor uses the hooks of vllm-matrix to run its own code before and after each case."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from simchip import driver, smi
 
 
 def pytest_matrix_case_settings(case: Case) -> dict[str, object] | None:
-    """Simchip's ranks share the host's cores."""
+    """Simchip's ranks compute on the host's cores, so divide the cores between them."""
     if case.device == "simchip" and "tensor_parallel_size" in case.axes:
         return {"env": {"OMP_NUM_THREADS": max(1, (os.cpu_count() or 1) // len(driver.UNITS))}}
     return None
@@ -24,7 +24,7 @@ def pytest_matrix_case_skip(case: Case) -> str | None:
 
 
 def pytest_matrix_case_teardown(case: Case, units: Sequence[Unit], attach: Attachments) -> None:
-    """Keep what the driver says of each unit, and then reset it, so that a leak costs no later case its room."""
+    """Attach the driver's report on each unit. Then reset the unit, so that a leak takes no memory from later cases."""
     if case.device == "simchip":
         for unit in units:
             attach.text(f"unit {unit.id}", json.dumps(smi.describe(unit.id), indent=2))

@@ -1,5 +1,13 @@
-"""What runs in the engine's interpreter.
+"""The code that runs in a child process, in the interpreter that has vLLM. pytest's process is called the parent.
 
-That interpreter may be Python 3.9 and need not have the harness. So this package uses only the standard library and
-what vLLM brings, imports itself relatively, and speaks to the parent only in the types of `protocol`.
+That interpreter may be Python 3.9, and need not have the harness installed. So this package uses only the standard
+library and vLLM's dependencies, and imports its own modules by relative names.
+
+`boot` starts the process. `main` reads a job from the `channel` and runs the module for it in `jobs`.
+
+- `protocol` declares every message between the parent and the child.
+- `drivers` send requests to an offline engine or to a server. Workloads use them through `workload_api`.
+- `readback` reads from vLLM's workers what they really ran.
+- `references` computes what the output should have been, and `inputs` makes images, sounds and LoRA adapters.
+- `contract` has the stubs and values of contract cases.
 """

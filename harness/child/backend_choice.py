@@ -1,4 +1,4 @@
-"""Asks the platform which attention backend it would give, without building anything."""
+"""Asks vLLM's current platform which attention backend it would choose, without building an engine."""
 
 from __future__ import annotations
 
@@ -14,9 +14,9 @@ from typing import Any
 from .protocol.wire import Arguments
 from .readback.backends import name_of
 
-_PORTABLE = ("TRITON_ATTN", "FLEX_ATTENTION")
-"""Tried first: they run on most devices, and share no kernel with the others."""
-_PLAIN_ATTENTION = {
+_PORTABLE_BACKENDS = ("TRITON_ATTN", "FLEX_ATTENTION")
+"""These are tried first as another backend, because they run on most devices and share no kernel with the others."""
+_DEFAULT_PROPERTIES = {
     "head_size": 128,
     "num_heads": 16,
     "kv_cache_dtype": "auto",
@@ -26,51 +26,54 @@ _PLAIN_ATTENTION = {
 }
 
 
-class _Selector(types.SimpleNamespace):
-    """Stands for vLLM's `AttentionSelectorConfig`. Every feature that it does not name is off."""
+class _SelectorConfig(types.SimpleNamespace):
+    """Replaces `AttentionSelectorConfig` in a vLLM that lacks it. Any attribute that was not set reads as False."""
 
     def __getattr__(self, name: str) -> bool:
         return False
 
 
-def backend_class_path(selected: object = None, **facts: object) -> object:
-    """The path of the class that the platform gives for a request, and for plain attention unless `facts` differ."""
+def backend_class_path(selected: object = None, **properties: object) -> object:
+    """The path of the class that the platform chooses for the requested backend `selected`, or else by default.
+
+    The question is about ordinary decoder attention. `properties`, such as `head_size`, override its defaults.
+    """
     import torch
     from vllm.platforms import current_platform
 
-    known: dict[str, object] = {**_PLAIN_ATTENTION, "dtype": torch.float16, **facts}
-    known.update(selected_backend=selected, attn_selector_config=_selector(known))
-    # Each release, and each vendor, takes other parameters.
+    values: dict[str, object] = {**_DEFAULT_PROPERTIES, "dtype": torch.float16, **properties}
+    values.update(selected_backend=selected, attn_selector_config=_selector_config(values))
+    # The method's parameters differ between vLLM's releases and between vendors, so they are filled in by name.
     parameters = inspect.signature(current_platform.get_attn_backend_cls).parameters.values()
     needed = [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
-    return current_platform.get_attn_backend_cls(**{name: known.get(name, False) for name in needed})
+    return current_platform.get_attn_backend_cls(**{name: values.get(name, False) for name in needed})
 
 
 def switch_to_another_backend(avoided: Sequence[str], config: Any) -> tuple[Arguments, dict[str, str]]:
-    """Make a resolved configuration ask for a backend other than these, if the platform offers one.
+    """Change the `VllmConfig` to request a backend that is not in `avoided`, if the platform offers one.
 
-    Returns the engine arguments and the variables that would have asked for the same backend.
+    Returns the engine arguments and the environment variables that would have requested the same backend.
     """
     model = config.model_config
-    for backend in sorted(named_backends(), key=lambda backend: backend.name not in _PORTABLE):
-        # A platform raises for a backend that it cannot give, and a backend's module for a library that is absent.
+    for backend in sorted(named_backends(), key=lambda backend: backend.name not in _PORTABLE_BACKENDS):
+        # A platform raises if it does not support the backend, and importing the backend raises if a library is absent.
         with contextlib.suppress(Exception):
-            facts = {"head_size": model.get_head_size(), "dtype": model.dtype, "use_mla": model.use_mla}
-            given = pkgutil.resolve_name(str(backend_class_path(backend, **facts)))
+            properties = {"head_size": model.get_head_size(), "dtype": model.dtype, "use_mla": model.use_mla}
+            given = pkgutil.resolve_name(str(backend_class_path(backend, **properties)))
             if name_of(given) not in avoided:
                 return _ask_for(backend, config)
     return {}, {}
 
 
-def _selector(known: dict[str, object]) -> object:
+def _selector_config(values: dict[str, object]) -> object:
     with contextlib.suppress(ImportError, AttributeError):
         real = importlib.import_module("vllm.v1.attention.selector").AttentionSelectorConfig
-        return real(**{name: value for name, value in known.items() if name in real._fields})
-    return _Selector(**known)
+        return real(**{name: value for name, value in values.items() if name in real._fields})
+    return _SelectorConfig(**values)
 
 
 def named_backends() -> list[Any]:
-    """Every backend that has a name. The second place is where vLLM 0.11.0 lists them."""
+    """The members of vLLM's enum of attention backends. vLLM 0.11.0 has that enum in the second place below."""
     places = ("vllm.v1.attention.backends.registry:AttentionBackendEnum", "vllm.platforms.interface:_Backend")
     for place in places:
         with contextlib.suppress(ImportError, AttributeError):
@@ -79,6 +82,7 @@ def named_backends() -> list[Any]:
 
 
 def _ask_for(backend: Any, config: Any) -> tuple[Arguments, dict[str, str]]:
+    """Request a backend in the configuration or, on a vLLM without `attention_config`, in the environment."""
     if hasattr(config, "attention_config"):
         config.attention_config.backend = backend
         return {"attention_config": {"backend": backend.name}}, {}

@@ -1,23 +1,32 @@
-"""Exceptions that the harness raises to say something of the engine. `run/diagnosis/errors.py` knows them by name."""
+"""The exceptions that the harness raises in a child to report something about the engine.
+
+The parent receives only their class names. `harness/run/diagnosis/errors.py` maps each name to a kind of failure.
+"""
 
 from __future__ import annotations
 
 
 class EngineCondition(Exception):
-    """The harness raises this on purpose, so it is never reported as a bug of the harness."""
+    """The base class. Any other exception that our own code raises is reported as a bug of the harness."""
 
 
 class RequestRefused(EngineCondition):
-    """The engine turned a request away before it ran. Raised from vLLM's own error, where there is one."""
+    """The engine rejected a request before running it. If vLLM raised an error, that is this one's `__cause__`."""
 
 
 class ServerFailed(EngineCondition):
-    """`vllm serve` ended, or answered with an error. The real one may be among the incidents."""
+    """`vllm serve` exited, or answered with an error.
+
+    The real cause may be an error that one of its processes logged.
+    """
 
 
 class CannotExercise(EngineCondition):
-    """A workload cannot be put to this model or engine, which says nothing of the device."""
+    """A workload cannot run on this model or engine. That is not a failure of the device."""
 
 
 class UnknownArgument(EngineCondition, ValueError, TypeError):
-    """The case has an argument that this vLLM lacks. A rule may expect it as either of the errors that vLLM raises."""
+    """The case has an engine argument that this version of vLLM does not know.
+
+    vLLM raises `ValueError` or `TypeError` for that, so an `expect` rule may name either of them.
+    """

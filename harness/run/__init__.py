@@ -1,14 +1,13 @@
-"""Takes one case from its settings to its result. All of this runs in pytest's process, and never imports vLLM.
+"""Runs a case, from its settings to its stored result. This code runs in pytest's process, and vLLM in child processes.
 
-`session` runs the cases of one pytest process, and `single_case` runs one case for the commands that shrink or recheck
-a failure. Both call `attempt`, and pass it a `context`. A case goes through these packages in order:
+`session` runs the cases of a pytest process, with retries. `single_case` runs one case outside pytest. Both make a plan
+with `planning`, and then call `attempt`, which passes a `context` through these stages:
 
-- `planning` works out how the case would run on this machine. `harness.models` then fetches its model.
-- `reserving` leases the device's units, and reads their memory before and after.
-- `kinds` builds the job for a child process, which is the process that runs vLLM.
-- `reuse` starts that child, or saves the work by a shortcut. `neighbours` finds the cells that can share an engine.
-- `process` supervises the child, `observing` collects its messages, and `diagnosis` finds the cause of a failure.
-- `readback` compares what ran with what was requested. The output is judged against one of the `references`.
-- `deciding` gives the status, and says whether another attempt is needed.
-- `recording` builds the stored result, with a script from `reproducer`.
+- `reserving` gets the device's units and checks their memory.
+- `kinds` chooses the child's job, and `observing` follows the child, which `process` starts and stops.
+- `readback` compares what ran with what was requested, and `references` scores the output for the judges.
+- `diagnosis` finds the cause of a failure, and `deciding` gives the status.
+- `recording` builds the result, and `reproducer` writes a script for a failure.
+
+`reuse` and `neighbours` save time by sharing imports, engines and compile caches between cases.
 """

@@ -8,7 +8,7 @@ axes:
   cudagraph_mode: [PIECEWISE, FULL, FULL_DECODE_ONLY, FULL_AND_PIECEWISE]
   compilation_mode: VLLM_COMPILE
 
-# These follow `CompilationConfig.resolve_cudagraph_mode_and_sizes`.
+# These rules follow vLLM's `CompilationConfig.resolve_cudagraph_mode_and_sizes`.
 expect:
   - status: supported
   - when: {backend: [SIM_UNIFORM_BATCH, SIM_SINGLE_TOKEN], cudagraph_mode: FULL}

@@ -19,9 +19,9 @@ exclude:
   - {feature: breakable_graphs}
 
 include:
-  # These need no compilation to be piecewise.
+  # Breakable graphs are piecewise without compilation.
   - {feature: breakable_graphs, cudagraph_mode: FULL_AND_PIECEWISE}
-  # The default model's nine heads do not divide by two.
+  # The default model has nine attention heads, which two ranks cannot share equally.
   - {model: openai-community/gpt2, tensor_parallel_size: 2}
   - {workload: repeatable}
 

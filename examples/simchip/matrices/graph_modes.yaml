@@ -6,7 +6,7 @@ axes:
   cudagraph_mode: [NONE, PIECEWISE, FULL, FULL_DECODE_ONLY, FULL_AND_PIECEWISE]
   compilation_mode: [NONE, VLLM_COMPILE]
 
-# `VllmConfig.__post_init__` takes the piecewise half away.
+# Without compilation, `VllmConfig.__post_init__` turns piecewise graphs off.
 expect:
   - status: supported
   - when: {cudagraph_mode: PIECEWISE, compilation_mode: NONE}

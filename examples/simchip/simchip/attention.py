@@ -1,4 +1,4 @@
-"""Paged attention, under four names that declare each of vLLM's levels of graph support."""
+"""Paged attention in plain torch. Four backends share it, and each declares one of vLLM's levels of graph support."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from vllm.v1.kv_cache_interface import KVCacheLayout
 
 
 class Attention(AttentionImpl):  # type: ignore[misc]
-    """Like a device's kernel, it reads lengths and block tables from their buffers each time that it runs.
+    """Like a real device's kernel, this reads the lengths and block tables from their buffers each time that it runs.
 
-    The cache has the shape (block, head, position in the block, key beside value).
+    The KV cache has the shape (block, head, position in the block, 2 * head size). Each key is followed by its value.
     """
 
     def __init__(
@@ -67,7 +67,7 @@ class Attention(AttentionImpl):  # type: ignore[misc]
         return output
 
     def attend(self, query: torch.Tensor, kv_cache: torch.Tensor, blocks: torch.Tensor, length: int) -> torch.Tensor:
-        """One request's new tokens, which are the last of its `length`."""
+        """Attention for one request. Its sequence has `length` tokens, and `query` has the last of them."""
         block_size = kv_cache.shape[2]
         used_blocks = blocks[: -(-length // block_size)]
         cached = kv_cache[used_blocks].transpose(0, 1).flatten(1, 2)[None, :, :length]
@@ -84,7 +84,7 @@ class Builder(AttentionMetadataBuilder):  # type: ignore[misc]
         super().__init__(*args, **kwargs)
 
     def build(self, common_prefix_len: int, common_attn_metadata: Any, fast_build: bool = False) -> Any:
-        # Its tensors are the runner's lasting buffers, which is what a graph needs.
+        # These tensors are the model runner's persistent buffers, so a captured graph sees their new contents.
         return common_attn_metadata
 
 

@@ -1,6 +1,7 @@
-"""Plain torch for the kernels that vLLM 0.35's runner launches at every step. Interpreted, they take most of its time.
+"""Replaces the Triton kernels with which vLLM 0.35's model runner prepares the inputs of each step.
 
-Simchip has no sliding windows and no context parallelism, which is what keeps these short.
+In Triton's interpreter they would take most of a step's time. These versions in plain torch are short because simchip
+has no sliding windows and no context parallelism.
 """
 
 from __future__ import annotations
@@ -44,7 +45,7 @@ def compute_slot_mappings(
     num_tokens_padded: int,
     out: torch.Tensor | None = None,
 ) -> torch.Tensor:
-    """Where in the cache each new token goes."""
+    """Compute the slot in the KV cache to which each new token is written."""
     slots = tables.slot_mappings if out is None else out
     owners = requests.long()[_rows(query_start_loc, len(requests))]
     places = positions[: len(owners)]
@@ -63,6 +64,7 @@ def prepare_positions(
     positions: torch.Tensor,
     seq_lens: torch.Tensor,
 ) -> None:
+    """Fill in the position of each new token, and the sequence length of each request."""
     count = len(requests)
     computed = num_computed_tokens[requests.long()]
     seq_lens[:count] = computed + query_start_loc[: count + 1].diff()

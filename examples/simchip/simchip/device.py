@@ -12,18 +12,19 @@ from simchip import driver
 
 class Simchip(Accelerator):
     name = "simchip"
-    # Its device type is `cpu`, so only the class tells it from vLLM's own CPU platform.
+    # Simchip's device type is `cpu`, so only the class name distinguishes it from vLLM's own CPU platform.
     platform = "SimchipPlatform"
     variables = (driver.VISIBLE,)
     defaults = Defaults(
         model="HuggingFaceTB/SmolLM2-135M-Instruct",
-        # One process starts in half the time, and idle threads that spin would take the host's cores from the others.
+        # An engine in a single process starts in half the time. Idle threads must sleep, because spinning would take
+        # the host's cores from other engines.
         env={"VLLM_ENABLE_V1_MULTIPROCESSING": "0", "OMP_WAIT_POLICY": "PASSIVE"},
     )
 
     def survey(self, host: Host, wanted: Sequence[Unit]) -> Survey:
         try:
-            # Isolated, or a folder named simchip in the working directory would pass for the package.
+            # Without -I, Python would import a folder named simchip in the working directory as the package.
             answer = run_tool([host.python, "-I", "-m", "simchip.smi"], host)
         except Broken as error:
             if "No module named 'simchip'" in str(error):

@@ -1,7 +1,10 @@
-"""The simulated driver: two units, and who holds how much of their memory. It needs only the standard library.
+"""The simulated driver. It records which process holds how much memory on each of two units, which stand for two cards.
 
-An allocation is a file that its process keeps locked. The kernel drops the lock however that process ends, so the
-memory comes back as it does on a device. An exported allocation has no owner, and stays until its unit is reset.
+An allocation is a file that its process keeps locked. The operating system drops the lock when that process ends for
+any reason, so the memory is freed as on a real device. An exported allocation has no owner, and stays until its unit is
+reset. That is how a leak is simulated.
+
+This module needs only the standard library.
 """
 
 from __future__ import annotations
@@ -19,7 +22,7 @@ NAME = "Simchip (simulated)"
 TOTAL_BYTES = 2 * 2**30
 VISIBLE = "SIMCHIP_VISIBLE_DEVICES"
 STATE = "SIMCHIP_STATE"
-"""Moves the folder of allocations, which makes another machine's worth of units."""
+"""This variable sets the folder for the allocations. Each folder acts as a separate machine with its own units."""
 _EXPORTED = "exported"
 
 
@@ -30,7 +33,7 @@ class OutOfMemoryError(RuntimeError):
 @dataclass(frozen=True)
 class Allocation:
     pid: int | None
-    """None if it was exported."""
+    """The process that holds the memory, or None if the allocation was exported."""
     purpose: str
     size: int
 
@@ -70,7 +73,7 @@ def used_bytes(unit: str) -> int:
 
 
 def reset(unit: str) -> None:
-    """Free what was exported."""
+    """Free the unit's exported allocations."""
     with _ledger(unit) as folder:
         for path in folder.glob(f"{_EXPORTED}.*"):
             path.unlink()
@@ -78,7 +81,7 @@ def reset(unit: str) -> None:
 
 @contextlib.contextmanager
 def _ledger(unit: str) -> Iterator[Path]:
-    """A unit's folder, for one process at a time."""
+    """Lock the folder that has the unit's allocations, so that only one process reads or changes it at a time."""
     folder = Path(os.environ.get(STATE) or f"/tmp/simchip-{os.getuid()}", unit)
     folder.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(folder, os.O_RDONLY)

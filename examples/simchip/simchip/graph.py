@@ -1,6 +1,7 @@
-"""A graph as a device has it: a replay repeats the captured operators on the captured buffers, and runs no model code.
+"""Graph capture and replay in software. A capture records each torch operator on a list, which is called the tape.
 
-So a Python value that was read during the capture stays baked in, and a buffer that was replaced is never seen again.
+As on a real device, a replay repeats those operators on the captured buffers, and runs no model code. So a Python value
+that was read during the capture never changes, and a replay does not see a buffer that replaced a captured one.
 """
 
 from __future__ import annotations
@@ -24,9 +25,9 @@ class Launch:
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     outputs: list[tuple[int, torch.Tensor]]
-    """The buffers that the operator made, by their place among its results."""
+    """Each buffer that the operator created, with its index among the operator's results."""
     context: Any
-    """vLLM's attention operators find their metadata in the forward context, so they get the captured one."""
+    """The forward context at the time of the capture, from which vLLM's attention operators read their metadata."""
 
     def repeat(self) -> None:
         if self.context is None:
@@ -63,7 +64,7 @@ class Graph:
 
 @contextlib.contextmanager
 def capture(graph: Graph, pool: object = None, stream: object = None) -> Iterator[None]:
-    """Stands where vLLM has `torch.cuda.graph`."""
+    """The replacement for `torch.cuda.graph`."""
     graph.capture_begin(pool)
     try:
         yield
@@ -72,9 +73,10 @@ def capture(graph: Graph, pool: object = None, stream: object = None) -> Iterato
 
 
 class _Recorder(TorchDispatchMode):  # type: ignore[misc]
-    """vLLM's breakable graphs end one capture and begin the next from inside the attention operator.
+    """Adds each operator that torch dispatches to the tape of the graph that is being captured.
 
-    Torch has then taken this mode off its stack, and will put it back itself. So only the tape changes.
+    vLLM's breakable graphs end one capture and begin the next from inside the attention operator. At that moment torch
+    has taken this mode off its stack, and will put it back itself. So there `start` and `stop` only change the tape.
     """
 
     def __init__(self) -> None:
@@ -112,7 +114,8 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
             if isinstance(value, torch.Tensor) and _storage(value) not in inputs
         ]
         is_vllms = operator.namespace != "aten"
-        # A view needs no repeating. Only the storage tells one, since `reshape` and `to` copy at times.
+        # An operator that only makes a view need not be repeated. A view is recognised by its storage and not by the
+        # operator's name, because `reshape` and `to` sometimes copy.
         if outputs or is_vllms or operator._schema.is_mutable:
             context = forward_context._forward_context if is_vllms else None
             self._tape.append(Launch(operator, args, kwargs, outputs, context))

@@ -1,7 +1,8 @@
 """LoRA's kernels in plain torch.
 
-Every adapter's slot is computed for every token, and a mask picks the token's own. So the operators are the same for
-any batch, and a graph finds out who has which adapter from vLLM's lasting buffers, at each replay.
+vLLM loads each adapter into a slot. These kernels compute every slot for every token, and a mask then picks the token's
+own. So the operators are the same for any batch, and each replay of a graph reads the tokens' slots from vLLM's
+persistent buffers.
 """
 
 from __future__ import annotations
@@ -33,11 +34,11 @@ class Punica(PunicaWrapperBase):  # type: ignore[misc]
     def update_metadata(
         self, mapping: Any, lora_index_to_id: list[int | None], max_loras: int, vocab_size: int, **kwargs: Any
     ) -> None:
-        """vLLM's own goes on to group the tokens by adapter, which these kernels do not need."""
+        """Update only the buffers. vLLM's version also groups tokens by adapter, which these kernels do not need."""
         self._update_base_metadata(mapping, lora_index_to_id, max_loras, vocab_size)
 
     def token_slots(self) -> torch.Tensor:
-        """The whole buffer. vLLM's `token_lora_indices` cuts it to a length that a graph would bake in."""
+        """Each token's slot, as the whole buffer. A graph would fix the length of vLLM's `token_lora_indices`."""
         return self._token_lora_indices
 
     def add_shrink(
@@ -104,6 +105,6 @@ class Punica(PunicaWrapperBase):  # type: ignore[misc]
         bias_stacked: torch.Tensor,
         module_enabled: torch.Tensor,
     ) -> None:
-        """An adapter may bring a whole classifier of its own."""
+        """Apply an adapter that replaces a whole linear layer, such as a classifier."""
         own = multiply(x, weight_stacked, self._sampler_indices)
         y.copy_(self._select_full_linear_output(y, own, bias_stacked, module_enabled))

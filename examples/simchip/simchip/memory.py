@@ -1,4 +1,7 @@
-"""Memory that can sleep: it goes back to the unit and loses its contents, but keeps the addresses that graphs hold."""
+"""Device memory for vLLM's sleep mode.
+
+In sleep the memory is returned to the driver and loses its contents. Its addresses stay the same, so graphs still work.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,7 @@ from simchip import driver
 
 
 class Pool:
-    """The tensors under one of vLLM's tags, `weights` or `kv_cache`, charged to a unit."""
+    """The tensors with one of vLLM's tags, `weights` or `kv_cache`. The driver counts their size against one unit."""
 
     def __init__(self, unit: str, tag: str, tensors: Iterable[torch.Tensor]) -> None:
         self.unit = unit
@@ -38,7 +41,7 @@ class Pool:
         self.on_host = [buffer.clone() for buffer in self.buffers]
 
     def erase(self) -> None:
-        """A device's memory comes back as fresh pages."""
+        """Zero the buffers, because a real device gives fresh pages when it wakes."""
         for buffer in self.buffers:
             buffer.zero_()
 
@@ -48,7 +51,7 @@ class Pool:
             self._handle = None
 
     def acquire(self) -> None:
-        """Raises `OutOfMemoryError` if another process has taken the room meanwhile."""
+        """Allocate the memory. Raises `OutOfMemoryError` if another process has taken it in the meantime."""
         if self._handle is None:
             self._handle = driver.allocate(self.unit, self.size, self.tag)
 

@@ -1,4 +1,4 @@
-"""What vLLM asks of a platform: its worker, its backends, and what it can and cannot do."""
+"""Simchip's vLLM platform. It tells vLLM which worker and attention backends to use, and what the device supports."""
 
 from __future__ import annotations
 
@@ -13,27 +13,27 @@ from simchip import driver
 BACKENDS = ("SIM_ALWAYS", "SIM_UNIFORM_BATCH", "SIM_SINGLE_TOKEN", "SIM_NEVER")
 """The first is the default."""
 
-# At import, since `LLM` looks a backend's name up before it calls any hook of the platform.
+# Register them at import, because `LLM` looks up a backend's name before it calls any method of the platform.
 for _name in BACKENDS:
     register_backend(_name, f"simchip.attention.{_name}")
 
 
 class SimchipPlatform(Platform):  # type: ignore[misc]
     _enum = PlatformEnum.OOT
-    # vLLM makes a `torch.device` of each of these two, and the tensors are the host's.
+    # vLLM makes a `torch.device` from each of these two names, and simchip's tensors are on the CPU.
     device_name = "cpu"
     device_type = "cpu"
     dispatch_key = "CPU"
     dist_backend = "gloo"
     device_control_env_var = driver.VISIBLE
-    # vLLM asks Ray for the ids of a worker's units, which Ray has only for the kinds in ray/_private/accelerators. So a
-    # vendor borrows one. Most take GPU, but `register` hides those.
+    # vLLM asks Ray for a worker's device ids, and Ray has those only for the kinds in ray/_private/accelerators. So a
+    # vendor must use one of those names. Most use GPU, but simchip cannot, because `simchip.register` hides the GPUs.
     ray_device_key = "HPU"
     simple_compile_backend = "eager"
 
     @property
     def supported_dtypes(self) -> list[torch.dtype]:
-        # Most processors take several times as long for the narrower types.
+        # Most CPUs are several times slower in the 16-bit types.
         return [torch.float32]
 
     @classmethod
@@ -45,7 +45,7 @@ class SimchipPlatform(Platform):  # type: ignore[misc]
             raise ValueError("simchip has no quantised KV cache")
         vllm_config.parallel_config.worker_cls = "simchip.worker.SimchipWorker"
         compilation = vllm_config.compilation_config
-        # Inductor's kernels would go past the recorder of graphs. vLLM still traces the model and splits it.
+        # Simchip's graphs could not record Inductor's kernels. vLLM still traces the model and splits it.
         compilation.backend = "eager"
         # These passes look up operators of vLLM's CUDA library.
         compilation.pass_config.fuse_norm_quant = False
@@ -84,12 +84,12 @@ class SimchipPlatform(Platform):  # type: ignore[misc]
 
     @classmethod
     def opaque_attention_op(cls) -> bool:
-        """Attention is one operator on a graph's tape, and so reads its lengths at each replay."""
+        """A graph records attention as one operator, which then reads the current sequence lengths at each replay."""
         return True
 
     @classmethod
     def use_custom_op_collectives(cls) -> bool:
-        """So is an all-reduce."""
+        """A graph records an all-reduce as one operator, and so repeats it at each replay."""
         return True
 
     @classmethod
@@ -98,15 +98,15 @@ class SimchipPlatform(Platform):  # type: ignore[misc]
 
     @classmethod
     def import_kernels(cls) -> None:
-        """vLLM's compiled kernels are for other devices."""
+        """Import nothing, because vLLM's compiled kernels are for other devices."""
 
     @classmethod
     def set_device(cls, device: torch.device) -> None:
-        """A worker has its unit from its rank."""
+        """Do nothing, because each worker chooses its unit by its rank."""
 
     @classmethod
     def manual_seed_all(cls, seed: int) -> None:
-        """vLLM seeds the host's generator itself."""
+        """Do nothing, because simchip uses the CPU's random generator, which vLLM seeds itself."""
 
     @classmethod
     def device_count(cls) -> int:

@@ -1,4 +1,4 @@
-"""A workload of the vendor's own. Simchip promises that the same request gives the same numbers, to the last bit."""
+"""An example of a vendor's own workload. It checks that the same request twice gives exactly the same logprobs."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ class Repeatable(Workload):
     requests = Path(__file__).with_name("repeatable_requests.py")
     output = tuple[Run, Run]
     entrypoints = ("offline",)
-    # A hit of the cache would give the second prefill another shape, and so other rounding.
+    # A hit in the prefix cache would give the second prefill a different shape, and so different rounding.
     engine = {"enable_prefix_caching": False}
 
     def judge(self, output: tuple[Run, Run], trial: Trial) -> Findings:

@@ -1,4 +1,4 @@
-"""Puts simchip's graphs where vLLM's runners look for CUDA's, as vLLM's own XPU runner does with Intel's."""
+"""Replaces torch's CUDA graphs with simchip's, so that vLLM's model runners use them. vLLM does the same for XPU."""
 
 from __future__ import annotations
 
@@ -14,19 +14,19 @@ from simchip import graph
 
 
 def install() -> None:
-    # vLLM's own stand-ins for streams, events and pinned memory.
+    # Importing this module installs vLLM's CPU replacements for streams, events and pinned memory.
     importlib.import_module("vllm.v1.worker.cpu.shm")
     torch.cuda.CUDAGraph = graph.Graph
     torch.cuda.graph = graph.capture
     GroupCoordinator.graph_capture = _capture_context
-    # The operator behind this is in vLLM's CUDA library. Our graphs hold their buffers in any event.
+    # `weak_ref_tensor` needs vLLM's CUDA library. It would save no memory here, as our graphs keep their buffers.
     importlib.import_module("vllm.utils.torch_utils").weak_ref_tensor = _same  # type: ignore[attr-defined]
     importlib.import_module("vllm.compilation.breakable_cudagraph").weak_ref_tensor = _same  # type: ignore[attr-defined]
 
 
 @contextlib.contextmanager
 def _capture_context(group: Any, context: Any = None) -> Iterator[Any]:
-    """vLLM's own insists on a CUDA or XPU communicator."""
+    """Replaces vLLM's `graph_capture`, which accepts only a CUDA or XPU communicator."""
     yield context or GraphCaptureContext(None)
 
 

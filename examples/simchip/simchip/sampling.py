@@ -1,4 +1,4 @@
-"""Plain torch for the V2 runner's sampler, whose Triton kernels the interpreter runs block by block, or not at all."""
+"""Replaces the Triton kernels of the V2 model runner's sampler, which are slow or fail in Triton's interpreter."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def token_logprobs(logits: torch.Tensor, token_ids: torch.Tensor) -> torch.Tenso
 
 
 class _Ranks:
-    """Launched as a Triton kernel is: `kernel[grid](...)`."""
+    """Computes the rank of each sampled token. vLLM calls it like a Triton kernel, as `kernel[grid](...)`."""
 
     def __getitem__(self, grid: object) -> Callable[..., None]:
         return self.launch
@@ -57,7 +57,10 @@ def draw(
     positions: torch.Tensor,
     **kwargs: Any,
 ) -> torch.Tensor:
-    """The logits have their temperatures already. As in vLLM's kernel, a seed and a position settle the draw."""
+    """Sample one token for each row of `logits`, to which the temperatures have already been applied.
+
+    As in vLLM's kernel, the random numbers depend only on the request's seed and the token's position.
+    """
     tokens = logits.argmax(dim=-1)
     for row, request in enumerate(requests.tolist()):
         if temperatures[request]:

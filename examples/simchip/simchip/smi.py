@@ -1,4 +1,4 @@
-"""`python -m simchip.smi`: the simulated vendor's tool. It prints each unit's memory and its holders as JSON."""
+"""`python -m simchip.smi` is simchip's `nvidia-smi`. It prints each unit's memory and the processes that hold it."""
 
 from __future__ import annotations
 

@@ -16,7 +16,10 @@ from simchip.graph import Graph
 from simchip.memory import Pool
 
 CACHE_BYTES = 256 * 2**20
-"""The most that the KV cache gets unless it is given a size. More would only take longer to clear."""
+"""The largest size of the KV cache, unless the engine's arguments give one.
+
+A larger cache only takes longer to clear.
+"""
 MEMORY_SHARE = 0.92
 """vLLM's default for `gpu_memory_utilization`, which 0.35 leaves unset."""
 
@@ -43,7 +46,7 @@ class SimchipWorker(Worker):  # type: ignore[misc]
     def load_model(self, *args: Any, **kwargs: Any) -> None:
         threads = torch.get_num_threads()
         super().load_model(*args, **kwargs)
-        # vLLM leaves a GPU's worker one thread, and here the threads are the device.
+        # vLLM limits a GPU worker to one CPU thread. Simchip computes on those threads, so restore their number.
         torch.set_num_threads(threads)
         self.pools["weights"] = Pool(self.unit, "weights", self.get_model().parameters())
 
@@ -82,7 +85,7 @@ class SimchipWorker(Worker):  # type: ignore[misc]
             self.pools[tag].wake()
 
     def _maybe_get_memory_pool_context(self, tag: str) -> contextlib.AbstractContextManager[None]:
-        """vLLM's own allocator is CUDA's. Ours gathers its pools once their tensors exist."""
+        """Skip vLLM's allocator, which needs CUDA. This worker makes each `Pool` after its tensors exist."""
         return contextlib.nullcontext()
 
     def _own_unit(self) -> str:
@@ -94,7 +97,7 @@ class SimchipWorker(Worker):  # type: ignore[misc]
         return str(units[index])
 
     def _runner_class(self) -> Any:
-        # vLLM 0.35 has only the V2 runner, and so no longer has this switch.
+        # vLLM 0.35 has only the V2 model runner, and does not have this attribute.
         if getattr(self.vllm_config, "use_v2_model_runner", True):
             from vllm.v1.worker.gpu.model_runner import GPUModelRunner as V2Runner
 

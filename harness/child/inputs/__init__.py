@@ -1,1 +1,4 @@
-"""Inputs that are made in code, alike for the engine and for the reference."""
+"""Generates inputs in code, so that the engine and the reference get identical ones without a download.
+
+`adapters` makes LoRA adapters, and `media` makes images and sounds.
+"""

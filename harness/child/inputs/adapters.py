@@ -16,7 +16,7 @@ from ..protocol.requests import Adapter
 
 RANK = 8
 SCALING = 2
-"""`lora_alpha` over the rank. It is not 1, so that an engine which forgets it is wrong."""
+"""`lora_alpha` divided by the rank. It is not 1, so that an engine which ignores it gives wrong output."""
 STRENGTH = 0.1
 """The size of the adapter's change relative to the weight. It moves logprobs clearly, without ruining the model."""
 # vLLM fuses some of these layers and splits others across ranks, and has separate LoRA code for each kind.
@@ -26,7 +26,7 @@ _SAMPLED_ROWS = 64
 
 @functools.cache
 def adapter_matrices(model: str, seed: int) -> dict[str, tuple[Any, Any]]:
-    """A and B for each adapted layer, by the layer's name. Its weight grows by `SCALING * B @ A`."""
+    """The LoRA matrices A and B of each adapted layer, by the layer's name. Its weight changes by `SCALING * B @ A`."""
     import torch
 
     generator = torch.Generator().manual_seed(seed)
@@ -71,7 +71,7 @@ def adapter_name(adapter: Adapter) -> str:
 
 @functools.cache
 def _layers(model: str) -> dict[str, tuple[int, int, float]]:
-    """The shape of each layer's weight, and the usual size of its entries."""
+    """For each layer that can be adapted: its output size, its input size, and its weight's standard deviation."""
     from safetensors import safe_open
 
     layers = {}

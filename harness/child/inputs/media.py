@@ -1,4 +1,4 @@
-"""Images and sounds that any model tells apart."""
+"""Generates two images and two sounds. The two of each kind are so different that any model can tell them apart."""
 
 from __future__ import annotations
 
@@ -8,11 +8,14 @@ from typing import Any
 
 SAMPLE_RATE = 16_000
 _SIZE = (448, 112)
-"""Flat, so that a model which cuts an image into tiles makes few."""
+"""The image is wide and low, so that a model which cuts images into tiles makes only a few."""
 
 
 def image(number: int) -> Any:
-    """A red disc on white, or yellow stripes on blue. Both survive a crop to the middle."""
+    """Image 0 is a red disc on white, and image 1 has yellow stripes on blue.
+
+    Both stay distinct if cropped to the centre.
+    """
     from PIL import Image, ImageDraw
 
     width, height = _SIZE
@@ -33,7 +36,7 @@ def image_url(number: int) -> str:
 
 
 def audio(number: int) -> Any:
-    """A tune of plucked notes, or bursts of noise."""
+    """Four seconds of samples. Sound 0 is a tune of plucked notes, and sound 1 is bursts of noise."""
     import numpy
 
     time = numpy.arange(4 * SAMPLE_RATE) / SAMPLE_RATE

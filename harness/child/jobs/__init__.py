@@ -1,1 +1,6 @@
-"""What a child can be asked to do. Each module has `run(job, channel)`."""
+"""The jobs that a child process can do. Each module has a function `run(job, channel)`, which `child.main` calls.
+
+`engine` builds an engine and runs workloads, `contract` calls one function of a plugin, and `reference` scores output
+in Transformers. `fetch` downloads a model, `packages` lists what is installed, `doctor` loads each plugin, and
+`discover` asks a platform what it supports. Each job's messages are in the module of the same name in `child.protocol`.
+"""

@@ -1,4 +1,7 @@
-"""The default reference: Transformers in float32 on the host. It stays loaded between questions."""
+"""Runs the default reference, which is the model in Transformers, in float32 on the CPU.
+
+The job loads the model once, and then answers the parent's questions until the parent stops it.
+"""
 
 from __future__ import annotations
 
@@ -27,34 +30,35 @@ def run(job: ReferenceJob, channel: Channel) -> None:
     torch.set_grad_enabled(False)
     try:
         config = language.load_config(job)
-        cannot = _why_not(job.model, config)
-    except ValueError as error:  # What Transformers raises for an architecture that it does not know.
-        cannot = str(error).splitlines()[0]
-    if cannot:
-        channel.send(ReferenceReady(cannot))
+        reason = _why_cannot_run(job.model, config)
+    except ValueError as error:  # Transformers raises this for an architecture that it does not know.
+        reason = str(error).splitlines()[0]
+    if reason:
+        channel.send(ReferenceReady(reason))
         return
     scorer = functools.cache(lambda: language.Scorer(job))
     pooler = functools.cache(lambda: Pooler(job))
     if not _only_pools(config):
-        scorer()  # It loads while the engine builds.
+        scorer()  # Load the model now, while the engine under test is still being built.
     channel.send(ReferenceReady(cannot_run=None))
     while True:
-        asked = channel.receive(Message)
-        if isinstance(asked, Questions):
-            channel.send(Scores(scorer().scores(asked.questions)))
-        elif isinstance(asked, LayerQuestion):
-            channel.send(layers.errors(scorer(), asked))
-        elif isinstance(asked, PoolingQuestions):
-            channel.send(PooledVectors(pooler().vectors(asked)))
+        message = channel.receive(Message)
+        if isinstance(message, Questions):
+            channel.send(Scores(scorer().scores(message.questions)))
+        elif isinstance(message, LayerQuestion):
+            channel.send(layers.errors(scorer(), message))
+        elif isinstance(message, PoolingQuestions):
+            channel.send(PooledVectors(pooler().vectors(message)))
 
 
 def _only_pools(config: Any) -> bool:
-    """A model that generates can be run as one that pools too, so this is only a guess at what will be asked."""
+    """Guess from the architecture's name whether this is a pooling model. A generative model may be used as one too."""
     name = (config.architectures or [""])[0]
     return name.endswith(("Model", "Classification", "MaskedLM")) and not name.endswith("LMHeadModel")
 
 
-def _why_not(path: str, config: Any) -> str | None:
+def _why_cannot_run(path: str, config: Any) -> str | None:
+    """Why the reference cannot run this model on this host, or None if it can."""
     import psutil
 
     if getattr(config, "quantization_config", None):
@@ -62,6 +66,7 @@ def _why_not(path: str, config: Any) -> str | None:
     if not _only_pools(config) and language.model_class(config) is None:
         return f"Transformers has no language model for {config.model_type}"
     files = list(Path(path).glob("*.safetensors")) or list(Path(path).glob("*.bin"))
+    # Most checkpoints have 16-bit weights, which double in size in float32.
     needed = 2 * sum(file.stat().st_size for file in files)
     if needed > 0.8 * psutil.virtual_memory().total:
         return f"the model needs {needed / 2**30:.0f} GiB of host memory in float32"

@@ -1,4 +1,4 @@
-"""The messages of the job `discover`."""
+"""The messages of the job behind `vllm-matrix init --discover`, which asks a platform what it says it supports."""
 
 from __future__ import annotations
 
@@ -10,36 +10,43 @@ from .engine import Platform
 from .wire import Message
 
 GraphSupport = Literal["ALWAYS", "UNIFORM_BATCH", "UNIFORM_SINGLE_TOKEN_DECODE", "NEVER"]
-"""vLLM's `AttentionCGSupport`: the batches that a backend says it can be captured for."""
+"""The members of vLLM's `AttentionCGSupport`. Each says for which batches a backend can be captured in a graph."""
 
 
 @dataclass(frozen=True)
 class DiscoveryJob(Job):
+    """The child answers with `PlatformCapabilities`."""
+
     module = "discover"
 
 
 @dataclass(frozen=True)
 class BackendCapabilities(Message):
+    """What an attention backend declares."""
+
     name: str
     by_request: bool
-    """Asking for this name gives it. Otherwise it can be had only as the platform's own choice."""
+    """Whether requesting this name gives this backend. Otherwise it is used only when the platform chooses it."""
     graphs: GraphSupport | None
     unread: str | None = None
-    """Why its graph support is not known."""
+    """Why `graphs` could not be read, if it is None."""
 
 
 @dataclass(frozen=True)
 class PlatformCapabilities(Message):
+    """What a platform declares. None of it has been tested."""
+
     platform: Platform
     visible_env: str | None
+    """The environment variable that selects the visible devices, if the platform has one."""
     graphs: bool
-    """`support_static_graph_mode`. Without it vLLM turns graphs off, whatever a backend declares."""
+    """The answer of `support_static_graph_mode`. If it is False, vLLM turns graphs off whatever a backend declares."""
     backends: list[BackendCapabilities]
-    """For plain decoder attention. The first is the platform's own choice."""
+    """The backends for ordinary decoder attention. The first is the platform's default."""
     dtypes: list[str]
     quantizations: list[str]
-    """Empty where the platform sets no limit, which claims nothing."""
+    """This is empty if the platform does not restrict them, which does not mean that it supports any."""
     sleep: bool
     lora: bool
     inherited: list[str]
-    """Those of the platform's members behind these answers that are vLLM's defaults."""
+    """The names of the members behind these answers that the platform only inherits from vLLM's base class."""

@@ -1,4 +1,4 @@
-"""The messages of the job `doctor`."""
+"""The messages of the job behind `vllm-matrix doctor`, which loads vLLM's plugins one by one to see which fail."""
 
 from __future__ import annotations
 
@@ -11,25 +11,31 @@ from .wire import Message
 
 @dataclass(frozen=True)
 class DoctorJob(Job):
-    """Answered by `Loading` and `Loaded` in turns, and then by `Finished`."""
+    """The child sends `Loading` and then `Loaded` for each thing that it loads, and `Finished` at the end."""
 
     module = "doctor"
     platforms: list[Plugin]
     general: list[Plugin]
     register_only: bool
+    """Stop after the platform plugins have been registered."""
 
 
 @dataclass(frozen=True)
 class Loading(Message):
+    """Sent before something is loaded, so that the parent knows what it was if the child crashes or hangs."""
+
     kind: str
+    """What it is, such as `platform plugin` or `worker`."""
     name: str
 
 
 @dataclass(frozen=True)
 class Loaded(Message):
+    """The result of loading one thing: the text that it returned, if any, or the exception that it raised."""
+
     kind: str
     name: str
     value: str | None = None
     raised: Raised | None = None
     spare: bool = False
-    """A class that the platform names, but does not choose by default."""
+    """Whether it is a class that the platform's source names, but that the platform does not choose by default."""

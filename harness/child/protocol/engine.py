@@ -1,4 +1,8 @@
-"""The messages of a job that builds an engine, in the order in which they are sent."""
+"""The messages of the job that builds an engine and runs workloads on it.
+
+The child sends `Platform`, `EngineArguments` and `ResolvedConfig`, and waits for a `BuildDecision`. After the build it
+sends a `ReadBack`. For each workload it then sends `WorkloadStarted`, `WorkloadOutput` and another `ReadBack`.
+"""
 
 from __future__ import annotations
 
@@ -11,14 +15,18 @@ from .wire import Arguments, Data, Message, Scalar
 DispatchMode = Literal["eager", "piecewise", "full"]
 """How a step ran: with no graph, as graphs between which attention runs eagerly, or as one graph."""
 Ranks = Literal["busy", "idle", "uneven"]
+"""Under data parallelism, whether the last rank gets every request, none, or only short ones."""
 Entrypoint = Literal["offline", "server"]
 Task = Literal["text", "image", "audio", "pooling"]
-"""What a model can be asked for."""
+"""A kind of request that a model supports."""
 
 
 @dataclass(frozen=True)
 class Modes(Message):
-    """Under vLLM's names, or `auto`."""
+    """The attention backend and the modes that a case requests.
+
+    Each is vLLM's name for it, or `auto` to let vLLM choose.
+    """
 
     backend: str
     cudagraph_mode: str
@@ -27,40 +35,44 @@ class Modes(Message):
 
 @dataclass(frozen=True)
 class WorkloadSpec(Message):
-    """A workload to run."""
+    """Tells the child which workload to run, and with which options."""
 
     name: str
     module: str
     """Where `run(engine, options)` is: the absolute path of a workload's file, or the name of a module of `child`."""
     options: Data = None
     task: Task | None = None
-    """It is passed over on a model that does not have this."""
+    """The workload is left out if the model does not support this task."""
 
 
 @dataclass(frozen=True)
 class EngineImports(Job):
-    """What a fork server does once for every `EngineJob`."""
+    """Tells a fork server to import vLLM. Each `EngineJob` can then start in a fork of that process."""
 
     module = "engine"
     model: str
-    """Only keeps servers apart, since vLLM remembers things about a model in the process that has seen it."""
+    """This gives each model its own fork server, because vLLM caches facts about a model in the process."""
 
 
 @dataclass(frozen=True)
 class EngineJob(Job):
+    """Build an engine with these arguments, and run the workloads in `work` on it."""
+
     module = "engine"
     platform: str
+    """The name of the platform on which vLLM must start. On any other, nothing is built."""
     arguments: Arguments
     modes: Modes
     shrink: bool
+    """Use a small context, token budget and graph sizes, unless `arguments` sets them."""
     ranks: Ranks
     work: list[WorkloadSpec] = field(default_factory=list)
-    """With none that suits the model, the job stops once vLLM has resolved its configuration."""
+    """If none of these suits the model, the job stops as soon as vLLM has resolved its configuration."""
     entrypoint: Entrypoint = "offline"
     avoid_backends: list[str] = field(default_factory=list)
-    """Use another attention backend than these, if the platform offers one."""
+    """Use an attention backend other than these, if the platform offers one."""
     open_ended: bool = False
-    """After its work, the child asks for more."""
+    """After the last workload, the child sends `MoreWorkQuery` instead of shutting the engine down."""
 
 
 @dataclass(frozen=True)
@@ -71,8 +83,9 @@ class Platform(Message):
     """Its device type, or `rocm`."""
     class_name: str
     in_tree: bool
+    """Whether the platform is part of vLLM, and not from a plugin."""
     is_cpu: bool
-    """It is vLLM's CPU platform or derives from it, and does not merely keep its tensors on the host."""
+    """Whether it is vLLM's CPU platform or a subclass. Other platforms can have the device type `cpu` too."""
 
     def answers_to(self, name: str) -> bool:
         return name.lower() in (self.name.lower(), self.class_name.lower())
@@ -80,27 +93,30 @@ class Platform(Message):
 
 @dataclass(frozen=True)
 class EngineArguments(Message):
-    """What vLLM is about to be given, without the harness's instruments. Sent again if a limit of ours is dropped."""
+    """The arguments that vLLM is about to get, without those that the harness adds to observe the workers.
+
+    It is sent again if the child changes the arguments, for example to drop a size limit that the harness had set.
+    """
 
     arguments: Arguments
     variables: dict[str, str]
-    """Those that the child has set itself."""
+    """The environment variables that the child has set itself."""
 
 
 @dataclass(frozen=True)
 class Graphs(Message):
-    """The graphs that a configuration calls for. Sizes are in tokens, and ascend."""
+    """The graphs that a configuration tells vLLM to capture. Sizes are numbers of tokens, in ascending order."""
 
     mode: str | None
     sizes: list[int]
-    """Of the graphs that take any batch, in a mode that has such."""
+    """The sizes of the graphs for any kind of batch. They apply only in a mode that has such graphs."""
     decode_sizes: list[int]
-    """Of the graphs that take only decodes, in a mode that has such."""
+    """The sizes of the graphs for batches that only decode. They apply only in a mode that has such graphs."""
 
 
 @dataclass(frozen=True)
 class Configuration(Message):
-    """A `VllmConfig`, as far as the harness looks into it."""
+    """The parts of a `VllmConfig` that the harness and workloads use."""
 
     max_model_len: int
     max_num_batched_tokens: int
@@ -117,16 +133,18 @@ class Configuration(Message):
     drafts: int
     """The number of speculative tokens."""
     scalars: dict[str, Scalar]
-    """These and every other scalar that an engine argument sets, under the argument's name."""
+    """Every scalar value that an engine argument can set, including those above, under the argument's name."""
     tasks: list[Task]
 
 
 @dataclass(frozen=True)
 class EngineIdentity(Message):
-    """Digests that say when two cases would build the very same engine."""
+    """Two cases would build exactly the same engine if both of these digests are equal."""
 
     engine: str
+    """Covers the resolved configuration and the environment variables."""
     code: str
+    """Covers the source files that have been imported."""
 
 
 @dataclass(frozen=True)
@@ -149,11 +167,11 @@ class ModelInfo(Message):
 
 @dataclass(frozen=True)
 class ResolvedConfig(Message):
-    """The child then waits for a `BuildDecision`."""
+    """vLLM has resolved its configuration, and has built nothing yet. The child waits for a `BuildDecision`."""
 
     configuration: Configuration
     own_graph_sizes: bool
-    """The case or the harness chose the sizes, and not vLLM."""
+    """Whether the case or the harness chose the graph sizes. Otherwise they are vLLM's defaults."""
     identity: EngineIdentity | None = None
     model: ModelInfo | None = None
     """This and `identity` are None if no workload suits the model, so that there is nothing to build."""
@@ -161,23 +179,25 @@ class ResolvedConfig(Message):
 
 @dataclass(frozen=True)
 class BuildDecision(Message):
+    """The parent's answer to `ResolvedConfig`. If `build` is False, the job ends."""
+
     build: bool
     env: dict[str, str] = field(default_factory=dict)
-    """Variables to build with."""
+    """Environment variables to set before the build."""
 
 
 @dataclass(frozen=True)
 class Step(Message):
-    """One step of a worker."""
+    """One forward pass of a worker's model, over one batch."""
 
     requests: int
     tokens: int
     prefills: int
-    """How many of the requests were still reading their prompts."""
+    """How many of the requests were still in their prefill."""
     later_chunks: int
-    """How many of those had some of it in the cache already."""
+    """How many of those prefills already had a part of their prompt in the KV cache."""
     uniform: bool
-    """Each request had as many tokens as a decode has: one, and the drafts."""
+    """Whether each request had as many tokens as a decode has, which is one plus the speculative tokens."""
     dispatch_mode: DispatchMode
 
 
@@ -186,30 +206,31 @@ class Activity(Message):
     """What a worker has done since the build."""
 
     steps: list[Step] | None
-    """None if they could not be watched."""
+    """None if the worker's steps could not be observed."""
     drafter: list[DispatchMode]
-    """How each call of the drafter ran."""
+    """How each call of the speculative decoding drafter ran."""
     replays: dict[str, int] | None
-    """The target model's replays, `full` and `piecewise`. None if this device's cannot be counted."""
+    """The number of `full` and of `piecewise` graph replays of the target model. None if they cannot be counted."""
 
 
 @dataclass(frozen=True)
 class Worker(Message):
-    """What one worker reports of itself. None could not be read."""
+    """What one of vLLM's workers reports about itself. A field is None if it could not be read."""
 
     configuration: Configuration | None
     loaded: dict[str, Scalar]
-    """Settings as the loaded model, its caches and its process groups show them."""
+    """The values of settings, such as `dtype`, as read from the loaded model, its caches and its process groups."""
     backends: list[str] | None
+    """The names of the attention backends that the model uses."""
     drafter_backends: list[str] | None
     proposer: str | None
     flash_attn_version: int | None
     compiled_by: Literal["vllm", "torch", "nothing"] | None
     counters: dict[str, int] | None
-    """vLLM's and Dynamo's counters, as the build left them."""
+    """The compilation counters of vLLM and of Dynamo, at the end of the build."""
     activity: Activity
     held_bytes: int | None = None
-    """Of its weights and its caches."""
+    """The size of the worker's weights and caches."""
     peak_bytes: int | None = None
     features_in_use: list[str] = field(default_factory=list)
     """The engine arguments, such as `enable_expert_parallel`, whose features the worker was seen to use."""
@@ -217,7 +238,7 @@ class Worker(Message):
 
 @dataclass(frozen=True)
 class Counts(Message):
-    """vLLM's metrics. None could not be read."""
+    """Counters from vLLM's metrics. A field is None if it could not be read."""
 
     draft_tokens: int | None = None
     accepted_tokens: int | None = None
@@ -226,12 +247,17 @@ class Counts(Message):
 
 @dataclass(frozen=True)
 class ReadBack(Message):
-    """Sent after the build, so that a later failure does not lose it, and again after each workload."""
+    """What the workers and vLLM's metrics report about the running engine.
+
+    It is sent after the build, so that it is known even if the engine then crashes, and again after each workload.
+    """
 
     workers: list[Worker]
     counts: Counts
     in_process: bool
+    """Whether the engine core runs in the child's own process."""
     final: bool
+    """Whether the last workload has ended."""
 
 
 @dataclass(frozen=True)
@@ -241,37 +267,40 @@ class WorkloadStarted(Message):
 
 @dataclass(frozen=True)
 class StepStarted(Message):
-    """Names the step of the workload that a failure from here on belongs to."""
+    """A workload has begun a named step. A failure from here on is reported with that name."""
 
     name: str
 
 
 @dataclass(frozen=True)
 class MemoryQuery(Message):
-    """The child then waits for a `MemoryInUse`."""
+    """Asks how much device memory is in use. The child waits for a `MemoryInUse`."""
 
 
 @dataclass(frozen=True)
 class MemoryInUse(Message):
     used_bytes: int | None
-    """On all of the case's units. None if it has none, or one cannot be read."""
+    """The sum over the case's units. None if the case has no unit, or if one cannot be read."""
 
 
 @dataclass(frozen=True)
 class HostLockRequest(Message):
-    """Asks to have the host alone, or to share it again. The child then waits for a `HostLockGranted`."""
+    """Asks that no other case run on the host, or allows them again. The child waits for a `HostLockGranted`."""
 
     exclusive: bool
 
 
 @dataclass(frozen=True)
 class HostLockGranted(Message):
-    pass
+    """The parent's answer to `HostLockRequest`."""
 
 
 @dataclass(frozen=True)
 class CalibrationRequest(Message):
-    """The child then waits for a `CalibrationResult`."""
+    """Asks the parent to time a fixed computation, to show the host's speed.
+
+    The child waits for a `CalibrationResult`.
+    """
 
 
 @dataclass(frozen=True)
@@ -281,19 +310,21 @@ class CalibrationResult(Message):
 
 @dataclass(frozen=True)
 class WorkloadOutput(Message):
+    """A workload has ended."""
+
     workload: str
     output: Data
     """What the workload's `run` returned. The parent validates it as that workload's own type."""
     cannot_exercise: str | None = None
-    """Why it could not be put to this model or engine. There is no output then."""
+    """Why the workload could not run on this model or engine. If this is set, there is no output."""
 
 
 @dataclass(frozen=True)
 class MoreWorkQuery(Message):
-    """The child then waits for a `MoreWork`."""
+    """An `open_ended` job has run all its workloads. The child waits for a `MoreWork`."""
 
 
 @dataclass(frozen=True)
 class MoreWork(Message):
     work: list[WorkloadSpec]
-    """With none, the engine shuts down."""
+    """If this is empty, the engine shuts down."""

@@ -1,4 +1,4 @@
-"""The messages of the job `packages`."""
+"""The messages of the job that lists what is installed in the engine's interpreter."""
 
 from __future__ import annotations
 
@@ -13,13 +13,16 @@ GENERAL_PLUGINS = "vllm.general_plugins"
 
 @dataclass(frozen=True)
 class PackagesJob(Job):
+    """The child answers with `Packages`."""
+
     module = "packages"
     wanted: list[str]
+    """The packages whose versions go into `Packages.versions`."""
 
 
 @dataclass(frozen=True)
 class Plugin(Message):
-    """An entry point in one of vLLM's groups."""
+    """An entry point in one of vLLM's plugin groups."""
 
     distribution: str
     group: str
@@ -30,12 +33,13 @@ class Plugin(Message):
 @dataclass(frozen=True)
 class Packages(Message):
     python: str
+    """The version of Python."""
     installed: dict[str, str]
-    """Every distribution's version."""
+    """The version of every installed distribution."""
     versions: dict[str, str]
-    """The versions of the wanted packages, where installed."""
+    """The version of each wanted package that is installed."""
     plugins: list[Plugin]
     backend_by_variable: bool
-    """Whether this vLLM takes its attention backend from the environment."""
+    """Whether this vLLM takes its attention backend from an environment variable, and not from an argument."""
     source_digest: str = ""
-    """Changes when any file of vLLM or of a plugin changes."""
+    """A digest that changes when any file of vLLM or of a plugin changes."""

@@ -1,4 +1,4 @@
-"""The messages of the job `reference`."""
+"""The messages of the job that runs the reference, a trusted model with which an engine's output is compared."""
 
 from __future__ import annotations
 
@@ -9,12 +9,16 @@ from .requests import Adapter, Logprobs, Medium, Pooling
 from .wire import Arguments, Message
 
 REFERENCE_TOP_LOGPROBS = 20
-"""How many of its best tokens a reference gives at each position. vLLM allows no more by default."""
+"""How many of the most likely tokens a reference reports at each position. This is vLLM's default maximum."""
 
 
 @dataclass(frozen=True)
 class ReferenceJob(Job):
-    """Answered by `ReferenceReady`, and then each `Questions` by `Scores` and `PoolingQuestions` by `PooledVectors`."""
+    """Load a model in Transformers. The child sends `ReferenceReady`, and then answers questions until it is stopped.
+
+    It answers `Questions` with `Scores`, `PoolingQuestions` with `PooledVectors`, and `LayerQuestion` with
+    `LayerErrors`.
+    """
 
     module = "reference"
     model: str
@@ -26,31 +30,31 @@ class ReferenceJob(Job):
 @dataclass(frozen=True)
 class ReferenceReady(Message):
     cannot_run: str | None
-    """Why the host cannot run this model at all."""
+    """Why the reference cannot run this model on this host. If this is set, the job ends."""
 
 
 @dataclass(frozen=True)
 class Rounding(Message):
-    """The types, under torch's names, in which an engine computes and keeps its keys and values."""
+    """The dtype in which an engine computes and the dtype of its KV cache, both under torch's names."""
 
     dtype: str
     cache_dtype: str
     scale: float = 1
-    """Values are multiplied by this before they are rounded, so that each scale gives other rounding errors."""
+    """Values are multiplied by this before they are rounded, so that each scale gives different rounding errors."""
 
 
 @dataclass(frozen=True)
 class Question(Message):
-    """A prompt, and the tokens that the engine generated for it."""
+    """Asks for the reference's logprobs at each of the `tokens` that the engine generated after `prompt`."""
 
     prompt: list[int]
     tokens: list[int]
     asked: list[list[int]]
-    """At each position, the tokens whose logprobs are wanted."""
+    """For each generated position, the token ids whose logprobs are wanted."""
     adapter: Adapter | None = None
     medium: Medium | None = None
     rounding: Rounding | None = None
-    """Answer as an engine that rounds so would."""
+    """If this is set, the reference imitates the rounding of an engine with these dtypes."""
 
 
 @dataclass(frozen=True)
@@ -60,16 +64,18 @@ class Questions(Message):
 
 @dataclass(frozen=True)
 class Position(Message):
-    """What the reference makes of one generated token."""
+    """The reference's logprobs at the position of one generated token."""
 
     best: float
     """The highest logprob."""
     logprobs: Logprobs
-    """Of the best tokens, and of those that were asked for."""
+    """The logprobs of the most likely tokens, and of the tokens that the question asked for."""
     text: str
+    """The text of the token that the engine generated."""
     best_text: str
+    """The text of the token that the reference finds most likely."""
     log_total: float | None = None
-    """What a logit is above its logprob, where the reference can tell."""
+    """The logsumexp of the logits, so that a logit is its logprob plus this. None if the reference has no logits."""
 
 
 @dataclass(frozen=True)
@@ -90,42 +96,48 @@ class Scores(Message):
 
 @dataclass(frozen=True)
 class LayerQuestion(Message):
-    """Answered by `LayerErrors`."""
+    """Asks how far the output of each module of an engine's model is from the reference's, for one request."""
 
     folder: str
-    """Has each worker's trace."""
+    """The folder in which each worker has saved the outputs of its modules."""
     tokens: list[int]
-    """Those of one request that went through the model."""
+    """The request's tokens that went through the model: the prompt, and all generated tokens but the last."""
     adapter: Adapter | None
     rounding: Rounding | None
 
 
 @dataclass(frozen=True)
 class LayerError(Message):
-    """How far one module's output is from the reference's, as a share of its length."""
+    """How far one module's output is from the reference's.
+
+    An error is relative to the norm of the reference's output.
+    """
 
     name: str
     by_position: list[tuple[int, float]]
+    """Pairs of a token's position and the error there."""
     noise: float
-    """The most that rounding alone gives."""
+    """The largest error that rounding alone causes in this module."""
 
 
 @dataclass(frozen=True)
 class LayerErrors(Message):
     errors: list[LayerError]
-    """In the order in which the modules run."""
+    """One for each module, in the order in which the modules run."""
 
 
 @dataclass(frozen=True)
 class PoolingQuestions(Message):
+    """Asks for the reference's vectors for some requests to a pooling model."""
+
     poolings: list[Pooling]
     asked_method: str | None
-    """The case's own way to pool, which wins over the model's."""
+    """The pooling method that the case requests, such as `MEAN`. It overrides the one in the model's files."""
     default_method: str | None
-    """For a model that does not say."""
+    """The method to use if neither the case nor the model's files name one."""
 
 
 @dataclass(frozen=True)
 class PooledVectors(Message):
     vectors: list[list[list[float]]]
-    """For each text of each `Pooling`."""
+    """For each `Pooling` request, one vector for each of its texts."""

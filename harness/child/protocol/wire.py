@@ -1,4 +1,7 @@
-"""A message on the wire: one line of JSON, in which each dataclass carries its name."""
+"""Encodes and decodes messages.
+
+Each is one line of JSON, in which a dataclass has its class name under the key `TAG`.
+"""
 
 from __future__ import annotations
 
@@ -10,35 +13,36 @@ TAG = "__message__"
 
 Scalar = Union[bool, int, float, str, None]
 Data = object
-"""JSON data whose shape belongs to someone else: a matrix's author, or a workload."""
+"""JSON data whose shape is defined elsewhere, by the author of a matrix or by a workload."""
 Arguments = dict[str, Any]
 """Keyword arguments of `vllm.LLM`."""
 
 TYPES: dict[str, type[Message]] = {}
+"""Each message class by its name, which must therefore be unique. A class is added when its module is imported."""
 
 
 class Message:
-    """The base of every dataclass that is sent, or that is part of one."""
+    """The base class of every dataclass that is sent, either alone or inside another."""
 
     def __init_subclass__(cls) -> None:
         TYPES[cls.__name__] = cls
 
 
 def encode(message: Message) -> bytes:
-    return json.dumps(message, default=_spell).encode() + b"\n"
+    return json.dumps(message, default=_to_json).encode() + b"\n"
 
 
 def decode(line: bytes | str) -> Any:
-    """Rebuild a message without checking it, for the child, which has only the standard library."""
-    return json.loads(line, object_hook=_rebuild)
+    """Decode a message without validating it. The child uses this, because it cannot rely on having pydantic."""
+    return json.loads(line, object_hook=_from_json)
 
 
-def _spell(value: object) -> object:
+def _to_json(value: object) -> object:
     if not dataclasses.is_dataclass(value) or isinstance(value, type):
         return repr(value)  # vLLM's arguments may hold any object.
     fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     return {TAG: type(value).__name__, **fields} if isinstance(value, Message) else fields
 
 
-def _rebuild(fields: dict[str, object]) -> object:
+def _from_json(fields: dict[str, object]) -> object:
     return TYPES[str(fields.pop(TAG))](**fields) if TAG in fields else fields

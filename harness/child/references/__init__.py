@@ -1,1 +1,10 @@
-"""Models in Transformers, in float32 on the host, that say what an engine should have given."""
+"""The references, which compute what an engine should have given.
+
+The default reference is the same model in Transformers, in float32 on the CPU. `child.jobs.reference` runs it.
+
+- `language` gives the logprobs of generated tokens, and `pooling` gives the vectors of a pooling model.
+- `rounding` imitates a less precise dtype, to measure how much error rounding explains.
+- `layers` compares the output of each module, to find where wrong output begins.
+
+`eager` is the other reference. It gets the logprobs from a second vLLM engine, without graphs or compilation.
+"""

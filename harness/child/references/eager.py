@@ -12,6 +12,7 @@ from .language import score_with_texts
 
 
 def run(engine: Engine, options: Questions) -> Scores:
+    """The parent runs this as a workload on the reference's engine."""
     return Scores([score_on_engine(engine.driver, engine.tokenizer(), question) for question in options.questions])
 
 

@@ -1,4 +1,4 @@
-"""Scores the tokens that an engine generated, from text alone or with an image or a sound."""
+"""Computes, in Transformers, the logprobs of the tokens that an engine generated from text, an image or a sound."""
 
 from __future__ import annotations
 
@@ -14,25 +14,25 @@ from ..protocol.reference import REFERENCE_TOP_LOGPROBS, Position, Question, Ref
 from ..protocol.requests import Adapter, Medium
 from .rounding import emulate_rounding
 
-REMEMBERED_TOKENS = 4096
-"""Most cases send the same prompts, so the attention state of this many prompt tokens is kept."""
-SHORT = 64
-BATCH = 12
-"""A short sequence takes as long as reading the weights does, so this many go together."""
-_PER_TOKEN = ("token_type_ids", "mm_token_type_ids")
-"""What some processors give beside the tokens, to mark those of the image."""
+MAX_CACHED_PROMPT_TOKENS = 4096
+"""Most cases send the same prompts, so the KV caches of earlier prompts are kept, up to this many tokens in all."""
+SHORT_TOKENS = 64
+"""A sequence of up to this many tokens takes about as long as reading the weights does. So these are batched."""
+BATCH_SIZE = 12
+_IMAGE_MASKS = ("token_type_ids", "mm_token_type_ids")
+"""The names under which some processors return a mask of the image's tokens."""
 
 
 def model_class(config: Any) -> Any:
-    """None if Transformers has no model that generates from this configuration."""
+    """The Transformers auto class that generates text with this model, or None if there is none."""
     import transformers
 
     if config.model_type == "whisper":
         return transformers.AutoModelForSpeechSeq2Seq
     if hasattr(config, "vision_config") and type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
         return transformers.AutoModelForImageTextToText
-    brings_its_own = "AutoModelForCausalLM" in getattr(config, "auto_map", ())
-    is_causal = brings_its_own or type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    has_remote_code = "AutoModelForCausalLM" in getattr(config, "auto_map", ())
+    is_causal = has_remote_code or type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
     return transformers.AutoModelForCausalLM if is_causal else None
 
 
@@ -43,24 +43,27 @@ def load_config(job: ReferenceJob) -> Any:
 
 
 def score_with_texts(tokenizer: Any, question: Question, positions: list[Position]) -> Score:
+    """Make a `Score`, with the end of the prompt and the generated tokens decoded as text."""
     text = tokenizer.decode(question.tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
     return Score(tokenizer.decode(question.prompt[-24:]), positions, text)
 
 
 def _batches(questions: Sequence[Question]) -> Iterator[list[int]]:
-    """The numbers of the questions that can be scored at once."""
+    """Group the questions that can share one forward pass. Yields the indices of each group."""
     short: dict[object, list[int]] = {}
     lengths = [len(question.prompt) + len(question.tokens) for question in questions]
     for number in sorted(range(len(questions)), key=lengths.__getitem__):
-        if questions[number].medium or lengths[number] > SHORT:
+        if questions[number].medium or lengths[number] > SHORT_TOKENS:
             yield [number]
         else:
             short.setdefault((questions[number].adapter, questions[number].rounding), []).append(number)
     for numbers in short.values():
-        yield from (numbers[start : start + BATCH] for start in range(0, len(numbers), BATCH))
+        yield from (numbers[start : start + BATCH_SIZE] for start in range(0, len(numbers), BATCH_SIZE))
 
 
 class Scorer:
+    """Holds a language model in float32, and answers questions with it."""
+
     def __init__(self, job: ReferenceJob) -> None:
         from transformers import AutoTokenizer
 
@@ -69,10 +72,10 @@ class Scorer:
         self.model = model_class(config).from_pretrained(job.model, config=config, trust_remote_code=trust)
         self.model.float().eval().requires_grad_(False)
         self._tokenizer = AutoTokenizer.from_pretrained(job.tokenizer, trust_remote_code=trust)
-        self._states: dict[tuple[int, ...], Any] = {}
+        self._caches: dict[tuple[int, ...], Any] = {}
 
     def scores(self, questions: Sequence[Question]) -> list[Score]:
-        """At each position, the logprobs of the best tokens and of the `asked` ones."""
+        """One score for each question, with the logprobs of the most likely tokens and of the `asked` ones."""
         scores = {}
         for numbers in _batches(questions):
             batch = [questions[number] for number in numbers]
@@ -99,30 +102,33 @@ class Scorer:
 
         prompt, tokens = question.prompt, question.tokens
         if question.medium:
-            return self.model(**self._inputs(torch.tensor([prompt + tokens[:-1]]), question.medium)).logits
-        state = None if question.adapter or question.rounding else self._state(tuple(prompt[:-1]))
-        inputs = prompt + tokens[:-1] if state is None else prompt[-1:] + tokens[:-1]
-        return self.model(torch.tensor([inputs]), past_key_values=state, use_cache=True).logits
+            return self.model(**self._multimodal_inputs(torch.tensor([prompt + tokens[:-1]]), question.medium)).logits
+        cache = None if question.adapter or question.rounding else self._cache_after(tuple(prompt[:-1]))
+        inputs = prompt + tokens[:-1] if cache is None else prompt[-1:] + tokens[:-1]
+        return self.model(torch.tensor([inputs]), past_key_values=cache, use_cache=True).logits
 
     def _padded_logits(self, batch: Sequence[Question]) -> list[Any]:
-        """Padding on the right needs no mask, since no position looks ahead."""
+        """The logits of several sequences. Padding on the right needs no mask, because attention is causal."""
         import torch
 
         inputs = [torch.tensor(question.prompt + question.tokens[:-1]) for question in batch]
         logits = self.model(torch.nn.utils.rnn.pad_sequence(inputs, batch_first=True), use_cache=False).logits
         return [rows[: len(ids)] for ids, rows in zip(inputs, logits)]
 
-    def _inputs(self, ids: Any, medium: Medium) -> dict[str, Any]:
-        """The prompt is the engine's, with its placeholders. What fills them is Transformers' own."""
+    def _multimodal_inputs(self, ids: Any, medium: Medium) -> dict[str, Any]:
+        """The model's inputs for a prompt with an image or a sound.
+
+        The token ids are the engine's, including the placeholders. The features come from Transformers' own processor.
+        """
         processor = self._processor
         if medium.kind == "audio":
             sound = processor(audio(medium.number), sampling_rate=SAMPLE_RATE, return_tensors="pt")
             return {"input_features": sound["input_features"], "decoder_input_ids": ids}
         text = processor.apply_chat_template([{"role": "user", "content": [{"type": "image"}]}], tokenize=False)
-        seen = dict(processor(text=[text], images=[image(medium.number)], return_tensors="pt"))
-        seen.pop("attention_mask", None)
-        marks = {name: (ids == self.model.config.image_token_id).long() for name in _PER_TOKEN if name in seen}
-        return {**seen, **marks, "input_ids": ids}
+        processed = dict(processor(text=[text], images=[image(medium.number)], return_tensors="pt"))
+        processed.pop("attention_mask", None)
+        masks = {name: (ids == self.model.config.image_token_id).long() for name in _IMAGE_MASKS if name in processed}
+        return {**processed, **masks, "input_ids": ids}
 
     @functools.cached_property
     def _processor(self) -> Any:
@@ -132,6 +138,8 @@ class Scorer:
 
     @contextlib.contextmanager
     def adapted(self, adapter: Adapter | None) -> Iterator[None]:
+        """A context within which the model applies this LoRA adapter, if there is one."""
+
         def add(down: Any, up: Any, layer: Any, inputs: Any, output: Any) -> Any:
             return output + SCALING * (inputs[0] @ down.T) @ up.T
 
@@ -140,16 +148,19 @@ class Scorer:
                 hooks.enter_context(self.model.get_submodule(name).register_forward_hook(functools.partial(add, *pair)))
             yield
 
-    def _state(self, prefix: tuple[int, ...]) -> Any:
-        """The attention state after a long prefix."""
+    def _cache_after(self, prefix: tuple[int, ...]) -> Any:
+        """A copy of the KV cache after `prefix`.
+
+        None if the prefix is short, or the model cannot resume from a cache.
+        """
         import torch
 
-        # Recurrent layers cannot resume with several tokens at once, and an image model keeps its positions apart.
-        resumes = not getattr(self.model, "_is_stateful", False) and not hasattr(self.model.config, "vision_config")
-        if len(prefix) < SHORT or not resumes:
+        # Recurrent layers cannot resume with several tokens at once. A vision model's cache lacks its positions.
+        can_resume = not getattr(self.model, "_is_stateful", False) and not hasattr(self.model.config, "vision_config")
+        if len(prefix) < SHORT_TOKENS or not can_resume:
             return None
-        if prefix not in self._states:
-            while self._states and sum(map(len, self._states)) + len(prefix) > REMEMBERED_TOKENS:
-                del self._states[next(iter(self._states))]
-            self._states[prefix] = self.model.base_model(torch.tensor([prefix]), use_cache=True).past_key_values
-        return copy.deepcopy(self._states[prefix])
+        if prefix not in self._caches:
+            while self._caches and sum(map(len, self._caches)) + len(prefix) > MAX_CACHED_PROMPT_TOKENS:
+                del self._caches[next(iter(self._caches))]
+            self._caches[prefix] = self.model.base_model(torch.tensor([prefix]), use_cache=True).past_key_values
+        return copy.deepcopy(self._caches[prefix])

@@ -1,4 +1,7 @@
-"""Holds the parts of an engine's layers against the reference's, for one request."""
+"""Compares the output of each module of an engine's model with the reference's, for one request.
+
+`child.readback.layers` records the engine's outputs, and defines which modules are compared.
+"""
 
 from __future__ import annotations
 
@@ -13,22 +16,23 @@ from .rounding import emulate_rounding
 
 
 def errors(scorer: Scorer, question: LayerQuestion) -> LayerErrors:
+    """The errors of each module that both models have, with the error that rounding alone would cause there."""
     import torch
 
     steps = [step for file in sorted(Path(question.folder).iterdir()) for step in torch.load(file)]
-    exact = _parts(scorer, question, contextlib.nullcontext())
-    rounded = _parts(scorer, question, emulate_rounding(question.rounding)) if question.rounding else exact
+    exact = _module_outputs(scorer, question, contextlib.nullcontext())
+    rounded = _module_outputs(scorer, question, emulate_rounding(question.rounding)) if question.rounding else exact
     found = []
-    for name, true in exact.items():
-        if by_position := _by_position(steps, name, true, question.tokens):
-            # The emulation rounds a norm's output only as the next product takes it.
-            stored = rounded[name].to(getattr(torch, question.rounding.dtype)) if question.rounding else true
-            found.append(LayerError(name, sorted(by_position.items()), float(_distances(stored, true).max())))
+    for name, expected in exact.items():
+        if by_position := _errors_by_position(steps, name, expected, question.tokens):
+            # `emulate_rounding` rounds a norm's output only when the next matrix product reads it. So round it here.
+            stored = rounded[name].to(getattr(torch, question.rounding.dtype)) if question.rounding else expected
+            found.append(LayerError(name, sorted(by_position.items()), float(_relative_errors(stored, expected).max())))
     return LayerErrors(found)
 
 
-def _parts(scorer: Scorer, question: LayerQuestion, rounded: Any) -> dict[str, Any]:
-    """In the order in which they ran."""
+def _module_outputs(scorer: Scorer, question: LayerQuestion, rounded: Any) -> dict[str, Any]:
+    """Run the reference within the context `rounded`. Returns each module's output, in the order in which they ran."""
     import torch
 
     parts: dict[str, Any] = {}
@@ -41,20 +45,29 @@ def _parts(scorer: Scorer, question: LayerQuestion, rounded: Any) -> dict[str, A
     return parts
 
 
-def _by_position(steps: list[Any], name: str, true: Any, tokens: list[int]) -> dict[int, float]:
-    """A row is known only by its token and position. Of several requests that agree in both, the nearest counts."""
+def _errors_by_position(steps: list[Any], name: str, expected: Any, tokens: list[int]) -> dict[int, float]:
+    """The error of the module `name` at each position of the request.
+
+    A recorded row has only its token and its position, and not its request. If rows of several requests match in both,
+    the smallest error counts.
+    """
     found: dict[int, float] = {}
     for step in steps:
         output, positions = step["parts"].get(name), step["positions"]
-        if output is None or tuple(output.shape) != (len(positions), true.shape[1]):
+        if output is None or tuple(output.shape) != (len(positions), expected.shape[1]):
             continue
         for row, position in enumerate(positions):
             if position < len(tokens) and (step["tokens"] is None or step["tokens"][row] == tokens[position]):
-                distance = float(_distances(output[row].float(), true[position]))
+                distance = float(_relative_errors(output[row].float(), expected[position]))
                 found[position] = min(distance, found.get(position, distance))
     return found
 
 
-def _distances(rows: Any, true: Any) -> Any:
-    """Each over the length of the true row. What is not finite is as far as a float can be."""
-    return ((rows - true).norm(dim=-1) / true.norm(dim=-1).clamp(min=1e-6)).nan_to_num(float("inf")).nan_to_num()
+def _relative_errors(rows: Any, expected: Any) -> Any:
+    """The distance of each row from the expected row, divided by the expected row's norm.
+
+    An error that is not finite becomes the largest float.
+    """
+    return (
+        ((rows - expected).norm(dim=-1) / expected.norm(dim=-1).clamp(min=1e-6)).nan_to_num(float("inf")).nan_to_num()
+    )

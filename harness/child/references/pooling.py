@@ -1,4 +1,4 @@
-"""Embeds, classifies and scores each text by itself, as the model's own files say."""
+"""The reference for pooling models. It embeds, classifies or scores each text alone, as the model's files specify."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ from ..protocol.reference import PoolingQuestions, ReferenceJob
 from ..protocol.requests import Pooling
 from .language import load_config
 
-# By the keys of sentence-transformers' `1_Pooling/config.json`, and by the values of its newer `pooling_mode`.
+# vLLM's name for each method in sentence-transformers' `1_Pooling/config.json`. That file has either a key such as
+# `pooling_mode_cls_token`, or a value such as `cls` under `pooling_mode`.
 _METHODS = {"cls_token": "CLS", "mean_tokens": "MEAN", "lasttoken": "LAST", "cls": "CLS", "mean": "MEAN"}
 _KNOWN_MODULES = {"Transformer", "Pooling", "Normalize"}
 
@@ -38,15 +39,16 @@ class Pooler:
 
     def _embedding(self, text: str, questions: PoolingQuestions) -> Any:
         states = self._encoder(**self._tokenizer(text, return_tensors="pt")).last_hidden_state[0]
-        method = questions.asked_method or self._own_method() or questions.default_method
+        method = questions.asked_method or self._method_in_model_files() or questions.default_method
         by_method = {"CLS": states[0], "MEAN": states.mean(0), "LAST": states[-1]}
         if method not in by_method:
-            raise CannotExercise(f"the reference does not pool by {method}")
+            raise CannotExercise(f"the reference supports only CLS, MEAN and LAST pooling, and not {method}")
         vector = by_method[method]
         # vLLM normalises unless a sentence-transformers model leaves that module out.
         return vector / vector.norm() if not self._modules or "Normalize" in self._modules else vector
 
     def _activated(self, logits: Any) -> Any:
+        """Apply the activation function that the model's configuration specifies for its classifier."""
         import torch
 
         config = self._config
@@ -60,7 +62,7 @@ class Pooler:
             return getattr(torch.nn, named.rpartition(".")[2])()(logits)
         return logits.sigmoid() if len(logits) == 1 else logits.softmax(-1)
 
-    def _own_method(self) -> str | None:
+    def _method_in_model_files(self) -> str | None:
         if "Pooling" not in self._modules:
             return None
         stated = json.loads(Path(self._job.model, self._modules["Pooling"], "config.json").read_bytes())
@@ -74,7 +76,9 @@ class Pooler:
         listed = json.loads(file.read_bytes()) if file.exists() else []
         modules = {module["type"].rpartition(".")[2]: module["path"] for module in listed}
         if unknown := sorted(modules.keys() - _KNOWN_MODULES):
-            raise CannotExercise(f"the reference has no sentence-transformers module {unknown[0]}")
+            raise CannotExercise(
+                f"the reference does not support the model's sentence-transformers module {unknown[0]}"
+            )
         return modules
 
     @functools.cached_property

@@ -1,6 +1,6 @@
-"""Makes the float32 reference round as an engine in a coarser type does, to see how far that alone moves its logprobs.
+"""Makes the float32 reference round like an engine in a less precise dtype, to measure the error that rounding causes.
 
-The kernels stay those of float32, since a host without 16-bit instructions would take many times as long.
+Only the values are rounded. The kernels stay in float32, because 16-bit kernels are very slow on many CPUs.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from ..protocol.reference import Rounding
 
 
 def emulate_rounding(rounding: Rounding) -> Any:
-    """A context within which what a matrix product or attention takes and gives is rounded, as is each residual sum."""
+    """A context that rounds the inputs and outputs of matrix products and of attention, and each residual sum."""
     import torch
     from torch.nn import functional
 
@@ -23,11 +23,11 @@ def emulate_rounding(rounding: Rounding) -> Any:
             return value
         kind = getattr(torch, dtype)
         largest = torch.finfo(kind).max
-        # Scaling moves the values against the type's steps, so each `scale` gives errors of its own.
+        # Scaling moves the values relative to those that the dtype can represent, so each scale gives different errors.
         return (value * rounding.scale).clamp(-largest, largest).to(kind).to(value.dtype) / rounding.scale
 
     def stored(value: Any) -> Any:
-        """A weight that the checkpoint has in this very type loses nothing."""
+        """Round an input. A weight is not scaled, because the engine loses nothing if the checkpoint has this dtype."""
         is_weight = isinstance(value, torch.nn.Parameter)
         return value.to(getattr(torch, rounding.dtype)).to(value.dtype) if is_weight else rounded(value)
 

@@ -26,6 +26,8 @@ from harness.run.reserving.reservation import Needs, Reservation
 
 
 class EngineCase:
+    """The default `CaseKind`. It takes every case that no other kind suits."""
+
     needs = Needs.MEMORY
 
     def __init__(self, context: Context, services: Services) -> None:
@@ -43,6 +45,7 @@ class EngineCase:
         return True
 
     def observe(self, reservation: Reservation) -> Observation:
+        """Build the engine and run the workloads. For `compile_cache: warm`, a first build fills the cache."""
         context, layer, job = self._context, self._layer, self._workloads.job
         if layer.takes_shortcuts and self._settings.judge.reference == "transformers":
             # The reference loads while the engine builds.
@@ -66,18 +69,20 @@ class EngineCase:
         from_log = logged(*observation.logged_fallbacks, *observation.build_fallbacks)
         plan = self._context.plan
         try:
-            found = invalid_argument(plan, observation) | self._of_the_engine(observation)
+            found = invalid_argument(plan, observation) | self._judge_engine(observation)
         finally:
             if not self._layer.takes_shortcuts:
                 self._transformers.forget()
-        return found | progress | from_log | _costs(plan, observation)
+        return found | progress | from_log | _startup_costs(plan, observation)
 
-    def _of_the_engine(self, observation: Observation) -> Findings:
+    def _judge_engine(self, observation: Observation) -> Findings:
+        """Judge the output of each finished workload, and compare what the workers report with what was requested."""
         platform, resolved, read_back = observation.platform, observation.resolved, observation.read_back
         if not (platform and resolved and read_back):
             return Findings()
 
         outputs = {produced.workload: produced for produced in observation.outputs}
+        # The read-backs from before and after each workload. Their difference is what that workload did.
         spans = dict(zip(outputs, itertools.pairwise(observation.read_backs), strict=False))
         finished = [
             workload for workload in self._workloads.suited_to(resolved.configuration.tasks) if workload.name in spans
@@ -100,17 +105,17 @@ class EngineCase:
         if not read_back.final:
             # A later workload's refusal or crash must not hide wrong output.
             return read(read_back, {}) | Findings(wrong=judged.wrong, judgement=judged.judgement)
-        # What a workload proved counts as read back, and is shown only where the case asked for it.
+        # A workload can prove that a setting took effect. That is shown only if the case requested the setting.
         return read(own, judged.effective) | replace(judged, effective={})
 
     def _plan_with_workloads(self) -> Plan:
-        """What a workload needs of the engine is a request like the case's own, and is read back like one."""
+        """The plan with the engine arguments that the workloads need, so that those are verified too."""
         engine = merge(*(workload.engine for workload in self._workloads.all), self._settings.engine)
         return replace(self._context.plan, settings=self._settings.model_copy(update={"engine": engine}))
 
 
 def _trial(settings: Settings, observation: Observation, reference: CaseReference, read_back: ReadBack) -> Trial:
-    """`read_back` has only the steps of the workload that is to be judged."""
+    """What a workload's judge is given. `read_back` must have only the engine steps of that workload."""
     configuration, model = observation.configuration, observation.resolved.model if observation.resolved else None
     assert configuration is not None
     assert model is not None
@@ -127,8 +132,8 @@ def _trial(settings: Settings, observation: Observation, reference: CaseReferenc
     )
 
 
-def _costs(plan: Plan, observation: Observation) -> Findings:
-    """The figures that every built engine gives for free."""
+def _startup_costs(plan: Plan, observation: Observation) -> Findings:
+    """The startup time and the peak memory, which are known for every engine that was built."""
     phases = observation.startup
     if not (observation.read_back and "build" in phases):
         return Findings()
@@ -144,7 +149,7 @@ def _costs(plan: Plan, observation: Observation) -> Findings:
 
 
 def _leaves_nothing_to_judge(observation: Observation) -> bool:
-    """The time is up, or the engine may have been another than the case's: it lacked a plugin, or its platform."""
+    """Whether the time budget is spent, or the engine is the wrong one because a plugin or its platform is missing."""
     failure = observation.failure
-    is_another = failure and failure.kind is FailureKind.UNAVAILABLE and not observation.running
-    return observation.cut_off() or bool(is_another)
+    is_wrong_engine = failure and failure.kind is FailureKind.UNAVAILABLE and not observation.running
+    return observation.cut_off() or bool(is_wrong_engine)

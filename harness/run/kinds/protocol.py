@@ -1,4 +1,4 @@
-"""What a try needs from a kind of case."""
+"""The interface that each kind of case implements, and what the kinds share."""
 
 from __future__ import annotations
 
@@ -23,36 +23,46 @@ from harness.run.reuse.layer import Isolation
 
 @dataclass(frozen=True)
 class Services:
-    """What outlasts a case."""
+    """The objects that live longer than one case."""
 
     layer: Isolation
+    """Starts each child process and observes it, with or without shortcuts such as forking."""
     transformers: TransformersProcess
     doctor: Doctor
 
     def host_lock(self, plan: Plan, clock: Clock) -> HostLock:
+        """A new lock on the host's cores. Before an engine is timed, it waits for the reference to finish loading."""
         return HostLock(clock, lambda: self.transformers.finish_loading(clock, plan.settings.timeouts.score))
 
 
 class CaseKind(Protocol):
+    """One attempt at a case.
+
+    `run.attempt` creates it, reserves what it `needs`, and calls `observe` and then `judge`.
+    """
+
     needs: Needs
 
     def __init__(self, context: Context, services: Services) -> None:
-        """Raises `NoVerdict` for a case that is not worth a device's time."""
+        """Raises `NoVerdict` if it is already clear that the case cannot be judged, so that no device is reserved."""
 
     @staticmethod
-    def suits(context: Context) -> bool: ...
+    def suits(context: Context) -> bool:
+        """Whether the case is of this kind."""
 
-    def observe(self, reservation: Reservation) -> Observation: ...
+    def observe(self, reservation: Reservation) -> Observation:
+        """Run the case in a child process, on the reserved units."""
 
     def judge(self, observation: Observation) -> Findings:
-        """Runs once the units are given back."""
+        """Say what the observation shows. This is called after the units have been released."""
 
 
 def internal_error(error: BaseException, phase: str) -> Failure:
-    """Of code that runs in pytest's process, and so is never the device's."""
+    """The failure for an exception in pytest's process. That is a fault of the harness and never of the device."""
     frames = "".join(traceback.format_tb(error.__traceback__))
     return errors.internal(Error(type(error).__name__, [], str(error), frames), phase or "setup")
 
 
 def logged(*lines: str) -> Findings:
+    """Findings with one fallback for each distinct line of the log that matched `fallback_logs`."""
     return Findings(fallbacks=tuple(dict.fromkeys(LOGGED + line for line in lines)))

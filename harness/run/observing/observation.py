@@ -1,4 +1,4 @@
-"""All that a child reported of one engine or one call, and how it ended."""
+"""Everything that a child process reported about one engine or one contract call, and how that process ended."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from harness.judging.failure import Failure, FailureKind
 
 @dataclass(frozen=True)
 class CellWork:
-    """The work that one cell wants of its engine."""
+    """The workloads that one cell of the matrix runs on its engine."""
 
     name: str
     work: list[WorkloadSpec]
@@ -30,7 +30,7 @@ class CellWork:
 
 @dataclass(frozen=True)
 class Schedule:
-    """Which engine to build, and whose work to run on it in which order."""
+    """An engine to build, and the cells whose workloads run on it, in order."""
 
     job: EngineJob
     cells: tuple[CellWork, ...]
@@ -40,49 +40,53 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Provenance:
-    """The shortcuts that an observation rests on."""
+    """How an observation was obtained: which shortcuts, such as a forked process or a shared engine, were taken."""
 
     shortcuts: tuple[str, ...] = ()
     shared_with: str | None = None
+    """The name of the case that built the engine, if this case did not build its own."""
     key: str | None = None
-    """The key of its engine, if later cases may share it."""
+    """The key under which later cases can find this engine's results, if they may share them."""
     schedule: Schedule | None = None
     finished: tuple[Observation, ...] = ()
-    """If the schedule has several cells: what had been observed of each as its work ended."""
+    """If the schedule has several cells, this has the observation at the end of each cell's work."""
     compile_cache: Path | None = None
-    """The lasting cache that its engine used."""
+    """The folder of the compile cache that the engine used, if that cache outlives the case."""
 
 
 @dataclass(frozen=True)
 class Observation:
+    """What the child's messages said. A field keeps its default if the child ended before it sent that message."""
+
     failure: Failure | None = None
-    """Beside a final read-back, this came while the engine shut down."""
+    """Why the child did not end normally. If there is also a final read-back, it failed while it shut down."""
     platform: Platform | None = None
     engine_arguments: EngineArguments | None = None
     resolved: ResolvedConfig | None = None
     read_backs: tuple[ReadBack, ...] = ()
-    """The first is from after the build, and each of the others from after a workload."""
+    """What the workers reported of themselves: first after the build, and then after each workload."""
     actions: tuple[Action, ...] = ()
     outputs: tuple[WorkloadOutput, ...] = ()
     running: str | None = None
-    """The workload that had begun and did not end."""
+    """The name of the workload that was running when the child ended."""
     seen: Seen | None = None
-    """Of a contract's call."""
+    """For a contract case, the values that were read after the call under test."""
     logged_fallbacks: tuple[str, ...] = ()
     """The first line that each of the case's `fallback_logs` matched."""
     build_log: str = ""
+    """The log from the start of the build on. It belongs to the engine, which several cases may share."""
     build_fallbacks: tuple[str, ...] = ()
-    """The log and its matches from the build on, which belong to the engine and not to one case's request."""
+    """The lines of `build_log` that matched `fallback_logs`."""
     startup: dict[str, float] = field(default_factory=dict)
-    """The seconds of each phase up to the built engine."""
+    """The duration in seconds of each phase until the engine was built."""
     hardware: tuple[str, ...] = ()
-    """The product names of its units."""
+    """The product names of the units that the engine ran on."""
     pids: frozenset[int] = frozenset()
     provenance: Provenance = Provenance()
 
     @property
     def read_back(self) -> ReadBack | None:
-        """The latest."""
+        """The latest read-back."""
         return self.read_backs[-1] if self.read_backs else None
 
     @property
@@ -92,5 +96,5 @@ class Observation:
         return next(filter(None, in_workers), self.resolved.configuration if self.resolved else None)
 
     def cut_off(self) -> bool:
-        """Whether the run's time budget ended it."""
+        """Whether the child was stopped because the run's time budget was spent."""
         return self.failure is not None and self.failure.kind is FailureKind.UNFINISHED

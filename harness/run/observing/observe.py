@@ -1,4 +1,8 @@
-"""Follows one child through its phases to its end. Nothing else has effects on an engine."""
+"""Exchanges messages with one child process until it ends, and enforces the deadline of each phase.
+
+This is the only code in pytest's process that talks to a running engine. `harness.child.protocol.engine` has the
+messages.
+"""
 
 from __future__ import annotations
 
@@ -46,61 +50,72 @@ from harness.run.reserving import calibration
 NO_BUILD = BuildDecision(build=False)
 WRONG_PLATFORM = "WrongPlatform"
 HANGING_SHARE = 0.5
-"""A case that is cut off is said to hang if it has been silent for this share of its phase."""
+"""A child that the time budget stops is reported as hanging if it was silent for this share of its phase."""
 
 M = TypeVar("M", bound=Message)
 
 
 def observe(
-    context: Context, units: Sequence[Unit], child: Child, permit: Callable[[ResolvedConfig], BuildDecision]
+    context: Context, units: Sequence[Unit], child: Child, decide_build: Callable[[ResolvedConfig], BuildDecision]
 ) -> Observation:
-    """`permit` sees the resolved configuration, and says whether to build and with which variables."""
-    conversation = _Conversation(context, units, child, permit)
+    """Follow `child` to its end, close it, and return what it reported.
+
+    `decide_build` gets the configuration that vLLM resolved. It says whether to build the engine, and with which
+    environment variables.
+    """
+    observer = _Observer(context, units, child, decide_build)
     try:
-        with context.log.awaiting(conversation.build_log), child:
-            failure = conversation.run()
+        with context.log.awaiting(observer.build_log), child:
+            failure = observer.run()
     finally:
-        context.log.feed(conversation.build_log.text().encode())
-    platform = conversation.last(Platform)
+        context.log.feed(observer.build_log.text().encode())
+    platform = observer.last_of(Platform)
     if platform and not _is_unloaded_plugin(failure):
         failure = _wrong_platform(platform, context.plan.hardware.device) or failure
-    return replace(conversation.so_far(), failure=_in_step(failure, conversation.step))
+    return replace(observer.observation(), failure=_with_step(failure, observer.step))
 
 
-class _Conversation:
+class _Observer:
+    """Collects a child's messages, and answers those for which the child waits."""
+
     def __init__(
-        self, context: Context, units: Sequence[Unit], child: Child, permit: Callable[[ResolvedConfig], BuildDecision]
+        self,
+        context: Context,
+        units: Sequence[Unit],
+        child: Child,
+        decide_build: Callable[[ResolvedConfig], BuildDecision],
     ) -> None:
         self._context = context
         self._clock = context.clock
         self._units = units
         self._child = child
-        self._permit = permit
+        self._decide_build = decide_build
         self._building = False
         self._complete = False
         self._startup: dict[str, float] = {}
         self.messages: list[Message] = []
         self.workload: str | None = None
         self.step: str | None = None
-        """The one that the running workload began last."""
+        """The step that the running workload began last."""
         self.build_log = Log(context.plan.settings.fallback_logs)
 
-    def every(self, kind: type[M]) -> tuple[M, ...]:
+    def all_of(self, kind: type[M]) -> tuple[M, ...]:
         return tuple(message for message in self.messages if isinstance(message, kind))
 
-    def last(self, kind: type[M]) -> M | None:
+    def last_of(self, kind: type[M]) -> M | None:
         return next((message for message in reversed(self.messages) if isinstance(message, kind)), None)
 
-    def so_far(self) -> Observation:
+    def observation(self) -> Observation:
+        """What has been observed so far, without any failure."""
         return Observation(
-            platform=self.last(Platform),
-            engine_arguments=self.last(EngineArguments),
-            resolved=self.last(ResolvedConfig),
-            read_backs=self.every(ReadBack),
-            actions=self.every(Action),
-            outputs=self.every(WorkloadOutput),
+            platform=self.last_of(Platform),
+            engine_arguments=self.last_of(EngineArguments),
+            resolved=self.last_of(ResolvedConfig),
+            read_backs=self.all_of(ReadBack),
+            actions=self.all_of(Action),
+            outputs=self.all_of(WorkloadOutput),
             running=self.workload,
-            seen=self.last(Seen),
+            seen=self.last_of(Seen),
             logged_fallbacks=tuple(self._context.log.matches.values()),
             build_log=self.build_log.text(),
             build_fallbacks=tuple(self.build_log.matches.values()),
@@ -111,17 +126,18 @@ class _Conversation:
         )
 
     def run(self) -> Failure | None:
+        """Handle messages until the child ends or its time is up. Returns the failure, if there is one."""
         kills = oom_kills()
         timeout = None
         try:
-            while (message := self._child.next(self._clock)) and self._take(message):
-                # The memory gate must know the workers, which are gone by the time it asks. Looking reads all of
-                # /proc, so it is done only before the build, after it, and after the workloads.
+            while (message := self._child.next(self._clock)) and self._handle(message):
+                # The check for leaked memory needs the workers' process ids, but runs after they have exited. Listing
+                # processes reads all of /proc, so it is done only before and after the build and after each workload.
                 if self._building and isinstance(message, (ResolvedConfig, ReadBack)):
                     self._child.processes()
         except Expired:
-            said = f"the {self._clock.phase} phase passed its deadline of {self._clock.allowed:g} s"
-            timeout = _stopped(self._child, self._clock, "Timeout", said)
+            reason = f"the {self._clock.phase} phase passed its deadline of {self._clock.allowed:g} s"
+            timeout = _cause_with_stacks(self._child, self._clock, "Timeout", reason)
         except OverBudget:
             return cut_off(self._child, self._clock)
         self._child.close()
@@ -129,7 +145,7 @@ class _Conversation:
             phase=self._clock.phase,
             entered=self._clock.entered,
             incidents=self._child.incidents(),
-            raised=self.last(Raised),
+            raised=self.last_of(Raised),
             timeout=timeout,
             returncode=self._child.returncode,
             complete=self._complete,
@@ -139,32 +155,32 @@ class _Conversation:
         )
         return diagnose(ending)
 
-    def _take(self, message: Message) -> bool:
-        """Returns whether more is to come."""
+    def _handle(self, message: Message) -> bool:
+        """Store a message and answer it if necessary. Returns whether more messages can follow."""
         self.messages.append(message)
         match message:
             case Phase(name):
-                self._note_startup()
+                self._record_startup_time()
                 timeouts = self._context.plan.settings.timeouts
                 allowed = {"generate": timeouts.generate, "call": timeouts.generate, "shutdown": timeouts.shutdown}
                 self._clock.enter(name, allowed.get(name, timeouts.build))
             case ResolvedConfig():
-                # The child would build on any platform that has the device's name.
-                platform = self.last(Platform)
+                # The child checks only the platform's name, which the platforms of two devices may share.
+                platform = self.last_of(Platform)
                 wrong = platform and _wrong_platform(platform, self._context.plan.hardware.device)
-                permission = NO_BUILD if wrong or not message.identity else self._permit(message)
-                self._building, self._complete = permission.build, not permission.build
-                if permission.build:
+                decision = NO_BUILD if wrong or not message.identity else self._decide_build(message)
+                self._building, self._complete = decision.build, not decision.build
+                if decision.build:
                     self._child.log = self.build_log
-                self._child.send(permission)
+                self._child.send(decision)
             case WorkloadStarted(workload):
                 self.workload = workload
             case StepStarted(name):
                 self.step = name
             case MemoryQuery():
                 self._child.send(MemoryInUse(self._memory_in_use()))
-            case HostLockRequest(alone):
-                self._take_turn(alone)
+            case HostLockRequest(exclusive):
+                self._lock_host(exclusive)
                 self._child.send(HostLockGranted())
             case CalibrationRequest():
                 self._child.send(CalibrationResult(calibration.seconds()))
@@ -176,15 +192,16 @@ class _Conversation:
                 self._complete = True
         return not isinstance(message, Raised)
 
-    def _note_startup(self) -> None:
-        """Of the phase that is ending. A fork has nothing to import."""
+    def _record_startup_time(self) -> None:
+        """Record the duration of the phase that is ending. A forked child has no import time to record."""
         phase = self._clock.phase
         if phase in ("configure", "build") or (phase == "import" and not self._child.forked):
             self._startup[phase] = self._startup.get(phase, 0) + time.monotonic() - self._clock.entered
 
-    def _take_turn(self, alone: bool) -> None:
+    def _lock_host(self, exclusive: bool) -> None:
+        """Wait for the host lock, and then restart the deadline so that the wait does not count against it."""
         host_lock = self._context.host_lock
-        if alone:
+        if exclusive:
             host_lock.acquire_exclusive()
         else:
             host_lock.acquire_shared()
@@ -192,14 +209,15 @@ class _Conversation:
 
     def _more_work(self) -> list[WorkloadSpec]:
         more_work = self._context.more_work
-        work = more_work(self._context, self.so_far()) if more_work else []
+        work = more_work(self._context, self.observation()) if more_work else []
         self._clock.enter("generate", self._context.plan.settings.timeouts.generate)
-        if work:  # Each is observed as if it were the engine's first.
+        if work:  # Forget the earlier work, so that the new work is observed as if it were the engine's first.
             kept = [each for each in self.messages if not isinstance(each, (Action, WorkloadOutput, ReadBack))]
-            self.messages, self._complete = [*kept, *self.every(ReadBack)[-1:]], False
+            self.messages, self._complete = [*kept, *self.all_of(ReadBack)[-1:]], False
         return work
 
     def _memory_in_use(self) -> int | None:
+        """The bytes in use on all of the case's units, or None if any of them cannot be read."""
         hardware = self._context.plan.hardware
         readings = hardware.device.memory(hardware.host, self._units)
         used = [reading.used_bytes for reading in readings if reading]
@@ -207,23 +225,25 @@ class _Conversation:
 
 
 def cut_off(child: Child, clock: Clock) -> Failure:
-    """Of a child that is still running as the time budget ends."""
+    """The failure of a child that is still running when the time budget ends."""
     spent, silence = time.monotonic() - clock.entered, child.silence()
     doing = "hanging" if silence >= HANGING_SHARE * spent else "at work"
     message = (
         f"cut off by {clock.budget} while {doing}: "
         f"{spent:.0f} s into the {clock.phase} phase, and silent for {silence:.0f} s"
     )
-    return Failure(FailureKind.UNFINISHED, _stopped(child, clock, CUT_OFF, message), reason=message)
+    return Failure(FailureKind.UNFINISHED, _cause_with_stacks(child, clock, CUT_OFF, message), reason=message)
 
 
-def _stopped(child: Child, clock: Clock, kind: str, message: str) -> Cause:
+def _cause_with_stacks(child: Child, clock: Clock, kind: str, message: str) -> Cause:
+    """Get the stacks of a child that is about to be stopped, and put them into its log and into a cause."""
     stacks = child.stacks()
     child.log.say(f"{message}\n{stacks}")
     return Cause(type=kind, message=message, phase=clock.phase, traceback=stacks)
 
 
 def _wrong_platform(platform: Platform, device: Device) -> Failure | None:
+    """A failure if vLLM started on a platform other than the device's."""
     started = f"vLLM started on {platform.name or 'no platform'} ({platform.class_name})"
     if not platform.answers_to(device.platform):
         message = f"{started}, not on {device.platform}"
@@ -236,11 +256,14 @@ def _wrong_platform(platform: Platform, device: Device) -> Failure | None:
 
 
 def _is_unloaded_plugin(failure: Failure | None) -> bool:
-    """That is the reason for a wrong platform, and so says more."""
+    """Whether the failure may be a plugin that did not load.
+
+    That explains a wrong platform, so it is reported instead.
+    """
     return failure is not None and failure.kind is FailureKind.UNAVAILABLE
 
 
-def _in_step(failure: Failure | None, step: str | None) -> Failure | None:
+def _with_step(failure: Failure | None, step: str | None) -> Failure | None:
     if failure and failure.cause and step and failure.cause.phase == "generate":
         return replace(failure, cause=failure.cause.model_copy(update={"step": step}))
     return failure

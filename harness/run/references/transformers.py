@@ -36,7 +36,7 @@ M = TypeVar("M", bound=Message)
 
 
 class CannotRunModel(Exception):
-    """The host cannot run this model at all."""
+    """The reference cannot run this model on this host, for example because it is quantised or too large."""
 
 
 def reference_job(models: FetchedModels) -> ReferenceJob:
@@ -58,22 +58,24 @@ class TransformersProcess:
 
     def __init__(self, launcher: Launcher, env: Mapping[str, str]) -> None:
         self._launcher = launcher
-        self._env = {"OMP_WAIT_POLICY": "PASSIVE", **env, **_HOST_ONLY}  # It may share its cores with an engine.
+        # The reference may share the host's cores with an engine, so its idle threads must sleep and not spin.
+        self._env = {"OMP_WAIT_POLICY": "PASSIVE", **env, **_HOST_ONLY}
         self._child: Child | None = None
         self._model = ""
         self._ready = False
-        self._cannot: dict[str, str] = {}
+        self._cannot_run: dict[str, str] = {}
         self._scores: dict[str, Score] = {}
 
     def load(self, job: ReferenceJob) -> str:
         """Start loading the model, without waiting for it. Returns a key that stands for the model."""
         model = digest(job)
-        if model != self._model and model not in self._cannot:
+        if model != self._model and model not in self._cannot_run:
             self.close()
             self._child, self._model = self._launcher.start(job, self._env, Log()), model
         return model
 
     def score(self, job: ReferenceJob, questions: Sequence[Question], clock: Clock) -> ReferenceScores:
+        """One score for each question. Only the questions whose scores are not cached are sent to the process."""
         model = self._loaded(job)
         if len(self._scores) > MAX_CACHED_SCORES:
             self._scores.clear()
@@ -99,6 +101,7 @@ class TransformersProcess:
                 self._await_ready(clock)
 
     def forget(self) -> None:
+        """Stop the process and empty the cache, so that the next case reuses nothing."""
         self.close()
         self._scores.clear()
 
@@ -109,8 +112,8 @@ class TransformersProcess:
 
     def _loaded(self, job: ReferenceJob) -> str:
         model = self.load(job)
-        if model in self._cannot:
-            raise CannotRunModel(self._cannot[model])
+        if model in self._cannot_run:
+            raise CannotRunModel(self._cannot_run[model])
         return model
 
     def _ask(self, questions: Message, answer: type[M], clock: Clock) -> M:
@@ -122,9 +125,9 @@ class TransformersProcess:
 
     def _await_ready(self, clock: Clock) -> None:
         assert self._child is not None
-        if not self._ready and (cannot := answer_of(self._child, ReferenceReady, clock).cannot_run):
-            self._cannot[self._model] = cannot
-            raise CannotRunModel(cannot)
+        if not self._ready and (reason := answer_of(self._child, ReferenceReady, clock).cannot_run):
+            self._cannot_run[self._model] = reason
+            raise CannotRunModel(reason)
         self._ready = True
 
     @contextlib.contextmanager
