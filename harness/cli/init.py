@@ -15,7 +15,7 @@ from harness.matrix.discovered import matrices, yaml_text
 from harness.matrix.discovered.platform import DiscoveredPlatform
 from harness.matrix.yaml_file import source
 from harness.report.text import count, one_line
-from harness.run.planning.discovery import discover
+from harness.run.planning.discovery import discover, workloads_by_argument
 from harness.run.process.launcher import engine_python
 
 LONGER_FOLDER = "more-matrices"
@@ -52,13 +52,11 @@ def _write_discovered(target: Path, typed_python: str | None) -> None:
     platform = discover(python)
     print(f"Found the device {platform.device}:", *(f"  {one_line(fact, 1000)}" for fact in platform.facts()), sep="\n")
     _write_device(platform, target)
-    for folder, generated in (
-        (target, matrices.quick(platform)),
-        (target.parent / LONGER_FOLDER, matrices.longer(platform)),
-    ):
+    quick, longer = matrices.quick(platform), matrices.longer(platform, workloads_by_argument())
+    for folder, generated in ((target, quick), (target.parent / LONGER_FOLDER, longer)):
         for each in generated:
             _create(folder / each.file_name(platform), each.text(platform).encode())
-    cases = sum(len(loader.load(target / each.file_name(platform)).cases) for each in matrices.quick(platform))
+    cases = sum(len(loader.load(target / each.file_name(platform)).cases) for each in quick)
     # The commands must run in the project's folder, or the matrices outside `matrices` will not find its devices.yaml.
     enter = "" if target.parent.resolve() == Path.cwd() else f"cd {shlex.quote(str(target.parent))} && "
     option = f" --matrix-python={shlex.quote(python)}" if typed_python else ""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from harness.matrix.discovered import graphs
@@ -12,6 +12,7 @@ from harness.matrix.vocabulary import CUDAGRAPH_MODES
 
 _EAGER = {"cudagraph_mode": "NONE", "compilation_mode": "NONE"}
 _ORIGINAL = "Qwen/Qwen2.5-0.5B-Instruct"
+"""The unquantised model from which the `_CHECKPOINTS` were made. It is the reference for their output."""
 _CHECKPOINTS = {
     "awq": f"{_ORIGINAL}-AWQ",
     "auto_awq": f"{_ORIGINAL}-AWQ",
@@ -28,9 +29,12 @@ def quick(platform: DiscoveredPlatform) -> list[GeneratedMatrix]:
     return [_backends(platform), _dtypes(platform)]
 
 
-def longer(platform: DiscoveredPlatform) -> list[GeneratedMatrix]:
-    """Return the matrices that take longer, because they compile the model or download other models."""
-    generated = _graph_modes(platform), _features(platform), _quantization(platform)
+def longer(platform: DiscoveredPlatform, workloads: Mapping[str, str]) -> list[GeneratedMatrix]:
+    """Return the matrices that take longer, because they compile the model or download other models.
+
+    `workloads` maps an engine argument to the name of the workload that exercises it.
+    """
+    generated = _graph_modes(platform), _features(platform, workloads), _quantization(platform)
     return [matrix for matrix in generated if matrix]
 
 
@@ -100,14 +104,17 @@ def _dtypes(platform: DiscoveredPlatform) -> GeneratedMatrix:
     )
 
 
-def _features(platform: DiscoveredPlatform) -> GeneratedMatrix:
-    sleep: dict[str, Any] = {"status": "supported", "reason": "The platform declares sleep mode"}
-    if not platform.claims.sleep:
-        refusal = {"match": "Sleep mode is not supported"}
-        sleep = {"status": "rejected", "error": refusal, "reason": "The platform declares no sleep mode"}
-    rules = {"sleep": sleep}
+def _features(platform: DiscoveredPlatform, workloads: Mapping[str, str]) -> GeneratedMatrix:
+    """Test each declared feature with the workload that exercises the feature's engine argument."""
+    by_argument: dict[str, dict[str, Any]] = {}
+    if platform.claims.sleep:
+        by_argument["enable_sleep_mode"] = {"status": "supported", "reason": "The platform declares sleep mode"}
+    else:
+        refusal = {"status": "rejected", "error": {"match": "Sleep mode is not supported"}}
+        by_argument["enable_sleep_mode"] = {**refusal, "reason": "The platform declares no sleep mode"}
     if platform.claims.lora:
-        rules["lora"] = {"status": "supported", "reason": "The platform names kernels for LoRA"}
+        by_argument["enable_lora"] = {"status": "supported", "reason": "The platform names kernels for LoRA"}
+    rules = {workloads[argument]: rule for argument, rule in by_argument.items() if argument in workloads}
     return GeneratedMatrix(
         "features",
         "The features that a platform declares",

@@ -12,8 +12,10 @@ from harness.devices import registry
 from harness.devices.accelerator import Accelerator
 from harness.devices.cpu import Cpu
 from harness.errors import UserError
+from harness.judging.registry import named
 from harness.matrix.discovered.platform import DiscoveredPlatform
 from harness.matrix.loader import known_devices
+from harness.matrix.schema.workloads import BUILT_IN
 from harness.matrix.vocabulary import CUSTOM, device_name
 from harness.run.diagnosis.doctor import LOAD_SECONDS, Doctor
 from harness.run.planning.machine import Machine
@@ -66,6 +68,11 @@ def identified(claims: PlatformCapabilities, vllm: str) -> DiscoveredPlatform:
         # The plugin computes on the host's CPU, so it gets the CPU device's small model and variables.
         declaration |= {"model": Cpu.defaults.model, "env": dict(Cpu.defaults.env)}
     return DiscoveredPlatform(claims, vllm, _new_name(platform), declaration, is_new=True)
+
+
+def workloads_by_argument() -> dict[str, str]:
+    """Map each engine argument that a built-in workload exercises to that workload's name."""
+    return {argument: name for name in BUILT_IN for argument in named(name).exercises}
 
 
 def _known_device(platform: Platform) -> str | None:
