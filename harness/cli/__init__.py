@@ -2,7 +2,7 @@
 
 Each subcommand in `COMMANDS` is a module of the same name with two functions. `configure(parser)` declares its
 arguments, and `run(args)` does the work and returns the exit code. A `UserError` becomes a message and exit code 2.
-`stored_case.py` has what `reproduce`, `shrink` and `recheck` share.
+`common.py` has what many subcommands use. `stored_case.py` serves `reproduce`, `shrink` and `recheck`.
 """
 
 from __future__ import annotations

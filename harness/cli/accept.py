@@ -14,13 +14,15 @@ from pathlib import Path
 
 import yaml
 
+from harness.cli.common import reporting_write_errors
 from harness.errors import UserError
 from harness.matrix import loader
 from harness.matrix.cases.case import Matrix
+from harness.matrix.vocabulary import WORKING
 from harness.matrix.yaml_file import amend, source
 from harness.report.text import count, one_line, plain
 from harness.results import archive, store
-from harness.results.accept import ObservedCase, Proposal, holds, is_undeclared, plan
+from harness.results.accept import ObservedCase, Proposal, holds, is_undeclared, propose
 from harness.results.faults import why
 from harness.results.outdated import outdated, still_needed
 from harness.results.record import Results
@@ -57,13 +59,13 @@ def run(args: argparse.Namespace) -> int:
     refused = 0
     for name, observations in _observations_by_matrix(results, args.text).items():
         matrix = given.get(name) or _load_from_recorded_path(results, name)
-        accepted = plan(matrix, observations)
-        for case, reason in accepted.refused:
+        proposals, refusals = propose(matrix, observations)
+        for case, reason in refusals:
             print(one_line(f"Not accepted: {case.name} ({case.status}): {reason}", 2000))
-        refused += len(accepted.refused)
-        if accepted.proposals:
+        refused += len(refusals)
+        if proposals:
             before = _read_editable(matrix.path)
-            edits[matrix.path] = before, _amended(matrix, before, accepted.proposals, args)
+            edits[matrix.path] = before, _amended(matrix, before, proposals, args)
     for path, (before, after) in edits.items():
         lines = difflib.unified_diff(before.splitlines(), after.splitlines(), str(path), str(path), lineterm="")
         print(plain("\n".join(lines)))
@@ -109,8 +111,8 @@ def _read_editable(path: Path) -> str:
 
 
 def _reason(proposal: Proposal, args: argparse.Namespace) -> str | None:
-    """Return the `reason` for a new rule that needs one: from `--reason`, or else by asking the user."""
-    if not proposal.needs_reason:
+    """Return the `reason` for a rule that expects a failure: from `--reason`, or else by asking the user."""
+    if proposal.body["status"] in WORKING:
         return None
     reason = one_line(args.reason or ("REASON" if args.dry_run else ""), 2000)
     if not reason:
@@ -140,9 +142,7 @@ def _amended(matrix: Matrix, before: str, proposals: list[Proposal], args: argpa
     if removed:
         removed &= amend.removable(before)
     needed = still_needed(matrix, proposals, removed)
-    for proposal in needed:
-        proposal.reason = _reason(proposal, args)
-    rules = [rule for proposal in needed for rule in proposal.rules()]
+    rules = [rule for proposal in needed for rule in proposal.rules(_reason(proposal, args))]
     with contextlib.suppress(UserError, yaml.YAMLError):
         after = amend.without_rules(amend.with_rules(before, rules), removed)
         new = loader.from_source(source.parse(after.encode(), matrix.path))
@@ -160,12 +160,10 @@ def _amended(matrix: Matrix, before: str, proposals: list[Proposal], args: argpa
 
 def _write(path: Path, before: str, after: str) -> None:
     file = path.resolve()
-    try:
+    with reporting_write_errors(path):
         if _read_editable(file) != before:
             raise UserError(f"{path}: changed meanwhile, so it was not written; run the command again")
         mode = file.stat().st_mode
         store.replace_file(file, after)
         file.chmod(mode)
-    except OSError as error:
-        raise UserError(f"{path}: cannot write: {error.strerror}") from None
     print(f"Wrote {path}")

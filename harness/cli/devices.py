@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import argparse
 import os
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from harness.cli.common import PYTHON_HELP
 from harness.devices import registry
 from harness.devices.amounts import size, usage
 from harness.devices.protocol import Device, Host
 from harness.matrix import loader
 from harness.matrix.cases.case import Matrix
 from harness.matrix.schema.matrix_file import DeviceDeclaration
-from harness.matrix.vocabulary import DEVICES, device_name
+from harness.matrix.vocabulary import DEVICES
 from harness.report.terminal import inert
 from harness.run.process.launcher import engine_python
 
@@ -27,9 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="MATRIX",
         help=f"files or folders whose declared devices to show too (default: ./{loader.FOLDER}, if there is one)",
     )
-    parser.add_argument(
-        "--matrix-python", default=sys.executable, metavar="PATH", help="the interpreter that has vLLM and the plugins"
-    )
+    parser.add_argument("--matrix-python", metavar="PATH", help=PYTHON_HELP)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -48,8 +46,7 @@ def _devices(matrices: list[Matrix]) -> list[tuple[str, Device]]:
     devices = [(name, registry.get(name)) for name in names]
     seen: list[tuple[str, DeviceDeclaration]] = []
     for matrix in matrices:
-        for typed, declaration in matrix.file.devices.items():
-            name = device_name(typed)
+        for name, declaration in matrix.file.devices.items():
             has_the_known_probe = name in names and not (declaration.query or declaration.visible_env)
             if not has_the_known_probe and (name, declaration) not in seen:
                 seen.append((name, declaration))

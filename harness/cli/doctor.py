@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from harness.child.protocol.fetch import FetchJob, ModelFolder
+from harness.cli.common import PYTHON_HELP
 from harness.devices.gate import SHM, shm_problem
 from harness.devices.protocol import ACCELERATOR_MODEL
 from harness.devices.registry import get
@@ -24,9 +24,7 @@ from harness.run.reserving.reservation import PARALLEL_SHM_BYTES, SHM_BYTES
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--matrix-python", default=sys.executable, metavar="PATH", help="the interpreter that has vLLM and the plugins"
-    )
+    parser.add_argument("--matrix-python", metavar="PATH", help=PYTHON_HELP)
     parser.add_argument("--matrix-model", metavar="NAME", help="look for this model, in place of the default ones")
 
 

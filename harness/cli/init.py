@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
 import shlex
-from collections.abc import Iterator
 from pathlib import Path
 
+from harness.cli.common import PYTHON_HELP, reporting_write_errors
 from harness.errors import UserError
 from harness.matrix import loader, shared_devices
 from harness.matrix.cases.case import Matrix
@@ -26,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", nargs="?", type=Path, default=Path(), help="make `matrices` here (default: .)")
     add("--discover", action="store_true", help="write a device and matrices from what the installed platform declares")
-    add("--matrix-python", metavar="PATH", help="with --discover: the interpreter that has vLLM and the plugins")
+    add("--matrix-python", metavar="PATH", help=f"with --discover: {PYTHON_HELP}")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -79,7 +78,7 @@ def _write_device(platform: DiscoveredPlatform, target: Path) -> None:
     addition = f"\n{block}".encode().replace(b"\n", b"\r\n" if b"\r\n" in content else b"\n")
     if not _adds_only(platform.device, before, content + addition):
         raise UserError(f"{path}: cannot add to it safely, so nothing was written. Add this under 'devices':\n{block}")
-    with _reporting_write_errors(path), path.open("ab") as file:
+    with reporting_write_errors(path), path.open("ab") as file:
         file.write(addition)
     print(f"added {platform.device} to {path}")
 
@@ -96,7 +95,7 @@ def _adds_only(device: str, before: Matrix, content: bytes) -> bool:
 
 def _create(path: Path, content: bytes) -> None:
     """Write a new file and say so. An existing file is never replaced."""
-    with _reporting_write_errors(path):
+    with reporting_write_errors(path):
         if path.exists():
             differs = path.read_bytes() != content
             print(f"kept your {path}" + ("; remove it to have it written anew" if differs else ""))
@@ -104,11 +103,3 @@ def _create(path: Path, content: bytes) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
     print(f"wrote {path}")
-
-
-@contextlib.contextmanager
-def _reporting_write_errors(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise UserError(f"cannot write {path}: {error.strerror}") from None

@@ -9,7 +9,6 @@ from pathlib import Path
 from harness.errors import UserError
 from harness.matrix import loader
 from harness.matrix.cases.case import Case, Matrix
-from harness.matrix.cases.selection import Selections
 from harness.matrix.schema.matrix_file import Rule
 from harness.matrix.vocabulary import device_name, unknown
 from harness.report.text import count, one_line
@@ -45,13 +44,17 @@ def run(args: argparse.Namespace) -> int:
 
 def _vague_rule_warnings(matrix: Matrix, cases: list[Case]) -> list[str]:
     """Return a warning for each rule of these cases that expects a fallback and does not say which one."""
-    listed = Selections([case.axes for case in cases])
+    vague = {
+        number
+        for number, rule in enumerate(matrix.file.expect)
+        if rule.status == "fallback" and not (rule.effective or rule.fallbacks)
+    }
+    matching = (number for case in cases for number in matrix.rule_index.matching(case.axes))
     return [
-        f"{matrix.path}: expect rule {number} names no fallback, so it accepts every fallback, "
+        f"{matrix.path}: expect rule {number + 1} names no fallback, so it accepts every fallback, "
         "and under --matrix-strict it accepts none; "
         "give it 'effective' or 'fallbacks'"
-        for number, (selection, rule) in enumerate(matrix.rules, 1)
-        if rule.status == "fallback" and not (rule.effective or rule.fallbacks) and listed.add(number, selection)
+        for number in sorted(vague.intersection(matching))
     ]
 
 

@@ -6,7 +6,8 @@ import argparse
 import sys
 import traceback
 
-from harness.cli.stored_case import PYTHON_HELP, add_case, at_least_one, say, status_and_reason
+from harness.cli.common import PYTHON_HELP, say
+from harness.cli.stored_case import add_case, at_least_one, status_and_reason
 from harness.errors import UserError
 from harness.run.process.launcher import engine_python
 from harness.triage import recheck

@@ -40,17 +40,17 @@ def run(args: argparse.Namespace) -> int:
     try:
         with contextlib.ExitStack() as locks:
             _lock_folders(args, locks)
-            digest = _write_report(args)
+            report = _write_report(args)
     except OSError as error:
         raise UserError(f"{error.filename or args.out}: {error.strerror}") from None
-    verdict = digest.verdict
-    totals = FailureCounts.of(digest.tonight, digest.changes).totals()
+    verdict = report.verdict
+    totals = FailureCounts.of(report.tonight, report.changes).totals()
     print(f"{verdict.symbol} {totals or verdict.headline} ({verdict.detail})")
-    for line in (*verdict.problems, *digest.tonight.notes):
+    for line in (*verdict.problems, *report.tonight.notes):
         print(one_line(line))
-    if len(digest.nights) > 1:
+    if len(report.nights) > 1:
         print(
-            f"The grids show the last of {count(len(digest.nights), 'night')}, {format_time(digest.tonight.started)}."
+            f"The grids show the last of {count(len(report.nights), 'night')}, {format_time(report.tonight.started)}."
         )
     print(f"Report: {args.out / PAGE}")
     return int(args.check and not verdict.passed)
@@ -90,12 +90,12 @@ def _write_report(args: argparse.Namespace) -> Report:
     for night in filter(None, [*earlier[-1:], baseline]):
         history.carry_forward([other for other in earlier if other.started < night.started], night)
     history.carry_forward(filter(None, [*earlier, baseline]), tonight)
-    digest = Report([*earlier, tonight], baseline)
-    folder.write(args.out, digest, logs)
+    report = Report([*earlier, tonight], baseline)
+    folder.write(args.out, report, logs)
     # A night with no case would be a baseline against which nothing can regress.
     if args.archive and tonight.cases:
         archive.add_night(args.archive, tonight)
-    return digest
+    return report
 
 
 def _tonights_runs(

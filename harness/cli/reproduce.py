@@ -5,7 +5,8 @@ from __future__ import annotations
 import argparse
 import sys
 
-from harness.cli.stored_case import PYTHON_HELP, add_case, failing_case, say, status_and_reason
+from harness.cli.common import PYTHON_HELP, say
+from harness.cli.stored_case import add_case, failing_case, status_and_reason
 from harness.errors import UserError
 from harness.masking.output import print_code
 from harness.run.recording.attempts import NO_SCRIPT

@@ -11,13 +11,13 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from harness.errors import UserError
+from harness.cli.common import reporting_write_errors
 from harness.masking.output import print_code
 from harness.matrix.schema.block import as_list, as_text
+from harness.matrix.schema.labels import BACKEND_LABELS
 from harness.matrix.schema.matrix_file import MatrixDefinition
 from harness.matrix.schema.settings import Requires
-from harness.matrix.schema.vllm_names import BACKENDS
-from harness.matrix.vocabulary import AUTO, COMPILATION_MODES, CUDAGRAPH_MODES, CUSTOM, DEVICES, PRESETS
+from harness.matrix.vocabulary import AUTO, COMPILATION_MODES, CUDAGRAPH_MODES, CUSTOM, DEVICES
 from harness.results.record import Results
 
 KINDS = ("matrix", "results")
@@ -25,7 +25,7 @@ _SCALAR = {"type": ["string", "number", "boolean"]}
 _NULL = {"type": "null"}
 _LABELS = {
     "device": (*DEVICES, CUSTOM),
-    "backend": (AUTO, *PRESETS, *sorted(BACKENDS)),
+    "backend": BACKEND_LABELS,
     "cudagraph_mode": (AUTO, *CUDAGRAPH_MODES),
     "compilation_mode": (AUTO, *COMPILATION_MODES),
 }
@@ -41,12 +41,10 @@ def run(args: argparse.Namespace) -> int:
     if args.kind:
         print_code(schema_text(args.kind))
         return 0
-    try:
+    with reporting_write_errors(args.write):
         args.write.mkdir(parents=True, exist_ok=True)
         for kind in KINDS:
             (args.write / f"{kind}.schema.json").write_text(schema_text(kind), encoding="utf-8")
-    except OSError as error:
-        raise UserError(f"{error.filename}: {error.strerror}") from None
     return 0
 
 

@@ -10,7 +10,8 @@ import sys
 import time
 from pathlib import Path
 
-from harness.cli.stored_case import PYTHON_HELP, add_case, at_least_one, failing_case, say, status_and_reason
+from harness.cli.common import PYTHON_HELP, say
+from harness.cli.stored_case import add_case, at_least_one, failing_case, status_and_reason
 from harness.errors import UserError
 from harness.plugin.options import duration
 from harness.report.terminal import seconds

@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 import argparse
-import sys
 from pathlib import Path
-from typing import TextIO
 
 from harness.errors import UserError
-from harness.report.terminal import inert
-from harness.report.text import one_line, plain
+from harness.report.text import one_line
 from harness.results.faults import why
 from harness.results.record import CaseResult
 from harness.triage.outcome import FAILURES
 from harness.triage.stored_case import StoredCase, find
-
-PYTHON_HELP = "the interpreter that has vLLM and the plugins"
 
 
 def add_case(parser: argparse.ArgumentParser) -> None:
@@ -35,11 +30,6 @@ def at_least_one(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
     return int(text)
-
-
-def say(text: str, file: TextIO | None = None) -> None:
-    """Print one line, in which an engine's output cannot act as a command to the terminal or to a CI service."""
-    print(inert(plain(text).replace("\n", " ")), file=file or sys.stdout, flush=True)
 
 
 def status_and_reason(record: CaseResult) -> str:

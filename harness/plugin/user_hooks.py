@@ -21,7 +21,7 @@ from harness.devices.protocol import Unit
 from harness.errors import UserError
 from harness.judging.failure import Failure, FailureKind, NoVerdict, RequirementNotMet
 from harness.matrix.cases.case import Case
-from harness.matrix.schema.block import first_mistake
+from harness.matrix.schema.block import all_mistakes
 from harness.matrix.schema.settings import SCRIPT_KEYS, Settings, Timeouts, merge
 from harness.plugin.hook_deadline import HookTimeout, call_with_deadline
 from harness.results.record import CaseResult, Cause
@@ -59,7 +59,7 @@ class HookCaller:
             # pytest calls the most specific conftest first, and its settings should win.
             layers = [Settings.model_validate(dict(answer)).given() for answer in reversed(answers)]
         except ValidationError as error:
-            raise UserError(f"{name}, for {case.name}: {first_mistake(error)}") from None
+            raise UserError(f"{name}, for {case.name}: {all_mistakes(error)[0]}") from None
         except (NoVerdict, TypeError, ValueError) as error:
             raise UserError(f"{name}, for {case.name}: {error}") from None
         amendment = merge(*layers)

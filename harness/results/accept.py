@@ -13,15 +13,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from harness.masking.mask import MASK
 from harness.matrix.cases.case import Case, Matrix
 from harness.matrix.cases.selection import label_of
 from harness.matrix.schema.matrix_file import Rule
-from harness.matrix.schema.settings import satisfies
+from harness.matrix.schema.settings import satisfies_all
 from harness.matrix.vocabulary import MODE_AXES, WORKING
 from harness.results import fallbacks
 from harness.results.reading import INCIDENTAL, changed_values, has_verdict, is_red
 from harness.results.record import CaseResult
-from harness.results.redact import MASK
 
 MATCH_CHARACTERS = 120
 """How much of the start of a message a rule's pattern covers."""
@@ -44,42 +44,33 @@ class ObservedCase(NamedTuple):
 
 @dataclass
 class Proposal:
-    """Cases that behaved in the same way, and so share a rule's body and reason. Each has one of the `selectors`."""
+    """Cases that behaved in the same way, and so share a rule's body and reason."""
 
     body: dict[str, Any]
     seen: list[ObservedCase] = field(default_factory=list)
-    selectors: list[dict[str, str]] = field(default_factory=list)
-    reason: str | None = None
+    selectors: dict[str, dict[str, str]] = field(default_factory=dict)
+    """The selector of each case, by its id."""
 
-    @property
-    def needs_reason(self) -> bool:
-        return self.body["status"] not in WORKING
-
-    def rules(self) -> list[dict[str, Any]]:
+    def rules(self, reason: str | None) -> list[dict[str, Any]]:
         """The rules as YAML data. Selectors are joined where that matches no further case."""
-        reason = {"reason": self.reason} if self.reason else {}
-        return [{"when": when, **self.body, **reason} for when in _compact(self.selectors)]
+        selectors = [self.selectors[seen.case.id] for seen in self.seen]
+        explanation = {"reason": reason} if reason else {}
+        return [{"when": when, **self.body, **explanation} for when in _compact(selectors)]
 
 
-@dataclass
-class ProposedRules:
-    """What `accept` can and cannot do for one matrix."""
+def propose(
+    matrix: Matrix, observations: Iterable[ObservedCase]
+) -> tuple[list[Proposal], list[tuple[CaseResult, str]]]:
+    """Propose a rule for each case that failed its run, or fell back in a way that the matrix does not list.
 
-    proposals: list[Proposal] = field(default_factory=list)
-    refused: list[tuple[CaseResult, str]] = field(default_factory=list)
-    """The cases that no rule can make green, each with the reason."""
-
-
-def plan(matrix: Matrix, observations: Iterable[ObservedCase]) -> ProposedRules:
-    """Propose a rule for each case that failed its run, or fell back in a way that the matrix does not list."""
-    proposed = ProposedRules()
+    Returns the proposals, and the cases that no rule can make green, each with the reason.
+    """
+    refused = []
     cases = {case.id: case for case in matrix.cases}
     by_id: dict[str, list[ObservedCase]] = defaultdict(list)
     for seen in observations:
         if seen.case.status == "blocked":
-            proposed.refused.append(
-                (seen.case, "it was blocked, so it was not tested; remove the cause and run it again")
-            )
+            refused.append((seen.case, "it was blocked, so it was not tested; remove the cause and run it again"))
         elif has_verdict(seen.case):
             by_id[seen.case.id].append(seen)
     proposals: dict[str, Proposal] = {}
@@ -94,11 +85,10 @@ def plan(matrix: Matrix, observations: Iterable[ObservedCase]) -> ProposedRules:
                     selector = _selector(case, axis_sets)
                     proposal = proposals.setdefault(json.dumps(body), Proposal(body))
                     proposal.seen.append(seen)
-                    proposal.selectors.append(selector)
+                    proposal.selectors[name] = selector
             except _CannotAccept as refusal:
-                proposed.refused.append((seen.case, str(refusal)))
-    proposed.proposals = list(proposals.values())
-    return proposed
+                refused.append((seen.case, str(refusal)))
+    return list(proposals.values()), refused
 
 
 def holds(rule: Rule | None, case: CaseResult) -> bool:
@@ -142,17 +132,13 @@ def _missing_rule_body(case: Case, seen: ObservedCase, all_results: Sequence[Obs
         differing = [name for name, version in seen.packages.items() if other.packages.get(name) != version]
         packages.update(["vllm"] if "vllm" in differing else differing)
     versions = {name: f"=={seen.packages[name]}" for name in sorted(packages) if name in seen.packages}
-    if packages and not (versions and _versions_match(seen.packages, versions)):
+    if packages and not (versions and satisfies_all(seen.packages, versions)):
         raise _CannotAccept(f"its rule must name the version of {', '.join(sorted(packages))}, and that is not known")
-    if other_statuses := [other.case.status for other in disagreeing if _versions_match(other.packages, versions)]:
+    if other_statuses := [other.case.status for other in disagreeing if satisfies_all(other.packages, versions)]:
         raise _CannotAccept(
             f"it was also {other_statuses[0]} with the same versions, and a rule cannot tell the two apart"
         )
     return {"versions": versions, **body} if versions else body
-
-
-def _versions_match(packages: Mapping[str, str], versions: Mapping[str, str]) -> bool:
-    return all(name in packages and satisfies(packages[name], wanted) for name, wanted in versions.items())
 
 
 def _rule_body(case: CaseResult) -> dict[str, Any]:

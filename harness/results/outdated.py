@@ -30,7 +30,7 @@ def outdated(matrix: Matrix, proposals: list[Proposal]) -> set[int]:
             versions_seen.append(rule.versions)
             is_covered = any(each in ({}, rule.versions) for each in proposed_versions.get(case.id, ()))
             (replaced if is_covered else in_use).add(number)
-    return {number for number in replaced - in_use if matrix.rules[number][1].status != "supported"}
+    return {number for number in replaced - in_use if matrix.file.expect[number].status != "supported"}
 
 
 def still_needed(matrix: Matrix, proposals: list[Proposal], removed: Collection[int]) -> list[Proposal]:
@@ -39,10 +39,10 @@ def still_needed(matrix: Matrix, proposals: list[Proposal], removed: Collection[
     needed = []
     for proposal in proposals:
         kept = [
-            (seen, selector)
-            for seen, selector in zip(proposal.seen, proposal.selectors, strict=True)
+            seen
+            for seen in proposal.seen
             if not holds(cases[seen.case.id].rule(seen.packages, without=removed), seen.case)
         ]
         if kept:
-            needed.append(replace(proposal, seen=[each for each, _ in kept], selectors=[each for _, each in kept]))
+            needed.append(replace(proposal, seen=kept))
     return needed

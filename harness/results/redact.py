@@ -13,8 +13,6 @@ from harness.masking.output import add_secrets
 from harness.matrix.cases.case import Matrix
 from harness.results.record import Record
 
-__all__ = ["MASK", "Redactor", "masked_record"]
-
 # Each of these fields has a value from a fixed list, or is made of axis labels, whose secrets the loader has hidden.
 # Masking them would break the record if a password happened to be a word such as `crashed`.
 _NEVER_MASKED = frozenset(

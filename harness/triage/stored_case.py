@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import UserError
+from harness.masking.mask import MASK
 from harness.matrix import loader
 from harness.matrix.cases.case import Case
 from harness.matrix.yaml_file.source import Source
@@ -19,7 +20,6 @@ from harness.report.text import count, one_line
 from harness.results import archive
 from harness.results.reading import Setups
 from harness.results.record import CaseResult, Results
-from harness.results.redact import MASK
 from harness.run.process.launcher import engine_python
 from harness.run.single_case import SingleCaseRunner
 

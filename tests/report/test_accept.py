@@ -112,7 +112,7 @@ def test_rules_cover_the_observed_cases_and_no_other(accept, seed):
     observed = dice.sample(cases, 20)
     assert accept(text, run(*observed))[0] == 0
     assert expected() == {one.id: one.status for one in observed if one.outcome == "failed"}
-    assert len(loader.load(FILE).rules) < len(expected())
+    assert len(loader.load(FILE).file.expect) < len(expected())
 
 
 def test_an_included_case_that_no_rule_can_single_out_is_refused(accept):
@@ -180,7 +180,7 @@ def test_a_failure_that_comes_and_goes_leaves_no_pile_of_rules(accept):
     for half, single, rules in nights:
         assert accept(None, run(case(half, HALF, outcome="failed"), case(single, SINGLE, outcome="failed")))[0] == 0
         statuses = [(one.rule({}) and one.rule({}).status) or "supported" for one in loader.load(FILE).cases]
-        assert (statuses, len(loader.load(FILE).rules)) == ([half, single], rules)
+        assert (statuses, len(loader.load(FILE).file.expect)) == ([half, single], rules)
 
 
 @pytest.mark.parametrize(
@@ -282,7 +282,7 @@ def test_a_rule_that_passed_only_without_strict_is_completed(accept, listed, add
     assert (record.outcome, accept(text, run(record))[0]) == ("passed", 0)
     matrix = loader.load(FILE)
     settle(record, matrix.cases[0].rule({}), strict=True)
-    assert (record.outcome, len(matrix.rules)) == ("passed", 1 + added)
+    assert (record.outcome, len(matrix.file.expect)) == ("passed", 1 + added)
 
 
 def test_a_file_that_cannot_be_edited_safely_is_left_alone(accept):

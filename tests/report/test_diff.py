@@ -40,7 +40,7 @@ def changes(old, new):
 )
 def test_a_change_is_named_with_both_statuses(old, new, kind, regression):
     (change,) = compare(run(old), run(new, vllm="0.35.0"))
-    assert (change.kind, change.regression, change.matrix, change.id) == (kind, regression, "m", "device=cuda")
+    assert (change.kind, change.regression, change.case.name) == (kind, regression, "m::device=cuda")
     assert f"{old.status} -> {new.status}" in change.describe()
 
 

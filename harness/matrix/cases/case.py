@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from harness.matrix.cases.selection import Selection, Selections
+from harness.matrix.cases.selection import Selections
 from harness.matrix.schema import checks
 from harness.matrix.schema.arguments import requested_modes
 from harness.matrix.schema.matrix_file import MatrixDefinition, Rule
-from harness.matrix.schema.settings import Settings, merge, satisfies, with_implied_stage
+from harness.matrix.schema.settings import Settings, merge, satisfies_all, with_implied_stage
 from harness.matrix.vocabulary import AUTO, MODE_AXES, backend_name
 
 SETTINGS_IN_ID = frozenset({"model", "engine", "env", "workload", "entrypoint", "compile_cache"})
@@ -27,11 +27,9 @@ class Matrix:
     file: MatrixDefinition
     axes: dict[str, dict[str, dict[str, Any]]] = field(default_factory=dict)
     """`axes[axis][label]` holds the settings that the label gives. Axes and labels are in the file's order."""
-    rules: list[tuple[Selection, Rule]] = field(default_factory=list)
-    """Each `expect` rule, with the labels that its `when` selects."""
     cases: list[Case] = field(default_factory=list)
     rule_index: Selections = field(default_factory=lambda: Selections(()), repr=False)
-    """Finds the rules that match a case, as positions in `rules`."""
+    """Finds the rules that match a case, as positions in `file.expect`."""
 
     def layers(self) -> list[dict[str, Any]]:
         """Return every block of settings in the file: the matrix's own, each label's, and each included case's."""
@@ -41,7 +39,7 @@ class Matrix:
 
     def packages(self) -> set[str]:
         """Return each package whose presence or version matters to a requirement or a rule of this matrix."""
-        return conditions_on_packages(self.layers()) | {name for _, rule in self.rules for name in rule.versions}
+        return conditions_on_packages(self.layers()) | {name for rule in self.file.expect for name in rule.versions}
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -110,7 +108,7 @@ class Case:
 
     def rules(self) -> list[Rule]:
         """Return the rules whose `when` matches this case. The last in the file wins, so it comes first."""
-        return [self.matrix.rules[number][1] for number in self.matrix.rule_index.matching(self.axes)]
+        return [self.matrix.file.expect[number] for number in self.matrix.rule_index.matching(self.axes)]
 
     def live_rules(self, without: Collection[int] = ()) -> Iterator[tuple[int, Rule]]:
         """Yield the position and rule of each matching rule that could apply on some machine, the strongest first.
@@ -121,7 +119,7 @@ class Case:
         for number in self.matrix.rule_index.matching(self.axes):
             if number in without:
                 continue
-            rule = self.matrix.rules[number][1]
+            rule = self.matrix.file.expect[number]
             yield number, rule
             if not rule.versions:
                 return
@@ -129,7 +127,7 @@ class Case:
     def rule(self, versions: Mapping[str, str], without: Collection[int] = ()) -> Rule | None:
         """Return the rule that applies with these package versions installed. `without` is as for `live_rules`."""
         for _, rule in self.live_rules(without):
-            if all(name in versions and satisfies(versions[name], spec or "") for name, spec in rule.versions.items()):
+            if satisfies_all(versions, rule.versions):
                 return rule
         return None
 

@@ -28,7 +28,7 @@ _SETTINGS_OF_AN_INCLUDE = frozenset(Settings.model_fields) - {"model", "entrypoi
 
 
 def expand(matrix: Matrix, devices: Collection[str], collector: MistakeCollector) -> None:
-    """Fill in `matrix.axes`, `matrix.cases` and `matrix.rules` from `matrix.file`, and record mistakes in `collector`.
+    """Fill in `matrix.axes`, `matrix.cases` and `matrix.rule_index` from the file, and record mistakes in `collector`.
 
     `devices` are the device names that the file may use without declaring them.
     """
@@ -120,10 +120,9 @@ class _Expander:
             location = "expect", number, "when"
             if (selection := self._axes.selection(rule.when, location)) is None:
                 continue
-            if not index.add(len(self._matrix.rules), selection) and self._cases:
+            if not index.add(number, selection) and self._cases:
                 message = "this 'expect' rule can match no case: that combination is excluded or absent"
                 self._report_no_match(rule.when, message, location)
-            self._matrix.rules.append((selection, rule))
 
     def _report_no_match(self, selector: Mapping[str, Any], message: str, location: Location) -> None:
         if self._has_every_case() and not self._axes.names_absent_custom_device(selector):

@@ -6,14 +6,14 @@ import hashlib
 import itertools
 import random
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from harness.matrix.cases.case import Case
+from harness.matrix.cases.selection import Row
 
 Value = tuple[str, str]
 """An axis and one of its labels."""
 Pair = tuple[Value, Value]
-Row = Mapping[str, str]
 
 MAX_TRIES = 40
 EFFORT = 200_000

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import reprlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
@@ -26,13 +26,14 @@ class Mistakes(ValueError):
         self.mistakes = mistakes
 
 
-def fold_keys(mapping: dict[str, Any]) -> dict[str, Any]:
-    """Return the mapping with its keys in lower case. Raises `Mistake` if two keys differ only in letter case."""
+def fold_keys(mapping: dict[str, Any], *, spelling: Callable[[str], str] = str.lower) -> dict[str, Any]:
+    """Return the mapping with its keys in one spelling. Raises `Mistake` if two keys then become the same."""
     folded: dict[str, Any] = {}
     for key, value in mapping.items():
-        if key.lower() in folded:
-            raise Mistake(f"the key {key.lower()!r} is given twice", key)
-        folded[key.lower()] = value
+        name = spelling(key)
+        if name in folded:
+            raise Mistake(f"the key {name!r} is given twice", key)
+        folded[name] = value
     return folded
 
 
@@ -68,10 +69,6 @@ def all_mistakes(error: ValueError) -> list[Mistake]:
     return [error if isinstance(error, Mistake) else Mistake(str(error))]
 
 
-def first_mistake(error: ValidationError) -> Mistake:
-    return all_mistakes(error)[0]
-
-
 def _from_pydantic(detail: Mapping[str, Any]) -> list[Mistake]:
     # A step such as `<list>` is the tag of a union's member, and is not in the file.
     location = [step for step in detail["loc"] if not str(step).startswith("<")]
@@ -96,16 +93,17 @@ def as_text(value: Any) -> Any:
     return str(value) if isinstance(value, (int, float)) else value
 
 
-def one_of(kind: str, names: Iterable[str]) -> BeforeValidator:
-    """Return a validator that accepts any of `names` in any letter case, and otherwise suggests the nearest."""
-    known = tuple(names)
+def chosen_name(kind: str, typed: Any, names: Collection[str]) -> str:
+    """Return the one of `names` that was typed in any letter case, or raise a `Mistake` that suggests the nearest."""
+    name = str(typed).strip().lower()
+    if name not in names:
+        raise Mistake(unknown(kind, str(typed), names))
+    return name
 
-    def check(value: Any) -> str:
-        if str(value).lower() not in known:
-            raise Mistake(unknown(kind, str(value), known))
-        return str(value).lower()
 
-    return BeforeValidator(check)
+def one_of(kind: str, names: Collection[str]) -> BeforeValidator:
+    """Return a validator that applies `chosen_name`."""
+    return BeforeValidator(lambda typed: chosen_name(kind, typed, names))
 
 
 def each_item(check: Callable[[str, Any], Any]) -> AfterValidator:

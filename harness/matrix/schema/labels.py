@@ -6,7 +6,7 @@ import functools
 import re
 from typing import Any
 
-from harness.matrix.schema.block import as_text
+from harness.matrix.schema.block import as_text, chosen_name
 from harness.matrix.schema.vllm_names import BACKENDS, ENGINE_ARGUMENTS
 from harness.matrix.schema.workloads import workload_name
 from harness.matrix.vocabulary import (
@@ -25,6 +25,7 @@ from harness.matrix.yaml_file.source import Mistake
 
 BUILT_IN_AXES = ("device", "model", "workload", "entrypoint", *MODE_AXES)
 """The axes that the harness defines. Any other list axis sets the engine argument of its name."""
+BACKEND_LABELS = (AUTO, *PRESETS, *sorted(BACKENDS))
 
 _PRESETS_BY_UPPER_CASE = {name.upper(): name for name in PRESETS}
 _COMPILATION_SPELLINGS = {
@@ -46,7 +47,7 @@ def label(axis: str, value: Any) -> str:
     if axis == "workload":
         return workload_name(text)
     if axis == "entrypoint":
-        return _entrypoint(text)
+        return chosen_name(axis, text, ENTRYPOINTS)
     if axis in MODE_AXES:
         return mode_name(axis, text)
     return text.lower() if axis.endswith("dtype") else text
@@ -67,19 +68,12 @@ def mode_name(axis: str, text: str) -> str:
     raise Mistake(unknown(axis, text, CUDAGRAPH_MODES if axis == "cudagraph_mode" else COMPILATION_MODES))
 
 
-def _entrypoint(text: str) -> str:
-    if text.strip().lower() not in ENTRYPOINTS:
-        raise Mistake(unknown("entrypoint", text, ENTRYPOINTS))
-    return text.strip().lower()
-
-
 def _backend(text: str, name: str) -> str:
     """A vendor may add backends, so an unknown name is refused only if it looks like a misspelt known one."""
     if name in _PRESETS_BY_UPPER_CASE:
         return _PRESETS_BY_UPPER_CASE[name]
-    known = [AUTO, *PRESETS, *sorted(BACKENDS)]
-    if name not in BACKENDS and (nearest(name, known, cutoff=0.85) or not re.fullmatch(r"\w+", name)):
-        raise Mistake(unknown("backend", text, known))
+    if name not in BACKENDS and (nearest(name, BACKEND_LABELS, cutoff=0.85) or not re.fullmatch(r"\w+", name)):
+        raise Mistake(unknown("backend", text, BACKEND_LABELS))
     return name
 
 

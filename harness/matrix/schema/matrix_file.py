@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
@@ -18,11 +17,7 @@ from harness.matrix.yaml_file.source import Mistake
 
 def _axis_names(mapping: dict[str, Any]) -> dict[str, Any]:
     """Give each key one spelling, so that the axis `max_model_len` may also be written `--max-model-len`."""
-    named = {option_name(key): value for key, value in mapping.items()}
-    if len(named) < len(mapping):
-        twice = next(name for name, count in Counter(map(option_name, mapping)).items() if count > 1)
-        raise Mistake(f"the key {twice!r} is given twice", twice)
-    return named
+    return fold_keys(mapping, spelling=option_name)
 
 
 Selector = Annotated[dict[str, Any], AfterValidator(_axis_names)]

@@ -25,6 +25,8 @@ class StopChecking(Exception):
 
 
 class MistakeCollector:
+    """The mistakes found so far in one file."""
+
     def __init__(self) -> None:
         self.mistakes: list[Mistake] = []
 

@@ -59,6 +59,11 @@ def satisfies(version: str, specifier: str) -> bool:
         return False
 
 
+def satisfies_all(installed: Mapping[str, str], ranges: Mapping[str, str | None]) -> bool:
+    """Whether each package in `ranges` is installed, with a version in its range."""
+    return all(name in installed and satisfies(installed[name], wanted or "") for name, wanted in ranges.items())
+
+
 def _bytes(size: Any) -> int:
     """Return the bytes in a size such as `20GB`, `1.5 TiB` or `512m`. A number without a unit counts bytes."""
     typed = re.fullmatch(r"(\d{1,20}(?:\.\d+)?) *(?:([kmgt])(i?))?b?", str(size).strip().lower())

@@ -5,8 +5,7 @@ from __future__ import annotations
 import functools
 from importlib.metadata import EntryPoint, entry_points
 
-from harness.matrix.vocabulary import unknown
-from harness.matrix.yaml_file.source import Mistake
+from harness.matrix.schema.block import chosen_name
 
 WORKLOAD_ENTRY_POINTS = "vllm_matrix.workloads"
 # A case runs its workloads in this order. The first one looks for faults in an engine's very first call.
@@ -27,10 +26,7 @@ BUILT_IN = {
 
 def workload_name(typed: str) -> str:
     """The name of a workload in its one spelling. Raises `Mistake` if there is no such workload."""
-    name = typed.strip().lower()
-    if name not in known_workloads():
-        raise Mistake(unknown("workload", typed, known_workloads()))
-    return name
+    return chosen_name("workload", typed, known_workloads())
 
 
 @functools.cache

@@ -11,7 +11,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import yaml
 
@@ -24,15 +24,6 @@ _Span = tuple[int, int]
 """The start and end of a piece of the text."""
 
 _BOM = "\ufeff"
-
-
-class _Outline(NamedTuple):
-    root: _Node
-    children: list[_Node]
-    """The top level's keys and values, alternating."""
-    expect_key: Any | None
-    """The event of the key `expect`, or None if the file has no such key."""
-    expect_value: _Node
 
 
 class _Dumper(yaml.SafeDumper):
@@ -51,23 +42,25 @@ def with_rules(text: str, rules: Sequence[RuleData]) -> str:
         return text
     if text.startswith(_BOM):
         return _BOM + with_rules(text[1:], rules)
-    outline = _outline(text)
-    root_is_flow = outline.root[0].flow_style
-    if outline.expect_key:
-        return _extend_expect(text, outline.expect_key, outline.expect_value, rules, root_is_flow)
+    root = _root(text)
+    root_is_flow = root[0].flow_style
+    key, expect = _expect_entry(root)
+    if key:
+        return _extend_expect(text, key, expect, rules, root_is_flow)
     if root_is_flow:
-        return _inserted(text, _end(outline.children[-1]), f', "expect": [{_flow(rules)}]')
-    indent = outline.children[0][0].start_mark.column
+        last_value = _children(root[1:])[-1]
+        return _inserted(text, _end(last_value), f', "expect": [{_flow(rules)}]')
+    indent = root[1].start_mark.column
     lines = ["", " " * indent + "expect:", *block(rules, indent + 2)]
-    return _with_lines(text, outline.root[-1].start_mark.index, lines)
+    return _with_lines(text, root[-1].start_mark.index, lines)
 
 
 def removable(text: str) -> set[int]:
     """Return the positions of the rules that are safe to remove: those with no YAML anchor, and that are no alias."""
-    outline = _outline(text.removeprefix(_BOM))
-    if not outline.expect_key or outline.expect_value[0].anchor:
+    key, expect = _expect_entry(_root(text.removeprefix(_BOM)))
+    if not key or expect[0].anchor:
         return set()
-    rules = enumerate(_rule_nodes(outline.expect_value))
+    rules = enumerate(_rule_nodes(expect))
     return {number for number, node in rules if not node[0].anchor and not any(map(_sets_an_anchor, node))}
 
 
@@ -77,7 +70,7 @@ def without_rules(text: str, numbers: Collection[int]) -> str:
         return text
     if text.startswith(_BOM):
         return _BOM + without_rules(text[1:], numbers)
-    expect = _outline(text).expect_value
+    _, expect = _expect_entry(_root(text))
     spans = [(node[0].start_mark.index, _end(node)) for node in _rule_nodes(expect)]
     if isinstance(expect[0], yaml.MappingStartEvent):  # A single rule that is written without a list.
         cuts = spans
@@ -144,14 +137,19 @@ def _with_lines(text: str, position: int, lines: list[str]) -> str:
     return _inserted(text, position, end_of_previous_line + "".join(line + newline for line in lines))
 
 
-def _outline(text: str) -> _Outline:
-    events: list[Any] = list(yaml.parse(text, yaml.SafeLoader))
-    root = [event for event in events if not type(event).__name__.startswith(("Stream", "Document"))]
+def _root(text: str) -> _Node:
+    """Return the node of the file's top-level mapping."""
+    events = yaml.parse(text, yaml.SafeLoader)
+    return [event for event in events if not type(event).__name__.startswith(("Stream", "Document"))]
+
+
+def _expect_entry(root: _Node) -> tuple[Any | None, _Node]:
+    """Return the event of the key `expect` and the node of its value. The event is None if there is no such key."""
     children = _children(root[1:])
     for key, value in zip(children[::2], children[1::2], strict=True):
         if key[0].value.lower() == "expect":
-            return _Outline(root, children, key[0], value)
-    return _Outline(root, children, None, [])
+            return key[0], value
+    return None, []
 
 
 def _rule_nodes(expect: _Node) -> list[_Node]:

@@ -263,9 +263,9 @@ class _DataBuilder:
         self._count(event, 1, len(event.value), depth)
         if event.style:
             return str(event.value)
-        key, typo = scalars.read_key(event.value)
+        key, typo = typos.without_stray_characters(event.value, is_name=True)
         self._report(event, typo)
-        return str(key)
+        return key
 
     def _apply_merge_key(self, mapping: _Mapping) -> None:
         """Replace YAML's `<<` by the entries of the mappings under it. The mapping's own keys win."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -53,6 +54,7 @@ def curly_quotes_hint(text: str) -> str:
     return f"; {_CURLY_QUOTES_MESSAGE}" if set(_CURLY_QUOTES) & set(text) else ""
 
 
+@functools.lru_cache(maxsize=1024)  # A file with thousands of rules repeats the same few keys.
 def without_stray_characters(text: str, is_name: bool) -> tuple[str, str | None]:
     """Return unquoted text with look-alike characters corrected, and an error message if there were any.
 

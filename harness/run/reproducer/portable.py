@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from harness.masking.mask import MASK
 from harness.results.record import Record, Values
-from harness.results.redact import MASK, Redactor
+from harness.results.redact import Redactor
 from harness.run.planning.plan import QUIET
 from harness.run.reproducer.details import AttemptDetails
 
