@@ -49,6 +49,8 @@ def _vague_rule_warnings(matrix: Matrix, cases: list[Case]) -> list[str]:
         for number, rule in enumerate(matrix.file.expect)
         if rule.status == "fallback" and not (rule.effective or rule.fallbacks)
     }
+    if not vague:
+        return []
     matching = (number for case in cases for number in matrix.rule_index.matching(case.axes))
     return [
         f"{matrix.path}: expect rule {number + 1} names no fallback, so it accepts every fallback, "

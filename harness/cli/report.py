@@ -101,7 +101,7 @@ def _write_report(args: argparse.Namespace) -> Report:
 def _tonights_runs(
     runs: list[Results], archived: list[Results], args: argparse.Namespace, expects_runners: bool
 ) -> list[Results]:
-    """Those of `runs` that make up the night to report. There are none if all of them are left over from before."""
+    """Return those of `runs` that make up the night to report, or none if they are all left from earlier nights."""
     now = datetime.now(timezone.utc)
     if not runs or (args.together and not args.archive):
         return runs

@@ -208,7 +208,7 @@ def _verdict_to_compare(old: CaseResult, new: CaseResult | None, on_purpose: boo
         return None
     if old.left_out:
         return None if on_purpose else last
-    # That the case stopped running was reported on that night. It is reported again only if it comes back broken.
+    # The night on which the case stopped running reported that. It is reported again only if it comes back broken.
     broke = new is not None and has_verdict(new) and _between_verdicts(_with_verdict(old, last), new) == "broke"
     return last if broke else None
 
@@ -249,7 +249,11 @@ def _between_verdicts(old: CaseResult, new: CaseResult) -> Kind | None:
 
 
 def _same_hardware(old: Setup, new: Setup) -> bool:
-    """Whether speeds may be compared. A case that did not run has no hardware, but the speed that it carries has."""
+    """Whether speeds may be compared.
+
+    An old case that did not run may have no hardware. Its speed then comes from its last verdict, and `slowdowns`
+    compares the hardware that is recorded in that speed.
+    """
     return old.hardware in ((), new.hardware)
 
 

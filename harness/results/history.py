@@ -92,5 +92,5 @@ def _latest(*verdicts: LastVerdict | None) -> LastVerdict | None:
 
 
 def _recency(verdict: LastVerdict) -> tuple[datetime, bool]:
-    # Of two copies of one verdict, prefer the one that has a status.
+    # The first release stored verdicts without a status. Of two copies of one verdict, the one with a status wins.
     return verdict.started, verdict.status is not None

@@ -42,7 +42,7 @@ def check(matrix: Matrix, collector: MistakeCollector) -> None:
 
 
 def _axes_that_share_a_setting(values: Mapping[str, Mapping[str, _Values]]) -> list[str]:
-    """Most matrices have none, so their cases, which may be very many, need no further look."""
+    """Return the axes that give a setting which another axis gives too. Only these can conflict with each other."""
     axes_by_path = defaultdict(set)
     paths_with_values = set()
     for axis, labels in values.items():

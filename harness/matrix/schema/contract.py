@@ -7,7 +7,7 @@ docs/reference/plugins.md describes the keys.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, ModelWrapValidatorHandler, model_validator
@@ -167,6 +167,6 @@ def references(data: Any) -> Iterator[str]:
         yield _reference(data)[1:]
 
 
-def names(paths: Iterator[str] | list[str]) -> set[str]:
+def names(paths: Iterable[str]) -> set[str]:
     """Return the names that the paths start with: `config` for `config.model_config`. Imports are left out."""
     return {path.partition(".")[0] for path in paths if not _IMPORTED.fullmatch(path)}

@@ -288,7 +288,7 @@ def _is_empty(event: Any) -> bool:
 
 
 def _has_no_colon(key_event: Any, value_event: Any) -> bool:
-    """For a key in braces whose value is empty. The parser puts that value after the colon, if there is one."""
+    """Whether a key in braces lacks its colon. The parser then puts the empty value directly at the key's end."""
     return bool(value_event.start_mark.index == key_event.end_mark.index)
 
 
