@@ -12,6 +12,7 @@ from dataclasses import replace
 from harness.child.fingerprint import digest
 from harness.judging import registry
 from harness.judging.failure import NoVerdict
+from harness.matrix.schema.settings import merge
 from harness.matrix.schema.workloads import BUILT_IN
 from harness.run.context import Context
 from harness.run.kinds.workloads import CaseWorkloads
@@ -49,8 +50,9 @@ def _group_key(plan: Plan) -> str | None:
     if not (builds_one_engine and settings.workload.run == [case.axes.get("workload")]):
         return None
     try:
+        workloads = registry.for_case(settings)
         # The task counts because an engine is built only for a model that has the task of the first cell's workload.
-        needs = [[dict(workload.engine), workload.task] for workload in registry.for_case(settings)]
+        needs = [merge(*(workload.engine for workload in workloads)), workloads[0].task]
         others = settings.model_dump(exclude={"workload": {"run"}})
         return digest([case.matrix.name, {**case.axes, "workload": None}, plan.model, others, needs])
     except Exception:  # A vendor's workload can raise anything. Its cell's own attempt will report that.

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from harness.child.protocol.requests import Request
+from harness import Request
 
 BEFORE = {"crashes": "crashed", "turned_away": "refuses_requests"}
 ONCE = {"wrong_once": "wrong_output", "crashes_once": "crashed"}
@@ -17,8 +17,8 @@ def run(engine, name):
     if name == "spoils_the_shutdown":
         llm.options["at"] = {"shutdown": ["crash"]}
     llm.fail = BEFORE.get(name, llm.fail)
-    (call,) = engine.generate([(name, [Request([7], 1)])]).calls
+    batch = engine.generate(name, [Request([7], 1)])
     llm.fail = None if name in ONCE else AFTERWARDS.get(name, llm.fail)
     if name == "logs":
         print("taking the slow path")
-    return call.outputs[0].completions[0].tokens == [8]
+    return batch.outputs[0].completions[0].tokens == [8]

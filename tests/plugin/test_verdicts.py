@@ -174,7 +174,9 @@ def test_a_crash_that_comes_once_stands_with_its_own_cause_and_log(run, cases):
 def test_strict_fails_a_flaky_case_and_wrong_output_drops_its_compile_cache(project, tmp_path):
     noted = VERIFIED | {"trace": str(tmp_path / "trace")}
     flaky = VERIFIED | {"fail": "crashed", "once": str(tmp_path / "once")}
-    project.stand_in({"right": noted, "wrong": noted | {"fail": "wrong_output"}, "flaky": flaky})
+    (project.root / "matrices/checks.py").write_text("def configured(llm):\n    assert llm.options['compiled']\n")
+    proven = {"checks": "checks.py:configured", "prove": {"arguments": "additional_config"}}
+    project.stand_in({"right": noted, "wrong": noted | {"fail": "wrong_output"}, "flaky": flaky}, **proven)
     cases = project.run("--matrix-strict", "--matrix-retries=1").by("v")
     assert (cases["right"].outcome, cases["flaky"].status, cases["flaky"].outcome) == ("passed", "supported", "failed")
     assert cases["flaky"].reason.startswith("flaky: an earlier attempt was crashed")
