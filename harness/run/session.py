@@ -269,7 +269,7 @@ class Session:
     def _can_run_again(self, plan: Plan, record: CaseResult) -> bool:
         """Whether the machine is fit for another attempt after the one that gave `record`."""
         if record.cause and record.cause.type == DEVICE_LOST:
-            return len(healthy_units(plan)) >= plan.count
+            return len(healthy_units(plan)) >= plan.unit_count
         if record.status != "leaked":
             return True
         self._reuse.forks.stop()  # A fork server may be what holds the memory.

@@ -35,7 +35,7 @@ def _why_impossible(record: CaseResult, details: AttemptDetails) -> str | None:
     requests = [each for action in details.actions() for each in action.requests]
     if not (wrong and wrong.judge in (judge_tokens, judge_form) and wrong.request is not None):
         return "the model's own logprobs are not what is wrong"
-    if details.plan.modes.cudagraph_mode != "NONE" and record.effective.get("cudagraph_mode") != "NONE":
+    if details.plan.engine.modes.cudagraph_mode != "NONE" and record.effective.get("cudagraph_mode") != "NONE":
         return "it fails only with graphs, and a graph's replay runs no hook"
     if record.effective.get("compilation_mode") not in ("NONE", None):
         return "it fails only when compiled, and hooks would change the compiled code"

@@ -90,7 +90,7 @@ class ContractCase:
             import_only=plan.unmet is not None,
             configures="config" in settings.names_used(),
             arguments=self._context.models.engine,
-            modes=plan.modes,
+            modes=plan.engine.modes,
             late_env=settings.late.env,
             late_stubs=_stubs(settings.late.stubs),
             prepare={name: _call(call) for name, call in settings.prepare.items()},

@@ -31,7 +31,7 @@ class EngineCase:
     needs = Needs.MEMORY
 
     def __init__(self, context: Context, services: Services) -> None:
-        if context.plan.engine.get("load_format") == "dummy":
+        if context.plan.engine.arguments.get("load_format") == "dummy":
             message = "random weights cannot show that output is right; use real ones, or 'stage: config'"
             raise Unavailable("NoReference", message)
         self._context = context

@@ -29,7 +29,7 @@ def engine_job(context: Context, workloads: Sequence[Workload]) -> EngineJob:
     return EngineJob(
         platform=plan.hardware.device.platform,
         arguments=merge(arguments, *(workload.engine for workload in workloads), own),
-        modes=plan.modes,
+        modes=plan.engine.modes,
         shrink=plan.settings.workload.shrink,
         ranks=plan.settings.workload.ranks,
         work=[WorkloadSpec(each.name, _module(each), each.options(plan.settings), each.task) for each in workloads],

@@ -34,7 +34,7 @@ class ModelFetcher:
     def fetch(self, plan: Plan, clock: Clock) -> FetchedModels:
         """Raises `Unavailable` if a model cannot be had."""
         if not plan.model:
-            return FetchedModels(plan.engine)
+            return FetchedModels(plan.engine.arguments)
         models: dict[str, Model] = {}
         generates = plan.settings.stage == "generate"
 
@@ -44,7 +44,7 @@ class ModelFetcher:
             )
             return models.setdefault(model.folder, model).folder
 
-        engine = copy.deepcopy(plan.engine)
+        engine = copy.deepcopy(plan.engine.arguments)
         has_real_weights = generates and engine.get("load_format") != "dummy"
         engine["model"] = folder(plan.model, engine.pop("revision", None), has_real_weights)
         if engine.get("tokenizer"):
@@ -69,8 +69,8 @@ class ModelFetcher:
 
     def _run_job(self, request: ModelRequest, plan: Plan, clock: Clock, job: Job) -> ModelFolder:
         """A request runs its job only once, whether or not that succeeds."""
-        variables = {name: value for name, value in plan.env.items() if name.startswith(_HUB_VARIABLES)}
-        if isinstance(token := plan.engine.get("hf_token"), str):
+        variables = {name: value for name, value in plan.engine.variables.items() if name.startswith(_HUB_VARIABLES)}
+        if isinstance(token := plan.engine.arguments.get("hf_token"), str):
             variables["HF_TOKEN"] = token
         key = digest([request.name, request.revision, request.needs_weights, variables])
         if key not in self._answers:

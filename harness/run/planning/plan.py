@@ -43,6 +43,24 @@ _NOT_INHERITED = (*_FIXED_PORTS, "RAY_ADDRESS")
 
 
 @dataclass(frozen=True)
+class EnginePlan:
+    """How one engine of a case is to be built."""
+
+    arguments: Arguments
+    modes: Modes
+    variables: dict[str, str | None]
+    """The environment variables that the device and the case set. None removes a variable."""
+    unit_count: int
+    """How many units this engine needs to itself."""
+
+    def memory_share(self) -> float:
+        """Return the share of each unit's memory that must be free before the engine starts."""
+        share = self.arguments.get("gpu_memory_utilization", VLLM_MEMORY_SHARE)
+        # An invalid share is passed on for vLLM to refuse, so it must not make the case wait for memory.
+        return share if isinstance(share, (int, float)) and 0 < share <= 1 else MEMORY_SHARE
+
+
+@dataclass(frozen=True)
 class Plan:
     """Everything that is decided about a case before its units are reserved."""
 
@@ -52,29 +70,29 @@ class Plan:
     packages: Packages
     model: str
     """The model's hub name or folder. It is empty for a contract case that needs no model."""
-    modes: Modes
-    engine: Arguments
-    env: dict[str, str | None]
-    """The variables that the device and the case set. None removes a variable."""
+    engines: tuple[EnginePlan, ...]
+    """The engines that run at the same time. Units and memory are reserved for all of them together."""
     units: tuple[Unit, ...]
     """All the units that meet the case's requirements."""
-    count: int
-    """How many of those units the case needs."""
     unmet: str | None = None
     """A package requirement that a contract case does not meet.
 
     The case's platform plugin is still loaded. If that works the case is skipped, and otherwise it is blocked.
     """
 
-    def memory_share(self) -> float:
-        """Return the share of each unit's memory that must be free before the engine starts."""
-        share = self.engine.get("gpu_memory_utilization", VLLM_MEMORY_SHARE)
-        # An invalid share is passed on for vLLM to refuse, so it must not make the case wait for memory.
-        return share if isinstance(share, (int, float)) and 0 < share <= 1 else MEMORY_SHARE
+    @property
+    def engine(self) -> EnginePlan:
+        """The case's only engine. Code that uses this raises for a case with several, rather than ignore the others."""
+        (only,) = self.engines
+        return only
+
+    @property
+    def unit_count(self) -> int:
+        return sum(engine.unit_count for engine in self.engines)
 
     def environment(self) -> dict[str, str]:
         """Return the engine's whole environment, except for the variables that choose its units."""
-        return engine_environment(self.hardware.host.env, self.env)
+        return engine_environment(self.hardware.host.env, self.engine.variables)
 
 
 def engine_environment(host: Mapping[str, str], changes: Mapping[str, str | None]) -> dict[str, str]:
@@ -123,7 +141,7 @@ def make_plan(case: Case, machine: Machine, model: str | None) -> Plan:
     if engine.get("gpu_memory_utilization") is None:
         engine.pop("gpu_memory_utilization", None)
     model = _model(case, settings, hardware, model)
-    return Plan(case, settings, hardware, packages, model, modes, engine, env, units, count)
+    return Plan(case, settings, hardware, packages, model, (EnginePlan(engine, modes, env, count),), units)
 
 
 def _contract_plan(case: Case, settings: Settings, machine: Machine, model: str | None) -> Plan:
@@ -141,7 +159,7 @@ def _contract_plan(case: Case, settings: Settings, machine: Machine, model: str 
     modes = Modes(**case.modes(engine))
     env |= _backend_variables(packages, engine, modes)
     model = _model(case, settings, hardware, model)
-    return Plan(case, settings, hardware, packages, model, modes, engine, env, (), 0, unmet)
+    return Plan(case, settings, hardware, packages, model, (EnginePlan(engine, modes, env, 0),), (), unmet)
 
 
 def _backend_variables(packages: Packages, engine: Arguments, modes: Modes) -> dict[str, str]:

@@ -48,15 +48,15 @@ def requested(plan: Plan) -> Values:
     `compare` also looks at the case's other engine arguments, but only at those that the workers report.
     """
     settings = plan.settings
-    asked: Values = dataclasses.asdict(plan.modes)
-    if plan.modes.backend == AUTO and settings.env.get("VLLM_ATTENTION_BACKEND"):
+    asked: Values = dataclasses.asdict(plan.engine.modes)
+    if plan.engine.modes.backend == AUTO and settings.env.get("VLLM_ATTENTION_BACKEND"):
         asked["backend"] = settings.env["VLLM_ATTENTION_BACKEND"]
     must_be_read = {*plan.case.axes, *_MUST_BE_READ, *settings.prove.effective}
     asked |= {name: value for name, value in _arguments(plan) if name in must_be_read}
-    attention = plan.engine.get("attention_config")
+    attention = plan.engine.arguments.get("attention_config")
     if isinstance(attention, dict) and attention.get("flash_attn_version"):
         asked["flash_attn_version"] = attention["flash_attn_version"]
-    if isinstance(plan.engine.get("speculative_config"), dict):
+    if isinstance(plan.engine.arguments.get("speculative_config"), dict):
         asked["speculation"] = True
     if settings.compile_cache == "warm":
         asked["compile_cache"] = "warm"

@@ -52,7 +52,7 @@ def of_engine(
 
 def _steps_should_use_graphs(plan: Plan, ran: Values, steps: dispatch.Dispatch) -> bool:
     """Whether a step that ran outside its graph is worth a fallback line."""
-    requested = plan.modes.cudagraph_mode
+    requested = plan.engine.modes.cudagraph_mode
     # vllm-mlu leaves a graph mode in the configuration of an engine that has `enforce_eager`.
     if requested == "NONE" or ran.get("enforce_eager"):
         return False
@@ -64,7 +64,7 @@ def _replayed_unrequested_graphs(plan: Plan, read_back: ReadBack, steps: dispatc
     """Whether graphs were replayed in a case that asked for none, and no `cudagraph_mode` fallback reports that."""
     if not any(any(worker.activity.replays.values()) for worker in read_back.workers if worker.activity.replays):
         return False
-    requested = plan.modes.cudagraph_mode
+    requested = plan.engine.modes.cudagraph_mode
     if requested == "NONE":
         return steps.mode is None
     return requested == AUTO and bool(plan.settings.engine.get("enforce_eager"))

@@ -30,7 +30,7 @@ def own_matrix(plan: Plan, models: FetchedModels) -> Values:
     if declaration := case.matrix.file.devices.get(case.device):
         own["devices"] = {case.device: declaration.model_dump(exclude_unset=True)}
     settings = {key: value for key, value in (given | own).items() if value or key not in own}
-    return settings | {"axes": {**dataclasses.asdict(plan.modes), "device": case.device}}
+    return settings | {"axes": {**dataclasses.asdict(plan.engine.modes), "device": case.device}}
 
 
 def _without_modes(engine: dict[str, Any]) -> dict[str, Any]:

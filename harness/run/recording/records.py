@@ -37,7 +37,7 @@ def blank(case: Case) -> CaseResult:
 
 def planned(record: CaseResult, plan: Plan) -> CaseResult:
     """Return the record with the model, the requested values and the variables of the plan."""
-    variables = plan.env | plan.settings.late.env
+    variables = plan.engine.variables | plan.settings.late.env
     update = {
         "model": plan.model or None,
         "requested": requested(plan),

@@ -96,7 +96,7 @@ def healthy_units(plan: Plan) -> list[Unit]:
 
 def _shared_memory_problem(context: Context) -> str | None:
     given = context.plan.settings.memory.shm_bytes
-    default = PARALLEL_SHM_BYTES if context.plan.count > 1 else SHM_BYTES
+    default = PARALLEL_SHM_BYTES if context.plan.unit_count > 1 else SHM_BYTES
     return shm_problem(default if given is None else given)
 
 
@@ -113,13 +113,13 @@ def _leased(context: Context, needs: Needs) -> Iterator[Reservation]:
 
     context.clock.enter("lease")
     units = healthy_units(plan)
-    if len(units) < plan.count:
+    if len(units) < plan.unit_count:
         lost = ". ".join(hardware.lost.among(plan.units).values())
         raise NoVerdict(_device_lost(f"too few units are left. {lost}", "lease"))
-    if len(hardware.last_leased) == plan.count:  # An engine's result can be reused only on the same units.
+    if len(hardware.last_leased) == plan.unit_count:  # An engine's result can be reused only on the same units.
         units.sort(key=lambda unit: unit not in hardware.last_leased)
     context.host_lock.release()  # The case that holds the units may be waiting for the exclusive host lock.
-    with lease(units, plan.count, prefer=prefer) as held:
+    with lease(units, plan.unit_count, prefer=prefer) as held:
         context.host_lock.acquire_shared()
         if hardware.lost.among(held.units):  # The case that held them before may have lost one.
             raise _UnitLost
@@ -151,7 +151,8 @@ def _gated(
     plan, clock, units = context.plan, context.clock, reservation.units
     gate, limits, timeout = plan.hardware.gate, plan.settings.memory, plan.settings.timeouts.memory
     clock.enter("memory", timeout)
-    before = gate.before(units, plan.memory_share(), limits, min(timeout, clock.budget_left()))
+    share = max(engine.memory_share() for engine in plan.engines)
+    before = gate.before(units, share, limits, min(timeout, clock.budget_left()))
     if _lost_units_failure(context, units, before.memory):
         raise _UnitLost
     if before.problem:

@@ -32,7 +32,7 @@ def engine_key(plan: Plan, identity: EngineIdentity, units: Sequence[Unit]) -> s
     settings = plan.settings.model_dump(exclude=NOT_IN_THE_KEY)
     # The identity ignores variables whose names look like a CI service's. The matrix may set one, so its own are
     # added.
-    return digest([identity.engine, plan.env, settings, plan.case.device, [unit.key for unit in units]])
+    return digest([identity.engine, plan.engine.variables, settings, plan.case.device, [unit.key for unit in units]])
 
 
 def cache_key(plan: Plan, identity: EngineIdentity, units: Sequence[Unit]) -> str:
@@ -40,4 +40,4 @@ def cache_key(plan: Plan, identity: EngineIdentity, units: Sequence[Unit]) -> st
     inventory = plan.hardware.inventory
     software = [plan.packages.installed, plan.packages.python, identity.code]
     hardware = [inventory.driver, [unit.name for unit in units or inventory.units]]
-    return digest([identity.engine, plan.env, software, hardware])
+    return digest([identity.engine, plan.engine.variables, software, hardware])

@@ -181,4 +181,6 @@ def imports_of(job: EngineJob) -> EngineImports:
 
 def _permission(context: Context, cache: Cache) -> BuildDecision:
     """Let the child build with this cache. A cache variable that the case sets itself keeps its value."""
-    return BuildDecision(True, {name: path for name, path in cache.variables().items() if name not in context.plan.env})
+    return BuildDecision(
+        True, {name: path for name, path in cache.variables().items() if name not in context.plan.engine.variables}
+    )
