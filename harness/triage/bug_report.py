@@ -18,8 +18,8 @@ from harness.run.recording.attempts import NO_SCRIPT
 from harness.triage.stored_case import MatrixDocument
 
 MATRIX, SCRIPT, REPORT = "matrix.yaml", "reproduce.py", "report.md"
-MAX_QUOTED_CHARACTERS = 58_000
-"""A longer script is not quoted in the report, because GitHub allows only 65,536 characters in an issue."""
+MAX_CHARACTERS = 65_536
+"""GitHub's limit for an issue. A script that would make the report longer is not quoted."""
 _TRACEBACK_LINES = 40
 _OUR_FRAME = re.compile(r"  File .*/vllm_matrix_child/.*\n(?:    .*\n)*")
 _COLLECT_ENV = "vLLM's form also asks for the output of `vllm collect-env`."
@@ -58,13 +58,18 @@ def write(
         store.replace_file(folder / SCRIPT, script)
     else:
         (folder / SCRIPT).unlink(missing_ok=True)
-    store.replace_file(folder / REPORT, "\n\n".join(_blocks(record, script, sentences, environment)) + "\n")
+    report = "\n\n".join(_blocks(record, script, sentences, environment)) + "\n"
+    if script:
+        quoted = f"\n<details>\n<summary>{SCRIPT}</summary>\n\n{_fenced(script.rstrip(), 'python')}\n\n</details>\n"
+        fits = len(report) + len(quoted) <= MAX_CHARACTERS
+        report += quoted if fits else "\nIt is too long to quote here, so attach it.\n"
+    store.replace_file(folder / REPORT, report)
 
 
 def _blocks(
     record: CaseResult, script: str | None, sentences: Sequence[str], environment: Environment | None
 ) -> Iterator[str]:
-    """The Markdown paragraphs of the report."""
+    """The Markdown paragraphs of the report, except for the script itself."""
     message = record.cause.message if record.cause else "\n".join(record.fallbacks)
     yield f"# [Bug]: {record.status.replace('_', ' ')} on {_inline(record.device)}: {_inline(one_line(message, 100))}"
     yield "### Your current environment"
@@ -78,10 +83,6 @@ def _blocks(
         yield f"There is no script: {_inline(str(why))}. With vllm-matrix, `pytest -m matrix {MATRIX}` shows it."
         return
     yield f"`python {SCRIPT}` needs only vLLM. It exits 1 while the failure is there, and 0 once it is gone."
-    if len(script) <= MAX_QUOTED_CHARACTERS:
-        yield f"<details>\n<summary>{SCRIPT}</summary>\n\n{_fenced(script.rstrip(), 'python')}\n\n</details>"
-    else:
-        yield "It is too long to quote here, so attach it."
 
 
 def _environment(record: CaseResult, environment: Environment | None) -> Iterator[str]:

@@ -9,6 +9,7 @@ from harness.matrix import loader
 from scripts import engines
 from tests.contract import real
 from tests.engine.conftest import QUICK, on
+from tests.engine.reproducing import assert_scripts_follow_the_faults
 from tests.engine.test_graphs import V2, on_simchip
 from tests.running import TESTS, Project
 
@@ -61,6 +62,7 @@ def test_a_backend_that_declares_graphs_and_lacks_them_turns_its_cell_red(tmp_pa
         ("SIM_NEVER", "wrong_output", "failed"),
         (None, "rejected", "passed"),
     ]
+    assert_scripts_follow_the_faults(project, run, run.results.cases[1:2], V2)
 
 
 @engine

@@ -12,6 +12,7 @@ import pytest
 
 from harness.child import supervised
 from tests.engine.conftest import faults
+from tests.engine.reproducing import assert_scripts_follow_the_faults
 from tests.engine.test_graphs import axes, on_simchip, ways
 from tests.running import TESTS, alive, wait_for
 
@@ -49,7 +50,7 @@ def test_a_matrix_may_name_a_cluster_that_has_never_seen_the_worker_extension(tm
     folder = tmp_path / "cluster"
     folder.mkdir()
     answer, theirs = os.pipe()
-    code = f"from harness.child.local_ray import head; head({str(folder)!r}, 'HPU', 1, {theirs})"
+    code = f"from harness.child.ray_cluster import head; head({str(folder)!r}, 'HPU', 1, {theirs})"
     process, control = supervised.start([str(project.python), "-c", code], env, 1, 2, [theirs])
     os.close(theirs)
     try:
@@ -84,6 +85,7 @@ def test_a_workers_own_error_is_the_cause(tmp_path, small, fault, env, expected)
     assert (case.status, case.cause.type, case.cause.message) == expected
     assert case.cause.message in run.log(case)
     assert "planted_ray_faults.py" in case.cause.traceback
+    assert_scripts_follow_the_faults(project, run, engine=V1)
 
 
 def test_two_ranks_each_get_a_unit(tmp_path, small):
@@ -104,8 +106,10 @@ def test_vllms_cpu_platform_refuses_ray(tmp_path, small):
 def test_a_platform_that_turns_ray_into_mp_falls_back(tmp_path, small):
     project = on_simchip(V1, tmp_path)
     project.matrix(model=small, engine=RAY, env=PLANTED, axes=axes("NONE", fault=faults("becomes_mp")))
-    (case,) = project.run().results.cases
+    run = project.run()
+    (case,) = run.results.cases
     assert (case.status, case.fallbacks) == ("fallback", ["distributed_executor_backend: ray -> mp"])
+    assert_scripts_follow_the_faults(project, run, engine=V1)
 
 
 @contextlib.contextmanager

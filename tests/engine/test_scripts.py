@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from harness.triage.bug_report import MAX_QUOTED_CHARACTERS
+from harness.triage.bug_report import MAX_CHARACTERS
 from scripts import engines
 from tests.engine.conftest import EAGER, PLANTED, faults
 from tests.engine.reproducing import assert_scripts_follow_the_faults
@@ -31,7 +31,7 @@ def test_the_script_of_a_wrong_token_holds_the_judge_and_fits_into_a_bug_report(
     (case,) = run.results.cases
     script = (run.folder / case.reproducer).read_text()
     assert (case.status, "def judge_tokens(" in script) == ("wrong_output", True)
-    assert len(script) <= MAX_QUOTED_CHARACTERS
+    assert len(script) <= MAX_CHARACTERS - 3000  # The rest of a bug report needs that much.
     assert_scripts_follow_the_faults(project, run)
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from harness.matrix import loader
 from tests.engine.conftest import EAGER, PLANTED, QUICK
+from tests.engine.reproducing import assert_scripts_follow_the_faults
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow]
 
@@ -49,6 +50,7 @@ def test_the_arguments_of_lora_do_not_hide_a_fault_of_the_plain_engine(project, 
     run = with_a_hidden_fault(project, small, "wrong_without_lora", ["text", "lora"], engine={"max_loras": 3})
     assert (run.code, run.statuses("workload")) == (1, {"text": "wrong_output", "lora": "supported"})
     assert "enable_lora" not in run.by("workload")["text"].arguments
+    assert_scripts_follow_the_faults(project, run)
 
 
 @pytest.mark.parametrize(("fault", "status"), [("wrong_once", "wrong_output"), ("crash_once", "crashed")])
@@ -60,3 +62,5 @@ def test_a_failure_that_comes_once_on_a_shared_engine_stands(project, small, fau
     if status == "crashed":
         assert "a race was lost" in case.cause.message
         assert "a race was lost" in run.log(case)
+    (project.root / "marker").unlink()  # Now the fault strikes once more.
+    assert_scripts_follow_the_faults(project, run)

@@ -15,7 +15,7 @@ state = SimpleNamespace(is_wrong=False)
 
 
 def register():
-    fault = os.environ.get("PLANTED_HIDDEN_FAULT")
+    fault = None if os.environ.get("PLANTED_FAULTS_OFF") else os.environ.get("PLANTED_HIDDEN_FAULT")
     if not fault:
         return
     from planted_faults import wrap

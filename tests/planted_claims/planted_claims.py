@@ -4,9 +4,12 @@ With this folder on `PYTHONPATH`, vLLM loads it as a general plugin.
 """
 
 import copy
+import os
 
 
 def register():
+    if os.environ.get("PLANTED_FAULTS_OFF"):
+        return
     from vllm.v1.attention.backend import AttentionCGSupport
 
     from simchip.attention import SIM_NEVER

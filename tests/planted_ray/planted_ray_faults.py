@@ -10,6 +10,8 @@ from pathlib import Path
 
 
 def register():
+    if os.environ.get("PLANTED_FAULTS_OFF"):
+        return
     from simchip.platform import SimchipPlatform
     from simchip.worker import SimchipWorker
 

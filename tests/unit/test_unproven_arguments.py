@@ -35,6 +35,8 @@ def read(engine, *workers, exercised=(), proved=None):
         {"scheduling_policy": "priority"},
         {"override_generation_config": {"temperature": 0}},
         {"an_argument_of_next_year": True},
+        {"ssl_keyfile": "key.pem", "ssl_certfile": "certificate.pem"},
+        {"grpc": True, "headless": True, "api_server_count": 4},
     ],
     ids=str,
 )

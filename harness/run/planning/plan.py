@@ -53,6 +53,9 @@ class EnginePlan:
     unit_count: int
     """How many units this engine needs to itself."""
 
+    def uses_ray(self) -> bool:
+        return _uses_ray(self.arguments)
+
     def memory_share(self) -> float:
         """Return the share of each unit's memory that must be free before the engine starts."""
         share = self.arguments.get("gpu_memory_utilization", VLLM_MEMORY_SHARE)
@@ -177,6 +180,10 @@ def _model(case: Case, settings: Settings, hardware: Hardware, matrix_model: str
     return settings.model or _model_of_a_workload(settings) or hardware.device.defaults.model
 
 
+def _uses_ray(arguments: Arguments) -> bool:
+    return "ray" in (arguments.get("distributed_executor_backend"), arguments.get("data_parallel_backend"))
+
+
 def _parallel_size(value: Any) -> int:
     """Return the number of ranks. An invalid value counts as 1 here, and is passed on for vLLM to refuse."""
     return value if isinstance(value, int) and value > 1 else 1
@@ -233,7 +240,7 @@ def _unmet_package(settings: Settings, packages: Packages, python: str) -> str |
     if not settings.call or settings.names_used() & {"config", "platform"}:
         needed = {"vllm": "", **needed}
         # Without Ray, vLLM raises an error that would look like the platform's refusal.
-        if "ray" in (settings.engine.get("distributed_executor_backend"), settings.engine.get("data_parallel_backend")):
+        if _uses_ray(settings.engine):
             needed.setdefault("ray", "")
     for name, specifier in needed.items():
         if name not in packages.versions:

@@ -14,7 +14,7 @@ _LIMITS = """
     max_tokenize_tokens num_lookahead_slots gpu_memory_utilization kv_cache_memory_bytes num_gpu_blocks_override
     swap_space watermark encoder_cache_size limit_mm_per_prompt mm_processor_cache_gb mm_shm_cache_max_object_size_mb
     max_loras max_cpu_loras max_lora_rank max_expert_lora_rank max_lora_cls_labels lora_extra_vocab_size
-    max_parallel_loading_workers renderer_num_workers api_server_count stream_interval
+    max_parallel_loading_workers renderer_num_workers stream_interval
     speculative_config.max_model_len attention_config.flash_attn_max_num_splits_for_cuda_graph
 """
 
@@ -92,9 +92,10 @@ _PROCESSES = """
 """
 
 # The HTTP server's address, its access rules, and the form of its prompts and answers. No platform has a part in them.
+# TLS, `grpc`, `headless` and several API servers are not here: the harness starts the server without them.
 _HTTP_SERVER = """
-    host port uds root_path headless grpc grpc_port api_key ssl_ca_certs ssl_cert_reqs ssl_certfile ssl_ciphers
-    ssl_keyfile enable_ssl_refresh allow_credentials allowed_headers allowed_methods allowed_origins middleware
+    host port uds root_path grpc_port api_key ssl_ca_certs ssl_cert_reqs ssl_ciphers enable_ssl_refresh
+    allow_credentials allowed_headers allowed_methods allowed_origins middleware
     allowed_local_media_path allowed_media_domains logits_processor_pattern trust_request_chat_template
     trust_request_mm_kwargs h11_max_header_count h11_max_incomplete_event_size sse_keep_alive_interval
     served_model_name response_role chat_template chat_template_content_format default_chat_template_kwargs
@@ -119,6 +120,7 @@ EXEMPT = frozenset(name for group in _GROUPS for name in group.split())
 """These need no proof, whatever their value."""
 
 DEFAULTS: dict[str, object] = {
+    "api_server_count": 1,
     "data_parallel_backend": "mp",
     "data_parallel_size": 1,
     "decode_context_parallel_size": 1,

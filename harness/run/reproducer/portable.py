@@ -44,11 +44,6 @@ def _variables(details: AttemptDetails) -> dict[str, Any]:
     inherited = plan.hardware.tuning_variables()
     users = {name: value for name, value in inherited.items() if not any(word in name for word in _MACHINE_SPECIFIC)}
     given = {**_ALWAYS, **users, **plan.engine.variables, **(asked.variables if asked else {})}
-    if "ray" in (
-        plan.engine.arguments.get("distributed_executor_backend"),
-        plan.engine.arguments.get("data_parallel_backend"),
-    ):
-        given["RAY_USAGE_STATS_ENABLED"] = "0"
     if path := given.get("PYTHONPATH"):
         given["PYTHONPATH"] = os.pathsep.join(str(Path(entry).absolute()) for entry in path.split(os.pathsep))
     return {name: value for name, value in given.items() if value is not None}

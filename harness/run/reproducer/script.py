@@ -13,6 +13,7 @@ from typing import Any
 
 from harness.child.drivers.choice import driver_for
 from harness.child.drivers.offline import Offline
+from harness.child.loopback import restrict_listeners
 from harness.judging.scoring import judge_form, judge_tokens
 from harness.results.record import CaseResult, Cause
 from harness.results.redact import Redactor
@@ -26,6 +27,7 @@ from harness.run.reproducer.modules import HARNESS
 from harness.run.reproducer.portable import script_inputs
 from harness.script.configuration import ConfigurationOnly
 from harness.script.main import WRONG, main, save_output, say, set_deadline
+from harness.script.ray import start_ray
 from harness.script.supervisors import MemorySupervisor, NoSupervisor
 
 HAS_A_SCRIPT = frozenset({"wrong_output", "crashed", "timeout", "out_of_memory", "rejected", "fallback", "leaked"})
@@ -84,11 +86,13 @@ class _Writer:
             body = self._for_an_early_end(record.cause, log)
         options = {"symptoms": body.symptoms, "is_fatal": body.is_fatal, "judge": body.judge and Code("judge")}
         call_of_main = literal.call(main, Code("run"), **{name: value for name, value in options.items() if value})
+        # This call is at the top level, because a worker that vLLM spawns runs only that part of the script.
+        on_loopback = literal.call(restrict_listeners)
         functions = [_function("run()", body.run), *([_function("judge(output)", body.judge)] if body.judge else [])]
         self._bundle.add_methods_for("\n".join(functions))
         functions += self._facts_about_the_engine("\n".join(functions))
         ending = f'if __name__ == "__main__":\n    sys.exit({call_of_main})\n'
-        return "\n\n\n".join([self._head(), *functions, *self._copied_sources(), ending])
+        return "\n\n\n".join([self._head(), *functions, *self._copied_sources(), on_loopback, ending])
 
     def _build(self) -> list[str]:
         settings = self._details.plan.settings
@@ -96,7 +100,11 @@ class _Writer:
         driver: Any = driver_for("offline" if self._calls_workers else settings.entrypoint, self._record.arguments)
         if self._record.stage == "config" and driver is Offline:
             driver = ConfigurationOnly
-        return [self._literal.call(say, "build"), f"driver = {self._literal.call(driver, Code('ARGUMENTS'))}"]
+        lines: list[str] = [self._literal.call(say, "build")]
+        engine = self._details.plan.engine
+        if engine.uses_ray() and self._record.stage != "config":
+            lines.append(self._literal.call(start_ray, engine.unit_count))
+        return [*lines, f"driver = {self._literal.call(driver, Code('ARGUMENTS'))}"]
 
     def _actions(self) -> list[str]:
         literal = self._literal
