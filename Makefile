@@ -6,6 +6,7 @@ HAS_VLLM := import importlib.util as u, sys; s = u.find_spec("vllm"); sys.exit(n
 CPU_ENGINE = $$($(BIN)/python scripts/engines.py current)
 # The long tests are neighbours, and xdist's default would hand them all to one worker.
 ON_TWO_CORES := -n 2 --dist worksteal
+NEEDS_A_QUIET_MACHINE := tests/engine/test_speed.py
 
 .PHONY: matrix test test-more test-all test-plugins test-bounds lint mutate bench example
 
@@ -36,7 +37,8 @@ test-more: .venv/tools
 	$(BIN)/pytest tests -m "more and engine and not slow"
 
 test-all: .venv/tools
-	$(BIN)/pytest tests
+	$(BIN)/pytest tests $(ON_TWO_CORES) --ignore $(NEEDS_A_QUIET_MACHINE)
+	$(BIN)/pytest $(NEEDS_A_QUIET_MACHINE)
 
 test-plugins: .venv/dev
 	$(BIN)/pytest tests -m "plugins and not slow" -rs
