@@ -57,7 +57,7 @@ _HEADER = re.compile(
     re.MULTILINE,
 )
 _COOKIE_HEADER = re.compile(r"(?i:\bcookie) *[:=] *([^\n]{1,4000})")
-_LIST_ENTRY = re.compile(r"(?:^|(?<=[,;\n]))\s*([\w.-]{1,80}) *[=:] *([^,;\n]{1,4000})")
+_LIST_ENTRY = re.compile(r"(?:^|(?<=[,;\n])) *([\w.-]{1,80}) *[=:] *([^,;\n]{1,4000})")
 _HARMLESS_HEADER = re.compile(r"(accept|content)(-\w+)?|user-agent|host|origin|referer", re.IGNORECASE)
 _SHORTEST_HEADER_VALUE = 8
 
