@@ -54,7 +54,7 @@ TOP_LOGPROBS = 5
 
 
 class _Parent:
-    """The `Supervisor` of an engine in a run. It passes each call on to pytest's process."""
+    """The `Parent` of an engine in a run. It passes each call on to pytest's process."""
 
     def __init__(self, channel: Channel, workload: str) -> None:
         self._channel = channel

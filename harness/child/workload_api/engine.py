@@ -23,7 +23,7 @@ MEMORY_LAG_SECONDS = 0.5
 POLL_SECONDS = 0.02
 
 
-class Supervisor(Protocol):
+class Parent(Protocol):
     """The process that started the engine: pytest in a run, or the main process of a reproducing script."""
 
     def record(self, action: Action) -> None:
@@ -48,18 +48,18 @@ class Engine:
     Each method takes the name of a step. A crash, a hang or wrong output is reported under that name.
     """
 
-    def __init__(self, driver: Driver, configuration: Configuration, model: ModelInfo, supervisor: Supervisor) -> None:
+    def __init__(self, driver: Driver, configuration: Configuration, model: ModelInfo, parent: Parent) -> None:
         self.configuration = configuration
         self.model = model
         self.transcript = Transcript()
         self.driver = driver
-        self._supervisor = supervisor
+        self._parent = parent
         self._step = ""
 
     @property
     def llm(self) -> Any:
         """vLLM's own object: an `LLM`, an `AsyncLLM` under data parallelism, or an OpenAI client."""
-        self._supervisor.record(Action("llm", self._step))
+        self._parent.record(Action("llm", self._step))
         return self.driver.llm
 
     def tokenizer(self) -> Any:
@@ -72,7 +72,7 @@ class Engine:
     def step(self, name: str, detail: str = "") -> None:
         """Begin a step. Only a workload that uses `llm` needs to call this."""
         print(f"vllm-matrix: {name}: {detail}" if detail else f"vllm-matrix: {name}")
-        self._supervisor.begin_step(name)
+        self._parent.begin_step(name)
         self._step = name
 
     def generate(self, step: str, requests: Sequence[Request]) -> Batch:
@@ -129,10 +129,10 @@ class Engine:
     def sleep(self, step: str) -> None:
         """Put the engine to sleep at level 1, and measure how much device memory it gives up."""
         self._begin(Action("sleep", step))
-        awake = self._supervisor.memory_in_use()
+        awake = self._parent.memory_in_use()
         self.driver.sleep()
         time.sleep(MEMORY_LAG_SECONDS)
-        asleep = self._supervisor.memory_in_use()
+        asleep = self._parent.memory_in_use()
         released = None if awake is None or asleep is None else awake - asleep
         self.transcript.memory_releases.append(MemoryRelease(step, released))
 
@@ -147,13 +147,13 @@ class Engine:
     @contextlib.contextmanager
     def exclusive_host(self) -> Iterator[Callable[[], float]]:
         """Keep all other cases off this host's cores, for timing. It yields a function that times a fixed job."""
-        self._supervisor.reserve_host(exclusive=True)
-        yield self._supervisor.calibrate
-        self._supervisor.reserve_host(exclusive=False)
+        self._parent.reserve_host(exclusive=True)
+        yield self._parent.calibrate
+        self._parent.reserve_host(exclusive=False)
 
     def _begin(self, action: Action, detail: str = "") -> None:
         self.step(action.step, detail)
-        self._supervisor.record(action)
+        self._parent.record(action)
 
 
 def growth(before: Counts, after: Counts) -> Counts:

@@ -14,9 +14,7 @@ from harness.run.reproducer.details import AttemptDetails
 from harness.run.reproducer.literals import Code, Literals
 
 
-def action_lines(
-    actions: Sequence[Action], details: AttemptDetails, literal: Literals, supervisor: Code
-) -> Iterator[str]:
+def action_lines(actions: Sequence[Action], details: AttemptDetails, literal: Literals, parent: Code) -> Iterator[str]:
     """Each action becomes a call of `engine`. What cannot be repeated like that is left to the workload's own `run`.
 
     For wrong output, the lines leave what the judge needs in `output`.
@@ -26,7 +24,7 @@ def action_lines(
     if wrong and wrong.workload:
         by_workload.setdefault(wrong.workload.name, [])
     for name, group in by_workload.items():
-        yield f"engine = {literal.call(Engine, *map(Code, ('driver', 'configuration()', 'model_info()')), supervisor)}"
+        yield f"engine = {literal.call(Engine, *map(Code, ('driver', 'configuration()', 'model_info()')), parent)}"
         is_judged = wrong is not None and wrong.workload is not None and wrong.workload.name == name
         if any(action.method == "llm" for action in group) or (is_judged and wrong and not wrong.judge):
             yield f"output = {_run_call(registry.named(name), details, literal)}"

@@ -27,8 +27,8 @@ from harness.run.reproducer.modules import HARNESS
 from harness.run.reproducer.portable import script_inputs
 from harness.script.configuration import ConfigurationOnly
 from harness.script.main import WRONG, main, save_output, say, set_deadline
+from harness.script.parents import MemoryReadingParent, ScriptParent
 from harness.script.ray import start_ray
-from harness.script.supervisors import MemorySupervisor, NoSupervisor
 
 HAS_A_SCRIPT = frozenset({"wrong_output", "crashed", "timeout", "out_of_memory", "rejected", "fallback", "leaked"})
 _DOCSTRING = '''"""Shows a failure with vLLM alone: `python THIS_FILE`.
@@ -108,10 +108,10 @@ class _Writer:
 
     def _actions(self) -> list[str]:
         literal = self._literal
-        supervisor = (
-            literal.call(MemorySupervisor, Code("driver")) if self._measures_memory else literal.call(NoSupervisor)
+        parent = (
+            literal.call(MemoryReadingParent, Code("driver")) if self._measures_memory else literal.call(ScriptParent)
         )
-        return list(action_lines(self._details.actions(), self._details, literal, supervisor))
+        return list(action_lines(self._details.actions(), self._details, literal, parent))
 
     def _for_a_fallback(self) -> _Body:
         check = fallback_check(self._record, self._details, self._literal)

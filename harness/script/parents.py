@@ -8,7 +8,7 @@ from harness.child.drivers.protocol import Driver
 from harness.child.protocol.transcript import Action
 
 
-class NoSupervisor:
+class ScriptParent:
     """Records nothing and measures nothing."""
 
     def record(self, action: Action) -> None:
@@ -27,7 +27,7 @@ class NoSupervisor:
         return 1
 
 
-class MemorySupervisor(NoSupervisor):
+class MemoryReadingParent(ScriptParent):
     """Reads the device's memory through the workers, because a script cannot ask the vendor's tool."""
 
     def __init__(self, driver: Driver) -> None:
