@@ -10,6 +10,7 @@ methods that nothing mentions.
 from __future__ import annotations
 
 import ast
+import builtins
 import graphlib
 import inspect
 import itertools
@@ -32,19 +33,22 @@ from harness.run.reproducer.modules import (
 )
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
+CALLED_BY_PYTHON = ("find_spec",)
+"""Methods of ours that no code mentions, and that a script needs. The import system calls this one."""
 
 
 class Bundle:
     def __init__(self, reserved_names: Collection[str]) -> None:
         """`reserved_names` are those that the top of the script defines itself."""
-        self.attributes: set[str] = set()
+        self.attributes = set(CALLED_BY_PYTHON)
         """Every attribute name that the copied code mentions."""
-        self._taken = set(reserved_names)
+        self._taken = {*reserved_names, *dir(builtins)}
         self._names: dict[Definition | Import, str] = {}
         self._statements: dict[SourceFile, set[ast.stmt]] = {}
         self._dependencies: dict[SourceFile, set[SourceFile]] = {}
         self._unused_methods: dict[Function, SourceFile] = {}
         self._renames: dict[SourceFile, dict[ast.AST, str]] = {}
+        self._aliases: dict[SourceFile, list[str]] = {}
 
     def add(self, value: Callable[..., Any]) -> str:
         """Copy a top-level function or class. Returns its name in the script."""
@@ -86,20 +90,32 @@ class Bundle:
             ]
             # Only constants stand together without blank lines.
             spaced = [f"\n\n{block}\n\n" if block.startswith(("@", "def ", "class ")) else block for block in blocks]
-            yield file.path, "\n".join(spaced).replace("\n" * 5, "\n" * 3).strip()
+            yield file.path, "\n".join(self._aliases.get(file, []) + spaced).replace("\n" * 5, "\n" * 3).strip()
 
     def _name_of(self, origin: Definition | Import, wanted: str) -> str:
         if isinstance(origin, Import) and not (origin.attribute or origin.is_aliased):
-            # `import a.b` binds `a`, and cannot be given another name.
-            self._taken.add(wanted)
-            return self._names.setdefault(origin, wanted)
+            return self._name_of_module(origin, wanted)
         if origin not in self._names:
-            choices = itertools.chain([wanted], (f"{wanted}_{number}" for number in itertools.count(2)))
-            self._names[origin] = next(name for name in choices if name not in self._taken)
-            self._taken.add(self._names[origin])
+            self._names[origin] = self._new_name(wanted)
             if isinstance(origin, Definition):
                 self._copy(origin.file, origin.file.bindings[origin.name])
         return self._names[origin]
+
+    def _name_of_module(self, origin: Import, wanted: str) -> str:
+        """For a plain `import`. Both `import a` and `import a.b` bind `a`, and only the first can be given an alias."""
+        holders = (each for each, name in self._names.items() if name == wanted)
+        if all(isinstance(each, Import) and not (each.attribute or each.is_aliased) for each in holders):
+            self._taken.add(wanted)
+            return self._names.setdefault(origin, wanted)
+        if origin.module != wanted:
+            raise NoScript(f"`import {origin.module}` needs the name {wanted}, which other copied code has")
+        return self._name_of(Import(origin.module, is_aliased=True), wanted)
+
+    def _new_name(self, wanted: str) -> str:
+        choices = itertools.chain([wanted], (f"{wanted}_{number}" for number in itertools.count(2)))
+        name = next(name for name in choices if name not in self._taken)
+        self._taken.add(name)
+        return name
 
     def _copy(self, file: SourceFile, statement: ast.stmt) -> None:
         self._dependencies.setdefault(file, set())
@@ -137,7 +153,12 @@ class Bundle:
                 reference = attribute = attribute_of[reference]
                 origin, wanted = member_of(origin, attribute.attr), attribute.attr
             if origin:
-                self._renames.setdefault(file, {})[reference] = self._name_of(origin, wanted)
+                name = self._name_of(origin, wanted)
+                if name in local:
+                    # A local variable would hide that name here, so the definition gets a second one.
+                    hidden, name = name, self._new_name(name)
+                    self._aliases.setdefault(file, []).append(f"{name} = {hidden}")
+                self._renames.setdefault(file, {})[reference] = name
             if isinstance(origin, Definition) and origin.file is not file:
                 self._dependencies[file].add(origin.file)
 

@@ -199,10 +199,16 @@ class _Writer:
         """A vendor's workload may keep a key in a constant, and scripts are published with the report."""
         for node in ast.walk(ast.parse(source, path)):
             match node:
-                case ast.Assign([ast.Name(name)], ast.Constant(str(value))) | ast.keyword(
-                    name, ast.Constant(str(value))
+                case (
+                    ast.Assign([ast.Name(name)], ast.Constant(str(value)))
+                    | ast.AnnAssign(ast.Name(name), _, ast.Constant(str(value)))
+                    | ast.keyword(name, ast.Constant(str(value)))
                 ):
                     self._redactor.add({str(name): value})
+                case ast.Dict(keys, values):
+                    for key, item in zip(keys, values, strict=True):
+                        if isinstance(key, ast.Constant) and isinstance(item, ast.Constant):
+                            self._redactor.add({str(key.value): item.value})
         return self._redactor.text(source)
 
 
