@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
+import random
 from collections.abc import Iterator, Sequence
 
-from harness import Findings, Position, Sample, Score, ScoredSamples
+from harness import Findings, Sample, Score, ScoredSamples
 
 from .draws import DECISIVE_NATS, KNOWN_TOKENS, Draws, mean_error, ranked
 from .requests import TRUNCATION, WIDE_LIMITS
 
-MIN_DEPTH = 0.5
-"""Unless some draw is at least this deep, a limit that is twice as strict as requested would have passed too."""
+STRICTER_DEPTHS = (0.5, 0.75)
+"""The faulty limits that are looked for, as shares of the right one's reach. A pass must rule out the first."""
+PROOF_NATS = math.log(1000)
+"""Draws that favour the right limit by this much come from the stricter one about once in a thousand times."""
+ROUNDINGS = 8
+STRAY_SHARE = 0.05
+"""The share of a faulty engine's draws that may ignore its stricter limit, so that no single draw decides the test."""
 
 
 def judge_truncation(scored: ScoredSamples) -> Findings:
@@ -26,7 +33,7 @@ def judge_truncation(scored: ScoredSamples) -> Findings:
         # Data-parallel ranks get the same requests and may make the same draws, so each prompt counts only once.
         distinct = {tuple(pair[0].prompt): pair for pair in scored.pairs if pair[0].request.sampling == wanted}
         if distinct:
-            findings |= _judge_depth(name, value, list(distinct.values()), scored)
+            findings |= _judge_strictness(name, value, list(distinct.values()), scored)
     return findings
 
 
@@ -54,41 +61,60 @@ def _shifted(probability: float, nats: float) -> float:
     return moved / (moved + 1 - probability)
 
 
-def _judge_depth(name: str, value: float, pairs: Sequence[tuple[Sample, Score]], scored: ScoredSamples) -> Findings:
-    """Check that a limit does not remove too much, by how deep into the allowed tokens the draws reach.
-
-    The test takes the deepest draw, and works out the chance that none was deeper, had the limit been right.
-    """
+def _judge_strictness(
+    name: str, value: float, pairs: Sequence[tuple[Sample, Score]], scored: ScoredSamples
+) -> Findings:
+    """Check that a limit does not remove too much, by asking whether a stricter one explains the draws better."""
     draws: Draws = [each for sample, score in pairs for each in zip(sample.tokens, score.positions)]
-    error = mean_error(pairs, scored)
-    # For a model that is sensitive to rounding, the measured error says more than the table.
-    margin = max(scored.usual_margin, 4 * error)
-    deepest = max(depth(name, value, position, dict(position.logprobs)[token]) for token, position in draws)
-    surprise = 0.0
-    for _, position in draws:
-        deeper = [
-            math.exp(logprob)
-            for _, logprob in ranked(position)[: KNOWN_TOKENS - 1]
-            if depth(name, value, position, logprob) > deepest and depth(name, value, position, logprob, margin) < 1
-        ]
-        # Rounding may have made these tokens less likely than the reference says.
-        surprise -= math.log(1 - _shifted(sum(deeper), -2 * error))
-    if surprise > DECISIVE_NATS:
-        message = f"{name}={value} removes too many tokens: in {len(draws)} draws, none came from the last"
-        return Findings.wrong_output(f"{message} {1 - deepest:.0%} of what it allows", TRUNCATION)
-    if deepest < MIN_DEPTH:
+    ratios = stricter_log_likelihood_ratios(name, value, draws, mean_error(pairs, scored))
+    if (largest := max(ratios)) > DECISIVE_NATS:
+        message = f"{name}={value} removes too many tokens: the draws are {largest:.0f} nats likelier with a stricter"
+        return Findings.wrong_output(f"{message} {name}, and the limit is {DECISIVE_NATS:.0f}", TRUNCATION)
+    if ratios[0] > -PROOF_NATS:
         return Findings(steps_not_run={name: "the draws would also have passed with a limit that removes too much"})
     return Findings()
 
 
-def depth(name: str, value: float, position: Position, logprob: float, margin: float = 0) -> float:
-    """How near a token is to being removed by a limit: 0 for the best token, and 1 or more for one that is removed.
+def stricter_log_likelihood_ratios(name: str, value: float, draws: Draws, error: float) -> list[float]:
+    """For each of `STRICTER_DEPTHS`, how much likelier the draws are with that limit than with the right one, in nats.
 
-    With a `margin`, it is the greatest depth to which rounding could move the token.
+    `error` is the mean size of the engine's rounding errors. They move tokens across a limit, so each probability is
+    averaged over some roundings of that size. A draw that is not among the reference's known tokens is left out.
     """
-    if name == "min_p":
-        return (position.best - logprob + margin) / -math.log(value)
-    better = [each for _, each in position.logprobs if each > logprob - margin and each != logprob]
+    chance = random.Random(0)
+    ratios = [0.0] * len(STRICTER_DEPTHS)
+    for token, position in draws:
+        known = dict(ranked(position)[:KNOWN_TOKENS])
+        if token not in known:
+            continue
+        roundings = [_probabilities_of(token, name, value, _rounded(known, error, chance)) for _ in range(ROUNDINGS)]
+        right, *stricter = map(sum, zip(*roundings))
+        if right:
+            for index, probability in enumerate(stricter):
+                ratios[index] += math.log(STRAY_SHARE + (1 - STRAY_SHARE) * probability / right)
+    return ratios
+
+
+def _rounded(logprobs: dict[int, float], error: float, chance: random.Random) -> dict[int, float]:
+    """The tokens' probabilities, the best first, after each logit has moved by `error` on average."""
+    weights = {token: math.exp(each + error * chance.uniform(-2, 2)) for token, each in logprobs.items()}
+    total = sum(weights.values()) + 1 - sum(map(math.exp, logprobs.values()))
+    return {token: weights[token] / total for token in sorted(weights, key=weights.__getitem__, reverse=True)}
+
+
+def _probabilities_of(token: int, name: str, value: float, probabilities: dict[int, float]) -> list[float]:
+    """The chance of drawing the token with the right limit, and then with each stricter one."""
+    shares, rank = list(probabilities.values()), list(probabilities).index(token)
+    counts = [kept_count(name, value, depth, shares) for depth in (1, *STRICTER_DEPTHS)]
+    return [shares[rank] / sum(shares[:count]) if rank < count else 0 for count in counts]
+
+
+def kept_count(name: str, value: float, depth: float, probabilities: Sequence[float]) -> int:
+    """How many of the best tokens a limit keeps, if it reaches only `depth` times as far as it should."""
     if name == "top_k":
-        return len(better) / value
-    return _shifted(min(sum(map(math.exp, better)), 1), margin) / value
+        return round(value * depth)
+    if name == "min_p":
+        least = probabilities[0] * math.pow(value, depth)
+        return sum(each >= least for each in probabilities)
+    # `top_p` also keeps the token that crosses it.
+    return 1 + sum(total < value * depth for total in itertools.accumulate(probabilities))
