@@ -35,7 +35,7 @@ def survivors() -> list[str]:
 
 def described(mutant: str) -> tuple[str, str]:
     """Its function and its changed text. mutmut's own name has a number, which any edit of the function shifts."""
-    function = re.sub(r"^harness\.run\.|(?<=\.)x[_ǁ]|__mutmut_\d+$", "", mutant).replace("ǁ", ".")
+    function = re.sub(r"^harness\.(run\.)?|(?<=\.)x[_ǁ]|__mutmut_\d+$", "", mutant).replace("ǁ", ".")
     changes = get_diff_for_mutant(mutant).splitlines()[2:]
     added, removed = (" ".join(line[1:].strip() for line in changes if line.startswith(sign)) for sign in "+-")
     return function, added or f"without {removed}"
