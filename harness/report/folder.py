@@ -67,25 +67,25 @@ def relocate_logs(file: Path, results: Results) -> dict[str, Path]:
     return originals
 
 
-def write(folder: Path, digest: Report, originals: dict[str, Path]) -> None:
+def write(folder: Path, report: Report, originals: dict[str, Path]) -> None:
     """Write the report in every format, and copy the last night's logs from their `originals`."""
     texts = {
-        store.RESULTS: digest.tonight.model_dump_json(indent=1),
-        run_folder.PAGE: html.page(digest),
-        "summary.md": markdown.summary(digest),
-        "support.md": markdown.support_table(digest),
-        "results.csv": to_csv(digest.nights),
+        store.RESULTS: report.tonight.model_dump_json(indent=1),
+        run_folder.PAGE: html.page(report),
+        "summary.md": markdown.summary(report),
+        "support.md": markdown.support_table(report),
+        "results.csv": to_csv(report.nights),
     }
-    if digest.baseline:
-        texts[BASELINE] = digest.baseline.model_dump_json(exclude_defaults=True)
+    if report.baseline:
+        texts[BASELINE] = report.baseline.model_dump_json(exclude_defaults=True)
     folder.mkdir(parents=True, exist_ok=True)
     if replaced := earlier_report(folder):
         run_folder.remove_files(folder, run_folder.case_files(folder, replaced.cases, LOGS))
     (folder / BASELINE).unlink(missing_ok=True)
     for name, text in texts.items():
         store.replace_file(folder / name, text)
-    logs = [attempt.log for attempt in _cases_and_attempts(digest.tonight)]
-    attached = [path for case in digest.tonight.cases for path in (case.reproducer, *case.files.values())]
+    logs = [attempt.log for attempt in _cases_and_attempts(report.tonight)]
+    attached = [path for case in report.tonight.cases for path in (case.reproducer, *case.files.values())]
     for path in filter(None, [*logs, *attached]):
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(originals[path], folder / path)
