@@ -15,6 +15,7 @@ import functools
 import os
 import socket
 import sys
+from types import SimpleNamespace
 from typing import Any
 
 _ADDRESS_OF_HOST = {"127.0.0.1": "127.0.0.1", "localhost": "127.0.0.1", "::1": "::1"}
@@ -29,17 +30,14 @@ def restrict_listeners() -> None:
         os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")
     if _RENDEZVOUS in sys.modules:
         _patch_tcp_store()
-    elif _PatchOnImport not in sys.meta_path:
-        sys.meta_path.insert(0, _PatchOnImport)
+    elif (finder := SimpleNamespace(find_spec=_notice_import)) not in sys.meta_path:
+        sys.meta_path.insert(0, finder)
 
 
-class _PatchOnImport:
-    """An import finder that finds nothing. It only notices when `torch.distributed` is being imported."""
-
-    @staticmethod
-    def find_spec(name: str, path: Any = None, target: Any = None) -> None:
-        if name == _RENDEZVOUS:
-            _patch_tcp_store()
+def _notice_import(name: str, path: Any = None, target: Any = None) -> None:
+    """The method of an import finder that finds nothing. It only notices when `torch.distributed` is being imported."""
+    if name == _RENDEZVOUS:
+        _patch_tcp_store()
 
 
 @functools.cache

@@ -65,8 +65,11 @@ def test_workloads_share_an_engine_and_each_has_its_own_status(project, small):
         "sleep": "rejected",
     }
     assert [cases[name].shared_with for name in workloads[:3]] == [None, cases["text"].name, cases["text"].name]
+    # The small model is too poor to prove the presence penalty, or to end a JSON document.
     assert [(cases[name].workloads, cases[name].unverified) for name in workloads[:3]] == [
-        ([n], []) for n in workloads[:3]
+        (["text"], []),
+        (["sampling"], ["presence_penalty"]),
+        (["structured_output"], ["json"]),
     ]
 
 
@@ -74,8 +77,12 @@ def test_workloads_share_an_engine_and_each_has_its_own_status(project, small):
 @pytest.mark.parametrize("workload", FAULTS)
 def test_each_fault_fails_its_workload_and_its_script(project, small, workload):
     planted = FAULTS[workload]
-    axes = EAGER | {"fault": faults(*planted), "workload": workload}
-    project.matrix(model=small, env=PLANTED, engine=SPARE_SLOT, axes=axes)
+    # No choice of the small model depends on the presence penalty, so that fault needs the default model.
+    variants = {
+        name: variant | ({} if name == "ignored_presence_penalty" else {"model": small})
+        for name, variant in faults(*planted).items()
+    }
+    project.matrix(env=PLANTED, engine=SPARE_SLOT, axes=EAGER | {"fault": variants, "workload": workload})
     run = project.run()
     assert verdicts(run) == [("wrong_output", step) for step in planted.values()]
     assert_scripts_follow_the_faults(project, run)
@@ -103,7 +110,7 @@ def test_each_fault_fails_the_workload_of_another_kind_of_model(project, workloa
     ("fault", "status"), [("crashing_adapter", "crashed"), ("adapter_spoils_the_model", "wrong_output")]
 )
 def test_a_workload_that_spoils_the_engine_fails_no_other(project, small, fault, status):
-    axes = EAGER | {"workload": ["lora", "structured_output"], "fault": faults_by_variable(fault)}
+    axes = EAGER | {"workload": ["lora", "text"], "fault": faults_by_variable(fault)}
     project.matrix(model=small, env=PLANTED, axes=axes)
     run = project.run("--matrix-strict")
     cases = run.results.cases
@@ -115,7 +122,7 @@ def test_a_workload_that_spoils_the_engine_fails_no_other(project, small, fault,
 def test_a_case_runs_what_its_arguments_and_its_model_call_for(project, small):
     variants = {
         "lora": {"model": small, "engine": {"enable_lora": True, **SPARE_SLOT}},
-        "grammar": {"model": small, "engine": {"structured_outputs_config": {"backend": "guidance"}}},
+        "grammar": {"engine": {"structured_outputs_config": {"backend": "guidance"}}},
         "embedding": {"model": "sentence-transformers/all-MiniLM-L6-v2"},
         "whisper": {"model": "openai/whisper-tiny"},
         "refused": {"model": small, "engine": {"enable_lora": False}, "workload": {"run": "lora"}},

@@ -51,7 +51,7 @@ def _outcome(record: CaseResult, rule: Rule | None, strict: bool) -> tuple[Outco
     elif record.status != rule.status:
         fixed = (
             "; the known failure is gone, so remove its rule"
-            if rule.status in FAILING and record.status in WORKING
+            if rule.status in FAILING and record.status in WORKING and not record.unverified
             else ""
         )
         return "failed", f"expected {rule.status}, got {happened}{fixed}"
