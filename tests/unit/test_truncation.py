@@ -68,4 +68,4 @@ def test_right_limits_raise_no_alarm_and_are_seldom_unverified(count, spread, dt
     verdicts = rates(range(count), spread, dtype)
     print(f"of {count} seeds: {dict(verdicts)}")
     assert verdicts["wrong"] == 0
-    assert verdicts["unverified"] <= count / 5
+    assert verdicts["unverified"] <= count / 20
