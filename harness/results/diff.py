@@ -62,6 +62,15 @@ class Change:
     """If the old results had no verdict, `old` shows the last verdict before them, and this is its time."""
     slower: tuple[Slowdown, ...] = ()
 
+    # docs/reference/api.md promises `matrix` and `id` to users' programs.
+    @property
+    def matrix(self) -> str:
+        return self.case.matrix
+
+    @property
+    def id(self) -> str:
+        return self.case.id
+
     def statuses(self) -> tuple[str, str]:
         """The old and the new status. With no result, the old is `absent`, and the new `missing` or `deselected`."""
         gone = "deselected" if self.kind == "left_out" else "missing"
