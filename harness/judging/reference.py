@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from harness.child.protocol.reference import PoolingQuestions, Question, Score
+from harness.judging.failure import ReferenceFailed
 from harness.judging.findings import Findings
 
 # The names of the references, as results show them.
@@ -37,3 +39,30 @@ class Reference(Protocol):
 
     def pool(self, questions: PoolingQuestions) -> list[list[list[float]]]:
         """For each pooling request, the reference's vector for each of its texts."""
+
+
+def checked_scores(scored: ReferenceScores, questions: Sequence[Question]) -> ReferenceScores:
+    """Return `scored`, or raise `ReferenceFailed` if it is incomplete or has a number that is not finite."""
+    _require_complete([len(each.positions) for each in scored.scores], [len(each.tokens) for each in questions])
+    positions = (position for score in scored.scores for position in score.positions)
+    _require_finite(value for each in positions for value in (each.best, *dict(each.logprobs).values()))
+    return scored
+
+
+def checked_vectors(vectors: list[list[list[float]]], questions: PoolingQuestions) -> list[list[list[float]]]:
+    """The same for the vectors of a pooling model."""
+    _require_complete(list(map(len, vectors)), [len(each.texts) for each in questions.poolings])
+    _require_finite(number for each in vectors for vector in each for number in vector)
+    return vectors
+
+
+def _require_complete(answered: list[int], asked: list[int]) -> None:
+    """Both count the tokens or texts of each request. A judge would pass over output that the reference left out."""
+    if answered != asked:
+        raise ReferenceFailed(f"the reference was asked about {asked} tokens or texts, and answered for {answered}")
+
+
+def _require_finite(numbers: Iterable[float]) -> None:
+    """No comparison with a NaN exceeds a limit, so a reference that gives one would pass any output."""
+    if not all(map(math.isfinite, numbers)):
+        raise ReferenceFailed("the reference gave a number that is not finite")

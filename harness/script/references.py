@@ -14,7 +14,7 @@ from harness.child.references.eager import score_on_engine
 from harness.child.references.language import Scorer
 from harness.child.references.pooling import Pooler
 from harness.child.workload_api.engine import load_tokenizer
-from harness.judging.reference import EAGER_VLLM, TRANSFORMERS, ReferenceScores
+from harness.judging.reference import EAGER_VLLM, TRANSFORMERS, ReferenceScores, checked_scores, checked_vectors
 
 
 class HostReference:
@@ -28,10 +28,11 @@ class HostReference:
         return Scorer(self._job)
 
     def score(self, questions: Sequence[Question]) -> ReferenceScores:
-        return ReferenceScores(TRANSFORMERS, self._scorer.scores(questions), can_emulate_rounding=True)
+        scores = self._scorer.scores(questions)
+        return checked_scores(ReferenceScores(TRANSFORMERS, scores, can_emulate_rounding=True), questions)
 
     def pool(self, questions: PoolingQuestions) -> list[list[list[float]]]:
-        return Pooler(self._job).vectors(questions)
+        return checked_vectors(Pooler(self._job).vectors(questions), questions)
 
 
 class EagerEngineReference:
@@ -44,4 +45,5 @@ class EagerEngineReference:
         os.environ.update(self._variables)
         tokenizer = load_tokenizer(self._job.tokenizer, self._job.trust_remote_code)
         with contextlib.closing(Offline(self._arguments)) as driver:
-            return ReferenceScores(EAGER_VLLM, [score_on_engine(driver, tokenizer, each) for each in questions])
+            scores = [score_on_engine(driver, tokenizer, each) for each in questions]
+        return checked_scores(ReferenceScores(EAGER_VLLM, scores), questions)
