@@ -29,7 +29,8 @@ def judge_lines(wrong: WrongOutput, details: AttemptDetails, literal: Literals, 
     literal.bundle.add_methods_for(judge)
     # Only the settings that the judge may look at are written, which keeps the script short.
     settings = {name: value for name, value in trial.settings if name in literal.bundle.attributes}
-    measured = {"loaded_dtypes": list(trial.loaded_dtypes), "held_bytes": trial.held_bytes}
+    # A script does not watch the workers. A judge that needs their steps must raise, and not find an empty list right.
+    measured = {"loaded_dtypes": list(trial.loaded_dtypes), "held_bytes": trial.held_bytes, "steps": None}
     given = map(Code, ("settings", "configuration()", "model_info()", "reference"))
     return [
         f"settings = {_namespace(settings, literal)}",
