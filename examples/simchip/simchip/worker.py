@@ -61,8 +61,9 @@ class SimchipWorker(Worker):  # type: ignore[misc]
         self.pools["kv_cache"] = Pool(self.unit, "kv_cache", caches)
 
     def compile_or_warm_up_model(self) -> CompilationTimes:
-        if self.compilation_config.mode:
+        if self.compilation_config.mode or self.parallel_config.pipeline_parallel_size > 1:
             # The first call compiles, which must not happen inside a capture. A profiling run is always eager.
+            # It also makes the buffers in which a later pipeline stage receives its input.
             self.model_runner._dummy_run(self.scheduler_config.max_num_seqs, is_profile=True)
         if not self.model_config.enforce_eager:
             self.model_runner.capture_model()
