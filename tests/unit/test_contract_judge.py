@@ -2,13 +2,15 @@
 
 import pytest
 
-from harness.child.protocol.contract import Seen, ValueRead
+from harness.child.protocol.contract import ContractReport, ValueRead
 from harness.matrix.schema.contract import ContractCheck
 from harness.run.kinds.contract_checks import differences
 
 
 def complaints(*values, variables=None, lines=(), **check):
-    return list(differences(ContractCheck(**check), Seen(list(values), variables or {}, list(lines), None, None)))
+    return list(
+        differences(ContractCheck(**check), ContractReport(list(values), variables or {}, list(lines), None, None))
+    )
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from ..contract import stubs
 from ..contract.capturing import capturing
 from ..contract.values import Scope, plain
 from ..protocol.common import Finished
-from ..protocol.contract import ContractImports, ContractJob, Seen, ValueRead, ValueToRead
+from ..protocol.contract import ContractImports, ContractJob, ContractReport, ValueRead, ValueToRead
 from ..protocol.engine import Configuration
 from ..protocol.wire import Arguments
 from ..readback.configuration import read_configuration, read_platform
@@ -129,12 +129,12 @@ class _ContractRun:
         due = {name: call for name, call in job.then.items() if not (fell_back and call.unless_fallback)}
         self.scope.call_each(due)
 
-    def seen(self) -> Seen:
+    def seen(self) -> ContractReport:
         """Return the report. Values that depend on a call which failed or was not made are left out."""
         made = self.scope.names.keys()
         values = [self._read(wanted) for wanted in self._job.values if made >= set(wanted.needs)]
         variables = {name: os.environ.get(name) for name in self._job.variables}
-        return Seen(values, variables, self._logs, self._arguments, self._configuration)
+        return ContractReport(values, variables, self._logs, self._arguments, self._configuration)
 
     def _read(self, wanted: ValueToRead) -> ValueRead:
         try:

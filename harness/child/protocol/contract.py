@@ -94,7 +94,7 @@ class ValueRead(Message):
 
 
 @dataclass(frozen=True)
-class Seen(Message):
+class ContractReport(Message):
     """The child's report after the call under test, whether that returned or raised."""
 
     values: list[ValueRead]

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from typing import cast
 
 from harness.child.protocol import contract as protocol
-from harness.child.protocol.contract import ContractImports, ContractJob, Seen, StubSpec, ValueToRead
+from harness.child.protocol.contract import ContractImports, ContractJob, ContractReport, StubSpec, ValueToRead
 from harness.judging.failure import Failure, FailureKind
 from harness.judging.findings import Findings, WrongOutput
 from harness.matrix.schema.contract import ContractCall, FollowUpCall, StubSettings, names, references
@@ -64,7 +64,7 @@ class ContractCase:
             )
         return findings | logged(*self._logged_fallbacks(seen, observation))
 
-    def _mismatch(self, seen: Seen, refusal: Failure | None) -> WrongOutput | None:
+    def _mismatch(self, seen: ContractReport, refusal: Failure | None) -> WrongOutput | None:
         """Return a cause that lists each of the case's checks that failed, or None if all passed."""
         found = list(differences(self._settings.check, seen))
         if not found:
@@ -73,7 +73,7 @@ class ContractCase:
             found.append(f"it refused with {refusal.cause.type}: {refusal.cause.message}")
         return WrongOutput("; ".join(found), type="Mismatch", phase="check")
 
-    def _logged_fallbacks(self, seen: Seen, observation: Observation) -> list[str]:
+    def _logged_fallbacks(self, seen: ContractReport, observation: Observation) -> list[str]:
         """Return the first line that matches each pattern of `fallback_logs`.
 
         The call's own log records are searched first, because they have no prefix with a time and a process id.

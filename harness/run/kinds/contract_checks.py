@@ -6,14 +6,14 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from harness.child.protocol.contract import Seen
+from harness.child.protocol.contract import ContractReport
 from harness.matrix.schema.contract import ContractCheck, LogLine
 
 MAX_SHOWN = 400
 MAX_LINES = 5
 
 
-def differences(check: ContractCheck, seen: Seen) -> Iterator[str]:
+def differences(check: ContractCheck, seen: ContractReport) -> Iterator[str]:
     for found in seen.values:
         if found.error:
             yield f"{found.path} should be {_shown(found.expected)}, and cannot be read: {found.error}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.child.protocol.contract import Seen
+from harness.child.protocol.contract import ContractReport
 from harness.child.protocol.engine import (
     Configuration,
     EngineArguments,
@@ -69,7 +69,7 @@ class Observation:
     outputs: tuple[WorkloadOutput, ...] = ()
     running: str | None = None
     """The name of the workload that was running when the child ended."""
-    seen: Seen | None = None
+    seen: ContractReport | None = None
     """For a contract case, the values that were read after the call under test."""
     logged_fallbacks: tuple[str, ...] = ()
     """The first line that each of the case's `fallback_logs` matched."""

@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from harness.child.protocol.common import Finished, Phase, Raised
-from harness.child.protocol.contract import Seen
+from harness.child.protocol.contract import ContractReport
 from harness.child.protocol.engine import (
     BuildDecision,
     CalibrationRequest,
@@ -115,7 +115,7 @@ class _Observer:
             actions=self.all_of(Action),
             outputs=self.all_of(WorkloadOutput),
             running=self.workload,
-            seen=self.last_of(Seen),
+            seen=self.last_of(ContractReport),
             logged_fallbacks=tuple(self._context.log.matches.values()),
             build_log=self.build_log.text(),
             build_fallbacks=tuple(self.build_log.matches.values()),
@@ -188,7 +188,7 @@ class _Observer:
                 self._child.send(MoreWork(self._more_work()))
             case WorkloadOutput():
                 self.workload = self.step = None
-            case ReadBack(final=True) | Seen() | Finished():
+            case ReadBack(final=True) | ContractReport() | Finished():
                 self._complete = True
         return not isinstance(message, Raised)
 
