@@ -1,7 +1,10 @@
-"""Turns a case's settings into keyword arguments for the installed release of vLLM.
+"""Turns the settings of a case (one test of a matrix) into keyword arguments for the installed release of vLLM.
 
 Releases differ in their argument names. This module looks at which fields the installed vLLM has, and never compares
 version numbers, because vendors' builds report unusual ones.
+
+In every function, `engine` is the engine arguments as the matrix gives them, and `modes` is the requested attention
+backend, graph mode and compilation mode. `kwargs` is the arguments for `vllm.LLM`, which some functions change.
 """
 
 from __future__ import annotations
@@ -30,10 +33,11 @@ GRAPH_REQUESTS = (1, 2, 4, 8)
 GRAPH_PREFILLS = (24, 72)
 """The prefill sizes, in tokens, for which graphs are captured: just over one KV cache block, and several blocks."""
 CPU_CACHE_BYTES = 256 * 2**20
+"""The default size of the KV cache on the CPU."""
 USER_EXTENSION = "MATRIX_WORKER_EXTENSION"
-"""The environment variable that passes the case's own `worker_extension_cls` to the workers."""
+"""The environment variable that passes the matrix's `worker_extension_cls`, if it sets one, to the workers."""
 
-_AUTO = "auto"
+_AUTO = "auto"  # Leaves the choice to vLLM.
 _COMPILATION_NUMBERS = {"NONE": 0, "STOCK_TORCH_COMPILE": 1, "DYNAMO_TRACE_ONCE": 2, "VLLM_COMPILE": 3}
 _ATTENTION_VARIABLES = {
     "backend": "VLLM_ATTENTION_BACKEND",
@@ -78,8 +82,10 @@ def arguments(engine: Arguments, modes: Modes) -> Arguments:
     if attention:
         kwargs["attention_config"] = attention
 
-    given = kwargs.pop("compilation_config", None)
-    compilation = {k: v for k, v in given.items() if k not in ("mode", "level")} if isinstance(given, dict) else {}
+    user_config = kwargs.pop("compilation_config", None)
+    compilation = (
+        {k: v for k, v in user_config.items() if k not in ("mode", "level")} if isinstance(user_config, dict) else {}
+    )
     if modes.compilation_mode != _AUTO:
         key = "mode" if "mode" in _fields(CompilationConfig) else "level"
         compilation[key] = _COMPILATION_NUMBERS[modes.compilation_mode]
@@ -91,7 +97,7 @@ def arguments(engine: Arguments, modes: Modes) -> Arguments:
 
 
 def limits(kwargs: Arguments) -> dict[str, int]:
-    """Return a small value for each scheduler limit that `kwargs` lacks, so that a short workload reaches it."""
+    """Return a small value for each scheduler limit that `kwargs` lacks, so that a few short requests reach it."""
     small = {"max_model_len": CONTEXT, "max_num_batched_tokens": STEP_BUDGET, "max_num_seqs": MAX_REQUESTS}
     if kwargs.get("enable_chunked_prefill") is False:
         del small["max_num_batched_tokens"]
@@ -140,7 +146,7 @@ def shrink_cpu_cache(kwargs: Arguments) -> dict[str, str]:
 def instrument(kwargs: Arguments) -> None:
     """Add the harness's worker extension and vLLM's statistics, which show what the engine really did.
 
-    vLLM takes only one worker extension. If the case has its own, ours inherits from it.
+    vLLM takes only one worker extension. If the matrix sets one too, the harness's extension inherits from it.
     """
     if kwargs.get("worker_extension_cls"):
         os.environ[USER_EXTENSION] = kwargs["worker_extension_cls"]
@@ -152,8 +158,8 @@ def instrument(kwargs: Arguments) -> None:
 
 def without_our_extension(kwargs: Arguments) -> Arguments:
     """Return the arguments without the harness's worker extension, for use where the harness is not installed."""
-    own = {"worker_extension_cls": os.environ[USER_EXTENSION]} if USER_EXTENSION in os.environ else {}
-    return {name: value for name, value in kwargs.items() if name != "worker_extension_cls"} | own
+    user_extension = {"worker_extension_cls": os.environ[USER_EXTENSION]} if USER_EXTENSION in os.environ else {}
+    return {name: value for name, value in kwargs.items() if name != "worker_extension_cls"} | user_extension
 
 
 def drafts_with_logprobs() -> bool:
@@ -168,9 +174,10 @@ def drafts_with_logprobs() -> bool:
 
 
 def warm_up(plain_cpu: bool) -> None:
-    """Do the logging setup and the imports that `LLM(...)` starts with, once, before the cases are forked.
+    """Do the logging setup and the imports that `LLM(...)` starts with, once, before a fork is made for each case.
 
     They are the same for every case, and take most of the time that resolving a configuration needs.
+    `plain_cpu` says that the platform is vLLM's built-in CPU platform, and not one from a plugin.
     """
     try:
         from vllm.config.logging import LoggingConfig

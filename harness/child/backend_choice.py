@@ -15,7 +15,7 @@ from .protocol.wire import Arguments
 from .readback.backends import name_of
 
 _PORTABLE_BACKENDS = ("TRITON_ATTN", "FLEX_ATTENTION")
-"""These are tried first as another backend, because they run on most devices and share no kernel with the others."""
+"""`switch_to_another_backend` tries these first: they run on most devices and share no kernel with the others."""
 _DEFAULT_PROPERTIES = {
     "head_size": 128,
     "num_heads": 16,
@@ -36,7 +36,7 @@ class _SelectorConfig(types.SimpleNamespace):
 def backend_class_path(selected: object = None, **properties: object) -> object:
     """The path of the class that the platform chooses for the requested backend `selected`, or else by default.
 
-    The question is about ordinary decoder attention. `properties`, such as `head_size`, override its defaults.
+    The platform is asked about ordinary decoder attention. `properties` override `_DEFAULT_PROPERTIES`.
     """
     import torch
     from vllm.platforms import current_platform
@@ -59,8 +59,8 @@ def switch_to_another_backend(avoided: Sequence[str], config: Any) -> tuple[Argu
         # A platform raises if it does not support the backend, and importing the backend raises if a library is absent.
         with contextlib.suppress(Exception):
             properties = {"head_size": model.get_head_size(), "dtype": model.dtype, "use_mla": model.use_mla}
-            given = pkgutil.resolve_name(str(backend_class_path(backend, **properties)))
-            if name_of(given) not in avoided:
+            chosen = pkgutil.resolve_name(str(backend_class_path(backend, **properties)))
+            if name_of(chosen) not in avoided:
                 return _ask_for(backend, config)
     return {}, {}
 
@@ -73,7 +73,7 @@ def _selector_config(values: dict[str, object]) -> object:
 
 
 def named_backends() -> list[Any]:
-    """The members of vLLM's enum of attention backends. vLLM 0.11.0 has that enum in the second place below."""
+    """The members of vLLM's enum of attention backends. vLLM 0.11.0 calls that enum `_Backend`."""
     places = ("vllm.v1.attention.backends.registry:AttentionBackendEnum", "vllm.platforms.interface:_Backend")
     for place in places:
         with contextlib.suppress(ImportError, AttributeError):

@@ -1,12 +1,13 @@
-"""The script that the engine's interpreter starts, as `boot.py job FD` or `boot.py server FD`.
+"""The entry script of a child process. The Python that has vLLM runs it as `boot.py job FD` or `boot.py server FD`.
 
-FD is the descriptor of a socket to pytest's process. `job` runs one job, and `server` starts a fork server.
+FD is the descriptor of a socket to pytest's process. `job` runs one job, such as testing one engine. `server` starts a
+fork server, which imports vLLM once and then forks a copy of itself for each job.
 
 pytest's process runs this script through a symbolic link to this package, named `vllm_matrix_child`. Only the link's
 folder goes on `sys.path`, so the engine sees none of the harness's other packages.
 
-`multiprocessing` imports this file again, as `__mp_main__`, in each worker that vLLM spawns. That is how the workers'
-errors are recorded too.
+`multiprocessing` imports this file again, as `__mp_main__`, in each worker that vLLM spawns. There it starts
+recording the worker's errors (`incidents`), and keeps the worker's ports on the loopback interface (`loopback`).
 """
 
 import importlib

@@ -30,5 +30,5 @@ class Channel:
         return message
 
     def phase(self, name: str) -> None:
-        """Tell the parent that the phase `name` begins, so that it starts that phase's deadline."""
+        """Tell the parent that a phase, such as `import` or `build`, begins. Each phase has a separate timeout."""
         self.send(Phase(name))

@@ -1,7 +1,7 @@
 """Shortens long text, and marks the cut with three dots.
 
-A cut can fall in the middle of a secret. The code that masks secrets looks for the dots, and masks the part that is
-left.
+A cut can fall in the middle of a secret, such as an access token. The code that masks secrets in reports looks for the
+dots, and masks the part of the secret that is left beside them.
 """
 
 from __future__ import annotations

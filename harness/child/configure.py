@@ -1,6 +1,6 @@
 """Builds an engine, and calls back when vLLM has resolved its configuration but has not yet loaded the model.
 
-vLLM has no hook for that moment, so this module wraps `EngineArgs.create_engine_config`. So the callback sees the
+vLLM has no hook for that moment, so this module wraps `EngineArgs.create_engine_config`. The callback thus sees the
 very configuration that the engine is built with.
 """
 
@@ -23,7 +23,7 @@ class StopBeforeBuild(BaseException):
 
 
 class _ContextTooShortForImages(BaseException):
-    """Restarts the build with a longer context. Only the resolved configuration shows that a model takes images."""
+    """Starts again with a larger `max_model_len`. Only the resolved configuration shows that a model takes images."""
 
 
 def construct(
@@ -35,20 +35,21 @@ def construct(
 ) -> T:
     """Return `build(arguments)`, and call `on_resolved(config, arguments)` as soon as vLLM has its configuration.
 
-    The arguments are the case's `kwargs` and the harness's own `limits`. A limit must never make vLLM refuse a case
-    that would work, so the build is repeated without any limit that vLLM objects to. For example, a model may have a
-    shorter context, and a platform may have no chunked prefill.
+    The arguments are `kwargs`, which come from the test, and `limits`: small values that the harness adds for settings
+    such as `max_model_len`. A limit must never make vLLM refuse a test that would work, so `build` is called again
+    without any limit that vLLM objects to. For example, a model may have a shorter context than the default limit
+    (`CONTEXT`), and a platform may have no chunked prefill.
     `serving` says that `build` gives the arguments to `vllm serve`.
     """
     from vllm.engine.arg_utils import EngineArgs
 
     unknown_arguments.check_keys(kwargs, serving)
-    create = EngineArgs.create_engine_config
+    original_create = EngineArgs.create_engine_config
     limits = dict(limits)
     resolved = []
 
     def create_and_report(self: Any, *args: Any, **options: Any) -> Any:
-        config = create(self, *args, **options)
+        config = original_create(self, *args, **options)
         if limits.get("max_model_len") == CONTEXT and "image" in tasks_of(config.model_config):
             raise _ContextTooShortForImages
         scheduler = config.scheduler_config
@@ -56,7 +57,7 @@ def construct(
         small = scheduler.max_num_batched_tokens < config.model_config.max_model_len
         if "max_num_batched_tokens" in limits and small and not chunked:
             raise ValueError("max_num_batched_tokens cannot be small without chunked prefill")
-        EngineArgs.create_engine_config = create
+        EngineArgs.create_engine_config = original_create
         resolved.append(config)
         on_resolved(config, {**kwargs, **limits})
         return config

@@ -1,13 +1,13 @@
-"""The exceptions that the harness raises in a child to report something about the engine.
+"""The exceptions that the harness raises in the child process that runs vLLM, to report something about the engine.
 
-The parent receives only their class names. `harness/run/diagnosis/errors.py` maps each name to a kind of failure.
+pytest's process receives only their class names. `harness/run/diagnosis/errors.py` maps each name to a kind of failure.
 """
 
 from __future__ import annotations
 
 
 class EngineCondition(Exception):
-    """The base class. Any other exception that our own code raises is reported as a bug of the harness."""
+    """The base class. Any other exception that the harness's code raises is reported as a bug of the harness."""
 
 
 class RequestRefused(EngineCondition):
@@ -22,11 +22,12 @@ class ServerFailed(EngineCondition):
 
 
 class CannotExercise(EngineCondition):
-    """A workload cannot run on this model or engine. That is not a failure of the device."""
+    """A workload (a set of test requests) cannot run on this model or engine. That is not a failure of the device."""
 
 
 class UnknownArgument(EngineCondition, ValueError, TypeError):
-    """The case has an engine argument that this version of vLLM does not know.
+    """The test has an engine argument that this version of vLLM does not know.
 
-    vLLM raises `ValueError` or `TypeError` for that, so an `expect` rule may name either of them.
+    vLLM raises `ValueError` or `TypeError` for that, so a matrix's `expect` rule, which declares an expected
+    failure, may name either of them.
     """

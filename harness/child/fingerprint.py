@@ -1,4 +1,6 @@
-"""Computes the digests by which the harness knows that two cases would build the very same engine.
+"""Computes the digests by which the harness knows that two test cases would build the very same engine.
+
+Such cases can share one engine, which saves time.
 
 `VllmConfig.compute_hash()` is not enough, because it covers only the settings that are meant to affect the compiled
 graph. This module takes every attribute of the resolved configuration. A value that it cannot read gets a random
@@ -31,8 +33,8 @@ IGNORED_FIELDS = frozenset(
         "_coord_store_port",
     }
 )
-# Shells, CI services, pytest and the harness set these variables. They change from run to run, and no engine depends on
-# them.
+# Shells, CI services, pytest and the harness set these environment variables. They change from run to run, and no
+# engine depends on them.
 IGNORED_VARIABLES = re.compile(
     r"(_|PWD|OLDPWD|SHLVL|HOSTNAME|COLUMNS|LINES|TERM|TMUX.*|SSH_.*|XDG_SESSION_.*|INVOCATION_ID|JOURNAL_STREAM"
     r"|MAKE.*|MFLAGS|PYTEST_.*|MATRIX_NOTES|TMPDIR"
@@ -94,8 +96,8 @@ def loaded_code() -> str:
     stamps = []
     for name, module in list(sys.modules.items()):
         path = getattr(module, "__dict__", {}).get("__file__")
-        ours = name.split(".")[0] in ("__main__", "__mp_main__", __package__)
-        if isinstance(path, str) and "-packages/" not in path and not ours:
+        is_harness = name.split(".")[0] in ("__main__", "__mp_main__", __package__)
+        if isinstance(path, str) and "-packages/" not in path and not is_harness:
             with contextlib.suppress(OSError):
                 stamps.append((name, Path(path).stat().st_mtime_ns))
     return digest(sorted(stamps))

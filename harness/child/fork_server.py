@@ -1,6 +1,8 @@
 """A process that has imported vLLM once, and forks a copy of itself for each job, which saves that job the import.
 
-Each job gets two processes: a supervisor (see `supervisor.py`), and below it the job itself.
+A job is one task from pytest's process, such as testing one engine. Each job gets two processes: a supervisor, which
+kills whatever the job leaves running (see `supervisor.py`), and the supervisor's child, which does the job. The job's
+channel is its socket to pytest's process.
 """
 
 from __future__ import annotations
@@ -20,6 +22,7 @@ MAX_DESCRIPTORS = 200
 """The most file descriptors that one request can carry."""
 _HARMLESS_DEVICE = re.compile(r"/dev/(null|zero|u?random|tty|pts/|shm/)")
 _RUNTIMES = ("cuda", "xpu", "npu", "mlu", "vacc")
+"""The device namespaces of torch, as in `torch.cuda`."""
 
 
 def serve(descriptor: int) -> int:
@@ -53,7 +56,8 @@ def _fork_job(requests: socket.socket, job_taken_writer: int) -> int:
     os.write(job_taken_writer, b".")
     os.close(job_taken_writer)
     requests.close()
-    # Any further descriptors are the locks on the job's units. The supervisor keeps them open.
+    # These are the supervisor's socket to pytest, the job's channel, and the job's log. Any further descriptors are the
+    # locks that reserve cards for the job. The supervisor keeps them open.
     control, channel, output = descriptors[:3]
     supervisor.adopt_orphans()
     if job := os.fork():

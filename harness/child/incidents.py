@@ -1,5 +1,7 @@
 """Records incidents in each process of a job: exceptions that were logged, workers that exited, and signals sent.
 
+A job is one task that pytest's process gives to a child process, such as testing one engine.
+
 When a worker fails, vLLM logs the real error in that worker, and raises only a generic one in the caller. The log
 record still has the exception's class and its causes, which the log's text does not.
 
@@ -36,11 +38,14 @@ STACKS = "stacks.txt"
 # Python.
 STACK_SIGNAL = signal.SIGURG
 MAX_TEXT = 8000
+"""The most characters that are kept of a message or a traceback."""
 MAX_CHAIN = 8
+"""The most exceptions that are kept of a chain of causes."""
 MAX_LOGGED = 50
+"""The most logged exceptions that one process records."""
 
-# An error in one of these modules is not the harness's own. They only call a plugin's code, raise what a stub was told
-# to raise, or wrap a vendor's compiled methods, which leave no frame of their own in a traceback.
+# An error in one of these modules is not a bug of the harness. They only call a plugin's code, raise what a test's stub
+# was told to raise, or wrap a vendor's compiled methods, which leave no frame in a traceback.
 _WRAPPER_MODULES = (
     f"{__package__}.contract.",
     f"{__package__}.jobs.contract",
@@ -52,7 +57,7 @@ _logged = itertools.count()
 
 
 def describe(error: BaseException) -> Raised:
-    """Return an exception and the chain of its causes as a message."""
+    """Return an exception and the chain of its causes, in the form that is sent to pytest's process."""
     chain: list[BaseException] = []
     link: BaseException | None = error
     while link is not None and link not in chain:
@@ -84,7 +89,7 @@ def _describe_one(error: BaseException) -> Error:
 
 
 def _raised_by_harness(error: Exception) -> bool:
-    """Whether the harness's own code raised the error. One from the standard library counts as its caller's."""
+    """Whether the harness's code raised the error, either directly or through a call of the standard library."""
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     callers = [frame for frame in frames if not origin.in_standard_library(frame.f_code.co_filename)]
     module = str(callers[-1].f_globals.get("__name__")) if callers else ""
@@ -134,9 +139,9 @@ def _watch_worker_exits() -> None:
     poll = multiprocessing.popen_fork.Popen.poll
 
     def recording(self: Any, *args: Any, **kwargs: Any) -> int | None:
-        known = self.returncode is not None
+        already_exited = self.returncode is not None
         code = poll(self, *args, **kwargs)
-        if code and not known:
+        if code and not already_exited:
             _write(Exited(time.monotonic(), self.pid, code))
         return code
 

@@ -1,10 +1,10 @@
-"""Prepares Ray for a case whose engine uses it.
+"""Prepares Ray for a case (one test of a YAML matrix) whose engine uses Ray.
 
 The case gets a private cluster (see `ray_cluster.py`), unless its matrix names another. The cluster's workers can
 import this package, and record their errors like vLLM's other workers (see `incidents.py`).
 
 The engine learns of the cluster through `os.environ` alone, so it may run in this process, in a fork, or in a new
-interpreter. Ray's processes descend from the job, so the supervisor (`supervisor.py`) ends them together with the job.
+interpreter. Ray's processes descend from this one, so they are killed with it when the case ends (`supervisor.py`).
 """
 
 from __future__ import annotations
@@ -20,8 +20,10 @@ from typing import Any
 from . import incidents, loopback, ray_cluster
 from .exceptions import CannotExercise
 
-# vLLM calls `ray.init`, so we cannot pass arguments to it. Ray merges this variable into them (ray/_private/worker.py).
+# vLLM calls `ray.init`, so we cannot pass arguments to it. Ray merges this environment variable into the
+# arguments (ray/_private/worker.py).
 _JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"
+# These environment variables tell each Ray worker the path of the case's log, and this process's working folder.
 _OUTPUT = "MATRIX_RAY_OUTPUT"
 _WORKING_FOLDER = "MATRIX_RAY_WORKING_FOLDER"
 
@@ -54,7 +56,7 @@ def start(config: Any) -> None:
 def prepare_worker() -> None:
     """Ray calls this in each worker's process, before it imports vLLM."""
     if _OUTPUT in os.environ:
-        # Write straight to the job's log. Ray forwards output with a delay, and would lose a failing job's last lines.
+        # Write straight to the case's log. Ray forwards output with a delay, and would lose a failure's last lines.
         output = os.open(os.environ[_OUTPUT], os.O_WRONLY | os.O_APPEND)
         os.dup2(output, 1)
         os.dup2(output, 2)

@@ -5,7 +5,7 @@ whatever host it is given, and has no authentication. vLLM unpickles what it rea
 machine that can reach one can run code in the engine. torch has no setting for the address, but it accepts a socket
 that is listening already (`master_listen_fd`).
 
-An engine whose matrix gives it another address than loopback is meant to span machines, and is left as it is.
+If the user gives an engine another address, as with `VLLM_HOST_IP`, it is meant to span machines and is left as it is.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ _RENDEZVOUS = "torch.distributed.rendezvous"
 
 
 def restrict_listeners() -> None:
-    """Call this at the start of each process of a job. It does not import torch, and a fork inherits its effect."""
+    """Call this at the start of each process of an engine. It does not import torch, and a fork inherits its effect."""
     if os.environ.get("VLLM_HOST_IP") in _ADDRESS_OF_HOST:
         # By default NCCL, like AMD's RCCL, listens on the first interface that is not loopback.
         os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")

@@ -1,4 +1,8 @@
-"""Runs one job: reads it from pytest's process, passes it to its module in `jobs`, and reports any exception."""
+"""Runs one job: reads it from pytest's process, passes it to its module in `jobs`, and reports any exception.
+
+A job is one task for this child process, such as testing one engine. A fork server is a child that imports vLLM once,
+and then forks a copy of itself for each job. The channel is the socket to pytest's process.
+"""
 
 from __future__ import annotations
 
@@ -34,8 +38,8 @@ def main(role: str, descriptor: int) -> None:
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(0)
-    # Python would search all of torch and vLLM for cycles as it ends, with the device still held. Exit handlers and
-    # the destructors of libraries still run.
+    # Python would search all of torch and vLLM for reference cycles as it ends, with the device still held. Freezing
+    # skips that search. Exit handlers and the destructors of libraries still run.
     gc.freeze()
 
 
@@ -49,7 +53,10 @@ def _serve(descriptor: int) -> int:
 
 
 def _begin(channel: Channel) -> Job:
-    """Receive the job, start recording incidents, and tell pytest's process which supervisor this process has."""
+    """Receive the job, start recording errors and worker exits, and send pytest's process the supervisor's id.
+
+    The supervisor is this process's parent. It kills whatever the job leaves running.
+    """
     start = channel.receive(Start)
     os.environ[incidents.FOLDER] = start.folder
     incidents.watch()

@@ -1,7 +1,7 @@
 """Tells whether an exception is explicit: whether it comes from a `raise` or `assert` statement.
 
-Only an explicit exception can be a deliberate refusal of a configuration. The class does not show this: the bugs `a, b
-= range(5)` and `int("x")` raise the same `ValueError` as a platform's check does.
+Only an explicit exception can mean that vLLM refused a configuration on purpose. The class does not show this: the bugs
+`a, b = range(5)` and `int("x")` raise the same `ValueError` as a platform's check does.
 """
 
 from __future__ import annotations
@@ -40,5 +40,5 @@ def is_explicit_in(traceback: str) -> bool | None:
 
 def in_standard_library(file: str) -> bool:
     """Whether the source file at this path belongs to Python's standard library."""
-    below_it = file.startswith(str(Path(os.__file__).parent)) and "-packages/" not in file
-    return below_it or file.startswith("<frozen ")
+    in_library_folder = file.startswith(str(Path(os.__file__).parent)) and "-packages/" not in file
+    return in_library_folder or file.startswith("<frozen ")

@@ -4,6 +4,7 @@ Usage: `probe.py LIBRARY [ARGUMENT...]`, where LIBRARY is `nvml`, `amdsmi`, `vas
 process of its own, so that a driver which hangs or crashes cannot harm pytest. The answer has one of these forms:
 
 - `rows`, `driver` and `toolkit`: one row for each unit (a GPU, a slice of one, or a die), and two versions.
+  The versions are those of the driver and of the toolkit, such as CUDA.
 - `absent`: the library gave its usual reply for a machine without this hardware.
 - `broken`: it failed in any other way.
 """
@@ -32,17 +33,21 @@ class HolderData(TypedDict, total=False):
 
 
 class RowData(TypedDict, total=False):
-    """One unit. `harness.devices.survey` validates this, but a standalone script cannot import its model."""
+    """One unit. `harness.devices.survey` validates this with a pydantic model, which a script cannot import."""
 
     id: str | None
+    """The value that selects the unit in an environment variable such as `CUDA_VISIBLE_DEVICES`."""
     name: str | None
     uuid: str | None
     aliases: list[str | None]
+    """Other values by which a user may select it."""
     capability: str | None
+    """The compute capability, such as `9.0`."""
     total_bytes: int | None
     used_bytes: int | None
     holders: list[HolderData] | None
     error: str
+    """Why the unit could not be read."""
 
 
 class Answer(TypedDict, total=False):
@@ -167,24 +172,27 @@ def amdsmi() -> Answer:
             raise NoHardware("the amdgpu driver is not loaded") from None
         raise
     gpus = smi.amdsmi_get_processor_handles()
-    places = [optional(lambda gpu: smi.amdsmi_get_gpu_enumeration_info(gpu), gpu) or {} for gpu in gpus]
-    if len(gpus) > 1 and not all(isinstance(place.get("hip_id"), int) for place in places):
+    enumerations = [optional(lambda gpu: smi.amdsmi_get_gpu_enumeration_info(gpu), gpu) or {} for gpu in gpus]
+    if len(gpus) > 1 and not all(isinstance(enumeration.get("hip_id"), int) for enumeration in enumerations):
         raise NoHardware("this amdsmi does not tell in which order HIP counts the GPUs")
-    ordered = sorted(zip(gpus, places), key=lambda pair: pair[1].get("hip_id", 0))
+    ordered = sorted(zip(gpus, enumerations), key=lambda pair: pair[1].get("hip_id", 0))
     return {
-        "rows": [{**_amdsmi_unit(smi, gpu, place), "id": str(index)} for index, (gpu, place) in enumerate(ordered)],
+        "rows": [
+            {**_amdsmi_unit(smi, gpu, enumeration), "id": str(index)}
+            for index, (gpu, enumeration) in enumerate(ordered)
+        ],
         "driver": text(optional(lambda: smi.amdsmi_get_gpu_driver_info(gpus[0])["driver_version"])),
     }
 
 
-def _amdsmi_unit(smi: Any, gpu: Any, place: Mapping[str, Any]) -> RowData:
+def _amdsmi_unit(smi: Any, gpu: Any, enumeration: Mapping[str, Any]) -> RowData:
     asic = smi.amdsmi_get_gpu_asic_info(gpu)
     target = re.fullmatch(r"gfx(\d+)(\d)[0-9a-f]", str(asic.get("target_graphics_version")))
     return {
         "name": " ".join(filter(None, (text(asic.get("market_name")), target and target[0]))) or None,
         "capability": f"{target[1]}.{target[2]}" if target else None,
         "uuid": text(optional(lambda: smi.amdsmi_get_gpu_device_bdf(gpu))),
-        "aliases": [place["hip_uuid"]] if place.get("hip_uuid") else [],
+        "aliases": [enumeration["hip_uuid"]] if enumeration.get("hip_uuid") else [],
         "total_bytes": optional(smi.amdsmi_get_gpu_memory_total, gpu, smi.AmdSmiMemoryType.VRAM),
         "used_bytes": optional(smi.amdsmi_get_gpu_memory_usage, gpu, smi.AmdSmiMemoryType.VRAM),
         "holders": optional(
@@ -196,18 +204,18 @@ def _amdsmi_unit(smi: Any, gpu: Any, place: Mapping[str, Any]) -> RowData:
     }
 
 
-def vaststreamx(*wanted: str) -> Answer:
-    """List Vastai's dies: all of them, or those with the `wanted` ids."""
+def vaststreamx(*die_ids: str) -> Answer:
+    """List Vastai's dies: all of them, or those with these ids."""
     require("vaststreamx")
     vsx = importlib.import_module("vaststreamx")
     # The vendor's sample code selects a die before any other call, so this does too. That may start a context on the
     # die.
-    if status := vsx.set_device(int(wanted[0]) if wanted else 0):
+    if status := vsx.set_device(int(die_ids[0]) if die_ids else 0):
         raise NoHardware(f"vaststreamx.set_device returned {status}")
     rows: list[RowData] = []
     for card in vsx.get_all_cards():
         for die in card.dies:
-            if not wanted or str(die.device_id) in wanted:
+            if not die_ids or str(die.device_id) in die_ids:
                 memory = optional(lambda number: vsx.Die(number).memory, die.device_id)
                 rows.append({"id": str(die.device_id), "name": text(card.card_type)})
                 if memory:
@@ -221,11 +229,11 @@ def torch(device: str, depth: str) -> Answer:
     `depth` says how much to read. `count` only counts them, and starts no device context. `list` adds names and sizes.
     `memory` adds the memory in use.
     """
-    namespace, extension, build = TORCH[device]
+    namespace, extension, version_field = TORCH[device]
     require(*filter(None, (extension, "torch")))
     # Load only the extension that was asked for, so that another's failure is not reported for this device.
     os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
-    if not extension and not _built_for(build):
+    if not extension and not _built_for(version_field):
         raise NoHardware(f"the torch of {sys.executable} is not built for {device}")
     library = importlib.import_module("torch")
     try:
@@ -246,16 +254,16 @@ def torch(device: str, depth: str) -> Answer:
     return {
         "rows": rows,
         "driver": text(optional(lambda: api.get_device_properties(0).driver_version)) if depth == "list" else None,
-        "toolkit": text(optional(lambda: getattr(library.version, build))),
+        "toolkit": text(optional(lambda: getattr(library.version, version_field))),
     }
 
 
-def _built_for(build: str) -> bool:
+def _built_for(version_field: str) -> bool:
     """Whether `torch.version` names this toolkit. Only that file is run, because importing torch takes seconds."""
     package = importlib.util.find_spec("torch")
     path = Path(str(package and package.origin)).with_name("version.py")
     version = runpy.run_path(str(path)) if path.exists() else vars(importlib.import_module("torch").version)
-    return bool(version.get(build))
+    return bool(version.get(version_field))
 
 
 def _torch_unit(api: Any, index: int, depth: str) -> RowData:

@@ -3,8 +3,8 @@
 The cluster listens only on loopback, and answers only callers that have its token, which only this user can read. A
 cluster that vLLM starts by itself would listen on every interface, and let anyone run code.
 
-A case starts its cluster with this code, and so does its reproducing script. The head's process runs this file by its
-path, so the file has no relative imports.
+A test starts its cluster with this code, and so does the standalone script that reproduces a failed test. The process
+of Ray's head node runs this file by its path, so the file has no relative imports.
 """
 
 from __future__ import annotations
@@ -22,8 +22,8 @@ OBJECT_STORE_BYTES = 128 * 2**20
 # This is Ray's only switch for keeping to loopback. Without it, Ray finds its own address by opening a socket towards a
 # public one, even if it is given 127.0.0.1 (`resolve_ip_for_localhost` in ray/_private/services.py).
 _LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-# The user may have set these for another cluster. They would make ours share that cluster's state or its token, or
-# leave some ports without authentication.
+# The user may have set these for another cluster. They would make the private one share its state or its token,
+# or leave some ports without authentication.
 _NOT_INHERITED = ("RAY_REDIS_ADDRESS", "RAY_AUTH_TOKEN", "RAY_ENABLE_K8S_TOKEN_AUTH", "RAY_AUTH_SKIP_METRICS")
 
 
@@ -32,10 +32,10 @@ class RayIsTooOld(Exception):
 
 
 def ensure_cluster(folder: Path, ranks: int, head_variables: dict[str, str]) -> None:
-    """Start a cluster for so many ranks, unless `RAY_ADDRESS` names one. The engine finds it through `os.environ`.
+    """Start a cluster for `ranks` workers, unless `RAY_ADDRESS` names one. vLLM finds it through `os.environ`.
 
-    The cluster's files go into `folder`, which only this user may read. The head and its workers get `head_variables`.
-    The head is a child of this process, and runs until it is killed.
+    The cluster's files go into `folder`, which only this user may read. `head_variables` are environment variables
+    for the head and its workers. The head is a child of this process, and runs until it is killed.
     """
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     _disable_auto_connect()
@@ -103,7 +103,7 @@ def _start_head(folder: Path, ranks: int, variables: dict[str, str]) -> str:
 def head(folder: str, resource: str, ranks: int, address_fd: int) -> None:
     """Run Ray's head until this process is killed, and write its address to `address_fd` once it is ready.
 
-    The cluster has one unit of `resource`, the platform's name for its devices in Ray, for each of the `ranks`.
+    The cluster has one device for each of the `ranks`. `resource` is the platform's name for its devices in Ray.
     """
     from unittest import mock
 

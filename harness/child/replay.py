@@ -1,4 +1,7 @@
-"""Repeats recorded actions on an engine. `vllm-matrix shrink` runs this in place of a case's workloads."""
+"""Repeats recorded actions on an engine. An action is one call of an `Engine` method, such as `generate` or `sleep`.
+
+`vllm-matrix shrink`, which looks for the smallest form of a failure, runs this in place of a test's usual requests.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,11 @@ from .workload_api import Engine
 
 
 def run(engine: Engine, options: dict[str, Any]) -> Transcript:
-    """`options` has the `actions`. With a `trace_folder`, the workers save the output of every layer there."""
+    """Do `options["actions"]` in order, and return the engine's answers.
+
+    If `options` has a `trace_folder`, the workers save the output of every layer there, through the `matrix_` methods
+    of the harness's worker extension.
+    """
     trace_folder = options.get("trace_folder")
     if trace_folder:
         engine.driver.call_workers("matrix_trace")

@@ -1,6 +1,7 @@
 """Starts and stops a command under a supervisor, so that none of its processes can be left behind.
 
-The supervisor is `supervisor.py`, run as a process of its own. That file describes the control socket.
+The supervisor is `supervisor.py`, run as a separate process. It kills all the command's processes when the command
+exits or the control socket closes, and then writes the command's return code to that socket.
 """
 
 from __future__ import annotations
@@ -27,11 +28,11 @@ def start(
     cwd: str | None = None,
 ) -> tuple[subprocess.Popen[bytes], socket.socket]:
     """Start `argv` under a supervisor. Return the supervisor's process, and the control socket to pass to `stop`."""
-    ours, theirs = socket.socketpair()
-    with theirs:
+    control, supervisor_end = socket.socketpair()
+    with supervisor_end:
         process = subprocess.Popen(
             [sys.executable, "-I", "-S", supervisor.__file__, *argv],
-            stdin=theirs.fileno(),
+            stdin=supervisor_end.fileno(),
             stdout=stdout,
             stderr=stderr,
             env=env,
@@ -39,7 +40,7 @@ def start(
             pass_fds=pass_fds,
             start_new_session=True,
         )
-    return process, ours
+    return process, control
 
 
 def stop(control: socket.socket) -> int | None:

@@ -1,5 +1,7 @@
 """A small process between pytest and a job, which makes sure that no process of the job outlives the job or pytest.
 
+A job is a child process that does one task for pytest, such as testing one engine.
+
 The supervisor adopts the job's orphans. So every process that the job starts stays its descendant, even one that leaves
 the process group.
 
@@ -23,18 +25,18 @@ import time
 
 PR_SET_CHILD_SUBREAPER = 36
 # How long to go on killing. A process that is stuck in a driver call survives even SIGKILL. The memory check after the
-# case then reports the memory that it holds.
+# test then reports the memory that it holds.
 KILL_SECONDS = 10.0
 
 
 def adopt_orphans() -> None:
-    """Make this process the parent of any descendant that loses its own."""
+    """Make this process the parent of any descendant whose parent exits."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def descendants(root: int) -> list[int]:
-    """Return the ids of all processes below the process `root`, parents first."""
+    """Return the ids of all descendants of the process `root`, parents first."""
     children: dict[int, list[int]] = {}
     # Importing pathlib would take as long as all the rest of a supervisor's start.
     for name in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208
@@ -49,15 +51,15 @@ def descendants(root: int) -> list[int]:
 
 def supervise(job: int, control: int) -> None:
     """Wait until the child process `job` exits or `control` closes. Then kill all descendants, and report."""
-    woken, wake = os.pipe()
-    os.set_blocking(wake, False)
-    signal.set_wakeup_fd(wake)
+    wakeup_reader, wakeup_writer = os.pipe()
+    os.set_blocking(wakeup_writer, False)
+    signal.set_wakeup_fd(wakeup_writer)
     for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
     codes: dict[int, int] = {}
     while _reap(codes) and job not in codes:
-        ready = select.select([control, woken], [], [])[0]
-        if control in ready or set(os.read(woken, 4096)) != {signal.SIGCHLD}:
+        ready = select.select([control, wakeup_reader], [], [])[0]
+        if control in ready or set(os.read(wakeup_reader, 4096)) != {signal.SIGCHLD}:
             break
     deadline = time.monotonic() + KILL_SECONDS
     while _reap(codes) and time.monotonic() < deadline:

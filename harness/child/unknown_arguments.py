@@ -1,4 +1,4 @@
-"""Finds the names among a case's engine arguments that the installed vLLM does not have."""
+"""Finds the names among a test's engine arguments that the installed vLLM does not have."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _UNKNOWN = re.compile(r"unexpected keyword argument '(\w+)'|unrecognized argumen
 def check_keys(arguments: Arguments, serving: bool) -> None:
     """Raise `UnknownArgument` if a nested configuration, such as `compilation_config`, has an unknown key.
 
-    `vllm.LLM` silently drops such a key, so the case would pass without testing it. `serving` says that the arguments
+    `vllm.LLM` silently drops such a key, so the test would pass without testing it. `serving` says that the arguments
     are for `vllm serve`.
     """
     if inner := list(_unknown_nested(arguments)):
@@ -46,26 +46,26 @@ def _unknown_top_level(arguments: Arguments, serving: bool, refused: str | None 
 
     server_options = optional(_server_options) or set()
     llm_arguments = {*inspect.signature(LLM.__init__).parameters, *_keys(EngineArgs)} - {"self", "kwargs"}
-    known = (server_options if serving else llm_arguments) - {refused}
-    unknown = [name for name in arguments if name not in known]
+    valid_names = (server_options if serving else llm_arguments) - {refused}
+    unknown = [name for name in arguments if name not in valid_names]
     if server_only := [repr(name) for name in unknown if name in server_options]:
         yield f"only `vllm serve` takes {', '.join(server_only)}: leave out, or set 'entrypoint: server'"
-    yield from (_message(name, name, known) for name in unknown if name not in server_options)
+    yield from (_message(name, name, valid_names) for name in unknown if name not in server_options)
 
 
-def _unknown_nested(arguments: Arguments, above: str = "") -> Iterator[str]:
-    """Yield a message for each unknown key of a nested configuration. `above` is the path to `arguments`."""
+def _unknown_nested(arguments: Arguments, prefix: str = "") -> Iterator[str]:
+    """Yield a message for each unknown key of a nested configuration. `prefix` is the path to `arguments`."""
     for name, value in arguments.items():
-        if isinstance(value, dict) and (known := _keys(_configuration(name))):
-            yield from (_message(f"{above}{name}.{key}", key, known) for key in value if key not in known)
-            yield from _unknown_nested(value, f"{above}{name}.")
+        if isinstance(value, dict) and (valid_names := _keys(_configuration(name))):
+            yield from (_message(f"{prefix}{name}.{key}", key, valid_names) for key in value if key not in valid_names)
+            yield from _unknown_nested(value, f"{prefix}{name}.")
 
 
 def _configuration(name: str) -> Any:
     """Return the class for an argument such as `kv_transfer_config`, or None if vLLM has no class of that name."""
     classes = vars(importlib.import_module("vllm.config"))
-    wanted = name.replace("_", "") if name.endswith("_config") else None
-    return next((value for key, value in classes.items() if key.lower() == wanted), None)
+    class_name = name.replace("_", "") if name.endswith("_config") else None
+    return next((value for key, value in classes.items() if key.lower() == class_name), None)
 
 
 def _keys(configuration: Any) -> set[str]:
@@ -81,6 +81,6 @@ def _server_options() -> set[str]:
     return {action.dest for action in new_parser()._actions}
 
 
-def _message(shown: str, name: str, known: Collection[str]) -> str:
-    near = difflib.get_close_matches(name, sorted(known), n=1, cutoff=0)
+def _message(shown: str, name: str, valid_names: Collection[str]) -> str:
+    near = difflib.get_close_matches(name, sorted(valid_names), n=1, cutoff=0)
     return f"this vLLM has no {shown!r}" + (f" (the nearest is {near[0]!r})" if near else "")

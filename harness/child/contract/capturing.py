@@ -1,4 +1,4 @@
-"""Captures what a call logs and prints, so that a contract case can check it."""
+"""Captures what a call logs and prints, so that a test of a plugin's function can check it."""
 
 from __future__ import annotations
 
@@ -14,10 +14,10 @@ from typing import Any
 def capturing(lines: list[tuple[str, str]]) -> Iterator[None]:
     """Append each log record and printed line to `lines`, as its level and its text. A printed line's level is `print`.
 
-    Records of every level are captured, however logging is configured. All of it still reaches the case's log.
+    Records of every level are captured, however logging is configured. All of it still reaches the test's log.
     """
     logger: Any = logging.Logger
-    before = logger.isEnabledFor, logger.handle
+    originals = logger.isEnabledFor, logger.handle
 
     def handle(self: logging.Logger, record: logging.LogRecord) -> None:
         lines.append((record.levelname.lower(), record.getMessage()))
@@ -29,7 +29,7 @@ def capturing(lines: list[tuple[str, str]]) -> Iterator[None]:
         with contextlib.redirect_stdout(printed):
             yield
     finally:
-        logger.isEnabledFor, logger.handle = before
+        logger.isEnabledFor, logger.handle = originals
         lines += [("print", line) for line in printed.getvalue().splitlines()]
 
 

@@ -1,4 +1,8 @@
-"""Replaces modules and attributes with the stubs that a matrix declares."""
+"""Replaces modules and attributes with the stubs that a matrix (a YAML file of tests) declares.
+
+A stub's declaration is a `StubSpec`. The stub is `missing` (absent), a plain `value`, or a callable that `returns`
+data, `makes` (returns) another stub, or `raises`. `has` declares its attributes, which are stubs too.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +16,7 @@ from typing import Any
 from ..protocol.contract import StubSpec
 
 calls: list[str] = []
-"""Every call of a stub so far, written as Python source. A contract case can check it as `calls`."""
+"""Every call of a stub so far, written as Python source. A test can check it under the name `calls`."""
 
 
 class CallableStub:

@@ -1,4 +1,7 @@
-"""Holds the named values of a contract case, and resolves the matrix's references to them, such as `$result.0`."""
+"""Holds the named values of a contract case, and resolves the matrix's references to them, such as `$result.0`.
+
+A contract case is a test that calls a plugin's code without building an engine. The matrix is its YAML file.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +16,7 @@ from typing import Any
 from ..protocol.contract import CallSpec
 
 MAX_DEPTH = 16
+"""How many levels of nested lists and mappings `plain` converts."""
 
 
 class Scope:
@@ -23,14 +27,14 @@ class Scope:
 
     def read(self, path: str) -> Any:
         """Return the value at a path of the form `name.attribute.0` or `module:attribute`."""
-        start, steps = self._start(path)
-        return functools.reduce(_step, steps, start)
+        start, keys = self._start(path)
+        return functools.reduce(_child, keys, start)
 
     def assign(self, path: str, value: Any) -> None:
         """Set the value at a path, which must already exist."""
-        start, (*steps, last) = self._start(path)
-        owner = functools.reduce(_step, steps, start)
-        _step(owner, last)  # Raises for a misspelt name, which would otherwise be set with no effect.
+        start, (*keys, last) = self._start(path)
+        owner = functools.reduce(_child, keys, start)
+        _child(owner, last)  # Raises for a misspelt name, which would otherwise be set with no effect.
         if isinstance(owner, (dict, list)):
             owner[last if isinstance(owner, dict) else int(last)] = self.fill(value)  # type: ignore[index]
         else:
@@ -47,7 +51,10 @@ class Scope:
         return data
 
     def bind(self, call: CallSpec, stack: contextlib.ExitStack) -> Callable[[], Any]:
-        """Resolve a call's target and arguments, enter its `within` on `stack`, and return a function that calls it."""
+        """Resolve a call's target and arguments, and return a function that makes the call.
+
+        `call.within` names a context manager to make the call in. It is entered on `stack`.
+        """
         target = self.fill(call.target)
         if not callable(target):
             raise TypeError(f"the target {call.target} is {target!r}, which cannot be called")
@@ -67,22 +74,22 @@ class Scope:
         module, colon, attributes = path.partition(":")
         if colon and all(part.isidentifier() for part in f"{module}.{attributes.split('.')[0]}".split(".")):
             return importlib.import_module(module), attributes.split(".")
-        name, *steps = path.split(".")
-        return self.names[name], steps
+        name, *keys = path.split(".")
+        return self.names[name], keys
 
 
-def _step(owner: Any, step: str) -> Any:
-    """Return the key, index or attribute `step` of `owner`."""
-    if isinstance(owner, Mapping) and step in owner:
-        return owner[step]
-    if isinstance(owner, Sequence) and step.lstrip("-").isdigit():
-        return owner[int(step)]
-    value = getattr(owner, step)
+def _child(owner: Any, key: str) -> Any:
+    """Return the item or attribute of `owner` that `key` names."""
+    if isinstance(owner, Mapping) and key in owner:
+        return owner[key]
+    if isinstance(owner, Sequence) and key.lstrip("-").isdigit():
+        return owner[int(key)]
+    value = getattr(owner, key)
     if value is None and not inspect.ismodule(owner):
         try:
-            inspect.getattr_static(owner, step)
+            inspect.getattr_static(owner, key)
         except AttributeError:  # vLLM's `Platform.__getattr__` returns None for any unknown name.
-            raise AttributeError(f"{type(owner).__name__} has no attribute {step!r}") from None
+            raise AttributeError(f"{type(owner).__name__} has no attribute {key!r}") from None
     return value
 
 

@@ -1,4 +1,8 @@
-"""Makes a LoRA adapter with random weights from a model and a seed. The engine and the reference get the same one."""
+"""Makes a LoRA adapter with random weights from a model and a seed.
+
+The engine gets the same adapter as the reference, the trusted model with which the engine's output is compared.
+In every function, `model` is the folder of the base model.
+"""
 
 from __future__ import annotations
 
@@ -22,6 +26,7 @@ STRENGTH = 0.1
 # vLLM fuses some of these layers and splits others across ranks, and has separate LoRA code for each kind.
 _ADAPTED = re.compile(r"(model\.layers\.\d+\.(?:self_attn|mlp)\.(?:q|v|o|up|down)_proj)\.weight")
 _SAMPLED_ROWS = 64
+"""How many rows of a weight are read to estimate its standard deviation."""
 
 
 @functools.cache
@@ -31,9 +36,9 @@ def adapter_matrices(model: str, seed: int) -> dict[str, tuple[Any, Any]]:
 
     generator = torch.Generator().manual_seed(seed)
     found = {}
-    for name, (outputs, inputs, size) in sorted(_layers(model).items()):
+    for name, (outputs, inputs, weight_std) in sorted(_layers(model).items()):
         down = torch.randn(RANK, inputs, generator=generator) / inputs**0.5
-        up = torch.randn(outputs, RANK, generator=generator) * STRENGTH * size * (inputs / RANK) ** 0.5 / SCALING
+        up = torch.randn(outputs, RANK, generator=generator) * STRENGTH * weight_std * (inputs / RANK) ** 0.5 / SCALING
         found[name] = down, up
     return found
 

@@ -1,4 +1,4 @@
-"""Generates two images and two sounds. The two of each kind are so different that any model can tell them apart."""
+"""Generates two images and two sounds. Any model can tell the two images apart, and the two sounds too."""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""The job of a contract case: calls a plugin's code, or resolves vLLM's configuration, and reports the results."""
+"""Runs a contract case: a test that calls a plugin's code, or resolves vLLM's configuration, and builds no engine.
+
+This runs in a child process. It reports the results over `channel` to pytest's process, which checks them.
+`channel.phase` starts the timeout of the named phase. Stubs stand in for what is absent, such as a vendor's runtime.
+"""
 
 from __future__ import annotations
 
@@ -27,8 +31,8 @@ _failures: dict[str, BaseException | None] = {}
 
 def preload(imports: ContractImports) -> None:
     """Install the stubs and do the imports. Errors are kept for `run` to raise."""
-    # Record no incidents. An error that another plugin logs as it loads must not block a case that does not use that
-    # plugin.
+    # Without this variable, logged errors are not recorded. An error that another plugin logs as it loads must not stop
+    # a case that does not use that plugin.
     os.environ.pop(incidents.FOLDER, None)
     _once("stubs", lambda: stubs.install(imports.stubs))
     if imports.vllm:
@@ -76,7 +80,7 @@ def run(job: ContractJob, channel: Channel) -> None:
     contract_run.prepare()
     contract_run.call(channel)
     contract_run.follow_up()
-    channel.send(contract_run.seen())
+    channel.send(contract_run.report())
 
 
 class _ContractRun:
@@ -91,7 +95,10 @@ class _ContractRun:
         self.scope.names.update(calls=stubs.calls, model=job.arguments.get("model"))
 
     def prepare(self) -> None:
-        """Apply the case's `late`, `prepare` and `assign` settings."""
+        """Apply the case's settings that come between the imports and the call under test.
+
+        `late` sets environment variables and stubs, `prepare` makes named values, and `assign` changes attributes.
+        """
         job = self._job
         for name, text in job.late_env.items():
             if text is None:
@@ -116,31 +123,37 @@ class _ContractRun:
                     names["result" if call else "config"] = act()
             except Exception as error:
                 names["error"] = error
-                channel.send(self.seen())
-                stack.close()  # Leave `within` without showing it the error, which a context manager could swallow.
+                channel.send(self.report())
+                stack.close()  # Exit the call's context manager without the error, which it could swallow.
                 raise
             channel.phase("check")
         names["error"] = None
 
     def follow_up(self) -> None:
-        """Make the calls of the case's `then` setting."""
+        """Make the calls of the case's `then` setting, which follow the call under test.
+
+        A log line that matches `fallback_logs` means that the plugin did something other than what was asked. The calls
+        marked `unless_fallback` are then left out.
+        """
         job = self._job
         fell_back = any(re.search(pattern, line) for pattern in job.fallback_logs for _, line in self._logs)
         due = {name: call for name, call in job.then.items() if not (fell_back and call.unless_fallback)}
         self.scope.call_each(due)
 
-    def seen(self) -> ContractReport:
+    def report(self) -> ContractReport:
         """Return the report. Values that depend on a call which failed or was not made are left out."""
-        made = self.scope.names.keys()
-        values = [self._read(wanted) for wanted in self._job.values if made >= set(wanted.needs)]
+        available = self.scope.names.keys()
+        values = [self._read(to_read) for to_read in self._job.values if available >= set(to_read.needs)]
         variables = {name: os.environ.get(name) for name in self._job.variables}
         return ContractReport(values, variables, self._logs, self._arguments, self._configuration)
 
-    def _read(self, wanted: ValueToRead) -> ValueRead:
+    def _read(self, to_read: ValueToRead) -> ValueRead:
         try:
-            return ValueRead(wanted.path, plain(self.scope.fill(wanted.expected)), plain(self.scope.read(wanted.path)))
+            return ValueRead(
+                to_read.path, plain(self.scope.fill(to_read.expected)), plain(self.scope.read(to_read.path))
+            )
         except Exception as error:
-            return ValueRead(wanted.path, wanted.expected, error=f"{type(error).__name__}: {error}")
+            return ValueRead(to_read.path, to_read.expected, error=f"{type(error).__name__}: {error}")
 
     def _configure(self) -> Any:
         """Return the `VllmConfig` that `vllm.LLM` resolves from the case's arguments, without building an engine."""

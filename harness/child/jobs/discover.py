@@ -1,6 +1,7 @@
 """The job of `vllm-matrix init --discover`: reads what vLLM's platform and its attention backends claim to support.
 
-It builds no engine.
+It runs in a child process, builds no engine, and sends its answer over `channel`. "Graphs" are CUDA graphs, or a
+vendor's equivalent.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ from ..readback.optional import optional
 _SHAPE = {"head_size": 128, "block_size": 16}
 _KV_HEADS = 8
 # The platform's attributes for which it matters whether the plugin sets them or only inherits vLLM's default.
-_DECLARING = ("supported_dtypes", "is_sleep_mode_available")
+_MAY_BE_INHERITED = ("supported_dtypes", "is_sleep_mode_available")
 
 
 def run(job: DiscoveryJob, channel: Channel) -> None:
@@ -33,7 +34,7 @@ def run(job: DiscoveryJob, channel: Channel) -> None:
 
     variable = current_platform.device_control_env_var
     dtypes = list(current_platform.supported_dtypes)
-    own = type(current_platform)
+    platform_class = type(current_platform)
     claims = PlatformCapabilities(
         platform=platform,
         visible_env=None if variable == Platform.device_control_env_var else variable,
@@ -43,7 +44,7 @@ def run(job: DiscoveryJob, channel: Channel) -> None:
         quantizations=[str(method) for method in current_platform.supported_quantization],
         sleep=bool(current_platform.is_sleep_mode_available()),
         lora=bool(optional(current_platform.get_punica_wrapper)),  # vLLM's default method raises.
-        inherited=[name for name in _DECLARING if getattr(own, name) is getattr(Platform, name)],
+        inherited=[name for name in _MAY_BE_INHERITED if getattr(platform_class, name) is getattr(Platform, name)],
     )
     channel.send(claims)
 
@@ -52,7 +53,7 @@ def _backends(dtype: Any) -> list[BackendCapabilities]:
     """Return the claims of the platform's default attention backend, and then those of each other that it offers."""
     from vllm.config import VllmConfig, set_current_vllm_config
 
-    # A platform's hooks may refuse a configuration that has no model. Most backends declare without looking at one.
+    # A platform's hooks may refuse a configuration that has no model. Most backends need none to state their support.
     config = optional(VllmConfig)
     with set_current_vllm_config(config) if config else contextlib.nullcontext():
         offered = _offered(dtype)
@@ -60,13 +61,17 @@ def _backends(dtype: Any) -> list[BackendCapabilities]:
             path = str(backend_choice.backend_class_path(dtype=dtype, **_SHAPE))
         except Exception as error:
             default = BackendCapabilities(
-                "auto", False, None, _why("the platform cannot choose one without a model", error)
+                "auto", False, None, _describe_error("the platform cannot choose one without a model", error)
             )
         else:
-            default = _claim(path, offered, config, dtype)
+            default = _backend_capabilities(path, offered, config, dtype)
         return [
             default,
-            *(_claim(path, offered, config, dtype) for name, path in offered.items() if name != default.name),
+            *(
+                _backend_capabilities(path, offered, config, dtype)
+                for name, path in offered.items()
+                if name != default.name
+            ),
         ]
 
 
@@ -84,17 +89,21 @@ def _offered(dtype: Any) -> dict[str, str]:
     return offered
 
 
-def _claim(path: str, offered: dict[str, str], config: Any, dtype: Any) -> BackendCapabilities:
+def _backend_capabilities(path: str, offered: dict[str, str], config: Any, dtype: Any) -> BackendCapabilities:
     """Return a backend's name and its level of graph support, or why that level could not be read."""
     try:
         backend = pkgutil.resolve_name(path)
         name = name_of(backend)
     except Exception as error:
-        return BackendCapabilities(path.rpartition(".")[2].upper(), False, None, _why(f"{path} does not load", error))
+        return BackendCapabilities(
+            path.rpartition(".")[2].upper(), False, None, _describe_error(f"{path} does not load", error)
+        )
     try:
         level = _graph_support(backend.get_builder_cls(), config, dtype).name
     except Exception as error:
-        return BackendCapabilities(name, name in offered, None, _why("its metadata builder does not say", error))
+        return BackendCapabilities(
+            name, name in offered, None, _describe_error("its metadata builder does not say", error)
+        )
     if level not in get_args(GraphSupport):
         return BackendCapabilities(
             name, name in offered, None, f"it declares {level}, a level that vllm-matrix does not know"
@@ -110,5 +119,5 @@ def _graph_support(builder: Any, config: Any, dtype: Any) -> Any:
     return builder.get_cudagraph_support(config, AttentionSpec(num_kv_heads=_KV_HEADS, dtype=dtype, **_SHAPE))
 
 
-def _why(what: str, error: Exception) -> str:
+def _describe_error(what: str, error: Exception) -> str:
     return f"{what}: {type(error).__name__}: {error}"

@@ -1,4 +1,7 @@
-"""The job of `vllm-matrix doctor`: loads vLLM, its plugins and their classes one by one, and reports on each."""
+"""The job of `vllm-matrix doctor`: loads vLLM, its plugins and their classes one by one, and reports on each.
+
+It runs in a child process, and sends its reports over `channel` to the parent, which is the command's process.
+"""
 
 from __future__ import annotations
 
@@ -31,6 +34,7 @@ class _Loader:
     def load_and_report(self, kind: str, name: str, load: Callable[[], object], spare: bool = False) -> bool:
         """Call `load`, tell the parent how that went, and return whether it worked.
 
+        `kind` says what is loaded, such as `worker` or `general plugin`.
         `spare` marks a class that the platform names but does not use by default.
         """
         self._channel.send(Loading(kind, name))
@@ -110,7 +114,10 @@ def _worker() -> object:
 
 
 def _named_in_source(platform: type) -> dict[str, str]:
-    """Return the path of each worker or backend class that the platform's source has as a string, with its kind."""
+    """Return the path of each worker or backend class that the platform's source has as a string, with its kind.
+
+    The kind is `worker` or `backend`.
+    """
     try:
         tree = ast.parse(inspect.getsource(sys.modules[platform.__module__]))
     except (OSError, TypeError):  # A compiled module has no source.

@@ -1,4 +1,9 @@
-"""The job of an engine case: resolve the configuration, build the engine, run the workloads, and shut down."""
+"""Runs one case (one test of a matrix): resolve the configuration, build the engine, run the workloads, and shut down.
+
+This runs in a child process, and talks over `channel` to its parent, pytest's process. A workload is a set of requests,
+whose output the parent checks. The read-back is what vLLM's workers report about what really ran. It comes from the
+`matrix_` methods of the harness's worker extension. `channel.phase` starts the timeout of the named phase.
+"""
 
 from __future__ import annotations
 
@@ -54,7 +59,7 @@ TOP_LOGPROBS = 5
 
 
 class _Parent:
-    """The `Parent` of an engine in a run. It passes each call on to pytest's process."""
+    """Implements `workload_api.engine.Parent`, a workload's link to the harness, by messages to pytest's process."""
 
     def __init__(self, channel: Channel, workload: str) -> None:
         self._channel = channel
@@ -103,18 +108,18 @@ def run(job: EngineJob, channel: Channel) -> bool:
     channel.send(ReadBack(workers, counts_of(driver.metrics()), driver.in_process(), final=False))
     # A worker may change the configuration after vLLM has resolved it.
     configuration = (workers and workers[0].configuration) or resolved.configuration
-    pending = _suited(job.work, configuration.tasks)
+    pending = _supported_by_model(job.work, configuration.tasks)
     while pending:
         work = pending.pop(0)
         # Entering the phase again gives each workload the whole deadline.
         channel.phase("generate")
         channel.send(WorkloadStarted(work.name))
-        channel.send(_produce(work, Engine(driver, configuration, resolved.model, _Parent(channel, work.name))))
+        channel.send(_run_workload(work, Engine(driver, configuration, resolved.model, _Parent(channel, work.name))))
         readings = _read_back(driver) if workers else []
         channel.send(ReadBack(readings, counts_of(driver.metrics()), driver.in_process(), final=not pending))
-        if job.open_ended and not pending:
+        if job.open_ended and not pending:  # The parent may have more workloads for this engine.
             channel.send(MoreWorkQuery())
-            pending = _suited(channel.receive(MoreWork).work, configuration.tasks)
+            pending = _supported_by_model(channel.receive(MoreWork).work, configuration.tasks)
 
     channel.phase("shutdown")
     driver.close()
@@ -131,7 +136,10 @@ def _import_vllm() -> Platform:
 
 
 def _build(job: EngineJob, platform: Platform, channel: Channel) -> tuple[Driver, ResolvedConfig]:
-    """Raises `StopBeforeBuild` if the parent, having seen the resolved configuration, wants no engine."""
+    """Raises `StopBeforeBuild` if the parent, having seen the resolved configuration, wants no engine.
+
+    `job.shrink` asks for a small context, token budget and graph sizes, which a few short requests can reach.
+    """
     kwargs = adapter.arguments(job.arguments, job.modes)
     limits = adapter.limits(kwargs) if job.shrink else {}
     if job.shrink:
@@ -148,7 +156,7 @@ def _build(job: EngineJob, platform: Platform, channel: Channel) -> tuple[Driver
                 EngineArguments(adapter.without_our_extension(arguments) | other_arguments, variables | other_variables)
             )
         resolved = ResolvedConfig(read_configuration(config), adapter.chooses_graph_sizes(arguments))
-        if _suited(job.work, resolved.configuration.tasks):
+        if _supported_by_model(job.work, resolved.configuration.tasks):
             resolved = dataclasses.replace(resolved, identity=_identity(config, arguments), model=_model_info(config))
         sent.append(resolved)
         channel.send(resolved)
@@ -166,16 +174,17 @@ def _build(job: EngineJob, platform: Platform, channel: Channel) -> tuple[Driver
     return construct(build, kwargs, limits, on_resolved, job.entrypoint == "server"), sent[0]
 
 
-def _suited(work: list[WorkloadSpec], tasks: list[Task]) -> list[WorkloadSpec]:
+def _supported_by_model(work: list[WorkloadSpec], tasks: list[Task]) -> list[WorkloadSpec]:
     return [each for each in work if each.task in (None, *tasks)]
 
 
 def _identity(config: Any, arguments: Arguments) -> EngineIdentity:
+    """Return the digests from which the parent learns whether two cases would build the same engine."""
     from vllm.engine.arg_utils import EngineArgs
 
     in_config = {field.name for field in dataclasses.fields(EngineArgs)} - {"disable_log_stats"}
-    beside = {name: value for name, value in arguments.items() if name not in in_config}
-    return EngineIdentity(fingerprint.engine(config, beside), fingerprint.loaded_code())
+    outside_config = {name: value for name, value in arguments.items() if name not in in_config}
+    return EngineIdentity(fingerprint.engine(config, outside_config), fingerprint.loaded_code())
 
 
 def _model_info(config: Any) -> ModelInfo:
@@ -196,7 +205,7 @@ def _model_info(config: Any) -> ModelInfo:
 
 def _logprobs_to_ask_for(config: Any) -> int | None:
     model = config.model_config
-    # In any other mode the engine reports numbers that the reference does not have.
+    # In any other mode the engine reports numbers that cannot be compared with those of Transformers.
     if getattr(model, "logprobs_mode", "raw_logprobs") != "raw_logprobs":
         return None
     if config.speculative_config and not adapter.drafts_with_logprobs():
@@ -205,7 +214,7 @@ def _logprobs_to_ask_for(config: Any) -> int | None:
 
 
 def _first_read_back(driver: Driver) -> list[Worker]:
-    """A vendor's worker may not take our calls. That is no crash: what cannot be read from it is unverified."""
+    """A vendor's worker may lack the extension's methods. That is no crash: its settings are reported as unverified."""
     try:
         driver.call_workers("matrix_watch")
         return _read_back(driver)
@@ -223,7 +232,7 @@ def _read_back(driver: Driver) -> list[Worker]:
     return [wire.decode(path.read_text()) for path in sorted(Path(folder).glob("worker-*.json"))]
 
 
-def _produce(work: WorkloadSpec, engine: Engine) -> WorkloadOutput:
+def _run_workload(work: WorkloadSpec, engine: Engine) -> WorkloadOutput:
     try:
         return WorkloadOutput(work.name, load_requests(work).run(engine, work.options))
     except CannotExercise as reason:

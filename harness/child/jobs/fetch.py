@@ -1,4 +1,4 @@
-"""Downloads a model into the hub's cache, and reports its folder."""
+"""Downloads a model into the hub's cache, and reports its folder to pytest's process over `channel`."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ SAFETENSORS = ["*.safetensors"]
 PICKLED_WEIGHTS = ["*.bin", "*.pt"]
 # A sentence-transformers model says in these folders how it pools. Without them vLLM silently takes a default.
 POOLING_MODULES = ["*_Pooling/*", "*_Dense/*"]
+# These are never downloaded, except that `POOLING_MODULES` is fetched separately. `*/*` is every subfolder.
 OTHER_FORMATS = ["*/*", "*.gguf", "*.h5", "*.msgpack", "*.onnx", "*.onnx_data", "*.ot", "*.pth", "*.tflite"]
 
 

@@ -1,4 +1,7 @@
-"""The job that lists the packages and vLLM plugins in the engine's interpreter, without importing any of them."""
+"""Lists the packages and vLLM plugins of the Python that runs vLLM, without importing any of them.
+
+This runs in a child process, and sends its answer over `channel` to pytest's process.
+"""
 
 from __future__ import annotations
 
@@ -15,6 +18,7 @@ from ..protocol.packages import GENERAL_PLUGINS, PLATFORM_PLUGINS, Packages, Pac
 from ..source_digest import source_digest
 
 UNKNOWN = "unknown"
+"""The version of a module that is installed, but belongs to no distribution that can be found."""
 
 
 def canonical(name: str) -> str:
@@ -56,7 +60,7 @@ def _is_alias(distribution: importlib.metadata.Distribution) -> bool:
 
 
 def _folder(module: str) -> Path | None:
-    """Return the folder of a top-level module's code. A folder of that name without `__init__.py` does not count."""
+    """Return the folder of a top-level module's code. A folder of that name without `__init__.py` is ignored."""
     spec = importlib.util.find_spec(module) if module.isidentifier() else None
     return Path(spec.origin).parent if spec and spec.origin else None
 
@@ -82,6 +86,9 @@ def _version(name: str, distributions: dict[str, importlib.metadata.Distribution
 
 
 def _backend_by_variable() -> bool:
-    """Whether vLLM takes its attention backend from the environment, which must be known before it is imported."""
+    """Whether vLLM takes its attention backend from an environment variable, and not from an argument.
+
+    That variable must be set before vLLM is imported, so this looks at vLLM's files instead of importing it.
+    """
     folder = _folder("vllm")
     return folder is not None and not (folder / "config" / "attention.py").exists()

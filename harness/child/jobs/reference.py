@@ -1,6 +1,7 @@
-"""Runs the default reference, which is the model in Transformers, in float32 on the CPU.
+"""Runs the default reference, the trusted model with which vLLM's output is compared: Transformers, float32, the CPU.
 
-The job loads the model once, and then answers the parent's questions until the parent stops it.
+This child process loads the model once, and then answers questions from pytest's process until it is stopped. A
+question asks for the logprobs of generated tokens, for a pooling model's vectors, or for the error of each layer.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The messages that every kind of job exchanges with pytest's process, which is its parent."""
+"""The messages that every child process exchanges with its parent, pytest's process, whatever its job is."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Start(Message):
 
     job: Job
     folder: str
-    """The folder in which the job's processes write their incidents and stacks."""
+    """The folder in which the job's processes write each `Incident`, and their Python stacks."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Hello(Message):
     """The child's first message."""
 
     supervisor_pid: int
-    """The id of the job's supervisor. Every process of the job is a descendant of it."""
+    """The id of the process that kills whatever the job leaves running. Every process of the job descends from it."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Phase(Message):
 
 @dataclass(frozen=True)
 class Preloaded(Message):
-    """A fork server has imported the modules that its jobs need."""
+    """A fork server, which forks a copy of itself for each job, has imported the modules that its jobs need."""
 
     unsafe: str | None
     """Why a fork of it might behave differently from a new process. None if forking is safe."""

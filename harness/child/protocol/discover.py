@@ -15,7 +15,7 @@ GraphSupport = Literal["ALWAYS", "UNIFORM_BATCH", "UNIFORM_SINGLE_TOKEN_DECODE",
 
 @dataclass(frozen=True)
 class DiscoveryJob(Job):
-    """The child answers with `PlatformCapabilities`."""
+    """The child process that gets this job answers with `PlatformCapabilities`."""
 
     module = "discover"
 
@@ -47,6 +47,7 @@ class PlatformCapabilities(Message):
     quantizations: list[str]
     """This is empty if the platform does not restrict them, which does not mean that it supports any."""
     sleep: bool
+    """Whether it supports sleep mode."""
     lora: bool
     inherited: list[str]
-    """The names of the members behind these answers that the platform only inherits from vLLM's base class."""
+    """The attributes, such as `supported_dtypes`, that the platform does not set, so that vLLM's default was read."""

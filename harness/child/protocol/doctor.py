@@ -11,18 +11,19 @@ from .wire import Message
 
 @dataclass(frozen=True)
 class DoctorJob(Job):
-    """The child sends `Loading` and then `Loaded` for each thing that it loads, and `Finished` at the end."""
+    """The child process sends `Loading` and then `Loaded` for each thing that it loads, and `Finished` at the end."""
 
     module = "doctor"
     platforms: list[Plugin]
     general: list[Plugin]
+    """The entry points of `vllm.general_plugins`. `platforms` has those of `vllm.platform_plugins`."""
     register_only: bool
     """Stop after the platform plugins have been registered."""
 
 
 @dataclass(frozen=True)
 class Loading(Message):
-    """Sent before something is loaded, so that the parent knows what it was if the child crashes or hangs."""
+    """Sent before something is loaded, so that the command can name it if the child process crashes or hangs."""
 
     kind: str
     """What it is, such as `platform plugin` or `worker`."""

@@ -1,7 +1,10 @@
 """The messages of the job that builds an engine and runs workloads on it.
 
-The child sends `Platform`, `EngineArguments` and `ResolvedConfig`, and waits for a `BuildDecision`. After the build it
-sends a `ReadBack`. For each workload it then sends `WorkloadStarted`, `WorkloadOutput` and another `ReadBack`.
+The parent (pytest's process) gives the job to a child process, for a case: one test of a matrix. A workload is a set of
+requests, and its judge is the code that checks their output. A fork server is a child that forks itself for each job.
+
+The child sends `Platform`, `EngineArguments` and `ResolvedConfig`, and waits for a `BuildDecision`. Once the engine is
+built it sends a `ReadBack`. For each workload it then sends `WorkloadStarted`, `WorkloadOutput` and another `ReadBack`.
 """
 
 from __future__ import annotations
@@ -13,7 +16,7 @@ from .common import Job
 from .wire import Arguments, Data, Message, Scalar
 
 DispatchMode = Literal["eager", "piecewise", "full"]
-"""How a step ran: with no graph, as graphs between which attention runs eagerly, or as one graph."""
+"""How a forward pass ran: with no graph, as graphs between which attention runs eagerly, or as one graph."""
 Ranks = Literal["busy", "idle", "uneven"]
 """Under data parallelism, whether the last rank gets every request, none, or only short ones."""
 Entrypoint = Literal["offline", "server"]
@@ -203,10 +206,10 @@ class Step(Message):
 
 @dataclass(frozen=True)
 class Activity(Message):
-    """What a worker has done since the build."""
+    """What a worker has done since the engine was built."""
 
     steps: list[Step] | None
-    """None if the worker's steps could not be observed."""
+    """None if the worker's forward passes could not be observed."""
     drafter: list[DispatchMode]
     """How each call of the speculative decoding drafter ran."""
     replays: dict[str, int] | None
@@ -224,6 +227,7 @@ class Worker(Message):
     """The names of the attention backends that the model uses."""
     drafter_backends: list[str] | None
     proposer: str | None
+    """The class name of the speculative decoding drafter."""
     flash_attn_version: int | None
     compiled_by: Literal["vllm", "torch", "nothing"] | None
     counters: dict[str, int] | None
@@ -232,6 +236,7 @@ class Worker(Message):
     held_bytes: int | None = None
     """The size of the worker's weights and caches."""
     peak_bytes: int | None = None
+    """The most that torch's allocator has reserved on the device, or on the CPU the process's peak RSS."""
     features_in_use: list[str] = field(default_factory=list)
     """The engine arguments, such as `enable_expert_parallel`, whose features the worker was seen to use."""
 
@@ -267,7 +272,7 @@ class WorkloadStarted(Message):
 
 @dataclass(frozen=True)
 class StepStarted(Message):
-    """A workload has begun a named step. A failure from here on is reported with that name."""
+    """A workload has begun one of its named parts (not a forward pass). A failure from here on has that name."""
 
     name: str
 
@@ -280,7 +285,7 @@ class MemoryQuery(Message):
 @dataclass(frozen=True)
 class MemoryInUse(Message):
     used_bytes: int | None
-    """The sum over the case's units. None if the case has no unit, or if one cannot be read."""
+    """The sum over the cards that are reserved for the case. None if it has none, or if one cannot be read."""
 
 
 @dataclass(frozen=True)
@@ -297,7 +302,7 @@ class HostLockGranted(Message):
 
 @dataclass(frozen=True)
 class CalibrationRequest(Message):
-    """Asks the parent to time a fixed computation, to show the host's speed.
+    """Asks the parent to time a standard computation, to show the host's speed.
 
     The child waits for a `CalibrationResult`.
     """

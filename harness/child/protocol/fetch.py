@@ -10,7 +10,7 @@ from .wire import Message
 
 @dataclass(frozen=True)
 class FetchJob(Job):
-    """The child answers with a `ModelFolder`."""
+    """pytest's process sends this to a child process, which answers with a `ModelFolder`."""
 
     module = "fetch"
     model: str

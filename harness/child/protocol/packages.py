@@ -1,4 +1,4 @@
-"""The messages of the job that lists what is installed in the engine's interpreter."""
+"""The messages of the job that lists what is installed in the Python that runs vLLM."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ GENERAL_PLUGINS = "vllm.general_plugins"
 
 @dataclass(frozen=True)
 class PackagesJob(Job):
-    """The child answers with `Packages`."""
+    """pytest's process sends this to a child process, which answers with `Packages`."""
 
     module = "packages"
     wanted: list[str]
@@ -28,6 +28,7 @@ class Plugin(Message):
     group: str
     name: str
     value: str
+    """What the entry point refers to, as `module:function`."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Packages(Message):
     installed: dict[str, str]
     """The version of every installed distribution."""
     versions: dict[str, str]
-    """The version of each wanted package that is installed."""
+    """The version of each package of `PackagesJob.wanted` that is installed."""
     plugins: list[Plugin]
     backend_by_variable: bool
     """Whether this vLLM takes its attention backend from an environment variable, and not from an argument."""

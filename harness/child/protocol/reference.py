@@ -14,7 +14,7 @@ REFERENCE_TOP_LOGPROBS = 20
 
 @dataclass(frozen=True)
 class ReferenceJob(Job):
-    """Load a model in Transformers. The child sends `ReferenceReady`, and then answers questions until it is stopped.
+    """Tells a child process to load a model in Transformers, send `ReferenceReady`, and answer until it is stopped.
 
     It answers `Questions` with `Scores`, `PoolingQuestions` with `PooledVectors`, and `LayerQuestion` with
     `LayerErrors`.
@@ -52,7 +52,9 @@ class Question(Message):
     asked: list[list[int]]
     """For each generated position, the token ids whose logprobs are wanted."""
     adapter: Adapter | None = None
+    """The LoRA adapter that the request used."""
     medium: Medium | None = None
+    """The image or sound that came with the prompt."""
     rounding: Rounding | None = None
     """If this is set, the reference imitates the rounding of an engine with these dtypes."""
 
@@ -132,9 +134,9 @@ class PoolingQuestions(Message):
 
     poolings: list[Pooling]
     asked_method: str | None
-    """The pooling method that the case requests, such as `MEAN`. It overrides the one in the model's files."""
+    """The pooling method that the test requests, such as `MEAN`. It overrides the one in the model's files."""
     default_method: str | None
-    """The method to use if neither the case nor the model's files name one."""
+    """The method to use if neither the test nor the model's files name one."""
 
 
 @dataclass(frozen=True)

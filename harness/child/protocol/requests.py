@@ -1,4 +1,7 @@
-"""The requests that a workload sends to an engine, and the outputs that it gets. They are the same for every driver."""
+"""The requests that a test sends to an engine, and the outputs that it gets, both for `vllm.LLM` and for `vllm serve`.
+
+The reference is the trusted model with which the engine's output is compared.
+"""
 
 from __future__ import annotations
 
@@ -58,7 +61,7 @@ class Request(Message):
     """The data-parallel rank that gets the request."""
 
     def parameters(self, logprobs: int | None) -> Arguments:
-        """All sampling parameters. `logprobs` is the number to ask for, unless `sampling` has its own."""
+        """All sampling parameters. `logprobs` is the number to ask for, unless `sampling` sets one."""
         return {**GREEDY, "max_tokens": self.new_tokens, "logprobs": logprobs, **self.sampling}
 
 

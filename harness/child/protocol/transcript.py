@@ -1,7 +1,10 @@
 """What a workload did to an engine, and what the engine answered.
 
-An `Action` is sent to the parent before it is done, so that it can be repeated even if it kills the engine. A
-`Transcript` collects the answers, and is what most workloads hand to their judge.
+A workload is a set of test requests with a check of their output. A `step` is the name of one part of a workload, and
+not a forward pass of the engine.
+
+An `Action` is sent to pytest's process before it is done, so that it can be repeated even if it kills the engine. A
+`Transcript` collects the answers, and is what most workloads hand to their check.
 """
 
 from __future__ import annotations
@@ -16,10 +19,10 @@ from .wire import Message
 
 @dataclass(frozen=True)
 class Action(Message):
-    """One call of a method of `Engine`."""
+    """One call of a method of `Engine`, the class through which a workload uses vLLM."""
 
     method: Literal["generate", "pool", "abort", "sleep", "wake", "reset_prefix_cache", "llm"]
-    """`llm` means that the workload took vLLM's own object, so what it did cannot be repeated action by action."""
+    """`llm` means that the workload used the `vllm.LLM` object directly, so what it did cannot be repeated."""
     step: str
     requests: list[Request] = field(default_factory=list)
     pooling: Pooling | None = None
@@ -65,7 +68,7 @@ class AbortedBatch:
     step: str
     requests: list[Request]
     engine_steps: int | None
-    """The engine's steps from their arrival until it was idle again. None if vLLM does not count its steps."""
+    """The forward passes from the requests' arrival until the engine was idle. None if vLLM does not count them."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,7 @@ class Transcript:
     steps_not_run: dict[str, str] = field(default_factory=dict)
     """The workload adds each step that it could not run in full, with the reason."""
     evidence: dict[str, Any] = field(default_factory=dict)
-    """The workload adds JSON data that the result should show."""
+    """The workload adds JSON data that the test's report should show."""
 
     def of_step(self, step: str) -> Transcript:
         """Only the answers of one step."""

@@ -1,4 +1,4 @@
-"""Encodes and decodes messages.
+"""Encodes and decodes the messages between pytest's process and a child process that runs vLLM.
 
 Each is one line of JSON, in which a dataclass has its class name under the key `TAG`.
 """
@@ -13,7 +13,7 @@ TAG = "__message__"
 
 Scalar = Union[bool, int, float, str, None]
 Data = object
-"""JSON data whose shape is defined elsewhere, by the author of a matrix or by a workload."""
+"""JSON data whose shape is defined elsewhere, by a user's YAML matrix or by the code of a test."""
 Arguments = dict[str, Any]
 """Keyword arguments of `vllm.LLM`."""
 

@@ -10,7 +10,7 @@ It puts a `Worker` message together from the other modules:
 - `activity` records every engine step. `replays` tells it when a graph is replayed.
 - `layers` records each layer's output, to find where wrong output begins.
 
-`metrics` is the one part that runs in vLLM's front end. `harness.run.readback` compares all this with the request.
+`metrics` is the one part that runs in vLLM's front end. `harness.run.readback` compares all this with the test.
 
 A vendor's worker may lack any attribute that is read here. The reading is then None (see `optional`), never a guess.
 """

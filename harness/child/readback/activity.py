@@ -1,4 +1,8 @@
-"""Records each step of a worker: what was in the batch, and which graphs were replayed for it."""
+"""Records each step (forward pass) of a vLLM worker: what was in the batch, and which graphs were replayed for it.
+
+Under speculative decoding, the drafter proposes tokens and the target model verifies them. `optional(function, ...)`
+returns None if the function raises, because a vendor's worker may lack what is read here.
+"""
 
 from __future__ import annotations
 
@@ -42,7 +46,7 @@ class StepRecorder:
         self._can_count_replays = replays.listen(current_platform.device_type, self._on_replay)
 
     def watch(self, worker: Any) -> None:
-        """Start to record the worker's steps. Call it between the build and the first request."""
+        """Start to record the worker's steps. Call it after the engine is built, before the first request."""
         optional(self.count_replays)
         optional(self._watch_steps, worker)
         optional(self._watch_drafter, worker)
@@ -52,7 +56,7 @@ class StepRecorder:
         return Activity(self._steps, self._drafter, dict(self._target_replays) if self._can_count_replays else None)
 
     def _on_replay(self) -> None:
-        # vLLM's forward context names the mode of a piecewise replay. The V2 runner sets none for a full graph.
+        # vLLM's forward context names the mode of a piecewise replay. Model runner V2 sets none for a full graph.
         context = getattr(sys.modules.get("vllm.forward_context"), "_forward_context", None)
         mode = getattr(getattr(context, "cudagraph_runtime_mode", None), "name", None)
         self._current_replays["piecewise" if mode == "PIECEWISE" else "full"] += 1
@@ -71,7 +75,7 @@ class StepRecorder:
         speculative = worker.vllm_config.speculative_config
         decode_tokens = 1 + (speculative.num_speculative_tokens if speculative else 0)
 
-        def watched(scheduler_output: Any, *args: Any, **kwargs: Any) -> Any:
+        def recording(scheduler_output: Any, *args: Any, **kwargs: Any) -> Any:
             requests = optional(self._requests_of, scheduler_output)
             with self._count_replays_within() as replayed:
                 output = execute(scheduler_output, *args, **kwargs)
@@ -83,25 +87,25 @@ class StepRecorder:
                 self._steps.append(_step(requests, decode_tokens, _dispatch_mode(replayed)))
             return output
 
-        worker.execute_model = watched
+        worker.execute_model = recording
         self._steps = []
 
     def _watch_drafter(self, worker: Any) -> None:
         drafter = backends.drafter_of(worker)
         propose = drafter.propose
 
-        def watched(*args: Any, **kwargs: Any) -> Any:
+        def recording(*args: Any, **kwargs: Any) -> Any:
             with self._count_replays_within() as replayed:
                 drafts = propose(*args, **kwargs)
             if not kwargs.get("dummy_run"):
                 self._drafter.append(_dispatch_mode(replayed))
             return drafts
 
-        drafter.propose = watched
+        drafter.propose = recording
 
     def _requests_of(self, scheduled: Any) -> list[_ScheduledRequest]:
-        running = scheduled.scheduled_cached_reqs
-        cached = dict(zip(running.req_ids, running.num_computed_tokens))
+        cached_reqs = scheduled.scheduled_cached_reqs
+        cached = dict(zip(cached_reqs.req_ids, cached_reqs.num_computed_tokens))
         for new in scheduled.scheduled_new_reqs:
             cached[new.req_id] = new.num_computed_tokens
             self._prompt_lengths[new.req_id] = len(new.prompt_token_ids or ())

@@ -1,4 +1,4 @@
-"""Names the attention backends that a worker's model and its drafter really use."""
+"""Names the attention backends that a worker's model and its speculative decoding drafter really use."""
 
 from __future__ import annotations
 

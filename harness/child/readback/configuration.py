@@ -20,6 +20,7 @@ _SECTIONS = (
     "attention_config",
     "lora_config",
 )
+"""The attributes of `VllmConfig` whose plain values go into `Configuration.scalars`."""
 
 
 def read_platform() -> Platform:
@@ -39,7 +40,7 @@ def read_configuration(config: Any) -> Configuration:
     # vLLM 0.11 says `level` for `mode`, and keeps the resolved chunked prefill in `chunked_prefill_enabled`.
     compilation_mode = getattr(compilation, "mode" if hasattr(compilation, "mode") else "level")
     chunked = bool(getattr(scheduler, "chunked_prefill_enabled", scheduler.enable_chunked_prefill))
-    drafts = speculative.num_speculative_tokens if speculative else 0
+    speculative_tokens = speculative.num_speculative_tokens if speculative else 0
     dtype = dtype_name(model.dtype)
     scalars = _scalars(config)
     scalars.update(
@@ -50,7 +51,7 @@ def read_configuration(config: Any) -> Configuration:
         scheduler=_scheduler_name(scheduler),
         speculation=bool(speculative),
         enable_lora=config.lora_config is not None,
-        num_speculative_tokens=drafts,
+        num_speculative_tokens=speculative_tokens,
         largest_graph=max(compilation.cudagraph_capture_sizes or [0]),
     )
     return Configuration(
@@ -65,15 +66,15 @@ def read_configuration(config: Any) -> Configuration:
         kv_cache_dtype=cache.cache_dtype,
         quantization=getattr(model, "quantization", None),
         compilation_mode=None if compilation_mode is None else int(compilation_mode),
-        graphs=_graphs(compilation, scheduler.max_num_seqs, 1 + drafts),
-        drafts=drafts,
+        graphs=_graphs(compilation, scheduler.max_num_seqs, 1 + speculative_tokens),
+        drafts=speculative_tokens,
         scalars=scalars,
         tasks=tasks_of(model),
     )
 
 
 def tasks_of(model: Any) -> list[Task]:
-    """Return the kinds of request that this model takes, among those that a workload can send and judge."""
+    """Return the kinds of request that this model takes, among those that the harness can send and check."""
     info = getattr(model, "_model_info", None)
     if model.runner_type == "pooling":
         per_token = any(name.endswith(("TokenClassification", "RewardModel")) for name in model.architectures)
@@ -110,7 +111,7 @@ def _scheduler_name(scheduler: Any) -> str:
 
 
 def _graphs(compilation: Any, max_requests: int, per_request: int) -> Graphs:
-    """Return the graph mode and the capture sizes. One decoding request takes `per_request` tokens in a step."""
+    """Return the graph mode and the capture sizes. One decoding request takes `per_request` tokens per batch."""
     mode = getattr(getattr(compilation, "cudagraph_mode", None), "name", None)
     shared = sorted(compilation.cudagraph_capture_sizes or ())
     requests = getattr(compilation, "decode_cudagraph_capture_request_sizes", None)

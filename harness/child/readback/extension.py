@@ -1,6 +1,9 @@
-"""The worker extension, through which the harness reads from vLLM's workers.
+"""The worker extension, through which the harness reads from vLLM's workers what they really ran.
 
 Only vLLM imports this module. It does so in each worker's process, just before it creates the worker.
+
+`optional(function, ...)` returns None if the function raises, because a vendor's worker may lack what is read here.
+vLLM takes only one extension, so this one inherits from the user's, which `USER_EXTENSION` names in the environment.
 """
 
 from __future__ import annotations
@@ -29,7 +32,7 @@ class Extension(_Base):  # type: ignore[misc]
     """vLLM mixes this into its worker class, and `collective_rpc` calls it by name."""
 
     def matrix_watch(self) -> None:
-        """Start to record the worker's steps. Call it between the build and the first request."""
+        """Start to record the worker's forward passes. Call it after the engine is built, before any request."""
         # Read the counters now: the first request for logprobs compiles part of the sampler, which adds to them.
         _counters_after_build.update(optional(model.counters) or {})
         _recorder.watch(self)
@@ -72,7 +75,7 @@ class Extension(_Base):  # type: ignore[misc]
 
 
 def _count_replays_before_capture(module: str) -> None:
-    """Arrange for replays to be counted from just before the worker captures its graphs.
+    """Arrange for graph replays to be counted from just before the worker captures its graphs.
 
     vLLM does not let an extension override a worker's methods, so this wraps the last call that comes before capture.
     Doing it at import would be too early: a vendor may install its graph class as it initialises its device.

@@ -1,7 +1,8 @@
 """Finds which optional features a worker really has in use, from the objects that it has built.
 
-Each feature goes by the name of the engine argument that switches it on. A feature that is not found is not known to be
-off, because a vendor may implement it with other objects. The case is then unverified, and not a fallback.
+Each feature goes by the name of the engine argument that switches it on. A feature that is not found may still be
+on, because a vendor may implement it with other objects. The report then says that the setting is unverified, and does
+not claim that vLLM ignored it. A check that raises counts as not found (`optional` returns None).
 """
 
 from __future__ import annotations
@@ -34,10 +35,12 @@ def in_use(worker: Any) -> list[str]:
 
 
 def _has_quantised_weights(worker: Any) -> bool:
-    """Whether some layer computes with a quantisation method. A method that only scales the KV cache does not count."""
+    """Whether some layer computes with a quantisation method. A method that only scales the KV cache is ignored."""
     methods = (getattr(layer, "quant_method", None) for layer in model_of(worker).modules())
-    lineages = (" ".join(base.__name__ for base in type(method).__mro__) for method in methods if method is not None)
-    return any("Unquantized" not in names and "KVCache" not in names for names in lineages)
+    base_class_names = (
+        " ".join(base.__name__ for base in type(method).__mro__) for method in methods if method is not None
+    )
+    return any("Unquantized" not in names and "KVCache" not in names for names in base_class_names)
 
 
 def _splits_experts(worker: Any) -> bool:
@@ -47,8 +50,8 @@ def _splits_experts(worker: Any) -> bool:
 
 def _offloads_weights(worker: Any) -> bool:
     # vLLM 0.11 has no offloader, and counts the bytes in a global variable.
-    older_count = getattr(sys.modules.get("vllm.model_executor.models.utils"), "_CPU_OFFLOAD_BYTES", 0)
-    return bool(older_count or getattr(_offloader(), "cpu_offload_bytes", 0))
+    legacy_bytes = getattr(sys.modules.get("vllm.model_executor.models.utils"), "_CPU_OFFLOAD_BYTES", 0)
+    return bool(legacy_bytes or getattr(_offloader(), "cpu_offload_bytes", 0))
 
 
 def _prefetches_offloaded_layers(worker: Any) -> bool:

@@ -1,7 +1,7 @@
-"""Records the output of each part of each model layer, such as its attention or its MLP, at every step.
+"""Records the output of each part of each model layer, such as its attention or its MLP, at every step (forward pass).
 
-Comparing these with the reference's outputs shows where wrong output begins. Torch's forward hooks do not run inside a
-graph, so this works only on a model that runs eagerly.
+Comparing these with the outputs of the same model in Transformers shows where wrong output begins. Torch's forward
+hooks do not run inside a graph, so this works only on a model that runs eagerly.
 """
 
 from __future__ import annotations
@@ -39,8 +39,8 @@ def trace(model: Any) -> list[dict[str, Any]]:
     steps: list[dict[str, Any]] = []
 
     def on_step(module: Any, args: Any, kwargs: Any) -> None:
-        given = dict(zip(("input_ids", "positions"), args), **kwargs)
-        tokens, positions = given.get("input_ids"), given["positions"]
+        model_inputs = dict(zip(("input_ids", "positions"), args), **kwargs)
+        tokens, positions = model_inputs.get("input_ids"), model_inputs["positions"]
         # Some models have a row of positions for each dimension of an image.
         first = positions[0] if positions.ndim > 1 else positions
         steps.append({"tokens": None if tokens is None else tokens.tolist(), "positions": first.tolist(), "parts": {}})

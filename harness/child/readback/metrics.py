@@ -1,4 +1,4 @@
-"""Reads vLLM's Prometheus metrics. Unlike the rest of the read-back, they are kept in the process of the front end."""
+"""Reads vLLM's Prometheus metrics. vLLM keeps them in the process of its front end, and not in its workers."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from .optional import optional
 GENERATED_TOKENS = "vllm:generation_tokens"
 RUNNING_REQUESTS = "vllm:num_requests_running"
 ENGINE_STEPS = "vllm:iteration_tokens_total"
-"""vLLM adds one observation to this histogram for each step that gives output."""
+"""vLLM adds one observation to this histogram for each engine step that gives output."""
 _COUNTS_FIELDS = {
     "vllm:spec_decode_num_draft_tokens": "draft_tokens",
     "vllm:spec_decode_num_accepted_tokens": "accepted_tokens",
@@ -45,6 +45,6 @@ def metrics_on_page(page: str) -> dict[str, int]:
     totals = {}
     for family in text_string_to_metric_families(page):
         if family.name.startswith("vllm:"):
-            wanted = family.name + {"counter": "_total", "histogram": "_count"}.get(family.type, "")
-            totals[family.name] = int(sum(sample.value for sample in family.samples if sample.name == wanted))
+            sample_name = family.name + {"counter": "_total", "histogram": "_count"}.get(family.type, "")
+            totals[family.name] = int(sum(sample.value for sample in family.samples if sample.name == sample_name))
     return totals

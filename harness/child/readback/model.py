@@ -1,6 +1,7 @@
 """Reads settings from what a worker has built: its weights, its KV cache and its process groups.
 
 The configuration is not enough, because a platform may ignore a setting and leave the configuration as it was.
+A function here may raise if a vendor's worker lacks what it reads. Callers use `optional`, which then returns None.
 """
 
 from __future__ import annotations
@@ -37,16 +38,17 @@ def loaded_settings(worker: Any) -> dict[str, Scalar]:
 def compiled_by(worker: Any) -> Literal["vllm", "torch", "nothing"]:
     """Return what compiled the model: vLLM's compiler, plain `torch.compile`, or nothing.
 
-    The compile mode does not tell. vLLM runs a model that it cannot compile eagerly, and a vendor may always compile.
+    The configured compilation mode does not show this. If vLLM cannot compile a model, it runs the model eagerly, and a
+    vendor may compile in every mode.
     """
     from torch._dynamo.eval_frame import OptimizedModule
 
     dynamo_ran = _dynamo_counters()["stats"]["unique_graphs"] > 0
     for module in model_of(worker).modules():
-        own = vars(module)
-        if own.get("aot_compiled_fn") is not None or (dynamo_ran and own.get("do_not_compile") is False):
+        attrs = vars(module)
+        if attrs.get("aot_compiled_fn") is not None or (dynamo_ran and attrs.get("do_not_compile") is False):
             return "vllm"
-        if dynamo_ran and (own.get("_compiled_call_impl") is not None or isinstance(module, OptimizedModule)):
+        if dynamo_ran and (attrs.get("_compiled_call_impl") is not None or isinstance(module, OptimizedModule)):
             return "torch"
     return "nothing"
 
@@ -128,7 +130,7 @@ def _tensors(cache: Any) -> list[Any]:
 def loaded_quantization(worker: Any) -> str | None:
     """Return `none` if no layer is quantised, and otherwise None.
 
-    A quantised layer does not say which value of `quantization` made it. `features` reports that there is one.
+    A quantised layer does not say which value of `quantization` made it. `features.py` reports that one exists.
     """
     layers = [layer for layer in model_of(worker).modules() if getattr(layer, "quant_method", None) is not None]
     unquantised = [layer for layer in layers if "Unquantized" in type(layer.quant_method).__name__]

@@ -1,4 +1,4 @@
-"""Lets one reading fail without losing the others."""
+"""Lets the harness fail to read one value from vLLM without losing the other values."""
 
 from __future__ import annotations
 

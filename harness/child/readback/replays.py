@@ -1,4 +1,4 @@
-"""Reports every replay of a device graph, by wrapping `replay` in torch's graph class.
+"""Reports every replay of a CUDA graph or a vendor's equivalent, by wrapping `replay` in torch's graph class.
 
 That works whichever object holds the graph, vLLM's or a vendor's. This module needs torch, and does not import vLLM.
 """
@@ -12,13 +12,14 @@ from typing import Any
 from .optional import optional
 
 _WRAPPED = "_matrix_wrapped"
+"""The attribute that marks a `replay` method as wrapped already."""
 
 
 def listen(device_type: str, on_replay: Callable[[], None]) -> bool:
     """Call `on_replay` at each replay of a graph. Return whether this device's graph class was found and wrapped.
 
-    Call it before any capture: vLLM's breakable graphs keep each graph's bound method
-    (vllm/compilation/breakable_cudagraph.py), and would never see a later wrapper.
+    Call it before any capture: vllm/compilation/breakable_cudagraph.py stores each graph's bound `replay` method at
+    capture, and would never call a wrapper that is installed later.
     """
     import torch
 

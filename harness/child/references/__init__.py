@@ -1,4 +1,4 @@
-"""The references, which compute what an engine should have given.
+"""The references: trusted models that compute the output which a vLLM engine should have given.
 
 The default reference is the same model in Transformers, in float32 on the CPU. `child.jobs.reference` runs it.
 

@@ -1,4 +1,8 @@
-"""Computes, in Transformers, the logprobs of the tokens that an engine generated from text, an image or a sound."""
+"""Computes, in Transformers, the logprobs of the tokens that an engine generated from text, an image or a sound.
+
+A `Question` has a prompt and those tokens, and its `Score` has the logprobs. A question may also have a LoRA `adapter`,
+a `medium` (the image or sound), and a `rounding`: the engine's dtypes, whose rounding errors the model then imitates.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +19,7 @@ from ..protocol.requests import Adapter, Medium
 from .rounding import emulate_rounding
 
 MAX_CACHED_PROMPT_TOKENS = 4096
-"""Most cases send the same prompts, so the KV caches of earlier prompts are kept, up to this many tokens in all."""
+"""Most tests send the same prompts, so the KV caches of earlier prompts are kept, up to this many tokens in all."""
 SHORT_TOKENS = 64
 """A sequence of up to this many tokens takes about as long as reading the weights does. So these are batched."""
 BATCH_SIZE = 12
@@ -75,7 +79,7 @@ class Scorer:
         self._caches: dict[tuple[int, ...], Any] = {}
 
     def scores(self, questions: Sequence[Question]) -> list[Score]:
-        """One score for each question, with the logprobs of the most likely tokens and of the `asked` ones."""
+        """One score for each question, with the logprobs of the most likely tokens and of those in its `asked`."""
         scores = {}
         for numbers in _batches(questions):
             batch = [questions[number] for number in numbers]

@@ -1,5 +1,8 @@
 """Compares the output of each module of an engine's model with the reference's, for one request.
 
+The reference is the same model in Transformers, in float32. `question.rounding` has the engine's dtypes, whose rounding
+the reference imitates in a second run. A step is one recorded forward pass of the engine.
+
 `child.readback.layers` records the engine's outputs, and defines which modules are compared.
 """
 
@@ -49,7 +52,7 @@ def _errors_by_position(steps: list[Any], name: str, expected: Any, tokens: list
     """The error of the module `name` at each position of the request.
 
     A recorded row has only its token and its position, and not its request. If rows of several requests match in both,
-    the smallest error counts.
+    the smallest error is used.
     """
     found: dict[int, float] = {}
     for step in steps:

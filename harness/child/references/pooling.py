@@ -1,4 +1,8 @@
-"""The reference for pooling models. It embeds, classifies or scores each text alone, as the model's files specify."""
+"""The reference for pooling models: it computes in Transformers the vectors with which vLLM's are compared.
+
+It embeds, classifies or scores each text alone, as the model's files specify. `CannotExercise` means that the model
+cannot be checked in this way, which is no failure of the device.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +19,7 @@ from .language import load_config
 # vLLM's name for each method in sentence-transformers' `1_Pooling/config.json`. That file has either a key such as
 # `pooling_mode_cls_token`, or a value such as `cls` under `pooling_mode`.
 _METHODS = {"cls_token": "CLS", "mean_tokens": "MEAN", "lasttoken": "LAST", "cls": "CLS", "mean": "MEAN"}
-_KNOWN_MODULES = {"Transformer", "Pooling", "Normalize"}
+_SUPPORTED_MODULES = {"Transformer", "Pooling", "Normalize"}
 
 
 class Pooler:
@@ -56,18 +60,20 @@ class Pooler:
             return logits
         if config.problem_type == "multi_label_classification":
             return logits.sigmoid()
-        named = getattr(config, "sentence_transformers", {}).get("activation_fn")
-        named = named or getattr(config, "sbert_ce_default_activation_function", None)
-        if named and not config.problem_type:
-            return getattr(torch.nn, named.rpartition(".")[2])()(logits)
+        activation = getattr(config, "sentence_transformers", {}).get("activation_fn")
+        activation = activation or getattr(config, "sbert_ce_default_activation_function", None)
+        if activation and not config.problem_type:
+            return getattr(torch.nn, activation.rpartition(".")[2])()(logits)
         return logits.sigmoid() if len(logits) == 1 else logits.softmax(-1)
 
     def _method_in_model_files(self) -> str | None:
         if "Pooling" not in self._modules:
             return None
-        stated = json.loads(Path(self._job.model, self._modules["Pooling"], "config.json").read_bytes())
-        chosen = [key.removeprefix("pooling_mode_") for key, value in stated.items() if value is True]
-        return next((_METHODS[name] for name in (stated.get("pooling_mode"), *chosen) if name in _METHODS), None)
+        pooling_config = json.loads(Path(self._job.model, self._modules["Pooling"], "config.json").read_bytes())
+        chosen = [key.removeprefix("pooling_mode_") for key, value in pooling_config.items() if value is True]
+        return next(
+            (_METHODS[name] for name in (pooling_config.get("pooling_mode"), *chosen) if name in _METHODS), None
+        )
 
     @functools.cached_property
     def _modules(self) -> dict[str, str]:
@@ -75,7 +81,7 @@ class Pooler:
         file = Path(self._job.model, "modules.json")
         listed = json.loads(file.read_bytes()) if file.exists() else []
         modules = {module["type"].rpartition(".")[2]: module["path"] for module in listed}
-        if unknown := sorted(modules.keys() - _KNOWN_MODULES):
+        if unknown := sorted(modules.keys() - _SUPPORTED_MODULES):
             raise CannotExercise(
                 f"the reference does not support the model's sentence-transformers module {unknown[0]}"
             )
@@ -93,7 +99,7 @@ class Pooler:
 
         return self._load(AutoModelForSequenceClassification)
 
-    def _load(self, kind: Any) -> Any:
+    def _load(self, auto_class: Any) -> Any:
         job = self._job
-        model = kind.from_pretrained(job.model, config=self._config, trust_remote_code=job.trust_remote_code)
+        model = auto_class.from_pretrained(job.model, config=self._config, trust_remote_code=job.trust_remote_code)
         return model.float().eval().requires_grad_(False)

@@ -1,5 +1,7 @@
 """Makes the float32 reference round like an engine in a less precise dtype, to measure the error that rounding causes.
 
+The reference is the trusted model, in Transformers, with which the engine's output is compared.
+
 Only the values are rounded. The kernels stay in float32, because 16-bit kernels are very slow on many CPUs.
 """
 
@@ -21,12 +23,12 @@ def emulate_rounding(rounding: Rounding) -> Any:
     def rounded(value: Any, dtype: str = rounding.dtype) -> Any:
         if not (torch.is_tensor(value) and value.is_floating_point()):
             return value
-        kind = getattr(torch, dtype)
-        largest = torch.finfo(kind).max
+        torch_dtype = getattr(torch, dtype)
+        largest = torch.finfo(torch_dtype).max
         # Scaling moves the values relative to those that the dtype can represent, so each scale gives different errors.
-        return (value * rounding.scale).clamp(-largest, largest).to(kind).to(value.dtype) / rounding.scale
+        return (value * rounding.scale).clamp(-largest, largest).to(torch_dtype).to(value.dtype) / rounding.scale
 
-    def stored(value: Any) -> Any:
+    def rounded_input(value: Any) -> Any:
         """Round an input. A weight is not scaled, because the engine loses nothing if the checkpoint has this dtype."""
         is_weight = isinstance(value, torch.nn.Parameter)
         return value.to(getattr(torch, rounding.dtype)).to(value.dtype) if is_weight else rounded(value)
@@ -39,7 +41,7 @@ def emulate_rounding(rounding: Rounding) -> Any:
                 cached = [rounded(each, rounding.cache_dtype) for each in args[:3]]
                 return rounded(function(*cached, *args[3:], **kwargs))
             if function in products:
-                return rounded(function(*map(stored, args), **kwargs))
+                return rounded(function(*map(rounded_input, args), **kwargs))
             result = function(*args, **kwargs)
             is_residual = function in sums and getattr(args[1], "shape", None) == args[0].shape
             return rounded(result) if is_residual else result
