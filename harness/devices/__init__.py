@@ -1,15 +1,16 @@
-"""Finds a machine's accelerators, shares them between cases, and watches their memory.
+"""Finds a machine's accelerators, shares them between cases, and checks their memory.
 
-A *device* is a kind of hardware, such as `cuda`. A *unit* is one card, die or slice of it.
+A *case* is one test from a *matrix*, the YAML file that describes the tests. A *device* is a kind of hardware, such as
+`cuda`. A *unit* is one card, die or slice of a card that a case can have to itself.
 
 What a device is:
 
 - `protocol.py` defines `Device`, and `registry.py` finds one by its name.
 - `cpu.py`, `cuda.py`, `rocm.py`, `xpu.py`, `npu.py`, `mlu.py` and `vacc.py` are the built-in devices. `declared.py`
   makes a device from a matrix's `devices:` block.
-- `accelerator.py` and `torch_backed.py` are their base classes. These list units with `survey.py`, apply variables such
-  as `CUDA_VISIBLE_DEVICES` with `visibility.py`, and notice a card that has no driver with `hardware.py`.
-- `errors.py` classifies a runtime's error messages, and `tuning.py` names the variables that configure it.
+- `accelerator.py` and `torch_backed.py` are their base classes. These list units with `survey.py`, apply
+  `CUDA_VISIBLE_DEVICES` and the like with `visibility.py`, and notice a card that has no driver with `hardware.py`.
+- `errors.py` classifies a runtime's error messages, and `tuning.py` names its environment variables.
 
 What happens around a case, as directed by `harness.run.reserving`:
 

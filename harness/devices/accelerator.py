@@ -1,4 +1,9 @@
-"""The base class for accelerators, both built in and from a vendor's package."""
+"""The base class for accelerators, both built in and from a vendor's package.
+
+A *unit* is one card or chip that a test can have to itself. A *visibility variable* is an environment variable that
+chooses units, such as `CUDA_VISIBLE_DEVICES`. `Absent` means that the vendor's tool finds no hardware or is not
+installed, and `Broken` that the tool failed.
+"""
 
 from __future__ import annotations
 
@@ -17,21 +22,24 @@ class Accelerator:
 
     name: str
     platform: str
+    """The vLLM platform that an engine must start on."""
     variables: tuple[str, ...] = ()
-    """The variables that choose units, like `CUDA_VISIBLE_DEVICES`. If the user sets several, the first one counts."""
+    """The visibility variables. If the user sets several, only the first of those is read."""
     withheld: tuple[str, ...] = ()
-    """Those of `variables` that are removed from an engine's environment. The others are set to its units.
+    """Those of `variables` that are removed from an engine's environment. The others are set to its units' ids.
 
     vLLM gives each data-parallel rank its own units by rewriting one variable. Any other variable would still list the
     units of all ranks.
     """
     errors: Mapping[str, Sequence[str]] = {}
-    """Regular expressions for the runtime's error messages, by meaning, as in `errors` of a matrix's device."""
+    """Regular expressions for the runtime's error messages, under keys such as `hardware_fault` and `crash`."""
     tuning_env: tuple[str, ...] = ()
-    """The prefixes of the variables that configure the runtime. The results record those variables."""
+    """The prefixes of the environment variables that configure the runtime. The results record those variables."""
     hardware_ids = HardwareIds()
+    """The PCI ids and `/dev` files that show that the machine has a card, even if its driver does not work."""
     defaults = Defaults()
     exclusive = True
+    """Whether only one test at a time may use a unit."""
 
     def survey(self, host: Host, wanted: Sequence[Unit]) -> Survey:
         """List the machine's units with their memory, or raise `Absent` or `Broken`.
@@ -42,7 +50,7 @@ class Accelerator:
         raise NotImplementedError
 
     def visible(self, rows: Sequence[Row], env: Mapping[str, str]) -> list[Row]:
-        """The rows that the user's visibility variable allows. Raises `HiddenByVariable` if it allows none."""
+        """The rows, one per unit, that the user's visibility variable allows. Raises `HiddenByVariable` if none."""
         return visible_rows(rows, env, self.variables)
 
     def visibility(self, host: Host, units: Sequence[Unit]) -> dict[str, str | None]:

@@ -20,12 +20,12 @@ def size(count: int) -> str:
 
 
 def usage(memory: Memory) -> str:
-    """A reading as text, such as `9.0 GiB of 80.0 GiB used, held by pid 4242 (python3, 8.5 GiB)`."""
+    """A card's memory use as text, such as `9.0 GiB of 80.0 GiB used, held by pid 4242 (python3, 8.5 GiB)`."""
     text = f"{size(memory.used_bytes)} of {size(memory.total_bytes)} used"
     if not memory.holders:
         return text
     largest_first = sorted(memory.holders, key=lambda holder: -(holder.used_bytes or 0))
-    return f"{text}, held by {', '.join(map(_holder, largest_first))}"
+    return f"{text}, held by {', '.join(map(_describe_process, largest_first))}"
 
 
 def process_name(pid: int) -> str | None:
@@ -37,7 +37,7 @@ def process_name(pid: int) -> str | None:
     return None
 
 
-def _holder(holder: Holder) -> str:
+def _describe_process(holder: Holder) -> str:
     name = holder.name or process_name(holder.pid) or "gone or in another PID namespace"
     amount = "amount unknown" if holder.used_bytes is None else size(holder.used_bytes)
     return f"pid {holder.pid} ({name}, {amount})"

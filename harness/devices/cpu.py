@@ -1,4 +1,4 @@
-"""The `cpu` device. Cases share the host's processor, so it has no leases and no memory gate."""
+"""The `cpu` device. Tests share the host's processor, so they do not lock it or wait for its memory to be free."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ from harness.devices.protocol import Defaults, Host, Inventory, Memory, Unit
 class Cpu:
     name = "cpu"
     platform = "cpu"
-    exclusive = False
+    exclusive = False  # Several tests may use the processor at once.
+    # The results record the environment variables that start with one of these, since they configure the runtime.
     tuning_env = ("OMP_", "KMP_", "MKL_", "ONEDNN_", "DNNL_")
     defaults = Defaults(
         model="HuggingFaceTB/SmolLM2-135M-Instruct",
@@ -34,6 +35,7 @@ class Cpu:
         return [Memory(ram.total, ram.total - ram.available) for _ in units]
 
     def visibility(self, host: Host, units: Sequence[Unit]) -> dict[str, str]:
+        """No environment variable is needed to give an engine the processor."""
         return {}
 
 

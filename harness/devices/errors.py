@@ -26,27 +26,27 @@ class Meaning(enum.Enum):
 
 
 class ErrorPatterns:
-    """A device's own patterns, followed by the built-in ones from `errors.yaml`."""
+    """Regular expressions for error messages: one device's (`own`), and then the built-in ones from `errors.yaml`."""
 
     def __init__(self, own: KnownErrors | None = None) -> None:
         self._own = own or KnownErrors()
 
     def meaning(self, message: str) -> Meaning | None:
-        """The meaning of the first pattern that is found in `message`, or None if it has no known pattern."""
-        for known in (self._own, _built_in()):
+        """The meaning of the first pattern that is found in `message`, or None if no pattern is found."""
+        for patterns in (self._own, _built_in()):
             for meaning in Meaning:
-                if any(re.search(pattern, message) for pattern in getattr(known, meaning.value)):
+                if any(re.search(pattern, message) for pattern in getattr(patterns, meaning.value)):
                     return meaning
         return None
 
 
 def errors_of(device: Device | None) -> KnownErrors:
-    """The device's own patterns, which are optional. Raises `ValidationError` if they are malformed."""
+    """The patterns in the device's optional `errors` attribute. Raises `ValidationError` if they are malformed."""
     return KnownErrors.model_validate(getattr(device, "errors", None))
 
 
 def merge_errors(layers: Iterable[KnownErrors]) -> KnownErrors:
-    """The patterns of all the layers, with those of earlier layers first."""
+    """Join several sets of patterns into one, with the patterns of earlier sets first."""
     dumps = [layer.model_dump() for layer in layers]
     return KnownErrors(**{key: [each for dump in dumps for each in dump[key]] for key in KnownErrors.model_fields})
 
@@ -54,4 +54,4 @@ def merge_errors(layers: Iterable[KnownErrors]) -> KnownErrors:
 @functools.cache
 def _built_in() -> KnownErrors:
     entries = yaml.safe_load(BUILT_IN.read_bytes())
-    return KnownErrors(**{meaning: [entry["match"] for entry in known] for meaning, known in entries.items()})
+    return KnownErrors(**{meaning: [entry["match"] for entry in group] for meaning, group in entries.items()})

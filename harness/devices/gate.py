@@ -2,6 +2,10 @@
 
 A case starts only when its units have enough free memory, so it is not blamed for a card that was full already. After
 the case its memory must be free again, so a leak is blamed on the case that made it.
+
+A *case* is one test, and a *unit* is one card or chip that a case can have to itself. A reading's `unlisted_bytes` is
+the used memory that the vendor's tool assigns to no process, and its `allowed_drift` is how much an idle unit's use may
+vary by itself.
 """
 
 from __future__ import annotations
@@ -36,7 +40,7 @@ class GateResult:
     problem: str | None
     """Before a case, why it cannot start. After it, a description of its leak. None if all is well."""
     not_applied: str | None
-    """Why the gate could not decide for some unit."""
+    """Why the gate could not check some unit, such as that its memory could not be read."""
     memory: tuple[Memory | None, ...]
     """The last reading of each unit."""
     held_by_case: tuple[Unit, ...] = ()
@@ -70,7 +74,7 @@ class _UnitHistory:
 
 
 class Gate:
-    """The memory gate of one device. Call `before` and `after` while holding one lease on the units.
+    """The memory gate of one device. Call `before` and `after` without releasing the units' locks in between.
 
     The memory after a case is compared with the reading just before that case. Only that reading is sure to include
     earlier cases' leaks, and to exclude other runs' engines.
@@ -84,7 +88,7 @@ class Gate:
             self._history[unit.key].level = unlisted_bytes(memory) if memory else None
 
     def before(self, units: Sequence[Unit], share: float, settings: MemoryGate, timeout: float) -> GateResult:
-        """Wait until each unit has `share` of its total free, and is within the thresholds of `settings`."""
+        """Wait until each unit has the fraction `share` of its memory free, and uses no more than `settings` allows."""
         settled_by = time.monotonic() + SETTLE_SECONDS
 
         def limit(memory: Memory) -> int:
@@ -95,64 +99,66 @@ class Gate:
             stuck = self._history[unit.key].stuck
             return stuck.lowest if stuck and stuck.lowest.used_bytes > limit(stuck.lowest) else None
 
-        def pending(unit: Unit, memory: Memory) -> bool:
+        def must_wait(unit: Unit, memory: Memory) -> bool:
             level = self._history[unit.key].level
             risen = level is not None and unlisted_bytes(memory) > level + allowed_drift(memory)
             return memory.used_bytes > limit(memory) or (risen and time.monotonic() < settled_by)
 
-        readings = self._wait(units, pending, timeout, give_up=lambda: any(map(earlier_full_reading, units)))
-        known_full = any(map(earlier_full_reading, units))
-        waited = "an earlier case already waited, and it stayed busy" if known_full else f"waited {timeout:g} s"
+        readings = self._wait(units, must_wait, timeout, give_up=lambda: any(map(earlier_full_reading, units)))
+        was_full_earlier = any(map(earlier_full_reading, units))
+        waited = "an earlier case already waited, and it stayed busy" if was_full_earlier else f"waited {timeout:g} s"
         problems = []
         for unit, reading in zip(units, readings, strict=True):
             history = self._history[unit.key]
             history.before = reading
             memory = reading or earlier_full_reading(unit)
             if memory and memory.used_bytes > limit(memory):
-                if earlier_full_reading(unit) or not known_full:
+                if earlier_full_reading(unit) or not was_full_earlier:
                     history.stuck = _Stuck(limit(memory), memory, time.monotonic())
                 need = _need(memory, share, settings)
-                problems.append(f"{self._label(unit)} is busy: {usage(memory)}; the case needs {need} ({waited})")
+                problems.append(f"{self._unit_name(unit)} is busy: {usage(memory)}; the case needs {need} ({waited})")
             elif memory:
                 history.level = unlisted_bytes(memory)
         return self._result(units, readings, problems, [])
 
-    def after(self, units: Sequence[Unit], settings: MemoryGate, timeout: float, ours: Collection[int]) -> GateResult:
-        """Wait until the case's memory is free again. `ours` are the ids of the processes that it started."""
+    def after(
+        self, units: Sequence[Unit], settings: MemoryGate, timeout: float, case_pids: Collection[int]
+    ) -> GateResult:
+        """Wait until the case's memory is free again. `case_pids` are the ids of the case's processes."""
 
-        def pending(unit: Unit, memory: Memory) -> bool:
+        def must_wait(unit: Unit, memory: Memory) -> bool:
             before = self._history[unit.key].before
             if before is None or memory.used_bytes <= min(_thresholds(memory, settings), default=-1):
                 return False
-            return left_over(before, memory, ours).size > allowed_drift(memory)
+            return left_over(before, memory, case_pids).size > allowed_drift(memory)
 
-        readings = self._wait(units, pending, timeout)
-        leaks, undecided, named, others = [], [], [], []
+        readings = self._wait(units, must_wait, timeout)
+        leaks, undecided, held_by_case, others = [], [], [], []
         for unit, memory in zip(units, readings, strict=True):
-            history, label = self._history[unit.key], self._label(unit)
+            history, unit_name = self._history[unit.key], self._unit_name(unit)
             before = history.before
             if memory and not before:
-                undecided.append(f"the memory of {label} could not be read before the case")
+                undecided.append(f"the memory of {unit_name} could not be read before the case")
             elif memory and before:
-                left = left_over(before, memory, ours)
+                left = left_over(before, memory, case_pids)
                 levels = f"{size(before.used_bytes)} used before the case, now {usage(memory)}"
-                if (taken := taken_by_others(before, memory, ours)) > allowed_drift(memory):
-                    others.append(f"other processes took {size(taken)} on {label} during the case: {levels}")
-                if pending(unit, memory):
-                    named += [unit] if left.named else []
+                if (taken := taken_by_others(before, memory, case_pids)) > allowed_drift(memory):
+                    others.append(f"other processes took {size(taken)} on {unit_name} during the case: {levels}")
+                if must_wait(unit, memory):
+                    held_by_case += [unit] if left.named else []
                     history.stuck = _Stuck(before.used_bytes + allowed_drift(memory), memory, time.monotonic())
                     if left.certain:
-                        leaks.append(f"{size(left.size)} on {label} did not come back in {timeout:g} s: {levels}")
+                        leaks.append(f"{size(left.size)} on {unit_name} did not come back in {timeout:g} s: {levels}")
                     else:
-                        undecided.append(f"a leak on {label} cannot be told from other processes' memory: {levels}")
+                        undecided.append(f"a leak on {unit_name} cannot be told from other processes' memory: {levels}")
                 elif left.size < -allowed_drift(memory) and unlisted_bytes(memory) > (
                     history.idle or 0
                 ) + allowed_drift(memory):
-                    undecided.append(f"memory freed on {label} during the case could hide a leak: {levels}")
+                    undecided.append(f"memory freed on {unit_name} during the case could hide a leak: {levels}")
                 history.level = unlisted_bytes(memory)
             history.before = None
-        verdict = self._result(units, readings, leaks, undecided)
-        return replace(verdict, held_by_case=tuple(named), taken_by_others=". ".join(others) or None)
+        result = self._result(units, readings, leaks, undecided)
+        return replace(result, held_by_case=tuple(held_by_case), taken_by_others=". ".join(others) or None)
 
     def read(self, units: Sequence[Unit]) -> list[Memory | None]:
         """Read each unit's memory now. A unit that could be read earlier is tried up to `READ_TRIES` times."""
@@ -169,13 +175,13 @@ class Gate:
     def _wait(
         self,
         units: Sequence[Unit],
-        pending: Callable[[Unit, Memory], bool],
+        must_wait: Callable[[Unit, Memory], bool],
         timeout: float,
         give_up: Callable[[], bool] = lambda: False,
     ) -> list[Memory | None]:
-        """Read the units until `pending` is false for all of them, or the time is up. Returns the last readings.
+        """Read the units until `must_wait` is false for all of them, or the time is up. Returns the last readings.
 
-        If a reading fails, the one before it still counts, so a full unit does not pass because its tool failed.
+        If a reading fails, the one before it is kept, so a full unit does not pass because its tool failed.
         """
         deadline = time.monotonic() + timeout
         readings: list[Memory | None] = [None] * len(units)
@@ -184,7 +190,7 @@ class Gate:
             readings = [new or old for new, old in zip(self._read(units), readings, strict=True)]
             tries += 1
             unfinished = any(
-                pending(unit, memory) if memory else (tries < READ_TRIES and self._history[unit.key].idle is not None)
+                must_wait(unit, memory) if memory else (tries < READ_TRIES and self._history[unit.key].idle is not None)
                 for unit, memory in zip(units, readings, strict=True)
             )
             remaining = deadline - time.monotonic()
@@ -213,17 +219,17 @@ class Gate:
     def _result(
         self, units: Sequence[Unit], readings: Sequence[Memory | None], problems: list[str], undecided: list[str]
     ) -> GateResult:
-        unread = [self._label(unit) for unit, memory in zip(units, readings, strict=True) if memory is None]
+        unread = [self._unit_name(unit) for unit, memory in zip(units, readings, strict=True) if memory is None]
         if unread:
             undecided = [f"the memory of {', '.join(unread)} could not be read", *undecided]
         return GateResult(". ".join(problems) or None, ". ".join(undecided) or None, tuple(readings))
 
-    def _label(self, unit: Unit) -> str:
+    def _unit_name(self, unit: Unit) -> str:
         return f"{self._device.name}:{unit.id}"
 
 
 def _thresholds(memory: Memory, settings: MemoryGate) -> list[int]:
-    """The limit on used bytes from each threshold that the matrix's `memory` block sets."""
+    """The limit on used bytes from each threshold that the case's `memory` settings have."""
     by_ratio = None if settings.threshold_ratio is None else int(settings.threshold_ratio * memory.total_bytes)
     return [limit for limit in (by_ratio, settings.threshold_bytes) if limit is not None]
 

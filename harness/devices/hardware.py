@@ -14,6 +14,7 @@ class HardwareIds:
     """The PCI ids and device nodes by which a vendor's cards can be recognised."""
 
     pci_vendors: tuple[str, ...] = ()
+    """The PCI vendor ids, in hexadecimal without `0x`."""
     pci_classes: tuple[str, ...] = ("",)
     """Prefixes of the PCI class code, since vendors also make network cards, bridges and laptop graphics."""
     nodes: str | None = None
@@ -22,14 +23,20 @@ class HardwareIds:
     def find(self) -> str | None:
         """Describe a card that this machine or container should be able to use, or return None if there is none.
 
-        A card that has a driver but no device node does not count. A container sees its host's whole PCI bus, including
-        the cards that it was not given.
+        A card that has a driver but no device node is ignored, because a container sees its host's whole PCI bus,
+        including the cards that it was not given.
         """
         if self.nodes and (node := min((ROOT / "dev").glob(self.nodes), default=None)):
             return f"/dev/{node.name} exists"
         for card in sorted((ROOT / "sys/bus/pci/devices").glob("*")):
             with contextlib.suppress(OSError):
-                vendor, kind = ((card / name).read_text().strip().removeprefix("0x") for name in ("vendor", "class"))
-                if vendor in self.pci_vendors and kind.startswith(self.pci_classes) and not (card / "driver").exists():
+                vendor, pci_class = (
+                    (card / name).read_text().strip().removeprefix("0x") for name in ("vendor", "class")
+                )
+                if (
+                    vendor in self.pci_vendors
+                    and pci_class.startswith(self.pci_classes)
+                    and not (card / "driver").exists()
+                ):
                     return f"the card at PCI {card.name} has no driver"
         return None

@@ -1,7 +1,8 @@
 """Works out how much memory a case left on a unit, from the readings before and after the case.
 
-Other programs may use the unit at the same time. Where the vendor's tool lists the processes that hold memory, their
-share is subtracted. In every function here, `ours` are the ids of the processes that the case started.
+A *case* is one test, and a *unit* is one card or chip that a case can have to itself. Other programs may use the
+unit at the same time. Where the vendor's tool lists the processes that hold memory (the *holders*), other programs'
+share is subtracted. In every function here, `case_pids` are the ids of the processes that the case started.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ def allowed_drift(memory: Memory) -> int:
 
 
 def unlisted_bytes(memory: Memory) -> int:
-    """The used bytes that no listed holder accounts for: the driver's own, and what dead processes left."""
+    """The used bytes that no listed holder accounts for: what the driver uses, and what dead processes left."""
     return max(memory.used_bytes - _held(memory.holders or ()), 0)
 
 
@@ -35,50 +36,52 @@ class LeftOver:
     """Whether the vendor's tool lists one of the case's processes as holding the memory."""
 
 
-def left_over(before: Memory, after: Memory, ours: Collection[int]) -> LeftOver:
-    """The growth between two readings, less what is known to be held by processes that the case did not start.
+def left_over(before: Memory, after: Memory, case_pids: Collection[int]) -> LeftOver:
+    """The growth between two readings, less what is certainly held by processes that the case did not start.
 
-    A process is known to be someone else's if it held memory before the case, or if we can see it running and it is not
-    in `ours`. Being absent from `ours` is not enough, because in a container, drivers report our own processes under
-    the ids that they have on the host.
+    A process is someone else's if it held memory before the case, or if it is visibly running and is not in
+    `case_pids`. Being absent from `case_pids` is not enough, because in a container, drivers report the case's
+    processes under the ids that they have on the host.
     """
     earlier = {holder.pid for holder in before.holders or ()}
     holders = after.holders or ()
-    others = [h for h in holders if h.pid in earlier or (h.pid not in ours and process_name(h.pid) is not None)]
-    own = _held(holder for holder in holders if holder.pid in ours and holder not in others)
+    others = [h for h in holders if h.pid in earlier or (h.pid not in case_pids and process_name(h.pid) is not None)]
+    held_by_case = _held(holder for holder in holders if holder.pid in case_pids and holder not in others)
     if after.holders is None:
         grown = after.used_bytes - before.used_bytes
     else:
         grown = max(after.used_bytes - _held(others), 0) - unlisted_bytes(before)
-    if own > allowed_drift(after):
-        return LeftOver(max(own, grown), certain=True, named=True)
+    if held_by_case > allowed_drift(after):
+        return LeftOver(max(held_by_case, grown), certain=True, named=True)
     if before.holders is None and others and grown < -allowed_drift(after):
         # The first reading listed no processes, so some of these must have held memory then, and we cannot subtract it.
         return LeftOver(after.used_bytes - before.used_bytes, certain=False)
-    unseen = [holder for holder in _of_other_containers(after, ours) if holder not in others]
-    beyond_them = grown - _held(unseen)
-    certain = all(holder.used_bytes is not None for holder in (*others, *unseen)) and beyond_them > allowed_drift(after)
-    return LeftOver(beyond_them if certain else grown, certain)
+    unseen = [holder for holder in _of_other_containers(after, case_pids) if holder not in others]
+    remainder = grown - _held(unseen)
+    certain = all(holder.used_bytes is not None for holder in (*others, *unseen)) and remainder > allowed_drift(after)
+    return LeftOver(remainder if certain else grown, certain)
 
 
-def taken_by_others(before: Memory, after: Memory, ours: Collection[int]) -> int:
+def taken_by_others(before: Memory, after: Memory, case_pids: Collection[int]) -> int:
     """The bytes that listed processes other than the case's have taken between the two readings."""
     if before.holders is None:
         return 0
     alive = [
-        holder for holder in after.holders or () if holder.pid not in ours and process_name(holder.pid) is not None
+        holder for holder in after.holders or () if holder.pid not in case_pids and process_name(holder.pid) is not None
     ]
-    return _held([*alive, *_of_other_containers(after, ours)]) - _held(before.holders)
+    return _held([*alive, *_of_other_containers(after, case_pids)]) - _held(before.holders)
 
 
-def _of_other_containers(memory: Memory, ours: Collection[int]) -> list[Holder]:
-    """The listed processes that are not visible in our PID namespace.
+def _of_other_containers(memory: Memory, case_pids: Collection[int]) -> list[Holder]:
+    """The listed processes that are not visible in this process's PID namespace.
 
     If one of the case's processes is still running, it could be any of these under its host id, so none is returned.
     """
-    if any(process_name(pid) is not None for pid in ours):
+    if any(process_name(pid) is not None for pid in case_pids):
         return []
-    return [holder for holder in memory.holders or () if holder.pid not in ours and process_name(holder.pid) is None]
+    return [
+        holder for holder in memory.holders or () if holder.pid not in case_pids and process_name(holder.pid) is None
+    ]
 
 
 def _held(holders: Iterable[Holder]) -> int:

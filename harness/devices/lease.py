@@ -1,7 +1,8 @@
 """Leases units to cases, so that one case at a time uses a unit, across every process and user of the machine.
 
-Each unit has a lock file. A case holds the unit with `flock`, which the kernel releases when the last descriptor is
-closed, even after a crash. A case takes all its units at once or none, so two cases cannot deadlock.
+A *case* is one test, and a *unit* is one card or chip. Each unit has a lock file. A case leases the unit by locking
+that file with `flock`, which the kernel releases when the last descriptor is closed, even after a crash. A case takes
+all its units at once or none, so two cases cannot deadlock.
 
 Waiting cases form a queue. Each writes a ticket file that lists the units it could use, and leaves alone any unit that
 an older ticket lists. So a case that needs several units is not overtaken for ever by cases that need one.
@@ -132,9 +133,10 @@ def _lock(path: Path) -> int | None:
     return None
 
 
-def try_flock(fd: int, kind: int) -> bool:
+def try_flock(fd: int, operation: int) -> bool:
+    """Try to lock the file without waiting, and return whether that worked. `operation` is `LOCK_EX` or `LOCK_SH`."""
     try:
-        fcntl.flock(fd, kind | fcntl.LOCK_NB)
+        fcntl.flock(fd, operation | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     return True
@@ -182,7 +184,7 @@ class _Ticket:
     claimed: str = ""
 
     def claim(self, names: str) -> None:
-        """Write the lock files that this case could use, and show that it is still waiting."""
+        """Write the names of the lock files that this case could use, and touch the ticket so it does not expire."""
         if names != self.claimed:
             os.ftruncate(self.fd, os.pwrite(self.fd, names.encode(), 0))
             self.claimed = names

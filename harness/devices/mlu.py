@@ -15,16 +15,21 @@ from harness.devices.torch_backed import TorchBacked
 class Mlu(TorchBacked):
     name = "mlu"
     platform = "mlu"
+    # The environment variables that choose which cards a process sees.
     variables = ("CN_VISIBLE_DEVICES", "MLU_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
-    # vLLM rewrites MLU_VISIBLE_DEVICES for each data-parallel rank. The runtime prefers CN_VISIBLE_DEVICES, so with
-    # that set, every rank would take the first card.
+    # These are removed from an engine's environment. vLLM rewrites MLU_VISIBLE_DEVICES for each data-parallel rank.
+    # The runtime prefers CN_VISIBLE_DEVICES, so with that set, every rank would take the first card.
     withheld = ("CN_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
+    # `SPAWN` makes vLLM spawn its workers, because this runtime fails in a forked process.
     defaults = Defaults(env=SPAWN)
-    hardware_ids = HardwareIds(("cabc",), nodes="cambricon_dev[0-9]*")
-    torch_question = "list"
+    # These ids show that the machine has a card, even if its driver does not work.
+    hardware_ids = HardwareIds(pci_vendors=("cabc",), nodes="cambricon_dev[0-9]*")
+    torch_question = "list"  # Ask torch for each card's compute capability, and not only for the number of cards.
+    # The results record the environment variables that start with one of these, since they configure the runtime.
     tuning_env = ("CN_", "CNCL_", "CNNL_", "CNRT_", "MLU_", "NEUWARE_HOME", "ENABLE_FALLBACK_TO_CPU", "ENABLE_MLU_")
 
     def survey(self, host: Host, wanted: Sequence[Unit]) -> Survey:
+        """List every card with its memory, and the processes that hold that memory."""
         text = run_tool(["cnmon", "info"], host)
         cards = re.split(r"^Card +\d+ *$", text, flags=re.MULTILINE)[1:]
         if not cards:

@@ -1,4 +1,7 @@
-"""Huawei Ascend chips, through `npu-smi`."""
+"""Huawei Ascend chips, through `npu-smi`.
+
+`npu-smi` addresses a chip by two numbers, but the runtime uses one, the chip's *logic id*.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,7 @@ from harness.devices.torch_backed import TorchBacked
 from harness.devices.visibility import hidden_error
 
 Chip = tuple[str, str]
-"""A chip's address in `npu-smi`: the number of its NPU (card), and its own number on that NPU."""
+"""A chip's address in `npu-smi`: the number of its NPU (card), and the chip's number on that NPU."""
 
 _LOGIC_ID = re.compile(r"^\s*(\d+)\s+(\d+)\s+(\d+)\s", re.MULTILINE)
 _CHIP = re.compile(
@@ -27,15 +30,20 @@ _PROCESS = re.compile(r"^\| *(\d+)(?: +(\d+))? *\| *(\d+) *\|([^|]*)\| *(\S+?) *
 class Npu(TorchBacked):
     name = "npu"
     platform = "npu"
+    # The environment variables that choose which chips a process sees.
     variables = ("ASCEND_RT_VISIBLE_DEVICES",)
-    hardware_ids = HardwareIds(("19e5",), ("1200",), "davinci[0-9]*")
+    # These ids show that the machine has a card, even if its driver does not work.
+    hardware_ids = HardwareIds(pci_vendors=("19e5",), pci_classes=("1200",), nodes="davinci[0-9]*")
+    # `SPAWN` makes vLLM spawn its workers, because this runtime fails in a forked process.
     defaults = Defaults(env=SPAWN)
+    # The results record the environment variables that start with one of these, since they configure the runtime.
     tuning_env = (
         *("ASCEND_", "HCCL_", "ACL_", "ATB_", "NPU_", "TASK_QUEUE_ENABLE", "CPU_AFFINITY_CONF"),
         *("MULTI_STREAM_MEMORY_REUSE", "PER_STREAM_QUEUE", "STREAMS_PER_DEVICE"),
     )
 
     def survey(self, host: Host, wanted: Sequence[Unit]) -> Survey:
+        """List every chip with its memory, and the processes that hold that memory."""
         mapping = run_tool(["npu-smi", "info", "-m"], host)
         if "There is no NPU card" in mapping:
             raise Absent("npu-smi finds no NPU card")
@@ -70,7 +78,7 @@ class Npu(TorchBacked):
         return Survey(rows=sorted(rows, key=lambda row: int(row.id)), driver=version[1] if version else None)
 
     def listed(self, env: Mapping[str, str]) -> list[str] | None:
-        """Ascend's runtime reads the variable only up to the first character that is not a digit or a comma."""
+        """The ids in `ASCEND_RT_VISIBLE_DEVICES`. The runtime stops at a character that is no digit or comma."""
         value = env.get(self.variables[0])
         return None if value is None else re.findall(r"\d+", re.split(r"[^\d,]", value)[0])
 

@@ -1,4 +1,7 @@
-"""Finds out whether units have disappeared since the start of the run."""
+"""Finds out whether units have disappeared since the start of the run.
+
+A *unit* is one card or chip that a test can have to itself.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,7 @@ POLL_SECONDS = 1.0
 
 
 def probe(device: Device, host: Host) -> Inventory:
-    """Call `device.probe`, and report any exception as a broken device."""
+    """Call `device.probe`, which lists the units, and report any exception as a broken device."""
     try:
         return device.probe(host)
     except Exception as error:  # A bug in a vendor's package must not end the run.
@@ -21,12 +24,12 @@ def probe(device: Device, host: Host) -> Inventory:
 
 
 def missing_units(
-    device: Device, host: Host, known: Sequence[Unit], unread: Sequence[Unit], timeout: float
+    device: Device, host: Host, at_start: Sequence[Unit], unread: Sequence[Unit], timeout: float
 ) -> dict[Unit, str]:
-    """The units that can no longer be used, each with the reason. Empty if the device still lists all of `unread`.
+    """The units that cannot be used any more, each with the reason. Empty if the device still lists all of `unread`.
 
-    `unread` are the units whose memory could not be read, and `known` are all that the run began with. Losing one unit
-    can renumber others. Those are returned too, because their ids would select another card or none.
+    `unread` are the units whose memory could not be read, and `at_start` are all that the run began with. Losing one
+    unit can renumber others. Renumbered units are returned too, because their ids would select another card or none.
     """
     deadline = time.monotonic() + min(timeout, RETRY_SECONDS)
     while True:
@@ -41,6 +44,6 @@ def missing_units(
         return dict.fromkeys(unread, f"the device is now {now.state}: {now.reason}")
     return {
         unit: f"the device now calls it {ids[unit.key]}" if unit.key in ids else "the device no longer lists it"
-        for unit in known
+        for unit in at_start
         if ids.get(unit.key) != unit.id
     }

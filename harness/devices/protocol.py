@@ -1,4 +1,8 @@
-"""`Device`, the interface that every kind of hardware implements, and the values that its methods exchange."""
+"""`Device`, the interface that every kind of hardware implements, and the values that its methods exchange.
+
+A *case* is one test, and its *matrix* is the YAML file that describes it. A *visibility variable* is an environment
+variable that chooses cards, such as `CUDA_VISIBLE_DEVICES`.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 ACCELERATOR_MODEL = "Qwen/Qwen3-0.6B"
+"""The model that a case runs if neither its matrix nor its device names one."""
 SPAWN = {"VLLM_WORKER_MULTIPROC_METHOD": "spawn"}
 """Makes vLLM spawn its workers, for a runtime that fails after a fork. vLLM does so itself only for CUDA and XPU."""
 
@@ -21,7 +26,7 @@ class Host:
 
 @dataclass(frozen=True)
 class Unit:
-    """One device that an engine can be given: a card, a die or a MIG slice."""
+    """One card, die or MIG slice that a case can have to itself."""
 
     id: str
     """The unit's entry in the vendor's visibility variable, such as `0` in `CUDA_VISIBLE_DEVICES=0`."""
@@ -29,14 +34,15 @@ class Unit:
     """A name that is the same in every process and container on the machine. It names the unit's lock file."""
     name: str
     capability: str | None = None
+    """The compute capability, such as `9.0`."""
     total_bytes: int | None = None
     simulated: bool = False
-    """If true, every result on this unit is marked as simulated."""
+    """Whether software imitates this unit. If so, every result on it is marked as simulated."""
 
 
 @dataclass(frozen=True)
 class Inventory:
-    """What `Device.probe` found. Cases are skipped on an `absent` device and blocked on a `broken` one."""
+    """What `Device.probe` found. Cases skip on an `absent` device. On a `broken` one they are `blocked` (untested)."""
 
     state: Literal["present", "absent", "broken"]
     reason: str | None = None
@@ -44,6 +50,7 @@ class Inventory:
     """The units that the user's visibility variable allows, in the order in which it lists them."""
     driver: str | None = None
     toolkit: str | None = None
+    """The version of the vendor's toolkit, such as CUDA. `driver` is a version too."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +78,7 @@ class Defaults:
 
     model: str = ACCELERATOR_MODEL
     engine: Mapping[str, Any] = field(default_factory=dict)
+    """Keyword arguments of `vllm.LLM`."""
     env: Mapping[str, str | None] = field(default_factory=dict)
     """A value of None removes the variable from the engine's environment."""
     eager: bool = False
@@ -93,7 +101,7 @@ class Device(Protocol):
 
     @property
     def exclusive(self) -> bool:
-        """Whether cases lease its units and pass the memory gate. False for the host's own CPU."""
+        """Whether a case locks its units, waits for their memory to be free, and is checked for leaks."""
 
     @property
     def defaults(self) -> Defaults: ...
@@ -105,4 +113,4 @@ class Device(Protocol):
         """Read each unit's memory now. None means that it is unknown, and must not be taken to mean free."""
 
     def visibility(self, host: Host, units: Sequence[Unit]) -> Mapping[str, str | None]:
-        """The variables that give an engine exactly these units. A value of None removes the variable."""
+        """The environment variables that give an engine exactly these units. None removes a variable."""

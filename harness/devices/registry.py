@@ -1,4 +1,7 @@
-"""Finds a device by its name: built in, from an installed package, or declared in a matrix."""
+"""Finds a device by its name: built in, from an installed package, or declared in a matrix.
+
+A *device* is a kind of hardware, such as `cuda`. A *matrix* is a YAML file that describes tests.
+"""
 
 from __future__ import annotations
 
@@ -33,6 +36,7 @@ BUILT_IN: dict[str, Callable[[], Device]] = {
     "mlu": Mlu,
     "vacc": Vacc,
 }
+# The attributes and methods that a package's device must have.
 _MEMBERS = [member for member in vars(Device) if not member.startswith("_")]
 
 
@@ -62,7 +66,7 @@ def _load(name: str, point: EntryPoint) -> Device:
             raise TypeError(f"it lacks {', '.join(missing)}")
         if device.name != name:
             raise ValueError(f"it calls itself {device.name!r}")
-        # These two raise if the attributes are malformed. That should show now, and not when a case first fails.
+        # These raise if `errors` or `tuning_env` is malformed. That should show at loading, and not in a later test.
         errors_of(device)
         tuning_env_of(device)
     except (Exception, SystemExit) as error:

@@ -1,6 +1,9 @@
 """Lists a machine's units through a vendor's tool or library.
 
 Each call runs in a child process with a deadline, because a faulty driver can hang or crash whatever calls it.
+
+A *unit* is one card or chip that a test can have to itself. A *visibility variable* is an environment variable that
+chooses units, such as `CUDA_VISIBLE_DEVICES`.
 """
 
 from __future__ import annotations
@@ -20,7 +23,7 @@ from harness.devices.protocol import Holder, Host, Memory, Unit
 
 TIMEOUT_VARIABLE = "VLLM_MATRIX_PROBE_TIMEOUT"
 TOOL_SECONDS = 30.0
-TORCH_SECONDS = 120.0
+TORCH_SECONDS = 120.0  # The deadline for a call that has to import torch.
 PROBE_SCRIPT = Path(supervised.__file__).with_name("probe.py")
 
 Count = Annotated[int, Field(ge=0)]
@@ -40,7 +43,7 @@ class Unreadable(Broken):
 
 
 class Row(BaseModel):
-    """One unit, as a vendor reports it. A declared device's `query` prints a list of these."""
+    """One unit, as a vendor reports it. The `query` command of a device declared in YAML prints a list of these."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True, frozen=True)
 
@@ -51,6 +54,7 @@ class Row(BaseModel):
     used_bytes: Count | None = None
     capability: str | None = None
     holders: tuple[Holder, ...] | None = None
+    """The processes that hold memory on the unit, or None if the tool does not list processes."""
     uuid: str | None = None
     """Any name that stays the same when ids are renumbered, as they are in a container."""
     aliases: tuple[str, ...] = ()
@@ -58,8 +62,10 @@ class Row(BaseModel):
     error: str | None = None
     """Why this unit cannot be used."""
     simulated: bool = False
+    """Whether software imitates this unit."""
 
     def key(self, device: str) -> str:
+        """The name by which all processes on the machine know this unit."""
         return f"{device}:{self.uuid or self.id}"
 
     def unit(self, device: str) -> Unit:
@@ -82,7 +88,7 @@ class Survey(BaseModel):
 
 
 class _Reply(Survey):
-    """What `harness/child/probe.py` prints."""
+    """What `harness/child/probe.py` prints. `absent` and `broken` are messages for the exceptions of those names."""
 
     absent: str | None = None
     broken: str | None = None
@@ -130,7 +136,7 @@ def parse(shape: type[T], text: str, what: str) -> T:
         return TypeAdapter(shape).validate_json(text)
     except ValidationError as error:
         first = error.errors()[0]
-        place = "".join(f"[{step}]" for step in first["loc"])
+        place = "".join(f"[{part}]" for part in first["loc"])
         raise unreadable(what, text, f"{place} {first['msg']}".strip()) from None
 
 

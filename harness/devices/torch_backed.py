@@ -2,6 +2,10 @@
 
 Units are listed by the vendor's tool, and torch must then see them too. If the tool is missing, or its output cannot
 be parsed, torch lists the units and reads their memory instead.
+
+A *unit* is one card or chip that a test can have to itself. `Absent` means that no hardware or no tool was found,
+`Broken` that the tool failed, and `Unreadable` that its output cannot be parsed. `self.variables` are the *visibility
+variables*: environment variables that choose units, such as `CUDA_VISIBLE_DEVICES`.
 """
 
 from __future__ import annotations
@@ -39,7 +43,7 @@ class TorchBacked(Accelerator):
             if not torch.rows:
                 raise Broken("torch sees none")
         except (Absent, Broken) as error:
-            # If torch is built for other hardware, vLLM starts on another platform, and each case reports that.
+            # If torch is built for other hardware, vLLM starts on another platform, and each test reports that.
             if isinstance(error, Absent) and not self.needs_torch_extension:
                 return replace(inventory, reason=str(error))
             raise Broken(f"found {found}, but {error}") from None
@@ -61,9 +65,9 @@ class TorchBacked(Accelerator):
                 raise tool_error from None
             raise type(error)(", and ".join(filter(None, (str(tool_error), str(error))))) from None
         ids = listed or [row.id for row in survey.rows]
-        distinct = len({row.uuid for row in survey.rows}) == len(survey.rows)
+        uuids_are_distinct = len({row.uuid for row in survey.rows}) == len(survey.rows)
         rows = [
-            row.model_copy(update={"id": entry, "uuid": row.uuid if distinct else None})
+            row.model_copy(update={"id": entry, "uuid": row.uuid if uuids_are_distinct else None})
             for row, entry in zip(survey.rows, ids, strict=False)
         ]
         return self._present(rows, survey)
@@ -72,12 +76,12 @@ class TorchBacked(Accelerator):
         try:
             return super()._memory(host, units)
         except (Absent, Unreadable):
-            narrowed = self._restricted_to(host, units)
-        # To read memory, torch creates a context on every unit that it sees. It must not touch other cases' units.
-        rows = self._torch(narrowed, "memory").rows
+            restricted = self._restricted_to(host, units)
+        # To read memory, torch creates a context on every unit that it sees. It must not touch other tests' units.
+        rows = self._torch(restricted, "memory").rows
         if len(rows) != len(units):
             raise Broken(f"torch sees {len(rows)} of {len(units)} units")
-        found = {entry: row.memory() for entry, row in zip(self.listed(narrowed.env) or (), rows, strict=False)}
+        found = {entry: row.memory() for entry, row in zip(self.listed(restricted.env) or (), rows, strict=False)}
         return [found.get(unit.id) for unit in units]
 
     def _restricted_to(self, host: Host, units: Sequence[Unit]) -> Host:
@@ -86,4 +90,5 @@ class TorchBacked(Accelerator):
         return Host(host.python, {name: value for name, value in env.items() if value is not None})
 
     def _torch(self, host: Host, question: str) -> Survey:
+        """Ask torch, in a subprocess, for the units' `count`, their `list` with details, or their `memory`."""
         return run_probe(host, "torch", [self.name, question], TORCH_SECONDS)

@@ -1,4 +1,4 @@
-"""The variables that configure a vendor's runtime. Changing one can change a verdict, so the results record them."""
+"""The environment variables that configure a runtime. They can change whether a test passes, so results record them."""
 
 from __future__ import annotations
 
@@ -12,5 +12,5 @@ OF_OTHER_VENDORS = {
 
 def tuning_env_of(device: object) -> tuple[str, ...]:
     """The prefixes in a device's optional `tuning_env`, which may be one string or several."""
-    given = getattr(device, "tuning_env", ())
-    return tuple(start.removesuffix("*") for start in ([given] if isinstance(given, str) else given))
+    prefixes = getattr(device, "tuning_env", ())
+    return tuple(prefix.removesuffix("*") for prefix in ([prefixes] if isinstance(prefixes, str) else prefixes))

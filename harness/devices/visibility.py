@@ -1,4 +1,8 @@
-"""Applies a visibility variable, such as `CUDA_VISIBLE_DEVICES`, by the rules that vendors' runtimes share."""
+"""Applies a visibility variable, such as `CUDA_VISIBLE_DEVICES`, by the rules that vendors' runtimes share.
+
+A *unit* is one card or chip that a test can have to itself. Each `Row` describes one unit, and `variables` are the
+names of a vendor's visibility variables, in order of priority.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +12,7 @@ from harness.devices.survey import Absent, Row
 
 
 def first_set(env: Mapping[str, str], variables: Sequence[str]) -> str | None:
-    """The first of `variables` that is set. An empty one counts as set, and hides every unit."""
+    """The first of `variables` that is set. An empty one is set too, and hides every unit."""
     return next((name for name in variables if name in env), None)
 
 
@@ -28,7 +32,7 @@ def visible_rows(rows: Sequence[Row], env: Mapping[str, str], variables: Sequenc
         return list(rows)
     chosen: list[Row] = []
     for entry in listed:
-        named = _named(rows, entry)
+        named = _rows_named(rows, entry)
         if not named:
             break
         if any(row in chosen for row in named):
@@ -48,7 +52,7 @@ class HiddenByVariable(Absent):
     """The machine has the hardware, but the user's visibility variable hides all of it."""
 
 
-def _named(rows: Sequence[Row], entry: str) -> list[Row]:
+def _rows_named(rows: Sequence[Row], entry: str) -> list[Row]:
     names = {name for row in rows for name in _names(row)}
     if entry not in names and entry.startswith(("GPU-", "MIG-")):
         # CUDA accepts any prefix of a UUID that matches only one unit.

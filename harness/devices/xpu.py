@@ -14,15 +14,21 @@ from harness.devices.torch_backed import TorchBacked
 class Xpu(TorchBacked):
     name = "xpu"
     platform = "xpu"
+    # The environment variables that choose which GPUs a process sees.
     variables = ("ZE_AFFINITY_MASK",)
-    hardware_ids = HardwareIds(("8086",), ("0380",))
-    needs_torch_extension = False
+    # These ids show that the machine has a card, even if its driver does not work.
+    hardware_ids = HardwareIds(pci_vendors=("8086",), pci_classes=("0380",))
+    needs_torch_extension = False  # torch supports this device without a vendor's package.
+    # The results record the environment variables that start with one of these, since they configure the runtime.
     tuning_env = ("ZE_", "SYCL_", "UR_", "ONEAPI_DEVICE_SELECTOR", "CCL_", "IGC_", "ONEDNN_")
 
     def survey(self, host: Host, wanted: Sequence[Unit]) -> Survey:
         raise Absent  # There is no vendor tool to ask, so `TorchBacked` asks torch.
 
     def listed(self, env: Mapping[str, str]) -> list[str] | None:
-        """`ZE_AFFINITY_MASK` selects units but does not reorder them. Its entries are numbers, or `card.tile`."""
+        """The entries of `ZE_AFFINITY_MASK`, each a number or `card.tile`, in the order in which torch sees them.
+
+        The variable selects GPUs but does not reorder them, so that order is ascending.
+        """
         mask = set(super().listed(env) or ()) - {""}
         return sorted(mask, key=lambda entry: [int(number) for number in re.findall(r"\d+", entry)]) or None

@@ -1,5 +1,8 @@
 """Turns a matrix file into cases, each with its settings and its expected status.
 
+A matrix file is YAML that lists *axes*, such as `dtype`, and their values. A *case* is one test: one combination of
+those values.
+
 Nothing here starts a process or touches a device. `loader.load` is the entry point, and it runs three steps:
 
 1. `yaml_file` reads the text into plain data, and remembers the line of each value.

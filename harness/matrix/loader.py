@@ -1,4 +1,9 @@
-"""Finds matrix files, and loads each into a `Matrix`."""
+"""Finds matrix files, and loads each into a `Matrix`.
+
+A matrix file is YAML that lists axes and their values, and a *case* is one test: one combination of those values. A
+*variant* is a named group of settings that is one value of an axis. The *shipped* matrices are those that come with
+this package.
+"""
 
 from __future__ import annotations
 
@@ -58,7 +63,7 @@ def from_source(text: source.Source, folders: Sequence[str] = (FOLDER,)) -> Matr
 
 @contextlib.contextmanager
 def _gc_paused() -> Iterator[None]:
-    """Pause the garbage collector. Loading frees almost nothing, and it takes a fifth of a large file's time."""
+    """Pause the garbage collector. It frees almost nothing here, yet takes a fifth of a large file's loading time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -87,8 +92,9 @@ def _declarations(text: source.Source) -> dict[str, DeviceDeclaration]:
 def _folders_with_shared_devices(path: Path, folders: Sequence[str]) -> list[Path]:
     """Return the folders whose `devices.yaml` applies to the matrix at `path`. A later one overrides an earlier one.
 
-    They are the folders from the matrix folder down to the file's own. A matrix from elsewhere, such as a shipped one,
-    also gets the project's matrix folders. No higher folder is searched, because a `devices.yaml` can run commands.
+    They are the folders from the matrix folder down to the one that holds the file. A matrix from elsewhere, such as a
+    shipped one, also gets the project's matrix folders. No higher folder is searched, because a `devices.yaml` can name
+    commands that the harness runs, and a higher folder may be someone else's.
     """
     above = list(path.absolute().parents)
     depth = len(Path(name).parts) if (name := name_below(path, folders)) else 1
@@ -97,7 +103,7 @@ def _folders_with_shared_devices(path: Path, folders: Sequence[str]) -> list[Pat
 
 
 def _verify_checks(matrix: Matrix, collector: mistakes.MistakeCollector) -> None:
-    """Record a mistake for each entry of `checks` whose file or function does not exist."""
+    """Record a mistake for each of the user's test functions under `checks` whose file or function does not exist."""
     file = matrix.file
     layers: list[tuple[source.Location, list[str]]] = [((), file.checks)]
     for axis, variants in file.axes.items():
@@ -107,8 +113,8 @@ def _verify_checks(matrix: Matrix, collector: mistakes.MistakeCollector) -> None
         if "checks" not in file.axes:
             with contextlib.suppress(ValidationError):  # `expand` has already reported this.
                 layers.append((("include", number), Settings.model_validate({"checks": entry.get("checks")}).checks))
-    for location, named in layers:
-        for number, check in enumerate(named):
+    for location, entries in layers:
+        for number, check in enumerate(entries):
             with collector.at(*location, "checks", number):
                 checks.verify(check, matrix.path)
 

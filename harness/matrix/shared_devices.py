@@ -1,4 +1,8 @@
-"""Handles `devices.yaml`, which declares devices once for all matrices in its folder and for the shipped matrices."""
+"""Handles `devices.yaml`, which declares devices once for all matrices in its folder and for the shipped matrices.
+
+A *matrix* is a YAML file that describes tests. The *shipped* matrices are those that come with this package. A *device*
+is a kind of hardware, such as `cuda`.
+"""
 
 from __future__ import annotations
 
@@ -21,8 +25,8 @@ def holds_only_devices(text: Source) -> bool:
     """
     if text.path.name not in _NAMES or not isinstance(text.data, dict | None):
         return False
-    blocks = {key.lower(): value for key, value in (text.data or {"devices": None}).items()}
-    return "axes" not in blocks and isinstance(blocks.get("devices", []), dict | None)
+    top_level = {key.lower(): value for key, value in (text.data or {"devices": None}).items()}
+    return "axes" not in top_level and isinstance(top_level.get("devices", []), dict | None)
 
 
 def files_in(folders: Iterable[Path]) -> list[Path]:
@@ -30,9 +34,9 @@ def files_in(folders: Iterable[Path]) -> list[Path]:
 
 
 def merged(*layers: Mapping[str, DeviceDeclaration]) -> dict[str, DeviceDeclaration]:
-    """Merge the declarations of each device. Where several layers give the same field, the last one wins."""
-    given = (
+    """Merge the declarations of each device. Each layer is one file's, and the last to give a field wins."""
+    written = (
         {device_name(name): declaration.model_dump(exclude_unset=True) for name, declaration in layer.items()}
         for layer in layers
     )
-    return {name: DeviceDeclaration.model_validate(fields) for name, fields in merge(*given).items()}
+    return {name: DeviceDeclaration.model_validate(fields) for name, fields in merge(*written).items()}

@@ -1,4 +1,8 @@
-"""The names that matrices and results share: statuses, modes, devices and backends."""
+"""The names that matrices and results share: statuses, modes, devices and backends.
+
+A *matrix* is a YAML file that describes tests, and a *case* is one of those tests. A *label* is a value of a matrix's
+axis, as ids and results spell it.
+"""
 
 from __future__ import annotations
 
@@ -10,14 +14,14 @@ from typing import Any, Literal, get_args
 
 Status = Literal[
     "supported",
-    "fallback",
-    "rejected",
+    "fallback",  # vLLM ran something other than what was asked.
+    "rejected",  # vLLM refused on purpose.
     "wrong_output",
     "crashed",
     "timeout",
     "out_of_memory",
-    "leaked",
-    "blocked",
+    "leaked",  # The device's memory was not freed after the case.
+    "blocked",  # The case could not be tested.
     "skipped",
     "not_run",
 ]
@@ -27,12 +31,13 @@ WORKING: frozenset[Status] = frozenset({"supported", "fallback"})
 FAILING: frozenset[Status] = frozenset({"wrong_output", "crashed", "timeout", "out_of_memory", "leaked"})
 """Something broke. `rejected` is in neither set, because a clear refusal is no fault."""
 NO_VERDICT: frozenset[Status] = frozenset({"blocked", "skipped", "not_run"})
-"""The case says nothing about the device."""
+"""The case was not tested, so its result says nothing about the device."""
 
 Stage = Literal["generate", "config", "call"]
 """How far a case goes: it generates output, only resolves vLLM's configuration, or calls one function."""
 
 ENTRYPOINTS = ("offline", "server")
+"""`offline` uses `vllm.LLM`, and `server` uses `vllm serve`."""
 
 AUTO = "auto"
 """The label of a backend or mode that is left to vLLM."""

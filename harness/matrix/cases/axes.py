@@ -1,4 +1,8 @@
-"""Reads a matrix's axes into labels and their settings, and finds the labels that a `when` or an `exclude` names."""
+"""Reads a matrix's axes into labels and their settings, and finds the labels that a `when` or an `exclude` names.
+
+A *case* is one test, with one value from each axis. A *label* is such a value's name in ids and results. A *selector*
+picks cases by their labels: it is an `exclude` entry, or the `when` of a rule under `expect`.
+"""
 
 from __future__ import annotations
 
@@ -22,18 +26,19 @@ from harness.matrix.yaml_file.source import Location, Mistake
 class AxisReader:
     """Fills in `matrix.axes`.
 
-    An axis is either a list of values, or a mapping of variants in which each label has its own settings. A value that
-    is a mistake is recorded and left out. A rule that names an unknown label of that axis is then not reported, since
-    it may mean the value that was left out.
+    An axis is either a list of values, or a mapping of variants in which each label names a group of settings. A value
+    that is a mistake is recorded and left out. A rule that names an unknown label of that axis is then not reported,
+    since the rule may mean the value that was left out.
     """
 
     def __init__(self, matrix: Matrix, devices: set[str], collector: MistakeCollector) -> None:
         self._labels = matrix.axes
-        self._typed_axes = matrix.file.axes
+        self._axes_in_file = matrix.file.axes
         self._devices = devices
         self._custom_devices = sorted(devices.difference(DEVICES))
         self._collector = collector
         self._labels_by_loose_spelling: dict[tuple[str, str | bool], list[str]] = defaultdict(list)
+        # This replaces a secret in a label, such as a token, by a placeholder.
         self._hidden = HiddenLabels(mask_of_matrix(matrix.file.without_rules()))
         self._selector_cache: dict[tuple[str, str], frozenset[str]] = {}
         self._has_misspelt_axis = False
@@ -133,12 +138,12 @@ class AxisReader:
         return not self._custom_devices and any(self._is_custom("device", value) for value in devices)
 
     def _is_custom(self, axis: str, value: Any) -> bool:
-        """Whether the value is the word for all custom devices. It is not if a device is really named `custom`."""
+        """Whether the value is `custom`, which means all devices that are not built in, unless one has that name."""
         return axis == "device" and device_name(str(value)) == CUSTOM and CUSTOM not in self._devices
 
     def _may_lack_labels(self, axis: str) -> bool:
         """Whether a mistake that is already recorded may have cost this axis a label, or the whole axis."""
-        return axis in self._axes_with_mistakes or (self._has_misspelt_axis and axis not in self._typed_axes)
+        return axis in self._axes_with_mistakes or (self._has_misspelt_axis and axis not in self._axes_in_file)
 
     def _report(self, axis: str, error: ValueError | str, location: Location) -> None:
         self._axes_with_mistakes.add(axis)
@@ -155,7 +160,7 @@ class AxisReader:
         return shown
 
     def _without_secrets(self, axis: str, text: str) -> str:
-        """Return a label as ids show it. A label that comes from a fixed list, such as a mode, holds no secret."""
+        """Return a label with its secrets masked. A label that the harness defines, such as a mode, has none."""
         if axis in self.variant_axes or axis == "model":
             return self._hidden.of_word(axis, text)
         return text if axis in BUILT_IN_AXES else self._hidden.of_value(axis, text)
@@ -192,7 +197,7 @@ def _is_meant_as_a_list(axis: str, variants: Mapping[str, Settings]) -> bool:
 
 def _settings_of_value(axis: str, text: str, value: Any) -> dict[str, Any]:
     """Return the settings that one value of a list axis gives. `text` is its label."""
-    if axis == "backend" and text in PRESETS:
+    if axis == "backend" and text in PRESETS:  # A short name, such as `FA2`, that brings settings with it.
         return PRESETS[text].settings
     if axis in ("model", "entrypoint"):
         return {axis: text}

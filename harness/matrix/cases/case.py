@@ -1,4 +1,8 @@
-"""`Matrix` and `Case`: a matrix file after it has been loaded and expanded."""
+"""`Matrix` and `Case`: a matrix file after it has been loaded and expanded.
+
+A matrix file lists axes, such as `dtype`. A *label* is the name of one value of an axis, and may bring settings with
+it. A *rule* is an entry of the file's `expect`, which says what result some cases should have.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +21,7 @@ from harness.matrix.schema.settings import Settings, merge, satisfies_all, with_
 from harness.matrix.vocabulary import AUTO, MODE_AXES, backend_name
 
 SETTINGS_IN_ID = frozenset({"model", "engine", "env", "workload", "entrypoint", "compile_cache"})
-"""The settings that decide what runs. If a label gives one, the id stands for it, so nothing may replace it."""
+"""The settings that decide what runs. If a label gives one, the case's id implies it, so nothing may replace it."""
 
 
 @dataclass(eq=False)
@@ -32,7 +36,7 @@ class Matrix:
     """Finds the rules that match a case, as positions in `file.expect`."""
 
     def layers(self) -> list[dict[str, Any]]:
-        """Return every block of settings in the file: the matrix's own, each label's, and each included case's."""
+        """Return every block of settings in the file: the top-level one, each label's, and each included case's."""
         of_labels = [settings for labels in self.axes.values() for settings in labels.values()]
         included = [case.included_settings for case in self.cases if case.included_settings]
         return [self.file.given(), *of_labels, *included]
@@ -44,7 +48,7 @@ class Matrix:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Case:
-    """One combination of labels, which becomes one pytest item and one cell of the report.
+    """One combination of labels, which becomes one pytest item and one result in the report.
 
     A matrix may have 200,000 cases, so a case does not store its merged settings. It computes them when asked.
     """
@@ -72,9 +76,9 @@ class Case:
         """Return the settings that were written for this case, merged into plain data.
 
         From weakest to strongest they are the matrix's, each label's in the order of the axes, the `include` entry's,
-        and the hooks'. A hook cannot replace what the id stands for.
+        and the hooks'. A hook cannot replace one of `SETTINGS_IN_ID` that a label or the `include` entry gives.
         """
-        layers = self._own_layers()
+        layers = self._label_and_include_layers()
         if self.amendment:
             in_id = [{key: layer[key] for key in layer if key in SETTINGS_IN_ID} for layer in layers]
             layers += [self.amendment, *in_id]
@@ -86,9 +90,9 @@ class Case:
 
     def has_own_model(self) -> bool:
         """Whether a label or the `include` entry names the model. `--matrix-model` does not replace such a model."""
-        return any(layer.get("model") for layer in self._own_layers())
+        return any(layer.get("model") for layer in self._label_and_include_layers())
 
-    def _own_layers(self) -> list[dict[str, Any]]:
+    def _label_and_include_layers(self) -> list[dict[str, Any]]:
         of_labels = [labels[self.axes[axis]] for axis, labels in self.matrix.axes.items() if axis in self.axes]
         return [*of_labels, self.included_settings or {}]
 
@@ -99,7 +103,7 @@ class Case:
         return modes | {"backend": backend_name(modes["backend"])}
 
     def definition(self) -> str:
-        """Return a digest that changes when an edit of the matrix or of a check's file changes what this case runs."""
+        """Return a digest that changes when an edit of the matrix, or of a file in `checks`, changes what runs."""
         device = self.matrix.file.devices.get(self.device)
         given = self.given()
         sources = [checks.source_digest(check, self.matrix.path) for check in given.get("checks", ())]

@@ -2,6 +2,9 @@
 
 With `dtype: [float16]` on one axis and a variant that sets `dtype: bfloat16` on another, only one of the two can run,
 but the id would name both.
+
+A *case* is one test. It has one *label*, the name of a value, on each axis of its matrix file. The case's id is made of
+its labels. A *variant* is a named group of settings that is one value of an axis.
 """
 
 from __future__ import annotations
@@ -97,17 +100,17 @@ def _values_of_label(axis: str, label: str, settings: Mapping[str, Any]) -> _Val
 
 
 def _values(settings: Mapping[str, Any]) -> _Values:
-    """Return the settings that decide what runs. A mode among the engine's arguments also appears under its axis."""
+    """Return the settings that decide what runs. A backend or mode in `engine` also appears under its axis's name."""
     values = dict(_flattened({key: settings[key] for key in settings if key in SETTINGS_IN_ID}, ()))
     for axis, mode in requested_modes(settings.get("engine", {})).items():
         values[axis,] = backend_name(mode) if axis == "backend" else mode
     return values
 
 
-def _flattened(mapping: Mapping[str, Any], above: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+def _flattened(mapping: Mapping[str, Any], parent_keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
     for key, value in mapping.items():
         if isinstance(value, dict):
-            yield (*above, key), _A_MAPPING
-            yield from _flattened(value, (*above, key))
+            yield (*parent_keys, key), _A_MAPPING
+            yield from _flattened(value, (*parent_keys, key))
         else:
-            yield (*above, key), value
+            yield (*parent_keys, key), value

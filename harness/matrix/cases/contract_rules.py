@@ -2,6 +2,10 @@
 
 The matrix, a variant and an `include` entry may each give a part of such a case. So these checks run on each case's
 merged settings, and cannot be part of the schema.
+
+A *case* is one test. A *variant* is a named group of settings that is one value of an axis. A case's calls run in the
+order `prepare`, `assign`, `call`, `then`, and `$name` refers to an earlier result. `SCRIPT_KEYS` are the settings that
+only contract cases have, and `Settings.scripted` says whether a case uses any.
 """
 
 from __future__ import annotations
@@ -16,7 +20,7 @@ from harness.matrix.yaml_file.source import Location, Mistake
 
 
 def check(matrix: Matrix, collector: MistakeCollector) -> None:
-    """Record each mistake once, at the block that gave the faulty key, and name the first case that has it."""
+    """Record each mistake once, at the place in the file that gave the faulty key, and name the first case with it."""
     if not any(SCRIPT_KEYS & layer.keys() or layer.get("stage") == "call" for layer in matrix.layers()):
         return
     reported = set()
@@ -32,7 +36,7 @@ def check(matrix: Matrix, collector: MistakeCollector) -> None:
 
 
 def _block_that_gave(case: Case, setting: Location) -> Location:
-    """Return the location of the case's block that has most of the keys in `setting`. Of equals, the last wins."""
+    """Return which of the top level, variants and `include` entry has most of `setting`'s keys. The last wins a tie."""
     file = case.matrix.file
     blocks: list[tuple[Location, object]] = [((), file.given())]
     for axis, text in case.axes.items():
@@ -86,21 +90,21 @@ def _check_references(settings: Settings) -> None:
         check_uses(call.model_dump(), *location)
         defined.add(name)
 
-    for name, step in settings.prepare.items():
-        check_call(step, name, "prepare", name)
+    for name, named_call in settings.prepare.items():
+        check_call(named_call, name, "prepare", name)
     for path, value in settings.assign.items():
         check_uses([f"${path}", value], "assign", path)
     if settings.call:
         check_call(settings.call, "result", "call")
     defined |= {"config", "error"}
-    for name, step in settings.then.items():
-        check_call(step, name, "then", name)
+    for name, named_call in settings.then.items():
+        check_call(named_call, name, "then", name)
     for path, value in settings.check.values.items():
         check_uses([f"${path}", value], "check", "values", path)
 
 
 def _can_fail_without_check(case: Case, settings: Settings) -> bool:
-    """Whether a requested mode or a rule asks for more than "no error", whichever package versions are installed."""
+    """Whether a requested mode or an `expect` rule asks for more than "no error", for all package versions."""
     modes = case.modes(settings.engine)
     if settings.stage == "config" and {modes["cudagraph_mode"], modes["compilation_mode"]} != {AUTO}:
         return True

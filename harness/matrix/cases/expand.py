@@ -1,4 +1,8 @@
-"""Expands `axes`, `exclude` and `include` into cases with stable ids, and matches the `expect` rules to those cases."""
+"""Expands `axes`, `exclude` and `include` into cases with stable ids, and matches the `expect` rules to those cases.
+
+A *case* is one test. It has one *label*, the name of a value, on each axis of its matrix file. A *row* is a case's
+labels by axis. A *selector* picks cases by their labels: it is an `exclude` entry, or the `when` of a rule.
+"""
 
 from __future__ import annotations
 
@@ -131,14 +135,14 @@ class _Expander:
     def _include(self, number: int, entry: Mapping[str, Any], implied: dict[str, list[str]]) -> None:
         """Add the cases of one `include` entry. `implied` has the labels of the axes that the entry may leave out."""
         location = "include", number
-        typed_settings = {key: value for key, value in entry.items() if self._is_setting(key, value)}
+        written_settings = {key: value for key, value in entry.items() if self._is_setting(key, value)}
         choices = dict(implied)
         for axis, values in entry.items():
-            if axis not in typed_settings:
+            if axis not in written_settings:
                 choices[axis] = [text for _, text in self._axes.declare(axis, as_list(values), (*location, axis))]
         settings: dict[str, Any] | None = None
         with self._collector.at(*location):
-            settings = Settings.model_validate(typed_settings).given() if typed_settings else None
+            settings = Settings.model_validate(written_settings).given() if written_settings else None
         if "device" not in choices:
             self._skipped_an_include = True
             if self._axes.have_no_mistakes:

@@ -1,4 +1,8 @@
-"""Picks a pairwise sample: a small subset of the cases that still has every pair of labels that any case has."""
+"""Picks a pairwise sample: a small subset of the cases that still has every pair of labels that any case has.
+
+A *case* is one test. It has one *label*, the name of a value, on each axis of its matrix file. A *row* is a case's
+labels by axis.
+"""
 
 from __future__ import annotations
 
@@ -33,7 +37,7 @@ def all_pairs(rows: Iterable[Row]) -> set[tuple[str, Pair]]:
 def pairwise(cases: Sequence[Case], seed: str) -> set[str]:
     """Return the ids of the sampled cases: for each device, the smallest result of several random tries.
 
-    The result depends only on the cases and the seed, so all shards and xdist workers pick the same sample.
+    The result depends only on the cases and the seed, so all CI jobs and xdist workers pick the same sample.
     """
     by_device: dict[str, list[Case]] = defaultdict(list)
     for case in sorted(cases, key=lambda case: case.id):
@@ -102,9 +106,9 @@ class _PairCover:
         counts = Counter(pair for position in chosen for pair in pairs(self._rows[position]))
         kept = []
         for position in chosen:
-            own = pairs(self._rows[position])
-            if all(counts[pair] > 1 for pair in own):
-                counts.subtract(own)
+            row_pairs = pairs(self._rows[position])
+            if all(counts[pair] > 1 for pair in row_pairs):
+                counts.subtract(row_pairs)
             else:
                 kept.append(position)
         return kept

@@ -2,6 +2,9 @@
 
 A file may have thousands of rules and thousands of cases, so testing every rule against every case would be too slow.
 `Selections` builds an index in which a case looks up its rules.
+
+A *case* is one test. It has one *label*, the name of a value, on each axis of its matrix file. A *rule* is an entry of
+the file's `expect`, which says what result the cases that match its `when` should have.
 """
 
 from __future__ import annotations
@@ -29,7 +32,7 @@ def label_of(row: Row, axis: str) -> str | None:
 
 
 class Selections:
-    """An index from the labels of `rows` to the numbers of the selections that match them."""
+    """An index from the labels of `rows` to the selections that match them, each by its position in its list."""
 
     def __init__(self, rows: Sequence[Row]) -> None:
         self._rows = rows
@@ -58,8 +61,8 @@ def _labels(row: Row, axes: _AxisNames) -> _Labels:
     return tuple([label_of(row, axis) for axis in axes])
 
 
-def _matching_labels(present: set[_Labels], wanted: list[frozenset[str]]) -> list[_Labels]:
-    """Return the combinations in `present` that `wanted` allows, by looping over whichever of the two has fewer."""
-    if math.prod(map(len, wanted)) <= len(present):
-        return [labels for labels in itertools.product(*wanted) if labels in present]
-    return [labels for labels in present if all(text in texts for text, texts in zip(labels, wanted, strict=True))]
+def _matching_labels(present: set[_Labels], allowed: list[frozenset[str]]) -> list[_Labels]:
+    """Return the combinations in `present` that fit `allowed`, by looping over whichever of the two has fewer."""
+    if math.prod(map(len, allowed)) <= len(present):
+        return [labels for labels in itertools.product(*allowed) if labels in present]
+    return [labels for labels in present if all(text in texts for text, texts in zip(labels, allowed, strict=True))]

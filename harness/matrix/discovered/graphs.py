@@ -1,6 +1,10 @@
 """Predicts the graph mode that vLLM will use, from what the platform and the attention backend declare.
 
 This follows `CompilationConfig.resolve_cudagraph_mode_and_sizes`, whose rules are the same in 0.11 and 0.35.
+
+A *graph mode* is vLLM's `cudagraph_mode`. A prediction is written as an `expect` rule of a test matrix. Its status is
+`supported` if vLLM runs what was asked, `fallback` if vLLM runs the mode under `effective` instead, and `rejected` if
+vLLM refuses on purpose.
 """
 
 from __future__ import annotations
@@ -31,9 +35,9 @@ FULLEST_GRAPH_MODE: dict[GraphSupport | None, str] = {
 
 
 def expectation(platform_has_graphs: bool, level: GraphSupport | None, mode: str, compiled: bool) -> dict[str, Any]:
-    """Return the `expect` rule, without its `when`, for a case that asks for the graph mode `mode`.
+    """Return the `expect` rule, without its `when`, for a test that asks for the graph mode `mode`.
 
-    `level` is the backend's declared graph support. The rule is empty if the declarations do not decide the result.
+    `level` is the backend's `AttentionCGSupport`. The rule is empty if the declarations do not decide the result.
     """
     if mode == "NONE":
         return _supported("The platform offers this backend")

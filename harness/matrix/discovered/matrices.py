@@ -1,4 +1,10 @@
-"""Designs the matrices that test whether a platform does what it declares."""
+"""Designs the matrices that test whether a platform does what it declares.
+
+A *matrix* is a YAML file whose axes combine into tests. Each of its `expect` rules gives the status that some tests
+should have: `supported`, or `rejected` if vLLM should refuse on purpose. `platform.claims` holds what the platform
+declares. A *workload* is a set of requests and the check of their output. A *variant* is a named group of settings that
+is one value of an axis.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +18,7 @@ from harness.matrix.vocabulary import CUDAGRAPH_MODES
 
 _EAGER = {"cudagraph_mode": "NONE", "compilation_mode": "NONE"}
 _ORIGINAL = "Qwen/Qwen2.5-0.5B-Instruct"
-"""The unquantised model from which the `_CHECKPOINTS` were made. It is the reference for their output."""
+"""The unquantised model from which the `_CHECKPOINTS` were made. Their output is compared with this model's."""
 _CHECKPOINTS = {
     "awq": f"{_ORIGINAL}-AWQ",
     "auto_awq": f"{_ORIGINAL}-AWQ",
@@ -20,6 +26,7 @@ _CHECKPOINTS = {
     "auto_gptq": f"{_ORIGINAL}-GPTQ-Int4",
 }
 _QUANTISES_AS_IT_LOADS = "fp8"
+"""This method needs no quantised checkpoint."""
 _WELL_KNOWN = ("fp8", "compressed-tensors", "modelopt")
 """Quantisation methods that every vLLM since 0.11 knows. So if one is refused, the platform refused it."""
 
@@ -125,7 +132,7 @@ def _features(platform: DiscoveredPlatform, workloads: Mapping[str, str]) -> Gen
 
 
 def _quantization(platform: DiscoveredPlatform) -> GeneratedMatrix | None:
-    """Test each declared method that has a known checkpoint, and the refusal of one method that is not declared."""
+    """Test each declared method that `_CHECKPOINTS` has or that needs none, and the refusal of an undeclared one."""
     declared = platform.claims.quantizations
     variants: dict[str, Any] = {}
     for method in declared:
@@ -159,4 +166,5 @@ def _quantization(platform: DiscoveredPlatform) -> GeneratedMatrix | None:
 
 
 def _quantised(method: str, checkpoint: str, original: str) -> dict[str, Any]:
+    """Return the settings that run `checkpoint`, and compare its output with that of the model `original`."""
     return {"model": checkpoint, "engine": {"quantization": method}, "judge": {"model": original}}

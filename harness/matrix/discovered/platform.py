@@ -1,4 +1,7 @@
-"""`DiscoveredPlatform`: what a vLLM platform declares, and the device name under which matrices refer to it."""
+"""`DiscoveredPlatform`: what a vLLM platform declares, and the device name under which matrices refer to it.
+
+A *matrix* is a YAML file that describes tests. A *label* is a name as a matrix spells it.
+"""
 
 from __future__ import annotations
 
@@ -18,6 +21,7 @@ class DiscoveredPlatform:
     vllm: str
     """The version of vLLM."""
     device: str
+    """The name of the hardware in matrices, such as `cuda`."""
     declaration: dict[str, Any]
     """The fields to write for the device in `devices.yaml`."""
     is_new: bool
@@ -55,7 +59,7 @@ class DiscoveredPlatform:
 
 
 def _label(backend: BackendCapabilities) -> str | None:
-    """Return the backend's label, or None if a matrix cannot ask for it by name."""
+    """Return the backend's label, or None if vLLM ignores a request for it or its name looks like a typo."""
     try:
         return label("backend", backend.name) if backend.by_request else None
     except Mistake:

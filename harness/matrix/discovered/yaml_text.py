@@ -1,6 +1,9 @@
 """Writes generated matrices and device declarations as commented YAML.
 
 Names and error messages come from a vendor's code and may hold any character, so each is quoted or made printable.
+
+A *matrix* is a YAML file whose axes combine into tests, and whose `expect` rules say what result each should have. A
+*variant* is a named group of settings that is one value of an axis.
 """
 
 from __future__ import annotations
@@ -59,9 +62,11 @@ def devices_file(platform: DiscoveredPlatform) -> str:
 
 def device_block(platform: DiscoveredPlatform) -> str:
     """Return the text of the device's entry under `devices`."""
-    known = [f"vllm-matrix knows {platform.device} already. Fields that you add here override the built-in ones."]
+    built_in_hint = [
+        f"vllm-matrix knows {platform.device} already. Fields that you add here override the built-in ones."
+    ]
     lines = [*_comments(platform.facts(), 2), f"  {amend.inline(platform.device)}:", *_entries(platform.declaration, 4)]
-    return _joined([*lines, *_comments(_QUERY_HINT if platform.is_new else known, 4)])
+    return _joined([*lines, *_comments(_QUERY_HINT if platform.is_new else built_in_hint, 4)])
 
 
 def _entries(mapping: Mapping[str, Any], indent: int) -> list[str]:
@@ -69,7 +74,7 @@ def _entries(mapping: Mapping[str, Any], indent: int) -> list[str]:
 
 
 def _unbracketed(selector: Mapping[str, Any]) -> dict[str, Any]:
-    """Write each list of one label as that label."""
+    """In an `exclude` entry or a rule's `when`, write each list of one value as that value."""
     return {axis: text[0] if isinstance(text, list) and len(text) == 1 else text for axis, text in selector.items()}
 
 

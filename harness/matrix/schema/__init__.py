@@ -8,4 +8,7 @@
 - `mistakes` validates a file so that one mistake does not hide the others.
 
 The docstring under each field is also its description in the published JSON Schema.
+
+A *case* is one test: one combination of the values of a matrix file's axes. A *workload* is a set of requests and the
+check of their output.
 """

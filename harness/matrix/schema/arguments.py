@@ -4,6 +4,9 @@ vLLM's own parser cannot do this, because the result is needed before any vLLM p
 a case needs, to download its models, and to report mistakes with their lines. The meanings follow
 `FlexibleArgumentParser` in vllm/utils/argparse_utils.py and `_compute_kwargs` in vllm/engine/arg_utils.py.
 tests/engine/test_pasted.py compares the two.
+
+A *case* is one test, and its `engine` block holds its arguments as the user typed them in a matrix file (YAML). A
+`Mistake` is an error in that file.
 """
 
 from __future__ import annotations
@@ -38,6 +41,7 @@ _ALIASES = {
     "device_memory_utilization": "gpu_memory_utilization",
     "model_tag": "model",
 }
+# Options of `vllm serve` that each set one key of `speculative_config`.
 _SPECULATIVE_CONFIG_KEYS = {"spec_method": "method", "spec_model": "model", "spec_tokens": "num_speculative_tokens"}
 # vLLM reports these in lower case and with underscores, and a requested value is compared with the reported one.
 _KERNEL_CHOICES = ("linear_backend", "moe_backend", "sparse_indexer_topk_backend")
@@ -52,7 +56,7 @@ def is_vllm_option(name: str) -> bool:
 
 
 def plain_arguments(typed: dict[str, Any]) -> dict[str, Any]:
-    """Return an `engine` block as keyword arguments of `vllm.LLM`. A block that is already so comes back unchanged.
+    """Return an `engine` block as keyword arguments of `vllm.LLM`. A block in that form comes back unchanged.
 
     Raises `Mistakes`, with each mistake located at its key.
     """
@@ -99,7 +103,7 @@ def _split_key(key: str) -> tuple[str, list[str]]:
 
 
 def _is_negated(key: str) -> bool:
-    """Whether the key is a flag's `--no-` form. A vendor's own argument, such as `no_fusion`, is not."""
+    """Whether the key is a flag's `--no-` form. An argument that a vendor adds, such as `no_fusion`, is not."""
     name = option_name(key)
     if not name.startswith("no_") or "." in name:
         return False
@@ -198,11 +202,11 @@ def _number(name: str, word: str) -> int | float:
     raise _wrong_type(name, "a number such as 8192, 8k or 8K" if name in vllm_names.SIZES else "a number", word)
 
 
-def _wrong_type(name: str, wanted: str, value: Any) -> Mistake:
+def _wrong_type(name: str, expected_type: str, value: Any) -> Mistake:
     hint = "; to try several, make it an axis with a list in brackets" if "," in str(value) else ""
     if isinstance(value, str) and re.fullmatch(r"\d+(,\d+)+", value):
         hint = f"; write one number without commas{hint}"
-    return Mistake(f"{name!r} takes {wanted}, not {reprlib.repr(value)}{hint}")
+    return Mistake(f"{name!r} takes {expected_type}, not {reprlib.repr(value)}{hint}")
 
 
 def _size(typed: re.Match[str]) -> int:

@@ -1,4 +1,7 @@
-"""The base class of the models of a matrix file, the field types that they share, and their error messages."""
+"""The base class of the models of a matrix file, the field types that they share, and their error messages.
+
+A *matrix* is a YAML file that describes tests. A `Mistake` is one error in it, with the keys that lead to the error.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,7 @@ from harness.matrix.yaml_file.source import Mistake
 
 T = TypeVar("T")
 # Matches regular expressions that are certainly valid: those with only plain characters, escaped punctuation, `.*` and
-# `.+`. Everything that `vllm-matrix accept` writes has this form.
+# `.+`. The command `vllm-matrix accept`, which may write thousands of patterns, writes only this form.
 _SURELY_VALID = re.compile(r"(?:[^\\*+?{\[()]|\\\W|\.[+*])*")
 
 
@@ -38,7 +41,7 @@ def fold_keys(mapping: dict[str, Any], *, spelling: Callable[[str], str] = str.l
 
 
 class Block(BaseModel):
-    """A mapping with fixed keys, which may be in any letter case. A key with no value counts as not given."""
+    """A mapping whose keys are the model's fields, in any letter case. A key with no value is ignored."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
 
@@ -49,10 +52,10 @@ class Block(BaseModel):
             return {}
         if not isinstance(data, dict):
             return data
-        known = cls.model_fields
+        fields = cls.model_fields
         # Raising for an unknown key here would hide the block's other mistakes. So the mistake replaces its value.
         # Pydantic then refuses the key and includes that value in its error, where `_from_pydantic` finds it.
-        normalised = {key: value if key in known else cls._unknown(key) for key, value in fold_keys(data).items()}
+        normalised = {key: value if key in fields else cls._unknown(key) for key, value in fold_keys(data).items()}
         return {key: value for key, value in normalised.items() if value is not None}
 
     @classmethod
@@ -70,16 +73,16 @@ def all_mistakes(error: ValueError) -> list[Mistake]:
 
 
 def _from_pydantic(detail: Mapping[str, Any]) -> list[Mistake]:
-    # A step such as `<list>` is the tag of a union's member, and is not in the file.
-    location = [step for step in detail["loc"] if not str(step).startswith("<")]
+    # A part such as `<list>` is the tag of a union's member, and is not in the file.
+    location = [part for part in detail["loc"] if not str(part).startswith("<")]
     cause = detail.get("ctx", {}).get("error", detail["input"])
     if isinstance(cause, (Mistake, Mistakes)):
         return [Mistake(str(each), *location, *each.location) for each in all_mistakes(cause)]
-    key = next((step for step in reversed(location) if isinstance(step, str)), "the file")
+    key = next((part for part in reversed(location) if isinstance(part, str)), "the file")
     if detail["type"] == "missing":
         return [Mistake(f"the key {key!r} is missing", *location)]
-    wanted = "should be a mapping of keys" if detail["type"] in ("model_type", "dict_type") else detail["msg"]
-    return [Mistake(f"{key}: {wanted.removeprefix('Input ')}, not {reprlib.repr(detail['input'])}", *location)]
+    problem = "should be a mapping of keys" if detail["type"] in ("model_type", "dict_type") else detail["msg"]
+    return [Mistake(f"{key}: {problem.removeprefix('Input ')}, not {reprlib.repr(detail['input'])}", *location)]
 
 
 def as_list(value: Any) -> list[Any]:
@@ -133,7 +136,7 @@ def _pattern(text: str) -> str:
     return text
 
 
-def _variable(name: str, value: str | None) -> str | None:
+def _environment_variable(name: str, value: str | None) -> str | None:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.-]*", name):
         shown = re.sub("=.*", "=...", name)  # What follows may be a secret.
         raise Mistake(
@@ -149,5 +152,5 @@ Many = Annotated[list[T], BeforeValidator(as_list)]
 """A list. A single value stands for a list of one."""
 Text = Annotated[str, BeforeValidator(as_text)]
 Pattern = Annotated[Text, AfterValidator(_pattern)]
-Variables = Annotated[dict[str, Text | None], each_item(_variable)]
+Variables = Annotated[dict[str, Text | None], each_item(_environment_variable)]
 """Environment variables. A variable whose value is null is removed from the environment."""

@@ -1,6 +1,9 @@
 """Handles the `checks` setting, whose entries name a user's functions as `file.py:function`.
 
-The file is parsed and never imported here, since it may need torch or vLLM.
+The user's Python file is parsed and never imported here, since it may need torch or vLLM.
+
+In every function here, `check` is one such entry, and `matrix` is the path of the YAML file that has the setting. A
+`Mistake` is an error in that YAML file.
 """
 
 from __future__ import annotations

@@ -1,6 +1,7 @@
 """The settings of a contract case, which calls a plugin's code in place of building an engine.
 
-Such a case replaces the vendor's libraries with stubs, makes one call, and checks the values and log lines that result.
+A *case* is one test. A contract case replaces the vendor's libraries with stubs, makes one call, and checks the values
+and log lines that result. A *reference* names an object, as `$name.attribute` or `$package.module:attribute`.
 docs/reference/plugins.md describes the keys.
 """
 
@@ -19,8 +20,8 @@ BUILT_IN_NAMES = ("platform", "config", "model", "calls", "result", "error")
 """The names that a case can use as `$name` without defining them."""
 
 _DOTTED = r"\w+(\.\w+)*"
-_IMPORTED = re.compile(rf"{_DOTTED}:{_DOTTED}")
-_NAMED = re.compile(r"\w+(\.[^.]+)*")
+_IMPORTED = re.compile(rf"{_DOTTED}:{_DOTTED}")  # package.module:attribute
+_NAMED = re.compile(r"\w+(\.[^.]+)*")  # name.attribute
 
 Level = Literal["debug", "info", "warning", "error", "critical", "print"]
 
@@ -110,10 +111,10 @@ class StubSettings(Block):
         if isinstance(data, dict) and "value" in map(str.lower, data):
             # `Block` drops a key whose value is null, but `value: null` means that the attribute is None.
             stub.model_fields_set.add("value")
-        given = sorted(stub.model_fields_set - (set() if stub.missing else {"missing"}))
-        is_callable_with_attributes = len(given) == 2 and "has" in given and not {"missing", "value"} & set(given)
-        if len(given) > 1 and not is_callable_with_attributes:
-            raise Mistake(f"a stub cannot have {' and '.join(map(repr, given))} at once")
+        keys = sorted(stub.model_fields_set - (set() if stub.missing else {"missing"}))
+        is_callable_with_attributes = len(keys) == 2 and "has" in keys and not {"missing", "value"} & set(keys)
+        if len(keys) > 1 and not is_callable_with_attributes:
+            raise Mistake(f"a stub cannot have {' and '.join(map(repr, keys))} at once")
         return stub
 
 
@@ -124,7 +125,7 @@ Assignments = Annotated[dict[str, Any], each_item(_attribute_path)]
 
 
 class LateSettings(Block):
-    """Variables and stubs that apply after the plugin is imported. Cases that differ only in these share one import."""
+    """Environment and stubs set after the plugin is imported. Cases that differ only in these share one import."""
 
     env: Variables = {}
     stubs: Stubs = {}

@@ -1,4 +1,8 @@
-"""The keys `model` and `engine`, which both a case's settings and a device's declaration have."""
+"""The keys `model` and `engine`, which both a case's settings and a device's declaration have.
+
+A *case* is one test, and a *declaration* describes a kind of hardware. Both are written in a YAML file, and a `Mistake`
+is an error in that file.
+"""
 
 from __future__ import annotations
 
@@ -16,12 +20,13 @@ Arguments = Annotated[dict[str, Any], AfterValidator(plain_arguments)]
 
 class EngineSettings(Block):
     model: str | None = None
-    """The model's name on the hub, or its folder. Each device has a default."""
+    """The model's name on the Hugging Face Hub, or its folder. Each device has a default."""
     engine: Arguments = {}
     """Keyword arguments of `vllm.LLM`. They may also be spelt as in a configuration file of `vllm serve`."""
 
     @classmethod
     def _unknown(cls, key: str) -> Mistake:
+        """Return the error for a key that is not a field of this class."""
         name = option_name(key).partition(".")[0]
         if is_vllm_option(name) or is_vllm_option(name.removeprefix("no_")):
             return Mistake(f"unknown key {key!r}; it is an option of vLLM, so it goes under 'engine'")

@@ -1,4 +1,9 @@
-"""Converts the values of an axis into labels, the one spelling that ids and results use, and finds misspelt names."""
+"""Converts the values of an axis into labels, the one spelling that ids and results use, and finds misspelt names.
+
+An *axis* is one dimension of a test matrix, such as `dtype`. A *list axis* has plain values, and not named groups of
+settings (*variants*). `PRESETS` are short names for attention backends, such as `FA2`, and `AUTO` leaves a choice to
+vLLM. A `Mistake` is an error in the user's matrix file.
+"""
 
 from __future__ import annotations
 
@@ -69,7 +74,7 @@ def mode_name(axis: str, text: str) -> str:
 
 
 def _backend(text: str, name: str) -> str:
-    """A vendor may add backends, so an unknown name is refused only if it looks like a misspelt known one."""
+    """A vendor may add backends, so an unknown name is refused only if it looks like a misspelling of one in vLLM."""
     if name in _PRESETS_BY_UPPER_CASE:
         return _PRESETS_BY_UPPER_CASE[name]
     if name not in BACKENDS and (nearest(name, BACKEND_LABELS, cutoff=0.85) or not re.fullmatch(r"\w+", name)):
@@ -79,7 +84,7 @@ def _backend(text: str, name: str) -> str:
 
 @functools.lru_cache(maxsize=1024)
 def check_axis_name(name: str) -> None:
-    """Raise `Mistake` if the name of a list axis looks like a misspelling of a known one."""
+    """Raise `Mistake` if the name of a list axis looks like a misspelt built-in axis or engine argument."""
     known = [*BUILT_IN_AXES, *sorted(ENGINE_ARGUMENTS)]
     if name not in known and (nearest(name, known, cutoff=0.8) or not name.isidentifier()):
         raise Mistake(unknown("axis", name, known))

@@ -1,4 +1,10 @@
-"""The pydantic models of a whole matrix file, of its `expect` rules and of its device declarations."""
+"""The pydantic models of a whole matrix file, of its `expect` rules and of its device declarations.
+
+A *case* is one test. It has one *label*, the name of a value, on each axis of its matrix file. A *variant* is a named
+group of settings that is one value of an axis. A *unit* is one card or chip. Among a case's statuses, `fallback` means
+that vLLM ran something other than what was asked, `rejected` that vLLM refused on purpose, and `blocked` that the case
+could not be tested.
+"""
 
 from __future__ import annotations
 
@@ -28,7 +34,7 @@ def _effective(key: str, value: Any) -> Any:
     """Spell a backend or mode in a rule's `effective` as vLLM's workers report it."""
     if key not in MODE_AXES or value is None:
         return value
-    # `mode_name` is not used for a backend: it would give a preset's name, and might refuse a vendor's own backend.
+    # `mode_name` is not used for a backend: it would keep a short name such as `FA2`, and might refuse a vendor's.
     name = str(value).upper() if key == "backend" else mode_name(key, str(value))
     if name.lower() == AUTO:
         raise Mistake(f"{AUTO!r} leaves the choice to vLLM; under 'effective', name what vLLM chose")
@@ -52,7 +58,7 @@ class ExpectedError(Block):
 class Rule(Block):
     """What some cases are expected to do. The last matching rule wins."""
 
-    # A file may have thousands, and pydantic would copy a plain default deeply for each.
+    # A file may have thousands of rules, and without `default_factory` pydantic would deep-copy the default for each.
     when: Selector = Field(default_factory=dict)
     versions: Packages = Field(default_factory=dict)
     """The rule applies only where these package versions are installed."""
@@ -60,9 +66,9 @@ class Rule(Block):
     effective: Annotated[dict[str, Any], AfterValidator(_axis_names), each_item(_effective)] = Field(
         default_factory=dict
     )
-    """The values that the engine must really have used. If it changed a value that is not listed, the case fails."""
+    """The values that the engine must really have used. If it changed any other value, the case fails."""
     fallbacks: Many[Pattern] = Field(default_factory=list)
-    """Regular expressions for other kinds of fallback, such as a logged warning. Each must match one of the case's."""
+    """Regular expressions for other fallbacks, such as a logged warning. Each must match a fallback of the case."""
     error: ExpectedError | None = None
     """The error that the case must end with. The status `rejected` requires it."""
     reason: Text | None = None
@@ -71,11 +77,11 @@ class Rule(Block):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Rule:
-        if self.status in NO_VERDICT:
+        if self.status in NO_VERDICT:  # These statuses mean that the case was not tested.
             raise Mistake(f"{self.status!r} cannot be expected; to skip a case, use 'requires'", "status")
         if self.status == "rejected" and self.error is None:
             raise Mistake("'rejected' needs 'error', with the refusal's 'type' or 'match'", "status")
-        if self.status in WORKING and self.error is not None:
+        if self.status in WORKING and self.error is not None:  # `WORKING` is `supported` and `fallback`.
             raise Mistake(f"a {self.status!r} case has no error; did you mean 'rejected'?", "error")
         if self.fallbacks and self.status != "fallback":
             raise Mistake(

@@ -1,4 +1,8 @@
-"""Collects all the mistakes of a matrix file in one pass, and leaves out those that only follow from another."""
+"""Collects all the mistakes of a matrix file in one pass, and leaves out those that only follow from another.
+
+A matrix file is YAML whose axes combine into tests, called *cases*. A *rule* is an entry of its `expect`, and a
+*variant* is a named group of settings on an axis. A *location* is the keys and list positions that lead to a value.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +25,7 @@ _KEYS_THAT_DEFINE_CASES = ("axes", "exclude", "include", "devices")
 
 
 class StopChecking(Exception):
-    """Checking the rest of the file would give only misleading messages, or would pass a limit."""
+    """Checking the rest of the file would give only misleading messages, or would exceed a limit."""
 
 
 class MistakeCollector:
@@ -31,7 +35,7 @@ class MistakeCollector:
         self.mistakes: list[Mistake] = []
 
     def add(self, error: ValueError, *location: str | int) -> None:
-        """Record the mistakes in `error`, whose own locations lie below `location`.
+        """Record the mistakes in `error`, with `location` put in front of the location of each.
 
         Raises `StopChecking` once there are more than `MAX_MISTAKES`.
         """
@@ -80,6 +84,7 @@ def _blanked(typed: Any, locations: Sequence[Location]) -> dict[str, Any]:
                 axes[option_name(axis)] = {**axes[option_name(axis)], variant: None}
             case ("devices", str(device), *_):
                 data["devices"] = {**data["devices"], device: None}
+            # `nearest` also recognises a misspelt key. 0.6 is the least similarity, from 0 to 1.
             case (str(key), *_) if nearest(key, MatrixDefinition.model_fields, 0.6) not in _KEYS_THAT_DEFINE_CASES:
                 data.pop(option_name(key), None)
             # Without its `exclude` a file has more cases, and that cannot make another part of it look wrong.

@@ -1,4 +1,10 @@
-"""The settings that a case runs with. The matrix, a variant and an `include` entry can each give any of them."""
+"""The settings that a case runs with. The matrix, a variant and an `include` entry can each give any of them.
+
+A *case* is one test from a *matrix*, a YAML file of axes. A *variant* is a named group of settings that is one value of
+an axis. A *unit* is one card or chip. A *workload* is a set of requests and the check of their output. The *reference*
+is the trusted model that output is compared with. `fallback` is the status of a case in which vLLM ran something other
+than what was asked.
+"""
 
 from __future__ import annotations
 
@@ -52,7 +58,7 @@ def _specifier(text: str | None) -> str:
 
 
 def satisfies(version: str, specifier: str) -> bool:
-    """Whether `version` is in a range. Development builds count. A malformed version fails any stated range."""
+    """Whether `version` is in a range. Pre-releases can match. A malformed version fails any stated range."""
     try:
         return not specifier or SpecifierSet(specifier).contains(Version(version), prereleases=True)
     except InvalidVersion:
@@ -61,7 +67,7 @@ def satisfies(version: str, specifier: str) -> bool:
 
 def satisfies_all(installed: Mapping[str, str], ranges: Mapping[str, str | None]) -> bool:
     """Whether each package in `ranges` is installed, with a version in its range."""
-    return all(name in installed and satisfies(installed[name], wanted or "") for name, wanted in ranges.items())
+    return all(name in installed and satisfies(installed[name], specifier or "") for name, specifier in ranges.items())
 
 
 def _bytes(size: Any) -> int:
@@ -137,12 +143,15 @@ class Timeouts(Block):
     """The time limit of each phase of a case, in seconds."""
 
     fetch: Positive = 1800
+    """For downloading the models."""
     build: Positive = 900
     """Importing vLLM, resolving its configuration and building the engine each get this long."""
     generate: Positive = 300
     shutdown: Positive = 30
     memory: Annotated[float, Field(ge=0, le=1e7)] = 120
+    """For the device's memory to become free, before the case and again after it."""
     score: Positive = 900
+    """For the reference to score the output."""
     hook: Positive = 600
     """For each call of a hook in a conftest.py or a plugin."""
 
@@ -157,13 +166,13 @@ class JudgeSettings(Block):
     model: str | None = None
     """Score with this model, such as the unquantised original."""
     max_gap: Positive | None = None
-    """How far below the reference's best token a generated token may be."""
+    """The limit on a generated token's gap: how far its logprob is below that of the reference's best token."""
     max_request_gap: Positive | None = None
     """The limit on the sum of those gaps over one request."""
     max_logprob_error: Positive | None = None
     """The limit on the median difference between one token's logprobs and the reference's."""
     mean_logprob_error: Positive | None = None
-    """The limit on the mean difference from the reference's logprobs over one step of the workload."""
+    """The limit on the mean difference from the reference's logprobs over one named part (step) of the workload."""
     max_vector_error: Positive | None = None
     """How far a pooling model's vector may be from the reference's. This limit is not in nats."""
 
@@ -198,7 +207,7 @@ class SpeedSettings(Block):
     """The settings of the `speed` workload."""
 
     threshold: Growth = 0.2
-    """By what share, such as `0.2` or `20%`, a time or the peak memory may grow from the baseline's."""
+    """By what share, such as `0.2` or `20%`, a time or the peak memory may exceed that of the baseline run."""
     batch_sizes: Annotated[Many[BatchSize], Field(min_length=1, max_length=16)] = [1, 4, 5, 8]
     """The batch sizes at which decoding is timed. The default has 5 because vLLM captures no graph of that size."""
 
@@ -213,7 +222,7 @@ class Proof(Block):
     preemption: bool = False
     """A request must be preempted. Otherwise the case is a `fallback`."""
     effective: dict[str, Any] = {}
-    """Values that the workers must report, such as `proposer`. Another value is a `fallback`."""
+    """Values that the workers must report, such as the speculative `proposer`. Another value is a `fallback`."""
     arguments: Many[str] = []
     """Engine arguments, such as `additional_config.fuse_moe`, that the case's `checks` show to be at work."""
 
@@ -239,7 +248,7 @@ class Settings(EngineSettings):
     fallback_logs: Many[Pattern] = []
     """A log line that matches one of these makes the case a `fallback`."""
     compile_cache: Annotated[Literal["any", "cold", "warm"], one_of("compile_cache", ["any", "cold", "warm"])] = "any"
-    """`cold` compiles afresh. `warm` builds twice and judges the second engine, which must load from the cache."""
+    """`cold` compiles afresh. `warm` builds two engines and tests the second, which must load from the cache."""
     contract: bool = False
     """Run a plugin's code without its hardware."""
     stubs: Stubs = {}
@@ -254,6 +263,7 @@ class Settings(EngineSettings):
     then: FollowUps = {}
     """Calls that run after the call under test. `$NAME` is each one's result."""
     check: ContractCheck = ContractCheck()
+    """What must be true after a contract case's calls."""
 
     def scripted(self) -> bool:
         """Whether the case runs a plugin's code in place of an engine."""
@@ -262,8 +272,8 @@ class Settings(EngineSettings):
 
     def names_used(self) -> set[str]:
         """Return each `$name` that a contract case uses. A case without a `call` always uses `config`."""
-        steps = self.model_dump(include={"prepare", "assign", "call", "then"})
-        paths = [*references([steps, self.check.values]), *self.assign, *self.check.values]
+        calls = self.model_dump(include={"prepare", "assign", "call", "then"})
+        paths = [*references([calls, self.check.values]), *self.assign, *self.check.values]
         return names(paths) | (set() if self.call else {"config"})
 
     def given(self) -> dict[str, Any]:
@@ -288,6 +298,6 @@ def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
     merged: dict[str, Any] = {}
     for layer in layers:
         for key, value in layer.items():
-            below = merged.get(key)
-            merged[key] = merge(below if isinstance(below, dict) else {}, value) if isinstance(value, dict) else value
+            old = merged.get(key)
+            merged[key] = merge(old if isinstance(old, dict) else {}, value) if isinstance(value, dict) else value
     return merged

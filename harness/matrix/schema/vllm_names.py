@@ -1,8 +1,8 @@
 """The names of the arguments and attention backends in vLLM 0.11.0, 0.32.0 and 0.35.0.
 
 pytest's process never imports vLLM, so it needs these lists to report a misspelt name or a value of the wrong type with
-its file and line. They do not limit what a matrix may use: a name that is close to none of them is passed to the
-installed vLLM, because vendors' builds and later releases have more.
+its file and line. They do not limit what a test's YAML file may use: a name that is close to none of them is passed to
+the installed vLLM, because vendors' builds and later releases have more.
 
 Each engine argument is listed once, under the type that `vllm serve` parses it as.
 """

@@ -1,4 +1,8 @@
-"""The workloads that a matrix can name: the built-in ones, and those that installed packages add."""
+"""The workloads that a matrix can name: the built-in ones, and those that installed packages add.
+
+A *workload* is a set of requests and the check of their output. A *matrix* is a YAML file that describes tests, and a
+*case* is one of those tests.
+"""
 
 from __future__ import annotations
 
@@ -25,12 +29,12 @@ BUILT_IN = {
 
 
 def workload_name(typed: str) -> str:
-    """The name of a workload in its one spelling. Raises `Mistake` if there is no such workload."""
+    """The workload's name in lower case. Raises `Mistake` if there is no such workload."""
     return chosen_name("workload", typed, known_workloads())
 
 
 @functools.cache
 def known_workloads() -> dict[str, EntryPoint]:
-    """The entry point of each workload's class. An installed package's replaces a built-in one of the same name."""
+    """The entry point of each workload's class. A package's workload replaces a built-in one of the same name."""
     built_in = {name: EntryPoint(name, value, WORKLOAD_ENTRY_POINTS) for name, value in BUILT_IN.items()}
     return built_in | {point.name.lower(): point for point in entry_points(group=WORKLOAD_ENTRY_POINTS)}

@@ -1,4 +1,4 @@
-"""Reads and edits the YAML text of a matrix file.
+"""Reads and edits the YAML text of a matrix file, which describes a set of tests and their expected results.
 
 - `source` turns a file into plain data, remembers the line of each value, and enforces the limits on size.
 - `scalars` gives each unquoted value its type, and `typos` finds text that YAML would read differently from what its

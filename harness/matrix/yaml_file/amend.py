@@ -1,5 +1,7 @@
 """Adds and removes `expect` rules in the text of a matrix file.
 
+A matrix file describes tests, and each rule in its `expect` list says what result some of those tests should have.
+
 The edits insert and cut text at positions that the YAML parser reports. So every other character stays as it was,
 including comments, indentation, a byte order mark and Windows line endings.
 
@@ -27,14 +29,14 @@ _BOM = "\ufeff"
 
 
 class _Dumper(yaml.SafeDumper):
-    """Also quotes text that PyYAML would leave bare, but that `scalars` would read as a number, a boolean or null."""
+    """Also quotes text that PyYAML would leave bare, but that `scalars.py` would read as a number, boolean or null."""
 
 
 _Dumper.add_implicit_resolver("!other", re.compile(rf"[-+.\d]|({'|'.join(BOOLEANS)}|null)$", re.I), None)
 
 
 def with_rules(text: str, rules: Sequence[RuleData]) -> str:
-    """Return the text of a valid matrix with `rules` added after its own rules.
+    """Return the text of a valid matrix with `rules` added after its existing rules.
 
     The caller must load the result to check it, because the edit can go wrong where `expect` uses YAML aliases.
     """
@@ -153,7 +155,7 @@ def _expect_entry(root: _Node) -> tuple[Any | None, _Node]:
 
 
 def _rule_nodes(expect: _Node) -> list[_Node]:
-    """Return the node of each rule. The loader drops an empty list item, so it does not count here either."""
+    """Return the node of each rule. The loader drops an empty list item, so it is left out here too."""
     items = [expect] if isinstance(expect[0], yaml.MappingStartEvent) else _children(expect[1:])
     return [node for node in items if not isinstance(node[0], yaml.ScalarEvent)]
 

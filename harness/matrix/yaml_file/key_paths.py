@@ -1,4 +1,8 @@
-"""Says what kind of value belongs at a position in a matrix file, from the keys that lead to that position."""
+"""Says what kind of value belongs at a position in a matrix file, from the keys that lead to that position.
+
+A matrix file is YAML whose axes combine into tests, called *cases*. A *label* is the name of one value of an axis. A
+*variant* is a named group of settings that is one value of an axis. A *rule* is an entry of the file's `expect`.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +19,7 @@ TEXT_ARGUMENTS = frozenset(
 )
 """vLLM's arguments that are names. A name such as the commit `0123456` must not be read as a number."""
 
-# The harness's own keys whose value is text, and its mappings in which every value is text.
+# The matrix file's keys whose value is text, and its mappings in which every value is text.
 _TEXT_KEYS = frozenset({"capability", "description", "match", "name", "reason"}) | TEXT_ARGUMENTS
 _TEXT_MAPPINGS = frozenset({"env", "packages", "versions"})
 
@@ -36,7 +40,7 @@ def extended(keys: KeyPath, key: str) -> KeyPath:
 @functools.lru_cache(maxsize=1024)
 def holds_text(keys: KeyPath) -> bool:
     """Whether a value such as `1.10`, `010` or `true` must stay exactly the text that was typed."""
-    match _setting(keys):
+    match _within_settings(keys):
         case ("engine", name) | ("engine", "speculative_config", name):
             return name in TEXT_ARGUMENTS
         # These hold data for vLLM or a plugin, in which a key such as `name` or `env` has no meaning to the harness.
@@ -64,7 +68,7 @@ def holds_labels(keys: KeyPath) -> bool:
 
 def reaches_the_engine(keys: KeyPath) -> bool:
     """Whether the value becomes a model's name, an engine argument or an environment variable."""
-    match _setting(keys):
+    match _within_settings(keys):
         case ("engine" | "env" | "model", *_) | ("late", "env", _) | ("judge", "model"):
             return True
     return holds_labels(keys)
@@ -72,7 +76,7 @@ def reaches_the_engine(keys: KeyPath) -> bool:
 
 def needs_a_value(keys: KeyPath) -> bool:
     """Whether a key with nothing after it would let the case pass without the feature that the key names."""
-    match _setting(keys):
+    match _within_settings(keys):
         case ("engine", _, *_) | ("prove", "preemption"):
             return True
     return len(keys) == 2 and keys[0] == "include"
@@ -84,7 +88,7 @@ def may_list_bare_names(keys: KeyPath) -> bool:
     return names_variants or "stubs" in keys or keys[-1:] in (("packages",), ("versions",), ("devices",))
 
 
-def _setting(keys: KeyPath) -> KeyPath:
+def _within_settings(keys: KeyPath) -> KeyPath:
     """Return the path without the leading keys that name a variant, an `include` entry or a device."""
     match keys:
         case ("axes", _, _, *rest) | ("include", *rest) | ("devices", _, *rest):

@@ -1,6 +1,8 @@
 """Gives an unquoted value in a matrix file its type.
 
 PyYAML's own rules would surprise a matrix's author: they read `010` as 8, `1:30` as 90, and the version `1.10` as 1.1.
+
+A *matrix* is a YAML file that describes tests. `keys` are the keys that lead from the top of the file to the value.
 """
 
 from __future__ import annotations

@@ -1,7 +1,9 @@
 """Reads a YAML file into plain data that remembers the line of each key and list item.
 
-The data is built from the parser's events, one at a time. So a file that passes a limit is refused before its aliases
-are expanded or the rest of it is read.
+The data is built from the parser's events, one at a time. So a file over a limit is refused before its aliases are
+expanded or the rest of it is read.
+
+The file is a *matrix*, which describes a set of tests. A *node* is one YAML value, with everything nested in it.
 """
 
 from __future__ import annotations
@@ -71,16 +73,16 @@ class Source:
         return _error(self.path, [(line, mask.text(message)) for line, message in found])
 
     def _line(self, location: Location) -> int:
-        """Return the line of `location`. A step that the file does not have is skipped."""
+        """Return the line of `location`. A key or position that the file does not have is skipped."""
         line, node = 1, self.data
-        for step in location:
+        for part in location:
             if isinstance(node, _Mapping):
-                spellings = (key for key in node if option_name(key).partition(".")[0] == option_name(str(step)))
-                key = step if step in node else next(spellings, None)
+                spellings = (key for key in node if option_name(key).partition(".")[0] == option_name(str(part)))
+                key = part if part in node else next(spellings, None)
                 if isinstance(key, str):
                     line, node = node.lines[key], node[key]
-            elif isinstance(node, _Sequence) and isinstance(step, int) and step < len(node):
-                line, node = node.lines[step], node[step]
+            elif isinstance(node, _Sequence) and isinstance(part, int) and part < len(node):
+                line, node = node.lines[part], node[part]
         return line
 
 
@@ -92,14 +94,14 @@ def _error(path: Path, found: Sequence[tuple[int, str]]) -> MatrixError:
 
 
 def read(path: Path) -> Source:
-    """Read a file. Raises `MatrixError` if it cannot be read, is not valid YAML, or passes a limit."""
+    """Read a file. Raises `MatrixError` if it cannot be read, is not valid YAML, or exceeds a limit."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise MatrixError(f"{path}: {error.strerror}") from None
     source = parse(content, path)
-    add_secrets(secrets_of_matrix(source.data))
+    add_secrets(secrets_of_matrix(source.data))  # From here on, tokens and passwords in the file are masked in output.
     return source
 
 
@@ -130,6 +132,7 @@ class _Anchor(NamedTuple):
     nodes: int
     characters: int
     height: int
+    """How many levels of nesting the value has below its top."""
 
 
 class _DataBuilder:
@@ -160,7 +163,7 @@ class _DataBuilder:
             self.typos.append((event.start_mark.line + 1, typo))
 
     def _count(self, event: Any, nodes: int, characters: int, depth: int) -> None:
-        """Add to the totals, and raise `MatrixError` if one of them passes its limit."""
+        """Add to the totals, and raise `MatrixError` if one of them exceeds its limit."""
         self._nodes += nodes
         self._characters += characters
         if depth > self._deepest:
@@ -268,7 +271,7 @@ class _DataBuilder:
         return key
 
     def _apply_merge_key(self, mapping: _Mapping) -> None:
-        """Replace YAML's `<<` by the entries of the mappings under it. The mapping's own keys win."""
+        """Replace YAML's `<<` by the entries of the mappings under it. Keys written in `mapping` itself win."""
         merged = mapping.pop("<<")
         for other in merged if isinstance(merged, list) else [merged]:
             if not isinstance(other, _Mapping):

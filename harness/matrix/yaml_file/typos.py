@@ -1,4 +1,8 @@
-"""Finds typing mistakes that YAML accepts with another meaning, or refuses without naming the cause."""
+"""Finds typing mistakes that YAML accepts with another meaning, or refuses without naming the cause.
+
+The YAML is a *matrix* file, whose axes combine into tests. A *label* is the name of one value of an axis. `keys` are
+the keys that lead from the top of the file to a value.
+"""
 
 from __future__ import annotations
 
@@ -18,6 +22,7 @@ _INVISIBLE = re.compile("[\u00a0\u00ad\u2000-\u200f\u202f\u205f\u2060\u3000\ufef
 # A Chinese or Japanese input method types these in place of a comma and a colon.
 _FULL_WIDTH = re.compile("[\uff0c\uff1a]")
 _WORDS_WITH_COMMAS = re.compile(r"[\w./+-]+(, *[\w./+-]+)+,?")
+# The axes whose labels never have a comma, so that a comma must separate two labels.
 _AXES_WITHOUT_COMMAS = re.compile("|".join(["device", "workload", "entrypoint", r"\w*dtype", *MODE_AXES]))
 _COLON_WITHOUT_SPACE = re.compile(r"([\w.-]+):([^\s:].*)")
 # `${NAME}`, `$(command)`, and `$NAME` where it is a whole value or a whole part of a path or of a list of paths.
@@ -84,7 +89,7 @@ def items_without_brackets(text: str, keys: KeyPath) -> list[str] | None:
 
 
 def split_at_colon(text: str, keys: KeyPath) -> tuple[str, str] | None:
-    """Split `key:value`, which YAML reads as one word. A stub's name, `module:attribute`, is meant to be one word."""
+    """Split `key:value`, which YAML reads as one word. Under `stubs`, `module:attribute` is meant as one word."""
     found = _COLON_WITHOUT_SPACE.fullmatch(text)
     return (found[1], found[2]) if found and "stubs" not in keys else None
 
