@@ -3,6 +3,8 @@
 Each subcommand in `COMMANDS` is a module of the same name with two functions. `configure(parser)` declares its
 arguments, and `run(args)` does the work and returns the exit code. A `UserError` becomes a message and exit code 2.
 `common.py` has what many subcommands use. `stored_case.py` serves `reproduce`, `shrink` and `recheck`.
+
+In the help texts, a matrix is a YAML file of settings, and a case is one test: one combination of a matrix's values.
 """
 
 from __future__ import annotations
@@ -40,7 +42,7 @@ COMMANDS = {
 @ignore_closed_pipes()
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one subcommand and return its exit code. Everything that it prints has its secrets masked."""
-    # The builtin `list` cannot be used here, because importing the subcommand of that name replaces it.
+    # The builtin `list` cannot be used here: importing `harness.cli.list` binds that name in this package.
     arguments = [*(sys.argv[1:] if argv is None else argv)]
     with masked_output(arguments):
         return _run(arguments)
@@ -53,7 +55,8 @@ def _run(arguments: Sequence[str]) -> int:
     for name, summary in COMMANDS.items():
         subparser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if name in arguments[:1]:  # Only the chosen subcommand is imported, so that the command starts quickly.
-            subparser.register("action", None, OnePython)  # This action refuses a second, different --matrix-python.
+            # `OnePython` becomes argparse's default action. It refuses a second, different --matrix-python.
+            subparser.register("action", None, OnePython)
             module = importlib.import_module(f"harness.cli.{name}")
             module.configure(subparser)
     if "run" in arguments[:1] and not {"-h", "--help"} & set(arguments):

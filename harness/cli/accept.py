@@ -2,6 +2,9 @@
 
 `harness.results.accept` decides which rules to add, and `harness.results.outdated` which to remove. This module asks
 the user for reasons, shows the change as a diff, and writes the files.
+
+An `expect` rule says which status some cases (the tests of a matrix) should have. A proposal is a group of cases that
+behaved alike, with the new rule for them. A night is a group of runs that are reported together.
 """
 
 from __future__ import annotations
@@ -50,15 +53,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """Return 1 if some case could not be accepted or the user declined, and otherwise 0."""
     results = archive.load_night(args.results)
-    given = {matrix.name: matrix for matrix in map(loader.load, loader.find(args.matrix))}
-    if given and given.keys().isdisjoint(results.matrices):
+    named_matrices = {matrix.name: matrix for matrix in map(loader.load, loader.find(args.matrix))}
+    if named_matrices and named_matrices.keys().isdisjoint(results.matrices):
         raise UserError(
             f"--matrix: the results have none of these matrices; they have {one_line(', '.join(results.matrices))}"
         )
-    edits: dict[Path, tuple[str, str]] = {}
+    edits: dict[Path, tuple[str, str]] = {}  # Each file's text, before and after the change.
     refused = 0
     for name, observations in _observations_by_matrix(results, args.text).items():
-        matrix = given.get(name) or _load_from_recorded_path(results, name)
+        matrix = named_matrices.get(name) or _load_from_recorded_path(results, name)
         proposals, refusals = propose(matrix, observations)
         for case, reason in refusals:
             print(one_line(f"Not accepted: {case.name} ({case.status}): {reason}", 2000))
@@ -81,7 +84,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _observations_by_matrix(results: Results, text: str) -> dict[str, list[ObservedCase]]:
-    """Return the results whose name contains `text`, for each matrix in which one of them has no fitting rule."""
+    """Return the results whose name contains `text`, for each matrix in which one of them was unexpected."""
     packages = {environment.id: environment.packages for environment in results.environments}
     observed = defaultdict(list)
     for case in results.cases:
@@ -112,7 +115,7 @@ def _read_editable(path: Path) -> str:
 
 def _reason(proposal: Proposal, args: argparse.Namespace) -> str | None:
     """Return the `reason` for a rule that expects a failure: from `--reason`, or else by asking the user."""
-    if proposal.body["status"] in WORKING:
+    if proposal.body["status"] in WORKING:  # The output was right, so the rule needs no reason.
         return None
     reason = one_line(args.reason or ("REASON" if args.dry_run else ""), 2000)
     if not reason:
@@ -140,7 +143,7 @@ def _amended(matrix: Matrix, before: str, proposals: list[Proposal], args: argpa
     """
     removed = outdated(matrix, proposals)
     if removed:
-        removed &= amend.removable(before)
+        removed &= amend.removable(before)  # A rule with a YAML anchor or alias must stay.
     needed = still_needed(matrix, proposals, removed)
     rules = [rule for proposal in needed for rule in proposal.rules(_reason(proposal, args))]
     with contextlib.suppress(UserError, yaml.YAMLError):

@@ -1,6 +1,6 @@
 """Lets a command finish when the reader of its output has gone, as in `vllm-matrix report ... | head -1`.
 
-The rest of the output is dropped. The command still writes its files, and its exit code stays its verdict.
+The rest of the output is dropped. The command still writes its files, and its exit code does not change.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from typing import Any, TextIO, cast
 
 @contextlib.contextmanager
 def ignore_closed_pipes() -> Iterator[None]:
-    """Within this, writing to a closed standard output or standard error does nothing."""
+    """Within this context, writing to a closed standard output or standard error does nothing."""
     stdout, stderr = cast(TextIO, _PipeOutput(sys.stdout)), cast(TextIO, _PipeOutput(sys.stderr))
     with contextlib.redirect_stdout(stdout), contextlib.redirect_stderr(stderr):
         try:

@@ -12,10 +12,14 @@ from harness.report.terminal import inert
 from harness.report.text import plain
 
 PYTHON_HELP = "the interpreter that has vLLM and the plugins"
+"""The help text of `--matrix-python`."""
 
 
 def say(text: str, file: TextIO | None = None) -> None:
-    """Print one line, in which an engine's output cannot act as a command to the terminal or to a CI service."""
+    """Print one line, in which vLLM's output cannot act as a command to the terminal or to a CI service.
+
+    `plain` removes terminal escape sequences, and `inert` escapes the text that a CI service would run.
+    """
     print(inert(plain(text).replace("\n", " ")), file=file, flush=True)
 
 

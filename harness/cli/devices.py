@@ -1,4 +1,8 @@
-"""`vllm-matrix devices`: lists the devices that this machine has, and why each other one is absent or broken."""
+"""`vllm-matrix devices`: lists the devices that this machine has, and why each other one is absent or broken.
+
+A device is a type of hardware, such as `cuda`, and a unit is one of its cards or chips. A matrix file can declare a
+device under `devices:`. The memory gate is the check that a card's memory is free before and after each test.
+"""
 
 from __future__ import annotations
 
@@ -41,14 +45,19 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _devices(matrices: list[Matrix]) -> list[tuple[str, Device]]:
-    """Each device with its title: the known ones, then each distinct declaration with the first file that has it."""
+    """Each device with its title in the output.
+
+    The built-in devices and those of installed packages come first. Each distinct declaration follows, with the first
+    file that has it.
+    """
     names = [*DEVICES, *sorted(loader.known_devices() - set(DEVICES))]
     devices = [(name, registry.get(name)) for name in names]
     seen: list[tuple[str, DeviceDeclaration]] = []
     for matrix in matrices:
         for name, declaration in matrix.file.devices.items():
-            has_the_known_probe = name in names and not (declaration.query or declaration.visible_env)
-            if not has_the_known_probe and (name, declaration) not in seen:
+            # A declaration that does not change how the cards are found would only repeat an earlier line.
+            is_already_listed = name in names and not (declaration.query or declaration.visible_env)
+            if not is_already_listed and (name, declaration) not in seen:
                 seen.append((name, declaration))
                 devices.append((f"{name} ({matrix.path})", registry.get(name, declaration)))
     return devices
@@ -61,7 +70,7 @@ def _describe(title: str, device: Device, host: Host) -> Iterator[str]:
     except Exception as error:  # A bug in one vendor's package must not hide the other devices.
         yield f"{title:<5} broken   {type(error).__name__}: {error}"
         return
-    versions = [f"{kind} {value}" for kind in ("driver", "toolkit") if (value := getattr(inventory, kind))]
+    versions = [f"{name} {value}" for name in ("driver", "toolkit") if (value := getattr(inventory, name))]
     yield f"{title:<5} {inventory.state:<8} {', '.join(filter(None, [*versions, inventory.reason]))}".rstrip()
     for unit, memory in zip(inventory.units, readings, strict=False):
         facts = [

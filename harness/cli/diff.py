@@ -1,4 +1,8 @@
-"""`vllm-matrix diff`: list every change between two results, and exit 1 if any is a regression."""
+"""`vllm-matrix diff`: list every change between two results, and exit 1 if any is a regression.
+
+A regression is a case (one test of a matrix) that passed, and now fails, goes untested or is confirmed to be slower.
+Each side may be one run, or the runs of one night from several runners (CI machines).
+"""
 
 from __future__ import annotations
 
@@ -24,9 +28,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     old, new = load_night(args.old), load_night(args.new)
     changes = compare(old, new)
-    for title, listed in sections(changes).items():
-        print(f"{title} ({len(listed):,})")
-        for change in listed:
+    for title, section_changes in sections(changes).items():
+        print(f"{title} ({len(section_changes):,})")
+        for change in section_changes:
             print(f"  {one_line(change.describe(), _LINE_CHARACTERS)}")
             if causes := change.causes():
                 print(f"    was: {one_line(causes[0])}\n    now: {one_line(causes[1])}")

@@ -1,4 +1,8 @@
-"""`vllm-matrix doctor`: checks that vLLM, its plugins and the models can load, without building an engine."""
+"""`vllm-matrix doctor`: checks that vLLM, its plugins and the models can load, without building an engine.
+
+Each check gives a `Remark`, which is one line of output. Its state is `ok`, `note` or `problem`, and only a problem
+makes the exit code 1. `Launcher` starts processes in the Python interpreter that has vLLM.
+"""
 
 from __future__ import annotations
 
@@ -29,21 +33,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    first_subject: dict[str, str] = {}
+    first_subject: dict[str, str] = {}  # For each problem's text, the first thing that had that problem.
     problems = set()
     with contextlib.closing(Launcher(engine_python(args.matrix_python))) as launcher:
         machine = Machine(launcher)
         seen = set()
-        for found in _remarks(launcher, machine, args.matrix_model):
-            if found in seen:
+        for remark in _remarks(launcher, machine, args.matrix_model):
+            if remark in seen:
                 continue
-            seen.add(found)
-            detail = found.detail
-            if found.state == "problem":
+            seen.add(remark)
+            detail = remark.detail
+            if remark.state == "problem":
                 problems.add(detail)
-                if first_subject.setdefault(detail, found.subject) != found.subject:
+                if first_subject.setdefault(detail, remark.subject) != remark.subject:
                     detail = f"the same fault as {first_subject[detail]}"
-            line = f"{found.state:<8} {found.subject}{': ' if detail else ''}{detail}"
+            line = f"{remark.state:<8} {remark.subject}{': ' if detail else ''}{detail}"
             print(inert(plain(line)), flush=True)
     print(f"{len(problems) or 'No'} problem{'' if len(problems) == 1 else 's'} found.")
     return 1 if problems else 0
@@ -52,15 +56,16 @@ def run(args: argparse.Namespace) -> int:
 def _remarks(launcher: Launcher, machine: Machine, model: str | None) -> Iterator[Remark]:
     packages, env = machine.packages(), engine_environment(machine.host.env, {})
     yield Remark("ok", f"Python {packages.python}", launcher.python)
-    for name, version in machine.describe(None).packages.items():
+    for name, version in machine.describe(runner=None).packages.items():
         yield Remark("ok", f"{name} {version}")
     absent = [name for name in ("vllm", "torch") if name not in packages.versions]
     for name in absent:
         yield Remark("problem", name, f"{name} is not installed; name its interpreter with --matrix-python")
     if not absent:
         yield from Doctor(launcher).examine(packages, env)
-        for name in [model] if model else [get("cpu").defaults.model, ACCELERATOR_MODEL]:
+        for name in [model] if model else [get("cpu").defaults.model, ACCELERATOR_MODEL]:  # The default models.
             yield _model(launcher, name, env)
+    # `SHM` is /dev/shm. A test with several vLLM workers (a parallel case) needs more room there than others do.
     if problem := shm_problem(SHM_BYTES):
         yield Remark("problem", str(SHM), problem)
     elif problem := shm_problem(PARALLEL_SHM_BYTES):
@@ -77,7 +82,7 @@ def _model(launcher: Launcher, name: str, env: dict[str, str]) -> Remark:
             return Remark("ok", subject, "a local folder")
         return Remark("problem", subject, f"{name} is not a model folder: it has no config.json")
     clock = Clock()
-    clock.enter("fetch", LOAD_SECONDS)
+    clock.enter("fetch", LOAD_SECONDS)  # This sets the time limit of the job below.
     job = FetchJob(name, revision=None, weights=True)
     try:
         return Remark("ok", subject, launcher.ask(job, ModelFolder, env | {"VLLM_USE_MODELSCOPE": "0"}, clock).path)

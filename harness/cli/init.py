@@ -1,4 +1,8 @@
-"""`vllm-matrix init`: copies the shipped matrices out to edit, or writes some from what the platform declares."""
+"""`vllm-matrix init`: copies the shipped matrices out to edit, or writes some from what the platform declares.
+
+A matrix is a YAML file of settings, and each combination of its values is one test, called a case. The shipped matrices
+come with this package. The platform is vLLM's `Platform` class for the hardware, which `--discover` reads.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +22,7 @@ from harness.run.planning.discovery import discover, workloads_by_argument
 from harness.run.process.launcher import engine_python
 
 LONGER_FOLDER = "more-matrices"
-"""The folder for the slow generated matrices. It is beside the matrix folder, so `pytest -m matrix` skips it."""
+"""The folder for the slow generated matrices. It is outside `matrices`, so `pytest -m matrix` skips it."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -45,8 +49,8 @@ def _copy_shipped(target: Path) -> None:
     print(f"Run them with: pytest -m matrix {shlex.quote(str(target))} --device NAME")
 
 
-def _write_discovered(target: Path, typed_python: str | None) -> None:
-    python = engine_python(typed_python)
+def _write_discovered(target: Path, python_option: str | None) -> None:
+    python = engine_python(python_option)
     print(f"Asking vLLM's platform what it declares, in {python} ...", flush=True)
     platform = discover(python)
     print(f"Found the device {platform.device}:", *(f"  {one_line(fact, 1000)}" for fact in platform.facts()), sep="\n")
@@ -58,7 +62,7 @@ def _write_discovered(target: Path, typed_python: str | None) -> None:
     cases = sum(len(loader.load(target / each.file_name(platform)).cases) for each in quick)
     # The commands must run in the project's folder, or the matrices outside `matrices` will not find its devices.yaml.
     enter = "" if target.parent.resolve() == Path.cwd() else f"cd {shlex.quote(str(target.parent))} && "
-    option = f" --matrix-python={shlex.quote(python)}" if typed_python else ""
+    option = f" --matrix-python={shlex.quote(python)}" if python_option else ""
     print(f"A first page, of {count(cases, 'case')}:\n  {enter}pytest -m matrix{option}")
     print(f"The longer checks (or move them into {loader.FOLDER}):\n  {enter}vllm-matrix run {LONGER_FOLDER}{option}")
     print(f"The shipped matrices on this device:\n  {enter}vllm-matrix run --device {platform.device}{option}")
@@ -70,14 +74,16 @@ def _write_device(platform: DiscoveredPlatform, target: Path) -> None:
     if path is None:
         _create(target / shared_devices.FILE, yaml_text.devices_file(platform).encode())
         return
-    before = loader.load(path)
+    before = loader.load(path)  # `devices.yaml` loads as a matrix that has devices and no cases.
     if not before.cases and platform.device in before.file.devices:
         print(f"kept your {path}")
         return
-    block, content = yaml_text.device_block(platform), path.read_bytes()
-    addition = f"\n{block}".encode().replace(b"\n", b"\r\n" if b"\r\n" in content else b"\n")
+    declaration, content = yaml_text.device_block(platform), path.read_bytes()
+    addition = f"\n{declaration}".encode().replace(b"\n", b"\r\n" if b"\r\n" in content else b"\n")
     if not _adds_only(platform.device, before, content + addition):
-        raise UserError(f"{path}: cannot add to it safely, so nothing was written. Add this under 'devices':\n{block}")
+        raise UserError(
+            f"{path}: cannot add to it safely, so nothing was written. Add this under 'devices':\n{declaration}"
+        )
     with reporting_write_errors(path), path.open("ab") as file:
         file.write(addition)
     print(f"added {platform.device} to {path}")

@@ -1,4 +1,9 @@
-"""`vllm-matrix list`: prints the cases of some matrices, and the status that each case expects."""
+"""`vllm-matrix list`: prints the cases of some matrices, and the status that each case expects.
+
+A case is one test: one combination of a matrix's values. The matrix's `expect` rules say which status a case should
+have. The status `fallback` means that vLLM ran something other than what was asked. A rule names the fallback under
+`effective` (the values that really ran) or under `fallbacks` (patterns for other fallbacks).
+"""
 
 from __future__ import annotations
 
@@ -25,9 +30,9 @@ def run(args: argparse.Namespace) -> int:
     default = Path(loader.FOLDER) if Path(loader.FOLDER).is_dir() else loader.shipped()
     matrices = [loader.load(path) for path in loader.find(args.paths or [default])]
     devices = {device_name(name) for value in args.device for name in value.split(",")}
-    known = loader.known_devices() | {case.device for matrix in matrices for case in matrix.cases}
-    for name in devices - known:
-        raise UserError(f"--device: {unknown('device', name, known)}")
+    valid_devices = loader.known_devices() | {case.device for matrix in matrices for case in matrix.cases}
+    for name in devices - valid_devices:
+        raise UserError(f"--device: {unknown('device', name, valid_devices)}")
     total = 0
     warnings = []
     for matrix in matrices:
@@ -64,7 +69,7 @@ def _expects(case: Case) -> str:
     """Describe every rule that could apply to the case. Which one does depends on the installed package versions."""
     rules = [rule for _, rule in case.live_rules()]
     descriptions = [_describe(rule) for rule in rules]
-    if all(rule.versions for rule in rules):
+    if all(rule.versions for rule in rules):  # On some versions no rule applies, so the default does.
         descriptions.append("supported or fallback")
     return "expects " + "; otherwise ".join(descriptions)
 
@@ -78,7 +83,7 @@ def _describe(rule: Rule) -> str:
         rule.status,
         details and f"({', '.join(details)})",
         versions and f"with {versions}",
-        rule.basis == "source" and "[from source]",
+        rule.basis == "source" and "[from source]",  # The rule comes from reading the code, not from a run.
         rule.reason and f"- {rule.reason}",
     ]
     return " ".join(str(part) for part in parts if part)

@@ -1,4 +1,8 @@
-"""`vllm-matrix recheck`: run a stored case again, with the exit codes that `git bisect run` expects."""
+"""`vllm-matrix recheck`: run a stored case again, with the exit codes that `git bisect run` expects.
+
+A stored case is one test in the results of an earlier run. It is healthy if it works and its stored failure is gone.
+Several Python interpreters, each with its own version of vLLM or a plugin, can be bisected too.
+"""
 
 from __future__ import annotations
 
@@ -15,22 +19,23 @@ from harness.triage.outcome import Outcome
 from harness.triage.stored_case import StoredCase, find
 
 CANNOT_TELL = 125
+"""The exit code that makes `git bisect run` skip a commit."""
 EXIT_CODES = {Outcome.HEALTHY: 0, Outcome.SAME_FAILURE: 1, Outcome.OTHER: CANNOT_TELL}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_case(parser)
-    several = "give several, the oldest first, to find the first that fails"
-    parser.add_argument("--matrix-python", action="extend", nargs="+", metavar="PATH", help=f"{PYTHON_HELP}; {several}")
-    repeat = "for a flaky failure: count the case as healthy only if all of N runs are"
-    parser.add_argument("--repeat", type=at_least_one, default=1, metavar="N", help=repeat)
+    python_help = f"{PYTHON_HELP}; give several, the oldest first, to find the first that fails"
+    parser.add_argument("--matrix-python", action="extend", nargs="+", metavar="PATH", help=python_help)
+    repeat_help = "for a flaky failure: count the case as healthy only if all of N runs are"
+    parser.add_argument("--repeat", type=at_least_one, default=1, metavar="N", help=repeat_help)
 
 
 def run(args: argparse.Namespace) -> int:
     """Return 125 on any error, because `git bisect` would take the usual 1 or 2 to mean a bad commit."""
     try:
         stored = find(args.results, args.case)
-        pythons = [engine_python(each) for each in args.matrix_python or [None]]
+        pythons = [engine_python(each) for each in args.matrix_python or [None]]  # None is the default interpreter.
         for warning in stored.warnings():
             say(warning, sys.stderr)
         return _recheck(stored, pythons, args.repeat)
@@ -63,8 +68,8 @@ def _recheck(stored: StoredCase, pythons: list[str], repeat: int) -> int:
         say("It fails in the same way in none of those that were tried.")
         return 0 if good == len(pythons) - 1 else CANNOT_TELL
     say(f"The first bad one is {pythons[bad]}.")
-    if unknown := pythons[0 if good is None else good + 1 : bad]:
-        say(f"These come before it, and could not tell: {', '.join(unknown)}")
+    if inconclusive := pythons[0 if good is None else good + 1 : bad]:
+        say(f"These come before it, and could not tell: {', '.join(inconclusive)}")
     if good is None:
         say("None before it is healthy, so there is nothing to compare it with.")
         return 1

@@ -1,4 +1,9 @@
-"""`vllm-matrix report`: merge runners, shards and nights into one report."""
+"""`vllm-matrix report`: merge runners, shards and nights into one report.
+
+A runner is one CI machine. A night is a group of runs that are reported together. "Tonight" is the night that the
+report shows. The report's verdict says whether that night passed as a whole. The verdict of a case (one test) is its
+result, if it was really tested.
+"""
 
 from __future__ import annotations
 
@@ -58,7 +63,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _lock_folders(args: argparse.Namespace, locks: contextlib.ExitStack) -> None:
     """Wait until no other `report` command writes to `--out` or `--archive`, and check that `--out` may be written."""
-    # A run holds the lock of its folder for hours, so such a folder is refused before waiting.
+    # A test run holds the lock of its folder for hours. So this call refuses a run's folder before any waiting.
     folder.earlier_report(args.out)
     args.out.mkdir(parents=True, exist_ok=True)
     locks.enter_context(folders.locked(args.out, wait=True))
@@ -69,24 +74,25 @@ def _lock_folders(args: argparse.Namespace, locks: contextlib.ExitStack) -> None
 
 
 def _write_report(args: argparse.Namespace) -> Report:
-    expected = [label.strip() for labels in args.expect_runner for label in labels.split(",") if label.strip()]
-    files = [file for path in args.paths for file in _results_files(path, args.out, optional=bool(expected))]
+    expected_runners = [label.strip() for labels in args.expect_runner for label in labels.split(",") if label.strip()]
+    files = [file for path in args.paths for file in _results_files(path, args.out, optional=bool(expected_runners))]
     found = archive.load_all(files)
     logs: dict[str, Path] = {}
     for file, results in found:
         logs |= folder.relocate_logs(file, results)
     runs = [results for _, results in found]
     archived = archive.load_nights(args.archive) if args.archive else []
-    current = _tonights_runs(runs, archived, args, expects_runners=bool(expected))
+    current = _tonights_runs(runs, archived, args, expects_runners=bool(expected_runners))
     old = [results for results in runs if not any(results is each for each in current)]
-    tonight = merge(current, expected)
+    tonight = merge(current, expected_runners)
     if args.archive:
         earlier = archive.nights_before(tonight, archived)
         tonight.notes += map(_left_out_note, old)
     else:
         earlier = [merge(night) for night in nights(old)]
     baseline = archive.load_night(args.baseline) if args.baseline else None
-    # A runner that keeps no files between nights knows no earlier verdicts, so they are filled in here.
+    # An untested case carries its last verdict. A runner that keeps no files between nights cannot supply that
+    # verdict, so it is filled in here.
     for night in filter(None, [*earlier[-1:], baseline]):
         history.carry_forward([other for other in earlier if other.started < night.started], night)
     history.carry_forward(filter(None, [*earlier, baseline]), tonight)
@@ -108,10 +114,10 @@ def _tonights_runs(
     if not args.archive:
         last = nights(runs)[-1]
         return [] if expects_runners and freshness.ended_before(last, now - freshness.PREVIOUS_DAY) else last
-    known, newest = freshness.run_ids(archived), max(results.started for results in runs)
-    current = [each for each in runs if not freshness.from_an_earlier_night(each, newest, known, args.together)]
-    nothing_new = freshness.run_ids(current) <= known and freshness.ended_before(current, now - NIGHT)
-    # Writing an old night's page again is harmless. Only these two options ask whether tonight went well.
+    archived_ids, newest = freshness.run_ids(archived), max(results.started for results in runs)
+    current = [each for each in runs if not freshness.from_an_earlier_night(each, newest, archived_ids, args.together)]
+    nothing_new = freshness.run_ids(current) <= archived_ids and freshness.ended_before(current, now - NIGHT)
+    # Writing an old night's page again is harmless. Only --expect-runner and --check ask about tonight.
     return [] if nothing_new and (expects_runners or args.check) else current
 
 

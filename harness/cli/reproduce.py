@@ -1,4 +1,8 @@
-"""`vllm-matrix reproduce`: print the script that shows a case's failure with vLLM alone."""
+"""`vllm-matrix reproduce`: print the script that shows a case's failure with vLLM alone.
+
+A case is one test of a matrix. A run stores such a script beside the log of a failed case. If it could not write one,
+the case's `evidence` has the reason under the key `NO_SCRIPT`.
+"""
 
 from __future__ import annotations
 
@@ -32,6 +36,7 @@ def _from_another_run(stored: StoredCase, python: str | None) -> str:
     for line in ("These results came without the script, so the case runs again.", *stored.warnings()):
         say(line, sys.stderr)
     with stored.runner(python) as runner:
+        # `isolated` starts the engine in a fresh process. `finish` writes the script's text and masks secrets.
         finished = runner.finish(runner.run(stored.case(), isolated=True))
     record = finished.record
     if outcome_of(stored.record, record) is not Outcome.SAME_FAILURE:

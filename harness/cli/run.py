@@ -1,4 +1,7 @@
-"""`vllm-matrix run`: runs pytest with `-m matrix`, on the shipped matrices unless others are named."""
+"""`vllm-matrix run`: runs pytest with `-m matrix`, on the shipped matrices unless others are named.
+
+The shipped matrices are the YAML test files that come with this package.
+"""
 
 from __future__ import annotations
 
@@ -18,12 +21,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    words: list[str] = []
-    for word in args.pytest_args:
-        if words and words[-1] in _PATH_OPTIONS:
-            words[-1] += f"={word}"
+    arguments: list[str] = []
+    for argument in args.pytest_args:
+        if arguments and arguments[-1] in _PATH_OPTIONS:
+            arguments[-1] += f"={argument}"
         else:
-            words.append(word)
-    # The project's plugins and conftest files may import a `harness` of its own.
+            arguments.append(argument)
+    # The user's project may have a package that is also called `harness`. Within this block, its pytest plugins and
+    # conftest files import that package and not this one.
     with package_switch.use_projects():
-        return int(pytest.main(["-m", "matrix", "--matrix-shipped", *words]))
+        return int(pytest.main(["-m", "matrix", "--matrix-shipped", *arguments]))

@@ -1,4 +1,7 @@
-"""`vllm-matrix schema`: prints or writes the JSON Schemas of matrix files and results, from their pydantic models."""
+"""`vllm-matrix schema`: prints or writes the JSON Schemas of matrix files and results, from their pydantic models.
+
+A matrix file has axes, such as `backend`. Each value on an axis is called a label.
+"""
 
 from __future__ import annotations
 
@@ -68,25 +71,26 @@ class _InputSchema(_WithoutFieldTitles):
     def function_before_schema(self, schema: core_schema.BeforeValidatorFunctionSchema) -> JsonSchemaValue:
         inner = super().function_before_schema(schema)
         function: object = schema["function"]["function"]
+        # These validators convert the user's input: a scalar to a string, and a single value to a list.
         if function is as_text:
             return dict(_SCALAR)
         if function is as_list:
             return _one_or_many(inner.get("items", {}))
         if function is _packages_validator():
             return {"anyOf": [inner, _one_or_many({"type": "string"})]}
-        if "enum" in inner:
-            words = ("".join(f"[{char}{char.upper()}]" for char in word) for word in inner["enum"])
-            return {"anyOf": [inner, {"type": "string", "pattern": f"^({'|'.join(words)})$"}]}
+        if "enum" in inner:  # Accept each choice in any letter case.
+            patterns = ("".join(f"[{char}{char.upper()}]" for char in word) for word in inner["enum"])
+            return {"anyOf": [inner, {"type": "string", "pattern": f"^({'|'.join(patterns)})$"}]}
         return inner
 
     def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
-        """Allow null for each optional key, and for a whole block that has no required key."""
-        block = super().model_schema(schema)
-        for key, field in block["properties"].items():
-            if key not in block.get("required", ()) and _NULL not in field.get("anyOf", ()):
+        """Allow null for each optional key, and for a whole mapping that has no required key."""
+        mapping = super().model_schema(schema)
+        for key, field in mapping["properties"].items():
+            if key not in mapping.get("required", ()) and _NULL not in field.get("anyOf", ()):
                 notes = {note: field.pop(note) for note in ("description", "default") if note in field}
-                block["properties"][key] = {**notes, "anyOf": [field, _NULL]}
-        return block if "required" in block else block | {"type": ["object", "null"]}
+                mapping["properties"][key] = {**notes, "anyOf": [field, _NULL]}
+        return mapping if "required" in mapping else mapping | {"type": ["object", "null"]}
 
 
 def _packages_validator() -> object:
@@ -96,7 +100,7 @@ def _packages_validator() -> object:
 
 def _matrix_schema() -> JsonSchemaValue:
     schema = MatrixDefinition.model_json_schema(schema_generator=_InputSchema)
-    # The known labels give editors completion. Any other scalar is valid too: a vendor's name, or a mode's number.
+    # Editors offer `_LABELS` as completions. Any other scalar is valid too: a vendor's name, or a mode's number.
     schema["$defs"] |= {axis: {"anyOf": [{"enum": list(labels)}, _SCALAR]} for axis, labels in _LABELS.items()}
     completions = {axis: _one_or_many({"$ref": f"#/$defs/{axis}"}) for axis in _LABELS}
     keys = schema["properties"]

@@ -1,4 +1,8 @@
-"""`vllm-matrix shrink`: find the smallest settings and requests that fail as a stored case did."""
+"""`vllm-matrix shrink`: find the smallest settings and requests that fail as a stored case did.
+
+A stored case is one test in the results of an earlier run. A proposal is a smaller version of it that the search tries,
+and a reproduction is one that failed in the same way. A build is one start of a vLLM engine.
+"""
 
 from __future__ import annotations
 
@@ -35,15 +39,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     files = f"{bug_report.MATRIX}, {bug_report.SCRIPT} and {bug_report.REPORT}"
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help=f"the folder for {files}")
     parser.add_argument("--matrix-python", metavar="PATH", help=PYTHON_HELP)
-    budget = "stop in time, with the best so far (default 2h)"
-    parser.add_argument("--budget", "--matrix-budget", type=duration, default="2h", metavar="DURATION", help=budget)
-    repeat = "for a flaky failure: try each proposal N times before it counts as passed"
-    parser.add_argument("--repeat", type=at_least_one, default=1, metavar="N", help=repeat)
+    budget_help = "stop in time, with the best so far (default 2h)"
+    parser.add_argument(
+        "--budget", "--matrix-budget", type=duration, default="2h", metavar="DURATION", help=budget_help
+    )
+    repeat_help = "for a flaky failure: try each proposal N times before it counts as passed"
+    parser.add_argument("--repeat", type=at_least_one, default=1, metavar="N", help=repeat_help)
 
 
 def run(args: argparse.Namespace) -> int:
     start, stored = time.monotonic(), failing_case(args)
-    if stored.record.contract:
+    if stored.record.contract:  # A contract case runs a plugin's code without its hardware.
         raise UserError(f"{stored.record.name} is a contract case, which has no engine settings or requests to shrink")
     for warning in stored.warnings():
         say(warning, sys.stderr)
@@ -62,7 +68,7 @@ def run(args: argparse.Namespace) -> int:
             with stored.runner(args.matrix_python, start + args.budget) as runner:
                 on_reproduction = functools.partial(_write, stored, runner, args.out)
                 return _shrink(ShrinkSession(stored, runner, args.repeat, progress, on_reproduction), args.out)
-    except BlockingIOError:
+    except BlockingIOError:  # The folder is locked.
         raise UserError(f"{args.out}: another command is writing there; choose another --out") from None
     except OSError as error:
         raise UserError(f"cannot go on: {error}") from None
@@ -99,11 +105,11 @@ def _write_as_stored(stored: StoredCase, folder: Path) -> None:
 
 def _write(stored: StoredCase, runner: SingleCaseRunner, folder: Path, reproduction: Reproduction) -> None:
     """Write the bug report of the smallest failure found so far, with secrets masked."""
-    named = reproduction.result.record.model_copy(update={"id": stored.record.id})
-    finished = runner.finish(dataclasses.replace(reproduction.result, record=named))
+    with_original_id = reproduction.result.record.model_copy(update={"id": stored.record.id})
+    finished = runner.finish(dataclasses.replace(reproduction.result, record=with_original_id))
     record = finished.record
     masked = runner.secrets.record(record.model_copy(update={"settings": reproduction.document}))
-    document, _ = without_secrets(masked.settings)
+    document, _ = without_secrets(masked.settings)  # This is the content of the matrix file, with only this case.
     sentences = [runner.secrets.text(sentence) for sentence in summarise(reproduction)]
     script = finished.logs.get(record.reproducer or "")
     bug_report.write(folder, record, document, script, sentences, runner.environment())

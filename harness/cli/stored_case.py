@@ -1,4 +1,7 @@
-"""The arguments and output that `reproduce`, `shrink` and `recheck` share. Each works on one case of a results file."""
+"""The arguments and output that `reproduce`, `shrink` and `recheck` share. Each works on one case of a results file.
+
+A case is one test: one combination of a matrix's values.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +17,7 @@ from harness.triage.stored_case import StoredCase, find
 
 
 def add_case(parser: argparse.ArgumentParser) -> None:
+    """Declare the two arguments that name a case."""
     parser.add_argument("results", type=Path, metavar="RESULTS", help="a results file or a report folder")
     parser.add_argument("case", metavar="CASE", help="a case's id, or any part of it that only one case has")
 

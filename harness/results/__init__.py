@@ -1,7 +1,8 @@
 """Stored results: their format, and everything that is computed from them without running a case.
 
-A run writes one `Results`, with a `CaseResult` for each case. The runs that are reported together are a *night*. A case
-has a *verdict* if it was really tested, which a skipped, blocked or unfinished case was not.
+A run writes one `Results`, with a `CaseResult` for each *case*, which is one test of a matrix. The runs that are
+reported together are a *night*. A case has a *verdict* if it was really tested, which a skipped, blocked or unfinished
+case was not. A *fallback* means that vLLM ran something other than what the case asked for.
 
 The format and its files:
 
@@ -22,5 +23,6 @@ Results and a matrix's `expect` rules:
 - `fallbacks` says which of a case's fallbacks a rule lists.
 - `accept` proposes new rules from results, and `outdated` finds the rules that those replace.
 
-This package draws nothing and starts no process. `harness.report` presents results, and `harness.run` produces them.
+This package renders no report and starts no process.
+`harness.report` presents results, and `harness.run` produces them.
 """

@@ -2,6 +2,11 @@
 
 Each rule is as narrow as the results allow: it matches only cases that were seen to behave in that way. A rule's *body*
 is all of it except `when` and `reason`. A *selector* is a `when` that matches exactly one case.
+
+A case is one test: one combination of the values (*labels*) on a matrix's axes. Of its statuses, `fallback` means that
+vLLM ran something other than what was asked, `rejected` that vLLM refused on purpose, and `blocked` that the case could
+not be tested. `WORKING` has the statuses with right output. A case is *red* if it fails its run, and *unverified* if
+something that it asked for was not proven. A *runner* is one CI machine.
 """
 
 from __future__ import annotations
@@ -25,13 +30,14 @@ from harness.results.record import CaseResult
 
 MATCH_CHARACTERS = 120
 """How much of the start of a message a rule's pattern covers."""
-# The parts of a stored message that a pattern must leave open: what varies between runs, and masked secrets.
+# The parts of a stored message that a pattern must not spell out: what varies between runs, and masked secrets.
 _CHANGING = re.compile(rf"{INCIDENTAL.pattern}|{re.escape(MASK)}")
 # A log line has more such parts: colour codes, any number, and control characters.
 _CHANGING_IN_LOGS = re.compile(rf"{_CHANGING.pattern}|\x1b\[[\d;]*m|\b\d+\b|[\x00-\x1f\x7f-\x9f]")
 # What vLLM puts before a message: the process, the level, the time, and last the file and line.
 _LOG_PREFIX = re.compile(r"^.*?\[[\w./-]+\.py:\d+\] *")
 LOGGED = "logged: "
+"""The start of a fallback line that was found in the engine's log."""
 
 
 class ObservedCase(NamedTuple):
@@ -158,8 +164,8 @@ def _rule_body(case: CaseResult) -> dict[str, Any]:
 def _error_pattern(message: str) -> str:
     """A regular expression for the start of an error message. It matches anything in the parts that vary."""
     # Pydantic wraps the real message of a validation error in a heading and a dump of the arguments.
-    refusal = re.search(r"(?m)^\s*(?:\w+ \w+, )?(.*?) \[type=\w+, input_value=", message)
-    line = re.split(r"[\x00-\x1f\x7f-\x9f]", (refusal[1] if refusal else message).strip())[0]
+    wrapped = re.search(r"(?m)^\s*(?:\w+ \w+, )?(.*?) \[type=\w+, input_value=", message)
+    line = re.split(r"[\x00-\x1f\x7f-\x9f]", (wrapped[1] if wrapped else message).strip())[0]
     return _start_of(line, _CHANGING)
 
 
@@ -173,6 +179,7 @@ def _fallback_pattern(line: str) -> str:
 
 
 def _start_of(text: str, changing: re.Pattern[str]) -> str:
+    """A regular expression for the start of `text`, with a wildcard for each part that `changing` matches."""
     pieces = []
     characters_left = MATCH_CHARACTERS
     for piece in changing.split(text):
@@ -190,7 +197,8 @@ def _escaped(text: str) -> str:
 def _selector(case: Case, axis_sets: set[frozenset[str]]) -> dict[str, str]:
     """A `when` that matches this case and no other. `axis_sets` are the sets of axes that the matrix's cases have."""
     selector = {axis: label for axis in case.matrix.axes if (label := label_of(case.axes, axis)) is not None}
-    # A case from `include` may lack some axes. Its selector can then also match a case that has more of them.
+    # A case from the matrix's `include` list may lack some axes. Its selector can then also match a case that has more
+    # of them. `MODE_AXES` (backend, graph mode and compile mode) are never lacking, since they default to `auto`.
     if any(axes - set(MODE_AXES) > case.axes.keys() - set(MODE_AXES) for axes in axis_sets):
         for other in case.matrix.cases:
             if other is not case and all(label_of(other.axes, axis) == label for axis, label in selector.items()):

@@ -1,4 +1,8 @@
-"""Finds results on disk, and maintains the folder of earlier nights that `report --archive` names."""
+"""Finds results on disk, and maintains the folder of earlier nights that `report --archive` names.
+
+A night is a group of runs that are reported together. "Tonight" is the night that is being reported. Merged results
+list their runs as `parts`.
+"""
 
 from __future__ import annotations
 
@@ -16,13 +20,13 @@ from harness.results.record import Results
 KEPT_NIGHTS = 30
 _NIGHT_FILE = re.compile(r"night-\d{8}T\d{6}-\w+\.json")
 _NOT_ARCHIVED = {"log", "log_tail", "reproducer", "arguments", "settings", "attempts", "evidence", "memory", "rerun"}
-"""The fields of a case that are large, and that neither the history nor a diff needs."""
+"""The fields of a test's result that are large, and that neither the history nor a diff needs."""
 
 
 def find(path: Path) -> list[Path]:
-    """The results files that a path stands for: itself, its own `results.json`, or every one below it.
+    """The results files that a path stands for: the file itself, a folder's `results.json`, or all below it.
 
-    The runs that a report folder keeps in `earlier/` are found only if the path leads into that subfolder.
+    A report folder keeps replaced runs in `earlier/`. They are found only if the path leads into that subfolder.
     """
     if not path.is_dir():
         return [path]

@@ -1,7 +1,11 @@
 """Compares two results case by case, and decides which changes are regressions.
 
 A regression is a case that passed in the old results and that now fails its run, has no verdict, or was twice measured
-to be slower. docs/reference/reports.md has the whole table.
+to be slower. docs/reference/reports.md lists every kind of change.
+
+A case is one test of a matrix. It has a verdict if it was really tested, and so was not skipped, blocked or left unrun.
+It is red if it fails its run. A fallback means that vLLM ran something other than what the case asked for. A case's
+`Setup` is the runner (CI machine), hardware and versions that it ran on. A `figure` is one speed measurement.
 """
 
 from __future__ import annotations
@@ -19,18 +23,18 @@ from harness.results.record import CaseResult, LastVerdict, Results
 from harness.results.slowdowns import Slowdown, slowdowns, timed
 
 Kind = Literal[
-    "broke",
+    "broke",  # The case passed, and now it is red.
     "slower",
-    "new_failure",
+    "new_failure",  # It is red, and had no verdict before.
     "new_cause",
     "fixed",
     "new_fallback",
     "no_longer_ran",
-    "declared",
-    "slow_machine",
+    "declared",  # Its result changed to one that an `expect` rule of the matrix allows.
+    "slow_machine",  # It is slower, but a slower host explains that.
     "other",
     "new",
-    "left_out",
+    "left_out",  # It was deselected, or left out by sampling or by the time budget.
 ]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 Pair = tuple[CaseResult | None, CaseResult | None]
@@ -140,10 +144,10 @@ def compare(old: Results, new: Results) -> list[Change]:
         ):
             slower = slowdowns(timed(before), timed(after))
         if kind := _kind(before, after, on_purpose) or _kind_of_slowdown(slower):
-            lost = kind == "no_longer_ran" and before is not None and passed(before)
+            pass_was_lost = kind == "no_longer_ran" and before is not None and passed(before)
             case = after or before
             assert case
-            regression = kind == "broke" or lost or _is_confirmed(slower, case)
+            regression = kind == "broke" or pass_was_lost or _is_confirmed(slower, case)
             changes.append(Change(kind, regression, case, before, after, runner, since, tuple(slower)))
     return sorted(changes, key=lambda change: (not change.regression, KINDS.index(change.kind)))
 
@@ -192,7 +196,7 @@ class _AbsenceCheck:
 
     def __call__(self, case: CaseResult, runner: str | None) -> bool:
         new = self._new
-        if new.parts is None:
+        if new.parts is None:  # The new results are one run, and not several that were merged.
             # A single run need not have the cases that other runners contributed to a merged baseline.
             is_other_runners_case = new.runner is not None and new.runner != runner and new.runner in self._old_runners
             return is_other_runners_case or case.name in self._names or case.name in self._deselected[new.runner]
@@ -217,7 +221,7 @@ def _verdict_to_compare(old: CaseResult, new: CaseResult | None, on_purpose: boo
         return None
     if old.left_out:
         return None if on_purpose else last
-    # The night on which the case stopped running reported that. It is reported again only if it comes back broken.
+    # An earlier diff reported that the case had stopped running. It is reported again only if it comes back broken.
     broke = new is not None and has_verdict(new) and _between_verdicts(_with_verdict(old, last), new) == "broke"
     return last if broke else None
 
@@ -244,6 +248,7 @@ def _kind(old: CaseResult | None, new: CaseResult | None, on_purpose: bool) -> K
 
 
 def _between_verdicts(old: CaseResult, new: CaseResult) -> Kind | None:
+    # `WORKING` has the statuses with right output: `supported` and `fallback`.
     if new.status in WORKING and old.status not in (new.status, "supported"):
         return "other" if new.unverified else "fixed"
     if passed(old) and is_red(new) and not (is_red(old) and passed(new)):

@@ -1,5 +1,8 @@
 """Matches a case's fallbacks against an `expect` rule.
 
+A case is one test of a matrix, and the matrix's `expect` rules say what result it should have. A fallback means that
+vLLM ran something other than what the case asked for.
+
 A fallback is a line of text, of one of two kinds. A changed value, such as `cudagraph_mode: FULL -> NONE`, is listed
 under the rule's `effective`. Any other, such as a warning in the log, is listed by a pattern under its `fallbacks`.
 """
@@ -14,7 +17,7 @@ from harness.results.record import CaseResult, Expected
 
 
 def changed_name(case: CaseResult, line: str) -> str | None:
-    """The name of the setting whose changed value the fallback `line` reports. None for the other kind."""
+    """The name of the setting whose changed value the fallback `line` reports. None if it reports no such value."""
     name = line.partition(":")[0]
     return name if name in case.requested else None
 
@@ -36,7 +39,7 @@ def unlisted(case: CaseResult, rule: Rule | Expected) -> list[str]:
 
 
 def unexpected(case: CaseResult) -> list[str]:
-    """The fallbacks that the case's own rule did not list. If there are none or it has no rule, all of them."""
+    """The fallbacks that the case's rule did not list. If it listed all, or there is no rule, every fallback."""
     return (case.expected and unlisted(case, case.expected)) or case.fallbacks
 
 

@@ -1,6 +1,9 @@
 """Decides whether two failed cases have the same cause.
 
 The report's groups of failures, the diff and the history all use this module, so that they agree.
+
+A case is one test of a matrix. Its `cause` is the error that made it fail, and its `reason` explains its pytest
+outcome. Its workload is the requests that it sends and the check of their output. A step is a named part of a workload.
 """
 
 from __future__ import annotations
@@ -11,7 +14,8 @@ from collections.abc import Hashable
 from harness.results.reading import INCIDENTAL
 from harness.results.record import CaseResult
 
-# Parts of a message that change from run to run although the cause is the same, beyond those in `INCIDENTAL`.
+# Parts of a message that change from run to run although the cause is the same, beyond those in `INCIDENTAL`
+# (addresses, decimals, long numbers and temporary paths).
 # Line by line: dates and times, UUIDs, hex ids, amounts with a unit, numbered things, and source lines.
 # Any other number, such as a signal or a head size, is part of the cause.
 _VARYING_PARTS = re.compile(
@@ -40,7 +44,7 @@ def signature(case: CaseResult) -> Hashable:
 def cause_changed(old: CaseResult, new: CaseResult) -> bool:
     """Whether both results have a recorded cause, and the two differ.
 
-    A case's `reason` does not count as a cause, because editing an `expect` rule changes it.
+    A case's `reason` is not compared, because editing an `expect` rule in the matrix changes it.
     """
     recorded = all(case.cause or _wrong_steps(case) for case in (old, new))
     return recorded and signature(old) != signature(new)

@@ -2,6 +2,10 @@
 
 On a machine that keeps its folders, a runner that did not run tonight leaves last night's results in place. They must
 not satisfy `--expect-runner`, and they must not pull tonight into an old night of the archive.
+
+A night is a group of runs that are reported together. "Tonight" is the night that is being reported, and the archive is
+the folder of earlier nights. A runner is one CI machine. `NIGHT` is the longest time between the starts of one night's
+runs.
 """
 
 from __future__ import annotations
@@ -18,7 +22,7 @@ PREVIOUS_DAY = timedelta(hours=20)
 
 
 def run_ids(runs: Sequence[Results]) -> set[str]:
-    """The id of every run among these results, be they merged or not."""
+    """The id of every run among these results, including the runs inside merged results."""
     return {part.run for results in runs for part in parts_of(results)}
 
 
@@ -26,7 +30,7 @@ def from_an_earlier_night(run: Results, newest_start: datetime, archived: Collec
     """Whether `run` is too old to share a night with the run that started at `newest_start`.
 
     `archived` has the ids of the runs in the archive. Any other run gets more time, because a runner can wait for many
-    hours in a CI queue while the report waits for it. With `together`, the user says that its age does not matter.
+    hours in a CI queue while the report waits for it. With `together` (`--together`), such a run is never too old.
     """
     if not run_ids([run]).isdisjoint(archived):
         return newest_start - run.started >= NIGHT

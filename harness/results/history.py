@@ -2,6 +2,9 @@
 
 The last verdict has two uses. It decides which cases run first. And if a case did not run last night, tonight's verdict
 is compared with it, so that a regression is still seen.
+
+A case is one test of a matrix. It has a verdict if it was really tested, and so was not skipped, blocked or left unrun.
+A verdict is `red` if it failed the run. A runner is one CI machine. `Setups` tells which runner a case ran on.
 """
 
 from __future__ import annotations
@@ -37,7 +40,7 @@ def speeds(run: Results, runner: str | None) -> dict[str, list[Speed]]:
 
 
 def cut_off(runs: Iterable[Results]) -> set[str]:
-    """The names of the cases that were ended while they ran, the last time that they were started."""
+    """The names of the cases whose latest start was cut off by the time budget or by the end of the run."""
     latest: dict[str, tuple[datetime, bool]] = {}
     for case in (case for run in runs for case in run.cases):
         if case.started:
@@ -92,5 +95,5 @@ def _latest(*verdicts: LastVerdict | None) -> LastVerdict | None:
 
 
 def _recency(verdict: LastVerdict) -> tuple[datetime, bool]:
-    # The first release stored verdicts without a status. Of two copies of one verdict, the one with a status wins.
+    # The first release of vllm-matrix stored verdicts without a status. Of two copies, the one with a status wins.
     return verdict.started, verdict.status is not None

@@ -1,4 +1,8 @@
-"""Groups runs into nights, and merges the runs of one night into one `Results`."""
+"""Groups runs into nights, and merges the runs of one night into one `Results`.
+
+A night is a group of runs that are reported together. A runner is one CI machine. A case is one test of a matrix. It
+has a verdict if it was really tested. An `Environment` describes one machine and its Python packages.
+"""
 
 from __future__ import annotations
 
@@ -44,7 +48,7 @@ def merge(runs: Sequence[Results], expected_runners: Iterable[str] = ()) -> Resu
     expected = dict.fromkeys([*expected_runners, *(runner for run in runs for runner in run.missing_runners)])
     ends = [run.finished for run in runs if run.finished]
     merged = Results(
-        format=1,
+        format=1,  # The version of the file format.
         run=hashlib.sha256(" ".join(sorted(part.run for part in parts)).encode()).hexdigest()[:16],
         harness=version("vllm-matrix"),
         started=min((run.started for run in runs), default=datetime.now(timezone.utc)),
@@ -67,14 +71,14 @@ def merge(runs: Sequence[Results], expected_runners: Iterable[str] = ()) -> Resu
 def adopt_environment(environment: Environment, environments: list[Environment]) -> str:
     """Add an environment to a list unless it is there already. Returns its id in that list.
 
-    It gets a numbered id if the list has a different environment with its own id.
+    It gets a numbered id if the list has a different environment with the same id.
     """
-    known = {other.id: other for other in environments}
+    by_id = {other.id: other for other in environments}
     adopted, number = environment, 1
-    while known.get(adopted.id, adopted) != adopted:
+    while by_id.get(adopted.id, adopted) != adopted:
         number += 1
         adopted = environment.model_copy(update={"id": f"{environment.id}-{number}"})
-    if adopted.id not in known:
+    if adopted.id not in by_id:
         environments.append(adopted)
     return adopted.id
 
@@ -85,15 +89,20 @@ def _adopt_cases(run: Results, environments: list[Environment]) -> list[CaseResu
     In merged results only the environment says which runner a case came from. So a case that never started gets the
     environment that has its device, or else the run's first.
     """
-    own = run.environments or [Environment(id=run.run, host="", system="", python="")]
+    run_environments = run.environments or [Environment(id=run.run, host="", system="", python="")]
     ids: dict[str | None, str] = {
         one.id: adopt_environment(one.model_copy(update={"runner": one.runner or run.runner}), environments)
-        for one in own
+        for one in run_environments
     }
-    by_device = {name: ids[one.id] for one in own for name, device in one.devices.items() if device.state != "absent"}
+    by_device = {
+        name: ids[one.id]
+        for one in run_environments
+        for name, device in one.devices.items()
+        if device.state != "absent"
+    }
     cases = []
     for case in run.cases:
-        environment_id = ids.get(case.environment) or by_device.get(case.device) or ids[own[0].id]
+        environment_id = ids.get(case.environment) or by_device.get(case.device) or ids[run_environments[0].id]
         cases.append(
             case if environment_id == case.environment else case.model_copy(update={"environment": environment_id})
         )

@@ -1,7 +1,7 @@
 """Brings results that an earlier release stored up to date, as they are read.
 
-`store` passes every case through here, so that no other module needs to know what an earlier release wrote. A new field
-needs nothing here if its default is true of old results. A step here only adds to a case, and never removes from it.
+`store` passes each case (test) through here, so no other module needs to know what an earlier release wrote. A new
+field needs nothing here if its default is true of old results. A migration only adds to a case, and never removes.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from harness.results.record import CaseResult
 def migrate(case: CaseResult) -> None:
     """Fill in the fields that the case's release did not have, where their values are certain."""
     if case.status in WORKING and case.judgement and not case.workloads:
-        # Release 23acbb1 had one workload and one entrypoint, and so it recorded neither.
+        # The case's output was checked and right, but no workload (set of requests) is named. The release at commit
+        # 23acbb1 always sent text prompts through `vllm.LLM`, so it recorded neither the workload nor the entrypoint.
         case.workloads = ["text"]
         case.evidence.setdefault("entrypoint", "offline")

@@ -1,4 +1,9 @@
-"""Finds the `expect` rules that `vllm-matrix accept` can remove, because its new rules replace them for every case."""
+"""Finds the `expect` rules that `vllm-matrix accept` can remove, because its new rules replace them for every case.
+
+An `expect` rule says which status some cases (the tests of a matrix) should have. A `Proposal` is a new rule: `body` is
+what it expects, and `seen` has the results that it was made from. A case's `live_rules` are the rules that could apply
+to it with some package versions, the strongest first.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +30,7 @@ def outdated(matrix: Matrix, proposals: list[Proposal]) -> set[int]:
     for case in matrix.cases:
         versions_seen = []
         for number, rule in case.live_rules():
-            if rule.versions in versions_seen:  # A later rule for the same versions overrides this one.
+            if rule.versions in versions_seen:  # A stronger rule for the same versions overrides this one.
                 continue
             versions_seen.append(rule.versions)
             is_covered = any(each in ({}, rule.versions) for each in proposed_versions.get(case.id, ()))

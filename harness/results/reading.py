@@ -1,4 +1,9 @@
-"""Answers the questions about a stored case that `diff`, `accept` and the reports all ask, so that they agree."""
+"""Answers the questions about a stored case that `diff`, `accept` and the reports all ask, so that they agree.
+
+A case is one test of a matrix. A runner is one CI machine. A fallback means that vLLM ran something other than what the
+case asked for, and a value is `effective` if it really ran. `WORKING` has the statuses with right output: `supported`
+and `fallback`. `outcome` is pytest's outcome.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +25,7 @@ class Setup(NamedTuple):
 
     runner: str | None
     hardware: tuple[str, ...]
-    """The product names of its device's units. Empty where the device is absent."""
+    """The product names of its device's cards or chips. Empty where the device is absent."""
     versions: tuple[tuple[str, str], ...]
     """The name and version of each package, and of Python, the driver and the toolkit."""
 
@@ -31,13 +36,13 @@ class Setups:
     def __init__(self, results: Results) -> None:
         self._runner = results.runner
         self._environments = {environment.id: environment for environment in results.environments}
-        self._known: dict[tuple[str | None, str], Setup] = {}
+        self._cache: dict[tuple[str | None, str], Setup] = {}
 
     def __call__(self, case: CaseResult) -> Setup:
         key = case.environment, case.device
-        if key not in self._known:
-            self._known[key] = self._read(case)
-        return self._known[key]
+        if key not in self._cache:
+            self._cache[key] = self._read(case)
+        return self._cache[key]
 
     def _read(self, case: CaseResult) -> Setup:
         environment = self._environments.get(case.environment or "")
@@ -84,12 +89,12 @@ def was_cut_off(case: CaseResult) -> bool:
 
 
 def passed(case: CaseResult) -> bool:
-    """Whether the case worked, or was refused as its rule says."""
+    """Whether the case worked, or vLLM refused its settings as the matrix's `expect` rule says it should."""
     return case.status in WORKING or (case.status == "rejected" and case.outcome == "passed")
 
 
 def is_red(case: CaseResult) -> bool:
-    """Whether the case failed its run."""
+    """Whether the case makes its run fail. A blocked case, which could not be tested, does too."""
     if case.outcome in ("failed", "error") or case.status == "blocked":
         return True
     return has_verdict(case) and not passed(case) and case.outcome != "xfailed"

@@ -1,5 +1,10 @@
 """The models of `results.json`. Their docstrings are published in the JSON Schema.
 
+A *case* is one test: one combination of the values (*labels*) on a matrix's axes. It has a *verdict* if it was really
+tested. Its *workload* is a set of requests and the check of their output, in named *steps*. The *reference* is the
+trusted model that the output is compared with. A *fallback* means that vLLM ran something other than what was asked.
+A *runner* is one CI machine, and a *night* is a group of runs that are reported together.
+
 Stored results must open in every later release. So give each new field a default, and never remove a field.
 """
 
@@ -19,7 +24,10 @@ COMPILE_CACHE = "compile cache"
 SHARED_ENGINE = "shared engine"
 OTHER_WORKLOADS = "other workloads"
 SHORTCUTS = (FORK, COMPILE_CACHE, SHARED_ENGINE, OTHER_WORKLOADS)
-"""The names in a result's `shortcuts`, from the least likely to cause a failure to the most likely."""
+"""The ways to save time that a result's `shortcuts` can name, from the least likely to cause a failure to the most.
+
+The engine's process was forked, its compile cache was warm, it served another case too, or it ran other workloads.
+"""
 
 
 class Record(BaseModel):
@@ -36,6 +44,7 @@ class Cause(Record):
     type: str
     message: str
     phase: str
+    """What the case was doing, such as `build` (building the engine) or `generate`."""
     traceback: str | None = None
     """The error's traceback, or the stacks of every process after a timeout."""
     bases: list[str] = []
@@ -45,7 +54,7 @@ class Cause(Record):
 
 
 class Expected(Record):
-    """The `expect` rule that applied."""
+    """The matrix's `expect` rule that applied to the case."""
 
     status: Status
     reason: str | None = None
@@ -64,8 +73,9 @@ class Token(Record):
     best: str | None = None
     """The reference's best token at this position."""
     gap: float | None = None
-    """How far, in nats, the reference puts this token below its best."""
+    """How far this token's logprob is below the best token's, both according to the reference."""
     logprob_error: float | None = None
+    """How far vLLM's logprobs at this position are from the reference's."""
     wrong: bool = False
 
 
@@ -98,6 +108,7 @@ class MemoryUse(Record):
     """The memory in use on one accelerator before and after a case, in bytes. Null means unknown."""
 
     unit: str
+    """The id of the card or chip."""
     total: int | None = None
     before: int | None = None
     after: int | None = None
@@ -117,6 +128,7 @@ class Decode(Record):
     noise: float = 0
     """How far the median may be off, as a fraction of it."""
     ran_as: Literal["eager", "piecewise", "full"] | None = None
+    """Whether the forward passes ran without a graph, in piecewise graphs or in a full graph."""
 
 
 class Speed(Record):
@@ -131,7 +143,7 @@ class Speed(Record):
     peak_memory_bytes: int | None = None
     """The most device memory that any one worker has held."""
     startup_phases: dict[str, float] = {}
-    """Seconds to `configure` and to `build`, and to `import` unless the engine was a fork."""
+    """Seconds to `configure` and to `build`, and to `import` unless the engine's process was forked."""
     decode: list[Decode] = []
     calibration_s: float | None = None
     """The time of a fixed job on the host, which shows whether the machine itself has become slower."""
@@ -145,11 +157,11 @@ class Speed(Record):
     """The figures that exceeded the threshold on two engines in a row."""
     model: str | None = None
     hardware: list[str] = []
-    """The product names of its units. Only figures of one model on the same hardware are compared."""
+    """The product names of the cards. Only figures of one model on the same hardware are compared."""
 
 
 class Attempt(Record):
-    """An earlier attempt at a case."""
+    """An attempt at a case, other than the one that gave its result. It may have run before or after that one."""
 
     status: Status
     cause: Cause | None = None
@@ -159,13 +171,14 @@ class Attempt(Record):
 
 
 class LastVerdict(Record):
-    """A case's last verdict. A time budget orders the work by it, and its next verdict is compared with it."""
+    """A case's last verdict. It orders the cases under a time budget, and the next verdict is compared with it."""
 
     started: AwareDatetime
     duration: float
     red: bool
+    """Whether the case made its run fail."""
     status: Status | None = None
-    """Null in results of the first release. Such a verdict only orders the work, and is never compared."""
+    """Null in results of the first release. Such a verdict only orders the cases, and is never compared."""
     outcome: Outcome | None = None
     fallbacks: list[str] = []
     unverified: list[str] = []
@@ -201,7 +214,7 @@ class CaseResult(Record):
     requested: Values = Field(default_factory=_no_modes)
     """`backend`, `cudagraph_mode` and `compilation_mode` (`auto` if left to vLLM), and other settings asked for."""
     effective: Values = Field(default_factory=_no_modes)
-    """The same keys as read back from the workers, and a few more. Null could not be read."""
+    """The same keys as read from vLLM's workers, and a few more. Null means that it could not be read."""
     fallbacks: list[str] = []
     """Each thing that ran otherwise than requested, such as `cudagraph_mode: FULL -> NONE`."""
     unverified: list[str] = []
@@ -216,8 +229,8 @@ class CaseResult(Record):
     steps_not_run: dict[str, str] = {}
     """Workload steps that this engine could not run, or not in full, and why."""
     evidence: Values = {}
-    """What vLLM did: how each kind of step ran (`dispatch`), compilations, cache hits, drafts. Null is
-    unknown."""
+    """What vLLM did: how each kind of forward pass ran (`dispatch`), compilations, cache hits and speculative drafts.
+    Null means unknown."""
     model: str | None = None
     revisions: dict[str, str] = {}
     """The hub revision of each model that the case used."""
@@ -226,12 +239,12 @@ class CaseResult(Record):
     arguments: Values = {}
     """The final keyword arguments of `vllm.LLM`, without the harness's worker extension."""
     env: dict[str, str] = {}
-    """The variables that the device and the matrix set."""
+    """The environment variables that the device and the matrix set."""
     environment: str | None = None
     """The `id` of the environment that ran it."""
     memory: list[MemoryUse] = []
     gate: str | None = None
-    """Why the memory gate was not applied, on a device that has one."""
+    """Why the memory gate (the check for free memory before and after a case) was not applied, if the device has it."""
     started: AwareDatetime | None = None
     duration: float = 0
     phases: dict[str, float] = {}
@@ -241,15 +254,15 @@ class CaseResult(Record):
     shared_with: str | None = None
     """The case, as `matrix::id`, whose engine produced this result too."""
     attempts: list[Attempt] = []
-    """The earlier attempts, oldest first."""
+    """The case's other attempts, oldest first. They may have run before or after the one that gave this result."""
     flaky: bool = False
-    """It passed, but an earlier attempt did not."""
+    """It passed, but another attempt did not."""
     log: str | None = None
     """The log's path within the report folder."""
     reproducer: str | None = None
     """The path, beside the log, of a script that shows the failure with vLLM alone."""
     files: dict[str, str] = {}
-    """The name of each file that a hook attached, with its path within the report folder."""
+    """The name of each file that a pytest hook attached, with its path within the report folder."""
     facts: Values = {}
     """The JSON data that hooks attached, by name."""
     log_tail: str | None = None
@@ -288,10 +301,10 @@ class Environment(Record):
     id: str
     host: str
     runner: str | None = None
-    """The label of `--matrix-runner`."""
+    """The name of the CI machine, from `--matrix-runner`."""
     system: str
     python: str
-    """The version of the engine's interpreter."""
+    """The version of the Python interpreter that runs vLLM."""
     packages: dict[str, str] = {}
     """The versions of vLLM, torch, Transformers and the plugins."""
     packages_digest: str | None = None
@@ -300,7 +313,7 @@ class Environment(Record):
     """A digest of the files of vLLM and its plugins, for each `PYTHONPATH` in use. The key is that path's digest."""
     devices: dict[str, DeviceInfo] = {}
     variables: dict[str, str] = {}
-    """The user's variables that steer vLLM, torch or a device."""
+    """The user's environment variables that steer vLLM, torch or a device."""
 
 
 class MatrixInfo(Record):
@@ -337,7 +350,7 @@ class Results(Record):
     harness: str
     """The version of vllm-matrix."""
     runner: str | None = None
-    """The label of `--matrix-runner`."""
+    """The name of the CI machine, from `--matrix-runner`."""
     started: AwareDatetime
     finished: AwareDatetime | None = None
     """Null while the run goes on, and if it was killed."""

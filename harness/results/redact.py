@@ -1,4 +1,8 @@
-"""Masks the secrets in a result record field by field, so that it stays a valid record."""
+"""Masks the secrets in a result record field by field, so that it stays a valid record.
+
+A record is a pydantic model from `results.json`. To mask a secret, such as a token or a password, is to replace it by
+`MASK`. A `Mask` holds the secrets that it has learned, and replaces them in any text.
+"""
 
 from __future__ import annotations
 
@@ -13,27 +17,28 @@ from harness.masking.output import add_secrets
 from harness.matrix.cases.case import Matrix
 from harness.results.record import Record
 
-# Each of these fields has a value from a fixed list, or is made of axis labels, whose secrets the loader has hidden.
+# Each of these fields has one of a few set values, or is made of a matrix's axis values, which were masked on loading.
 # Masking them would break the record if a password happened to be a word such as `crashed`.
 _NEVER_MASKED = frozenset(
     {"matrix", "id", "axes", "status", "outcome", "left_out", "stage", "basis", "state", "phase", "environment"}
     | {"log", "reproducer", "files", "definition", "shared_with", "deselected", "shortcuts", "packages_digest"}
     | {"ran_as", "slower_twice"}
 )
-# The keys in these fields are names of packages or steps. A package called `google-auth` has no secret version.
+# The keys in these fields are names of packages, workload steps and the like. Such a key may look like a secret's
+# name, but the version of the package `google-auth` is no secret.
 _NOT_MASKED_BY_NAME = frozenset({"packages", "phases", "measured", "tolerances", "steps_not_run", "revisions", "noise"})
 
 Model = TypeVar("Model", bound=BaseModel)
 
 
 class Redactor(Mask):
-    """A mask that finds its secrets in environments, settings and matrices.
+    """A mask that finds its secrets in environment variables, settings and matrices.
 
     Every secret that it learns is also masked in the program's output from then on (see `harness.masking.output`).
     """
 
     def __init__(self, *sources: Mapping[str, Any]) -> None:
-        """Each source is an environment, or settings as plain data."""
+        """Each source is a mapping of environment variables, or settings as plain data."""
         super().__init__(secrets_in(sources))
         self._matrices: set[Matrix] = set()
 
@@ -46,7 +51,7 @@ class Redactor(Mask):
         self.learn(secrets_in(sources))
 
     def add_matrix(self, matrix: Matrix) -> None:
-        """Learn every secret in the matrix's file, whichever case it belongs to."""
+        """Learn every secret in the matrix's file, whichever test it belongs to."""
         if matrix not in self._matrices:
             self._matrices.add(matrix)
             self.learn(secrets_of_matrix(matrix.file.model_dump(exclude_unset=True)))

@@ -1,7 +1,10 @@
 """Decides whether `--matrix-resume` may continue a stored run, and which of its results are kept.
 
-A resumed run reports stored verdicts as its own. That is true only of a run that was interrupted a short time ago, on
-the same software and hardware. In every other case the option starts a new run, so a CI job can always pass it.
+A resumed run reports stored verdicts as current. That is right only for a run that was interrupted recently, on
+the same software and hardware. Otherwise the option starts a new run, so a CI job can always pass it.
+
+A case is one test of a matrix. It has a verdict if it was really tested. An `Environment` describes one machine and its
+Python packages. `NIGHT` is the time within which runs are reported together.
 """
 
 from __future__ import annotations
@@ -15,6 +18,7 @@ from harness.results.record import CaseResult, Environment, Results
 
 def why_not_resumable(stored: Results, new: Results, environment: Environment) -> str | None:
     """The reason why the run `new` must not continue `stored`, or None if it may."""
+    # A case that is `left_out` was omitted on purpose, by sampling or by the time budget.
     interrupted = {case.name for case in stored.cases if case.status == "not_run" and not case.left_out}
     if not interrupted:
         return "the stored run has finished"
@@ -30,7 +34,7 @@ def environment_change(stored: Results, environment: Environment) -> str | None:
 
     The host's name is not compared, because each container has another.
     """
-    differences = [_differences(known, environment) for known in stored.environments]
+    differences = [_differences(earlier, environment) for earlier in stored.environments]
     if not differences or not all(differences) or not any(map(has_verdict, stored.cases)):
         return None
     closest = min(differences, key=len)
@@ -43,6 +47,7 @@ def carry_over(stored: Results, results: Results) -> dict[str, CaseResult]:
     Those are the cases that have a verdict and unchanged settings. Cases that are not selected this time stay in the
     results as they were, unless their matrix has dropped them.
     """
+    # A case's `definition` is a digest of its settings.
     old = {case.name: case for case in stored.cases}
     kept = {
         case.name: old[case.name]
@@ -79,9 +84,11 @@ def _differences(old: Environment, new: Environment) -> list[str]:
 
 def _comparable_facts(environment: Environment, old: Environment, new: Environment) -> dict[str, str]:
     """Those facts of `environment`, which is `old` or `new`, that both of them have measured."""
-    # A run records a device and its tuning variables only if it has selected a case for that device.
+    # A run records a device only if it has selected a case for it. The same goes for the device's environment
+    # variables, whose name prefixes are in `tuning_env`.
     in_one_run = [(old.devices | new.devices)[name] for name in old.devices.keys() ^ new.devices.keys()]
     unknown_prefixes = tuple(prefix for device in in_one_run for prefix in device.tuning_env)
+    # A variable such as CUDA_VISIBLE_DEVICES only chooses among the cards, whose product names are compared below.
     variables = {
         name: value
         for name, value in environment.variables.items()

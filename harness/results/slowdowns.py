@@ -1,4 +1,9 @@
-"""Compares a case's measured speed with its speed in a baseline."""
+"""Compares a case's measured speed with its speed in a baseline.
+
+A case is one test of a matrix. The baseline is an earlier result of it. The threshold is the fraction by which a
+measurement may be worse. The calibration job is a fixed task that is timed on the host, to show whether the machine
+itself has become slower.
+"""
 
 from __future__ import annotations
 
@@ -40,7 +45,7 @@ class Slowdown:
 
 
 def timed(case: CaseResult) -> Speed | None:
-    """The case's speed, if the `speed` workload measured it and the output was right."""
+    """The case's speed, if the case ran the `speed` benchmark and its output was right."""
     return case.speed if case.speed and case.speed.rounds and case.status in WORKING else None
 
 
@@ -51,12 +56,12 @@ def slowdowns(old: Speed | None, new: Speed | None) -> list[Slowdown]:
     """
     if not (old and new and new.threshold) or (old.model, old.hardware) != (new.model, new.hardware):
         return []
-    before, machine, found = dict(costs(old)), _host_slowdown(old, new), []
+    before, host_factor, found = dict(costs(old)), _host_slowdown(old, new), []
     for figure, cost in costs(new):
         if figure in before and is_beyond(before[figure], cost, new.threshold):
-            corrected = Cost(cost.value / machine, cost.noise)
+            corrected = Cost(cost.value / host_factor, cost.noise)
             host_explains_it = figure != MEMORY and not is_beyond(before[figure], corrected, new.threshold)
-            found.append(Slowdown(figure, cost.value / before[figure].value, machine if host_explains_it else None))
+            found.append(Slowdown(figure, cost.value / before[figure].value, host_factor if host_explains_it else None))
     return sorted(found, key=lambda each: (each.machine is not None, -each.times))
 
 
@@ -71,11 +76,11 @@ def is_beyond(base: Cost, cost: Cost, threshold: float) -> bool:
 
 
 def costs(speed: Speed) -> Iterator[tuple[str, Cost]]:
-    """Each measurement that is compared between nights, with its name.
+    """Each measurement that is compared between runs, with its name.
 
     Start-up time is left out, because it is measured only once and depends on what the caches hold.
     """
-    for decode in speed.decode:
+    for decode in speed.decode:  # There is one for each batch size, and `decode_tokens_per_s` is that of the largest.
         throughput = speed.decode_tokens_per_s if decode is speed.decode[-1] else decode.output_throughput
         if throughput:
             yield f"decode of {decode.batch_size}", Cost(1 / throughput, decode.noise)

@@ -1,7 +1,8 @@
 """Reads and writes a report folder's `results.json` and its journal.
 
-Rewriting the whole file after each case would take quadratic time in a large run. So a finished case is first appended
-to the journal, and `load` applies the journal to the last whole file. Writing the whole file removes the journal.
+Rewriting `results.json` after each case (one test of a matrix) would take quadratic time in a large run. So a finished
+case is first appended to the journal, and `load` applies the journal to the last `results.json`. Writing that file
+removes the journal.
 """
 
 from __future__ import annotations
@@ -22,6 +23,7 @@ JOURNAL = "journal.jsonl"
 EARLIER = "earlier"
 """The subfolder with the results that a later run into the same report folder did not repeat."""
 FORMAT = 1
+"""The newest version of the results format that this release can read."""
 
 
 def load(path: Path) -> Results:
@@ -49,7 +51,7 @@ def load(path: Path) -> Results:
     if results.finished is None and file.name == RESULTS:
         _apply_journal(results, file.with_name(JOURNAL))
     for case in results.cases:
-        migrate(case)
+        migrate(case)  # This fills in the fields that an earlier release did not write.
     return results
 
 
@@ -64,6 +66,7 @@ def append(case: CaseResult, folder: Path) -> None:
     with (folder / JOURNAL).open("a", encoding="utf-8") as journal:
         journal.write(case.model_dump_json(exclude_defaults=True) + "\n")
         # Syncing is slow. It is not worth it for thousands of skips, or for a running case, which is written again.
+        # A skipped case has no duration, and a running one has the status `not_run`.
         if case.duration and case.status != "not_run":
             journal.flush()
             os.fsync(journal.fileno())

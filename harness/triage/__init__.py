@@ -1,7 +1,9 @@
 """Turns a failed case of a stored run into a bug report. The commands `reproduce`, `shrink` and `recheck` use this.
 
+A case is one test of a matrix. Its workload is the requests that it sends to vLLM and the check of their output.
+
 All three commands use `stored_case`, which finds the case in the results and can run it again, and `outcome`, which
-says whether a new run failed in the same way. `recheck` adds a bisection over several interpreters.
+says whether a new run failed in the same way. `recheck` adds a bisection over several Python environments.
 
 `shrink` looks for the smallest case that still fails. Each smaller case that it tries is called a proposal.
 

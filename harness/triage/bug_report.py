@@ -1,4 +1,9 @@
-"""Writes the three files of `vllm-matrix shrink`: a matrix, a script, and a report in the form of a vLLM bug."""
+"""Writes the three files of `vllm-matrix shrink`: a matrix, a script, and a report in the form of a vLLM bug.
+
+`record` is the result of the failed case (one test of a matrix), and `document` is a matrix with only that case. A case
+that had a fallback, where vLLM ran something other than what was asked, may have no error. A token's gap is how far its
+logprob is below the best token's, according to the reference model.
+"""
 
 from __future__ import annotations
 
@@ -21,16 +26,17 @@ MATRIX, SCRIPT, REPORT = "matrix.yaml", "reproduce.py", "report.md"
 MAX_CHARACTERS = 65_536
 """GitHub's limit for an issue. A script that would make the report longer is not quoted."""
 _TRACEBACK_LINES = 40
-_OUR_FRAME = re.compile(r"  File .*/vllm_matrix_child/.*\n(?:    .*\n)*")
+_HARNESS_FRAME = re.compile(r"  File .*/vllm_matrix_child/.*\n(?:    .*\n)*")
+"""A traceback frame of the harness's code in the engine's process. It means nothing to vLLM's maintainers."""
 _COLLECT_ENV = "vLLM's form also asks for the output of `vllm collect-env`."
-"""Every report that any release has written has this sentence, so it tells our reports from other files."""
+"""Every report that any release has written has this sentence, so it identifies a file as such a report."""
 
 
 def move_earlier_files(folder: Path) -> Path | None:
     """Make room for `write` without losing anything. Returns the subfolder to which files were moved, if any.
 
     An earlier report is moved, because it may have taken hours or been edited by hand. Raises `UserError` if the folder
-    has a file of one of our names that is not part of such a report.
+    has a file with one of the three names that is not part of such a report.
     """
     present = [folder / name for name in (MATRIX, SCRIPT, REPORT) if (folder / name).exists()]
     if not present:
@@ -58,7 +64,7 @@ def write(
         store.replace_file(folder / SCRIPT, script)
     else:
         (folder / SCRIPT).unlink(missing_ok=True)
-    report = "\n\n".join(_blocks(record, script, sentences, environment)) + "\n"
+    report = "\n\n".join(_paragraphs(record, script, sentences, environment)) + "\n"
     if script:
         quoted = f"\n<details>\n<summary>{SCRIPT}</summary>\n\n{_fenced(script.rstrip(), 'python')}\n\n</details>\n"
         fits = len(report) + len(quoted) <= MAX_CHARACTERS
@@ -66,7 +72,7 @@ def write(
     store.replace_file(folder / REPORT, report)
 
 
-def _blocks(
+def _paragraphs(
     record: CaseResult, script: str | None, sentences: Sequence[str], environment: Environment | None
 ) -> Iterator[str]:
     """The Markdown paragraphs of the report, except for the script itself."""
@@ -78,7 +84,7 @@ def _blocks(
     yield "### 🐛 Describe the bug"
     yield " ".join(one_line(each, 2000) if _is_safe(each) else _inline(each) for each in sentences)
     yield _fenced("\n".join(_symptom(record, message)))
-    if script is None:
+    if script is None:  # The result may have the reason, under the key `NO_SCRIPT`.
         why = record.evidence.get(NO_SCRIPT, "these results came without it")
         yield f"There is no script: {_inline(str(why))}. With vllm-matrix, `pytest -m matrix {MATRIX}` shows it."
         return
@@ -92,9 +98,9 @@ def _environment(record: CaseResult, environment: Environment | None) -> Iterato
         return
     yield f"system: {environment.system}, Python {environment.python}"
     if device := environment.devices.get(record.device):
-        units = ", ".join(f"{device.units.count(name)} x {name}" for name in dict.fromkeys(device.units))
+        cards = ", ".join(f"{device.units.count(name)} x {name}" for name in dict.fromkeys(device.units))
         versions = {"capability": device.capability, "driver": device.driver, "toolkit": device.toolkit}
-        yield f"{record.device}: " + ", ".join([units, *(f"{key} {value}" for key, value in versions.items() if value)])
+        yield f"{record.device}: " + ", ".join([cards, *(f"{key} {value}" for key, value in versions.items() if value)])
     yield from (f"{name}=={version}" for name, version in environment.packages.items())
     yield from (f"{name}={value}" for name, value in (environment.variables | record.env).items())
 
@@ -103,7 +109,7 @@ def _symptom(record: CaseResult, message: str) -> Iterator[str]:
     """The lines that show the failure: the end of the traceback, the error, and any wrong tokens."""
     cause, wrong = record.cause, record.judgement and record.judgement.wrong
     if cause and cause.traceback:
-        yield from _OUR_FRAME.sub("", cause.traceback).splitlines()[-_TRACEBACK_LINES:]
+        yield from _HARNESS_FRAME.sub("", cause.traceback).splitlines()[-_TRACEBACK_LINES:]
     yield f"{cause.type}: {message}" if cause else message
     if wrong:
         yield f"\nAfter ...{wrong.prompt_end!r}:\n{'got':<20}{'expected':<20}{'gap':>8}{'logprob error':>16}"

@@ -2,6 +2,11 @@
 
 The failing requests are replayed on an engine that saves the output of each module. The Transformers reference then
 runs the wrong request and measures the differences.
+
+The reference is the trusted model that vLLM's output is compared with. A case is one test of a matrix, and its best
+reproduction is the smallest version of it that still fails. `AttemptDetails` describes one run of a case: `actions()`
+are its calls to the engine, and `findings.wrong` says which output was wrong and which function (`judge`) found that.
+The hooks are PyTorch forward hooks.
 """
 
 from __future__ import annotations
@@ -62,10 +67,10 @@ def compare_layers(session: ShrinkSession) -> str:
     trace = Replay(failing.details.actions(), failing.details, folder)
     result = session.run_replay(trace, "with hooks on every layer")
     if outcome_of(failing.result.record, result.record) is not Outcome.SAME_FAILURE or not (
-        result.details and trace.judged
+        result.details and trace.judged  # `judged` has the requests and outputs that were checked.
     ):
         return not_compared(f"with hooks on the model, the case is {result.record.status} and does not fail as before")
-    seconds = result.details.plan.settings.timeouts.score
+    seconds = result.details.plan.settings.timeouts.score  # The time limit for the reference.
     try:
         question = _question(folder, result.details, trace.judged)
         return describe_first_difference(session.runner.layer_errors(result.details.models, question, seconds).errors)
@@ -74,13 +79,14 @@ def compare_layers(session: ShrinkSession) -> str:
 
 
 def _question(folder: str, details: AttemptDetails, transcript: Transcript) -> LayerQuestion:
-    """The question for the reference, with the tokens of the wrong request that went through the model."""
+    """The input for the reference, with the tokens of the wrong request that went through the model."""
     wrong = details.findings.wrong
     if not (wrong and wrong.trial and wrong.request is not None):
         raise CannotRunModel("the wrong output does not belong to a single request")
     answered = [pair for batch in transcript.batches for pair in zip(batch.requests, batch.outputs, strict=False)]
     request, output = answered[wrong.request]
     tokens = output.prompt + [token for each in output.completions[:1] for token in each.tokens[:-1]]
+    # `trial` has the engine's configuration and dtypes, which say how much rounding error to expect.
     rounding = tolerances.rounding_of(wrong.trial.configuration, wrong.trial.loaded_dtypes)
     return LayerQuestion(folder, tokens, request.adapter, rounding)
 
@@ -93,14 +99,14 @@ def describe_first_difference(errors: Sequence[LayerError]) -> str:
     """Name the first module whose error is over its limit. `errors` is in the order in which the modules run."""
     if not errors:
         return not_compared("vLLM's model and Transformers' have no module in common")
-    for number, part in enumerate(errors):
-        limit = max(TIMES_THE_NOISE * part.noise, MIN_LIMIT)
-        if departures := [(position, error) for position, error in part.by_position if error > limit]:
+    for number, module in enumerate(errors):
+        limit = max(TIMES_THE_NOISE * module.noise, MIN_LIMIT)
+        if departures := [(position, error) for position, error in module.by_position if error > limit]:
             position, error = departures[0]
             size = f"is off by {error:.1%} of its length" if error < 1e30 else "is not finite"
             before = f" Everything up to `{errors[number - 1].name}` agrees." if number else ""
             return (
-                f"The first module that departs from the reference is `{part.name}`. "
+                f"The first module that departs from the reference is `{module.name}`. "
                 f"At position {position} its output {size}, where rounding explains {limit:.1%}.{before}"
             )
     return (

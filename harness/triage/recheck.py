@@ -1,4 +1,8 @@
-"""Runs a stored case again, and finds the first of several interpreters in which it fails."""
+"""Runs a stored case again, and finds the first of several interpreters in which it fails.
+
+A stored case is one test in the results of an earlier run. It is healthy if it works and its stored failure is gone.
+Each interpreter is a Python environment with its own version of vLLM or a plugin.
+"""
 
 from __future__ import annotations
 
@@ -39,9 +43,11 @@ def recheck(stored: StoredCase, python: str | None, repeat: int) -> RecheckResul
     case = stored.case()
     with stored.runner(python) as runner:
         for _ in range(repeat):
+            # `secrets.record` masks the secrets in the result.
             record = runner.secrets.record(runner.run(case, isolated=True).record)
             if (outcome := outcome_of(stored.record, record)) is not Outcome.HEALTHY:
                 break
+        # The case's environment variables, such as PYTHONPATH, can change which packages are found.
         packages = runner.machine.packages(case.given().get("env"))
         return RecheckResult(outcome, record, {"python": packages.python, **packages.installed})
 

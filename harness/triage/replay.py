@@ -1,4 +1,9 @@
-"""A workload that repeats some of a failed case's calls to the engine. The judge that failed the case checks them."""
+"""A workload that repeats some of a failed case's calls to the engine. The judge that failed the case checks them.
+
+A case is one test of a matrix. A workload is a set of requests, in named steps, and its judge is the function that
+checks their output. An action is one call to the engine, and a `Transcript` has the calls with their outputs. `Trial`
+is what a judge may know besides the output, and `Findings` is what it concludes.
+"""
 
 from __future__ import annotations
 
@@ -18,18 +23,18 @@ from harness.triage.stored_case import MatrixDocument
 class Replay(Workload):
     name = "replay"
     requests = "replay"  # This names the module `harness.child.replay`, which makes the calls.
-    output = Transcript
-    task = None
+    output = Transcript  # The type that those calls return, and that `judge` gets.
+    task = None  # Any kind of model will do.
 
     def __init__(self, actions: Actions, failing: AttemptDetails, trace_folder: str | None = None) -> None:
-        """Replay `actions` from the attempt `failing`.
+        """Replay `actions` from the run of the case that `failing` describes.
 
         With a `trace_folder`, workers save each layer's output there.
         """
         self._options = {"actions": list(actions), "trace_folder": trace_folder}
         self._wrong = failing.findings.wrong
         self.judged: Transcript | None = None
-        """The answers of the failing step, from the last time that it was judged."""
+        """The requests and outputs of the failing step, from the last time that it was judged."""
 
     def options(self, settings: Settings) -> object:
         return self._options
@@ -48,10 +53,11 @@ class Replay(Workload):
         findings = wrong.judge(self.judged, trial)
         if not findings.wrong:
             return findings
+        # Keep the judge in the result, so that this replay can itself be replayed.
         return replace(findings, wrong=replace(findings.wrong, judge=findings.wrong.judge or wrong.judge))
 
 
 def with_workload_arguments(document: MatrixDocument, details: AttemptDetails) -> MatrixDocument:
     """Add the engine arguments that the case's workloads ask for, because a replay runs in place of those workloads."""
-    brought = [workload.engine for workload in registry.for_case(details.plan.settings)]
-    return {**document, "engine": merge(*brought, document.get("engine", {}))}
+    workload_arguments = [workload.engine for workload in registry.for_case(details.plan.settings)]
+    return {**document, "engine": merge(*workload_arguments, document.get("engine", {}))}

@@ -2,6 +2,9 @@
 
 The smallest proposals come first. A proposal that passes leaves its engine alive for the next one, and a crash does
 not.
+
+A proposal is a smaller list of calls to the engine (`Action`s) to try. A call belongs to a step, which is a named part
+of the failed test's requests. The wrong request is the one whose output was wrong. A build is one start of an engine.
 """
 
 from __future__ import annotations
@@ -16,7 +19,7 @@ from harness.child.protocol.transcript import Action
 from harness.judging.findings import WrongOutput
 
 Actions = tuple[Action, ...]
-"""A sequence of calls to the engine. Each belongs to a named step of the workload, and may have several requests."""
+"""A sequence of calls to the engine. Each belongs to a named step, and may have several requests."""
 BuildCost = Literal["none", "failing", "all"]
 """Which proposals cost an engine build. The more builds there are, the coarser the search is.
 
@@ -40,6 +43,7 @@ class RequestSearch:
         """
         self.best = actions
         self._wrong_request = wrong.request if wrong else None
+        # Wrong output that belongs to no single request can be seen only with all the requests of its step.
         self._may_cut_failing_step = wrong is None or wrong.request is not None
         self._build_cost = build_cost
         self._in_last_step = in_last_step
@@ -79,16 +83,16 @@ class RequestSearch:
         return False
 
     def _smallest_subset(
-        self, count: int, needed: set[int], likely: Iterable[set[int]], build: Callable[[set[int]], Actions]
+        self, count: int, needed: set[int], likely: Iterable[set[int]], propose: Callable[[set[int]], Actions]
     ) -> Generator[Actions, bool, set[int]]:
         """Find a small subset of `count` items that still fails, and return their indices.
 
         The `likely` subsets are tried in order until one fails. Then each item that is not `needed` is dropped if the
-        failure remains without it. `build` makes the proposal for a subset.
+        failure remains without it. `propose` makes the proposal for a subset.
         """
         kept = set(range(count))
         for subset in itertools.islice(likely, 1 if self._build_cost == "all" else None):
-            if subset != kept and (yield from self._try(build(subset))):
+            if subset != kept and (yield from self._try(propose(subset))):
                 kept = subset
                 break
         size = len(kept) // 2 if self._build_cost == "all" else 1
@@ -96,7 +100,7 @@ class RequestSearch:
             spare = sorted(kept - needed)
             for start in range(0, len(spare), size):
                 rest = kept - set(spare[start : start + size])
-                if rest and (yield from self._try(build(rest))):
+                if rest and (yield from self._try(propose(rest))):
                     kept = rest
             size //= 2
         return kept
@@ -108,35 +112,35 @@ class RequestSearch:
         count = max(needed) + 1 if needed else len(groups)
         likely = [needed] * bool(needed) + [needed | {number} for number in reversed(range(count))]
 
-        def build(kept: set[int]) -> Actions:
+        def propose(kept: set[int]) -> Actions:
             return tuple(action for number in sorted(kept) for action in groups[number])
 
-        yield from self._smallest_subset(count, needed, likely, build)
+        yield from self._smallest_subset(count, needed, likely, propose)
 
     def _needed_groups(self, groups: list[Actions]) -> set[int]:
         """The indices of the groups that have the failure itself, and so cannot be dropped.
 
-        This also changes the index of the wrong request, from its place in the step to its place in its own call.
+        This also changes the index of the wrong request, from its place in the step to its place in its call.
         """
-        own = [number for number, group in enumerate(groups) if group[-1].step == self.best[-1].step]
+        in_step = [number for number, group in enumerate(groups) if group[-1].step == self.best[-1].step]
         if not (self._in_last_step and self._may_cut_failing_step):
-            return set(own) if self._in_last_step else set()
+            return set(in_step) if self._in_last_step else set()
         if self._wrong_request is None:
-            return {own[-1]}
-        for number in own:
+            return {in_step[-1]}
+        for number in in_step:
             if self._wrong_request < (size := len(_items(groups[number][-1]))):
                 return {number}
             self._wrong_request -= size
-        return set(own)
+        return set(in_step)
 
     def _fewest_requests(self, actions: Actions, index: int) -> Proposals:
         """Drop as many requests as possible from the call `actions[index]`."""
         items = _items(actions[index])
-        every = range(len(items))
-        wrong = self._wrong_request if index == len(actions) - 1 and self._wrong_request in every else None
-        singles = [{number} for number in every] if wrong is None else [{wrong}]
-        pairs = [] if wrong is None else [{wrong, number} for number in every]
-        likely = [*singles, *pairs, *(set(every[:size]) for size in every[2:])]
+        indices = range(len(items))
+        wrong = self._wrong_request if index == len(actions) - 1 and self._wrong_request in indices else None
+        singles = [{number} for number in indices] if wrong is None else [{wrong}]
+        pairs = [] if wrong is None else [{wrong, number} for number in indices]
+        likely = [*singles, *pairs, *(set(indices[:size]) for size in indices[2:])]
         yield from self._smallest_subset(
             len(items),
             set(),
@@ -150,12 +154,12 @@ class RequestSearch:
         action = self.best[index]
         if action.method != "generate":
             return
-        every = range(len(action.requests))
-        each_alone = [[number] for number in every] if self._build_cost == "none" and len(every) > 1 else []
+        indices = range(len(action.requests))
+        each_alone = [[number] for number in indices] if self._build_cost == "none" and len(indices) > 1 else []
         yield from self._try(
             _with_items(self.best, index, [_with_prompt(_with_new_tokens(r, 1), 1) for r in action.requests])
         )
-        for numbers in (every, *each_alone):
+        for numbers in (indices, *each_alone):
             yield from self._smallest_size(index, numbers, lambda request: request.new_tokens, _with_new_tokens)
             yield from self._smallest_size(index, numbers, lambda request: len(request.prompt), _with_prompt)
 
@@ -172,6 +176,7 @@ class RequestSearch:
         def at(limit: int) -> Actions:
             return _with_items(actions, index, [cut(r, limit) if n in numbers else r for n, r in enumerate(requests)])
 
+        # `passes` is the largest size that is known to pass, and `fails` the smallest that is known to fail.
         passes, fails, limit = 0, max(size(requests[number]) for number in numbers), 1
         while limit < fails:
             if (yield from self._try(at(limit))):

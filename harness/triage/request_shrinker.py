@@ -3,6 +3,10 @@
 Building an engine is slow, so the proposals share one engine where possible. That can mislead in two ways. A fault may
 show only in an engine's first call, or it may damage the engine so that later proposals fail too. If either is seen,
 each proposal gets a fresh engine.
+
+A proposal is a smaller list of calls to the engine (`Actions`). The session's best reproduction is the smallest version
+of the test that has failed so far. A workload is the test's requests, and its judge checks their output against a
+trusted model, the reference. A fallback means that vLLM ran something other than what was asked.
 """
 
 from __future__ import annotations
@@ -22,7 +26,7 @@ from harness.triage.session import RUNS_OF_A_FLAKY_CASE, FailureCount, ShrinkSes
 from harness.triage.summary import describe_requests
 
 MIN_TIMES_THE_LIMIT = 1.5
-"""A proposal's error must be this many times its limit, because an error just over it might pass on the next run."""
+"""A proposal's output error must be this many times the tolerance. An error just over it might pass on the next run."""
 
 
 class RequestShrinker:
@@ -46,7 +50,7 @@ class RequestShrinker:
             judgement is not None and judgement.reference == EAGER_VLLM
         )
         if (self._wrong and needs_the_device) or not self._search_on_reused_engine():
-            search = self._search("all")
+            search = self._search(build_cost="all")  # Every proposal gets a fresh engine.
             while search.proposal is not None:
                 search.tell(self._fails_on_fresh_engine(search.proposal, self._session.tries))
 
@@ -78,13 +82,14 @@ class RequestShrinker:
             lines = fallbacks.unexpected(self._session.original)
             if any(line.startswith(PROVED_BY_REQUESTS) for line in lines):
                 return "with too few requests, a healthy engine would show this fallback too"
+            # Only a fallback about forward passes that missed their CUDA graphs depends on the requests.
             if not any(line.startswith(dispatch.LINE) for line in lines):
                 return "the fallback does not depend on the requests"
         if self._status == "leaked":
             return "a leak is measured only after the engine has exited"
         if not actions:
             return "it fails before the first request"
-        if any(action.method == "llm" for action in actions):
+        if any(action.method == "llm" for action in actions):  # The user's code used `vllm.LLM` directly.
             return "a check or a workload of your own drives the engine"
         if self._status == "wrong_output" and not (self._wrong and self._wrong.judge):
             return "its judge needs the whole workload"
@@ -93,6 +98,7 @@ class RequestShrinker:
     def _search_on_reused_engine(self) -> bool:
         """Run the search with as few engines as possible. Returns whether its result can be trusted."""
         survives = self._status in ("wrong_output", "fallback")
+        # If the engine survives the failure, no proposal needs a new engine. Otherwise each failing one does.
         search = self._search("none" if survives else "failing")
         engine = _ReusedEngine(self, search, self._session.tries, has_failed_when_used=not survives)
         while (first := engine.next_proposal()) is not None:
@@ -131,32 +137,32 @@ class _ReusedEngine:
         self._has_failed_when_used = has_failed_when_used
         self.is_trusted = True
         self._is_checking = self._is_used = False
-        self._running: Actions | None = None
-        self._passes = 0
+        self._current_proposal: Actions | None = None
+        self._passes = 0  # How many times in a row the current proposal has passed.
 
     def next_proposal(self) -> Actions | None:
         """The requests to run next, or None if the search is over."""
         proposal = self._search.best if self._is_checking else self._search.proposal
-        self._running = proposal if self.is_trusted else None
-        return self._running
+        self._current_proposal = proposal if self.is_trusted else None
+        return self._current_proposal
 
     def on_result(self, result: AttemptResult) -> list[WorkloadSpec]:
         """Take the result of a proposal that the engine survived, and return that engine's next work."""
-        self._on_verdict(result)
+        self._on_proposal_end(result)
         self._is_used = True
         proposal = self.next_proposal()
         return [] if proposal is None else [Replay.work(proposal)]
 
     def on_end(self, result: AttemptResult) -> None:
         """Take the result of an engine that has exited. If a proposal was running, this is its result."""
-        if self._running is not None:
-            self._on_verdict(result)
+        if self._current_proposal is not None:
+            self._on_proposal_end(result)
         self._is_used = False
 
-    def _on_verdict(self, result: AttemptResult) -> None:
+    def _on_proposal_end(self, result: AttemptResult) -> None:
         """Tell the search how the running proposal ended, unless it needs another try or a check first."""
-        assert self._running is not None
-        failed = self._shrinker.evaluate(self._running, result, FailureCount())
+        assert self._current_proposal is not None
+        failed = self._shrinker.evaluate(self._current_proposal, result, FailureCount())
         self._passes = 0 if failed else self._passes + 1
         if 0 < self._passes < self._tries:
             return

@@ -1,4 +1,9 @@
-"""The state of one `shrink` command. It runs each proposal, which is a smaller case, and keeps the best that failed."""
+"""The state of one `shrink` command. It runs each proposal, which is a smaller case, and keeps the best that failed.
+
+A case is one test of a matrix, and the stored case is the failed one that is being shrunk. A workload is a set of
+requests and the check of their output. A `Replay` sends only some of those requests. A build is one start of a vLLM
+engine. The reference is the trusted model that output is compared with.
+"""
 
 from __future__ import annotations
 
@@ -96,9 +101,9 @@ class ShrinkSession:
         self.set_best(replace(self.best, **changes))  # type: ignore[arg-type]
 
     def run_case(self, document: MatrixDocument | None, what: str, isolated: bool = False) -> AttemptResult:
-        """Run the case's own workloads with the settings in `document`.
+        """Run the case's whole workloads with the settings in `document`, or with its stored settings if that is None.
 
-        `what` describes the run in the progress line.
+        `what` describes the run in the progress line. With `isolated`, the engine's process is fresh and not forked.
         """
         self.say(f"build {self.builds + 1}: {what}")
         result = self._count_build(self.runner.run(self.stored.case(document), isolated))
@@ -108,7 +113,10 @@ class ShrinkSession:
     def run_replay(
         self, replay: Replay, what: str, on_result: Callable[[AttemptResult], list[WorkloadSpec]] | None = None
     ) -> AttemptResult:
-        """Run `replay` on a new engine with the best settings so far. For `on_result`, see `SingleCaseRunner.run`."""
+        """Run `replay` on a new engine with the best settings so far.
+
+        `on_result` is called each time that the engine finishes its work, and returns more work for the same engine.
+        """
         self.say(f"build {self.builds + 1}: {what}")
         case = self.stored.case(with_workload_arguments(self.best.document, self.best.details))
         return self._count_build(self.runner.run(case, workload=replay, on_result=on_result))
@@ -127,9 +135,9 @@ class ShrinkSession:
         if not failures.is_flaky:
             return False
         needed = min(math.ceil(math.log(MISS_RATE) / math.log(1 - failures.failed / failures.runs)), MAX_TRIES)
-        was_enough, self.tries = self.tries > 1, max(self.tries, needed)
+        had_several_tries, self.tries = self.tries > 1, max(self.tries, needed)
         self.say(f"it failed {failures.failed} times in {failures.runs}, so each proposal gets {self.tries} tries")
-        return not was_enough
+        return not had_several_tries
 
     def _count_build(self, result: AttemptResult) -> AttemptResult:
         self.builds += "build" in result.record.phases or "generate" in result.record.phases
@@ -137,5 +145,6 @@ class ShrinkSession:
 
 
 def _error_size(record: CaseResult) -> float:
+    """How far wrong output was from the reference's, in logprob. It is 0 for any other result."""
     measured = record.judgement.measured if record.judgement and record.judgement.wrong else {}
     return max(measured.get("max_gap", 0), measured.get("max_logprob_error", 0))

@@ -1,6 +1,9 @@
 """Lists the settings of a case that could be dropped, and searches for those that its failure needs.
 
 To drop an axis is to give it its simplest value, such as no graphs. To drop any other setting is to delete it.
+
+A case is one test: one combination of the values on a matrix's axes. A `document` is a matrix of one case, as plain
+data. The modes are the CUDA graph mode and the compile mode. A case is healthy if it works and the failure is gone.
 """
 
 from __future__ import annotations
@@ -21,9 +24,10 @@ _SIMPLEST_AXES = {"cudagraph_mode": "NONE", "compilation_mode": "NONE", "backend
 # Each key of these engine arguments can be dropped alone. The keys of others, such as `speculative_config`, only work
 # together.
 _SPLIT_ARGUMENTS = ("compilation_config", "attention_config", "kernel_config", "additional_config")
+# The paths of the settings outside `axes`, `engine` and `env` that can be dropped.
 _OTHER_SETTINGS = (("entrypoint",), ("compile_cache",), ("checks",), ("workload", "prompts"), ("workload", "ranks"))
 _SMALLEST_GROUP = 4
-"""Settings are dropped in groups of at least this size, or else one by one. Smaller groups save no builds."""
+"""Settings are dropped in groups of at least this size, or else one by one. Smaller groups save no runs."""
 
 
 @dataclass(frozen=True)
@@ -60,8 +64,8 @@ def with_explicit_modes(record: CaseResult) -> MatrixDocument:
 def settings_of(document: MatrixDocument) -> list[Setting]:
     """The settings that could be dropped.
 
-    Graphs and compilation come first, because every later build is quicker without them. `PYTHONPATH` is never dropped,
-    because the code under test may be there.
+    Graphs and compilation come first, because every later engine starts sooner without them. `PYTHONPATH` is never
+    dropped, because the code under test may be there.
     """
     paths: list[tuple[str, ...]] = [
         ("axes", axis) for axis, plain in _SIMPLEST_AXES.items() if document["axes"][axis] != plain
@@ -71,8 +75,10 @@ def settings_of(document: MatrixDocument) -> list[Setting]:
         is_split = name in _SPLIT_ARGUMENTS and isinstance(value, dict)
         paths += [("engine", name, key) for key in value] if is_split else [("engine", name)]
     paths += [("env", name) for name in document.get("env", {}) if name != "PYTHONPATH"]
-    found = [Setting(path, json.dumps(_block(document, path)[path[-1]])) for path in paths if _has(document, path)]
-    return [each for each in found if str(each) != "entrypoint=offline"]
+    found = [
+        Setting(path, json.dumps(_parent_mapping(document, path)[path[-1]])) for path in paths if _has(document, path)
+    ]
+    return [each for each in found if str(each) != "entrypoint=offline"]  # That is the default.
 
 
 def with_only(document: MatrixDocument, chosen: Iterable[Setting]) -> MatrixDocument:
@@ -82,32 +88,36 @@ def with_only(document: MatrixDocument, chosen: Iterable[Setting]) -> MatrixDocu
         if setting.path[0] == "axes":
             simpler["axes"][setting.path[1]] = _SIMPLEST_AXES[setting.path[1]]
         else:
-            del _block(simpler, setting.path)[setting.path[-1]]
+            del _parent_mapping(simpler, setting.path)[setting.path[-1]]
     return _without_empty_blocks(simpler)
 
 
 class KnownOutcomes:
-    """What is known about the failure under other settings. At first this comes from the stored run's other cells.
+    """What is known about the failure under other settings. At first this comes from the stored run's other cases.
 
     It assumes that dropping a setting never causes the failure. So if a set of settings is healthy, each subset is too.
     """
 
-    def __init__(self, original: CaseResult, document: MatrixDocument, cells: Iterable[CaseResult]) -> None:
+    def __init__(self, original: CaseResult, document: MatrixDocument, others: Iterable[CaseResult]) -> None:
         self.healthy: list[SettingSet] = []
         self.unlikely: set[Setting] = set()
-        """Settings that are probably not needed, because another cell fails in the same way without them."""
+        """Settings that are probably not needed, because another case fails in the same way without them."""
         self.cells = 0
-        """How many of the other cells gave information."""
-        own, base = frozenset(settings_of(document)), with_only(document, ())
-        for cell in cells:
-            theirs = with_explicit_modes(cell) if cell.settings and cell.name != original.name else None
-            if theirs is None or cell.environment != original.environment or with_only(theirs, ()) != base:
+        """How many of the other cases gave information."""
+        failing_settings, base = frozenset(settings_of(document)), with_only(document, ())
+        for other in others:
+            other_document = with_explicit_modes(other) if other.settings and other.name != original.name else None
+            if (
+                other_document is None
+                or other.environment != original.environment
+                or with_only(other_document, ()) != base
+            ):
                 continue
-            chosen, outcome = frozenset(settings_of(theirs)), outcome_of(original, cell)
+            chosen, outcome = frozenset(settings_of(other_document)), outcome_of(original, other)
             if outcome is Outcome.SAME_FAILURE:
-                self.unlikely |= own - chosen
+                self.unlikely |= failing_settings - chosen
                 self.cells += 1
-            elif outcome is Outcome.HEALTHY and not cell.flaky and chosen <= own:
+            elif outcome is Outcome.HEALTHY and not other.flaky and chosen <= failing_settings:
                 self.healthy.append(chosen)
                 self.cells += 1
 
@@ -121,7 +131,7 @@ def needed_settings(
 ) -> SettingSet:
     """Reduce `all_settings`, with which the case fails, to a set from which no single setting can be dropped.
 
-    `run_with` runs the case with only the given settings. Each healthy run is added to `known`.
+    `run_with` runs the case with only the settings that it is passed. Each healthy run is added to `known`.
     """
     kept, size = list(all_settings), len(all_settings) // 2
     outcomes: dict[SettingSet, Outcome] = {}
@@ -147,13 +157,13 @@ def needed_settings(
     return frozenset(kept)
 
 
-def _block(document: MatrixDocument, path: tuple[str, ...]) -> Any:
+def _parent_mapping(document: MatrixDocument, path: tuple[str, ...]) -> Any:
     """The mapping that holds the last key of `path`."""
     return functools.reduce(lambda block, key: block.get(key, {}), path[:-1], document)
 
 
 def _has(document: MatrixDocument, path: tuple[str, ...]) -> bool:
-    return path[-1] in _block(document, path)
+    return path[-1] in _parent_mapping(document, path)
 
 
 def _without_empty_blocks(document: MatrixDocument) -> MatrixDocument:

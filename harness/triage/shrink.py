@@ -1,7 +1,11 @@
 """Finds the smallest settings and requests with which a stored case still fails.
 
 This is delta debugging: parts are removed for as long as the failure remains. The settings go first, and each proposal
-for them costs an engine build. The requests follow, and their proposals can usually share an engine.
+for them needs a new vLLM engine. The requests follow, and their proposals can usually share an engine.
+
+A stored case is one test in the results of an earlier run. A proposal is a smaller version of it, and a reproduction is
+a version that failed in the same way. A run is healthy if it works and the failure is gone. A `document` is a matrix of
+one case, as plain data.
 """
 
 from __future__ import annotations
@@ -38,6 +42,7 @@ def shrink(session: ShrinkSession) -> None:
     known = KnownOutcomes(session.original, document, session.stored.results.cases)
     session.say(f"settings that could be dropped: {len(all_settings)}; other cells with useful results: {known.cells}")
     try_settings = functools.partial(_try_settings, session, document)
+    # The stored run's other cases (cells) may have failed alike without some settings. Try without those first.
     if not (known.unlikely and try_settings(all_settings - known.unlikely) is Outcome.SAME_FAILURE):
         _reproduce_with_all_settings(session, document)
     while True:
@@ -66,6 +71,7 @@ def _reproduce_with_all_settings(session: ShrinkSession, document: MatrixDocumen
     If the case is known to be flaky, or does not fail at once, it runs several times to measure how often it fails.
     """
     original, failures = session.original, FailureCount()
+    # An attempt with a shortcut, such as a shared engine, may have ended differently because of that shortcut.
     was_flaky = any(each.status != original.status for each in original.attempts if not each.shortcuts)
     while failures.runs < (RUNS_OF_A_FLAKY_CASE if was_flaky or failures.failed < failures.runs else 1):
         result = session.run_case(document, "with every setting", isolated=bool(failures.runs))
