@@ -1,7 +1,10 @@
 """Hardware compatibility tests for vLLM and its plugins.
 
-This module loads in every pytest run of the environment, so its names come from `harness.api` on first use. A program
-may import it before pytest starts, and this word keeps pytest from warning of that: PYTEST_DONT_REWRITE
+This module loads in every pytest run of the Python environment, so it must load quickly. Its names are therefore
+imported from `harness.api` on first use.
+
+pytest warns if a plugin was imported before pytest could rewrite its asserts, and a program may import this one that
+early. This marker in the docstring turns the warning off: PYTEST_DONT_REWRITE
 """
 
 from typing import TYPE_CHECKING

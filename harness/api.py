@@ -1,4 +1,8 @@
-"""The public names. Import them from `harness`; docs/reference/api.md describes them."""
+"""The public names. Import them from `harness`; docs/reference/api.md describes them.
+
+A matrix is a YAML file of settings to combine, and a case is one test: one combination of its values. A night is the
+merged results of one round of CI runs.
+"""
 
 from __future__ import annotations
 
@@ -64,7 +68,8 @@ def diff(old: Results | str | os.PathLike[str], new: Results | str | os.PathLike
 def load_matrix(path: str | os.PathLike[str], *, matrix_paths: Sequence[str] = (loader.FOLDER,)) -> Matrix:
     """Read a matrix file and expand it into cases. Raises `UserError` with the file and line of a mistake.
 
-    `matrix_paths` is pytest's setting of that name, from which a matrix takes its default name.
+    `matrix_paths` names the folders that hold matrices, as the pytest ini option does. A matrix's default name is its
+    path below such a folder.
     """
     # A single string is a sequence too. Without the list, each of its letters would be taken for a folder.
     return loader.load(Path(path), [matrix_paths] if isinstance(matrix_paths, str) else matrix_paths)

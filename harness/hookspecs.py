@@ -1,8 +1,13 @@
 """The hooks that a `conftest.py` or a plugin can implement. docs/reference/api.md has examples.
 
 They are called in the process that runs the case, which under xdist is a worker. Each call may take `timeouts.hook`
-seconds, and less if the run's time budget is nearly spent. A hook that raises or passes `timeouts.hook` makes its case
+seconds, and less if the run's time budget is nearly spent. A hook that raises or exceeds `timeouts.hook` makes its case
 `blocked`, but a case that has failed already keeps its failure.
+
+A case is one test: one combination of a matrix's values. `blocked` means that it could not be tested. `units` are the
+cards or chips that are leased to the case, so that no other case uses them. A contract call runs a vLLM plugin's code
+in place of an engine. The memory gate checks that device memory is free before an engine, and is released after it.
+`attach` adds facts or files to the case's result.
 """
 
 from __future__ import annotations
@@ -18,9 +23,10 @@ if TYPE_CHECKING:
 
 
 def pytest_matrix_case_settings(case: Case) -> Mapping[str, Any] | None:
-    """Return settings that override the case's own, written as in a matrix file.
+    """Return settings that override those from the matrix, written as in a matrix file.
 
-    They do not override a model, engine argument, variable or workload from the case's axes, since its id names those.
+    They do not override a model, engine argument, environment variable or workload (set of requests) from the case's
+    axes, since the case's id names those.
     """
 
 
@@ -32,7 +38,7 @@ def pytest_matrix_case_skip(case: Case) -> str | None:
 def pytest_matrix_case_setup(case: Case, units: Sequence[Unit], attach: Attachments) -> None:
     """Prepare the leased units. It is called before each engine or contract call, and before the memory gate.
 
-    A setup could prepare the units differently for each case, so cases share no engines while one is implemented.
+    This hook could prepare the units differently for each case, so cases share no engines if it is implemented.
     """
 
 

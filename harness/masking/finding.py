@@ -1,4 +1,4 @@
-"""Finds the secrets in plain data, such as an environment, a command line or a matrix.
+"""Finds the secrets in plain data, such as environment variables, a command line or a matrix (a YAML file of tests).
 
 A value is a secret if its name says so, as with `HF_TOKEN` or `api-key`. A secret can also be a part of a value: the
 password in a URL, the credentials in an HTTP header, or the word after `--api-key` in a command.
@@ -17,7 +17,7 @@ from typing import Any
 from urllib.parse import unquote
 
 PLACEHOLDER = re.compile(r"\*\*\*|hidden-\d+")
-"""What replaces a secret: `***` in text, and `hidden-1` and so on in an axis label."""
+"""What replaces a secret: `***` in text, and `hidden-1` and so on in the name of a matrix's value."""
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 # These mean a secret even as a part of a longer word, as in `PGPASSWORD`.
@@ -27,10 +27,13 @@ _SECRET_WORDS = frozenset(
     {"token", "key", "keys", "pass", "pw", "pwd", "psk", "sk", "pat", "jwt", "creds", "sig", "signature"}
     | {"auth", "authorization", "bearer", "cookie", "cookies", "webhook"}
 )
+# With one of these words, `token` means a model's token, as in `eos_token`.
 _TOKENIZER_WORDS = frozenset({"bos", "eos", "pad", "unk"})
+# With one of these words, a number is a quantity and no secret, as in `max_token`.
 _AMOUNT_WORDS = frozenset({"max", "min", "num", "per"})
 # `PWD` is the shell's working folder. The other two are attributes of every vLLM platform.
 _HARMLESS_NAME = re.compile(r"^PWD$|\b(dispatch|ray_device)_key$")
+# Such a value only turns something on or off, or chooses a mode. It is no secret, whatever its name.
 _SWITCH = re.compile(r"true|false|none|null|auto|\d{1,3}", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?[\d.]+[kmg]?", re.IGNORECASE)
 
@@ -41,7 +44,8 @@ _IN_PROXY = re.compile(r"(?<![^\s=])[\w.%+\\-]{1,200}:(?!//)(?P<password>\S{1,50
 _NEXT_URL = re.compile(r"[,;|\"'](?=\w{1,20}://)|[\"'],")
 _CURL_USER = re.compile(r"""(?<!\S)(?:-u|--user|--proxy-user)[ =]["']?[^\s:]{1,200}:(?!//)([^\s"']{1,500})""")
 
-# An HTTP credential may follow the name of a scheme, as in `Basic dXNlcg==`. After `Authorization`, any word is one.
+# An HTTP credential may follow the name of a scheme, as in `Basic dXNlcg==`.
+# After `Authorization`, any word is taken for a scheme.
 _KNOWN_SCHEME = r"(?i:Bearer|Basic|Token|Api-?Key|Negotiate|NTLM|OAuth)"
 _SCHEME = rf"(?:(?:{_KNOWN_SCHEME}|(?:(?<=(?i:authorization)[=:])|(?<=(?i:authorization)[=:] ))[\w-]{{1,40}}) +)?"
 _AFTER_SCHEME = re.compile(r"[A-Za-z][\w-]{0,40}(?: |%20)+(\S+)")
@@ -102,13 +106,14 @@ def secrets_in(value: Any, name: str = "") -> Iterator[str]:
 def secrets_of_matrix(file: Any) -> Iterator[str]:
     """Every secret in the data of a matrix file, which need not be valid.
 
-    An axis with labels is the exception to finding secrets by name. In `auth: {with_key: {...}}`, both `auth` and
-    `with_key` are words that the user chose for the report, and say nothing about the values below them.
+    A matrix's `axes` list the values to combine into tests. An axis may instead map labels to groups of settings, and
+    is then the exception to finding secrets by name. In `auth: {with_key: {...}}`, both the axis `auth` and the label
+    `with_key` are words that the user chose for the report, and say nothing about the settings nested in them.
     """
     if not isinstance(file, Mapping):
         return
-    blocks = {str(key).lower(): value for key, value in file.items()}
-    axes = blocks.pop("axes", None)
+    sections = {str(key).lower(): value for key, value in file.items()}
+    axes = sections.pop("axes", None)
     labelled = set()
     for axis, values in axes.items() if isinstance(axes, Mapping) else [("", axes)]:
         if isinstance(values, Mapping):
@@ -117,12 +122,15 @@ def secrets_of_matrix(file: Any) -> Iterator[str]:
         else:
             yield from secrets_in(values, axis)
     for key in ("include", "exclude", "expect"):
-        yield from secrets_in(_without_axes(blocks.pop(key, None), labelled))
-    yield from secrets_in(blocks)
+        yield from secrets_in(_without_axes(sections.pop(key, None), labelled))
+    yield from secrets_in(sections)
 
 
 def _without_axes(entry: Any, axes: Collection[str]) -> Any:
-    """An entry of `include`, `exclude` or `expect`, without the labels that it selects on these axes."""
+    """An entry of `include`, `exclude` or `expect`, without the labels that it selects on these axes.
+
+    Such an entry picks tests with `axis: label` pairs, either directly or under its `when` key.
+    """
     if isinstance(entry, list):
         return [_without_axes(each, axes) for each in entry]
     if not isinstance(entry, Mapping):

@@ -1,4 +1,8 @@
-"""Keeps secrets out of axis labels. A label is part of a case's id, and so appears in file names and every report."""
+"""Keeps secrets out of axis labels.
+
+A matrix is a YAML file whose axes list values to combine, and each combination is one test, called a case. A label is
+the name of one value on an axis. It is part of a case's id, and so appears in file names and every report.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +15,7 @@ from harness.masking.mask import MASK, Mask
 
 
 def mask_of_matrix(file: Any) -> Mask:
-    """A mask for the secrets in the environment and in this data of a matrix file."""
+    """A mask for the secrets in the environment variables and in `file`, which is a matrix's parsed YAML."""
     return Mask([*secrets_in(os.environ), *secrets_of_matrix(file)])
 
 
@@ -27,7 +31,10 @@ class HiddenLabels:
         self._numbers: dict[str, dict[str, int]] = defaultdict(dict)
 
     def of_value(self, axis: str, text: str) -> str:
-        """The label for a value in a list. Such an axis is named after an engine argument, which may be a secret."""
+        """The label for a value of an axis that is written as a list.
+
+        Such an axis is named after a vLLM engine argument. If that name is like `hf_token`, the whole value is hidden.
+        """
         return self._numbered(axis, text, MASK) if is_secret(axis, text) else self.of_word(axis, text)
 
     def of_word(self, axis: str, text: str) -> str:

@@ -1,4 +1,4 @@
-"""Replaces secrets in text with `***`: the ones that it has been given, and anything with a well-known shape."""
+"""Replaces secrets in text with `***`: those added to a `Mask`, and anything that looks like an access token."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from urllib.parse import quote
 
 MASK = "***"
 SHORTEST = 4
-"""Text is not searched for a shorter secret. `harness.results.redact` still masks one under its own name."""
+"""Text is not searched for a shorter secret. `harness.results.redact` still masks one under a key like `token`."""
 SHORTEST_IN_NAMES = 8
-"""Keys and labels are not searched for a shorter secret.
+"""Keys of mappings, and labels (the names of values in a test's id), are not searched for a shorter secret.
 
 They must be the same on every machine, and a password such as `test` would match some of them by chance.
 """
@@ -24,7 +24,7 @@ _SHAPES = re.compile(
     r"|(?<=PRIVATE KEY-----)[\w\s+/=\\]{40,}"
     r"|(?<=://)[^/\s]{1,500}(?=@)"
     r"|(?<=Bearer )[\w.~+/=-]{16,}"
-    # In these two, the name before the secret stays visible.
+    # In the `query` and `header` patterns, the name before the secret stays visible.
     r"|(?P<query>[?&](?i:[\w-]{0,40}(?:token|password|secret|signature|api[-_]?key)|sig)=)[^\s&\"'#]+"
     r"|(?P<header>\b(?i:authorization|x-api-key)[\\\"']{0,3}[:=] ?b?[\\\"']{0,3}(?:[A-Za-z-]{1,20}(?: |%20))?)"
     r"(?![a-z]+\b(?![=+/]))[\w.~+/=%-]{12,}"
@@ -44,6 +44,7 @@ class Mask:
         self._lines: list[_SecretLine] = []
         self._starts: set[str] = set()
         self._ends: set[str] = set()
+        """`_starts` and `_ends` have the secrets' prefixes and suffixes, for finding a truncated secret."""
         self.learn(secrets)
 
     def learn(self, secrets: Iterable[str]) -> None:
@@ -58,7 +59,7 @@ class Mask:
                     self._ends.update(quoted[-length:] for length in _lengths(quoted))
 
     def knows(self, value: str) -> bool:
-        """Whether the whole of `value` is a known secret."""
+        """Whether the whole of `value` is one of the added secrets."""
         return value in self._secrets and len(value) >= SHORTEST
 
     def text(self, text: str) -> str:
@@ -82,7 +83,7 @@ class Mask:
         )
 
     def _mask_truncated(self, text: str) -> str:
-        """Mask a secret's start before an ellipsis, and its end after one, as pydantic and `reprlib` leave them."""
+        """Mask a secret's start before an ellipsis, and its end after one. pydantic and `reprlib` cut values so."""
         pieces, cuts = _ELLIPSIS.split(text), _ELLIPSIS.findall(text)
         for number in range(len(cuts)) if self._starts else ():
             before, after = pieces[number], pieces[number + 1]

@@ -1,7 +1,8 @@
 """Masks text at the point where it leaves the program, so that a new message is safe by default.
 
-Each command, and each pytest run of matrices, runs inside `masked_output`. Code that comes across more secrets, such
-as the matrix loader, passes them to `add_secrets`. From then on they are masked in everything that is printed.
+To mask is to replace secrets with `***`. Each `vllm-matrix` command, and each pytest run of matrices (YAML files of
+tests), runs inside `masked_output`. Code that comes across more secrets, such as the matrix loader, passes them to
+`add_secrets`. From then on they are masked in everything that is printed.
 """
 
 from __future__ import annotations
@@ -16,13 +17,13 @@ from typing import TextIO
 from harness.masking.finding import secrets_in
 from harness.masking.mask import Mask
 
-# One mask for each `masked_output` that is open. There are several only if a command is called from inside a run.
+# One mask for each `masked_output` that is open. There are several only if a command is called inside a pytest run.
 _open_masks: list[Mask] = []
 
 
 @contextlib.contextmanager
 def masked_output(arguments: Sequence[str]) -> Iterator[Mask]:
-    """Mask `sys.stdout` and `sys.stderr`, starting with the secrets in the environment and the command's `arguments`.
+    """Mask `sys.stdout` and `sys.stderr`, starting with the secrets in `os.environ` and the command's `arguments`.
 
     The traceback of an exception that leaves this block and ends the program is masked too.
     """
@@ -65,12 +66,12 @@ def add_secrets(secrets: Iterable[str]) -> None:
 
 
 def current_mask() -> Mask:
-    """The mask with every secret found so far. Outside `masked_output`, it knows only the shapes of secrets."""
+    """The mask with every secret found so far. Outside `masked_output`, it masks only common token formats."""
     return _open_masks[-1] if _open_masks else Mask()
 
 
 def print_code(code: str) -> None:
-    """Print a script or a schema exactly as it is. The caller must have masked any user's values in it.
+    """Print a script or a JSON schema exactly as it is. The caller must have masked any user's values in it.
 
     A password such as `test` or `vllm` occurs in code by chance, and masking it there would break the code.
     """

@@ -1,4 +1,8 @@
-"""Collects matrix files for pytest: each file becomes a collector, and each of its cases becomes a test item."""
+"""Collects matrix files for pytest: each file becomes a collector, and each of its cases becomes a test item.
+
+A case is one test: one combination of a matrix's values. It is `blocked` if it could not be tested, as on a broken
+device.
+"""
 
 from __future__ import annotations
 
@@ -29,12 +33,12 @@ def widen_arguments(config: pytest.Config) -> None:
     """If the command line names no path, make pytest search the matrix folders, even if `testpaths` omits them."""
     if config.args_source == pytest.Config.ArgsSource.ARGS:
         return
-    if config.option.matrix_shipped:
+    if config.option.matrix_shipped:  # The user asks for the matrices that are installed with this package.
         config.args = [str(loader.shipped())]
     elif config.args_source == pytest.Config.ArgsSource.TESTPATHS:
         folders = [config.rootpath / folder for folder in config.getini("matrix_paths")]
-        named = [config.rootpath / argument for argument in config.args]
-        config.args += [str(f) for f in folders if f.is_dir() and not any(f.is_relative_to(path) for path in named)]
+        searched = [config.rootpath / argument for argument in config.args]
+        config.args += [str(f) for f in folders if f.is_dir() and not any(map(f.is_relative_to, searched))]
 
 
 class CaseItem(pytest.Item):
@@ -53,6 +57,7 @@ class CaseItem(pytest.Item):
         if self.config.getoption("setuponly", False):
             return
         record: CaseResult = self.config.pluginmanager.get_plugin("matrix-executor").run(self)  # type: ignore[union-attr]
+        # These go into JUnit files: the status, the attention backend and modes that really ran, and any caveats.
         self.user_properties[:] = [
             ("status", display_status(record)),
             *((axis, record.effective.get(axis) or "unknown") for axis in MODE_AXES),
@@ -95,8 +100,8 @@ class Collection:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._folders: list[str] = config.getini("matrix_paths")
-        self._named = {os.path.normpath(path) for path in options.named_files(config)}
-        self._everything = options.wants_every_matrix(config)
+        self._named_files = {os.path.normpath(path) for path in options.named_files(config)}
+        self._wants_every_matrix = options.wants_every_matrix(config)
         self.matrices: dict[str, Matrix] = {}
         """The matrices that have been loaded, by name."""
 
@@ -104,12 +109,12 @@ class Collection:
         """Whether a file that pytest has come across is a matrix that this run asks for."""
         if path.suffix.lower() not in loader.SUFFIXES:
             return False
-        if os.path.normpath(path) in self._named:
+        if os.path.normpath(path) in self._named_files:
             return True
         shipped = self._config.option.matrix_shipped and any(
             path.is_relative_to(os.path.normpath(self._config.invocation_params.dir / arg)) for arg in self._config.args
         )
-        return bool(shipped or (self._everything and loader.name_below(path, self._folders)))
+        return bool(shipped or (self._wants_every_matrix and loader.name_below(path, self._folders)))
 
     def load(self, path: Path) -> Matrix:
         """Load a matrix file. Raises `UserError` if it is invalid, or if another file has its name."""
@@ -124,10 +129,10 @@ class Collection:
     def check_devices(self) -> None:
         """Raise `UserError` if `--device` names a device that is neither installed nor declared by a matrix."""
         declared = {name for matrix in self.matrices.values() for name in matrix.file.devices}
-        known = loader.known_devices() | declared
+        valid_names = loader.known_devices() | declared
         for name in selected_devices(self._config):
-            if name not in known:
-                raise UserError(f"--device: {unknown('device', name, known)}")
+            if name not in valid_names:
+                raise UserError(f"--device: {unknown('device', name, valid_names)}")
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> MatrixFile | None:
         if not self.wants(file_path):

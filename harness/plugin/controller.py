@@ -2,6 +2,9 @@
 
 With pytest-xdist each worker has an executor, and the controller lives in the main process. Without it, one process has
 both. Only the controller writes results and prints progress.
+
+A case is one test: one combination of a matrix's values. A unit is one card or chip. It is lost when it has a hardware
+fault or disappears.
 """
 
 from __future__ import annotations
@@ -30,14 +33,14 @@ from harness.results import store
 
 
 class Controller:
-    """Passes each message on to the planner, the recorder and the screen, one message at a time."""
+    """Passes each message on to the planner (case order), recorder (report folder) and screen, one at a time."""
 
     def __init__(self, planner: Planner, recorder: Recorder, screen: Screen) -> None:
         self._planner, self._recorder, self._screen = planner, recorder, screen
         # Each worker's messages arrive on a thread of their own.
         self._lock = threading.RLock()
         self.stop_reason: str | None = None
-        """Why the run must stop. Once it is set, every message is answered with `Stop`."""
+        """Why the run must stop. Once it is set, every message is answered with `StopRun`."""
         self.nodeids: set[str] = set()
         """The pytest node ids of the selected cases."""
         self.obstacles: dict[str | None, dict[str, str]] = {}
@@ -97,9 +100,9 @@ class Controller:
         return Acknowledged()
 
     def _record_lost_units(self, units: Mapping[str, str]) -> UnitsLost:
-        """Record accelerators that were lost, each with the reason. Returns all that the run has lost so far.
+        """Record units that were lost, each with the reason. Returns all that the run has lost so far.
 
-        Each loss fails the run, even if the other accelerators ran every case.
+        Each loss fails the run, even if the other units ran every case.
         """
         for name, reason in units.items():
             if name not in self._lost_units:
@@ -109,7 +112,7 @@ class Controller:
         return UnitsLost(units=self._lost_units)
 
     def _register_executor(self, collected: Collected, worker: str | None) -> Agenda:
-        """Answer an executor that has finished collecting.
+        """Answer an executor that has finished collecting, with the order of the cases and the time left.
 
         All executors select the same cases. So the first one opens the results, and the others only add their machines.
         """

@@ -1,4 +1,8 @@
-"""The pytest-xdist hooks of the main process, which connect the workers and choose the scheduler."""
+"""The pytest-xdist hooks of the main process, which connect the workers and choose the scheduler.
+
+In xdist's terms a node is a worker. The workers run cases (the tests that a matrix file expands into), and send the
+results to the `Controller` in this process.
+"""
 
 from __future__ import annotations
 
@@ -34,11 +38,12 @@ class XdistHooks:
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_xdist_make_scheduler(self, config: pytest.Config) -> DeviceScheduling | None:
-        """Use our scheduler for `--dist=load`, which `-n` implies. Other modes keep xdist's own."""
+        """Use `DeviceScheduling` for `--dist=load`, which `-n` implies. Other modes keep xdist's schedulers."""
         if config.getvalue("dist") == "each":
             raise pytest.UsageError("--dist each would give one case several results; run each machine by itself")
         if config.getvalue("dist") != "load":
             return None
+        # `obstacles` has the cases that each worker cannot run. `neighbour_groups` has those that may share an engine.
         return DeviceScheduling(
             config, self._controller.obstacles, lambda: self._planner.order, self._controller.neighbour_groups
         )

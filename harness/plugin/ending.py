@@ -1,4 +1,8 @@
-"""Completes a run's results and sets pytest's exit status, whether the run finished or was interrupted."""
+"""Completes a run's results and sets pytest's exit status, whether the run finished or was interrupted.
+
+A case is one test: one combination of a matrix's values. A case has a verdict if it was really tested, and not blocked
+(impossible to test), skipped or left unrun. The baseline is the earlier results that `--matrix-baseline` names.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +25,8 @@ from harness.results.record import Results
 class SessionEnd:
     """The pytest plugin that fails a run for reasons that belong to no single test.
 
-    Those are an unmet `--matrix-require`, a regression against the baseline, a lost device, and a full disk.
+    Those are a regression against the baseline, a card that failed or disappeared, a full disk, and an unmet
+    `--matrix-require`, which demands that the selected devices are present and that cases really ran.
     """
 
     def __init__(
@@ -46,7 +51,7 @@ class SessionEnd:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         stop_reason = self._controller.close()
         if not self._recorder.opened:
-            self._recorder.finish()  # The folder may have been locked before the run was refused.
+            self._recorder.finish()  # The folder may have been locked before a usage error stopped the run.
             return
         results = self._recorder.results
         results.problems += [stop_reason] if stop_reason else []
@@ -85,13 +90,16 @@ def _restore_sigterm() -> None:
 
 
 def _record_coverage(results: Results, seed: str) -> None:
-    """Record how many pairs of axis values each matrix's sample covered. Only cases with a verdict cover a pair."""
+    """Record how many pairs of axis values each matrix's sample covered.
+
+    `--matrix-sample` runs only enough cases to have every such pair once. Only cases with a verdict cover a pair.
+    """
     for name, info in results.matrices.items():
         if cases := [case for case in results.cases if case.matrix == name]:
-            judged = [case.axes for case in cases if has_verdict(case)]
-            covered = len(sample.all_pairs(judged))
+            tested = [case.axes for case in cases if has_verdict(case)]
+            covered = len(sample.all_pairs(tested))
             possible = len(sample.all_pairs(case.axes for case in cases))
             info.coverage = (
-                f"pairwise sample, seed {seed}: {len(judged):,} of {len(cases):,} cases have a verdict, "
+                f"pairwise sample, seed {seed}: {len(tested):,} of {len(cases):,} cases have a verdict, "
                 f"covering {covered:,} of {possible:,} pairs of axis values"
             )

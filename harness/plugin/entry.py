@@ -1,7 +1,10 @@
 """The pytest hooks that are always installed.
 
-This module loads in every pytest run of the environment, also in those that have nothing to do with us. So it only
+This module loads in every pytest run of the Python environment, even one without matrices. So it only
 declares options and hooks, and imports the rest of the plugin when a run asks for matrices.
+
+A matrix is a YAML file that expands into tests, called cases. The user's project may also have a package named
+`harness`. Inside `package_switch.use_ours()`, that name imports vllm-matrix's package.
 """
 
 from __future__ import annotations
@@ -27,7 +30,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.hookimpl(wrapper=True)
 def pytest_load_initial_conftests(parser: pytest.Parser, args: list[str]) -> Generator[None]:
     yield  # Conftest files may declare `--device`, so they must be loaded first.
-    options.adopt_device_option(parser, args)
+    options.adopt_device_option(parser, args)  # This makes `--device` mean `--matrix-device`.
 
 
 @pytest.hookimpl(wrapper=True)
@@ -42,6 +45,7 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, object
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    """`--matrix-require` turns the plugin on too, because it must fail a run that selects no matrix."""
     config.addinivalue_line("markers", "matrix: a case of a vllm-matrix file; select them with -m matrix")
     if options.asks_for_matrices(config) or config.option.matrix_require:
         _use_our_package_until_exit(config)

@@ -2,6 +2,10 @@
 
 After collection, the executor tells the controller which cases are selected, and gets an `Agenda` back. pytest then
 calls `run` for each case. The executor writes no results itself, but sends them to the controller over a `Link`.
+
+A case is one test: one combination of a matrix's values. The controller is the object that records results, in pytest's
+main process. The `Agenda` has the order of the cases, the time left, and the results that a resumed run keeps.
+`Session` is the harness's object that builds and checks engines, not `pytest.Session`.
 """
 
 from __future__ import annotations
@@ -51,9 +55,12 @@ class Executor:
         self._hooks = HookCaller(config)
         self._session: Session | None = None
         self._stopped_by_hooks: dict[str, Failure] = {}
+        """By case name, why the user's skip hook keeps a case from running."""
         self._agenda: Agenda | StopRun = StopRun(reason="no case runs while collection has errors")
         self._sampled_out: set[str] = set()
+        """The names of the cases that `--matrix-sample` leaves out."""
         self._to_fetch: list[Case] = []
+        """The cases whose models are downloaded together, before the first case runs."""
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -89,7 +96,7 @@ class Executor:
             items.sort(key=lambda item: ranks.get(item.nodeid, -1))
 
     def _describe(self, items: list[CaseItem]) -> Collected:
-        """Apply the settings and skip hooks, probe the devices, and describe the selection for the controller."""
+        """Call the user's settings and skip hooks, probe the devices, and describe the selection for the controller."""
         option, matrices = self._config.option, self._collection.matrices.values()
         options = Options(
             python=engine_python(option.matrix_python),
@@ -102,6 +109,7 @@ class Executor:
         for item in items:
             item.case = self._hooks.with_settings(item.case)
         packages = {name for matrix in matrices for name in matrix.packages()}
+        # A case's `amendment` is the settings that the user's hook returned for it.
         packages |= conditions_on_packages(item.case.amendment for item in items if item.case.amendment)
         session = self._session = Session(options, packages, LostUnits(self._link.share_lost))
         for matrix in matrices:
@@ -113,12 +121,12 @@ class Executor:
                 self._sampled_out.update(case.name for case in matrix.cases if case.id not in chosen)
         cases = [self._select(item, session) for item in items]
         # Probe every device in --device, even if a shard or -k leaves it no case, since --matrix-require checks it.
-        wanted = selected_devices(self._config)
+        named_devices = selected_devices(self._config)
         for matrix in matrices:
-            for case in {case.device: case for case in matrix.cases if case.device in wanted}.values():
+            for case in {case.device: case for case in matrix.cases if case.device in named_devices}.values():
                 session.machine.hardware(case)
         selected = {item.case.name for item in items}
-        neighbour_groups = session.neighbour_groups(self._to_fetch)
+        neighbour_groups = session.neighbour_groups(self._to_fetch)  # The cases of a group may share one engine.
         return Collected(
             cases=cases,
             matrices={matrix.name: self._matrix_info(matrix, selected) for matrix in matrices},
@@ -129,6 +137,7 @@ class Executor:
         )
 
     def _select(self, item: CaseItem, session: Session) -> SelectedCase:
+        """Describe one case for the controller. Its obstacle is why it cannot run on this machine, if it cannot."""
         case, record = item.case, self._blank(item.case)
         if record.left_out:
             return SelectedCase(nodeid=item.nodeid, record=record, obstacle=None)
@@ -172,6 +181,7 @@ class Executor:
             return self._blank(case)
         try:
             kept = agenda.kept.get(case.name)
+            # `settled` gives a kept result the pytest outcome that follows from this run's options and expectations.
             finished = (
                 FinishedCase(session.settled(case, kept)) if kept else self._run_with_hooks(item, session, agenda)
             )
@@ -212,7 +222,7 @@ class Executor:
             return hooks.attachments.onto(replace(finished, record=record))
 
         if self._hooks.is_implemented("pytest_matrix_case_result"):
-            # Store the verdict first, so that it is kept even if the run is killed while the hook runs.
+            # Store the result first, so that it is kept even if the run is killed while the hook runs.
             on_progress(with_hook_outcomes())
             hooks.result(finished.record)
         return with_hook_outcomes()
@@ -223,13 +233,13 @@ class Executor:
         option = self._config.option
         # The engine may need PYTHONPATH to find a plugin.
         path = self._session.machine.host.env.get("PYTHONPATH")
-        words = ["env", f"PYTHONPATH={path}"] if path else []
-        words += ["pytest", "-m", "matrix", f"{self._short_path(case.matrix.path)}::{case.id}"]
-        words += [
+        command = ["env", f"PYTHONPATH={path}"] if path else []
+        command += ["pytest", "-m", "matrix", f"{self._short_path(case.matrix.path)}::{case.id}"]
+        command += [
             f"--matrix-{name}={value}" for name in ("python", "model") if (value := vars(option)[f"matrix_{name}"])
         ]
-        words += [f"--matrix-{name}" for name in ("strict", "isolate") if vars(option)[f"matrix_{name}"]]
-        return shlex.join(words)
+        command += [f"--matrix-{name}" for name in ("strict", "isolate") if vars(option)[f"matrix_{name}"]]
+        return shlex.join(command)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:

@@ -2,10 +2,11 @@
 
 The hook runs in pytest's main thread, as every pytest hook does. When its time is up, a watchdog thread sends that
 thread a signal, whose handler raises `HookTimeout` inside the hook. This also ends a `time.sleep`, and makes
-`subprocess.run` kill its child.
+`subprocess.run` kill its subprocess.
 
-A hook that is blocked inside a driver's library never sees the signal. The next case must not get a device that such a
-hook may still reset, so the watchdog then ends the whole process. The results stored so far are safe on disk.
+A hook that is blocked inside a driver's library never sees the signal. Python cannot run a handler during that call.
+The next test must not get a device that such a hook may still reset, so the watchdog then ends the whole process. The
+results stored so far are safe on disk.
 """
 
 from __future__ import annotations
@@ -20,14 +21,14 @@ import pytest
 
 STUCK_SECONDS = 10
 """A hook is interrupted once a second for this long, before the process is ended."""
-# pytest-timeout uses SIGALRM, and a hook may do so too.
+# SIGALRM is not free: pytest-timeout uses it, and a hook may do so too.
 _SIGNAL = signal.SIGRTMIN
 
 T = TypeVar("T")
 
 
 class HookTimeout(BaseException):
-    """It is not an `Exception`, so that a retry loop in the hook does not swallow it."""
+    """Raised inside a hook whose time is up. It is not an `Exception`, so that a retry loop does not swallow it."""
 
 
 def call_with_deadline(hook: Callable[[], T], seconds: float, before_exit: Callable[[], None]) -> T:

@@ -1,7 +1,8 @@
 """Carries `messages` from an executor to the controller: by a function call, or over an xdist channel.
 
-Everything in a run's report folder comes through here. So every request is masked before it is sent, and a new field
-of a result is safe by default.
+An executor runs cases (the tests of a matrix) in one pytest process. The controller, in the main process, stores their
+results. Everything in a run's report folder comes through here. So secrets are masked in every request before it is
+sent, and a new field of a result is safe by default.
 """
 
 from __future__ import annotations
@@ -35,7 +36,8 @@ from harness.plugin.messages import (
 from harness.results.redact import masked_record
 
 CHANNEL = "matrix_channel"
-# The controller matches these fields of a message against fixed values or ids, so they must arrive unchanged.
+"""The key of the channel in xdist's `workerinput`."""
+# The controller matches these fields of a message against ids or status names, so they must arrive unchanged.
 _IDENTIFIERS = frozenset({"nodeid", "case", "obstacle"})
 
 Responder = Callable[[str, str | None], str]
@@ -55,13 +57,14 @@ class Link:
     """Whether the controller is in another process."""
 
     def ask_for_agenda(self, collected: Collected) -> Agenda | StopRun:
+        """Report the selected cases, and get the order in which to run them."""
         return cast(Agenda | StopRun, decode(self._send(collected), Agenda, StopRun))
 
     def tell(self, news: PhaseBegan | CaseProgress | CaseFinished | FatalError) -> Acknowledged | StopRun:
         return cast(Acknowledged | StopRun, decode(self._send(news), Acknowledged, StopRun))
 
     def share_lost(self, units: Mapping[str, str]) -> Mapping[str, str]:
-        """Report this executor's lost units, and return those of the whole run."""
+        """Report the cards that failed or disappeared here, each with the reason. Return those of the whole run."""
         answer = decode(self._send(UnitsLost(units=dict(units))), UnitsLost, StopRun)
         return answer.units if isinstance(answer, UnitsLost) else units
 
@@ -74,7 +77,8 @@ def _masked(value: Any, mask: Mask) -> Any:
     if isinstance(value, LinkMessage):
         changes = {name: _masked(part, mask) for name, part in value if name not in _IDENTIFIERS}
         if isinstance(value, CaseProgress | CaseFinished) and (script := value.record.reproducer) in value.logs:
-            # The script's values were masked as it was written. Masking its code could break it.
+            # This script reproduces a failure. Its values were masked as it was written, and masking its code
+            # could break it.
             changes["logs"][script] = value.logs[script]
         return value.model_copy(update=changes)
     if isinstance(value, BaseModel):

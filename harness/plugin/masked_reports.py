@@ -1,8 +1,8 @@
 """Masks secrets in what pytest reports: its terminal output, warnings, usage errors and JUnit files.
 
 The terminal is masked as a stream. Reports and warnings are also masked in the process that makes them, for two
-reasons. Other plugins write them to files. And under xdist they are printed by the controller, which reads no matrix
-and calls no hook, and so does not know those secrets.
+reasons. Other plugins write them to files. And under xdist they are printed by the main process. Only the workers
+read the matrix files and call the user's hooks, so the main process does not know the secrets that come from those.
 """
 
 from __future__ import annotations
@@ -58,7 +58,7 @@ class MaskedReports:
         excrepr.toterminal = lambda writer: writer.line(text)
 
     def _mask_report(self, report: pytest.TestReport | pytest.CollectReport) -> None:
-        if isinstance(report.longrepr, tuple):  # This is a skip.
+        if isinstance(report.longrepr, tuple):  # pytest stores a skip as a tuple.
             path, line, reason = report.longrepr
             report.longrepr = path, line, self._mask.text(reason)
         else:

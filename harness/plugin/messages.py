@@ -1,6 +1,10 @@
 """The messages between the executors, which run cases, and the controller, which stores their results.
 
 An executor sends a request, and waits for the controller's answer. Both travel as JSON text over a `link.Link`.
+
+A case is one test: one combination of a matrix's values. Each pytest-xdist worker has an executor, and the controller
+is in the main process. A node id is pytest's id of a case. The budget is the time limit of the whole run, from
+`--matrix-budget`.
 """
 
 from __future__ import annotations
@@ -20,7 +24,7 @@ class LinkMessage(BaseModel):
 
 
 class SelectedCase(LinkMessage):
-    """A part of `Collected`."""
+    """One case that the run has selected, as a part of `Collected`."""
 
     nodeid: str
     record: CaseResult
@@ -36,11 +40,11 @@ class Collected(LinkMessage):
     matrices: dict[str, MatrixInfo]
     environment: Environment
     neighbour_groups: dict[str, int] = {}
-    """By node id, a number that the cases of one engine have in common."""
+    """By node id, a group number. The cases of a group may be able to share one engine."""
 
 
 class PhaseBegan(LinkMessage):
-    """A running case has entered a phase, such as `build`."""
+    """A running case has entered a phase, such as `build`, in which its engine is built."""
 
     case: str
     phase: str
@@ -62,7 +66,7 @@ class CaseProgress(LinkMessage):
 
 
 class UnitsLost(LinkMessage):
-    """The units that an executor has taken out of the run, each with the reason.
+    """The units (cards or chips) that had a hardware fault or disappeared, each with the reason.
 
     The answer is also a `UnitsLost`, with the units that all executors have lost.
     """
@@ -88,7 +92,7 @@ class Agenda(LinkMessage):
     revisions: dict[str, str]
     """The model revisions that those results used. The remaining cases must use the same."""
     speeds: dict[str, list[Speed]] = {}
-    """The baseline's speed figures, by the case's name."""
+    """The earlier speed figures that this run is compared with, by the case's name."""
     seconds_left: float | None
     """The time left in the budget, if there is one. It is a duration because two machines have different clocks."""
 

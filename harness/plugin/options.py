@@ -1,4 +1,9 @@
-"""Declares the plugin's command-line options, and decides whether a pytest run asks for matrices at all."""
+"""Declares the plugin's command-line options, and decides whether a pytest run asks for matrices at all.
+
+A matrix is a YAML file that expands into tests, called cases. The engine interpreter is the Python that runs vLLM,
+which need not be the one that runs pytest. A fallback means that vLLM ran something other than what was asked. An
+unverified case found no fault, but did not prove all that it requested.
+"""
 
 from __future__ import annotations
 
@@ -7,11 +12,11 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:  # `vllm-matrix` takes its options from here too, and starts sooner without pytest.
+if TYPE_CHECKING:  # The `vllm-matrix` command imports this module too, and starts sooner without pytest.
     import pytest
 
 SUFFIXES = (".yaml", ".yml")
-_UNITS = {"h": 3600, "m": 60, "s": 1, "": 1}
+_SECONDS_PER_SUFFIX = {"h": 3600, "m": 60, "s": 1, "": 1}
 
 
 def duration(text: str) -> float:
@@ -20,7 +25,7 @@ def duration(text: str) -> float:
     # A bare number after a unit, as in 1h30, could be minutes or seconds.
     if "".join(map("".join, parts)) != text.lower() or not parts or (len(parts) > 1 and not parts[-1][1]):
         raise argparse.ArgumentTypeError(f"{text!r} is not a duration such as 90s, 45m or 1h30m")
-    return sum(float(number) * _UNITS[unit] for number, unit in parts)
+    return sum(float(number) * _SECONDS_PER_SUFFIX[unit] for number, unit in parts)
 
 
 def count(text: str) -> int:
@@ -82,11 +87,11 @@ def adopt_device_option(parser: pytest.Parser, args: list[str]) -> None:
     is_undeclared = "--device=x" in parser.parse_known_and_unknown_args([*args[:end], "--device=x"])[1]
     for position in reversed(typed):
         words = args[position : position + (1 if "=" in args[position] else 2)]
-        ours = ["--matrix-device" + words[0].removeprefix("--device"), *words[1:]]
+        renamed = ["--matrix-device" + words[0].removeprefix("--device"), *words[1:]]
         if is_undeclared:
-            args[position] = ours[0]
+            args[position] = renamed[0]
         elif "=" in words[0] or (len(words) == 2 and not words[1].startswith("-")):
-            args[position:position] = ours
+            args[position:position] = renamed
 
 
 def named_files(config: pytest.Config) -> list[Path]:
@@ -104,11 +109,13 @@ def wants_every_matrix(config: pytest.Config) -> bool:
 def asks_for_matrices(config: pytest.Config) -> bool:
     """Whether the run wants every matrix, or names a matrix file.
 
-    A YAML file outside a matrix folder may belong to another plugin. It counts only beside one of our options.
+    A YAML file outside a matrix folder may belong to another plugin. It is taken for a matrix only if the command
+    also has one of the four `--matrix-` options below.
     """
     option = config.option
-    ours = option.matrix_python or option.matrix_report or option.matrix_device or option.matrix_require
+    has_matrix_option = option.matrix_python or option.matrix_report or option.matrix_device or option.matrix_require
     return wants_every_matrix(config) or any(
-        ours or any(parent.match(folder) for parent in path.parents for folder in config.getini("matrix_paths"))
+        has_matrix_option
+        or any(parent.match(folder) for parent in path.parents for folder in config.getini("matrix_paths"))
         for path in named_files(config)
     )

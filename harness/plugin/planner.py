@@ -1,4 +1,9 @@
-"""Decides the order of a run's cases and its deadline, from earlier results and the budget."""
+"""Decides the order of a run's cases and its deadline, from earlier results and the budget.
+
+A case is one test: one combination of a matrix's values. The budget is the time limit of the whole run, from
+`--matrix-budget`. The baseline is the results to compare with. A night is the merged results of one round of CI runs. A
+case's last verdict is its result in the latest run that really tested it.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +21,7 @@ from harness.results.record import CaseResult, Results
 
 
 class Planner:
-    """Makes the `Agenda` that each executor follows. Raises `UserError` if `--matrix-history` cannot be read."""
+    """Makes the `Agenda` for every process that runs cases. Raises `UserError` if `--matrix-history` is unreadable."""
 
     def __init__(self, config: pytest.Config, baseline: Results | None) -> None:
         option, here = config.option, config.invocation_params.dir
@@ -28,8 +33,9 @@ class Planner:
         self._named_runs = [archive.load_night(here / Path(path).expanduser()) for path in option.matrix_history or ()]
         if baseline:
             self._named_runs.append(baseline)
-        # A slowdown counts only if the run measures it twice, so the run must know the speeds that it is compared with.
-        # Without a baseline those are the latest night's, which `report --archive` uses.
+        # A slowdown is a regression only if the run measures it twice. To know when to measure again, the run needs
+        # the speeds that it will be compared with.
+        # Without a baseline those are the latest night's, which `vllm-matrix report --archive` uses.
         compared = baseline or max(self._named_runs, key=lambda run: run.started, default=None)
         self._speeds = history.speeds(compared, option.matrix_runner) if compared else {}
         self._durations: dict[str, float] = {}
@@ -47,14 +53,16 @@ class Planner:
     def arrange(self, cases: Mapping[str, CaseResult], earlier: list[Results], distributed: bool) -> None:
         """Choose the order of `cases`, whose keys are node ids.
 
-        With a budget, the most useful cases go first. With xdist or a sample, the slowest go first, so that workers
-        finish together. Any other run keeps the order of its files.
+        With a budget, the most useful cases go first: those that failed, then those that never ran, then those that
+        ran longest ago. With xdist (`distributed`) or `--matrix-sample`, the slowest go first, so that workers finish
+        together. Any other run keeps the order of its files.
         """
         self.order = list(cases)
         last = history.last_verdicts(earlier)
         if self._budget_end is not None:
             self.order.sort(key=lambda nodeid: history.most_useful_first(last.get(cases[nodeid].name)))
-            # A case that was cut off goes before all. If it hangs, it needs the time to reach its own timeout.
+            # A case that was running when an earlier run ended goes before all. If it hangs, it then has the time to
+            # reach its timeout.
             cut_off = history.cut_off(earlier)
             self.order.sort(key=lambda nodeid: cases[nodeid].name not in cut_off)
             self._durations = {name: verdict.duration for name, verdict in last.items()}

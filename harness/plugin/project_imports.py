@@ -1,7 +1,8 @@
 """Lets a project that has its own package named `harness` run its tests together with matrices.
 
-In a run of matrices, `import harness` gives our package. This plugin switches it to the project's package while the
-project's own tests are collected and run. `_vllm_matrix.package_switch` does the switching.
+A matrix is a YAML file (`MatrixFile`) that expands into tests (`CaseItem`). In a run of matrices, `import harness`
+gives vllm-matrix's package. This plugin switches the name to the project's package while the project's Python tests are
+collected and run. `_vllm_matrix.package_switch` does the switching.
 """
 
 from __future__ import annotations

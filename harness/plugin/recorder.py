@@ -1,4 +1,10 @@
-"""Writes a run's report folder, so that it is complete and valid whenever the run is killed."""
+"""Writes a run's report folder, so that it is complete and valid whenever the run is killed.
+
+A case is one test: one combination of a matrix's values. A case has a verdict if it was really tested, and not blocked
+(impossible to test), skipped or left unrun. Each result is appended to a journal file at once. `results.json` and the
+HTML page are rewritten whole, and so less often. The page shows the changes since `baseline`, which is an earlier run's
+results.
+"""
 
 from __future__ import annotations
 
@@ -47,7 +53,10 @@ class Recorder:
     """
 
     def __init__(self, here: Path, folder: str | None, resuming: bool, baseline: Results | None) -> None:
-        """`folder` is the value of `--matrix-report`, relative to `here`. None means a new folder in `reports/`."""
+        """`folder` is the value of `--matrix-report`. None means a new folder in `reports/`.
+
+        Both are relative to `here`, where pytest was started. `resuming` is the value of `--matrix-resume`.
+        """
         now = datetime.now(timezone.utc)
         self.results = Results(format=1, run=uuid.uuid4().hex, harness=version("vllm-matrix"), started=now, cases=[])
         self.latest = here / REPORTS / LATEST
@@ -72,7 +81,7 @@ class Recorder:
     ) -> None:
         """Lock the folder, and write the results with every case as `not_run`, except those that a resume keeps.
 
-        `earlier` are the runs from which each case takes its last verdict. Raises `UserError` if the folder is in use,
+        Each case gets a note of its last verdict in the `earlier` runs. Raises `UserError` if the folder is in use,
         or has files that must not be replaced.
         """
         self.results.cases, self.results.matrices = cases, matrices
@@ -86,7 +95,7 @@ class Recorder:
             self._resumed = stored
             self.kept = resume.carry_over(stored, self.results)
         self._positions = {case.name: position for position, case in enumerate(self.results.cases)}
-        others = [known for known in self.results.environments if known.id != environment.id]
+        others = [other for other in self.results.environments if other.id != environment.id]
         self.results.environments = [*others, environment]
         if stored:
             self._replace(stored)
@@ -100,7 +109,7 @@ class Recorder:
         """Record the machine of another xdist worker. Raises `UserError` if a resumed run had no such machine."""
         if self._resumed and (change := resume.environment_change(self._resumed, environment)):
             raise UserError(f"--matrix-resume: on {environment.host}, {change}; run again without that option")
-        if all(known.id != environment.id for known in self.results.environments):
+        if all(other.id != environment.id for other in self.results.environments):
             self.results.environments.append(environment)
             self.flush(force=True)
 
@@ -138,7 +147,7 @@ class Recorder:
             if not self.opened:
                 return
             self.results.finished = datetime.now(timezone.utc)
-            # The new results must be on disk before the results that they repeat are removed.
+            # The new results must be on disk before the older results of the same cases are removed.
             self._write_results()
             if note := run_folder.drop_repeated(self.folder, self.results):
                 self.results.notes.append(note)
@@ -169,7 +178,7 @@ class Recorder:
             raise UserError(message) from None
 
     def _replace(self, stored: Results) -> None:
-        """Write this run's results over `stored`, after saving every stored case that this run has not taken over."""
+        """Write this run's results over `stored`, after saving every stored case that a resume has not kept."""
         taken_over = set(map(id, self.results.cases))
         replaced = [case for case in stored.cases if id(case) not in taken_over]
         run_folder.copy_to_earlier(self.folder, stored, replaced)
@@ -179,6 +188,7 @@ class Recorder:
         run_folder.remove_files(self.folder, run_folder.case_files(self.folder, replaced, run_folder.LOGS))
 
     def _store(self, case: CaseResult, logs: Mapping[str, str], durable: bool) -> None:
+        """Write a case's files and journal entry. With `durable`, wait until the files have reached the disk."""
         position = self._positions[case.name]
         if not has_verdict(case):
             case.last_verdict = self.results.cases[position].last_verdict

@@ -1,6 +1,9 @@
 """The checks of `--matrix-require`.
 
 To pytest a skip is no failure, so a CI job that has lost its device or its vLLM would pass without these checks.
+
+A case is one test: one combination of a matrix's values. A case has a verdict if it was really tested, and not blocked
+(impossible to test), skipped or left unrun.
 """
 
 from __future__ import annotations
@@ -36,13 +39,14 @@ def _device_problem(results: Results, name: str) -> str | None:
 def _verdict_problem(cases: Sequence[CaseResult], where: str) -> str | None:
     """A message if none of these cases has a verdict.
 
-    If some of them build an engine, only those count. A contract or `stage: config` case can pass without the device.
+    If some of them build an engine (`stage: generate`), one of those must have a verdict. The others can pass without
+    the device: they only resolve vLLM's configuration or call a function, as a `contract` case does.
     """
-    # A shard may hold only cases that the sample leaves out, and that is no problem.
-    wanted = [case for case in cases if case.left_out != "sample"]
-    engines = [case for case in wanted if case.stage == "generate" and not case.contract]
-    needed, kind = (engines, "engine case") if engines else (wanted, "case")
+    # One CI shard may hold only cases that `--matrix-sample` leaves out, and that is no problem.
+    in_sample = [case for case in cases if case.left_out != "sample"]
+    engines = [case for case in in_sample if case.stage == "generate" and not case.contract]
+    needed, noun = (engines, "engine case") if engines else (in_sample, "case")
     if not needed or any(map(has_verdict, needed)):
         return None
     first = needed[0]
-    return f"no {kind} ran{where}; {first.name} is {first.status}: {first.reason}"
+    return f"no {noun} ran{where}; {first.name} is {first.status}: {first.reason}"

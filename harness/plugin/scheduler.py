@@ -1,8 +1,9 @@
-"""A pytest-xdist scheduler that sends each case to a worker that can run it, in the planner's order.
+"""A pytest-xdist scheduler that sends each case (one test of a matrix) to a worker that can run it, in a chosen order.
 
-xdist's own `load` scheduler assumes that all workers are alike. Ours may be on machines with different devices.
+xdist's own `load` scheduler assumes that all workers are alike. Here they may be on machines with different devices.
 
-In xdist's terms a *node* is a worker, and an *index* is a test's position in the list that every worker collects.
+In xdist's terms a *node* is a worker, and an *index* is a test's position in the list that every worker collects. A
+*node id* is unrelated: it is pytest's id of a test.
 """
 
 from __future__ import annotations
@@ -14,7 +15,11 @@ from typing import Any
 import pytest
 
 _OBSTACLE_RANKS = {None: 0, "blocked": 1, "skipped": 2}
-"""A case goes to a worker with the lowest rank for it. A broken device must be reported, so `blocked` beats a skip."""
+"""Ranks the status that a case would get on a worker that cannot run it. None means that the worker can.
+
+A case goes to a worker with the lowest rank. A broken device (`blocked`) must be reported, so it goes before an absent
+one (`skipped`).
+"""
 _QUEUE_LENGTH = 2
 """An xdist worker starts a test only when it has been sent the next one, or has been told to shut down."""
 
@@ -29,7 +34,7 @@ class DeviceScheduling:
         order: Callable[[], Sequence[str]],
         neighbour_groups: Mapping[str, int],
     ) -> None:
-        """The arguments are read when scheduling begins, because the controller fills them in during collection.
+        """The arguments are read when scheduling begins, because the main process fills them during collection.
 
         `obstacles` has, for each worker, the status of every case that it cannot run. `order` returns the node ids in
         the order in which to run them. `neighbour_groups` gives one number to the cases that may share an engine. They
@@ -49,7 +54,7 @@ class DeviceScheduling:
         self._pending: set[int] = set()
         """The tests that no worker has been sent."""
         self._group_members: dict[int, list[int]] = defaultdict(list)
-        """The tests of each group that no worker has begun."""
+        """The tests of each of the `neighbour_groups`, until a worker begins that group."""
         self._reserved: dict[int, Any] = {}
         """The tests that are reserved for a worker, because it has begun their group."""
         self._best_ranks: dict[int, int] | None = None

@@ -1,4 +1,8 @@
-"""Prints the run's own lines on pytest's terminal, also while pytest is capturing output."""
+"""Prints the progress of a run of matrices on pytest's terminal, also while pytest is capturing output.
+
+A case is one test: one combination of a matrix's values. It goes through phases, such as fetching the model and
+building the engine.
+"""
 
 from __future__ import annotations
 
@@ -22,6 +26,7 @@ class Screen:
     """Shows a line for each finished case, and the phase of each running one.
 
     On a terminal the phases are a live view that redraws itself. In a log, each new phase is a line of its own.
+    `worker` is always an xdist worker's id, or empty without xdist.
     """
 
     def __init__(self, config: pytest.Config) -> None:
@@ -63,6 +68,7 @@ class Screen:
             self._live.remove(worker)
 
     def finished(self, worker: str, case: CaseResult, kept: bool) -> None:
+        """Print a case's result. `kept` says that a resumed run took it from the stored results."""
         self.idle(worker)
         if case.status not in ("skipped", "not_run") and self._config.option.verbose >= -1:
             self.show(terminal.line(case, kept))
@@ -78,6 +84,7 @@ class Screen:
             with console.capture() as capture:
                 console.print(renderable, soft_wrap=True)
             text = capture.get() if self._reporter.hasmarkup else plain(capture.get())
+            # `inert` escapes anything that a CI service would run as a command.
             text = terminal.inert("".join(f"{line.rstrip()}\n" for line in text.splitlines()))
             if self._live:
                 self._live.console.print(Text.from_ansi(text.removesuffix("\n")), soft_wrap=True)

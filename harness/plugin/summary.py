@@ -1,4 +1,8 @@
-"""Adapts pytest's own terminal output to matrix cases, and adds the run's summary at its end."""
+"""Adapts pytest's own terminal output to matrix cases, and adds the run's summary at its end.
+
+A case is one test: one combination of a matrix's values. Its status is `fallback` if its output was right, but vLLM ran
+something other than what was asked.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +31,7 @@ class Summary:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_report_teststatus(self, report: pytest.TestReport) -> Generator[None, Any, Any]:
-        """Print no dot for a case, since it has its own line. With `-v`, show a fallback as FALLBACK, not PASSED."""
+        """Print no dot for a case, which gets a whole line. With `-v`, show a fallback as FALLBACK, not PASSED."""
         category, letter, word = yield
         if report.nodeid not in self._controller.nodeids:
             return category, letter, word
@@ -37,7 +41,7 @@ class Summary:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None]:
-        """Print our summary. If it shows every failure with its cause, leave out pytest's own section of failures."""
+        """Print the matrix summary. If it shows every failure with its cause, leave out pytest's FAILURES section."""
         style = self._config.option.tbstyle
         if self._shows_every_failure(terminalreporter):
             self._config.option.tbstyle = "no"
@@ -50,7 +54,7 @@ class Summary:
             self._screen.show(terminal.summary(self._recorder.results, shown, shown / PAGE, self._ending.changes))
 
     def _shows_every_failure(self, terminalreporter: Any) -> bool:
-        """False if one of the user's own tests failed, or if a case failed without a stored result."""
+        """False if a test that is not a case failed, or if a case failed without a stored result."""
         reports = [*terminalreporter.stats.get("failed", ()), *terminalreporter.stats.get("error", ())]
         recorded = sum(case.outcome in ("failed", "error") for case in self._recorder.results.cases)
         return len(reports) <= recorded and all(report.nodeid in self._controller.nodeids for report in reports)

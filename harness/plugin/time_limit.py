@@ -1,7 +1,9 @@
 """Applies pytest-timeout's limit to a case, so that a case that runs too long gets the status `timeout`.
 
-By itself, pytest-timeout raises an exception at any point in our code, or exits the process, and the case would get no
-result. So we enforce its limit ourselves, and start its own timer with some extra time as a last resort.
+By itself, pytest-timeout raises an exception anywhere in the harness, or exits the process, and the case would get no
+result. So the harness enforces the limit, and starts pytest-timeout's timer with some extra time as a last resort.
+
+A case is one test: one combination of a matrix's values.
 """
 
 from __future__ import annotations
@@ -21,7 +23,7 @@ _SETTINGS = pytest.StashKey[Any]()
 class TimeLimit:
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_timeout_set_timer(self, item: pytest.Item, settings: Any) -> bool | None:
-        """Save the settings of a case for `start`. Returning True keeps pytest-timeout from starting its timer."""
+        """Save a case's timeout settings for `start`. Returning True keeps pytest-timeout from starting its timer."""
         if not isinstance(item, CaseItem):
             return None
         item.stash[_SETTINGS] = settings

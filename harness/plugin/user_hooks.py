@@ -2,6 +2,10 @@
 
 Every call has a deadline. A hook that raises or runs too long is never blamed on the device, and never replaces a
 failure that the case already has.
+
+A case is one test: one combination of a matrix's values. Its units are the cards or chips that it has to itself.
+`NoVerdict` is the exception that ends a case without testing it, as skipped, `blocked` (it could not be tested) or
+`not_run`. The budget is the time limit of the whole run, from `--matrix-budget`.
 """
 
 from __future__ import annotations
@@ -30,8 +34,9 @@ from harness.run.recording.attachments import Attachments
 from harness.run.reserving.hooks import CaseHooks
 
 GRACE_SECONDS = 5.0
-"""The time that all hooks together may take after the end of the budget, as to reset the last case's device."""
-# A hook that changed one of these would make the case another kind of case, under the same id.
+"""The time that all hooks together may take after the end of the budget, such as to reset the last device."""
+# These settings choose whether a case builds an engine, only resolves its configuration, or calls a function. A hook
+# that changed one would make it a different test under the same id.
 _ONLY_IN_A_MATRIX = SCRIPT_KEYS | {"stage"}
 
 
@@ -42,7 +47,7 @@ class HookCaller:
         self._config = config
         budget = config.option.matrix_budget
         self.budget_end: float = math.inf if budget is None else time.monotonic() + budget
-        """On the monotonic clock. The executor replaces this estimate with the controller's value."""
+        """On the monotonic clock. After collection, `Executor` replaces this estimate with the main process's value."""
         self._grace_left = GRACE_SECONDS
         # pytest captures standard error while a case runs, and what it has captured is lost if the process exits.
         self._stderr = os.dup(2)
@@ -56,7 +61,8 @@ class HookCaller:
         name = "pytest_matrix_case_settings"
         try:
             answers = self.call(name, case) or ()
-            # pytest calls the most specific conftest first, and its settings should win.
+            # pytest calls the most specific conftest first, and its settings should win, so they are merged last.
+            # `given()` returns only the settings that were written, without defaults.
             layers = [Settings.model_validate(dict(answer)).given() for answer in reversed(answers)]
         except ValidationError as error:
             raise UserError(f"{name}, for {case.name}: {all_mistakes(error)[0]}") from None
@@ -120,14 +126,17 @@ class UserHooks(CaseHooks):
         self.prepares_units = caller.is_implemented("pytest_matrix_case_setup")
         self.attachments = Attachments()
         self.late_failure: Failure | None = None
-        """The first error of a teardown or result hook. It is not raised, because that would discard the verdict."""
+        """The first error of a teardown or result hook. It is not raised, because that would discard the result."""
 
     def before(self, units: Sequence[Unit]) -> None:
+        # A retry calls the hook again. Only the first call may skip the case, since a later skip could hide a failure.
         is_first, self._has_begun = not self._has_begun, True
-        self._caller.call("pytest_matrix_case_setup", self._case, is_first, units=units, attach=self.attachments)
+        self._caller.call(
+            "pytest_matrix_case_setup", self._case, may_skip=is_first, units=units, attach=self.attachments
+        )
 
     def after(self, units: Sequence[Unit]) -> None:
-        # The engine's output is judged after the teardown, so a teardown that hangs must leave some time for that.
+        # The engine's output is checked after the teardown, so a teardown that hangs must leave some time for that.
         self._call_late("pytest_matrix_case_teardown", budget_share=0.5, units=units)
 
     def result(self, record: CaseResult) -> None:

@@ -1,4 +1,8 @@
-"""Registers the plugin's objects with pytest, once a run has asked for matrices."""
+"""Registers the plugin's objects with pytest, once a run has asked for matrices.
+
+A matrix is a YAML file that expands into tests, called cases. Each pytest process that runs cases has an `Executor`. It
+sends their results to the one `Controller`, in the main process. The baseline is the earlier results to compare with.
+"""
 
 from __future__ import annotations
 
@@ -29,11 +33,11 @@ def register(config: pytest.Config) -> None:
             "--forked cannot be used with matrices, whose results would be lost with each fork. "
             "Every engine has a process of its own already, and --matrix-isolate shares nothing between them."
         )
-    widen_arguments(config)
+    widen_arguments(config)  # This adds the matrix folders to the paths that pytest searches.
     collection = Collection(config)
     config.pluginmanager.register(collection, "matrix-collection")
     config.pluginmanager.register(ProjectImports(), "matrix-project-imports")
-    if hasattr(config, "workerinput"):
+    if hasattr(config, "workerinput"):  # Only an xdist worker has this attribute.
         to_controller = link.from_worker(config)
     else:
         to_controller = link.within_process(_register_controller(config).respond)

@@ -1,4 +1,10 @@
-"""Writes the folder of a merged report, which is the output of `vllm-matrix report`."""
+"""Writes the folder of a merged report, which is the output of `vllm-matrix report`.
+
+A merged report joins the results of several runs, which are its `parts`. The results of a single run have no `parts`. A
+night is the merged results of one round of CI runs. `tonight` is the latest one, and the baseline is the results that
+it is compared with. A case is one test. Its attempts are its earlier tries, and its reproducer is a script that shows
+its failure.
+"""
 
 from __future__ import annotations
 
@@ -32,11 +38,11 @@ def earlier_report(folder: Path) -> Results | None:
 def check_writable(folder: Path, archive: Path | None) -> None:
     """Raise `UserError` if a report in this folder would replace anything but an earlier merged report."""
     if earlier_report(folder):
-        run_folder.check_page_is_ours(folder, "--out")
+        run_folder.check_page_is_ours(folder, option="--out")
         if (folder / BASELINE).exists():
             store.load(folder / BASELINE)  # This refuses a file that another program wrote.
         return
-    # A command that failed or was killed may have left these two.
+    # A command that failed or was killed may have left a half-written results file, or the `--archive` folder.
     leftovers = {store.draft_of(folder / store.RESULTS).resolve(), archive and archive.resolve()}
     if any(entry.resolve() not in leftovers for entry in folder.iterdir()):
         raise UserError(f"{folder}: not empty, and not an earlier merged report; choose another --out")

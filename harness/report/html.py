@@ -1,4 +1,8 @@
-"""Renders a report as one HTML page, with its styles, scripts and data inside it."""
+"""Renders a report as one HTML page, with its styles, scripts and data inside it.
+
+A grid is the table of one matrix, and a cell is the place of one case (test) in it. A label is the name of one value on
+an axis. A night is the merged results of one round of CI runs. A tone is the name of a status's colour.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +28,7 @@ from harness.results.record import Results
 
 STRIP_NIGHTS = 14
 """How many nights the strip of colours under a cell shows."""
-LARGE = 600
+LARGE_PAGE_CELLS = 600
 """With more cells than this, the browser lays out only what is on the screen."""
 BLOCK_CELLS = 60
 """A large grid is laid out in blocks of about this many cells."""
@@ -63,7 +67,7 @@ def page(report: Report) -> str:
         payload=payload(report, entries),
         labels=labels,
         counts=marks.count_statuses(entry.case for entry in entries),
-        large=len(entries) > LARGE,
+        large=len(entries) > LARGE_PAGE_CELLS,
         notes={note for entry in entries for note in entry.notes},
         nights=report.night_names(),
         plot=[Counter(map(marks.tone, night.cases)) for night in report.nights],
@@ -79,16 +83,16 @@ def _strip(entry: Entry) -> list[tuple[str, int]]:
 def _trend_line(entry: Entry, timed: speed.TimedCase) -> dict[str, str] | None:
     """Return a line of decode throughput by night, in a box of 100 by 20. The bottom of the box is zero."""
     nights = speed.trend(entry.history, timed.speed)
-    known = {night: value for night, value in enumerate(nights) if value}
-    if len(known) < 2:
+    measured = {night: value for night, value in enumerate(nights) if value}
+    if len(measured) < 2:
         return None
-    step, top = 100 / (len(nights) - 1), max(known.values())
-    points = " ".join(f"{night * step:.0f},{20 - 20 * value / top:.1f}" for night, value in known.items())
-    return {"points": points, "label": ", ".join(map(speed.rate, known.values()))}
+    spacing, top = 100 / (len(nights) - 1), max(measured.values())
+    points = " ".join(f"{night * spacing:.0f},{20 - 20 * value / top:.1f}" for night, value in measured.items())
+    return {"points": points, "label": ", ".join(map(speed.rate, measured.values()))}
 
 
 def _label_widths(grid: Grid) -> list[int]:
-    """Return the width in characters of each axis down the side. Rows are laid out separately, and need it."""
+    """Return the width in characters of each axis down the side. Rows are laid out separately, and must align."""
     widths = (max(len(axis), *(len(row.labels[at]) for row in grid.rows)) for at, axis in enumerate(grid.row_axes))
     return [min(width, LABEL_CHARACTERS) for width in widths]
 
@@ -118,5 +122,6 @@ def _template() -> jinja2.Template:
     }
     environment.globals |= {"asset": _asset, "count": text.count, "marks": marks, "strip": _strip, "why": why}
     environment.globals |= {"label_widths": _label_widths, "trend_line": _trend_line, "BLOCK_CELLS": BLOCK_CELLS}
+    # `QUIET` has the titles of the lists of changes that start with all their rows hidden.
     environment.globals |= {"REGRESSIONS": REGRESSIONS, "QUIET": (TITLES["new"], TITLES["left_out"])}
     return environment.get_template("page.html")

@@ -1,5 +1,8 @@
 """Builds the link to each cell of the page: `MATRIX::ID@RUNNER`.
 
+A cell shows one result of a case (one test of a matrix). The result's setup is the runner (CI machine), hardware and
+software versions that it ran on.
+
 A link names the runner by its label and not by its position, so it stays valid when other runners come and go.
 """
 
@@ -19,7 +22,7 @@ class Place(NamedTuple):
     suffix: str
     """What follows the case's name in this report's link, such as `@h100`."""
     answers_to: tuple[str, ...]
-    """The result's runner, hardware and versions. A link from another night may name any of them after an `@`."""
+    """The result's runner, hardware and versions. A link from another report may name any of them after an `@`."""
 
 
 def word(text: str) -> str:
@@ -36,9 +39,11 @@ def means(link: str, name: str, setup: Setup) -> bool:
 def places(setups: Sequence[Setup]) -> list[Place]:
     """A `Place` for each result of one case, given the setup of each.
 
-    The suffix is the runner's label. Hardware or versions are added only if the label does not identify the result.
+    The suffix is the label that `--matrix-runner` gave the runner.
+    Hardware or versions are added only if the label does not identify the result.
     """
     found: list[Place] = []
+    # The facts of a setup are texts by key, such as `{"runner": "h100", "vllm": "vllm 0.35.0"}`.
     all_facts = [setup_facts([setup]) for setup in setups]
     runners = [word(setup.runner or "") for setup in setups]
     for position, (runner, facts) in enumerate(zip(runners, all_facts, strict=True)):

@@ -1,4 +1,8 @@
-"""Shows the cases that are running on a terminal, with their phase and elapsed time."""
+"""Shows the cases that are running on a terminal, with their phase and elapsed time.
+
+A case is one test of a matrix. A phase is a part of its work, such as building the engine. A worker is a pytest-xdist
+process, which runs one case at a time.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""Writes a report as Markdown: a summary for a CI job, and a support table for a vendor's documentation."""
+"""Writes a report as Markdown: a summary for a CI job, and a support table for a vendor's documentation.
+
+A grid is the table of one matrix, and a cell is the place of one case (test) in it. The verdict is the report's
+headline. A runner is one CI machine. A night is the merged results of one round of CI runs. A workload is a set of
+requests that tests one feature. Notes are caveats beside a status, such as `flaky`. A case is cut off if the run ended
+while it was running.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +22,8 @@ from harness.results.faults import why
 from harness.results.reading import display_status
 from harness.results.record import CaseResult
 
-LISTED = 25
+MAX_LISTED = 25
+"""A list of problems, changes or failures shows at most this many rows."""
 SUMMARY_BYTES = 900_000
 """GitHub drops a job summary of over 1 MiB."""
 
@@ -38,54 +45,55 @@ def escape(text: str, limit: int = 300) -> str:
 def summary(report: Report) -> str:
     """Return `summary.md`: the verdict, the changes, the failures, and as many grids as fit."""
     verdict = report.verdict
-    blocks = [f"## {verdict.symbol} {verdict.headline}", verdict.detail]
-    blocks.append(" · ".join(f"{marks.SYMBOLS[s]} {n:,} {marks.WORDS[s]}" for s, n in report.counts.items()))
-    blocks += [_problems(verdict.problems[:LISTED]), _rest(len(verdict.problems))]
+    paragraphs = [f"## {verdict.symbol} {verdict.headline}", verdict.detail]
+    paragraphs.append(" · ".join(f"{marks.SYMBOLS[s]} {n:,} {marks.WORDS[s]}" for s, n in report.counts.items()))
+    paragraphs += [_problems(verdict.problems[:MAX_LISTED]), _and_others(len(verdict.problems))]
     if report.baseline:
         lead = "Compared with" if report.changes else "No case changed since"
-        blocks.append(f"{lead} {format_time(report.baseline.started)}.")
+        paragraphs.append(f"{lead} {format_time(report.baseline.started)}.")
     for title, changes in report.sections().items():
-        blocks.append(f"### {title} ({len(changes):,})")
-        blocks += _listing(["Case", "Before", "Now", "Why"], [_change_row(change) for change in changes])
+        paragraphs.append(f"### {title} ({len(changes):,})")
+        paragraphs += _listing(["Case", "Before", "Now", "Why"], [_change_row(change) for change in changes])
     for runner in report.runners:
         if runner.differences():
-            blocks.append(f"Environment of {escape(runner.name)}: {escape(', '.join(runner.differences()))}")
+            paragraphs.append(f"Environment of {escape(runner.name)}: {escape(', '.join(runner.differences()))}")
     if report.groups:
-        blocks.append(f"### Failures by cause ({len(report.groups):,})")
+        paragraphs.append(f"### Failures by cause ({len(report.groups):,})")
         headings = ["Status", "Cases", "Cause", "Where", *(["Since"] if len(report.nights) > 1 else [])]
-        blocks += _listing(headings, [_group_row(report, group)[: len(headings)] for group in report.groups])
+        paragraphs += _listing(headings, [_group_row(report, group)[: len(headings)] for group in report.groups])
     if cut_off := report.cut_off():
-        blocks.append(f"### {report.cut_off_title} ({len(cut_off):,})")
-        blocks += _listing(["Case", "How far", "Why"], list(map(_cut_off_row, cut_off)))
-    room = SUMMARY_BYTES - len(_joined(blocks).encode())
+        paragraphs.append(f"### {report.cut_off_title} ({len(cut_off):,})")
+        paragraphs += _listing(["Case", "How far", "Why"], list(map(_cut_off_row, cut_off)))
+    room = SUMMARY_BYTES - len(_joined(paragraphs).encode())
     for table in report.tables:
         grid = _joined(_matrix(report, table))
         if len(grid.encode()) > room:
             grid = f"The grid of {escape(table.name)} is too large to show here. It is in the HTML report."
         room -= len(grid.encode())
-        blocks.append(grid.rstrip())
-    return _joined(blocks)
+        paragraphs.append(grid.rstrip())
+    return _joined(paragraphs)
 
 
 def support_table(report: Report) -> str:
     """Return `support.md`: features by graph mode, every grid, what they were measured on, and a legend."""
-    blocks = ["## vLLM compatibility", f"Measured by vllm-matrix on {format_time(report.tonight.started)}."]
-    blocks.append(_problems(report.verdict.problems))
-    blocks += _features(features.tables(report))
+    paragraphs = ["## vLLM compatibility", f"Measured by vllm-matrix on {format_time(report.tonight.started)}."]
+    paragraphs.append(_problems(report.verdict.problems))
+    paragraphs += _features(features.tables(report))
     for table in report.tables:
-        blocks += _matrix(report, table)
-    blocks.append("### Measured on")
+        paragraphs += _matrix(report, table)
+    paragraphs.append("### Measured on")
     for runner in report.runners:
         facts = (f"{key} {value}" for key, value in runner.facts.items() if value and _is_public(key))
-        blocks.append(f"- **{escape(runner.name)}**: {escape(', '.join(facts), 2000)}")
+        paragraphs.append(f"- **{escape(runner.name)}**: {escape(', '.join(facts), 2000)}")
     statuses = {display_status(entry.case) for entry in report.entries.values()}
     notes = {note for entry in report.entries.values() for note in entry.notes}
     legend = [f"- {marks.SYMBOLS[s]} {marks.WORDS[s]}: {text}" for s, text in marks.MEANINGS.items() if s in statuses]
     legend += [f"- *{note}*: {text}" for note, text in marks.NOTES.items() if note in notes]
-    return _joined([*blocks, "### Legend", "\n".join([*legend, "- An empty cell was not tested."])])
+    return _joined([*paragraphs, "### Legend", "\n".join([*legend, "- An empty cell was not tested."])])
 
 
 def _is_public(fact: str) -> bool:
+    """Whether a fact about a runner is fit to publish. A name that starts with `$` is an environment variable."""
     return fact not in ("host", "all packages") and not fact.startswith("$")
 
 
@@ -106,7 +114,7 @@ def _features(tables: list[features.FeatureTable]) -> Iterator[str]:
 
 
 def _feature_cell(cell: features.Cell) -> str:
-    """Show only the symbol of the worst status, so that a cell with a failed or unverified case has no tick."""
+    """Show only the symbol of the worst status, so that a cell with a failed or unverified case has no ✓."""
     if not cell:
         return ""
     several = sum(map(len, cell.values())) > 1
@@ -115,8 +123,10 @@ def _feature_cell(cell: features.Cell) -> str:
         text = f"{len(entries):,} {marks.WORDS[status]}" if several else marks.WORDS[status]
         if instead := dict.fromkeys(what for entry in entries for what in marks.ran_instead(entry.case)):
             text += f": ran {escape(', '.join(instead))}"
-        held = Counter(note for entry in entries for note in entry.notes)
-        parts.append(text + _notes([note if n == len(entries) else f"{note} in {n:,}" for note, n in held.items()]))
+        note_counts = Counter(note for entry in entries for note in entry.notes)
+        parts.append(
+            text + _notes([note if n == len(entries) else f"{note} in {n:,}" for note, n in note_counts.items()])
+        )
     return f"{marks.SYMBOLS[next(iter(cell))]} {'; '.join(parts)}"
 
 
@@ -126,7 +136,7 @@ def _matrix(report: Report, table: MatrixTable) -> Iterator[str]:
     if table.info:
         yield escape(table.info.description or "", 2000)
         yield escape(f"Sampled: {table.info.coverage}" if table.info.coverage else "")
-    if grid.fixed:
+    if grid.fixed:  # These are the axes on which all cases have the same value.
         yield escape("Every case has " + ", ".join(f"{axis}={label}" for axis, label in grid.fixed.items()), 2000)
     rows = (
         [*map(escape, row.labels), *("; ".join(_cell(report.entries[id(case)]) for case in cell) for cell in row.cells)]
@@ -185,16 +195,16 @@ def _problems(problems: list[str]) -> str:
 
 
 def _listing(headings: list[str], rows: list[list[str]]) -> list[str]:
-    return [_table(headings, rows[:LISTED]), _rest(len(rows))]
+    return [_table(headings, rows[:MAX_LISTED]), _and_others(len(rows))]
 
 
-def _rest(number: int) -> str:
-    return f"And {count(number - LISTED, 'other')}." if number > LISTED else ""
+def _and_others(number: int) -> str:
+    return f"And {count(number - MAX_LISTED, 'other')}." if number > MAX_LISTED else ""
 
 
 def _table(headings: list[str], rows: Iterable[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *rows))
 
 
-def _joined(blocks: Iterable[str]) -> str:
-    return "\n\n".join(filter(None, blocks)) + "\n"
+def _joined(paragraphs: Iterable[str]) -> str:
+    return "\n\n".join(filter(None, paragraphs)) + "\n"

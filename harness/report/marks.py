@@ -1,6 +1,12 @@
 """The symbol, word and colour that every report shows for a status, and the marks that go beside it.
 
-A mark is a short caveat, such as `flaky` or `simulated`. A tone is the name of a colour, and a CSS class on the page.
+A mark is a short caveat, such as `flaky` or `simulated`. The code also calls it a note. A tone is the name of a
+colour, and a CSS class on the page.
+
+A case is one test: one combination of a matrix's values. Its status says what vLLM did, and its `outcome` is pytest's,
+which also depends on what the matrix expects. "No verdict" means that the case was not really tested. A workload is a
+set of requests, and the judge is the code that checks their output. The baseline is the earlier results to compare
+with.
 """
 
 from __future__ import annotations
@@ -86,14 +92,14 @@ def word(case: CaseResult) -> str:
 
 
 def count_statuses(cases: Iterable[CaseResult]) -> dict[DisplayStatus, int]:
-    """Return how many cases have each status that occurs. An unverified case does not count as supported."""
+    """Return how many cases have each status that occurs. An unverified case is counted apart from supported."""
     counts = Counter(map(display_status, cases))
     return {status: counts[status] for status in SYMBOLS if counts[status]}
 
 
 def notes(case: CaseResult) -> list[str]:
     """Return the case's marks. Show them wherever its status is shown."""
-    holds = {
+    applies = {
         "unexpected": case.status in WORKING and case.outcome in ("failed", "error"),
         "known failure": case.outcome == "xfailed",
         "expected": case.status == "rejected" and case.outcome == "passed",
@@ -113,7 +119,7 @@ def notes(case: CaseResult) -> list[str]:
         "partial workload": case.steps_not_run and case.status in WORKING,
         "expectation from source": case.expected and case.expected.basis == "source",
     }
-    return [note for note, held in holds.items() if held]
+    return [note for note, is_true in applies.items() if is_true]
 
 
 def _is_slower(case: CaseResult) -> bool:
@@ -132,7 +138,7 @@ def tone(case: CaseResult) -> str:
 
 
 def how_far(case: CaseResult) -> str:
-    """Say how far a case got before it was cut off, such as `in the build phase, after 95 s`. Otherwise empty."""
+    """Say how far a case got if the run ended during it, such as `in the build phase, after 95 s`. Else empty."""
     return f"in the {case.cause.phase} phase, after {case.duration:,.0f} s" if case.cause and was_cut_off(case) else ""
 
 

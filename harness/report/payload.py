@@ -2,6 +2,11 @@
 
 A term is one thing that a filter can match, as a kind and a value, such as `("axis", "dtype=float16")`.
 `page/scripts/cells.js` is the reader.
+
+A cell is the place of one case (test) in the page's tables, and an `Entry` is its result with all that is shown about
+it. Its evidence is the details in the side panel. Its `Place` is the part of its link that says where it ran: the
+runner (CI machine), hardware and versions, which together are its setup. A night is the merged results of one round of
+CI runs.
 """
 
 from __future__ import annotations
@@ -24,9 +29,11 @@ from harness.results.reading import display_status, has_verdict, is_red
 CHUNK = 100
 """The details of this many cells are compressed together, so that opening one cell unpacks little."""
 LOG_CHARACTERS = 6_000
+"""How much of the end of a log the page holds."""
 TEXT_CHARACTERS = 20_000
+"""A longer message or traceback loses its middle."""
 SEARCHED_CHARACTERS = 1_000
-"""How much of a cause the search looks in."""
+"""How much of a failure's cause the search looks in."""
 
 
 def payload(report: Report, entries: list[Entry]) -> dict[str, Any]:
@@ -64,12 +71,16 @@ def safe_log(log: str | None) -> PurePosixPath | None:
 def _terms(entry: Entry) -> list[tuple[str, str]]:
     """Return the cell's terms, the status first. The menus match a whole term, and the search looks in the values."""
     case, setup = entry.case, entry.setup
-    sought = {"failed": is_red(case), "changed": entry.change, "regressions": entry.change and entry.change.regression}
+    status_filters = {
+        "failed": is_red(case),
+        "changed": entry.change,
+        "regressions": entry.change and entry.change.regression,
+    }
     texts = (one_line(why(case), SEARCHED_CHARACTERS), *entry.notes, *case.fallbacks)
     terms = [
         ("status", display_status(case)),
         ("status", marks.word(case)),
-        *(("status", name) for name, held in sought.items() if held),
+        *(("status", name) for name, matches in status_filters.items() if matches),
         *(("axis", f"{axis}={label}") for axis, label in case.axes.items()),
         ("matrix", case.matrix),
         ("runner", setup.runner),
@@ -108,12 +119,13 @@ def _evidence(entry: Entry) -> dict[str, Any]:
         "history": [old and [display_status(old), marks.tone(old), marks.notes(old)] for old in entry.history],
         "failure_start": start
         and {"since": start.since, "environment": plain(start.environment), "again": start.after_another},
+        # These are skips of the same case on machines without its device. They have no cell.
         "hidden_skips": [[other.environment, other.reason] for other in entry.hidden_skips],
     }
 
 
 def _subject(entry: Entry) -> str | None:
-    """Return the name by which `shrink` and `recheck` find a failed case. It names the runner if necessary."""
+    """Return the name of a failed case for `vllm-matrix shrink` and `recheck`, with the runner if necessary."""
     if not (entry.group and has_verdict(entry.case)):
         return None
     return entry.anchor if entry.ran_elsewhere else plain(entry.case.name)

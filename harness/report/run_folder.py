@@ -3,6 +3,9 @@
 A new run replaces `results.json`, but it may not repeat every case: it can be narrowed by `-k`, cut short, or skipped.
 So the stored results first move to a report folder of their own, below `earlier/`. When the new run ends, the results
 that it repeated are removed from there. The two runs are never mixed, so an old verdict cannot count as a new one.
+
+A case is one test: one combination of a matrix's values. A case has a verdict if it was really tested, and not blocked
+(impossible to test), skipped or left unrun. A run repeats a case if it has a new result for it.
 """
 
 from __future__ import annotations
@@ -28,7 +31,7 @@ _TITLE_END = " · vLLM compatibility</title>".encode()
 
 
 def check_page_is_ours(folder: Path, option: str) -> None:
-    """Raise `UserError` if the folder has an `index.html` that is no report. `option` names the folder."""
+    """Raise `UserError` if the folder has an `index.html` that is no report. `option` is for the message."""
     if (folder / PAGE).exists():
         with (folder / PAGE).open("rb") as page:
             if _TITLE_END not in page.read(4096):
@@ -46,7 +49,7 @@ def stored_run(folder: Path) -> Results | None:
             raise UserError(f"{folder / store.JOURNAL}: belongs to no run; move it, or choose another --matrix-report")
         return None
     results = store.load(folder)  # This refuses a results.json that another program wrote.
-    if results.parts is not None:
+    if results.parts is not None:  # Only merged results have parts, which are the runs in them.
         raise UserError(f"{folder}: holds a merged report, which the run would replace; choose another --matrix-report")
     return results
 
@@ -71,16 +74,17 @@ def drop_repeated(folder: Path, results: Results) -> str | None:
 
     Returns a sentence for the user about the results that remain, if there are any.
     """
+    # For each case that a later run repeated, this says whether that run gave it a verdict.
     later = {case.name: has_verdict(case) for case in results.cases if has_verdict(case) or case.status == "blocked"}
     remaining: list[CaseResult] = []
     for earlier_folder, earlier in sorted(_earlier_runs(folder), key=lambda pair: pair[1].started, reverse=True):
-        # Only a verdict replaces a verdict. Any later result replaces a case that was blocked or cut off.
+        # Only a verdict replaces a verdict. Any later result replaces a case that was blocked or unfinished.
         kept = [case for case in earlier.cases if case.name not in later or has_verdict(case) > later[case.name]]
         if len(kept) < len(earlier.cases):
             _reduce(earlier_folder, earlier, kept)
         later |= {case.name: has_verdict(case) for case in kept}
         remaining += kept
-    with contextlib.suppress(OSError):  # It stays unless it is empty.
+    with contextlib.suppress(OSError):  # The folder stays unless it is empty.
         (folder / store.EARLIER).rmdir()
     if not remaining:
         return None

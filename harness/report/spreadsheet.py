@@ -1,4 +1,9 @@
-"""Writes results as CSV, with one row for every result of every night."""
+"""Writes results as CSV, with one row for every result of every night.
+
+A night is the merged results of one round of CI runs. A case is one test of a matrix, and its setup is the runner (CI
+machine), hardware and versions that it ran on. `requested` is what the case asked for, `effective` is what vLLM really
+ran, and `fallbacks` lists the differences. `times_eager` is the decode throughput as a multiple of eager mode's.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +24,7 @@ _COLUMNS = [
     *(f"{side}_{axis}" for axis in MODE_AXES for side in ("requested", "effective")),
     *("fallbacks", "cause", "phase", "reason", "seconds"),
 ]
-_FIGURES = ("decode_tokens_per_s", "prefill_tokens_per_s", "first_token_s", "startup_s", "peak_memory_bytes")
+_SPEED_FIGURES = ("decode_tokens_per_s", "prefill_tokens_per_s", "first_token_s", "startup_s", "peak_memory_bytes")
 
 
 def to_csv(nights: Sequence[Results]) -> str:
@@ -27,13 +32,14 @@ def to_csv(nights: Sequence[Results]) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(
-        map(_as_text, [*_COLUMNS, *(f"axis_{axis}" for axis in axes), *_FIGURES, "times_eager", "speed_remarks"])
+        map(_as_text, [*_COLUMNS, *(f"axis_{axis}" for axis in axes), *_SPEED_FIGURES, "times_eager", "speed_remarks"])
     )
     for night in nights:
         setup_of, started, speeds = Setups(night), format_time(night.started), SpeedComparison(night)
         for case in night.cases:
             setup, cause, timed = setup_of(case), case.cause, speeds.timed.get(id(case))
-            # The column has "unverified" for every such case, so that one filter finds them all.
+            # A case is unverified if something that it requested was not proven. The `marks` column says so for every
+            # such case, even if its status does too, so that one filter finds them all.
             caveats = dict.fromkeys([*marks.notes(case), *(["unverified"] if case.unverified else [])])
             row = [
                 *(started, case.matrix, case.id, case.device, display_status(case), case.outcome, "; ".join(caveats)),
@@ -42,7 +48,7 @@ def to_csv(nights: Sequence[Results]) -> str:
                 *("; ".join(case.fallbacks), cause and why(case), cause and cause.phase, case.reason),
                 f"{case.duration:.1f}",
                 *map(case.axes.get, axes),
-                *(case.speed and getattr(case.speed, figure) for figure in _FIGURES),
+                *(case.speed and getattr(case.speed, figure) for figure in _SPEED_FIGURES),
                 *(timed and timed.times_eager and f"{timed.times_eager:.3f}", timed and "; ".join(timed.remarks)),
             ]
             writer.writerow(map(_as_text, row))

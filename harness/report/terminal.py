@@ -1,5 +1,8 @@
 """Prints a run in the terminal: a line for each case, then each matrix's grid, then each failure.
 
+A case is one test: one combination of a matrix's values. A grid is the table of a matrix's cases. Notes are caveats
+beside a status, such as `flaky`. `changes` are those since the baseline, which is an earlier run's results.
+
 Everything is built as rich's `Text`, so that brackets in an engine's output are never read as rich's markup.
 """
 
@@ -25,7 +28,10 @@ from harness.results.reading import is_red
 from harness.results.record import CaseResult, MatrixInfo, Results
 
 MAX_ROWS = 60
+"""The most rows of a grid, and the most changes, timed cases or groups of failures, that are printed."""
 MAX_LISTED = 20
+"""The same limit for the shorter lists, such as the cases of one group of failures."""
+# The keys are the colour names of `marks.tone`. `known` is a failure that the matrix expects, and `bad` any other.
 _STYLES = {"supported": "green", "fallback": "yellow", "rejected": "cyan", "known": "magenta", "bad": "bold red"}
 _STYLES |= {"unverified": "blue", "blocked": "red"}
 # GitHub's runner takes `::` after any indentation for a workflow command, and `##[` anywhere in a line.
@@ -74,7 +80,7 @@ def summary(results: Results, folder: Path, page: Path, changes: Sequence[Change
     for name, cases in by_matrix.items():
         parts += _matrix(name, cases, results.matrices.get(name))
     parts += _speeds(SpeedComparison(results))
-    parts += _failures([case for case in results.cases if is_red(case)], folder)
+    parts += _failures([case for case in results.cases if is_red(case)], folder)  # Red cases fail the run.
     if changes:
         parts += [Text(), Text("Changes since the baseline", "bold")]
         parts += [Text(f"  {one_line(c.describe())}", "red" if c.regression else "") for c in changes[:MAX_ROWS]]
@@ -105,7 +111,7 @@ def _matrix(name: str, cases: list[CaseResult], info: MatrixInfo | None) -> Iter
 
 def _grid(cases: list[CaseResult], info: MatrixInfo | None) -> Iterator[RenderableType]:
     grid = layout(cases, info)
-    if grid.fixed:
+    if grid.fixed:  # These are the axes on which all cases have the same value.
         yield Text("  " + one_line(", ".join(f"{axis}={label}" for axis, label in grid.fixed.items())), "dim")
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 2))
     for heading in (*grid.row_axes, *map(grid.heading, grid.columns)):

@@ -1,6 +1,6 @@
 """Helpers for the text of a report.
 
-Text from an engine or a matrix may hold terminal escape sequences and control characters, which could hide or fake
+Text from vLLM or a user's YAML file may hold terminal escape sequences and control characters, which could hide or fake
 other output. `plain` and `one_line` make it safe to show.
 """
 
@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from datetime import datetime, timezone
 
-_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
+_ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
 # Control characters other than tab and newline, Unicode's line separators and direction marks, and lone surrogates.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -18,7 +18,7 @@ def plain(text: str) -> str:
     """Drop terminal escape sequences and spell out other control characters. Newlines and tabs stay."""
     if text.isprintable():
         return text
-    text = _SEQUENCE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
+    text = _ESCAPE_SEQUENCE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 

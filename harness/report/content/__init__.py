@@ -8,7 +8,10 @@
 - `environments` describes each runner, and what changed on it since the baseline.
 - `speed` compares the timed cases with one another.
 
-`features` builds the table of features by graph mode from a `Report`.
+`features` builds the table of features by CUDA graph mode from a `Report`.
 
 Text from an engine or a matrix is passed on as it came. Each format must escape it.
+
+A case is one test: one combination of a matrix's values. A night is the merged results of one round of CI runs. A
+runner is one CI machine. The baseline is the earlier results that a night is compared with.
 """

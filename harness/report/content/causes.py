@@ -1,4 +1,9 @@
-"""Groups failures by their cause, and finds the axis values that the cases of each group share."""
+"""Groups failures by their cause, and finds the axis values that the cases of each group share.
+
+A case is one test: one combination of a matrix's values. A label is the name of one value on an axis, such as
+`float16`. A runner is one CI machine. A case is red if it fails the run. A known failure is one that the matrix
+expects, and is not red.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +29,7 @@ class FailureGroup:
     """Cases that failed with the same status and the same cause."""
 
     key: str
-    """Names the cause in a link. It is the same on every night."""
+    """Names the cause in a link. It is the same in every report."""
     cases: list[CaseResult]
     shared: Shared
     """What sets these cases apart from the others that were tried."""
@@ -37,9 +42,9 @@ class FailureGroup:
         return not is_red(self.cases[0])
 
     def notes(self) -> list[str]:
-        """Return the marks to show beside the group's status."""
-        holds = {"known failure": self.known, "simulated": all(case.simulated for case in self.cases)}
-        return [note for note, held in holds.items() if held]
+        """Return the caveats to show beside the group's status."""
+        applies = {"known failure": self.known, "simulated": all(case.simulated for case in self.cases)}
+        return [note for note, is_true in applies.items() if is_true]
 
     def explanation(self) -> list[str]:
         """Return clauses that say what the cases have in common, and how many such cases fail. Empty for one case.
@@ -67,6 +72,7 @@ def group(cases: Sequence[CaseResult], setup_of: Setups) -> list[FailureGroup]:
     alike: dict[tuple[object, ...], list[int]] = defaultdict(list)
     for number, case in enumerate(tried):
         if is_red(case) or case.outcome == "xfailed":
+            # `signature` identifies the cause, and ignores details such as addresses that differ each time.
             alike[case.status, is_red(case), signature(case)].append(number)
     labels = _LabelIndex(tried, setup_of)
     groups = [
@@ -102,6 +108,7 @@ class _LabelIndex:
         if len(members) < 2:
             return {}, 1
         used = {axis: self._used(axis, members) for axis in self._axes[members[0]]}
+        # `scope` is every case of the group's matrices. `peers` is those of them with all the labels found so far.
         scope = _union([self._in_matrix[matrix] for matrix in {self._matrices[number] for number in members}])
         peers, shared = scope, {}
         for axis in sorted(filter(used.get, used), key=lambda axis: len(used[axis])):

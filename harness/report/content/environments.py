@@ -1,4 +1,8 @@
-"""Describes the environment that each runner measured, and how it differs from the baseline's."""
+"""Describes the environment that each runner measured, and how it differs from the baseline's.
+
+A runner is one CI machine. Its environment is its hardware and software, and a fact is one row of that, such as the
+driver's version. The baseline is the earlier results that these are compared with.
+"""
 
 from __future__ import annotations
 
@@ -51,20 +55,20 @@ def facts(environment: Environment) -> dict[str, str]:
     rows: dict[str, str | None] = {}
     for name, device in environment.devices.items():
         if device.state != "absent":
-            units = ", ".join(f"{n} x {unit}" if n > 1 else unit for unit, n in Counter(device.units).items())
-            rows[name] = f"broken: {device.reason}" if device.state == "broken" else units or "present"
+            cards = ", ".join(f"{n} x {card}" if n > 1 else card for card, n in Counter(device.units).items())
+            rows[name] = f"broken: {device.reason}" if device.state == "broken" else cards or "present"
             rows[f"{name} memory"] = f"{device.total_bytes / 2**30:.1f} GiB" if device.total_bytes else None
             rows |= {f"{name} {key}": getattr(device, key) for key in ("capability", "driver", "toolkit")}
     # A vendor's package may have its device's name.
     rows |= {f"{name} package" if name in rows else name: version for name, version in environment.packages.items()}
     rows |= {"python": environment.python, "all packages": environment.packages_digest}
     rows |= {"system": environment.system, "host": environment.host}
-    rows |= {f"${name}": value for name, value in environment.variables.items()}
+    rows |= {f"${name}": value for name, value in environment.variables.items()}  # Environment variables.
     return {key: value for key, value in rows.items() if value}
 
 
 def _counterpart(environment: Environment, earlier: list[Environment]) -> dict[str, str] | None:
     """Return the facts of the same runner in the baseline. If it has several environments, take the most similar."""
     same = [other for other in earlier if other.runner == environment.runner] or (earlier if len(earlier) == 1 else [])
-    own = facts(environment).items()
-    return max(map(facts, same), key=lambda other: len(own & other.items()), default=None)
+    current = facts(environment).items()
+    return max(map(facts, same), key=lambda other: len(current & other.items()), default=None)

@@ -1,4 +1,9 @@
-"""Finds the night on which each failure began, and what changed in its environment on that night."""
+"""Finds the night on which each failure began, and what changed in its environment on that night.
+
+A night is the merged results of one round of CI runs. A case is one test of a matrix. A case has a verdict if it was
+really tested, and not blocked (impossible to test), skipped or left unrun. Its environment is the hardware and software
+that it ran on.
+"""
 
 from __future__ import annotations
 
@@ -48,6 +53,7 @@ class FailureStartFinder:
     """Call an instance with a case's history. It returns None unless the case fails on the last night."""
 
     def __init__(self, nights: Sequence[Results], names: Sequence[str]) -> None:
+        """`names` has the text to show for each night, such as its date."""
         self._names = names
         self._facts = [{one.id: facts(one) for one in night.environments} for night in nights]
 
@@ -72,6 +78,7 @@ class FailureStartFinder:
 
 
 def _fails(case: CaseResult) -> bool:
+    """Whether the case was tested and failed, either failing the run (`is_red`) or as the matrix expects."""
     return has_verdict(case) and (is_red(case) or case.outcome == "xfailed")
 
 
@@ -80,6 +87,9 @@ def _same_failure(old: CaseResult, new: CaseResult) -> bool:
 
 
 def _differed_before(nights_not_run: History, failure: CaseResult) -> bool:
-    """Whether a night on which the case did not run carries an older verdict, which has another status."""
+    """Whether the case is known to have had another status before this failure.
+
+    A result without a verdict stores the case's `last_verdict`, which may be older than all the nights that we have.
+    """
     carried = (case.last_verdict for case in nights_not_run if case and case.last_verdict)
     return any(last.status not in (None, failure.status) for last in carried)

@@ -1,4 +1,9 @@
-"""Builds a support table for each device: a row for each workload, and a column for each graph mode."""
+"""Builds a support table for each device: a row for each workload, and a column for each graph mode.
+
+A workload is a set of requests that tests one feature, and a graph mode is a value of vLLM's `cudagraph_mode`. A case
+is one test of a matrix, and an `Entry` is its result in a report. A setup is the runner (CI machine), hardware and
+software versions that a case ran on.
+"""
 
 from __future__ import annotations
 
@@ -54,7 +59,7 @@ class FeatureTable:
 
 
 def tables(report: Report) -> list[FeatureTable]:
-    """Return a table for each device and setup that tried an engine, or none if only `text` was run."""
+    """Return a table for each device and setup that tried an engine, or none if all ran only the `text` workload."""
     groups = [
         [entry for case in group.cases if _is_engine_case(_described(entry := report.entries[id(case)]))]
         for group in report.setups.shown
@@ -69,11 +74,12 @@ def tables(report: Report) -> list[FeatureTable]:
 
 
 class _WorkloadFinder:
-    """Finds the rows that a case counts in. A case that worked lists its workloads, but one that failed may not."""
+    """Finds the rows that a case belongs in. A case that worked lists its workloads, but one that failed may not."""
 
     def __init__(self, cases: Sequence[CaseResult]) -> None:
         self._ran = {name for case in cases for name in case.workloads}
-        # An axis named `workload` may be a mapping of variants, whose labels are not the names of workloads.
+        # An axis named `workload` may be a mapping from labels that the user chose to groups of settings (variants).
+        # Such labels are not the names of workloads.
         # The only sign of that in the results is a case that worked without running the workload of its label.
         self._with_variants = {
             case.matrix
@@ -91,9 +97,9 @@ class _WorkloadFinder:
     def counted(self, case: CaseResult) -> set[str]:
         """Return the workloads of `named`, and those that the case did not finish."""
         unfinished = case.evidence.get("workloads_unfinished")
-        meant = set(map(str, unfinished)) if isinstance(unfinished, list) else set()
+        unfinished_names = set(map(str, unfinished)) if isinstance(unfinished, list) else set()
         # `text` is the default workload.
-        return self.named(case) | meant or {"text"}
+        return self.named(case) | unfinished_names or {"text"}
 
 
 def _table(entries: Sequence[Entry], workloads: _WorkloadFinder) -> FeatureTable:
@@ -120,15 +126,21 @@ def _rank(name: str, order: Sequence[str]) -> tuple[int, str]:
 
 
 def _described(entry: Entry) -> CaseResult:
-    """Return the result that describes the case. For a missing case that is the baseline's, not the placeholder."""
+    """Return the result that describes the case.
+
+    A case is missing if only the baseline (the earlier results) has it. Its entry then has a placeholder without
+    details, so the baseline's result is returned.
+    """
     return entry.change.case if entry.change and entry.missing else entry.case
 
 
 def _is_engine_case(case: CaseResult) -> bool:
+    """Whether the case builds an engine. The others only resolve vLLM's configuration or call a function."""
     return case.stage == "generate" and not case.contract
 
 
 def _is_served(case: CaseResult) -> bool:
+    # `evidence` is what the harness recorded about the run. A case that never ran has only its axes.
     return (case.evidence.get("entrypoint") or case.axes.get("entrypoint")) == "server"
 
 

@@ -1,4 +1,8 @@
-"""Lays one matrix's cases out as a table: devices across the top, and the other axes down the side."""
+"""Lays one matrix's cases out as a table: devices across the top, and the other axes down the side.
+
+A case is one test: one combination of a matrix's values. A label is the name of one value on an axis, such as
+`float16`. A setup is the runner (CI machine), hardware and software versions that a case ran on.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +28,7 @@ class Column(NamedTuple):
 
 class GridRow(NamedTuple):
     labels: tuple[str, ...]
-    """One for each of `Grid.row_axes`. Empty where an included case lacks that axis."""
+    """One for each of `Grid.row_axes`. Empty where a case from the matrix's `include` list lacks that axis."""
     cells: list[list[CaseResult]]
     """One for each of `Grid.columns`."""
 
@@ -35,7 +39,7 @@ class Grid:
 
     `columns` has the devices side by side, each split by `column_axis` if that is not None. The other axes that vary
     are `row_axes`; with none there is one row, with no labels. `fixed` has the axes on which all cases agree, but
-    never `device`. A cell is empty where the matrix has no such case, and has several only if one case came twice.
+    never `device`. A cell is empty where the matrix has no such case, and has several only for a case with two results.
     """
 
     fixed: dict[str, str]
@@ -102,7 +106,11 @@ def _order(cases: Sequence[CaseResult], info: MatrixInfo | None) -> dict[str, di
 
 
 def _column_axis(cases: Sequence[CaseResult], places: list[tuple[str, str]], varying: list[str]) -> str | None:
-    """Choose the axis to put across the top: the one that gives the shortest table that is narrow and half full."""
+    """Choose the axis to put across the top: the one that gives the fewest rows.
+
+    The table must have at most `MAX_COLUMNS` columns, and be at least half full. `places` has each case's device and
+    setup name.
+    """
     if len(varying) < 2:
         return None
     heights = {}

@@ -1,4 +1,10 @@
-"""Collects everything that a report says about one or more nights, for the output formats to write."""
+"""Collects everything that a report says about one or more nights, for the output formats to write.
+
+A night is the merged results of one round of CI runs. The baseline is the earlier results that the last night is
+compared with. A case is one test: one combination of a matrix's values. A setup is the runner (CI machine), hardware
+and software versions that a case ran on. A grid is the table of one matrix's cases, and the verdict is the report's
+headline.
+"""
 
 from __future__ import annotations
 
@@ -35,6 +41,7 @@ TITLES: dict[Kind, str] = {
     "new": "New results",
     "left_out": "Left out on purpose",
 }
+"""The heading for each kind of change since the baseline."""
 
 
 @dataclass(slots=True)
@@ -46,12 +53,14 @@ class Entry:
     """Tells its column from the device's others. Empty if the device ran on only one setup."""
     setup: Setup
     place: links.Place
+    """The part of its link that says where it ran."""
     change: Change | None = None
     history: list[CaseResult | None] = field(default_factory=list)
     """The case's result on each night, oldest first and ending with this one. Empty in a report of one night."""
     failure_start: FailureStart | None = None
     """Set for a failure, if there are several nights."""
     group: causes.FailureGroup | None = None
+    """For a failure, the cases that failed with the same cause."""
     ran_elsewhere: bool = False
     """True if the same case was also tried on another setup that night."""
     hidden_skips: list[CaseResult] = field(default_factory=list)
@@ -72,10 +81,11 @@ class Entry:
 
     @property
     def notes(self) -> list[str]:
+        """The caveats to show beside the status, such as `flaky`."""
         return ["missing"] if self.missing else marks.notes(self.case)
 
     def nights_seen(self) -> int:
-        """Return on how many nights this case had a result here. The baseline counts as one."""
+        """Return on how many nights this case had a result on this setup. The baseline counts as one night."""
         is_new = self.change is not None and self.change.old is None
         return sum(map(bool, self.history)) or (1 if is_new else 2)
 
@@ -120,6 +130,7 @@ class Report:
         return sections(self.changes)
 
     def cut_off(self) -> list[Entry]:
+        """Return the cases that were running when the time budget or the run ended."""
         return list(filter(None, map(self.entry, filter(was_cut_off, self.tonight.cases))))
 
     @property
@@ -173,6 +184,7 @@ class Report:
         assert self.baseline
         old = change.case
         before = next((one for one in self.baseline.environments if one.id == old.environment), None)
+        # `home` is the id of the environment (a machine's hardware and software) that the placeholder is shown under.
         homes = [one.id for one in self.tonight.environments if one.runner == change.runner]
         home = homes[0] if homes else adopt_environment(before, shown.environments) if before else None
         gone = change.runner in self.tonight.missing_runners

@@ -1,4 +1,9 @@
-"""Compares one night's timed cases with one another: against eager mode, across batch sizes, and for the fastest."""
+"""Compares one night's timed cases with one another: against eager mode, across batch sizes, and for the fastest.
+
+A night is the merged results of one round of CI runs. A case is one test: one combination of a matrix's values. Eager
+mode has no CUDA graphs and no compilation. A case's `effective` settings are those that vLLM really ran with. The noise
+of a timing is how far its median may be off, as a fraction of it.
+"""
 
 from __future__ import annotations
 
@@ -23,13 +28,14 @@ _MODE_AXES = (*_MODES, "enforce_eager")
 
 @dataclass(frozen=True)
 class TimedCase:
-    """A case that the `speed` workload timed."""
+    """A case that was timed, because it ran the set of requests (workload) named `speed`."""
 
     case: CaseResult
     speed: Speed
     times_eager: float | None
     """Its decode throughput, divided by that of the case that differs only in having no graphs and no compilation."""
     remarks: list[str]
+    """Warnings for the reader, such as that graphs make this case slower."""
 
     def figures(self) -> dict[str, str]:
         """Return each figure as text, the most important first. An unknown figure is empty."""
@@ -49,10 +55,12 @@ class Fastest:
     """The fastest correct case among those of one device and model."""
 
     where: str
+    """The device, hardware, CI machine and model, as text."""
     best: TimedCase
     as_fast: int
     """How many other cases are within `LEAST_DIFFERENCE` or the noise of the best."""
     among: int
+    """How many cases were compared, including the best."""
 
     def claim(self) -> str:
         batch = self.best.speed.decode[-1].batch_size
@@ -76,7 +84,7 @@ class SpeedComparison:
             self.timed[id(case)] = _compared(case, speed, without_graphs[self._sibling_key(case)])
 
     def fastest(self) -> list[Fastest]:
-        """Return the fastest case of each device and model. Fallbacks, failures and unverified cases do not compete."""
+        """Return the fastest case of each device and model, among those that passed and provably ran as requested."""
         groups: dict[tuple[str, int], list[TimedCase]] = defaultdict(list)
         for each in self.timed.values():
             case = each.case
@@ -129,7 +137,7 @@ def _pairs(speed: Speed, other: Speed | None) -> list[tuple[Decode, Decode]]:
 
 
 def _slower(remark: str, speed: Speed, other: Speed | None) -> Iterator[str]:
-    if sizes := [own.batch_size for own, theirs in _pairs(speed, other) if _is_slower(own, theirs)]:
+    if sizes := [this.batch_size for this, theirs in _pairs(speed, other) if _is_slower(this, theirs)]:
         yield f"{remark} in a batch of {', '.join(map(str, sizes))}"
 
 

@@ -1,4 +1,9 @@
-"""Sums a night up in the line that its report opens with, such as `✗ 2 regressions, 1 other failed case`."""
+"""Sums a night up in the line that its report opens with, such as `✗ 2 regressions, 1 other failed case`.
+
+A night is the merged results of one round of CI runs. A runner is one CI machine. A case is one test of a matrix. It is
+blocked if it could not be tested, and unverified if no fault was found but something that it requested was not proven.
+`has_verdict` says that a case was really tested, and `is_red` that it fails the run.
+"""
 
 from __future__ import annotations
 
@@ -17,9 +22,9 @@ _SYMBOLS = {"good": "✓", "unverified": "?", "open": "…", "bad": "✗"}
 @dataclass(frozen=True)
 class RunVerdict:
     tone: Literal["good", "unverified", "open", "bad"]
-    """Nothing failed unless it is `bad`. `open` means that the run is not over, or that it ran no case."""
+    """The colour. Only `bad` has failures. `open` means that the run is not over, or that it ran no case."""
     phrases: list[str]
-    """The parts of the headline. No case counts in two of them."""
+    """The parts of the headline. No case is counted in two of them."""
     details: list[str]
     """The parts of the smaller line under the headline."""
     problems: list[str]
@@ -52,7 +57,9 @@ class FailureCounts:
     blocked: int
     runners_missing: int
     failed_regressions: int
+    """How many of the regressions are in `failed` too."""
     blocked_regressions: int
+    """How many of the regressions are in `blocked` too."""
 
     @classmethod
     def of(cls, results: Results, changes: Sequence[Change]) -> FailureCounts:
@@ -82,15 +89,16 @@ class FailureCounts:
 
 
 def verdict(results: Results, changes: Sequence[Change]) -> RunVerdict:
-    """Sum up the results, given their changes since the baseline."""
+    """Sum up the results, given their changes since the baseline (the earlier results that they are compared with)."""
     cases = results.cases
     ran = [case for case in cases if has_verdict(case)]
     failures = FailureCounts.of(results, changes).phrases()
     unfinished = sum(case.status == "not_run" and not case.left_out for case in cases)
-    running = [part.runner for part in parts_of(results) if part.finished is None]
+    unfinished_runners = [part.runner for part in parts_of(results) if part.finished is None]
     problems = [f"Runner {runner} is missing: it never reported." for runner in results.missing_runners]
     problems += [
-        f"{f'Runner {runner}' if runner else 'The run'} is still running, or was killed." for runner in running
+        f"{f'Runner {runner}' if runner else 'The run'} is still running, or was killed."
+        for runner in unfinished_runners
     ]
     problems += results.problems
     unverified = sum(map(is_unverified, ran))
@@ -104,7 +112,7 @@ def verdict(results: Results, changes: Sequence[Change]) -> RunVerdict:
     details.insert(0, f"{len(ran):,} of {count(len(cases), 'case')} ran")
     if failures or results.problems:
         return RunVerdict("bad", failures or ["The run failed"], details, problems)
-    if unfinished or running:
+    if unfinished or unfinished_runners:
         headline = f"Not finished: {count(unfinished, 'case')} not run" if unfinished else "Not finished"
         return RunVerdict("open", [headline], details, problems)
     if not ran:
