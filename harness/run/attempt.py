@@ -1,4 +1,9 @@
-"""Makes one attempt at a case: reserves its units, observes its child process, judges the output, and records it."""
+"""Makes one attempt at a case: reserves its cards, observes its child process, judges the output, and records it.
+
+A case is one test: one combination of a matrix's values. Its record is the result that is stored for it. To judge is to
+check what the child process reported. The outcome of that is a `Findings`, whose `unjudged` says why no check was
+possible.
+"""
 
 from __future__ import annotations
 
@@ -39,7 +44,7 @@ def attempt(planned: CaseResult, context: Context, services: Services) -> Attemp
     observation, memory = Observation(), MemoryReadings()
 
     def before_teardown(observation: Observation, memory: MemoryReadings) -> None:
-        # A crash, a hang or a leak is known by now. But if the engine ran several cells, it may be another cell's.
+        # A crash, a hang or a leak is known by now. But if the engine ran several cases, it may be another case's.
         schedule = observation.provenance.schedule
         if not (schedule and len(schedule.cells) > 1):
             context.keep_failure(records.completed(planned, observation, memory, Findings()))
@@ -48,13 +53,14 @@ def attempt(planned: CaseResult, context: Context, services: Services) -> Attemp
         context.host_lock.acquire_shared()
         kind = next(kind for kind in KINDS if kind.suits(context))(context, services)
         observation, memory = reserved(context, kind.needs, kind.observe, before_teardown)
+        # If the engine also ran other cases' requests, keep only this case's part of what it did.
         observation = services.layer.own_part(context, observation, memory)
         observation = _with_plugin_error(observation, context, services.doctor)
         findings = kind.judge(observation)
         if findings.wrong and observation.provenance.compile_cache:
             compile_cache.drop(observation.provenance.compile_cache)
         context.host_lock.wait_for_background_work()
-    except NoVerdict as no_verdict:
+    except NoVerdict as no_verdict:  # The attempt cannot say anything about the device.
         findings = Findings(unjudged=no_verdict.failure)
     except (OverBudget, UserError, OSError):  # These stop the whole run, or all that is left of this case.
         raise
@@ -86,5 +92,5 @@ def _with_plugin_error(observation: Observation, context: Context, doctor: Docto
     failure = observation.failure
     if not (failure and failure.cause and failure.cause.type == WRONG_PLATFORM):
         return observation
-    hidden = doctor.registration_error(context.plan.packages, context.plan.environment(), context.clock)
-    return replace(observation, failure=replace(failure, cause=hidden or failure.cause))
+    plugin_error = doctor.registration_error(context.plan.packages, context.plan.environment(), context.clock)
+    return replace(observation, failure=replace(failure, cause=plugin_error or failure.cause))

@@ -1,4 +1,8 @@
-"""The values that every stage of one attempt at a case is given."""
+"""The values that every stage of one attempt at a case is given.
+
+A case is one test: one combination of a matrix's values. A workload is a set of requests and the check of their output.
+A shortcut saves time: a forked process, a warm compile cache, or an engine that cases share.
+"""
 
 from __future__ import annotations
 
@@ -28,15 +32,16 @@ class Context:
     log: Log
     hooks: CaseHooks
     host_lock: HostLock
+    """Keeps other cases off the host's CPU cores while an engine is timed."""
     keep_failure: Callable[[CaseResult], None] = lambda record: None
-    """Called with each verdict as soon as it is known, to store it if it is a failure."""
+    """Called with the case's result as soon as its status is known, to store it if it is a failure."""
     workload: Workload | None = None
-    """A workload to run in place of the case's own. Shrinking uses it to replay requests."""
+    """A workload to run in place of the case's. `vllm-matrix shrink` uses it to replay requests."""
     more_work: Callable[[Context, Observation], list[WorkloadSpec]] | None = None
     """Called with the observation each time the engine finishes its work. The engine ends when it returns no work."""
     shortcuts: frozenset[str] = ALL_SHORTCUTS
     """The shortcuts that this attempt may take."""
     neighbours: tuple[CellWork, ...] = ()
-    """The work of this case and of the cells that can run on its engine, in running order. See `run.neighbours`."""
+    """The work of this case and of the cases that can run on its engine, in running order. See `run.neighbours`."""
     reproduces: Schedule | None = None
-    """The schedule of a failed attempt, which this attempt follows to see whether the failure comes back."""
+    """The engine and the order of work of a failed attempt, which this one repeats to see if the failure comes back."""

@@ -1,7 +1,10 @@
-"""Finds neighbours: cells that differ only in their workload, and would each build the very same engine.
+"""Finds neighbours: cases that differ only in their workload, and would each build the very same engine.
 
 The first of them to run builds the engine, and runs the work of them all on it. `reuse.shared_engines` then gives each
-cell its own part of what the engine did.
+case its part of what the engine did.
+
+A case is one test: one combination of a matrix's values. A workload is a set of requests and the check of their output.
+A job describes an engine to build, and its `work` lists the workloads to run on it.
 """
 
 from __future__ import annotations
@@ -26,21 +29,25 @@ def groups(plans: Iterable[Plan]) -> list[list[Plan]]:
     for plan in plans:
         if key := _group_key(plan):
             by_key.setdefault(key, []).append(plan)
-    # The first built-in workload goes first here too, because it looks for faults in an engine's very first call.
+    # The first built-in workload goes first, as in a case with several: it looks for faults in an engine's first call.
     first = list(BUILT_IN)[:1]
     return [sorted(group, key=lambda plan: plan.settings.workload.run != first) for group in by_key.values()]
 
 
 def work_of(context: Context, group: Iterable[Plan]) -> tuple[CellWork, ...]:
-    """Return the work of each cell in `group` whose job differs from that of the context's case only in its work."""
+    """Return the work of each case in `group` whose job differs from that of the context's case only in its work."""
     jobs = {}
     for plan in group:
         try:
             jobs[plan.case.name] = CaseWorkloads(replace(context, plan=plan), plan.settings).job
-        except NoVerdict:  # That cell's own attempt will report the reason.
+        except NoVerdict:  # That case's attempt will report the reason.
             continue
-    own = jobs.get(context.plan.case.name)
-    return tuple(CellWork(name, job.work) for name, job in jobs.items() if own and replace(job, work=own.work) == own)
+    this_job = jobs.get(context.plan.case.name)
+    return tuple(
+        CellWork(name, job.work)
+        for name, job in jobs.items()
+        if this_job and replace(job, work=this_job.work) == this_job
+    )
 
 
 def _group_key(plan: Plan) -> str | None:
@@ -51,9 +58,10 @@ def _group_key(plan: Plan) -> str | None:
         return None
     try:
         workloads = registry.for_case(settings)
-        # The task counts because an engine is built only for a model that has the task of the first cell's workload.
+        # The model's task, such as text or pooling, is in the key: an engine is built only if its model has the task
+        # that the first case's workload needs.
         needs = [merge(*(workload.engine for workload in workloads)), workloads[0].task]
         others = settings.model_dump(exclude={"workload": {"run"}})
         return digest([case.matrix.name, {**case.axes, "workload": None}, plan.model, others, needs])
-    except Exception:  # A vendor's workload can raise anything. Its cell's own attempt will report that.
+    except Exception:  # A vendor's workload can raise anything. Its case's attempt will report that.
         return None

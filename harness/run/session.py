@@ -1,4 +1,10 @@
-"""Runs the cases of one pytest process. It makes each case's attempts, and keeps what the cases can reuse."""
+"""Runs the cases of one pytest process. It makes each case's attempts, and keeps what the cases can reuse.
+
+A case is one test: one combination of a matrix's values. A unit is one card or chip that a case can have to itself. A
+shortcut saves time: a forked process, a warm compile cache, or an engine that cases share. Neighbours are cases that
+differ only in their workload, the requests that they send, and so can share an engine. To settle a record is to set its
+pytest outcome from the matrix's `expect` rules. The time budget is the limit on the duration of the whole run.
+"""
 
 from __future__ import annotations
 
@@ -41,7 +47,7 @@ from harness.run.reuse import compile_cache
 from harness.run.reuse.layer import Isolation, Reuse
 
 BLAMED_SHORTCUT = "blamed_shortcut"
-"""The key in a result's evidence for the shortcut that made an attempt fail."""
+"""The key in a result's `evidence` mapping for the shortcut that made an attempt fail."""
 _OVER_BUDGET = Failure(FailureKind.UNFINISHED, reason="over the time budget")
 
 
@@ -50,11 +56,16 @@ class Options:
     """The command-line options that affect how a case runs."""
 
     python: str
+    """The Python interpreter that has vLLM."""
     model: str | None = None
+    """`--matrix-model`, which replaces a matrix's default model."""
     strict: bool = False
+    """Fail a case if a setting is unverified, or if vLLM changed one and no `expect` rule declares that."""
     isolate: bool = False
+    """Take no shortcuts."""
     retries: int = 0
     runner: str | None = None
+    """The name of this CI machine in the results."""
 
 
 class Session:
@@ -64,7 +75,10 @@ class Session:
     """
 
     def __init__(self, options: Options, packages: Collection[str], lost: LostUnits | None = None) -> None:
-        """`packages` are the names of the packages that the matrices have conditions on."""
+        """`packages` are the names of the packages that the matrices have conditions on.
+
+        `lost` lists the units that had a hardware fault or disappeared during this run.
+        """
         self._options = options
         self._launcher = launcher = Launcher(options.python)
         self.machine = Machine(launcher, packages, lost)
@@ -91,7 +105,7 @@ class Session:
         """Prepare to run `cases`.
 
         `revisions` are the model revisions that a resumed run has already used. `budget_end` is the end of the time
-        budget on the monotonic clock. `speeds` are the baseline's speed figures, by the case's name.
+        budget on the monotonic clock. `speeds` are the speed figures of earlier runs, by the case's name.
         """
         self._earlier_speeds = speeds
         if any(workload.is_timed for case in cases for workload in registry.named_by(case.settings())):
@@ -124,7 +138,7 @@ class Session:
         return environment
 
     def prefetch(self, cases: Iterable[Case], on_phase: Callable[[str], None]) -> None:
-        """Fetch every model at the start, so that a hub which fails later in the night blocks no case."""
+        """Fetch every model at the start, so that no case is lost if the model hub fails later in a long run."""
         clock = Clock(on_phase, self._budget_end)
         for case in cases:
             with contextlib.suppress(NoVerdict, OverBudget):
@@ -219,8 +233,8 @@ class Session:
         return self.blank(case).model_copy(update={"environment": self._environment})
 
     def _settle(self, case: Case, record: CaseResult) -> None:
-        versioned = any(rule.versions for rule in case.rules())
-        versions = self.machine.packages(case.given().get("env")).versions if versioned else {}
+        has_version_rules = any(rule.versions for rule in case.rules())
+        versions = self.machine.packages(case.given().get("env")).versions if has_version_rules else {}
         expectation.settle(record, case.rule(versions), self._options.strict)
 
     def _make_attempts(self, context: Context, progress: Progress) -> FinishedCase:
@@ -228,17 +242,17 @@ class Session:
         baselines = self._earlier_speeds.get(context.plan.case.name, [])
         attempts: list[AttemptResult] = []
         past: list[PastAttempt] = []
-        wanted: NextAttempt | None = NextAttempt(ALL_SHORTCUTS)
-        while wanted:
+        next_attempt: NextAttempt | None = NextAttempt(ALL_SHORTCUTS)
+        while next_attempt:
             try:
-                attempts.append(self._attempt(context, progress, wanted, attempts))
+                attempts.append(self._attempt(context, progress, next_attempt, attempts))
             except OverBudget:
                 if not attempts:
                     raise
                 break  # The end of the budget stops further attempts, but does not take away a result.
             past.append(PastAttempt(attempts[-1].record, self._can_run_again(context.plan, attempts[-1].record)))
             conclusion = conclude(past, self._options.retries, baselines)
-            wanted = conclusion.next_attempt
+            next_attempt = conclusion.next_attempt
 
         record = attempts[conclusion.counts].record
         record.flaky = conclusion.flaky
@@ -247,17 +261,17 @@ class Session:
         if conclusion.blamed:
             record.evidence[BLAMED_SHORTCUT] = conclusion.blamed
             self._stop_using(conclusion.blamed)
-        return finish(attempts, conclusion.counts, self.secrets)
+        return finish(attempts, conclusion.counts, self.secrets)  # `counts` is the index of the deciding attempt.
 
     def _attempt(
-        self, context: Context, progress: Progress, wanted: NextAttempt, earlier: Sequence[AttemptResult]
+        self, context: Context, progress: Progress, next_attempt: NextAttempt, earlier: Sequence[AttemptResult]
     ) -> AttemptResult:
         plan, schedule = context.plan, None
-        if wanted.reproduces is not None:
-            failed = earlier[wanted.reproduces]
+        if next_attempt.reproduces is not None:
+            failed = earlier[next_attempt.reproduces]
             plan = _on_its_units(plan, failed.record) if failed.record.status == "leaked" else plan
             schedule = failed.details.observation.provenance.schedule if failed.details else None
-        shortcuts = wanted.shortcuts & self._shortcuts
+        shortcuts = next_attempt.shortcuts & self._shortcuts
         if context.hooks.prepares_units:  # The hook may prepare the units differently for each case.
             shortcuts &= OWN_ENGINE
         log = progress.log = Log(plan.settings.fallback_logs)
@@ -272,7 +286,7 @@ class Session:
             return len(healthy_units(plan)) >= plan.unit_count
         if record.status != "leaked":
             return True
-        self._reuse.forks.stop()  # A fork server may be what holds the memory.
+        self._reuse.forks.stop()  # The process that children are forked from may be what holds the memory.
         is_still_in_use = any(plan.hardware.gate.stuck(unit, fresh=True) for unit in _on_its_units(plan, record).units)
         is_held_by_the_engine = is_still_in_use and any(use.held_by_case for use in record.memory)
         # If the engine ran other workloads, only another attempt can show whose leak it is.

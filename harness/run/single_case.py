@@ -1,4 +1,8 @@
-"""Runs single cases outside pytest, for the commands `reproduce`, `shrink` and `recheck`."""
+"""Runs single cases outside pytest, for the commands `reproduce`, `shrink` and `recheck`.
+
+A case is one test: one combination of a matrix's values. A workload is a set of requests and the check of their output.
+The reference is the trusted model that an engine's output is compared with.
+"""
 
 from __future__ import annotations
 
@@ -34,7 +38,7 @@ from harness.run.reuse.layer import Forking, Isolation
 
 
 class SingleCaseRunner:
-    """Runs each case that it is given exactly once, on an engine of its own. Call `close` at the end."""
+    """Runs each case exactly once, on an engine that no other case uses. Call `close` at the end."""
 
     def __init__(
         self, python: str, packages: Collection[str], revisions: Mapping[str, str], budget_end: float = math.inf
@@ -62,7 +66,7 @@ class SingleCaseRunner:
 
     def environment(self) -> Environment:
         """Describe this machine and the interpreter, with secrets masked."""
-        return self.secrets.record(self.machine.describe(None))
+        return self.secrets.record(self.machine.describe(runner=None))
 
     def run(
         self,
@@ -75,8 +79,8 @@ class SingleCaseRunner:
 
         With `isolated`, the engine starts in a fresh process, and not in a fork of one that has imported vLLM.
 
-        A `workload` runs in place of the case's own. `on_result` is then called with the result each time that the
-        engine finishes its work. It returns more work for the same engine, or an empty list to shut it down.
+        A `workload` runs in place of the case's workloads. `on_result` is then called with the result each time that
+        the engine finishes its work. It returns more work for the same engine, or an empty list to shut it down.
         """
         self.secrets.add_matrix(case.matrix)
         record, clock = records.blank(case), Clock(budget_end=self._budget_end)
@@ -86,7 +90,7 @@ class SingleCaseRunner:
             return on_result(interim(record, context, services, observation)) if on_result else []
 
         try:
-            plan = make_plan(case, self.machine, None)
+            plan = make_plan(case, self.machine, model=None)
             models = self._models.fetch(plan, clock)
         except NoVerdict as no_verdict:
             return AttemptResult(records.stopped(record, no_verdict.failure), "")
@@ -103,18 +107,18 @@ class SingleCaseRunner:
             more_work=more_work if workload and on_result else None,
         )
         result = attempt(record, context, services)
-        expectation.settle(result.record, None, strict=False)
+        expectation.settle(result.record, rule=None, strict=False)
         if not result.details or result.details.observation.cut_off():
-            clock.check()
+            clock.check()  # This raises `OverBudget` if the time has run out.
         return result
 
     def finish(self, result: AttemptResult) -> FinishedCase:
         """Add the reproducing script to a result, and mask its secrets."""
-        finished = finish([result], 0, self.secrets)
+        finished = finish([result], counts=0, redactor=self.secrets)
         return replace(finished, record=self.secrets.record(finished.record))
 
     def layer_errors(self, models: FetchedModels, question: LayerQuestion, seconds: float) -> LayerErrors:
-        """Ask the reference how far the saved output of each module is from its own, and wait at most `seconds`.
+        """Compare the engine's saved output of each model layer with the reference's, waiting at most `seconds`.
 
         Raises `CannotRunModel`, `ReferenceFailed` or `OverBudget`.
         """

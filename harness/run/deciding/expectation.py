@@ -2,6 +2,10 @@
 
 A case's status says what happened. Its outcome says whether the matrix's `expect` rule expected that, and so whether
 pytest counts the case as a failure.
+
+A case is one test: one combination of a matrix's values. A fallback means that vLLM ran something other than what was
+requested. The effective values are those that really ran. A setting is unverified if nothing showed that it took
+effect.
 """
 
 from __future__ import annotations
@@ -41,23 +45,23 @@ def settle(record: CaseResult, rule: Rule | None, strict: bool) -> None:
 def _outcome(record: CaseResult, rule: Rule | None, strict: bool) -> tuple[Outcome, str | None]:
     """Return the outcome, and the reason for any outcome but `passed`."""
     happened = _happened(record)
-    if record.status == "blocked":
+    if record.status == "blocked":  # The case could not be tested.
         return "error", happened
     if rule is None:
-        if record.status not in WORKING:
+        if record.status not in WORKING:  # `WORKING` is `supported` and `fallback`.
             return "failed", happened
         if strict and record.status == "fallback":
             return "failed", f"{happened}; no expect rule declares it, and --matrix-strict is on"
     elif record.status != rule.status:
-        fixed = (
+        advice = (
             "; the known failure is gone, so remove its rule"
             if rule.status in FAILING and record.status in WORKING and not record.unverified
             else ""
         )
-        return "failed", f"expected {rule.status}, got {happened}{fixed}"
+        return "failed", f"expected {rule.status}, got {happened}{advice}"
     elif problem := error_differs(rule.error, record.cause) or _what_ran_differs(rule, record):
         return "failed", f"{problem}, got {happened}"
-    elif rule.status in FAILING:
+    elif rule.status in FAILING:  # A crash, a timeout, a leak, a lack of memory or wrong output.
         return "xfailed", f"known failure ({rule.reason or 'no reason given'}): {happened}"
     elif strict and record.status == "fallback" and (unlisted := fallbacks.unlisted(record, rule)):
         return (
@@ -66,6 +70,7 @@ def _outcome(record: CaseResult, rule: Rule | None, strict: bool) -> tuple[Outco
         )
     if strict and record.unverified and record.status in WORKING:
         return "failed", f"{', '.join(record.unverified)} could not be verified, and --matrix-strict is on"
+    # `NO_VERDICT` has the statuses that say nothing about the device: `blocked`, `skipped` and `not_run`.
     earlier = [each.status for each in record.attempts if each.status not in NO_VERDICT]
     if strict and record.flaky and earlier:
         return "failed", f"flaky: an earlier attempt was {earlier[0]}, and --matrix-strict is on"
@@ -87,12 +92,12 @@ def error_differs(error: ExpectedError | None, cause: Cause | None) -> str | Non
         cause and error.type.rpartition(".")[2].lower() in map(str.lower, [cause.type, *cause.bases])
     ):
         return f"expected an error of type {error.type}"
-    if error.match and not (cause and _found(error.match, cause.message)):
+    if error.match and not (cause and _matches(error.match, cause.message)):
         return f"expected an error that matches {error.match!r}"
     return None
 
 
-def _found(pattern: str, message: str) -> bool:
+def _matches(pattern: str, message: str) -> bool:
     # Pydantic appends every argument to its message. That part is cut off, or a pattern could match an argument's name
     # in any error.
     return re.search(pattern, re.sub(r" \[type=\w+, input_value=.*", "", message)) is not None

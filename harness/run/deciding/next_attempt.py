@@ -5,8 +5,13 @@ A failure is the case's result even if it came only once, because a race is a re
 - A shortcut caused it: the failure comes back with that shortcut, and never without it.
 - The user asked for `--matrix-retries`, and a retry passed. The case is then marked flaky.
 
-A case also runs again if an attempt said nothing about it, because its unit was lost or another cell's workload ended
-the engine. And an engine that is slower than the baseline is timed a second time.
+A case also runs again if an attempt said nothing about it, because its unit was lost or another case's workload ended
+the engine. And an engine that is slower than in an earlier run, the baseline, is timed a second time.
+
+A case is one test: one combination of a matrix's values. A unit is one card or chip that a case can have to itself. A
+workload is a set of requests and the check of their output. A shortcut saves time: a forked process, a warm compile
+cache, or an engine that cases share. An attempt reaches a verdict unless its status is in `NO_VERDICT`: `blocked` (it
+could not be tested), `skipped` or `not_run`.
 """
 
 from __future__ import annotations
@@ -22,7 +27,7 @@ from harness.results.slowdowns import of_the_engine, slowdowns, timed
 DEVICE_LOST = "DeviceLost"
 """The type of the cause of an attempt whose unit is gone."""
 NEIGHBOUR_FAILED = "NeighbourFailed"
-"""The type of the cause of an attempt whose engine failed for a reason that may be another cell's."""
+"""The type of the cause of an attempt whose engine failed for a reason that may be another case's."""
 
 ALL_SHORTCUTS = frozenset(SHORTCUTS)
 OWN_ENGINE = ALL_SHORTCUTS - {SHARED_ENGINE, OTHER_WORKLOADS}
@@ -60,7 +65,7 @@ class Conclusion:
 
 
 def conclude(attempts: Sequence[PastAttempt], retries: int = 0, baselines: Sequence[Speed] = ()) -> Conclusion:
-    """Return the attempt that counts so far, and the next attempt if one could change the result.
+    """Return the attempt that gives the result so far, and the next attempt if one could change the result.
 
     `attempts` holds the first attempt and then each one that this function has asked for, in order. `retries` is the
     value of `--matrix-retries`, and `baselines` are this case's speed figures from earlier runs.
@@ -85,45 +90,46 @@ class _AttemptHistory:
         self.last = 0
         """The index of the latest attempt that was handed out."""
         self.missing: NextAttempt | None = None
-        """The first attempt that a rule wanted and that has not been made."""
+        """The first attempt that a rule asked for and that has not been made."""
         self.has_moved = False
         """Whether an attempt was repeated because its unit was lost. A case gets one such repeat."""
 
     def __getitem__(self, index: int) -> CaseResult:
         return self.attempts[index].record
 
-    def is_red(self, index: int) -> bool:
+    def fails_in_pytest(self, index: int) -> bool:
         return self[index].outcome in ("failed", "error")
 
-    def take(self, wanted: NextAttempt) -> int | None:
-        """Return the index of the attempt that was made as `wanted`, or None if there is none yet or no time for it."""
+    def take(self, request: NextAttempt) -> int | None:
+        """Return the index of the attempt made for `request`, or None if there is none yet or no time for it."""
         if self[self.last].status == "not_run":
             return None
         if self.last + 1 == len(self.attempts):
-            self.missing = self.missing or wanted
+            self.missing = self.missing or request
             return None
         self.last += 1
-        return None if self[self.last].status == "not_run" else self.after_a_lost_unit(self.last, wanted)
+        return None if self[self.last].status == "not_run" else self.after_a_lost_unit(self.last, request)
 
-    def verdict(self, wanted: NextAttempt) -> int | None:
+    def verdict(self, request: NextAttempt) -> int | None:
         """Like `take`, but also return None for an attempt that reached no verdict."""
-        index = self.take(wanted)
+        index = self.take(request)
         return None if index is None or self[index].status in NO_VERDICT else index
 
-    def after_a_lost_unit(self, index: int, wanted: NextAttempt) -> int:
+    def after_a_lost_unit(self, index: int, request: NextAttempt) -> int:
         """Return `index`, or the index of the same attempt on other units if that attempt lost a unit."""
         if _cause_type(self[index]) != DEVICE_LOST or self.has_moved or not self.attempts[index].can_run_again:
             return index
         self.has_moved = True
-        again = self.take(wanted)
+        again = self.take(request)
         return index if again is None else again
 
 
 def _first_verdict(history: _AttemptHistory) -> int:
-    """Pass over the attempts that a lost unit or another cell's workload kept from a verdict."""
+    """Pass over the attempts that a lost unit or another case's workload kept from a verdict."""
     usual = NextAttempt(ALL_SHORTCUTS)
     index = history.after_a_lost_unit(0, usual)
-    # Each time, the workload that failed is left out of the next engine. So this ends, and the rest still share one.
+    # Each time, the workload that failed is left out of the next engine. So this loop ends, and the other
+    # workloads still share an engine.
     while _cause_type(history[index]) == NEIGHBOUR_FAILED:
         if (again := history.take(usual)) is None:
             return index
@@ -135,13 +141,14 @@ def _first_verdict(history: _AttemptHistory) -> int:
 
 
 def _time_again(history: _AttemptHistory, result: Conclusion, baselines: Sequence[Speed]) -> Conclusion:
-    """A figure that is worse than the baseline's counts only if it is worse on a second engine too."""
+    """A figure that is worse than the baseline's is reported only if it is worse on a second engine too."""
     first = timed(history[result.counts])
     baseline = next((speed for speed in baselines if slowdowns(speed, first)), None)
     if baseline is None or (again := history.verdict(NextAttempt(OWN_ENGINE))) is None:
         return result
-    if history.is_red(result.counts) and not history.is_red(again):
+    if history.fails_in_pytest(result.counts) and not history.fails_in_pytest(again):
         return result  # The second engine was only there to be timed. It does not excuse the first.
+    # `of_the_engine` names the figures that are worse, except those that a slower host explains.
     slower_first = of_the_engine(baseline, first)
     slower_twice = tuple(name for name in of_the_engine(baseline, timed(history[again])) if name in slower_first)
     return Conclusion(again, slower_twice=slower_twice)
@@ -176,24 +183,24 @@ def _look_for_a_faulty_shortcut(history: _AttemptHistory, result: Conclusion) ->
                 if was_taken:
                     return Conclusion(without, blamed=dropped)
                 break
-    # A known failure must not hide a new one that a later attempt found.
+    # A failure that an `expect` rule allows must not hide a new one that a later attempt found.
     failures = [each for each in range(index, history.last + 1) if history[each].status in FAILING]
-    return Conclusion(next((each for each in failures if history.is_red(each)), index))
+    return Conclusion(next((each for each in failures if history.fails_in_pytest(each)), index))
 
 
 def _retry(history: _AttemptHistory, result: Conclusion, first: int, retries: int) -> Conclusion:
-    """Apply `--matrix-retries`. A retry takes no shortcut, so each such attempt since `first` counts as one."""
-    if not history.is_red(result.counts):
+    """Apply `--matrix-retries`. A retry takes no shortcut, so any attempt without them after `first` is one."""
+    if not history.fails_in_pytest(result.counts):
         return result
     made = [index for index in range(first + 1, history.last + 1) if not history[index].shortcuts]
     for number in range(retries):
         again = made[number] if number < len(made) else history.take(NextAttempt(frozenset(), reproduces=result.counts))
         if again is None:
             break
-        standing, retried = history[result.counts], history[again]
-        if retried.outcome == "passed" or (retried.outcome == "xfailed" and standing.status not in FAILING):
+        current, retried = history[result.counts], history[again]
+        if retried.outcome == "passed" or (retried.outcome == "xfailed" and current.status not in FAILING):
             return Conclusion(again, flaky=retried.outcome == "passed", blamed=result.blamed)
-        if standing.status == "blocked" and retried.status not in NO_VERDICT:
+        if current.status == "blocked" and retried.status not in NO_VERDICT:
             result = replace(result, counts=again)
     return result
 
@@ -201,7 +208,8 @@ def _retry(history: _AttemptHistory, result: Conclusion, first: int, retries: in
 def _may_be_from_a_shortcut(record: CaseResult) -> bool:
     if record.status in FAILING:
         return bool(record.shortcuts)
-    # Another cell's workload may have left the engine refusing requests, or have logged the line of a fallback.
+    # Another case's workload may have left the engine refusing requests, or have logged a line which says that vLLM
+    # ran something other than what was requested (a fallback).
     return OTHER_WORKLOADS in record.shortcuts and (record.status == "rejected" or bool(_logged_fallbacks(record)))
 
 

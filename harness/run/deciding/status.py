@@ -1,4 +1,8 @@
-"""Gives an attempt its status. No other module does. docs/reference/statuses.md has the same rules as a table."""
+"""Gives an attempt its status. No other module does. docs/reference/statuses.md has the same rules as a table.
+
+An attempt is one run of a test case. `blocked` means that the case could not be tested, `rejected` that vLLM refused it
+on purpose, and `fallback` that vLLM ran something other than what was requested.
+"""
 
 from __future__ import annotations
 
@@ -34,8 +38,8 @@ class Decision:
 def decide(failure: Failure | None, findings: Findings, leak: str | None) -> Decision:
     """Return the status of the first rule below that applies.
 
-    `failure` is what ended the child process early, `findings` is what judging found, and `leak` describes device
-    memory that did not come back.
+    `failure` is what ended the child process early, `findings` is what the checks of the output and settings found,
+    and `leak` describes device memory that was not freed. `findings.unjudged` says why those checks were not possible.
     """
     # Wrong output is more serious than a crash that follows it. But output from a card with a hardware fault proves
     # nothing.
@@ -44,7 +48,7 @@ def decide(failure: Failure | None, findings: Findings, leak: str | None) -> Dec
             type=wrong.type, message=wrong.message, phase=wrong.phase, step=wrong.step, traceback=wrong.traceback
         )
         return Decision("wrong_output", cause)
-    # An `expect` rule can let a refusal pass. So if the case could not be judged, that comes before the refusal.
+    # An `expect` rule can let a refusal pass. So if the checks were not possible, that decides the status instead.
     is_refusal = failure and failure.kind is FailureKind.REFUSAL
     if stopped := (findings.unjudged or failure) if is_refusal else (failure or findings.unjudged):
         return Decision(_STATUS_OF[stopped.kind], stopped.cause, stopped.reason)

@@ -7,4 +7,7 @@ vLLM runs in several processes, and the error that reaches the caller is often o
 - `fatal_message` finds what a device's runtime printed before it aborted a process.
 - `import_errors` explains an import that failed, as when a plugin does not fit this version of vLLM.
 - `doctor` loads vLLM and its plugins one by one, to find out which of them is broken.
+
+A job is the task of one child process. A refusal is an error that vLLM raises on purpose, for a configuration that it
+does not support.
 """

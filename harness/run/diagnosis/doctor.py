@@ -1,4 +1,4 @@
-"""Checks that vLLM and its plugins load in the engine's interpreter. This is behind `vllm-matrix doctor`."""
+"""Checks that vLLM and its plugins load in the Python that runs the engines. This implements `vllm-matrix doctor`."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class Doctor:
     def examine(self, packages: Packages, env: Mapping[str, str]) -> Iterator[Remark]:
         """Yield a remark on vLLM, on each plugin, and on each worker or backend class that a platform names.
 
-        Each platform plugin is loaded in a process of its own, so that one cannot hide another's fault.
+        Each platform plugin is loaded in a separate process, so that one cannot hide another's fault.
         """
         platforms, general = (_allowed(packages, group, env) for group in (PLATFORM_PLUGINS, GENERAL_PLUGINS))
         for plugin in packages.plugins:
@@ -45,17 +45,17 @@ class Doctor:
                 yield Remark("note", f"plugin {plugin.name}", "not loaded: VLLM_PLUGINS leaves it out")
         active: list[str] = []
         vllm_loads = False
-        # The last round has no platform plugin. It checks vLLM and the general plugins if no earlier round came that
-        # far.
-        for chosen in [*([plugin] for plugin in platforms), []]:
-            if not chosen and vllm_loads:
+        # The last round has no platform plugin. It checks vLLM and the general plugins if no earlier round loaded
+        # vLLM.
+        for round_platforms in [*([plugin] for plugin in platforms), []]:
+            if not round_platforms and vllm_loads:
                 break
-            only_these = {**env, "VLLM_PLUGINS": ",".join(plugin.name for plugin in chosen + general)}
-            results = list(self._load(DoctorJob(chosen, general, register_only=False), only_these, Clock()))
+            only_these = {**env, "VLLM_PLUGINS": ",".join(plugin.name for plugin in round_platforms + general)}
+            results = list(self._load(DoctorJob(round_platforms, general, register_only=False), only_these, Clock()))
             active += [each.name for each in results if each.kind == "platform plugin" and each.value]
             vllm_loads |= any(each.kind == "vllm" and not each.raised for each in results)
             for loaded in results:
-                yield _remark(loaded, results, chosen)
+                yield _remark(loaded, results, round_platforms)
         if len(active) > 1:
             detail = f"{' and '.join(active)} are in conflict, as vLLM takes only one; choose with VLLM_PLUGINS"
             yield Remark("problem", "platform plugins", detail)
@@ -108,15 +108,15 @@ def _allowed(packages: Packages, group: str, env: Mapping[str, str]) -> list[Plu
     return [plugin for plugin in packages.plugins if plugin.group == group and (not names or plugin.name in names)]
 
 
-def _remark(loaded: Loaded, results: list[Loaded], chosen: list[Plugin]) -> Remark:
-    name = loaded.name or (f"of {chosen[0].name}" if chosen else "built in")
+def _remark(loaded: Loaded, results: list[Loaded], round_platforms: list[Plugin]) -> Remark:
+    name = loaded.name or (f"of {round_platforms[0].name}" if round_platforms else "built in")
     subject = name if loaded.kind == "vllm" else f"{loaded.kind} {name}"
     if not loaded.raised:
         return Remark("ok", subject, loaded.value or ("not active here" if loaded.kind == "platform plugin" else ""))
     cause = errors.not_loaded(loaded.raised, "import")
     error = loaded.raised.chain[0]
-    # A class that is not the platform's default may need an optional package. That is no problem if another class of
-    # its kind loads.
+    # A class that is not the platform's default (`spare`) may need an optional package. That is no problem if another
+    # class of its kind, worker or backend, loads.
     lacks_a_module = error.type == "ModuleNotFoundError" and not import_errors.is_missing_from_vllm(error)
     another_loads = any(other.kind == loaded.kind and not other.raised for other in results)
     harmless = loaded.spare and lacks_a_module and another_loads

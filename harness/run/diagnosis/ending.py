@@ -1,8 +1,12 @@
 """Works out why a job failed, from its exception, its return code, its output and its processes' incidents.
 
+A job is the task of one child process, and goes through phases such as `build` and `generate`. An incident is a logged
+error, an exit or a sent signal that one of its processes recorded. A refusal is an error that vLLM raises on purpose,
+for a configuration that it does not support.
+
 An error that a process logged, or a worker that exited, is called a symptom here. A logged error alone is no failure,
-because the process may have recovered. It becomes the cause only if the job then failed. It counts as a deliberate
-refusal only if the caller got an exception too.
+because the process may have recovered. It becomes the cause only if the job then failed. It is treated as a
+refusal only if the code that called vLLM got an exception too.
 """
 
 from __future__ import annotations
@@ -49,7 +53,7 @@ class JobEnding:
     output: str = ""
     """The end of what the job's processes printed."""
     patterns: ErrorPatterns = field(default_factory=ErrorPatterns)
-    """The error messages that are known for the case's device."""
+    """Patterns of the device's error messages, each with its meaning, such as a hardware fault."""
 
 
 def diagnose(ending: JobEnding) -> Failure | None:
@@ -74,8 +78,12 @@ def _failure(ending: JobEnding) -> Failure | None:
     phase = ending.phase
     symptoms = _symptoms(ending)
     if ending.raised:
-        elsewhere = symptoms and (not errors.real_error(ending.raised) or errors.missed_a_step(ending.raised))
-        return _first_failure(symptoms, ending) if elsewhere else errors.classify(ending.raised, phase, ending.patterns)
+        began_elsewhere = symptoms and (not errors.real_error(ending.raised) or errors.missed_a_step(ending.raised))
+        return (
+            _first_failure(symptoms, ending)
+            if began_elsewhere
+            else errors.classify(ending.raised, phase, ending.patterns)
+        )
     if ending.timeout:
         # A worker that has exited can leave the others waiting for ever. Then its exit is the cause, and not the
         # timeout.
@@ -83,11 +91,11 @@ def _failure(ending: JobEnding) -> Failure | None:
         if of_exited := [each for each in symptoms if each.pid in exited]:
             return _never_refusal(_first_failure(of_exited, ending))
         return Failure(FailureKind.HANG, _with_logged_error(ending.timeout, symptoms))
-    own_exit = errors.exit_cause("the engine", ending.returncode, phase)
+    main_exit = errors.exit_cause("the engine", ending.returncode, phase)
     if ending.returncode is None or ending.returncode < 0:
-        return Failure(FailureKind.CRASH, _with_logged_error(own_exit, symptoms))
+        return Failure(FailureKind.CRASH, _with_logged_error(main_exit, symptoms))
     if ending.returncode or not ending.complete:
-        return _never_refusal(_first_failure(symptoms, ending)) if symptoms else Failure(FailureKind.CRASH, own_exit)
+        return _never_refusal(_first_failure(symptoms, ending)) if symptoms else Failure(FailureKind.CRASH, main_exit)
     # vLLM ignores how its workers exit once it has told them to stop, so a crash at shutdown shows only here.
     killed = [each for each in symptoms if isinstance(each, Exited) and each.returncode < 0]
     return _first_failure(killed, ending) if killed else None
@@ -106,8 +114,8 @@ def _with_fatal_message(failure: Failure, cause: Cause, ending: JobEnding) -> Fa
     # Another process may have been killed unseen. Then the failure so far is only a remaining process's error or hang.
     may_follow_an_exit = failure.kind in (FailureKind.CRASH, FailureKind.HANG) and shows_a_fatal_signal(ending.output)
     printed = fatal_message(ending.output, ending.patterns) if has_exited or may_follow_an_exit else None
-    # Before an abort, the last line is the runtime's reason. Before any other end it may be unrelated, so it must be a
-    # known message.
+    # Before an abort, the last line is the runtime's reason. Before any other end it may be unrelated, so it must
+    # match one of the device's patterns.
     if printed is None or not (printed.meaning or cause.type == "SIGABRT"):
         return failure
     kind = errors.FAILURE_KIND_OF[printed.meaning or Meaning.CRASH]
@@ -118,7 +126,7 @@ def _with_fatal_message(failure: Failure, cause: Cause, ending: JobEnding) -> Fa
 
 
 def _symptoms(ending: JobEnding) -> list[Logged | Exited]:
-    """Return the errors that the engine logged in the last phase, and the exits that it did not order itself."""
+    """Return the errors that the engine logged in the last phase, and the exits that the engine did not order."""
     sent = {(each.pid, each.signal) for each in ending.incidents if isinstance(each, Signalled)}
     found: list[Logged | Exited] = []
     for each in ending.incidents:
@@ -137,7 +145,7 @@ def _first_failure(symptoms: Sequence[Logged | Exited], ending: JobEnding) -> Fa
     if isinstance(first, Exited):
         return Failure(FailureKind.CRASH, errors.exit_cause("an engine process", first.returncode, ending.phase))
     failure = errors.classify(first.raised, ending.phase, ending.patterns)
-    # An `expect` rule can let a refusal pass. So a refusal must not hide a crash that came after it.
+    # A matrix's `expect` rule can let a refusal pass. So a refusal must not hide a crash that came after it.
     if failure.kind is FailureKind.REFUSAL and (
         afterwards := [each for each in later if _is_unrelated_end(first, each)]
     ):

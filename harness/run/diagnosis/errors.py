@@ -1,4 +1,9 @@
-"""Classifies one exception or one exit: a refusal, a crash, a lack of memory, a hardware fault or a harness bug."""
+"""Classifies one exception or one exit: a refusal, a crash, a lack of memory, a hardware fault or a harness bug.
+
+A refusal is an error that vLLM or a plugin raises on purpose, for a configuration or request that it does not support.
+A chain is an exception together with those that led to it. A phase is a part of a test case, such as `configure` (vLLM
+resolves its configuration), `build` (it builds the engine) or `call` (a plugin's function is called).
+"""
 
 from __future__ import annotations
 
@@ -37,10 +42,14 @@ _BUG_MESSAGE = re.compile(
 )
 # These derive from ValueError or RuntimeError, yet nobody raises them to refuse a configuration.
 _NEVER_REFUSALS = frozenset({"JSONDecodeError", "UnicodeError", "RecursionError"})
-_ANY_CHECK = frozenset({"ValueError", "NotImplementedError", "RuntimeError", "AssertionError"})
+_CHECK_ERROR_TYPES = frozenset({"ValueError", "NotImplementedError", "RuntimeError", "AssertionError"})
 # For each phase, the exception types that can be a refusal. During the build, a RuntimeError or an AssertionError is as
 # likely to come from a kernel as from a check.
-_REFUSALS = {"call": _ANY_CHECK, "configure": _ANY_CHECK, "build": frozenset({"ValueError", "NotImplementedError"})}
+_REFUSALS = {
+    "call": _CHECK_ERROR_TYPES,
+    "configure": _CHECK_ERROR_TYPES,
+    "build": frozenset({"ValueError", "NotImplementedError"}),
+}
 
 
 def real_error(raised: Raised) -> Error | None:
@@ -52,7 +61,7 @@ def real_error(raised: Raised) -> Error | None:
 
 
 def missed_a_step(raised: Raised) -> bool:
-    """Whether the exception only shows that the output of a step is missing.
+    """Whether the exception only shows that the output of an engine step (a forward pass) is missing.
 
     vLLM can drop a worker's error, and then fail on that step's output (`step_with_batch_queue` in engine/core.py).
     """
@@ -61,7 +70,7 @@ def missed_a_step(raised: Raised) -> bool:
 
 
 def classify(raised: Raised, phase: str, patterns: ErrorPatterns | None = None) -> Failure:
-    """Return the failure for an exception in `phase`. `patterns` are the messages that are known for the device."""
+    """Return the failure for an exception in `phase`. `patterns` match the device's error messages."""
     meanings = [_meaning(link, patterns or ErrorPatterns()) for link in raised.chain]
     # A hardware fault anywhere in the chain explains the errors that follow it. So does a busy device or a lack of
     # memory.
@@ -70,7 +79,7 @@ def classify(raised: Raised, phase: str, patterns: ErrorPatterns | None = None) 
             if meaning in decisive:
                 return Failure(FAILURE_KIND_OF[meaning], cause_of(link, phase))
     error = real_error(raised) or raised.chain[0]
-    if error.type == CannotExercise.__name__:
+    if error.type == CannotExercise.__name__:  # The test's requests cannot run on this model or engine.
         return Failure(FailureKind.UNAVAILABLE, cause_of(error, phase))
     if error.type == RequestRefused.__name__:
         reason = raised.chain[:2][-1]
@@ -84,7 +93,7 @@ def classify(raised: Raised, phase: str, patterns: ErrorPatterns | None = None) 
         return internal(error, phase)
     if phase == "prepare":
         return Failure(FailureKind.UNAVAILABLE, cause_of(error, phase))
-    is_a_check = bool(real_error(raised) and _kinds(error) & _REFUSALS.get(phase, frozenset()))
+    is_a_check = bool(real_error(raised) and _type_names(error) & _REFUSALS.get(phase, frozenset()))
     refuses = is_a_check and _is_on_purpose(error) and Meaning.CRASH not in meanings
     return Failure(FailureKind.REFUSAL if refuses else FailureKind.CRASH, cause_of(error, phase))
 
@@ -98,7 +107,7 @@ def internal(error: Error, phase: str) -> Failure:
 
 
 def not_loaded(raised: Raised, phase: str) -> Cause:
-    """Return the cause for a failed import. The whole chain is searched, as a plugin may wrap the error in its own."""
+    """Return the cause for a failed import. The whole chain is searched, as a plugin may wrap the error in another."""
     error = next(filter(import_errors.is_missing_from_vllm, raised.chain), real_error(raised) or raised.chain[0])
     return cause_of(error, phase, import_errors.describe(error))
 
@@ -116,7 +125,7 @@ def cause_of(error: Error, phase: str, message: str | None = None) -> Cause:
 def exit_cause(who: str, returncode: int | None, phase: str) -> Cause:
     """Return the cause for a process that ended without an exception. `who` names the process in the message.
 
-    `returncode` is None if the job's supervisor was killed, and the job with it.
+    `returncode` is None if the process that supervises this one was killed, and this one with it.
     """
     returncode = -signal.SIGKILL if returncode is None else returncode
     if returncode >= 0:
@@ -130,7 +139,7 @@ def _meaning(error: Error, patterns: ErrorPatterns) -> Meaning | None:
     # Pydantic appends every argument to its message, and one of those could match a pattern.
     text = error.message.split("[type=")[0]
     meaning = patterns.meaning(text)
-    if meaning in (None, Meaning.CRASH) and {"MemoryError", "OutOfMemoryError"} & _kinds(error):
+    if meaning in (None, Meaning.CRASH) and {"MemoryError", "OutOfMemoryError"} & _type_names(error):
         return Meaning.OUT_OF_MEMORY
     return meaning
 
@@ -138,8 +147,8 @@ def _meaning(error: Error, patterns: ErrorPatterns) -> Meaning | None:
 def _is_on_purpose(error: Error) -> bool:
     """Whether the error comes from a check that someone wrote, and not from a bug."""
     is_explicit = not _BUG_MESSAGE.search(error.message) if error.is_explicit is None else error.is_explicit
-    return is_explicit and not _kinds(error) & _NEVER_REFUSALS
+    return is_explicit and not _type_names(error) & _NEVER_REFUSALS
 
 
-def _kinds(error: Error) -> set[str]:
+def _type_names(error: Error) -> set[str]:
     return {error.type, *error.bases}

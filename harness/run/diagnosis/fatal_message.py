@@ -14,6 +14,7 @@ from harness.devices.errors import ErrorPatterns, Meaning
 LINES = 8
 """How many of the last lines are searched. Other workers print too, and a runtime may report its core dump."""
 CHARACTERS = 1000
+"""A longer message is cut to this length."""
 
 # `faulthandler` prints this when a fatal signal arrives. What follows it are stacks, and other processes' errors.
 _FATAL_SIGNAL = re.compile(r"Fatal Python error: (Aborted|Segmentation fault|Bus error|Illegal instruction|Floating)")
@@ -22,6 +23,7 @@ _DECORATION = re.compile(r"\x1b\[[\d;]*[A-Za-z]|^.{0,300}\[[\d:]+<[^\]]{0,60}\]|
 _STACK = re.compile(r"frame #\d+: |Exception raised from |(PC: )?@ +0x|.{0,80}\*\*\* SIG|Compile with `TORCH_USE_")
 # Ordinary log lines. The process went on running after printing one.
 _SURVIVED = re.compile(r"\b(DEBUG|INFO|WARN|WARNING)\b|\bERROR \d\d-\d\d |\[[IW]\d* |Warning: |^vllm-matrix: ")
+# The C++ runtime prints this before the message of an uncaught exception.
 _UNCAUGHT = "what():"
 
 
@@ -29,17 +31,17 @@ _UNCAUGHT = "what():"
 class FatalMessage:
     text: str
     meaning: Meaning | None
-    """What the message is known to mean, such as a lack of memory. None if it is not a known message."""
+    """What the message means, such as a lack of memory. None if it matches none of the device's error patterns."""
 
 
 def fatal_message(output: str, patterns: ErrorPatterns) -> FatalMessage | None:
-    """Return the most serious known message, or else that of an uncaught C++ exception, or else the last line."""
+    """Return the most serious line that matches `patterns`, else an uncaught C++ exception, else the last line."""
     before = _FATAL_SIGNAL.split(output, maxsplit=1)[0]
     stripped = (_undecorated(line) for line in before.splitlines())
     recent = [line for line in stripped if line and not _STACK.match(line)][-LINES:]
     candidates = [line for line in reversed(recent) if not _SURVIVED.search(line)]
     meanings = [patterns.meaning(line) for line in candidates]
-    for meaning in Meaning:
+    for meaning in Meaning:  # The most serious comes first.
         if meaning in meanings:
             return _message(candidates[meanings.index(meaning)], meaning)
     uncaught = [line for line in candidates if line.startswith(_UNCAUGHT)]
@@ -49,7 +51,7 @@ def fatal_message(output: str, patterns: ErrorPatterns) -> FatalMessage | None:
 
 
 def shows_a_fatal_signal(output: str) -> bool:
-    """Whether any process got a fatal signal. For Ray's workers, no parent process of ours reports the exit."""
+    """Whether any process got a fatal signal. Ray starts its workers, so their exits show only in the output."""
     return _FATAL_SIGNAL.search(output) is not None
 
 

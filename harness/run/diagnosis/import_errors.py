@@ -17,7 +17,8 @@ _MISSING = (
     re.compile(r"No attribute named '(?P<symbol>\w+)' exists in (?P<module>[\w.]*\w)"),
     re.compile(r"No module named '(?P<module>[\w.]+)'(?P<symbol>)"),
 )
-_MACHINERY = re.compile(r"^<frozen |/importlib/|/pkgutil\.py$|/vllm_matrix_child/")
+_IMPORT_SYSTEM_OR_HARNESS = re.compile(r"^<frozen |/importlib/|/pkgutil\.py$|/vllm_matrix_child/")
+# The first group is the folder of the vLLM package.
 _VLLM_FILE = re.compile(r"(.*/vllm/)(utils|plugins|platforms|engine|entrypoints|executor|v1)\b")
 
 
@@ -41,23 +42,23 @@ def missing(error: Error) -> tuple[str, str] | None:
 
 def is_missing_from_vllm(error: Error) -> bool:
     """Whether the error is about a module or name that the installed vLLM does not have."""
-    wanted = missing(error)
-    return wanted is not None and wanted[0].partition(".")[0] == "vllm"
+    absent = missing(error)
+    return absent is not None and absent[0].partition(".")[0] == "vllm"
 
 
 def describe(error: Error) -> str:
     """Return a message that says which file failed to load, and what it needs."""
     frames = _outside_vllm(error)
     place = f"{frames[-1].file}:{frames[-1].line}" if frames else ""
-    if not (wanted := missing(error)):
+    if not (absent := missing(error)):
         return f"{place} fails to load: {error.message}" if place else error.message
-    what = f"{wanted[1]} from {wanted[0]}" if wanted[1] else f"the module {wanted[0]}"
+    what = f"{absent[1]} from {absent[0]}" if absent[1] else f"the module {absent[0]}"
     whose = "vLLM" if is_missing_from_vllm(error) else "environment"
     return f"{place} needs {what}, which this {whose} does not have" if place else f"this {whose} lacks {what}"
 
 
 def broken_plugin(error: Error) -> bool:
-    """Whether an engine's error came from loading a plugin's module. Such an error says nothing about the case."""
+    """Whether an engine's error came from loading a plugin's module. Then nothing was really tested."""
     frames, outside = _frames(error), _outside_vllm(error)
     if outside and is_missing_from_vllm(error):
         return True
@@ -73,7 +74,7 @@ def broken_plugin(error: Error) -> bool:
 def _frames(error: Error) -> list[Frame]:
     """Return the traceback's frames, without those of Python's import system and of the harness."""
     frames = map(Frame._make, re.findall(r'File "([^"]+)", line (\d+), in (\S+)', error.traceback))
-    return [frame for frame in frames if not _MACHINERY.search(frame.file)]
+    return [frame for frame in frames if not _IMPORT_SYSTEM_OR_HARNESS.search(frame.file)]
 
 
 def _outside_vllm(error: Error) -> list[Frame]:
@@ -83,7 +84,7 @@ def _outside_vllm(error: Error) -> list[Frame]:
     """
     frames = _frames(error)
     roots = (found[1] for frame in frames if (found := _VLLM_FILE.match(frame.file)))
-    # A plugin may have a folder named `vllm` of its own.
+    # A plugin may have a subfolder named `vllm` too.
     root = next((root for root in roots if not re.search(r"/vllm_\w+/vllm/$", root)), None)
     foreign = [frame for frame in frames if not (root and frame.file.startswith(root))]
     # vLLM's lazy modules raise from their own `__getattr__`.

@@ -1,4 +1,4 @@
-"""A case with `stage: config`. vLLM resolves its configuration, and no engine is built."""
+"""A test case with `stage: config`. vLLM resolves its configuration, and no engine is built."""
 
 from __future__ import annotations
 
@@ -15,9 +15,10 @@ from harness.run.reuse.layer import imports_of
 
 
 class ConfigCase:
-    """The methods are those of `kinds.protocol.Kind`. The resolved configuration is compared with the request."""
+    """The methods are those of `kinds.protocol.CaseKind`. The resolved configuration is compared with the request."""
 
     needs = Needs.UNITS
+    """The case reserves its cards, because vLLM may query them, but it takes none of their memory."""
 
     def __init__(self, context: Context, services: Services) -> None:
         self._context = context
@@ -28,10 +29,12 @@ class ConfigCase:
         return context.plan.settings.stage == "config"
 
     def observe(self, reservation: Reservation) -> Observation:
+        """Resolve the configuration in a child process, and return what that process reported."""
         job = engine_job(self._context, workloads=[])
         return self._layer.ask(self._context, reservation, job, imports_of(job))
 
     def judge(self, observation: Observation) -> Findings:
+        """Find invalid arguments, and fallbacks: settings for which vLLM chose something other than the request."""
         findings = invalid_argument(self._context.plan, observation)
         if observation.resolved and not observation.failure:
             findings = compare(self._context.plan, effective.of_configuration(observation.resolved.configuration))

@@ -1,7 +1,11 @@
-"""A contract case, which calls a plugin's code and checks the results, without building an engine.
+"""A contract case: a test that calls a plugin's code and checks the results, without building an engine.
 
-This module turns the case's settings into a job for `child.jobs.contract`, and judges that job's report.
-docs/reference/plugins.md explains the settings.
+This module turns the case's settings into a job, the task of a child process (`child.jobs.contract`), and checks that
+job's report, a `Seen`. docs/reference/plugins.md explains the settings.
+
+A refusal is an error that the plugin raises on purpose. A fallback means that it chose something other than what was
+requested. A stub stands in for a module or attribute. A fork server is a process that does the imports once, and is
+then forked for each case.
 """
 
 from __future__ import annotations
@@ -29,13 +33,14 @@ from harness.run.reserving.reservation import Needs, Reservation
 
 
 class ContractCase:
-    """The methods are those of `kinds.protocol.Kind`."""
+    """The methods are those of `kinds.protocol.CaseKind`."""
 
     def __init__(self, context: Context, services: Services) -> None:
         self._context = context
         self._plan = context.plan
         self._settings = context.plan.settings
         self._layer = services.layer
+        # `contract: true` runs without the hardware. Other cases reserve cards, and `stage: call` their memory too.
         on_hardware = Needs.MEMORY if self._settings.stage == "call" else Needs.UNITS
         self.needs = Needs.NOTHING if self._settings.contract else on_hardware
 
@@ -49,7 +54,7 @@ class ContractCase:
 
     def judge(self, observation: Observation) -> Findings:
         failure, seen = observation.failure, observation.seen
-        if self._plan.unmet:
+        if self._plan.unmet:  # A required package is missing or has the wrong version, so the case is skipped.
             return Findings(unjudged=Failure(FailureKind.ABSENT, reason=self._plan.unmet))
         if (invalid := invalid_argument(self._plan, observation)).unjudged:
             return invalid
@@ -91,7 +96,7 @@ class ContractCase:
             configures="config" in settings.names_used(),
             arguments=self._context.models.engine,
             modes=plan.engine.modes,
-            late_env=settings.late.env,
+            late_env=settings.late.env,  # The `late` settings are applied after the imports.
             late_stubs=_stubs(settings.late.stubs),
             prepare={name: _call(call) for name, call in settings.prepare.items()},
             assign=settings.assign,

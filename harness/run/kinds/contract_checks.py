@@ -1,4 +1,7 @@
-"""Holds what a contract's call left behind against the case's `check` block."""
+"""Compares the results of calling a plugin's code with the `check` section of the test case's settings.
+
+`Seen` has those results: values, environment variables, and log lines as pairs of level and message.
+"""
 
 from __future__ import annotations
 
@@ -10,10 +13,13 @@ from harness.child.protocol.contract import ContractReport
 from harness.matrix.schema.contract import ContractCheck, LogLine
 
 MAX_SHOWN = 400
+"""The most characters of one value that a message shows."""
 MAX_LINES = 5
+"""The most log lines that a message shows."""
 
 
 def differences(check: ContractCheck, seen: ContractReport) -> Iterator[str]:
+    """Yield a sentence for each check that fails."""
     for found in seen.values:
         if found.error:
             yield f"{found.path} should be {_shown(found.expected)}, and cannot be read: {found.error}"
@@ -23,11 +29,11 @@ def differences(check: ContractCheck, seen: ContractReport) -> Iterator[str]:
         if seen.variables[name] != expected:
             yield f"the variable {name} is {_shown(seen.variables[name])}, and should be {_shown(expected)}"
     logs = seen.logs
-    unclaimed = [logged for logged in logs if not any(line.fits(*logged) for line in check.logs)]
+    unexpected = [logged for logged in logs if not any(line.fits(*logged) for line in check.logs)]
     for line in check.logs:
         if not any(line.fits(*logged) for logged in logs):
-            yield f"{_wanted(line)} should be logged, and there is {_lines(unclaimed) or 'no other line'}"
-    if forbidden := [logged for logged in unclaimed if any(line.fits(*logged) for line in check.no_logs)]:
+            yield f"{_describe(line)} should be logged, and there is {_lines(unexpected) or 'no other line'}"
+    if forbidden := [logged for logged in unexpected if any(line.fits(*logged) for line in check.no_logs)]:
         yield f"{_lines(forbidden)} should not be logged"
 
 
@@ -45,10 +51,10 @@ def _shown(value: Any) -> str:
     return text if len(text) <= MAX_SHOWN else text[:MAX_SHOWN] + "..."
 
 
-def _wanted(line: LogLine) -> str:
+def _describe(line: LogLine) -> str:
     return f"a line{' at level ' if line.level else ''}{' or '.join(line.level)} that matches {line.match!r}"
 
 
 def _lines(logs: list[tuple[str, str]]) -> str:
-    loudest = sorted(logs, key=lambda logged: logged[0] in ("debug", "info", "print"))
-    return ", ".join(f"{level} {_shown(message)}" for level, message in loudest[:MAX_LINES])
+    warnings_first = sorted(logs, key=lambda logged: logged[0] in ("debug", "info", "print"))
+    return ", ".join(f"{level} {_shown(message)}" for level, message in warnings_first[:MAX_LINES])

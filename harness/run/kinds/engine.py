@@ -1,4 +1,10 @@
-"""A case that builds an engine and runs workloads on it."""
+"""A test case that builds an engine and runs workloads on it.
+
+A workload is a set of requests and the check of their output. Its judge is the code that does that check, and returns
+`Findings`. The reference is the trusted model that an engine's output is compared with. The read-back is what vLLM's
+workers report about what really ran. A shortcut saves time by reusing work, such as a process that has already imported
+vLLM.
+"""
 
 from __future__ import annotations
 
@@ -29,6 +35,7 @@ class EngineCase:
     """The default `CaseKind`. It takes every case that no other kind suits."""
 
     needs = Needs.MEMORY
+    """The case reserves cards, and waits until enough of their memory is free."""
 
     def __init__(self, context: Context, services: Services) -> None:
         if context.plan.engine.arguments.get("load_format") == "dummy":
@@ -37,6 +44,7 @@ class EngineCase:
         self._context = context
         self._settings = context.plan.settings
         self._layer = services.layer
+        """Starts each child process, with or without shortcuts."""
         self._transformers = services.transformers
         self._workloads = CaseWorkloads(context, self._settings)
 
@@ -89,14 +97,16 @@ class EngineCase:
         ]
         exercised = {name for workload in finished for name in workload.exercises}
 
-        def read(read_back: ReadBack, proved: Values) -> Findings:
+        def compare_settings(read_back: ReadBack, proved: Values) -> Findings:
             return readback.of_engine(self._plan_with_workloads(), platform, resolved, read_back, proved, exercised)
 
         if not finished or _leaves_nothing_to_judge(observation):
-            return read(replace(read_back, final=False), {})
-        own = part([spans[workload.name] for workload in finished])
+            return compare_settings(replace(read_back, final=False), {})
+        of_workloads = part([spans[workload.name] for workload in finished])
         configuration = observation.configuration or resolved.configuration
-        eager = EagerReference(self._context, self._layer, self._workloads.job, configuration, read(own, {}).effective)
+        eager = EagerReference(
+            self._context, self._layer, self._workloads.job, configuration, compare_settings(of_workloads, {}).effective
+        )
         reference = CaseReference(self._context, self._transformers, eager)
         judged = Findings()
         for workload in finished:
@@ -104,9 +114,9 @@ class EngineCase:
             judged |= self._workloads.judge(workload, outputs[workload.name], trial)
         if not read_back.final:
             # A later workload's refusal or crash must not hide wrong output.
-            return read(read_back, {}) | Findings(wrong=judged.wrong, judgement=judged.judgement)
+            return compare_settings(read_back, {}) | Findings(wrong=judged.wrong, judgement=judged.judgement)
         # A workload can prove that a setting took effect. That is shown only if the case requested the setting.
-        return read(own, judged.effective) | replace(judged, effective={})
+        return compare_settings(of_workloads, judged.effective) | replace(judged, effective={})
 
     def _plan_with_workloads(self) -> Plan:
         """The plan with the engine arguments that the workloads need, so that those are verified too."""
@@ -149,7 +159,8 @@ def _startup_costs(plan: Plan, observation: Observation) -> Findings:
 
 
 def _leaves_nothing_to_judge(observation: Observation) -> bool:
-    """Whether the time budget is spent, or the engine is the wrong one because a plugin or its platform is missing."""
+    """Whether the run's time is up, or the engine is the wrong one because a plugin or its platform is missing."""
     failure = observation.failure
+    # `running` is the name of the workload that was running when the child process ended.
     is_wrong_engine = failure and failure.kind is FailureKind.UNAVAILABLE and not observation.running
     return observation.cut_off() or bool(is_wrong_engine)

@@ -1,7 +1,7 @@
-"""Recognises a refusal that is due to an invalid argument in the matrix, such as a misspelt name or value.
+"""Recognises an error that is due to an invalid argument in the matrix, such as a misspelt name or value.
 
 vLLM refuses it in the same way as a setting that the device does not support. But it says nothing about the device, so
-the case is `blocked` and not `rejected`.
+the test case is `blocked` (it could not be tested) and not `rejected` (vLLM refused it on purpose).
 """
 
 from __future__ import annotations
@@ -16,8 +16,8 @@ from harness.run.deciding.expectation import error_differs
 from harness.run.observing.observation import Observation
 from harness.run.planning.plan import Plan
 
-# Pydantic's error types for an unknown key, or for a value of the wrong type. A validator's own refusal has the type
-# `value_error`, which is not among them.
+# Pydantic's error types for an unknown key, or for a value of the wrong type. An error from a validator of vLLM has
+# the type `value_error`, which is not among them.
 _MALFORMED = re.compile(
     r"\w+_(type|parsing)|literal_error|enum|int_from_float|unexpected_keyword_argument|extra_forbidden"
 )
@@ -28,7 +28,7 @@ _NO_SUCH_VALUE = re.compile(
 
 
 def invalid_argument(plan: Plan, observation: Observation) -> Findings:
-    """Return findings that block the case if vLLM refused an invalid argument, and empty findings otherwise.
+    """Return `Findings` whose `unjudged` blocks the case if vLLM refused an invalid argument, and else empty ones.
 
     A case whose `expect` rule expects this refusal is not blocked: a matrix may test that a vLLM release lacks an
     argument.
@@ -45,6 +45,6 @@ def invalid_argument(plan: Plan, observation: Observation) -> Findings:
 def _is_invalid_argument(cause: Cause) -> bool:
     if cause.phase != "configure":
         return False
-    kinds = re.findall(r"\[type=(\w+), input_value=", cause.message)
-    is_malformed = cause.type == "ValidationError" and any(map(_MALFORMED.fullmatch, kinds))
+    error_types = re.findall(r"\[type=(\w+), input_value=", cause.message)
+    is_malformed = cause.type == "ValidationError" and any(map(_MALFORMED.fullmatch, error_types))
     return is_malformed or cause.type == UnknownArgument.__name__ or bool(_NO_SUCH_VALUE.search(cause.message))

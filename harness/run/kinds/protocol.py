@@ -1,4 +1,10 @@
-"""The interface that each kind of case implements, and what the kinds share."""
+"""The interface that each kind of case implements, and what the kinds share.
+
+A case is one test: one combination of a matrix's values. A unit is one card or chip that a case can have to itself. An
+`Observation` is what a child process reported, and `Findings` are the results of checking it. The reference is the
+trusted model that an engine's output is compared with. A fallback means that vLLM ran something other than what was
+requested.
+"""
 
 from __future__ import annotations
 
@@ -28,7 +34,9 @@ class Services:
     layer: Isolation
     """Starts each child process and observes it, with or without shortcuts such as forking."""
     transformers: TransformersProcess
+    """The process that holds the reference."""
     doctor: Doctor
+    """Finds out why a plugin does not load."""
 
     def host_lock(self, plan: Plan, clock: Clock) -> HostLock:
         """A new lock on the host's cores. Before an engine is timed, it waits for the reference to finish loading."""
@@ -44,7 +52,7 @@ class CaseKind(Protocol):
     needs: Needs
 
     def __init__(self, context: Context, services: Services) -> None:
-        """Raises `NoVerdict` if it is already clear that the case cannot be judged, so that no device is reserved."""
+        """Raises `NoVerdict` if it is already clear that the case cannot be tested, so that no unit is reserved."""
 
     @staticmethod
     def suits(context: Context) -> bool:
@@ -64,5 +72,5 @@ def internal_error(error: BaseException, phase: str) -> Failure:
 
 
 def logged(*lines: str) -> Findings:
-    """Findings with one fallback for each distinct line of the log that matched `fallback_logs`."""
+    """Findings with one fallback for each distinct line of the log that matched the `fallback_logs` setting."""
     return Findings(fallbacks=tuple(dict.fromkeys(LOGGED + line for line in lines)))

@@ -1,4 +1,10 @@
-"""The workloads of one case: which of them suit its model, the job that runs them, and the calls of their judges."""
+"""The workloads of one case: which of them suit its model, the job that runs them, and the calls of their judges.
+
+A case is one test: one combination of a matrix's values. A workload is a set of requests and the check of their output.
+Its judge is the code that does that check: it gets a `Trial`, which describes the engine, and returns `Findings`. The
+job tells a child process which engine to build and what to run. A case is blocked if it could not be tested, and a
+feature is unverified if nothing showed that it took effect.
+"""
 
 from __future__ import annotations
 
@@ -24,17 +30,17 @@ from harness.run.process.clock import OverBudget
 
 def engine_job(context: Context, workloads: Sequence[Workload]) -> EngineJob:
     plan, arguments = context.plan, context.models.engine
-    # `arguments` includes the device's defaults. A workload's arguments win over those, but not over the case's own.
-    own = {name: value for name, value in arguments.items() if name == "model" or name in plan.settings.engine}
+    # `arguments` includes the device's defaults. A workload's arguments win over those, but not over the case's.
+    of_case = {name: value for name, value in arguments.items() if name == "model" or name in plan.settings.engine}
     return EngineJob(
         platform=plan.hardware.device.platform,
-        arguments=merge(arguments, *(workload.engine for workload in workloads), own),
+        arguments=merge(arguments, *(workload.engine for workload in workloads), of_case),
         modes=plan.engine.modes,
-        shrink=plan.settings.workload.shrink,
-        ranks=plan.settings.workload.ranks,
+        shrink=plan.settings.workload.shrink,  # Whether to use a small context and small graph sizes.
+        ranks=plan.settings.workload.ranks,  # Which requests the last data-parallel rank gets.
         work=[WorkloadSpec(each.name, _module(each), each.options(plan.settings), each.task) for each in workloads],
         entrypoint=plan.settings.entrypoint,
-        open_ended=context.more_work is not None,
+        open_ended=context.more_work is not None,  # The engine then asks for more work before it shuts down.
     )
 
 
@@ -43,6 +49,7 @@ class CaseWorkloads:
         """Raises `NoVerdict` if a workload cannot be loaded, or if the case names one that cannot be judged in it."""
         self._context = context
         self._named = [] if context.workload else settings.workload.run
+        """The workloads that the matrix names for this case. If it names none, the harness chooses them."""
         with self._containing_errors():
             chosen = [context.workload] if context.workload else registry.for_case(settings)
             reasons = {workload: _skip_reason(workload, settings) for workload in chosen}
@@ -61,7 +68,7 @@ class CaseWorkloads:
         suited = self.suited_to(tasks)
         model = f"{self._context.plan.model} is for {' and '.join(tasks) or 'none of the tasks that we know'}"
         unsuited = [workload for workload in self.all if workload.name in self._named and workload not in suited]
-        # A model with no task at all would be skipped in every row, and the run would pass. So that blocks the case.
+        # A model with no task at all would be skipped in every case, and the run would pass. So that blocks the case.
         if unsuited and tasks:
             raise RequirementNotMet(
                 f"the workload {unsuited[0].name} needs a model for {unsuited[0].task}, and {model}"
@@ -79,10 +86,10 @@ class CaseWorkloads:
         return Findings(workloads=tuple(name for name in names if name in finished), evidence=evidence)
 
     def judge(self, workload: Workload, produced: WorkloadOutput, trial: Trial) -> Findings:
-        """Call a workload's judge. Whatever the workload left out counts as unverified.
+        """Call a workload's judge. Each part of the workload that did not run is reported as unverified.
 
-        A workload that cannot be judged blocks the case. The exception is one that an argument called for, beside the
-        case's main workload. The case then keeps the main workload's verdict, and the feature is unverified.
+        A workload that cannot be judged blocks the case. The exception is one that was added to test an engine
+        argument, beside the case's main workload. The main workload then decides, and the feature is unverified.
         """
         findings = self._judge(workload, produced, trial)
         is_main = workload is self.suited_to(trial.configuration.tasks)[0]

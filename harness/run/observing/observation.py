@@ -1,4 +1,8 @@
-"""Everything that a child process reported about one engine or one contract call, and how that process ended."""
+"""Everything that a child process reported about one engine or one contract call, and how that process ended.
+
+A case is one test: one combination of a matrix's values. A contract case calls a plugin's code and builds no engine. A
+workload is a set of requests and the check of their output.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +26,7 @@ from harness.judging.failure import Failure, FailureKind
 
 @dataclass(frozen=True)
 class CellWork:
-    """The workloads that one cell of the matrix runs on its engine."""
+    """The workloads that one case, with this name, runs on its engine."""
 
     name: str
     work: list[WorkloadSpec]
@@ -30,12 +34,12 @@ class CellWork:
 
 @dataclass(frozen=True)
 class Schedule:
-    """An engine to build, and the cells whose workloads run on it, in order."""
+    """An engine to build, and the cases whose workloads run on it, in order."""
 
     job: EngineJob
     cells: tuple[CellWork, ...]
     own: int = 0
-    """The index in `cells` of the cell that the observation is for."""
+    """The index in `cells` of the case that the observation is for."""
 
 
 @dataclass(frozen=True)
@@ -44,12 +48,12 @@ class Provenance:
 
     shortcuts: tuple[str, ...] = ()
     shared_with: str | None = None
-    """The name of the case that built the engine, if this case did not build its own."""
+    """The name of the case that built the engine, if another case built it."""
     key: str | None = None
     """The key under which later cases can find this engine's results, if they may share them."""
     schedule: Schedule | None = None
     finished: tuple[Observation, ...] = ()
-    """If the schedule has several cells, this has the observation at the end of each cell's work."""
+    """If the schedule has several cases, this has the observation at the end of each case's work."""
     compile_cache: Path | None = None
     """The folder of the compile cache that the engine used, if that cache outlives the case."""
 
@@ -59,28 +63,29 @@ class Observation:
     """What the child's messages said. A field keeps its default if the child ended before it sent that message."""
 
     failure: Failure | None = None
-    """Why the child did not end normally. If there is also a final read-back, it failed while it shut down."""
+    """Why the child did not end normally. If the last of `read_backs` is `final`, it failed as it shut down."""
     platform: Platform | None = None
     engine_arguments: EngineArguments | None = None
     resolved: ResolvedConfig | None = None
     read_backs: tuple[ReadBack, ...] = ()
     """What the workers reported of themselves: first after the build, and then after each workload."""
     actions: tuple[Action, ...] = ()
+    """The calls that the workloads made to the engine, from which a reproducing script is written."""
     outputs: tuple[WorkloadOutput, ...] = ()
     running: str | None = None
     """The name of the workload that was running when the child ended."""
     seen: ContractReport | None = None
     """For a contract case, the values that were read after the call under test."""
     logged_fallbacks: tuple[str, ...] = ()
-    """The first line that each of the case's `fallback_logs` matched."""
+    """The first line that matched each `fallback_logs` pattern. Such a line says that vLLM did not do as requested."""
     build_log: str = ""
-    """The log from the start of the build on. It belongs to the engine, which several cases may share."""
+    """The log from when the engine began to be built. It belongs to the engine, which several cases may share."""
     build_fallbacks: tuple[str, ...] = ()
     """The lines of `build_log` that matched `fallback_logs`."""
     startup: dict[str, float] = field(default_factory=dict)
     """The duration in seconds of each phase until the engine was built."""
     hardware: tuple[str, ...] = ()
-    """The product names of the units that the engine ran on."""
+    """The product names of the cards that the engine ran on."""
     pids: frozenset[int] = frozenset()
     provenance: Provenance = Provenance()
 
@@ -96,5 +101,5 @@ class Observation:
         return next(filter(None, in_workers), self.resolved.configuration if self.resolved else None)
 
     def cut_off(self) -> bool:
-        """Whether the child was stopped because the run's time budget was spent."""
+        """Whether the child was stopped because the whole run reached its time limit."""
         return self.failure is not None and self.failure.kind is FailureKind.UNFINISHED

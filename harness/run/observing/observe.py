@@ -2,6 +2,10 @@
 
 This is the only code in pytest's process that talks to a running engine. `harness.child.protocol.engine` has the
 messages.
+
+A case is one test: one combination of a matrix's values. A unit is one card or chip that a case can have to itself. A
+workload is a set of requests and the check of their output. A step here is a named part of a workload, and not a
+forward pass. The time budget is the limit on the duration of the whole run.
 """
 
 from __future__ import annotations
@@ -49,8 +53,9 @@ from harness.run.reserving import calibration
 
 NO_BUILD = BuildDecision(build=False)
 WRONG_PLATFORM = "WrongPlatform"
+"""The type of a failure's cause if vLLM started on a platform other than the device's."""
 HANGING_SHARE = 0.5
-"""A child that the time budget stops is reported as hanging if it was silent for this share of its phase."""
+"""A child that the time budget stops is called hanging if it was silent for this share of its phase so far."""
 
 M = TypeVar("M", bound=Message)
 
@@ -99,11 +104,11 @@ class _Observer:
         """The step that the running workload began last."""
         self.build_log = Log(context.plan.settings.fallback_logs)
 
-    def all_of(self, kind: type[M]) -> tuple[M, ...]:
-        return tuple(message for message in self.messages if isinstance(message, kind))
+    def all_of(self, message_type: type[M]) -> tuple[M, ...]:
+        return tuple(message for message in self.messages if isinstance(message, message_type))
 
-    def last_of(self, kind: type[M]) -> M | None:
-        return next((message for message in reversed(self.messages) if isinstance(message, kind)), None)
+    def last_of(self, message_type: type[M]) -> M | None:
+        return next((message for message in reversed(self.messages) if isinstance(message, message_type)), None)
 
     def observation(self) -> Observation:
         """What has been observed so far, without any failure."""
@@ -168,6 +173,7 @@ class _Observer:
                 # The child checks only the platform's name, which the platforms of two devices may share.
                 platform = self.last_of(Platform)
                 wrong = platform and _wrong_platform(platform, self._context.plan.hardware.device)
+                # `identity` is what tells this engine from others. The child sends it only if it could build one.
                 decision = NO_BUILD if wrong or not message.identity else self._decide_build(message)
                 self._building, self._complete = decision.build, not decision.build
                 if decision.build:
@@ -182,7 +188,7 @@ class _Observer:
             case HostLockRequest(exclusive):
                 self._lock_host(exclusive)
                 self._child.send(HostLockGranted())
-            case CalibrationRequest():
+            case CalibrationRequest():  # Time a standard CPU task, to show how fast the host is at this moment.
                 self._child.send(CalibrationResult(calibration.seconds()))
             case MoreWorkQuery():
                 self._child.send(MoreWork(self._more_work()))
@@ -199,7 +205,10 @@ class _Observer:
             self._startup[phase] = self._startup.get(phase, 0) + time.monotonic() - self._clock.entered
 
     def _lock_host(self, exclusive: bool) -> None:
-        """Wait for the host lock, and then restart the deadline so that the wait does not count against it."""
+        """Wait for the lock on the host's cores, which an engine that is being timed holds exclusively.
+
+        The deadline then restarts, so that the wait does not use up the phase's time.
+        """
         host_lock = self._context.host_lock
         if exclusive:
             host_lock.acquire_exclusive()
@@ -235,11 +244,11 @@ def cut_off(child: Child, clock: Clock) -> Failure:
     return Failure(FailureKind.UNFINISHED, _cause_with_stacks(child, clock, CUT_OFF, message), reason=message)
 
 
-def _cause_with_stacks(child: Child, clock: Clock, kind: str, message: str) -> Cause:
+def _cause_with_stacks(child: Child, clock: Clock, cause_type: str, message: str) -> Cause:
     """Get the stacks of a child that is about to be stopped, and put them into its log and into a cause."""
     stacks = child.stacks()
     child.log.say(f"{message}\n{stacks}")
-    return Cause(type=kind, message=message, phase=clock.phase, traceback=stacks)
+    return Cause(type=cause_type, message=message, phase=clock.phase, traceback=stacks)
 
 
 def _wrong_platform(platform: Platform, device: Device) -> Failure | None:

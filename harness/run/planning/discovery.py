@@ -1,4 +1,8 @@
-"""Asks vLLM's platform what it claims to support, and finds or declares the harness's device for that platform."""
+"""Asks vLLM's platform what it claims to support, and finds or declares the harness's device for that platform.
+
+A device is the harness's description of one type of hardware, such as `cuda`. A device that is not built in can be
+declared in a matrix file.
+"""
 
 from __future__ import annotations
 
@@ -54,24 +58,27 @@ def discover(python: str) -> DiscoveredPlatform:
 
 
 def identified(claims: PlatformCapabilities, vllm: str) -> DiscoveredPlatform:
-    """Match the platform to a known device, or else declare a new device for it. `vllm` is vLLM's version."""
+    """Match the platform to a built-in or installed device, or else declare a new one. `vllm` is vLLM's version."""
     platform = claims.platform
     variable = {"visible_env": claims.visible_env} if claims.visible_env else {}
     if name := _known_device(platform):
         device = registry.get(name)
-        # Only an `Accelerator` selects its units through a variable such as `CUDA_VISIBLE_DEVICES`.
+        # Only an `Accelerator` selects its cards through an environment variable such as `CUDA_VISIBLE_DEVICES`.
         fields = {"platform": device.platform, **(variable if isinstance(device, Accelerator) else {})}
         return DiscoveredPlatform(claims, vllm, name, fields, is_new=False)
-    is_borrowed = platform.name in _IN_TREE
-    declaration: dict[str, Any] = {"platform": platform.class_name if is_borrowed else platform.name, **variable}
+    uses_in_tree_type = platform.name in _IN_TREE
+    declaration: dict[str, Any] = {"platform": platform.class_name if uses_in_tree_type else platform.name, **variable}
     if platform.name == Cpu.platform:
-        # The plugin computes on the host's CPU, so it gets the CPU device's small model and variables.
+        # The plugin computes on the host's CPU, so it gets the CPU device's small model and environment.
         declaration |= {"model": Cpu.defaults.model, "env": dict(Cpu.defaults.env)}
     return DiscoveredPlatform(claims, vllm, _new_name(platform), declaration, is_new=True)
 
 
 def workloads_by_argument() -> dict[str, str]:
-    """Map each engine argument that a built-in workload exercises to that workload's name."""
+    """Map each engine argument that a built-in workload tests to that workload's name.
+
+    A workload is a set of requests and the check of their output.
+    """
     return {argument: name for name in BUILT_IN for argument in named(name).exercises}
 
 

@@ -1,6 +1,6 @@
-"""Lists the units that get no more cases in this run, because they had a hardware fault or have disappeared.
+"""Lists the units that get no more test cases in this run, because they had a hardware fault or have disappeared.
 
-A unit is one card, or whatever else a device gives to one worker.
+A unit is one card or chip that a case can have to itself. A case leases its units, that is, locks them while it runs.
 """
 
 from __future__ import annotations
@@ -20,16 +20,16 @@ Both map a unit's name to the reason why it was lost.
 class LostUnits:
     def __init__(self, exchange: Exchange = lambda lost: lost) -> None:
         self._exchange = exchange
-        self._known: dict[str, str] = {}
+        self._reasons: dict[str, str] = {}
 
     def add(self, reasons: Mapping[Unit, str]) -> None:
         """Record units as lost. Call it while they are still leased, so that the next case to lease one knows."""
-        self._known.update(self._exchange({_name(unit): reason for unit, reason in reasons.items()}))
+        self._reasons.update(self._exchange({_name(unit): reason for unit, reason in reasons.items()}))
 
     def among(self, units: Sequence[Unit]) -> dict[Unit, str]:
         """Return the lost ones among `units`, each with its reason. Every call asks the controller for new ones."""
         self.add({})
-        return {unit: self._known[_name(unit)] for unit in units if _name(unit) in self._known}
+        return {unit: self._reasons[_name(unit)] for unit in units if _name(unit) in self._reasons}
 
 
 def _name(unit: Unit) -> str:

@@ -1,4 +1,9 @@
-"""Finds out what this machine has: the packages of the engine's interpreter, and the devices. Each is probed once."""
+"""Finds out what this machine has: the packages of the engine's interpreter, and the devices. Each is probed once.
+
+The engine's interpreter is the Python that has vLLM (`--matrix-python`). A device is one type of hardware, and a unit
+is one of its cards or chips. A case is one test: one combination of a matrix's values. Tuning variables are the
+environment variables that affect vLLM, torch or a device's runtime.
+"""
 
 from __future__ import annotations
 
@@ -23,15 +28,16 @@ from harness.run.process.clock import Clock
 from harness.run.process.launcher import JobFailed, Launcher
 
 LISTING_SECONDS = 120
+"""How long the engine's interpreter may take to list its packages."""
 SHOWN_PACKAGES = ("vllm", "torch", "transformers", "triton", "ray")
-"""The results show the versions of these, of vLLM's plugins, and of the distributions that match below."""
+"""The results show the versions of these, of vLLM's plugins, and of all that `_SHOWN_DISTRIBUTIONS` matches."""
 _SHOWN_DISTRIBUTIONS = re.compile(r"(vllm|torch)[-_](?!matrix)|flashinfer|flash-attn|sglang|mooncake")
 _VLLM_AND_TORCH = re.compile(r"VLLM_(?!MATRIX_)|TORCH|PYTORCH_|TRITON_|SGLANG_|PYTHONPATH$|.*_VISIBLE_")
 # The prefixes of every vendor's tuning variables. All are recorded, because a device that a matrix declares may use any
 # of these runtimes.
 _TUNING = (
-    *(start for device in registry.BUILT_IN.values() for start in tuning.tuning_env_of(device)),
-    *(start for starts in tuning.OF_OTHER_VENDORS.values() for start in starts),
+    *(prefix for device in registry.BUILT_IN.values() for prefix in tuning.tuning_env_of(device)),
+    *(prefix for prefixes in tuning.OF_OTHER_VENDORS.values() for prefix in prefixes),
 )
 
 
@@ -44,6 +50,7 @@ class Hardware:
     inventory: Inventory
     lost: LostUnits = field(default_factory=LostUnits)
     last_leased: tuple[Unit, ...] = ()
+    """The units that the latest case on this device reserved."""
 
     @functools.cached_property
     def gate(self) -> Gate:
@@ -76,17 +83,17 @@ def user_environment() -> dict[str, str]:
 
 
 class Machine:
-    def __init__(self, launcher: Launcher, wanted: Collection[str] = (), lost: LostUnits | None = None) -> None:
-        """`wanted` are the names of the packages that matrices have conditions on."""
+    def __init__(self, launcher: Launcher, required: Collection[str] = (), lost: LostUnits | None = None) -> None:
+        """`required` are the names of the packages that matrices have conditions on."""
         self.host = Host(launcher.python, user_environment())
         self._launcher = launcher
         self._lost = lost or LostUnits()
-        self._wanted = sorted({*SHOWN_PACKAGES, *wanted})
+        self._package_names = sorted({*SHOWN_PACKAGES, *required})
         self._packages: dict[str | None, Packages] = {}
         self._hardware: dict[tuple[str, str], Hardware] = {}
 
     def packages(self, env: Mapping[str, str | None] | None = None) -> Packages:
-        """Return what the engine's interpreter has installed. `env` is a case's variables, which may set `PYTHONPATH`.
+        """Return what the engine's interpreter has installed. `env` is a case's setting, which may set `PYTHONPATH`.
 
         Raises `UserError` if that interpreter does not run.
         """
@@ -96,7 +103,7 @@ class Machine:
             clock.enter("packages", LISTING_SECONDS)
             with_path = {**self.host.env, "PYTHONPATH": path or ""}
             try:
-                self._packages[path] = self._launcher.ask(PackagesJob(self._wanted), Packages, with_path, clock)
+                self._packages[path] = self._launcher.ask(PackagesJob(self._package_names), Packages, with_path, clock)
             except JobFailed as failure:
                 raise UserError(f"{self.host.python} does not work as the engine's Python: {failure}") from None
         return self._packages[path]
@@ -119,7 +126,10 @@ class Machine:
                 hardware.take_out_missing(units, hardware.gate.read(units), presence.RETRY_SECONDS)
 
     def describe(self, runner: str | None) -> Environment:
-        """Return the environment for the results: the packages, and the devices that have been probed."""
+        """Return the environment for the results: the packages, and the devices that have been probed.
+
+        `runner` is the name of this CI machine.
+        """
         packages = self.packages()
         plugins = {plugin.distribution for plugin in packages.plugins}
         shown = {n: v for n, v in packages.installed.items() if n in plugins or _SHOWN_DISTRIBUTIONS.match(n)}
@@ -140,7 +150,7 @@ class Machine:
 
 
 def _tuning_variables(host: Host, devices: Sequence[Device]) -> dict[str, str]:
-    tuned = (*_TUNING, *(start for device in devices for start in tuning.tuning_env_of(device)))
+    tuned = (*_TUNING, *(prefix for device in devices for prefix in tuning.tuning_env_of(device)))
     return {
         name: value for name, value in sorted(host.env.items()) if _VLLM_AND_TORCH.match(name) or name.startswith(tuned)
     }
@@ -157,5 +167,5 @@ def _info(hardware: Hardware) -> DeviceInfo:
         total_bytes=first.total_bytes if first else None,
         driver=inventory.driver,
         toolkit=inventory.toolkit,
-        tuning_env=[start for start in tuning.tuning_env_of(hardware.device) if not start.startswith(_TUNING)],
+        tuning_env=[prefix for prefix in tuning.tuning_env_of(hardware.device) if not prefix.startswith(_TUNING)],
     )

@@ -1,4 +1,8 @@
-"""Fetches the models of a case from their sources. Each is fetched once in a run, so that engines can run offline."""
+"""Fetches the models of a test case from their sources. Each is fetched once in a run, so that engines can run offline.
+
+A drafter is the model that proposes tokens in speculative decoding. The reference is the trusted model that an engine's
+output is compared with. The `judge.model` setting names it, and by default it is the model under test.
+"""
 
 from __future__ import annotations
 
@@ -18,8 +22,9 @@ from harness.run.process.clock import Clock
 from harness.run.process.launcher import JobFailed, Launcher
 
 TARGET = "{model}"
-"""As the name of a drafter's model, this means the case's own model."""
+"""As the name of a drafter's model, this means the model under test."""
 CONFIGS = ("config.json", "params.json")
+"""A model's folder must have one of these files."""
 _DRAFTERS_WITHOUT_MODEL = ("ngram", "[ngram]", "ngram_gpu", "suffix")
 _HUB_VARIABLES = ("HF_", "HUGGING", "MODELSCOPE", "VLLM_USE_MODELSCOPE")
 
@@ -51,8 +56,8 @@ class ModelFetcher:
             engine["tokenizer"] = folder(engine["tokenizer"], engine.pop("tokenizer_revision", None), False)
         drafter = engine.get("speculative_config")
         if isinstance(drafter, dict) and drafter.get("model") not in (None, *_DRAFTERS_WITHOUT_MODEL):
-            is_own = drafter["model"] == TARGET
-            drafter["model"] = engine["model"] if is_own else folder(drafter["model"], drafter.pop("revision", None))
+            is_target = drafter["model"] == TARGET
+            drafter["model"] = engine["model"] if is_target else folder(drafter["model"], drafter.pop("revision", None))
         judge_model = plan.settings.judge.model
         reference = folder(judge_model) if judge_model and generates else engine["model"]
         if Path(engine["model"]).is_dir() and not any(Path(engine["model"], name).exists() for name in CONFIGS):
@@ -68,7 +73,7 @@ class ModelFetcher:
         return model
 
     def _run_job(self, request: ModelRequest, plan: Plan, clock: Clock, job: Job) -> ModelFolder:
-        """A request runs its job only once, whether or not that succeeds."""
+        """Run `job`, which fetches the model in a child process. It runs once for a request, even if it fails."""
         variables = {name: value for name, value in plan.engine.variables.items() if name.startswith(_HUB_VARIABLES)}
         if isinstance(token := plan.engine.arguments.get("hf_token"), str):
             variables["HF_TOKEN"] = token

@@ -1,7 +1,10 @@
-"""Plans how a case runs on this machine: its final model, engine arguments, variables and candidate units.
+"""Plans how a case runs on this machine: its final model, engine arguments, environment and candidate units.
 
 A *unit* is one card, or one other part of a device that a case can have to itself. Planning starts no engine. If the
 machine lacks something that the case needs, planning raises the error that skips or blocks the case.
+
+A case is one test: one combination of a matrix's values. It is blocked if it should run here but cannot be tested. A
+contract case calls a plugin's code and builds no engine. A workload is a set of requests and the check of their output.
 """
 
 from __future__ import annotations
@@ -36,9 +39,9 @@ PARALLEL_SIZES = ("tensor_parallel_size", "pipeline_parallel_size", "data_parall
 # These keep vLLM off the network. Without them it sends usage statistics,
 # and finds its own address by opening a socket towards a public one.
 QUIET = {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
-# A fixed port would be the same for engines that run side by side. Without these, the kernel picks free ones.
+# Engines that run side by side would clash on a fixed port. Without these variables, the kernel picks free ones.
 _FIXED_PORTS = ("VLLM_PORT", "VLLM_DP_MASTER_PORT", "MASTER_PORT")
-# A case joins a cluster only if its matrix says so, and never because the user's shell points at one.
+# A case joins a Ray cluster only if its matrix says so, and never because the user's shell points at one.
 _NOT_INHERITED = (*_FIXED_PORTS, "RAY_ADDRESS")
 
 
@@ -125,20 +128,20 @@ def make_plan(case: Case, machine: Machine, model: str | None) -> Plan:
         return _contract_plan(case, settings, machine, model)
     defaults = hardware.device.defaults
     engine = merge(defaults.engine, settings.engine)
-    # The user's own variables win over the device's defaults, and the case's over both.
+    # The user's environment variables win over the device's defaults, and the case's over both.
     env = {name: value for name, value in defaults.env.items() if name not in machine.host.env} | settings.env
     count = max(settings.requires.device_count, math.prod(_parallel_size(engine.get(name)) for name in PARALLEL_SIZES))
     units = _suitable_units(case, settings, hardware, count)
     packages = machine.packages(env)
-    if word := settings.requires.platform_plugin:
-        _plugin_names(word, packages, machine.host.python)
+    if platform_name := settings.requires.platform_plugin:
+        _plugin_names(platform_name, packages, machine.host.python)
     if unmet := _unmet_package(settings, packages, machine.host.python):
         raise RequirementNotMet(unmet)
     modes = Modes(**case.modes(engine))
     env |= _backend_variables(packages, engine, modes)
     if defaults.eager and {modes.cudagraph_mode, modes.compilation_mode} <= {AUTO, "NONE"}:
         engine.setdefault("enforce_eager", True)
-    if hardware.device.exclusive:
+    if hardware.device.exclusive:  # Each case has its units to itself, unlike on a CPU.
         engine.setdefault("gpu_memory_utilization", MEMORY_SHARE)
     # In a matrix, null leaves the share to vLLM. Older releases refuse None, so the argument is left out.
     if engine.get("gpu_memory_utilization") is None:
@@ -153,10 +156,10 @@ def _contract_plan(case: Case, settings: Settings, machine: Machine, model: str 
     engine, env = dict(settings.engine), dict(settings.env)
     packages = machine.packages(env)
     unmet = _unmet_package(settings, packages, machine.host.python)
-    word = settings.requires.platform_plugin
-    if word:
-        env.setdefault("VLLM_PLUGINS", ",".join(_plugin_names(word, packages, machine.host.python)))
-    plugin_can_be_tried = word and "vllm" in packages.versions
+    platform_name = settings.requires.platform_plugin
+    if platform_name:
+        env.setdefault("VLLM_PLUGINS", ",".join(_plugin_names(platform_name, packages, machine.host.python)))
+    plugin_can_be_tried = platform_name and "vllm" in packages.versions
     if unmet and not plugin_can_be_tried:
         raise RequirementNotMet(unmet)
     modes = Modes(**case.modes(engine))
@@ -220,17 +223,19 @@ def _large_enough(units: tuple[Unit, ...], memory: int, needed: int, device: str
     raise RequirementNotMet(f"needs {size(memory)} of memory{each}, and {device} has {found}")
 
 
-def _plugin_names(word: str, packages: Packages, python: str) -> list[str]:
-    """Return the names of all vLLM plugins in the distributions that provide the platform `word`.
+def _plugin_names(platform_name: str, packages: Packages, python: str) -> list[str]:
+    """Return the names of all vLLM plugins in the distributions that provide the platform.
 
-    A closed-source plugin may not have the word in any of its names. So if none has it but `torch_WORD` is installed,
-    every platform plugin counts. Raises `RequirementNotMet` if there is none.
+    A closed-source plugin may not have that name in any of its entry points. So if none has it but `torch_NAME` is
+    installed, every platform plugin is taken. Raises `RequirementNotMet` if there is none.
     """
     platforms = [point for point in packages.plugins if point.group == PLATFORM_PLUGINS]
-    own = [point for point in platforms if word in f"{point.name} {point.value} {point.distribution}".lower()]
-    if not (own := own or (platforms if f"torch_{word}" in packages.versions else [])):
-        raise RequirementNotMet(f"needs vLLM's platform plugin for {word}, which {python} does not have")
-    distributions = {point.distribution for point in own}
+    matching = [
+        point for point in platforms if platform_name in f"{point.name} {point.value} {point.distribution}".lower()
+    ]
+    if not (matching := matching or (platforms if f"torch_{platform_name}" in packages.versions else [])):
+        raise RequirementNotMet(f"needs vLLM's platform plugin for {platform_name}, which {python} does not have")
+    distributions = {point.distribution for point in matching}
     return sorted({point.name for point in packages.plugins if point.distribution in distributions})
 
 

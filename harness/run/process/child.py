@@ -1,4 +1,9 @@
-"""One running child process, as pytest's process sees it: its messages, its output, its stacks and its end."""
+"""One running child process, as pytest's process sees it: its messages, its output, its stacks and its end.
+
+A job is the task of one child process. Its supervisor is a process that reports how the job exited, and kills whatever
+the job leaves running. An incident is a logged error, an exit or a sent signal that one of the job's processes
+recorded. A phase is a part of the job that has a deadline, such as building the engine.
+"""
 
 from __future__ import annotations
 
@@ -47,7 +52,8 @@ class Child:
 
         `control` is the socket to the job's supervisor (see `harness.child.supervisor`), and `channel` the one to the
         job. `output` is the pipe with all that the job prints, which goes to `log`. The job writes its incidents to
-        `folder`. `process` is the supervisor, or None if the job was forked from a fork server.
+        `folder`. `process` is the supervisor, or None if the job was forked from a process
+        that had already imported vLLM.
         """
         self.channel = channel
         self.forked = process is None
@@ -82,7 +88,7 @@ class Child:
     def next(self, clock: Clock) -> wire.Message | None:
         """Wait for the child's next message, and return it. Return None once the child has exited.
 
-        Raises `Expired` at the deadline of the clock's phase, and `OverBudget` at the end of the time budget.
+        Raises `Expired` at the deadline of the clock's phase, and `OverBudget` at the whole run's time limit.
         """
         while True:
             line, found, rest = self._received.partition(b"\n")
@@ -90,7 +96,7 @@ class Child:
                 self._received = rest
                 self._drain()
                 message = messages.parse(line)
-                if not isinstance(message, Hello):
+                if not isinstance(message, Hello):  # `Hello` only tells us the supervisor's process id.
                     return message
                 self._supervisor_pid = message.supervisor_pid
                 continue

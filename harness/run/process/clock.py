@@ -1,4 +1,8 @@
-"""Times the phases of a case, such as `build` and `generate`, and holds the deadline of the current one."""
+"""Times the phases of a test case, such as `build` and `generate`, and holds the deadline of the current one.
+
+The time budget is the limit on the duration of the whole run. If a case has a time limit that ends sooner, its clock
+uses that limit as the budget.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +15,7 @@ CUT_OFF = "CutOff"
 
 
 class OverBudget(Exception):
-    """The run's time budget, or the case's own time limit, is used up."""
+    """The run's time budget, or the case's time limit, is used up."""
 
 
 class Clock:
@@ -33,7 +37,9 @@ class Clock:
         self._phases: dict[str, float] = {}
         self.phase = ""
         self.allowed = math.inf
+        """How many seconds the current phase may take."""
         self.entered = time.monotonic()
+        """When the current phase began."""
 
     def enter(self, phase: str, allowed: float = math.inf) -> None:
         """Start a phase that may take `allowed` seconds."""

@@ -1,4 +1,8 @@
-"""Starts jobs in the engine's interpreter, each under a supervisor that ends all of its processes."""
+"""Starts jobs in the engine's interpreter, each under a supervisor that ends all of its processes.
+
+A job is the task of one child process. The engine's interpreter is the Python that has vLLM (`--matrix-python`). The
+supervisor is a separate process that reports how the job exited.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +30,7 @@ M = TypeVar("M", bound=Message)
 
 
 class JobFailed(Exception):
-    """A job that should only answer a question raised, exited or timed out. `kind` names the error's type."""
+    """A job raised, exited or timed out before it sent its answer. `kind` names the error's type."""
 
     def __init__(self, kind: str, message: str) -> None:
         super().__init__(message)
@@ -51,23 +55,24 @@ class Launcher:
         self.python = python
         self._scratch = Scratch()
         self.scratch = self._scratch.path
+        # The child imports `harness.child` under this name, so its interpreter needs no installed copy of the harness.
         link = self.scratch / "vllm_matrix_child"
         link.symlink_to(Path(child_package.__file__).parent)
         self._boot = str(link / "boot.py")
 
     def start(self, job: Job, env: Mapping[str, str], log: Log, leases: Sequence[int] = (), role: str = "job") -> Child:
-        """Start a job in a new interpreter, with exactly the variables `env`.
+        """Start a job in a new interpreter, with exactly the environment variables `env`.
 
-        `leases` are the descriptors of locks that must stay held until the job is gone. `role` is `server` for a fork
-        server.
+        `leases` are the descriptors of the locks on cards, which must stay held until the job is gone. `role` is
+        `server` for a process that only imports vLLM, and from which later jobs are forked.
         """
-        channel, theirs = socket.socketpair()
+        channel, child_end = socket.socketpair()
         output, writer = os.pipe()
-        argv = [self.python, self._boot, role, str(theirs.fileno())]
+        argv = [self.python, self._boot, role, str(child_end.fileno())]
         env = self._scratch.as_tmpdir(env)
-        with theirs, os.fdopen(writer, "wb") as stream:
+        with child_end, os.fdopen(writer, "wb") as stream:
             process, control = supervised.start(
-                argv, env, stream, stream, (theirs.fileno(), self._scratch.in_use, *leases)
+                argv, env, stream, stream, (child_end.fileno(), self._scratch.in_use, *leases)
             )
         return self.hand_over(job, control, channel, output, log, process)
 

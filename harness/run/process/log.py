@@ -1,4 +1,4 @@
-"""Collects what a job prints, and keeps it within a fixed size."""
+"""Collects what a child process prints, and keeps it within a fixed size."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 HEAD_BYTES = 256 * 2**10
 TAIL_BYTES = 768 * 2**10
 LINE_BYTES = 64 * 2**10
+"""How much of an unfinished line is kept, to be searched together with the next chunk."""
 
 
 class Log:
@@ -44,7 +45,7 @@ class Log:
     def text(self) -> str:
         if not self._dropped:
             return (self._head + self._tail).decode(errors="replace")
-        # Cut between lines. Half of a secret would not be recognised, and so would not be masked.
+        # Cut between lines. Secrets such as tokens are masked before a log is stored, and half of one would be missed.
         head, tail = self._head.rpartition(b"\n")[0], self._tail.partition(b"\n")[2]
         return (head + b"\n[... about %d bytes left out ...]\n" % self._dropped + tail).decode(errors="replace")
 

@@ -28,14 +28,14 @@ T = TypeVar("T")
 
 
 class MalformedChildData(Exception):
-    """Data from a child does not fit its type. That is a bug of the harness or of a workload, never of the device."""
+    """Data from a child does not fit its type. That is a bug of the harness or of a test, never of the device."""
 
 
 def parse(line: bytes | bytearray) -> wire.Message:
     """Return the message in one line of JSON."""
     try:
         data = json.loads(line)
-        declared = wire.TYPES[data[wire.TAG]]
+        declared = wire.TYPES[data[wire.TAG]]  # The key `TAG` holds the name of the message's class.
     except (ValueError, KeyError, TypeError):
         start = clipping.head(line.decode(errors="replace"), 200)
         raise MalformedChildData(f"the child sent a line that is not a valid message: {start!r}") from None

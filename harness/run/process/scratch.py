@@ -16,10 +16,11 @@ from harness.run.process import folders
 PREFIX = "vllm-matrix-scratch-"
 _CLAIMED = "claimed"
 """The name of a file that is created in a scratch folder once its run has locked it."""
-# The shell's `read` returns once no process has the other end of its pipe. It ignores signals, because a CI service
-# that cancels a job sends them to every process.
+# The shell's `read` returns once no process has the other end of its pipe. The shell ignores signals, because a CI
+# service that cancels a job sends them to every process.
 _CLEAN_UP = "trap '' INT TERM HUP; read -r line; command -p rm -rf -- \"$0\""
 _UNCLAIMED_SECONDS = 60
+"""A folder that is not locked and has no `claimed` file is removed once it is this old."""
 # A socket's path has at most 107 bytes. vLLM's sockets in `TMPDIR` are named by a UUID, which takes 37 with its slash.
 _LONGEST_TMPDIR = 107 - 37
 
@@ -32,7 +33,7 @@ class Scratch:
         _remove_abandoned(temporary)
         self.path = temporary / f"{PREFIX}{secrets.token_hex(4)}"
         waits_on, self.in_use = os.pipe()
-        """Each job inherits `in_use`. The shell removes the folder only after every process has closed it."""
+        """Each child process inherits `in_use`. The shell removes the folder only after every process has closed it."""
         self._cleaner = subprocess.Popen(
             ["/bin/sh", "-c", _CLEAN_UP, self.path],
             stdin=waits_on,
@@ -50,7 +51,7 @@ class Scratch:
     def as_tmpdir(self, env: Mapping[str, str]) -> Mapping[str, str]:
         """Return `env` with `TMPDIR` set to this folder, so that what a killed engine leaves there is removed too.
 
-        `env` is not changed if the case sets `TMPDIR` itself, or if this folder's path is too long for vLLM's sockets.
+        `env` is not changed if the test case sets `TMPDIR`, or if this folder's path is too long for vLLM's sockets.
         """
         is_inherited = env.get("TMPDIR") == os.environ.get("TMPDIR")
         has_room = len(bytes(self.path)) <= _LONGEST_TMPDIR

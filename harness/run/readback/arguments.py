@@ -3,6 +3,10 @@
 An engine that ignores an argument still gives right output, and keeps the value in its configuration. So neither of
 those is a proof. An argument is proven if the workers saw its feature in use, or if a workload or one of the case's
 checks used the feature. `exempt_arguments` lists the arguments that need no proof.
+
+A case is one test: one combination of a matrix's values. A workload is a set of requests and the check of their output.
+A case's checks are further code that its matrix names. The read-back is what vLLM's workers report about what really
+ran. The effective values are worked out from it.
 """
 
 from __future__ import annotations
@@ -29,7 +33,7 @@ _SPLIT_BY_KEY = (
 )
 
 # These arguments are proven when the effective value on the right equals them. vLLM makes its workers and its scheduler
-# from the class names in its configuration, so for those two the configuration does say what ran.
+# from the class names in its configuration, so for those the configuration does say what ran.
 _PROVEN_BY_VALUE = {
     "worker_cls": "worker_cls",
     "scheduler_cls": "scheduler_cls",

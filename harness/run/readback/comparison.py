@@ -1,4 +1,10 @@
-"""Compares the values that a case requested with the values that ran."""
+"""Compares the values that a case requested with the values that ran.
+
+A case is one test: one combination of a matrix's values. Each of its axes is one setting that the matrix varies. The
+effective values are those that ran. They are read back from vLLM's workers. A fallback means that vLLM ran something
+other than what was requested. A setting is unverified if it cannot be read back. The case's `prove` settings name
+further things that must be shown to happen.
+"""
 
 from __future__ import annotations
 
@@ -76,7 +82,7 @@ def compare(plan: Plan, ran: Values) -> Findings:
     expected = [
         (name, value) for name, value in (*asked.items(), *plan.settings.prove.effective.items()) if value != AUTO
     ]
-    # If a backend was requested and FlashAttention is not known to have run, the backend is the one thing to report.
+    # If a backend was requested and FlashAttention is not known to have run, report the backend and not the version.
     if asked["backend"] != AUTO and not same("FLASH_ATTN", ran.get("backend")):
         expected = [(name, value) for name, value in expected if name != "flash_attn_version"]
     unread = [name for name, _ in expected if ran.get(name) is None]
@@ -96,8 +102,8 @@ def compare(plan: Plan, ran: Values) -> Findings:
 
 def same(asked: JsonValue, ran: JsonValue) -> bool:
     """Whether the value that ran is the one asked for, ignoring letter case. An unknown value matches nothing."""
-    wanted, found = str(asked).lower(), str(ran).lower()
-    return ran is not None and (asked == ran or wanted == found or wanted in _RENAMED.get(found, ()))
+    asked_text, ran_text = str(asked).lower(), str(ran).lower()
+    return ran is not None and (asked == ran or asked_text == ran_text or asked_text in _RENAMED.get(ran_text, ()))
 
 
 def _arguments(plan: Plan) -> Iterator[tuple[str, JsonValue]]:

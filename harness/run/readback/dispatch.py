@@ -1,7 +1,12 @@
-"""Works out which graph mode really ran, and which steps missed their graphs.
+"""Works out which graph mode really ran, and which engine steps did not run in their graphs.
 
 A configuration can name a graph mode while every step runs eagerly. So the mode is derived from the dispatch mode that
 the workers recorded for each step: eager, piecewise or full.
+
+A step is one forward pass. It misses its graph if it runs in a lower dispatch mode than it should, where eager is the
+lowest. A fallback line reports that vLLM ran something other than what was requested. The read-back is what vLLM's
+workers report about what really ran. A plain decode or prefill is a step that both of vLLM's model runners treat as
+one.
 """
 
 from __future__ import annotations
@@ -58,19 +63,20 @@ def read(read_back: ReadBack, platform: Platform) -> Dispatch:
     """Sum up the steps of all workers."""
     # An idle data-parallel rank has run no step, so it says nothing about the mode.
     busy = [worker for worker in read_back.workers if worker.activity.steps != []]
-    traces = [trace for worker in busy if (trace := _trace(worker, platform))]
-    if not traces or len(traces) < len(busy):
+    recordings = [recorded for worker in busy if (recorded := _recorded_steps(worker, platform))]
+    if not recordings or len(recordings) < len(busy):
         return Dispatch(effective.agreed(_mode_without_steps(worker, platform) for worker in busy), None, ())
-    if traces[0].in_lockstep:
-        traces = [replace(traces[0], steps=[step for trace in traces for step in trace.steps])]
+    if recordings[0].in_lockstep:
+        recordings = [replace(recordings[0], steps=[step for recorded in recordings for step in recorded.steps])]
     # The ranks of one engine take the same steps, so the counts are those of a single rank.
-    busiest = max(traces, key=lambda trace: len(trace.steps))
+    busiest = max(recordings, key=lambda recorded: len(recorded.steps))
+    # These are the dispatch modes of the calls of the draft model, in speculative decoding.
     drafter = max((worker.activity.drafter for worker in busy), key=len)
-    missed = dict.fromkeys(line for trace in traces for line in _missed(trace))
-    return Dispatch(effective.agreed(map(_graph_mode, traces)), _counts(busiest, drafter), tuple(missed))
+    missed = dict.fromkeys(line for recorded in recordings for line in _missed(recorded))
+    return Dispatch(effective.agreed(map(_graph_mode, recordings)), _counts(busiest, drafter), tuple(missed))
 
 
-def _trace(worker: Worker, platform: Platform) -> RecordedSteps | None:
+def _recorded_steps(worker: Worker, platform: Platform) -> RecordedSteps | None:
     """Return None if the worker's steps or their dispatch modes are unknown."""
     configuration, steps = worker.configuration, worker.activity.steps
     if configuration is None or steps is None:
@@ -94,15 +100,15 @@ def _mode_without_steps(worker: Worker, platform: Platform) -> str | None:
     return "NONE" if _has_no_graphs(worker, platform) and not replayed else None
 
 
-def _graph_mode(trace: RecordedSteps) -> str | None:
+def _graph_mode(recorded: RecordedSteps) -> str | None:
     """Return the graph mode that fits the steps, or None if no step tested some part of the configured mode."""
-    prefills = [step for step in trace.steps if is_plain_prefill(step)]
-    decodes = [step for step in trace.steps if not step.prefills] if trace.decodes else prefills
+    prefills = [step for step in recorded.steps if is_plain_prefill(step)]
+    decodes = [step for step in recorded.steps if not step.prefills] if recorded.decodes else prefills
     ran = _highest(decodes), _highest(prefills)
-    if _highest(trace.steps) == "eager":
+    if _highest(recorded.steps) == "eager":
         return "NONE"
-    for steps, highest, promised in zip((decodes, prefills), ran, dispatch_modes_of(trace.graphs), strict=True):
-        was_tested = any(graph_for(step, trace.graphs)[0] == promised for step in steps)
+    for steps, highest, promised in zip((decodes, prefills), ran, dispatch_modes_of(recorded.graphs), strict=True):
+        was_tested = any(graph_for(step, recorded.graphs)[0] == promised for step in steps)
         if _is_lower(highest, promised) and not was_tested:
             return None
     graph_modes = {pair: mode for mode, pair in MODES.items()}
@@ -117,35 +123,37 @@ def short_steps(read_back: ReadBack, platform: Platform) -> list[tuple[Step, Dis
     return [
         pair
         for worker in read_back.workers
-        if (trace := _trace(worker, platform))
-        for pair in _below_their_graphs(trace)
+        if (recorded := _recorded_steps(worker, platform))
+        for pair in _below_their_graphs(recorded)
     ]
 
 
-def _below_their_graphs(trace: RecordedSteps) -> list[tuple[Step, DispatchMode]]:
-    assigned = [(step, graph_for(step, trace.graphs)[0]) for step in trace.steps]
-    short = [(step, mode) for step, mode in assigned if _is_lower(step.dispatch_mode, mode)]
-    if trace.in_lockstep:
+def _below_their_graphs(recorded: RecordedSteps) -> list[tuple[Step, DispatchMode]]:
+    assigned = [(step, graph_for(step, recorded.graphs)[0]) for step in recorded.steps]
+    too_low = [(step, mode) for step, mode in assigned if _is_lower(step.dispatch_mode, mode)]
+    if recorded.in_lockstep:
         # A prefill on another rank rightly keeps a step out of its graph. So report only the graphs that no step used.
         reached = {(is_plain_decode(step), mode) for step, mode in assigned if not _is_lower(step.dispatch_mode, mode)}
-        short = [(step, mode) for step, mode in short if (is_plain_decode(step), mode) not in reached]
-    return short
+        too_low = [(step, mode) for step, mode in too_low if (is_plain_decode(step), mode) not in reached]
+    return too_low
 
 
-def _missed(trace: RecordedSteps) -> list[str]:
+def _missed(recorded: RecordedSteps) -> list[str]:
     """Return one fallback line for each pair of actual and expected dispatch mode, naming the kinds of step."""
-    short, lines = _below_their_graphs(trace), []
-    for ran, mode in dict.fromkeys((step.dispatch_mode, mode) for step, mode in short):
+    too_low, lines = _below_their_graphs(recorded), []
+    for ran, mode in dict.fromkeys((step.dispatch_mode, mode) for step, mode in too_low):
         kinds = {
-            step_kind(step, trace.graphs) for step, its_mode in short if (step.dispatch_mode, its_mode) == (ran, mode)
+            step_kind(step, recorded.graphs)
+            for step, its_mode in too_low
+            if (step.dispatch_mode, its_mode) == (ran, mode)
         }
         names = ", ".join(kind.replace("_", " ") for kind in KINDS if kind in kinds)
         lines.append(f"{LINE}{names} steps ran {_HOW[ran]}, not {_HOW[mode]}")
     return lines
 
 
-def _counts(trace: RecordedSteps, drafter: Sequence[DispatchMode]) -> dict[str, dict[DispatchMode, int]]:
-    tally = Counter((step_kind(step, trace.graphs), step.dispatch_mode) for step in trace.steps)
+def _counts(recorded: RecordedSteps, drafter: Sequence[DispatchMode]) -> dict[str, dict[DispatchMode, int]]:
+    tally = Counter((step_kind(step, recorded.graphs), step.dispatch_mode) for step in recorded.steps)
     tally.update(("drafter", mode) for mode in drafter)
     kinds = [kind for kind in (*KINDS, "drafter") if any(tally[kind, mode] for mode in DISPATCH_MODES)]
     return {kind: {mode: tally[kind, mode] for mode in reversed(DISPATCH_MODES)} for kind in kinds}

@@ -1,4 +1,7 @@
-"""Works out the effective value of each setting, which is the value that really ran, from the workers' reports."""
+"""Works out the effective value of each setting, which is the value that really ran, from the workers' reports.
+
+The reports of all workers together are the read-back. A step is one forward pass of the engine.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,8 @@ from harness.results.record import Values
 
 _RECURRENT_BACKENDS = re.compile(r"MAMBA|GDN|LINEAR|SHORT_CONV")
 _CACHE_LOADS = ("num_aot_artifacts_loaded", "num_compiled_artifacts_loaded", "fx_graph_cache_hits")
-# A platform may ignore these and leave the configuration as it was, so they are read from the model alone.
+"""The workers' counters that grow when compiled code is loaded from the cache."""
+# A platform may ignore these and leave the configuration as it was, so they are read only from the loaded model.
 _ONLY_AS_LOADED = ("dtype", "kv_cache_dtype")
 
 
@@ -78,13 +82,13 @@ def cache_loads(read_back: ReadBack) -> int | None:
 def _of_worker(worker: Worker, platform: Platform) -> Values:
     configured = of_configuration(worker.configuration) if worker.configuration else {}
     backends = worker.backends or []
-    # A hybrid model also has backends for its recurrent layers, which the `backend` axis does not choose.
-    attending = [name for name in backends if not _RECURRENT_BACKENDS.search(name)]
+    # A hybrid model also has backends for its recurrent layers, which a matrix's `backend` value does not choose.
+    attention_backends = [name for name in backends if not _RECURRENT_BACKENDS.search(name)]
     return {
         **configured,
         **dict.fromkeys(_ONLY_AS_LOADED),
         **worker.loaded,
-        "backend": "+".join(attending or backends) or None,
+        "backend": "+".join(attention_backends or backends) or None,
         "drafter_backend": "+".join(worker.drafter_backends or ()) or None,
         "proposer": worker.proposer,
         "flash_attn_version": worker.flash_attn_version,

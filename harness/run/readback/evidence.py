@@ -1,4 +1,8 @@
-"""Computes the counts that a result shows under `evidence`. A count that is unknown is None."""
+"""Computes the counts that a result shows under `evidence`. A count that is unknown is None.
+
+They are shown for information, and come from the read-back: what vLLM's workers report about what really ran. A step is
+one forward pass of the engine.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +18,7 @@ from harness.run.readback.steps import batches_without_graph
 
 
 def of_build(read_back: ReadBack, platform: Platform, resolved: ResolvedConfig) -> Values:
-    """Return what the build did: how many workers it started, graphs it captured and functions it compiled."""
+    """Return what building the engine did: the numbers of workers, captured graphs and compiled functions."""
     captured = effective.counted(read_back, "num_cudagraph_captured")
     return {
         "engine_process": "in-process" if read_back.in_process else "multi-process",
@@ -23,12 +27,13 @@ def of_build(read_back: ReadBack, platform: Platform, resolved: ResolvedConfig) 
         "graphs_captured": captured if captured or platform.in_tree else None,
         "compilations": effective.counted(read_back, "num_aot_compiles", "dynamo_graphs"),
         "compile_cache_loads": effective.cache_loads(read_back),
-        **({} if resolved.own_graph_sizes else _gap_in_default_sizes(read_back)),
+        # `own_graph_sizes` is true if the test or the harness chose the capture sizes, and not vLLM.
+        **({} if resolved.own_graph_sizes else _batches_above_default_sizes(read_back)),
     }
 
 
 def of_steps(read_back: ReadBack, dispatch: Dispatch) -> Values:
-    """Return what the engine did with the requests: how its steps ran, and its drafts and preemptions."""
+    """Return what the engine did with the requests: how its steps ran, and its speculative tokens and preemptions."""
     busy = [steps for worker in read_back.workers if (steps := worker.activity.steps)]
     every_step = [step for steps in busy for step in steps]
     counts = read_back.counts
@@ -44,11 +49,11 @@ def of_steps(read_back: ReadBack, dispatch: Dispatch) -> Values:
     }
 
 
-def _gap_in_default_sizes(read_back: ReadBack) -> Values:
+def _batches_above_default_sizes(read_back: ReadBack) -> Values:
     """Return the range of batch sizes up to `max_num_seqs` for which vLLM's default capture sizes have no graph."""
     for worker in read_back.workers:
-        if (ran := worker.configuration) and (
-            gap := batches_without_graph(ran.graphs, ran.max_num_seqs, 1 + ran.drafts)
+        if (config := worker.configuration) and (
+            uncovered := batches_without_graph(config.graphs, config.max_num_seqs, tokens_each=1 + config.drafts)
         ):
-            return {"batches_without_graph": {"from": gap[0], "to": gap[-1]}}
+            return {"batches_without_graph": {"from": uncovered[0], "to": uncovered[-1]}}
     return {}

@@ -1,8 +1,10 @@
-"""The engine arguments that a case may set without proving that they did something.
+"""The engine arguments that a test case may set without proving that they did something.
 
-Any argument that is missing here must be seen at work, so a new argument of vLLM is unverified until someone sorts it.
-Add a name only if a cell would still be true on an engine that ignored the argument, or would fail there anyway.
+Any argument that is missing here must be seen at work, so a new argument of vLLM is reported as unverified at first.
+Add a name only if a pass would still be true on an engine that ignored the argument, or the case would fail there.
 The names are those of vLLM 0.11.0, 0.32.0 and 0.35.0. A name with a dot is a key of a mapping.
+
+A case is a fallback if vLLM's workers report that they ran something other than what was requested.
 """
 
 from __future__ import annotations
@@ -29,16 +31,16 @@ _TUNING = """
     speculative_config.prompt_lookup_min speculative_config.prompt_lookup_max
 """
 
-# `comparison` demands these under another name: the backend, the two modes, the version of FlashAttention, and
-# `speculation`, for which drafts must have been counted.
+# The module `comparison` checks these under another name: the backend, the two modes, the version of
+# FlashAttention, and `speculation`, for which draft tokens must have been counted.
 _COMPARED_UNDER_ANOTHER_NAME = """
     attention_backend attention_config.backend attention_config.flash_attn_version
     compilation_config.mode compilation_config.level compilation_config.cudagraph_mode
     speculative_config.method speculative_config.model speculative_config.num_speculative_tokens
 """
 
-# Every step is checked against the graph sizes that the workers resolved. The last two only choose defaults for the
-# graph mode, the compile mode and the sizes, and the result shows the modes that ran.
+# Each forward pass is checked against the graph sizes that the workers resolved. The last two only choose
+# defaults for the graph mode, the compile mode and the sizes, and the result shows the modes that ran.
 _GRAPH_SIZES = """
     cuda_graph_sizes cudagraph_capture_sizes max_cudagraph_capture_size
     compilation_config.cudagraph_capture_sizes compilation_config.max_cudagraph_capture_size
@@ -81,7 +83,7 @@ _LOGGING = """
 """
 
 # These say where the engine's processes run, how they find one another, and how long they wait. The number of workers
-# is counted. The harness's worker extension inherits from `worker_extension_cls`, so no read-back works without it.
+# is counted. The harness's worker extension inherits from `worker_extension_cls`, so no worker reports without it.
 _PROCESSES = """
     master_addr master_port node_rank device_ids numa_bind numa_bind_cpus numa_bind_nodes data_parallel_address
     data_parallel_rpc_port data_parallel_rank data_parallel_start_rank data_parallel_size_local

@@ -1,4 +1,10 @@
-"""Turns the read-back of one engine into findings: fallbacks, unverified settings and evidence."""
+"""Turns the read-back of one engine into findings: fallbacks, unverified settings and evidence.
+
+The read-back is what vLLM's workers report about what really ran. A fallback means that vLLM ran something other than
+what was requested. A setting is unverified if nothing showed that it took effect. Evidence is the counts that a result
+shows for information. A case is one test: one combination of a matrix's values. A workload is a set of requests and the
+check of their output. A step is one forward pass of the engine.
+"""
 
 from __future__ import annotations
 
@@ -29,7 +35,8 @@ def of_engine(
     ran = effective.of_engine(read_back, platform)
     built = evidence.of_build(read_back, platform, resolved)
     if not read_back.final:
-        # The engine has failed. Its settings help to explain that, but nothing is gained by calling any unverified.
+        # The engine failed before its last workload ended. Its settings help to explain that, but nothing is gained by
+        # calling any of them unverified.
         compared = compare(plan, ran)
         return Findings(
             requested=compared.requested, effective=compared.effective, fallbacks=compared.fallbacks, evidence=built
@@ -53,7 +60,7 @@ def of_engine(
 def _steps_should_use_graphs(plan: Plan, ran: Values, steps: dispatch.Dispatch) -> bool:
     """Whether a step that ran outside its graph is worth a fallback line."""
     requested = plan.engine.modes.cudagraph_mode
-    # vllm-mlu leaves a graph mode in the configuration of an engine that has `enforce_eager`.
+    # A plugin, such as vllm-mlu, may leave a graph mode in the configuration of an engine that has `enforce_eager`.
     if requested == "NONE" or ran.get("enforce_eager"):
         return False
     # If a mode was requested and no step used a graph, the line `cudagraph_mode: FULL -> NONE` already says so.

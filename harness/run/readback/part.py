@@ -2,6 +2,9 @@
 
 The workers' lists and vLLM's counters only grow. So a workload's part is the difference between the read-back that was
 taken before it and the one taken after it.
+
+The read-back is what vLLM's workers report about what really ran. A workload is a set of requests and the check of
+their output. A step is one forward pass of the engine.
 """
 
 from __future__ import annotations
@@ -23,6 +26,7 @@ def part(spans: Sequence[Span]) -> ReadBack:
     for rank, worker in enumerate(last.workers):
         activities = [(before.workers[rank].activity, after.workers[rank].activity) for before, after in spans]
         workers.append(replace(worker, activity=_activity(activities)))
+    # `final` says that the workloads ran to their end.
     return replace(last, workers=workers, counts=_counts(spans), final=True)
 
 

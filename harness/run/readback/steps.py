@@ -11,6 +11,7 @@ from harness.child.protocol.engine import DispatchMode, Graphs, Step
 DISPATCH_MODES: tuple[DispatchMode, ...] = ("eager", "piecewise", "full")
 """Ordered by how much of a step is inside a graph, from nothing to all of it."""
 ABOVE = "above_largest_graph"
+"""The kind of a step that should run in a graph, but has more tokens than the largest one."""
 KINDS = (
     "decode",
     "padded_decode",
@@ -22,7 +23,10 @@ KINDS = (
     "padded_mixed",
     ABOVE,
 )
-"""The kinds of step that a result counts. A padded step has fewer tokens than the graph that it runs in."""
+"""The kinds of step that a result counts. A padded step has fewer tokens than the graph that it runs in.
+
+A `later_chunk` step continues a chunked prefill, and a `mixed` step has both prefills and decodes.
+"""
 # For each graph mode, the dispatch mode of a batch of decodes and that of any other batch.
 # This follows `CUDAGraphMode` in vllm/config/compilation.py.
 MODES: dict[str, tuple[DispatchMode, DispatchMode]] = {
@@ -42,7 +46,8 @@ def dispatch_modes_of(graphs: Graphs) -> tuple[DispatchMode, DispatchMode]:
 def is_plain_decode(step: Step) -> bool:
     """Whether both of vLLM's model runners would send the step to a decode graph.
 
-    They differ on a prefill that happens to have the shape of a decode, so such a step is not plain.
+    They differ on a prefill that happens to have the shape of a decode, so such a step is not plain. `step.uniform`
+    says that each request has as many tokens as a decode has.
     """
     return step.uniform and not step.prefills
 

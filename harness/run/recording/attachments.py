@@ -1,4 +1,4 @@
-"""Files and facts that a user's hooks add to a result."""
+"""Files and facts that a user's hooks add to the result of a test case. A fact is a named JSON value."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _JSON: TypeAdapter[JsonValue] = TypeAdapter(JsonValue)
 
 
 class Attachments:
-    """The `attach` argument of a hook.
+    """The `attach` argument of the harness's pytest hooks.
 
     Files are stored as text, like logs. Of a file over 1 MiB, only the start and the end are kept. Secrets are masked
     when the result is sent to be stored (see `harness.plugin.link`).
@@ -53,11 +53,11 @@ class Attachments:
             return finished
         paths, texts = {}, {}
         for number, (name, text) in enumerate(self._files.items(), 1):
-            shown = current_mask().text(name)  # The name becomes part of a path, and paths are not masked later.
+            masked_name = current_mask().text(name)  # The name becomes part of a path, and paths are not masked later.
             # The suffix is always `.txt`, so that a browser never runs a script from a driver's output.
-            safe = re.sub(r"[^A-Za-z0-9_-]+", "_", shown)[:40]
-            paths[shown] = f"{file_stem(finished.record)}.{number}-{safe}.txt"
-            texts[paths[shown]] = text
+            safe = re.sub(r"[^A-Za-z0-9_-]+", "_", masked_name)[:40]
+            paths[masked_name] = f"{file_stem(finished.record)}.{number}-{safe}.txt"
+            texts[paths[masked_name]] = text
         record = finished.record.model_copy(update={"facts": self._facts, "files": paths})
         return FinishedCase(record, finished.logs | texts)
 

@@ -1,4 +1,7 @@
-"""Turns the attempts at one case into its result, with a log for each attempt and a reproducing script."""
+"""Turns the attempts at one test case into its result, with a log for each attempt and a reproducing script.
+
+An attempt is one run of the case. To mask a text is to hide the secrets in it, such as access tokens.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,7 @@ from harness.run.reproducer import script
 from harness.run.reproducer.details import AttemptDetails, NoScript
 
 NO_SCRIPT = "no_reproducer"
-"""The key in a result's evidence for the reason why it has no reproducing script."""
+"""The key in a result's `evidence` mapping for the reason why it has no reproducing script."""
 TAIL_LINES = 40
 TAIL_CHARACTERS = 4000
 """The record itself holds the end of its log, up to this many lines and characters."""
@@ -41,7 +44,7 @@ def finish(attempts: Sequence[AttemptResult], counts: int, redactor: Redactor) -
     """Make the attempt at the index `counts` the result, and list the others in it. Logs and the script are masked."""
     logs = {}
     record = attempts[counts].record
-    # An attempt that the time budget ended says nothing, unless it is all that the case has.
+    # An attempt that the run's time limit ended says nothing, so it is kept only if it is the result.
     kept = [each for each in attempts if each.record is record or each.record.status != "not_run"]
     for number, each in enumerate(kept, 1):
         if each.log:

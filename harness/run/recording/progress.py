@@ -1,4 +1,4 @@
-"""Stores what a running case has done so far, because a run that is killed has no time to store anything."""
+"""Stores what a running test case has done so far, because a run that is killed has no time to store anything."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Progress:
         report: Callable[[FinishedCase], None],
         settle: Callable[[CaseResult], None],
     ) -> None:
-        """`settle` sets the outcome of a record, by the case's `expect` rules."""
+        """`report` stores a result. `settle` sets a record's pytest outcome, by the case's `expect` rules."""
         self.record = record
         self.log = Log()
         """The log of the attempt that is running."""
@@ -57,7 +57,8 @@ class Progress:
     def keep_failure(self, record: CaseResult) -> None:
         """If `record` is a failure, store it at once, so that a hook or a later attempt that hangs cannot lose it.
 
-        Any other status is ignored. It could still become a failure, and a resumed run would keep it as it is.
+        Any other status is ignored. The case could still fail, and a resumed run would trust the stored status and not
+        run the case again.
         """
         if record.status in FAILING:
             record = record.model_copy(deep=True)
@@ -71,7 +72,7 @@ class Progress:
         start = time.monotonic()
         self._reported_bytes = self.log.bytes_so_far()
         finished = self.cut_off(f"interrupted: the run ended in this case's {self.phase} phase")
-        finished.record.left_out = None
+        finished.record.left_out = None  # The case was interrupted, and not left out on purpose.
         self._report(finished)
         self._next_report = start + TIME_PER_REPORT * (time.monotonic() - start)
 
@@ -84,4 +85,4 @@ class Progress:
 
     def _with_log(self, record: CaseResult) -> FinishedCase:
         record.started, record.duration = self._started, round(time.monotonic() - self._start, 3)
-        return finish([AttemptResult(record, self.log.so_far())], 0, self._redactor)
+        return finish([AttemptResult(record, self.log.so_far())], counts=0, redactor=self._redactor)

@@ -1,4 +1,9 @@
-"""Fills in a case's record step by step: as it is selected, planned, given its model, and run."""
+"""Fills in a case's record step by step: as it is selected, planned, given its model, and run.
+
+A case is one test: one combination of a matrix's values. Its record is the result that is stored for it. `decide` gives
+the status, from the failure that ended the child process, the `Findings` of checking its output, and any leak of device
+memory.
+"""
 
 from __future__ import annotations
 
@@ -31,12 +36,12 @@ def blank(case: Case) -> CaseResult:
         contract=given.get("contract", False),
         stubs=stubbed(given),
         requested=dict(case.modes(given.get("engine", {}))),
-        **vars(decide(_INTERRUPTED, Findings(), None)),
+        **vars(decide(_INTERRUPTED, Findings(), leak=None)),
     )
 
 
 def planned(record: CaseResult, plan: Plan) -> CaseResult:
-    """Return the record with the model, the requested values and the variables of the plan."""
+    """Return the record with the model, the requested values and the environment variables of the plan."""
     variables = plan.engine.variables | plan.settings.late.env
     update = {
         "model": plan.model or None,
@@ -59,7 +64,7 @@ def stopped(record: CaseResult, failure: Failure) -> CaseResult:
 
 
 def status_of(failure: Failure) -> Status:
-    return decide(failure, Findings(), None).status
+    return decide(failure, Findings(), leak=None).status
 
 
 def after_hook_error(record: CaseResult, failure: Failure) -> CaseResult:
@@ -69,26 +74,27 @@ def after_hook_error(record: CaseResult, failure: Failure) -> CaseResult:
         said = failure.cause.message if failure.cause else None
         return record.model_copy(update={"evidence": record.evidence | {"hook_error": said}})
     left_out = "budget" if over_budget else None
-    return record.model_copy(update={**vars(decide(failure, Findings(), None)), "left_out": left_out})
+    return record.model_copy(update={**vars(decide(failure, Findings(), leak=None)), "left_out": left_out})
 
 
 def timed_out(record: CaseResult) -> CaseResult:
-    """Return the record of a case that its own time limit cut off, with the status `timeout`.
+    """Return the record of a case that the time limit for one case cut off, with the status `timeout`.
 
-    The end of the run's time budget says nothing about a case, but passing its own limit is a failure.
+    The end of the whole run's time budget says nothing about a case, but exceeding the limit for one case is a failure.
     """
     assert record.cause is not None
     failure = Failure(FailureKind.HANG, record.cause.model_copy(update={"type": "Timeout"}))
-    return record.model_copy(update={**vars(decide(failure, Findings(), None)), "left_out": None})
+    return record.model_copy(update={**vars(decide(failure, Findings(), leak=None)), "left_out": None})
 
 
 def completed(record: CaseResult, observation: Observation, memory: MemoryReadings, findings: Findings) -> CaseResult:
     """Return the record with the status and all that one attempt found."""
     decision = decide(observation.failure, findings, memory.leak)
+    # If a card disappeared during the case, the hardware is to blame for any failure.
     if memory.lost and decision.status not in WORKING:
-        decision = decide(memory.lost, Findings(), None)
+        decision = decide(memory.lost, Findings(), leak=None)
     leak = memory.leak or findings.leak
-    answer = observation.engine_arguments or observation.seen
+    reported = observation.engine_arguments or observation.seen
     update = {
         **vars(decision),
         "left_out": "budget" if decision.status == "not_run" else None,
@@ -102,9 +108,9 @@ def completed(record: CaseResult, observation: Observation, memory: MemoryReadin
         "steps_not_run": findings.steps_not_run,
         # A leak is still shown if a more serious failure decided the status.
         "evidence": findings.evidence | ({"leak": leak} if leak and decision.status != "leaked" else {}),
-        "arguments": (answer and answer.arguments) or record.arguments,
+        "arguments": (reported and reported.arguments) or record.arguments,
         "memory": list(memory.uses),
-        "gate": memory.not_applied,
+        "gate": memory.not_applied,  # Why the memory checks before and after the case were not possible.
         "shortcuts": list(observation.provenance.shortcuts),
         "shared_with": observation.provenance.shared_with,
     }

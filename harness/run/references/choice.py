@@ -1,4 +1,8 @@
-"""Picks the reference for one case."""
+"""Picks the reference for one test case.
+
+The reference is the trusted model that an engine's output is compared with. A question is a prompt with the tokens that
+the engine produced for it. To score a question is to compute the reference's logprobs for those tokens.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,7 @@ from harness.run.references.transformers import CannotRunModel, TransformersProc
 
 
 class CaseReference:
-    """Asks Transformers, unless the matrix wants the eager engine or Transformers cannot run the model."""
+    """Asks Transformers, unless the matrix asks for vLLM in eager mode or Transformers cannot run the model."""
 
     def __init__(self, context: Context, transformers: TransformersProcess, eager: EagerReference) -> None:
         self.job = reference_job(context.models)
@@ -33,6 +37,7 @@ class CaseReference:
         return checked_scores(scored, questions)
 
     def pool(self, questions: PoolingQuestions) -> list[list[list[float]]]:
+        """Return the reference's output vectors for a pooling model, such as an embedding model."""
         self._start_the_deadline()
         try:
             vectors = self._transformers.pool(self.job, questions, self._context.clock)

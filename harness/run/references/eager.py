@@ -1,4 +1,8 @@
-"""The reference of last resort: the same vLLM on the same device, in eager mode and with another attention backend."""
+"""The reference of last resort: the same vLLM on the same device, in eager mode and with another attention backend.
+
+The reference is the trusted model that an engine's output is compared with. A question is a prompt with the tokens that
+the engine under test produced for it. To score a question is to compute the reference's logprobs for those tokens.
+"""
 
 from __future__ import annotations
 
@@ -20,20 +24,21 @@ from harness.run.reserving.reservation import MemoryReadings, Needs, Reservation
 from harness.run.reuse.layer import Isolation
 
 _ARGUMENTS_LEFT_OUT = ("speculative_config", "compilation_config", "data_parallel_size", "logprobs_mode")
-# The reference's context is one token longer than the case's, which may be more than the model declares.
-_VARIABLES = {"VLLM_ALLOW_LONG_MAX_MODEL_LEN": "1"}
+# The reference's context is one token longer than the tested engine's, which may be more than the model declares.
+_EXTRA_ENV = {"VLLM_ALLOW_LONG_MAX_MODEL_LEN": "1"}
 
 
 @dataclass
 class EagerReference:
     context: Context
     layer: Isolation
+    """Starts the child process that builds the reference's engine."""
     tested: EngineJob
-    """The job of the engine under test. `configuration` and `effective` describe that engine too."""
+    """What the engine under test was built from. `configuration` and `effective` (the values that ran) are its too."""
     configuration: Configuration
     effective: Values
     asked: EngineArguments | None = None
-    """The arguments and variables of the reference's own engine, once it has scored something."""
+    """The arguments and environment variables of the reference's engine, once it has scored something."""
 
     def score(self, questions: Sequence[Question], why: str) -> ReferenceScores:
         """Build an engine and score the questions on it. `why` says why the default reference is not used."""
@@ -43,6 +48,7 @@ class EagerReference:
         job = self._job(questions)
         observation, memory = self._observe(replace(job, avoid_backends=list(filter(None, tested_backends))))
         leak = memory.leak
+        # The configuration was accepted but nothing was scored, so perhaps no other backend works on this device.
         if observation.resolved and not observation.outputs and any(tested_backends):
             self.context.log.say("trying the reference again, with no change of backend")
             observation, memory = self._observe(job)
@@ -53,7 +59,7 @@ class EagerReference:
             cause = observation.failure and observation.failure.cause
             raise ReferenceFailed(f"the eager reference failed: {f'{cause.type}: {cause.message}' if cause else ''}")
         self.asked = EngineArguments(
-            observation.engine_arguments.arguments, observation.engine_arguments.variables | _VARIABLES
+            observation.engine_arguments.arguments, observation.engine_arguments.variables | _EXTRA_ENV
         )
         scores = messages.validate(Scores, observation.outputs[0].output, "the eager reference's answer").scores
 
@@ -61,7 +67,8 @@ class EagerReference:
         has_another_backend = (
             bool(backend) and all(tested_backends) and set(backend.split("+")).isdisjoint(tested_backends)
         )
-        # Any code that the two engines share could be wrong in both in the same way.
+        # Any code that the two engines share could be wrong in both in the same way. So the output is reported as
+        # unverified unless they differ both in the backend and in the use of graphs or compilation.
         tested_is_eager = self.effective.get("cudagraph_mode") == self.effective.get("compilation_mode") == "NONE"
         findings = Findings(
             unverified=() if has_another_backend and not tested_is_eager else ("output",),
@@ -91,7 +98,7 @@ class EagerReference:
             self.context.log.say("building the eager engine that serves as the reference")
             with self.layer.empty_cache() as cache:
                 return self.layer.build(
-                    self.context, replace(reservation, env=reservation.env | _VARIABLES), job, cache
+                    self.context, replace(reservation, env=reservation.env | _EXTRA_ENV), job, cache
                 )
 
         observation, memory = reserved(self.context, Needs.MEMORY, build)

@@ -1,4 +1,9 @@
-"""The default reference: Transformers in float32. It stays loaded in a child process, and its scores are cached."""
+"""The default reference: Transformers in float32. It stays loaded in a child process, and its scores are cached.
+
+The reference is the trusted model that an engine's output is compared with. A question is a prompt with the tokens that
+the engine produced for it, and its score has the reference's logprobs for those tokens. A `ReferenceJob` says which
+model to load.
+"""
 
 from __future__ import annotations
 
@@ -62,8 +67,10 @@ class TransformersProcess:
         self._env = {"OMP_WAIT_POLICY": "PASSIVE", **env, **_HOST_ONLY}
         self._child: Child | None = None
         self._model = ""
+        """The key of the model that the process holds. The empty string means none."""
         self._ready = False
         self._cannot_run: dict[str, str] = {}
+        """By model key, the reason why this host cannot run that model."""
         self._scores: dict[str, Score] = {}
 
     def load(self, job: ReferenceJob) -> str:
@@ -101,7 +108,7 @@ class TransformersProcess:
                 self._await_ready(clock)
 
     def forget(self) -> None:
-        """Stop the process and empty the cache, so that the next case reuses nothing."""
+        """Stop the process and empty the cache, so that the next test case reuses nothing."""
         self.close()
         self._scores.clear()
 

@@ -1,4 +1,4 @@
-"""Times a fixed CPU task, so that a slow machine is not mistaken for a slow engine.
+"""Times a CPU task that never changes, so that a slow machine is not mistaken for a slow engine.
 
 The task runs in pytest's process and uses only the standard library, so no change in the engine's software affects it.
 Its time is stored in the results and compared with earlier runs. Changing the task makes that comparison invalid.
@@ -12,6 +12,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 BYTES = 8 * 2**20
+"""The size of the data that each thread hashes, `PASSES` times."""
 PASSES = 6
 MOST_THREADS = 8
 

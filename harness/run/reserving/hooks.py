@@ -1,4 +1,8 @@
-"""The interface through which an attempt calls a user's setup and teardown hooks."""
+"""The interface through which an attempt calls a user's setup and teardown hooks.
+
+An attempt is one run of a test case. A unit is one card or chip that the case has to itself. It is leased, that is,
+locked, while the case runs.
+"""
 
 from __future__ import annotations
 
@@ -17,10 +21,10 @@ class CaseHooks:
     """Whether there is a setup hook. It could prepare the units differently for each case, so no engine is shared."""
 
     def before(self, units: Sequence[Unit]) -> None:
-        """Called before the memory gate waits for free memory. It may raise `NoVerdict`."""
+        """Called before the wait for free device memory. It may raise `NoVerdict` if the case cannot be tested."""
 
     def after(self, units: Sequence[Unit]) -> None:
-        """Called after the memory gate has looked for a leak, so that resetting a card cannot hide one.
+        """Called after the check for leaked memory, so that resetting a card cannot hide one.
 
         It is called even if `before` raised, and it must not raise itself.
         """

@@ -1,12 +1,12 @@
 """A readers-writer lock on the host's CPU cores, so that nothing else runs while an engine is timed.
 
-Every running case holds the lock shared. A case whose `speed` workload is being timed holds it exclusively. The lock
-is a file with `flock`, so it covers every vllm-matrix process on the machine.
+Every running test case holds the lock shared. A case whose engine's speed is being measured holds it exclusively. The
+lock is a file with `flock`, so it covers every vllm-matrix process on the machine.
 
 `flock` lets new shared holders overtake a process that waits for the exclusive lock, perhaps for ever. So there is a
 second file, the queue lock. Every case takes it before it takes the cores, and a timed case keeps it while it waits.
 
-To avoid a deadlock, a case must release this lock before it waits for a device unit.
+To avoid a deadlock, a case must release this lock before it waits for a free card.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from harness.run.process.clock import Clock, OverBudget
 
 PHASE = "quiet"
 """The phase that a case is in while it waits for this lock."""
-# Other releases on the same machine lock the same two files, so their names must stay.
+# Other releases of vllm-matrix on the same machine lock the same two files, so their names must stay.
 _CORES_FILE = "cores.turn"
 _QUEUE_FILE = "turnstile.turn"
 
@@ -37,7 +37,10 @@ class HostLock:
     """One attempt's hold on the lock. Both ways to acquire it raise `OverBudget` if the time runs out first."""
 
     def __init__(self, clock: Clock, finish_loading: Callable[[], None]) -> None:
-        """`finish_loading` waits until the reference model, which loads in the background, has been loaded."""
+        """`finish_loading` waits until the reference model has been loaded.
+
+        That is the trusted model that an engine's output is compared with. It loads in the background.
+        """
         self._clock = clock
         self._finish_loading = finish_loading
         self._held = contextlib.ExitStack()
@@ -64,7 +67,7 @@ class HostLock:
         an engine that is timed next.
         """
         if lease.has_lock(_CORES_FILE):
-            # The case has its verdict by now, and the end of the budget must not discard it.
+            # The case has its result by now, and the end of the run's time must not discard it.
             with contextlib.suppress(OverBudget):
                 self._finish_loading()
 
@@ -72,9 +75,9 @@ class HostLock:
         self._held.close()
 
     @contextlib.contextmanager
-    def _lock(self, name: str, kind: int) -> Iterator[None]:
+    def _lock(self, name: str, operation: int) -> Iterator[None]:
         with os.fdopen(lease.open_lock(name)) as file:
-            while not lease.try_flock(file.fileno(), kind):
+            while not lease.try_flock(file.fileno(), operation):
                 time.sleep(lease.POLL_SECONDS)
                 if self._clock.phase != PHASE:
                     self._clock.enter(PHASE)

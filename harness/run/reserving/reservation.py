@@ -3,6 +3,10 @@
 `reserved` does these steps in order: lease the units, call the setup hook, wait for free memory, run the engine, look
 for a leak, call the teardown hook, and release the units. A unit that has a hardware fault or disappears on the way is
 taken out of the run.
+
+A case is one test: one combination of a matrix's values. A unit is one card or chip that a case can have to itself. A
+lease is a lock on it. The memory gate is the pair of checks around an engine: the wait for free memory, and the search
+for a leak. The time budget is the limit on the duration of the whole run.
 """
 
 from __future__ import annotations
@@ -23,6 +27,7 @@ from harness.run.observing.observation import Observation
 from harness.run.planning.plan import Plan, with_variables
 
 SHM_BYTES = 16 * 2**20
+"""How much of `/dev/shm` must be free, unless the case sets `memory.shm_bytes`."""
 PARALLEL_SHM_BYTES = 256 * 2**20
 """A parallel engine needs more of `/dev/shm`, because vLLM's workers share a ring buffer of ten 16 MiB chunks."""
 
@@ -95,9 +100,9 @@ def healthy_units(plan: Plan) -> list[Unit]:
 
 
 def _shared_memory_problem(context: Context) -> str | None:
-    given = context.plan.settings.memory.shm_bytes
+    configured = context.plan.settings.memory.shm_bytes
     default = PARALLEL_SHM_BYTES if context.plan.unit_count > 1 else SHM_BYTES
-    return shm_problem(default if given is None else given)
+    return shm_problem(default if configured is None else configured)
 
 
 @contextlib.contextmanager
@@ -109,7 +114,7 @@ def _leased(context: Context, needs: Needs) -> Iterator[Reservation]:
 
     def prefer(unit: Unit) -> bool:
         context.clock.check()  # `lease` calls this at every poll, so the wait ends when the budget does.
-        return not hardware.gate.stuck(unit)
+        return not hardware.gate.stuck(unit)  # A unit is stuck if an earlier wait for its memory timed out.
 
     context.clock.enter("lease")
     units = healthy_units(plan)
@@ -118,7 +123,7 @@ def _leased(context: Context, needs: Needs) -> Iterator[Reservation]:
         raise NoVerdict(_device_lost(f"too few units are left. {lost}", "lease"))
     if len(hardware.last_leased) == plan.unit_count:  # An engine's result can be reused only on the same units.
         units.sort(key=lambda unit: unit not in hardware.last_leased)
-    context.host_lock.release()  # The case that holds the units may be waiting for the exclusive host lock.
+    context.host_lock.release()  # The case that holds the units may be waiting to have the host's cores alone.
     with lease(units, plan.unit_count, prefer=prefer) as held:
         context.host_lock.acquire_shared()
         if hardware.lost.among(held.units):  # The case that held them before may have lost one.
@@ -156,7 +161,7 @@ def _gated(
     if _lost_units_failure(context, units, before.memory):
         raise _UnitLost
     if before.problem:
-        clock.check()  # If the budget cut the wait short, the case is not run, rather than blocked.
+        clock.check()  # If the budget cut the wait short, the status is `not_run`, rather than `blocked`.
         return _never_started("DeviceBusy", before.problem), _readings(units, before, None)
     observation = observe(reservation)
     if _take_out_if_faulty(context, units, observation) or observation.cut_off():
@@ -200,8 +205,10 @@ def _memory_taken_by_others(failure: Failure, taken: str) -> Failure:
     return Failure(FailureKind.UNAVAILABLE, failure.cause.model_copy(update={"type": "DeviceBusy", "message": message}))
 
 
-def _never_started(kind: str, message: str) -> Observation:
-    return Observation(failure=Failure(FailureKind.UNAVAILABLE, Cause(type=kind, message=message, phase="memory")))
+def _never_started(cause_type: str, message: str) -> Observation:
+    return Observation(
+        failure=Failure(FailureKind.UNAVAILABLE, Cause(type=cause_type, message=message, phase="memory"))
+    )
 
 
 def _readings(units: Sequence[Unit], before: GateResult, after: GateResult | None) -> MemoryReadings:

@@ -1,7 +1,7 @@
 """Keeps one compile cache for each distinct engine.
 
-vLLM's own cache key leaves some settings out. With one cache for all, an axis over such a setting would load a graph
-that was compiled for another value.
+vLLM's own cache key leaves some settings out. With one cache for all, a test of one value of such a setting would
+load a graph that was compiled for another value.
 """
 
 from __future__ import annotations
@@ -17,22 +17,23 @@ from pathlib import Path
 from harness.run.process import folders
 
 KEEP_DAYS = 14
-_VARIABLES = {"VLLM_CACHE_ROOT": "vllm", "TORCHINDUCTOR_CACHE_DIR": "inductor", "TRITON_CACHE_DIR": "triton"}
+_SUBFOLDERS = {"VLLM_CACHE_ROOT": "vllm", "TORCHINDUCTOR_CACHE_DIR": "inductor", "TRITON_CACHE_DIR": "triton"}
 _COMPLETE = "complete"
+"""The name of the file that marks a cache as safe to use again."""
 
 
 @dataclass(frozen=True)
 class Cache:
     folder: Path
     warm: bool
-    """The folder has files from an earlier build."""
+    """The folder has files from an earlier engine."""
 
     def variables(self) -> dict[str, str]:
         """Return the environment variables that make vLLM, Inductor and Triton use this folder."""
-        return {name: str(self.folder / part) for name, part in _VARIABLES.items()}
+        return {name: str(self.folder / part) for name, part in _SUBFOLDERS.items()}
 
     def mark_complete(self) -> None:
-        """Let later builds use this cache. Call it only if the engine ended cleanly, or files may be half written."""
+        """Let later engines use this cache. Call it only if the engine ended cleanly, or files may be half written."""
         if _has_files(self.folder):
             (self.folder / _COMPLETE).touch()
 
@@ -64,7 +65,7 @@ def persistent(caches: Path, key: str, scratch: Path, as_left: bool = False) -> 
             os.utime(folder)
             cache = Cache(folder, warm=_has_files(folder) if as_left else (folder / _COMPLETE).exists())
             (folder / _COMPLETE).unlink(missing_ok=True)
-            for part in () if cache.warm else _VARIABLES.values():
+            for part in () if cache.warm else _SUBFOLDERS.values():
                 shutil.rmtree(folder / part, ignore_errors=True)
         except OSError:
             cache = stack.enter_context(empty(scratch))
@@ -72,7 +73,7 @@ def persistent(caches: Path, key: str, scratch: Path, as_left: bool = False) -> 
 
 
 def drop(folder: Path) -> None:
-    """Make the next build start with an empty cache. The code compiled here may be why some output was wrong."""
+    """Make the next engine start with an empty cache. The code compiled here may be why some output was wrong."""
     with contextlib.suppress(OSError):
         (folder / _COMPLETE).unlink()
 

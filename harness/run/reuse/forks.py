@@ -1,4 +1,8 @@
-"""Starts a job as a fork of a fork server: a process that has already imported vLLM. See `child.fork_server`."""
+"""Starts a job as a fork of a fork server: a process that has already imported vLLM. See `child.fork_server`.
+
+A job is the task of one child process. `imports` is the job that a server runs once, before any fork. A case is one
+test: one combination of a matrix's values. Its reservation has its environment variables and the locks on its cards.
+"""
 
 from __future__ import annotations
 
@@ -41,12 +45,13 @@ class ForkServers:
             context.log.say(f"starting afresh: {self._unforkable[key]}")
             return None
         control, their_control = socket.socketpair()
-        channel, theirs = socket.socketpair()
+        channel, their_channel = socket.socketpair()
         output, writer = os.pipe()
-        with their_control, theirs, os.fdopen(writer, "wb"):
+        with their_control, their_channel, os.fdopen(writer, "wb"):
             try:
+                # The server forks when it gets these descriptors. The byte means nothing: one is needed to carry them.
                 socket.send_fds(
-                    server.channel, [b"."], [their_control.fileno(), theirs.fileno(), writer, *reservation.locks]
+                    server.channel, [b"."], [their_control.fileno(), their_channel.fileno(), writer, *reservation.locks]
                 )
             except OSError:  # The server has died.
                 self._servers.pop(key).close()

@@ -2,6 +2,11 @@
 
 `Isolation` takes no shortcut, `Forking` takes only the fork, and `Reuse` takes them all. They have the same methods, so
 the rest of an attempt need not know which it has.
+
+A case is one test: one combination of a matrix's values. A shortcut saves time: a forked process, a warm compile cache,
+or an engine that cases share. A job is the task of one child process. A fork server is a process that has already
+imported vLLM. A schedule is an engine with the cases (`cells`) whose requests run on it, in order. `context.reproduces`
+is the schedule of a failed attempt that is being repeated.
 """
 
 from __future__ import annotations
@@ -50,7 +55,7 @@ class Isolation:
         return compile_cache.empty(self._launcher.scratch)
 
     def own_part(self, context: Context, observation: Observation, memory: MemoryReadings) -> Observation:
-        """Return the part of an observation on which the case is judged, once its units' memory has been read."""
+        """Return the part of an observation that decides the case's result, once its cards' memory has been read."""
         return observation
 
     def _start(self, context: Context, reservation: Reservation, job: Job, imports: Job) -> Child:
@@ -74,7 +79,7 @@ class Forking(Isolation):
 
 
 class Reuse(Forking):
-    """Takes each shortcut that the context allows: a fork, a lasting compile cache, and an engine that cells share."""
+    """Takes each shortcut that the context allows: a fork, a lasting compile cache, and an engine that cases share."""
 
     def __init__(self, launcher: Launcher) -> None:
         super().__init__(launcher)
@@ -103,13 +108,13 @@ class Reuse(Forking):
                 cache = stack.enter_context(self._cache(context, cache_key))
                 return _permission(context, cache)
 
-            def work_of_the_next_cell(_: Context, observation: Observation) -> list[WorkloadSpec]:
+            def work_of_the_next_case(_: Context, observation: Observation) -> list[WorkloadSpec]:
                 finished.append(observation)
                 return schedule.cells[len(finished)].work if len(finished) < len(schedule.cells) else []
 
             first_job = replace(schedule.job, work=schedule.cells[0].work, open_ended=len(schedule.cells) > 1)
             child = self._start(context, reservation, first_job, imports_of(first_job))
-            observed = observe(replace(context, more_work=work_of_the_next_cell), reservation.units, child, permit)
+            observed = observe(replace(context, more_work=work_of_the_next_case), reservation.units, child, permit)
             if cache and not observed.failure:
                 cache.mark_complete()
         if shared and not observed.failure:
@@ -155,14 +160,14 @@ class Reuse(Forking):
         return compile_cache.persistent(root, key, self._launcher.scratch, as_left=context.reproduces is not None)
 
 
-def _with_shared_part(context: Context, own: Observation, shared: SharedPart) -> Observation:
-    """Join what the case's own child resolved with what another case's engine did."""
+def _with_shared_part(context: Context, unbuilt: Observation, shared: SharedPart) -> Observation:
+    """Join the configuration that this case's child process resolved with what another case's engine did."""
     part = shared.observation
     context.log.say(f"this is the very engine that {shared.built_by} ran; the rest is that run's log")
     context.log.feed(part.build_log.encode())
-    shortcuts = tuple(dict.fromkeys((*own.provenance.shortcuts, SHARED_ENGINE, *part.provenance.shortcuts)))
+    shortcuts = tuple(dict.fromkeys((*unbuilt.provenance.shortcuts, SHARED_ENGINE, *part.provenance.shortcuts)))
     return replace(
-        own,
+        unbuilt,
         failure=part.failure,
         read_backs=part.read_backs,
         actions=part.actions,
@@ -180,7 +185,7 @@ def imports_of(job: EngineJob) -> EngineImports:
 
 
 def _permission(context: Context, cache: Cache) -> BuildDecision:
-    """Let the child build with this cache. A cache variable that the case sets itself keeps its value."""
+    """Let the child build with this cache. An environment variable that the case sets keeps its value."""
     return BuildDecision(
         True, {name: path for name, path in cache.variables().items() if name not in context.plan.engine.variables}
     )

@@ -1,4 +1,10 @@
-"""Splits what an engine did into one part for each cell, and keeps the parts for the cells that run later."""
+"""Splits what an engine did into one part for each case, and keeps the parts for the cases that run later.
+
+A case is one test: one combination of a matrix's values. Its work is the requests that it sends. Neighbours are cases
+that run their work on one engine, in the order of the schedule's `cells`. A logged fallback is a log line which says
+that vLLM did not do as requested. A shortcut saves time: a forked process, a warm compile cache, or an engine that
+cases share.
+"""
 
 from __future__ import annotations
 
@@ -20,23 +26,23 @@ NOT_OF_A_WORKLOAD = (FailureKind.HARDWARE, FailureKind.UNAVAILABLE, FailureKind.
 
 @dataclass(frozen=True)
 class Parts:
-    """What one engine did, cell by cell."""
+    """What one engine did, case by case."""
 
     own: Observation
     """The part of the case that built the engine."""
     of_neighbours: dict[str, Observation]
-    """The part of each other cell whose work began, by the case's name."""
+    """The part of each other case whose work began, by the case's name."""
     must_run_alone: frozenset[str] = frozenset()
-    """The cells whose work may be the reason why the engine did not end cleanly."""
+    """The cases whose work may be the reason why the engine did not end cleanly."""
 
 
 def split(whole: Observation, leaked: bool) -> Parts:
     """Split the observation of an engine. `leaked` says that its device memory did not come back.
 
-    A failure during a cell's work belongs to that cell. A failure at shutdown, a leak or a logged fallback could be any
-    cell's. It goes to the cell that built the engine, whose further attempts find out whether it is its own.
+    A failure during a case's work belongs to that case. A failure at shutdown, a leak or a logged fallback could be any
+    case's. It goes to the case that built the engine, whose further attempts find out whether it caused that.
 
-    In both cases the other cells' parts get the cause `NeighbourFailed`. Their output is still judged, but they cannot
+    Either way, the other cases' parts get the cause `NeighbourFailed`. Their output is still checked, but they cannot
     pass, because nobody saw whether the engine would have shut down cleanly after their work alone.
     """
     schedule, finished, failure = whole.provenance.schedule, whole.provenance.finished, whole.failure
@@ -44,7 +50,7 @@ def split(whole: Observation, leaked: bool) -> Parts:
         return Parts(whole, {})
     names = [cell.name for cell in schedule.cells]
     if failure and failure.kind in NOT_OF_A_WORKLOAD:
-        if not finished and schedule.own == 0:  # No other cell's work had begun.
+        if not finished and schedule.own == 0:  # No other case's work had begun.
             return Parts(whole, {})
         return Parts(replace(_part(whole, Observation(), schedule, schedule.own, len(names)), failure=failure), {})
 
@@ -58,7 +64,7 @@ def split(whole: Observation, leaked: bool) -> Parts:
         if culprit is not None:
             part = replace(part, failure=failure) if index == culprit else _interrupted(part, whole, names[culprit])
         parts[names[index]] = part
-    if names[schedule.own] not in parts:  # The engine failed before it came to this cell's work.
+    if names[schedule.own] not in parts:  # The engine failed before it came to this case's work.
         assert culprit is not None
         not_begun = _part(whole, Observation(), schedule, schedule.own, len(names))
         parts[names[schedule.own]] = _interrupted(not_begun, whole, names[culprit])
@@ -67,11 +73,11 @@ def split(whole: Observation, leaked: bool) -> Parts:
 
 
 def _part(
-    whole: Observation, observed: Observation, schedule: Schedule, index: int, cells_involved: int
+    whole: Observation, observed: Observation, schedule: Schedule, index: int, cases_involved: int
 ) -> Observation:
-    """Return the part of the cell at `index`, which the work of the first `cells_involved` cells may have affected."""
-    shortcuts = whole.provenance.shortcuts + ((OTHER_WORKLOADS,) if cells_involved > 1 else ())
-    involved = replace(schedule, cells=schedule.cells[:cells_involved], own=index)
+    """Return the part of the case at `index`, which the work of the first `cases_involved` cases may have affected."""
+    shortcuts = whole.provenance.shortcuts + ((OTHER_WORKLOADS,) if cases_involved > 1 else ())
+    involved = replace(schedule, cells=schedule.cells[:cases_involved], own=index)
     return replace(
         whole,
         failure=None,
@@ -86,7 +92,8 @@ def _part(
 def _interrupted(part: Observation, whole: Observation, culprit: str) -> Observation:
     message = f"this case shared its engine with {culprit}, and the engine did not end cleanly"
     cause = Cause(type=NEIGHBOUR_FAILED, message=message, phase="generate")
-    # With `running` set, the output is judged: the engine was the right one, and failed in the middle of its work.
+    # `running` names the work that was in progress. If it were None, this failure would be taken for an engine that
+    # started on the wrong platform, and the output would not be checked.
     return replace(part, failure=Failure(FailureKind.UNAVAILABLE, cause), running=whole.running or culprit)
 
 
@@ -105,8 +112,9 @@ class SharedEngines:
         """The parts of engines that ended cleanly, by the engine's key and a digest of the work."""
         self._waiting: dict[str, list[SharedPart]] = {}
         """The parts that neighbours' engines ran for a case, by its name. Each may hold a failure that came only once,
-        so that case is judged on them in turn, whichever units it has."""
+        so that case is judged on them in turn, whichever cards it has."""
         self._alone: set[str] = set()
+        """The names of the cases that must not share an engine again."""
 
     def keep(self, built_by: str, engine_key: str, parts: Parts, is_clean: bool) -> None:
         self._alone |= parts.must_run_alone
@@ -131,8 +139,8 @@ class SharedEngines:
     def forget(self, shortcut: str) -> None:
         """Drop the parts that were made with a shortcut which has turned out to cause failures."""
 
-        def is_sound(part: SharedPart) -> bool:
+        def is_unaffected(part: SharedPart) -> bool:
             return shortcut not in part.observation.provenance.shortcuts
 
-        self._clean = {key: part for key, part in self._clean.items() if is_sound(part)}
-        self._waiting = {name: list(filter(is_sound, parts)) for name, parts in self._waiting.items()}
+        self._clean = {key: part for key, part in self._clean.items() if is_unaffected(part)}
+        self._waiting = {name: list(filter(is_unaffected, parts)) for name, parts in self._waiting.items()}
