@@ -1,4 +1,8 @@
-"""The ways in which an attempt at a case can fail to reach its end. `run/deciding/status.py` gives each a status."""
+"""The ways in which an attempt at a case can fail to reach its end. `run/deciding/status.py` gives each a status.
+
+A case is one test of a matrix, and an attempt is one run of it. A unit is one card or chip. The reference is the
+trusted model with which the engine's output is compared. A workload is a set of requests and the check of their output.
+"""
 
 from __future__ import annotations
 
@@ -24,12 +28,13 @@ class FailureKind(enum.Enum):
 class Failure:
     kind: FailureKind
     cause: Cause | None = None
+    """The error, with its type, its message and the phase in which it came, such as `build` or `generate`."""
     reason: str | None = None
     """The explanation of a failure that is not an error, and so has no cause. A skip is one."""
 
 
 class NoVerdict(Exception):
-    """Ends an attempt that cannot say anything about the device."""
+    """Ends an attempt that can show neither that the device works nor that it fails."""
 
     def __init__(self, failure: Failure) -> None:
         super().__init__(failure.cause.message if failure.cause else failure.reason)
@@ -44,7 +49,7 @@ class RequirementNotMet(NoVerdict):
 
 
 class Unavailable(NoVerdict):
-    """Makes the case `blocked`. `kind` becomes the type of its cause."""
+    """Makes the case `blocked`: it could not be tested. `kind` is the error's name in the report."""
 
     def __init__(self, kind: str, message: str, phase: str = "setup") -> None:
         super().__init__(Failure(FailureKind.UNAVAILABLE, Cause(type=kind, message=message, phase=phase)))
@@ -52,4 +57,4 @@ class Unavailable(NoVerdict):
 
 class ReferenceFailed(Unavailable):
     def __init__(self, message: str) -> None:
-        super().__init__("ReferenceFailed", message, "score")
+        super().__init__("ReferenceFailed", message, phase="score")

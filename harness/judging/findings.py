@@ -1,4 +1,9 @@
-"""What was found out about an attempt at a case. Each part of the harness adds its findings, and none sets a status."""
+"""What was found out about an attempt at a case. Each part of the harness adds its findings, and none sets a status.
+
+A case is one test of a matrix. It runs workloads, which are sets of requests in named parts called steps. A judge is
+the function that checks a workload's output, usually against a trusted model, the reference. A fallback means that vLLM
+ran something other than what was asked.
+"""
 
 from __future__ import annotations
 
@@ -20,24 +25,25 @@ class WrongOutput:
 
     message: str
     step: str | None = None
-    """The step whose answers show it, without those of the other steps."""
+    """The step whose output is enough to show the error."""
     request: int | None = None
     """The index of the wrong request within that step, if it would also be wrong alone and with fewer tokens."""
     times_the_limit: float = 0
-    """How many times its limit the error is. It is 0 for an error that has no size."""
+    """The size of the error divided by its limit. It is 0 for an error that has no size."""
     type: str = "WrongOutput"
+    """The error's name in the report."""
     phase: str = "generate"
     traceback: str | None = None
     judge: Callable[..., Findings] | None = field(default=None, compare=False)
-    """The function that finds it again in a `Transcript` of that step. None if that takes the whole workload."""
+    """The function that finds the error again in that step's output. None if that takes the whole workload."""
     workload: Workload | None = field(default=None, compare=False)
     trial: Trial | None = field(default=None, compare=False)
-    """The workload that found it, and what its judge was given. The harness fills these two in."""
+    """The workload that found the error, and the `Trial` that its judge got. The harness fills these two in."""
 
 
 @dataclass(frozen=True)
 class Findings:
-    """`Findings()` has no complaint. `a | b` has the findings of both."""
+    """`Findings()` reports nothing wrong. `a | b` has the findings of both."""
 
     wrong: WrongOutput | None = None
     no_proof: str | None = None
@@ -45,16 +51,18 @@ class Findings:
     unjudged: Failure | None = None
     """Why the output could not be judged."""
     leak: str | None = None
-    """Describes device memory that the reference's engine did not give back."""
+    """Describes device memory that was not freed by a second vLLM engine, which served as the reference."""
     fallbacks: tuple[str, ...] = ()
     """One line for each thing that ran differently from how it was requested."""
     unverified: tuple[str, ...] = ()
     """The name of each thing that was requested and not proven."""
     steps_not_run: dict[str, str] = field(default_factory=dict)
-    """Each step that did not run in full, with the reason. It counts as unverified."""
+    """Each step that did not run in full, with the reason. The report lists it as unverified."""
     requested: dict[str, Any] = field(default_factory=dict)
     effective: dict[str, Any] = field(default_factory=dict)
+    """`requested` has the settings that the case asked for, and `effective` has the values that really ran."""
     evidence: dict[str, Any] = field(default_factory=dict)
+    """Measurements that the report shows with the case."""
     workloads: tuple[str, ...] = ()
     """The names of the case's workloads that ran to their end."""
     judgement: dict[str, Any] = field(default_factory=dict)
@@ -68,7 +76,7 @@ class Findings:
         return cls(wrong=WrongOutput(f"{step}: {message}" if step else message, step, **details))
 
     def __or__(self, other: Findings) -> Findings:
-        """Of two complaints, the first is kept. Of two values under one name, the second is kept."""
+        """Where only one problem fits, as in `wrong`, the first is kept. In a dictionary, the second value wins."""
         return Findings(
             wrong=self.wrong or other.wrong,
             no_proof=self.no_proof or other.no_proof,
@@ -86,7 +94,7 @@ class Findings:
         )
 
     def _judgement_with(self, other: Findings) -> dict[str, Any]:
-        """The judgement that goes with the complaint that is kept, with the caveats of both."""
+        """The judgement of the wrong output that is kept. Its `weaker` joins both sides' reasons for a laxer check."""
         if not (self.judgement and other.judgement):
             return self.judgement or other.judgement
         kept = other.judgement if other.wrong and not self.wrong else self.judgement

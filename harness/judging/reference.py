@@ -1,4 +1,8 @@
-"""What a judge needs from a reference, which is the model that says what the output should have been."""
+"""What a judge needs from a reference, which is the model that says what the output should have been.
+
+A judge is the code that checks an engine's output. A `Question` has a prompt and the tokens that the engine generated.
+Its `Score` has the reference's logprobs at each of those tokens.
+"""
 
 from __future__ import annotations
 
@@ -24,11 +28,11 @@ class ReferenceScores:
     scores: Sequence[Score]
     """One for each question."""
     caveats: tuple[str, ...] = ()
-    """Each way in which this reference proves less than the default one."""
+    """Each way in which this reference proves less than the default one, Transformers in float32."""
     findings: Findings = field(default_factory=Findings)
     """What was found out while scoring, such as a memory leak."""
     can_emulate_rounding: bool = False
-    """Whether this reference can quickly answer a question that has a `rounding`."""
+    """Whether this reference can quickly imitate an engine's lower precision, as `Question.rounding` asks."""
 
 
 class Reference(Protocol):
@@ -50,14 +54,14 @@ def checked_scores(scored: ReferenceScores, questions: Sequence[Question]) -> Re
 
 
 def checked_vectors(vectors: list[list[list[float]]], questions: PoolingQuestions) -> list[list[list[float]]]:
-    """The same for the vectors of a pooling model."""
+    """Return a pooling model's `vectors`, after the same checks as in `checked_scores`."""
     _require_complete(list(map(len, vectors)), [len(each.texts) for each in questions.poolings])
     _require_finite(number for each in vectors for vector in each for number in vector)
     return vectors
 
 
 def _require_complete(answered: list[int], asked: list[int]) -> None:
-    """Both count the tokens or texts of each request. A judge would pass over output that the reference left out."""
+    """Both count the tokens or texts of each request. A judge would skip output that the reference left out."""
     if answered != asked:
         raise ReferenceFailed(f"the reference was asked about {asked} tokens or texts, and answered for {answered}")
 

@@ -1,4 +1,8 @@
-"""Loads workloads by name, and picks those that a case runs."""
+"""Loads workloads by name, and picks those that a case runs.
+
+A workload is a set of requests and the check of their output. A case is one test of a matrix. It can name workloads
+under `workload.run`. Otherwise each workload's `is_called_for` says whether it applies to the case's settings.
+"""
 
 from __future__ import annotations
 
@@ -11,19 +15,19 @@ from harness.matrix.schema.workloads import BUILT_IN, known_workloads
 
 
 def for_case(settings: Settings) -> list[Workload]:
-    """The workloads that the case names, or else those that it calls for, and then those that run last.
+    """The workloads that the case names, or else those that apply to it, and then those with `runs_last`.
 
     Raises `Unavailable` if one cannot be loaded. For a case that names no workload, that holds for every installed one:
-    it might have been called for, and the case must not pass without it.
+    that workload might have applied, and the case must not pass without it.
     """
     names = list(dict.fromkeys(settings.workload.run))
     others = [named(name) for name in (BUILT_IN if names else known_workloads()) if name not in names]
-    called_for = [each for each in others if (each.runs_last or not names) and each.is_called_for(settings)]
-    return [*map(named, names), *sorted(called_for, key=lambda each: each.runs_last)]
+    applicable = [each for each in others if (each.runs_last or not names) and each.is_called_for(settings)]
+    return [*map(named, names), *sorted(applicable, key=lambda each: each.runs_last)]
 
 
 def named_by(settings: Settings) -> list[Workload]:
-    """The workloads that the case names. If one cannot be loaded, there are none: the case is blocked when it runs."""
+    """The workloads that the case names. Empty if one cannot be loaded, which `for_case` reports later."""
     with contextlib.suppress(Unavailable):
         return [named(name) for name in settings.workload.run]
     return []
@@ -31,14 +35,14 @@ def named_by(settings: Settings) -> list[Workload]:
 
 def named(name: str) -> Workload:
     """Raises `Unavailable` if the workload's entry point does not give a `Workload` of that name."""
-    point = known_workloads()[name]
+    entry_point = known_workloads()[name]
     try:
-        workload = point.load()()
+        workload = entry_point.load()()
         if not isinstance(workload, Workload):
             raise TypeError("it is no harness.Workload")
         if workload.name != name:
             raise ValueError(f"it calls itself {workload.name!r}")
     except (Exception, SystemExit) as error:
-        message = f"the entry point {name} = {point.value} fails: {type(error).__name__}: {error}"
+        message = f"the entry point {name} = {entry_point.value} fails: {type(error).__name__}: {error}"
         raise Unavailable("WorkloadUnavailable", message) from None
     return workload

@@ -1,4 +1,8 @@
-"""Checks the form of generated output, which needs no reference: its count, its length, and its logprobs."""
+"""Checks the form of generated output, which needs no reference: its count, its length, and its logprobs.
+
+The reference is the trusted model with which the output is compared later. A step is a named group of requests, and a
+`Transcript` has all requests with their outputs.
+"""
 
 from __future__ import annotations
 
@@ -44,13 +48,13 @@ class Sample:
     @property
     def is_greedy(self) -> bool:
         """Whether each token must be the model's best one."""
-        given = self.request.parameters(None)
-        is_neutral = given.pop("repetition_penalty") == 1
-        is_neutral &= not any(value for name, value in given.items() if name not in KEEP_THE_BEST_TOKEN)
-        return is_neutral and not self.is_prompt and (given["temperature"] == 0 or given["top_k"] == 1)
+        parameters = self.request.parameters(None)
+        is_neutral = parameters.pop("repetition_penalty") == 1
+        is_neutral &= not any(value for name, value in parameters.items() if name not in KEEP_THE_BEST_TOKEN)
+        return is_neutral and not self.is_prompt and (parameters["temperature"] == 0 or parameters["top_k"] == 1)
 
     def question(self) -> Question:
-        """Asks the reference for the logprobs of every token that the engine chose, listed, or was biased towards."""
+        """Asks the reference about each token that the engine chose or gave a logprob for, or that has a bias."""
         rows = self.logprobs or [{} for _ in self.tokens]
         biased = [int(token) for token in self.request.sampling.get("logit_bias") or ()]
         asked = [sorted({token, *row, *biased}) for token, row in zip(self.tokens, rows)]
@@ -80,29 +84,32 @@ def samples_of(transcript: Transcript, model: ModelInfo) -> list[Sample]:
 
 
 def _samples_of_output(step: str, index: int, request: Request, output: Output, model: ModelInfo) -> list[Sample]:
+    """A chat request may have an empty `prompt`, and then any prompt in the output is accepted."""
     if not output.prompt or output.prompt != (request.prompt or output.prompt):
         raise Malformed("an output does not have its own request's prompt", step)
-    given = request.parameters(model.logprobs)
-    if len(output.completions) != given.get("n", 1):
-        raise Malformed(f"a request has {len(output.completions)} completions, not {given.get('n', 1)}", step, index)
+    parameters = request.parameters(model.logprobs)
+    if len(output.completions) != parameters.get("n", 1):
+        raise Malformed(
+            f"a request has {len(output.completions)} completions, not {parameters.get('n', 1)}", step, index
+        )
     samples, flaws = [], []
     for each in output.completions:
         rows = list(map(dict, each.logprobs))
         samples.append(Sample(step, request, output.prompt, each.tokens, rows, each.text, each.finish_reason, index))
-        flaws += [*_length_flaws(samples[-1]), *_token_flaws(samples[-1], given["logprobs"], model.vocabulary)]
-    if given.get("prompt_logprobs") is not None:
+        flaws += [*_length_flaws(samples[-1]), *_token_flaws(samples[-1], parameters["logprobs"], model.vocabulary)]
+    if parameters.get("prompt_logprobs") is not None:
         rows = list(map(dict, output.prompt_logprobs))
         samples.append(Sample(step, request, output.prompt[:1], output.prompt[1:], rows, index=index, is_prompt=True))
-        flaws += _token_flaws(samples[-1], given["prompt_logprobs"], model.vocabulary)
+        flaws += _token_flaws(samples[-1], parameters["prompt_logprobs"], model.vocabulary)
     if flaws:
         raise Malformed(flaws[0], step, index)
     return [sample for sample in samples if sample.tokens]
 
 
 def _length_flaws(sample: Sample) -> Iterator[str]:
-    given = sample.request.parameters(None)
-    may_end_early = not given["ignore_eos"] or any(map(given.get, MAY_END_A_REQUEST))
-    most = given["max_tokens"]
+    parameters = sample.request.parameters(None)
+    may_end_early = not parameters["ignore_eos"] or any(map(parameters.get, MAY_END_A_REQUEST))
+    most = parameters["max_tokens"]
     if not (1 if may_end_early else most) <= len(sample.tokens) <= most:
         yield f"a prompt of {len(sample.prompt)} tokens gave {len(sample.tokens)} new tokens, not {most}"
 

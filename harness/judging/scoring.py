@@ -1,4 +1,10 @@
-"""The token judge, which every workload that generates text uses."""
+"""The token judge, which checks generated tokens against the reference. Every test that generates text uses it.
+
+The reference is a trusted model, by default Transformers in float32. A sample is one generated sequence, and its score
+has the reference's logprobs for it. A token's gap is how far its logprob is below the reference's best. A `Trial` has
+the test's settings, the engine's configuration and the reference. `Findings` are what was found: `no_proof` says why
+right output proves nothing, and `unjudged` says why the output could not be checked.
+"""
 
 from __future__ import annotations
 
@@ -18,14 +24,14 @@ from harness.judging.tolerances import LIMIT_NAMES, MEAN, Tolerance, tolerance_f
 from harness.judging.workload import Trial
 
 NOTABLE_WIDENING = 1.6
-"""If rounding noise makes the limits this many times the defaults, the case is marked as judged less strictly."""
+"""If rounding noise makes the limits this many times the defaults, the result is marked as judged less strictly."""
 WIDEST_USEFUL_MEAN = 1.5
 """With a wider limit on the mean error than this, most faults would pass."""
 
 
 @dataclass(frozen=True)
 class ScoredSamples:
-    """Output that has passed the token judge, for a workload's own rules to look at."""
+    """Output that has passed the token judge, for the further checks that the caller passes as `rules`."""
 
     pairs: Sequence[tuple[Sample, Score]]
     """Each sample with the reference's scores for it."""
@@ -33,11 +39,11 @@ class ScoredSamples:
 
     @property
     def usual_margin(self) -> float:
-        """How far rounding may move one logit against another, in nats, by the table for this data type."""
+        """How far rounding may move one logit against another, in nats, before any widening for the model."""
         return self.tolerance.fixed["max_gap"]
 
     def margin(self, sample: Sample, score: Score, is_enough: Callable[[float], bool]) -> float:
-        """The same for one sample. It is widened by this model's rounding noise until it `is_enough`, if it can be."""
+        """The margin for one sample. The model's measured rounding noise may widen it, until it `is_enough`."""
         return self.tolerance.limits([(sample, score)], lambda limits: is_enough(limits["max_gap"]))["max_gap"]
 
 
@@ -76,7 +82,7 @@ def judge_tokens(
 ) -> Findings:
     """Check every generated token and logprob of the transcript against the reference.
 
-    If they are right, `rules` checks whatever else the workload demands, and `controls` gives the negative controls.
+    If they are right, `rules` checks whatever else the caller demands, and `controls` gives the negative controls.
     """
     notes = Findings(steps_not_run=transcript.steps_not_run, evidence=transcript.evidence)
     try:
@@ -107,7 +113,7 @@ def _judge_samples(
     if not samples:
         return Findings(no_proof="the workload generated no token")
     controls = make_controls(samples) if make_controls else ()
-    # All questions go in one call, because the eager reference builds an engine for each call.
+    # All questions go in one call, because eager vLLM as the reference builds an engine for each call.
     scored = trial.reference.score([sample.question() for sample in (*samples, *(each.sample for each in controls))])
     scores, control_scores = scored.scores[: len(samples)], scored.scores[len(samples) :]
     tolerance = tolerance_for(trial, scored)
@@ -121,9 +127,9 @@ def _judge_samples(
         caveats.append(f"rounding moves this model's logprobs far, so the tolerances are {times:.1f} times as wide")
     findings = Findings(judgement=_judgement(samples, measurements, scored.reference, caveats)) | scored.findings
 
-    if over := next((each for each in measurements if each.times_the_limit > 1), None):
-        details = {"request": over.worst().sample.index, "times_the_limit": over.times_the_limit}
-        return findings | Findings.wrong_output(over.message(), over.step, judge=judge_tokens, **details)
+    if exceeded := next((each for each in measurements if each.times_the_limit > 1), None):
+        details = {"request": exceeded.worst().sample.index, "times_the_limit": exceeded.times_the_limit}
+        return findings | Findings.wrong_output(exceeded.message(), exceeded.step, judge=judge_tokens, **details)
     if MEAN in tolerance.floor and usual_mean_limit > WIDEST_USEFUL_MEAN:
         return findings | Findings(
             no_proof="in this data type rounding moves the model's logprobs as far as a fault would"
@@ -133,7 +139,7 @@ def _judge_samples(
 
 
 def _unchecked_steps(samples: Sequence[Sample]) -> Findings:
-    """A sample that is not greedy has no gap, so without logprobs nothing of it has been measured."""
+    """The steps (named groups of requests) with a sample that has neither gaps nor logprobs, as a random one may."""
     unchecked = [sample.step for sample in samples if not (sample.is_greedy or sample.logprobs)]
     reason = "a request that is not greedy asked for no logprobs, so its tokens were not judged"
     return Findings(steps_not_run=dict.fromkeys(unchecked, reason))
@@ -152,7 +158,7 @@ def _judgement(
     """The fields of `Judgement` in the results. For each limit, it shows the measurement that came nearest to it."""
     nearest = {each.name: each for each in sorted(measurements, key=lambda each: each.times_the_limit)}
     shown = [nearest[name] for name in LIMIT_NAMES if name in nearest]
-    over = [each for each in measurements if each.times_the_limit > 1]
+    exceeded = [each for each in measurements if each.times_the_limit > 1]
     return {
         "reference": reference,
         "weaker": "; ".join(caveats) or None,
@@ -160,6 +166,6 @@ def _judgement(
         "tokens": sum(len(sample.tokens) for sample in samples),
         "measured": {each.name: round(each.value, 4) for each in shown},
         "tolerances": {each.name: each.limit for each in shown},
-        "wrong_steps": list(dict.fromkeys(each.step for each in over)),
-        "wrong": over[0].worst().for_the_report(over[0].limits) if over else None,
+        "wrong_steps": list(dict.fromkeys(each.step for each in exceeded)),
+        "wrong": exceeded[0].worst().for_the_report(exceeded[0].limits) if exceeded else None,
     }

@@ -1,10 +1,13 @@
-"""Measures how far each generated token is from the reference's scores.
+"""Measures how far each generated token is from the logprobs of the reference, which is a trusted model.
 
 Comparing two texts does not work, because two healthy runs diverge wherever two tokens are nearly tied. So the
-reference scores the engine's own tokens. Two things are measured at each position, in nats:
+reference scores the tokens that the engine chose. Two things are measured at each position, in nats:
 
 - the gap, which is how far the chosen token is below the reference's best token;
 - the errors, which are the differences between the engine's logprobs and the reference's.
+
+A sample is one generated sequence, and a step is a named group of requests. `Limits` maps the name of each limit to a
+number, and holds measured values too. Rounding noise is how far a lower precision alone moves the logprobs.
 """
 
 from __future__ import annotations
@@ -44,6 +47,7 @@ class Comparison:
         return gaps | ({"max_logprob_error": max(typical)} if typical else {})
 
     def times_the_limit(self, limits: Limits) -> float:
+        """The largest ratio of a measured value to its limit. Above 1, the sample is wrong."""
         return max(value / limits[name] for name, value in self.values().items())
 
     def for_the_report(self, limits: Limits) -> dict[str, Any]:
@@ -103,6 +107,7 @@ def measure(samples: Sequence[Sample], scores: Sequence[Score], tolerance: Toler
 
 
 def widest_limits(measurements: Sequence[Measurement]) -> Limits:
+    """The largest value that each limit had in these measurements."""
     return {each.name: each.limit for each in sorted(measurements, key=lambda each: each.limit)}
 
 
@@ -128,9 +133,9 @@ def _compare(sample: Sample, score: Score) -> Comparison:
     is_greedy = sample.is_greedy
     for index, token in enumerate(sample.tokens):
         position = score.positions[index]
-        true = dict(position.logprobs)
+        expected = dict(position.logprobs)
         reported = sample.logprobs[index] if sample.logprobs else {}
-        gaps.append(position.best - true[token] if is_greedy else 0)
-        # The eager reference gives only its own best few tokens.
-        errors.append([abs(logprob - true[each]) for each, logprob in reported.items() if each in true])
+        gaps.append(position.best - expected[token] if is_greedy else 0)
+        # Eager vLLM as the reference gives only its best few tokens.
+        errors.append([abs(logprob - expected[each]) for each, logprob in reported.items() if each in expected])
     return Comparison(sample, score, gaps, errors)

@@ -1,7 +1,11 @@
-"""Says how far an engine's output may be from the reference. docs/explanation/judge.md has the measurements.
+"""Says how far an engine's output may be from the reference, which is a trusted model that runs in float32.
 
-The limits start from a table by data type. Some models are far more sensitive to rounding than others. So where the
-table is exceeded, the reference is run again with the engine's rounding, and the limits grow with that noise.
+The limits start from `DEFAULT_LIMITS`. Some models are far more sensitive to rounding than others. So where an error is
+large, the reference is run again with the engine's rounding. How far its logprobs then move is the rounding noise, and
+the limits grow with that noise. docs/explanation/judge.md has the measurements.
+
+All limits are in nats. A token's gap is how far its logprob is below the reference's best, and a request's gap is the
+sum over its tokens. A `Trial` has the test's settings, the engine's configuration and the reference.
 """
 
 from __future__ import annotations
@@ -31,8 +35,9 @@ DEFAULT_LIMITS: dict[str, Limits] = {
     QUANTISED: dict(zip(LIMIT_NAMES, (3.0, 6.0, 6.0, 0.8))),
 }
 FLOOR = 0.6
-"""Where the rounding noise can be measured, an error of up to this share of the table passes without measuring it."""
+"""Where the rounding noise can be measured, an error of up to this share of a default limit passes at once."""
 TIMES_THE_NOISE = 3
+"""A limit grows to this multiple of the measured noise."""
 ROUNDING_SCALES = (1, 0.9, 0.77, 0.63)
 """The reference is run again with its values scaled by each of these, so that each run rounds differently.
 
@@ -45,7 +50,7 @@ TORCH_CACHE_DTYPES = {"fp8": "float8_e4m3fn", "fp8_e4m3": "float8_e4m3fn", "fp8_
 
 @dataclass(frozen=True)
 class Tolerance:
-    """The limits for the output of one workload."""
+    """The limits for the output of one set of requests."""
 
     fixed: Limits
     """The limits that hold where the rounding noise cannot be measured."""
@@ -69,7 +74,7 @@ class Tolerance:
         return limits
 
     def frozen(self, at_least: Limits) -> Tolerance:
-        """A tolerance that measures no more noise, and is at least as wide as these limits."""
+        """A tolerance whose limits cannot grow any further, and are at least as wide as `at_least`."""
         return Tolerance({name: max(limit, at_least.get(name, 0)) for name, limit in self.fixed.items()})
 
 
@@ -77,15 +82,15 @@ def tolerance_for(trial: Trial, scored: ReferenceScores) -> Tolerance:
     rounding = rounding_of(trial.configuration, trial.loaded_dtypes) if scored.can_emulate_rounding else None
     precision = rounding.dtype if rounding else precision_of(trial)
     defaults = DEFAULT_LIMITS[precision]
-    given = {name: value for name in LIMIT_NAMES if (value := getattr(trial.settings.judge, name)) is not None}
+    user_limits = {name: value for name in LIMIT_NAMES if (value := getattr(trial.settings.judge, name)) is not None}
     caveats = ["quantised, so the tolerances are wide"] if precision == QUANTISED else []
-    if looser := [name for name, value in given.items() if value > defaults[name]]:
+    if looser := [name for name, value in user_limits.items() if value > defaults[name]]:
         caveats.append(f"the matrix loosens {', '.join(looser)}")
-    floor = {name: round(FLOOR * value, 3) for name, value in defaults.items() if name not in given}
+    floor = {name: round(FLOOR * value, 3) for name, value in defaults.items() if name not in user_limits}
     if not (rounding and floor):
-        return Tolerance(defaults | given, tuple(caveats))
+        return Tolerance(defaults | user_limits, tuple(caveats))
     noise = functools.partial(_rounding_noise, trial.reference, rounding)
-    return Tolerance(defaults | given, tuple(caveats), floor, noise)
+    return Tolerance(defaults | user_limits, tuple(caveats), floor, noise)
 
 
 def precision_of(trial: Trial) -> str:
@@ -105,8 +110,8 @@ def rounding_of(configured: Configuration, loaded_dtypes: Sequence[str]) -> Roun
 
 def _coarsest_dtype(*dtypes: str) -> str:
     """A device may compute in a coarser type than the one in which it stores its weights."""
-    known = [dtype if dtype in DEFAULT_LIMITS else "bfloat16" for dtype in dtypes]
-    return max(known, key=list(DEFAULT_LIMITS).index)
+    with_limits = [dtype if dtype in DEFAULT_LIMITS else "bfloat16" for dtype in dtypes]
+    return max(with_limits, key=list(DEFAULT_LIMITS).index)
 
 
 def _rounding_noise(reference: Reference, rounding: Rounding, pairs: ScoredPairs, scale: float) -> Limits:
@@ -115,9 +120,9 @@ def _rounding_noise(reference: Reference, rounding: Rounding, pairs: ScoredPairs
     errors = []
     for question, (_, score), again in zip(questions, pairs, reference.score(questions).scores):
         for asked, exact, rounded in zip(question.asked, score.positions, again.positions):
-            true, moved = dict(exact.logprobs), dict(rounded.logprobs)
+            unmoved, moved = dict(exact.logprobs), dict(rounded.logprobs)
             # A gap depends on the best tokens too, which output without logprobs does not ask for.
-            judged = {*asked, *sorted(true, key=true.__getitem__)[-2:]}
-            errors += [abs(moved[token] - true[token]) for token in judged if token in moved]
+            judged = {*asked, *sorted(unmoved, key=unmoved.__getitem__)[-2:]}
+            errors += [abs(moved[token] - unmoved[token]) for token in judged if token in moved]
     largest = max(errors)
     return dict(zip(LIMIT_NAMES, (largest, 2 * largest, largest, statistics.fmean(errors))))

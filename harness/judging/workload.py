@@ -1,4 +1,8 @@
-"""The base class of every workload, built in or not. docs/reference/api.md shows how to write one."""
+"""The base class of every workload, built in or not. docs/reference/api.md shows how to write one.
+
+A workload is a set of requests and the judge, which is the code that checks their output. A case is one test of a
+matrix. The workers are vLLM's worker processes.
+"""
 
 from __future__ import annotations
 
@@ -23,18 +27,19 @@ class Trial:
     """The configuration that the workers ran with."""
     model: ModelInfo
     reference: Reference
+    """The trusted model with which the output is compared, by default Transformers in float32."""
     loaded_dtypes: Sequence[str] = ()
-    """The data type of the loaded weights, from each worker that could tell."""
+    """The data type of the loaded weights, from each worker in which it could be read."""
     held_bytes: int | None = None
-    """The size of the weights and the KV caches of all workers. None if a worker could not tell."""
+    """The size of the weights and the KV caches of all workers. None if it could not be read in some worker."""
     steps: Sequence[Step] = ()
-    """Every step that the workers took during this workload. It is empty if they could not be watched."""
+    """Every forward pass of the workers during this workload. It is empty if the harness could not record them."""
 
 
 class Workload:
     """A set of requests and the judge of their output.
 
-    The requests run in the engine's interpreter. This class runs in pytest's process, so it must not import vLLM.
+    The requests are sent in the process that has vLLM. This class runs in pytest's process, and must not import vLLM.
     """
 
     name: ClassVar[str]
@@ -43,18 +48,19 @@ class Workload:
     output: ClassVar[Any] = object
     """The type of what `run` returns. Pydantic validates the output as this type before `judge` gets it."""
     engine: ClassVar[Mapping[str, Any]] = {}
-    """The engine arguments that the workload needs. The case's own values win over them."""
+    """The engine arguments that the workload needs. A value that the case sets takes precedence."""
     task: ClassVar[Task | None] = "text"
     """What the model must be able to do. None means that any model will do."""
     model: ClassVar[str | None] = None
     """The model of a case that names this workload and no model."""
     entrypoints: ClassVar[Sequence[Entrypoint]] = ("offline", "server")
+    """Whether the workload can run through `vllm.LLM` (`offline`), through `vllm serve` (`server`), or both."""
     exercises: ClassVar[Sequence[str]] = ()
     """The engine arguments whose features this workload uses and judges."""
     runs_last: ClassVar[bool] = False
-    """If true, the workload follows the others in every case that calls for it, even one that names its workloads."""
+    """If true, it runs after the others whenever `is_called_for` is true, even in a case that names other workloads."""
     is_timed: ClassVar[bool] = False
-    """Whether `run` uses `engine.exclusive_host`."""
+    """Whether `run` uses `engine.exclusive_host`, which keeps other cases off the host while it measures time."""
 
     def is_called_for(self, settings: Settings) -> bool:
         """Whether a case that names no workload runs this one."""
@@ -73,4 +79,5 @@ class Workload:
         return None
 
     def judge(self, output: Any, trial: Trial) -> Findings:
+        """Check what `run` returned. An empty `Findings()` means that nothing is wrong."""
         raise NotImplementedError

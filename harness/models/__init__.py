@@ -1,6 +1,6 @@
 """Where a model comes from.
 
-A matrix names a model by a string. Each source in `SOURCES` is asked in turn whether the name is one of its own, and
+A matrix file names a model by a string. Each source in `SOURCES` is tried in turn. The first that recognises the name
 turns it into a folder on this machine. `protocol.py` has the interface, and each other module is one source.
 """
 
@@ -9,6 +9,6 @@ from harness.models.hub import find_on_hub
 from harness.models.protocol import FetchedModels, Model, ModelRequest, ModelSource, RunJob
 
 SOURCES: tuple[ModelSource, ...] = (find_in_folder, find_on_hub)
-"""The hub comes last, because it takes any name for its own."""
+"""The Hugging Face hub comes last, because it treats every name as a repository id."""
 
 __all__ = ["SOURCES", "FetchedModels", "Model", "ModelRequest", "ModelSource", "RunJob"]

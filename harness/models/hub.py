@@ -1,4 +1,4 @@
-"""The source of a model on the Hugging Face hub, or on ModelScope if `VLLM_USE_MODELSCOPE` is set."""
+"""Downloads a model from the Hugging Face hub, or from ModelScope if `VLLM_USE_MODELSCOPE` is set."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from harness.models.protocol import Model, ModelRequest, RunJob
 
 
 def find_on_hub(request: ModelRequest, run_job: RunJob) -> Model:
-    """The download uses the hub's library in the engine's interpreter, so that it fills the cache that vLLM reads."""
+    """`run_job` downloads in the Python environment that has vLLM, so that it fills the cache that vLLM reads."""
     found = run_job(FetchJob(request.name, request.revision, request.needs_weights))
+    # A script that reproduces a failure makes this call to get the same model on another machine.
     recipe = (download_model, request.name, found.revision, request.needs_weights)
     return Model(found.path, request.name, found.revision, recipe)

@@ -1,4 +1,4 @@
-"""The interface of a model source, and what the sources give for one case."""
+"""The interface of a model source, such as the hub, and the models that one case (one test of a matrix) gets."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from harness.child.protocol.fetch import ModelFolder
 from harness.child.protocol.wire import Arguments
 
 RunJob = Callable[[Job], ModelFolder]
-"""Runs a job in the engine's interpreter. It raises `Unavailable` if the job fails."""
+"""Runs a job, such as a download, in the Python environment that has vLLM. It raises `Unavailable` if the job fails."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class ModelRequest:
     needs_weights: bool
     """False if the configuration and the tokenizer are enough."""
     matrix_folder: Path
+    """The folder of the matrix's YAML file."""
 
 
 @dataclass(frozen=True)
@@ -43,12 +44,12 @@ class ModelSource(Protocol):
 
 @dataclass(frozen=True)
 class FetchedModels:
-    """All models of one case: its own, and any tokenizer, drafter or reference model."""
+    """All models of one case: the model under test, and any tokenizer, draft model or reference model."""
 
     engine: Arguments
     """The case's engine arguments, in which every model is a local folder."""
     reference: str = ""
-    """The folder of the model that scores the output."""
+    """The folder of the trusted model with which the engine's output is compared."""
     by_folder: dict[str, Model] = field(default_factory=dict)
 
     @property

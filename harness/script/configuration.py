@@ -1,4 +1,7 @@
-"""Takes the place of a driver in the script of a `stage: config` case."""
+"""Has vLLM resolve its configuration, and builds no engine.
+
+The script that reproduces a failed `stage: config` test uses this in place of the class that drives an engine.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""The main program of a script. It runs the engine in a child process, and works out the exit code."""
+"""The main program of a script. It runs the engine in a child process, and works out the exit code.
+
+The script reproduces a failed test with vLLM alone. It starts itself again as `THIS_FILE engine OUTPUT_FILE`, so
+`sys.argv[2]` is where the child saves the engine's output. `judge` compares that output with a trusted model, the
+reference. A token's gap is how far its logprob is below the reference's best.
+"""
 
 from __future__ import annotations
 
@@ -19,6 +24,7 @@ from typing import Any
 from harness.judging.findings import Findings
 
 FAILURE_IS_GONE, FAILURE_IS_THERE, CANNOT_TELL = 0, 1, 125
+"""The exit codes. `git bisect run` reads 125 as a commit that cannot be tested."""
 FINISHED = "reproduce: finished"
 WRONG = "reproduce: WRONG"
 
@@ -74,6 +80,7 @@ def main(
 
 
 def judge_output(judge: Callable[[Any], Findings], output: Any) -> int:
+    """Print what `judge` found and return the exit code. `no_proof` says why right output would prove nothing."""
     try:
         findings = judge(output)
     except Exception:

@@ -1,4 +1,8 @@
-"""What an `Engine` in a script has in place of pytest's process."""
+"""What an `Engine` in a script has in place of pytest's process.
+
+In a test run, `Engine` reports its calls to pytest's process, its parent, and asks that process for measurements. A
+script that reproduces a failed test runs without pytest, so it uses one of these classes.
+"""
 
 from __future__ import annotations
 
@@ -24,11 +28,12 @@ class ScriptParent:
         pass
 
     def calibrate(self) -> float:
+        """In a test run, the seconds that a standard computation takes. A script does not compare speeds."""
         return 1
 
 
 class MemoryReadingParent(ScriptParent):
-    """Reads the device's memory through the workers, because a script cannot ask the vendor's tool."""
+    """Reads the device's memory through vLLM's workers, because a script has no code for tools such as nvidia-smi."""
 
     def __init__(self, driver: Driver) -> None:
         self._driver = driver

@@ -1,4 +1,9 @@
-"""A script's references. They run in its main process after the engine has gone, as they do in a run."""
+"""The references of a script that reproduces a failed test: the trusted models with which it compares the output.
+
+They run in the script's main process after the engine under test has exited. A `Question` has a prompt and the tokens
+that the engine generated, and its score has the reference's logprobs for those tokens. A `ReferenceJob` says which
+model and tokenizer to load.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +23,7 @@ from harness.judging.reference import EAGER_VLLM, TRANSFORMERS, ReferenceScores,
 
 
 class HostReference:
-    """Transformers in float32 on the host."""
+    """Transformers in float32 on the CPU."""
 
     def __init__(self, job: ReferenceJob) -> None:
         self._job = job
@@ -39,6 +44,7 @@ class EagerEngineReference:
     """The same vLLM in eager mode, with another attention backend if the platform has one."""
 
     def __init__(self, job: ReferenceJob, arguments: Arguments, variables: dict[str, str]) -> None:
+        """`arguments` are the engine arguments of the eager engine, and `variables` are its environment variables."""
         self._job, self._arguments, self._variables = job, arguments, variables
 
     def score(self, questions: Sequence[Question]) -> ReferenceScores:

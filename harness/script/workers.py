@@ -1,4 +1,9 @@
-"""What a script reads from vLLM's workers to show a fallback. A function that takes a `worker` runs inside it."""
+"""What a script reads from vLLM's workers to show a fallback. A function that takes a `worker` runs inside it.
+
+A fallback means that vLLM ran something other than what was asked, and the script reproduces a test that found one.
+`expect` prints whether a value is right. A step is one forward pass, and it is dispatched as `eager`, `piecewise` or
+`full`, according to the CUDA graphs that it replays.
+"""
 
 from __future__ import annotations
 
@@ -17,6 +22,7 @@ def expect_value(name: str, expected: object, of_each_worker: list[Any]) -> None
 
 
 def expect_counted(metrics: dict[str, int], name: str) -> None:
+    """Expect that vLLM's Prometheus counter `name` has counted something."""
     expect(name, "more than 0", metrics.get(name), metrics.get(name, 0) > 0)
 
 
@@ -38,7 +44,7 @@ def configured_compilation(worker: Any) -> str:
 
 
 def real_compilation(worker: Any) -> str:
-    """A model that vLLM cannot compile runs eagerly, whatever the mode. A vendor may also compile a model unasked."""
+    """A model that vLLM cannot compile runs eagerly, whatever the mode. A vendor may also compile in mode NONE."""
     mode = configured_compilation(worker)
     if compiled_by(worker) == "nothing":
         return "NONE"
@@ -69,6 +75,7 @@ def watch_steps(worker: Any) -> None:
 
 
 def watched_steps(worker: Any) -> Any:
+    """The steps that `watch_steps` has recorded."""
     return worker.steps
 
 

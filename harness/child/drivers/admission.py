@@ -1,4 +1,7 @@
-"""Tells a request that the engine does not accept from a request on which the engine fails."""
+"""Tells a request that the engine does not accept from a request on which the engine fails.
+
+A refusal is an error with which vLLM turns a request down on purpose, for example because it is too long.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,7 @@ from typing import Any
 
 from ..exceptions import RequestRefused
 
-# From vLLM 0.32 on, its own complaints about a request derive from `VLLMClientError`, which is not a `ValueError`.
+# From vLLM 0.32 on, its errors about an invalid request derive from `VLLMClientError`, which is not a `ValueError`.
 REFUSAL_TYPES = frozenset({"ValueError", "NotImplementedError", "VLLMClientError"})
 
 
@@ -23,7 +26,7 @@ def is_refusal(error: Exception) -> bool:
 
 @contextlib.contextmanager
 def refused_before_a_step(engine: Any) -> Iterator[None]:
-    """Turn a refusal into `RequestRefused`, but only if the `LLMEngine` has not begun a step.
+    """Turn a refusal into `RequestRefused`, but only if the `LLMEngine` has not begun an engine step.
 
     A call such as `LLM.embed` checks the requests and also runs them, so its `ValueError` may come from a kernel.
     """
@@ -48,7 +51,8 @@ def refused_before_a_step(engine: Any) -> Iterator[None]:
 def refusal_of(engine: Any, add_request: Callable[[], object]) -> str | None:
     """The message with which `engine` refuses `add_request`, or None. The request is never run.
 
-    After all checks, vLLM first hands an accepted request to its output processor. The call is stopped there.
+    `add_request` adds one request to `engine`. Once a request has passed all checks, vLLM hands it to the output
+    processor before it queues it. So the processor's method is replaced by one that stops the call.
     """
     processor = getattr(engine, "output_processor", None)
     if processor is None:

@@ -1,4 +1,4 @@
-"""Picks the driver for a case."""
+"""Picks the driver, which is the class that builds a vLLM engine and sends requests to it."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from .server.driver import Server
 
 
 def driver_for(entrypoint: Entrypoint, arguments: Arguments) -> type[Driver]:
+    """`entrypoint` is `offline` or `server`, and `arguments` are vLLM's engine arguments."""
     if entrypoint == "server":
         return Server
     size = arguments.get("data_parallel_size")

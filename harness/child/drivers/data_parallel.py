@@ -1,4 +1,8 @@
-"""Drives data-parallel engines through `AsyncLLM`, because `vllm.LLM` refuses data parallelism in one process."""
+"""Drives data-parallel engines through `AsyncLLM`, because `vllm.LLM` refuses data parallelism in one process.
+
+A matrix's `ranks` setting says how much work the last data-parallel rank gets: `busy`, `idle` or `uneven`.
+`CannotExercise` means that a request cannot be tested in this way, which is not a failure of the device.
+"""
 
 from __future__ import annotations
 
@@ -16,10 +20,11 @@ from .admission import is_refusal, refusal_of
 from .objects import lora_request, our_output, sampling_params, vllm_prompt
 from .protocol import Driver
 
-# With `ranks: uneven`, the last rank gets requests of this size.
+# With `ranks: uneven`, the last rank gets requests with these numbers of tokens.
 UNEVEN_PROMPT = 6
 UNEVEN_NEW_TOKENS = 3
-STEP_SECONDS = 0.05
+WAIT_SECONDS = 0.05
+"""The longest time for which `step` waits. The engines run in other processes, at their own pace."""
 NEEDS_THE_SERVER = "under data parallelism, images and pooling need 'entrypoint: server'"
 
 
@@ -58,7 +63,7 @@ class DataParallel(Driver):
         return request_ids
 
     def step(self) -> dict[str, Output]:
-        self._run(asyncio.wait(self._tasks.values(), timeout=STEP_SECONDS) if self._tasks else asyncio.sleep(0))
+        self._run(asyncio.wait(self._tasks.values(), timeout=WAIT_SECONDS) if self._tasks else asyncio.sleep(0))
         finished = [request_id for request_id, task in self._tasks.items() if task.done()]
         return {request_id: self._tasks.pop(request_id).result() for request_id in finished}
 
@@ -72,6 +77,7 @@ class DataParallel(Driver):
         return bool(self._tasks)
 
     def refusal(self, request: Request) -> str | None:
+        """vLLM's reason for not accepting the request, or None. The request is not run."""
         prompt, params = vllm_prompt(request), sampling_params(request, None)
         return refusal_of(self.llm, lambda: self._run(self.llm.add_request("admission", prompt, params)))
 
@@ -100,12 +106,12 @@ class DataParallel(Driver):
 
         params = sampling_params(request, logprobs)
         params.output_kind = RequestOutputKind.FINAL_ONLY
-        where = {"lora_request": lora_request(request), "data_parallel_rank": request.rank}
-        stream = self.llm.generate(vllm_prompt(request), params, request_id, **where)
+        routing = {"lora_request": lora_request(request), "data_parallel_rank": request.rank}
+        stream = self.llm.generate(vllm_prompt(request), params, request_id, **routing)
         try:
             return our_output([result async for result in stream][-1])
         except Exception as error:
-            # A failure of the engine itself arrives as an `EngineDeadError`, which does not count as a refusal.
+            # A failure of the engine itself arrives as an `EngineDeadError`, for which `is_refusal` is false.
             if is_refusal(error):
                 raise RequestRefused from error
             raise

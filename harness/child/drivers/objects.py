@@ -1,4 +1,7 @@
-"""Converts a `Request` to vLLM's Python objects, and vLLM's `RequestOutput` to an `Output`."""
+"""Converts the harness's `Request` to vLLM's Python objects, and vLLM's `RequestOutput` to the harness's `Output`.
+
+A request's `medium` is a generated image or sound, and its `adapter` is a LoRA adapter made from a seed.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +13,7 @@ from ..protocol.requests import Completion, Logprobs, Output, Request
 
 
 def vllm_prompt(request: Request) -> Any:
+    """Only a sound can be the `medium` here. An image is sent in a chat."""
     tokens = {"prompt_token_ids": list(request.prompt)}
     if request.medium is None:
         return tokens
@@ -28,17 +32,17 @@ def chat_messages(request: Request) -> list[Any]:
 def sampling_params(request: Request, logprobs: int | None) -> Any:
     from vllm import SamplingParams
 
-    given = request.parameters(logprobs)
-    # Only the server takes a salt. A script may send a request of the server's to `LLM`, to reach the workers.
-    given.pop("cache_salt", None)
-    if "logit_bias" in given:
+    parameters = request.parameters(logprobs)
+    # Only the server takes `cache_salt` here. A reproducing script may send a server's request to `LLM` instead.
+    parameters.pop("cache_salt", None)
+    if "logit_bias" in parameters:
         # The request came as JSON, in which every key is text.
-        given["logit_bias"] = {int(token): bias for token, bias in given["logit_bias"].items()}
-    if "structured_outputs" in given:
+        parameters["logit_bias"] = {int(token): bias for token, bias in parameters["logit_bias"].items()}
+    if "structured_outputs" in parameters:
         from vllm.sampling_params import StructuredOutputsParams
 
-        given["structured_outputs"] = StructuredOutputsParams(**given["structured_outputs"])
-    return SamplingParams(**given)
+        parameters["structured_outputs"] = StructuredOutputsParams(**parameters["structured_outputs"])
+    return SamplingParams(**parameters)
 
 
 def lora_request(request: Request) -> Any:
@@ -51,6 +55,7 @@ def lora_request(request: Request) -> Any:
 
 
 def our_output(result: Any) -> Output:
+    """The prompt's first token has no logprobs, so its row is dropped."""
     completions = [
         Completion(list(map(int, each.token_ids)), logprob_rows(each.logprobs), each.text, each.finish_reason)
         for each in result.outputs

@@ -15,12 +15,13 @@ from .protocol import Driver
 
 class Offline(Driver):
     def __init__(self, arguments: Arguments, ranks: Ranks = "busy") -> None:
+        """`arguments` are vLLM's engine arguments. `ranks` matters only under data parallelism, so it is unused."""
         from vllm import LLM
 
         self.llm = LLM(**arguments)
 
     def submit(self, requests: Sequence[Request], logprobs: int | None) -> list[str]:
-        """Either all of the requests are chats, or none is."""
+        """Queue the requests and return their ids. Either all of the requests are chats, or none is."""
         is_chat = requests[0].chat is not None
         send = self.llm.chat if is_chat else self.llm.generate
         prompts = [chat_messages(request) if is_chat else vllm_prompt(request) for request in requests]
@@ -47,11 +48,13 @@ class Offline(Driver):
         return bool(self.llm.llm_engine.has_unfinished_requests())
 
     def refusal(self, request: Request) -> str | None:
+        """vLLM's reason for not accepting the request, or None. The request is not run."""
         engine = self.llm.llm_engine
         prompt, params = vllm_prompt(request), sampling_params(request, None)
         return refusal_of(engine, lambda: engine.add_request("admission", prompt, params))
 
     def pool(self, pooling: Pooling) -> list[list[float]]:
+        """One vector for each text. An error from before the first engine step may become `RequestRefused`."""
         llm, texts = self.llm, pooling.texts
         with refused_before_a_step(llm.llm_engine):
             if pooling.task == "embed":
@@ -73,6 +76,7 @@ class Offline(Driver):
         return list(self.llm.collective_rpc(method, args=args))
 
     def in_process(self) -> bool:
+        """Whether vLLM's engine core runs in this process."""
         core = getattr(self.llm.llm_engine, "engine_core", None)
         return core is None or type(core).__name__ == "InprocClient"
 

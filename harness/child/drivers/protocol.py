@@ -1,4 +1,4 @@
-"""The interface of a driver."""
+"""The interface of a driver, which builds a vLLM engine and sends requests to it."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ class Driver(abc.ABC):
     """One running engine. A method that sends a request raises `RequestRefused` if the engine does not accept it."""
 
     can_check_requests = True
-    """Whether `refusal` works."""
+    """Whether this driver implements the method `refusal`."""
     llm: Any
     """The object that a user of vLLM would hold: an `LLM`, an `AsyncLLM` or an OpenAI client."""
 
@@ -26,13 +26,13 @@ class Driver(abc.ABC):
 
     @abc.abstractmethod
     def submit(self, requests: Sequence[Request], logprobs: int | None) -> list[str]:
-        """Queue the requests without waiting for them, and return their ids."""
+        """Queue the requests without waiting for them, and return their ids. Ask for `logprobs` per token."""
 
     @abc.abstractmethod
     def step(self) -> dict[str, Output]:
         """Let the engine work for a moment. Returns the outputs of the requests that have finished, by id.
 
-        An engine in this process takes exactly one step. An engine in another process does not wait for this call.
+        An engine in this process runs one forward pass. An engine in another process does not wait for this call.
         """
 
     @abc.abstractmethod
@@ -44,7 +44,7 @@ class Driver(abc.ABC):
         """Whether a submitted request has neither finished nor been aborted."""
 
     def generate(self, requests: Sequence[Request], logprobs: int | None) -> list[Output]:
-        """Run the requests to their end. The outputs are in their order, without any that the engine has lost."""
+        """Run the requests to their end. The outputs keep the requests' order. A lost request has no output."""
         request_ids = self.submit(requests, logprobs)
         outputs: dict[str, Output] = {}
         while self.is_busy():
@@ -52,7 +52,7 @@ class Driver(abc.ABC):
         return [outputs[request_id] for request_id in request_ids if request_id in outputs]
 
     def route(self, requests: Sequence[Request]) -> list[Request]:
-        """The requests that are really submitted for these. They differ only under data parallelism."""
+        """The requests to submit in place of `requests`. Under data parallelism, each rank gets its own copies."""
         return list(requests)
 
     def refusal(self, request: Request) -> str | None:
@@ -74,7 +74,7 @@ class Driver(abc.ABC):
 
     @abc.abstractmethod
     def call_workers(self, method: Any, *args: Any) -> list[Any]:
-        """vLLM's `collective_rpc`. Under data parallelism all workers run it, but only the first rank's answer."""
+        """vLLM's `collective_rpc`. Under data parallelism all workers run it, but only the first rank's reply."""
 
     def metrics(self) -> dict[str, int]:
         """vLLM's Prometheus metrics by name, each summed over the data-parallel ranks."""

@@ -1,9 +1,10 @@
-"""What a workload's requests can use in the engine's interpreter.
+"""What a workload's `requests.py` can import. A workload is a set of requests and the check of their output.
 
-The package `harness` is not installed there. While a workload's requests are imported, this module takes its place,
-so `from harness import Request` gives the same class on both sides.
+That file runs in the Python environment that has vLLM, where the package `harness` need not be installed. While the
+file is imported, this module takes the place of `harness`. So `from harness import Request` works both there and in
+pytest's process.
 
-`Engine` sends requests through any driver and records them. `Prompts` cuts prompts from the text in `prose`.
+`Engine` sends requests to vLLM and records them. `Prompts` cuts prompts from the text in `prose`.
 """
 
 from ..exceptions import CannotExercise, RequestRefused

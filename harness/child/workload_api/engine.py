@@ -1,4 +1,8 @@
-"""The engine as a workload sees it. docs/reference/api.md describes it for those who write a workload."""
+"""The engine as a workload sees it. docs/reference/api.md describes it for those who write a workload.
+
+A workload is a set of requests and the check of their output. A step is a named part of a workload, and an engine step
+is one forward pass. The `driver` makes the calls to vLLM, through `LLM`, `AsyncLLM` or the server.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +22,7 @@ from ..readback.metrics import ENGINE_STEPS, RUNNING_REQUESTS, counts_of
 from .prompts import Prompts
 from .prose import PROSE
 
-# A driver reports freed memory a moment after it was freed.
+# A device's driver reports freed memory a moment after it was freed.
 MEMORY_LAG_SECONDS = 0.5
 POLL_SECONDS = 0.02
 
@@ -27,7 +31,7 @@ class Parent(Protocol):
     """The process that started the engine: pytest in a run, or the main process of a reproducing script."""
 
     def record(self, action: Action) -> None:
-        """Note an action that is about to be done."""
+        """Note a call of an `Engine` method that is about to be made, so that a script can repeat it."""
 
     def begin_step(self, name: str) -> None:
         """Note the step to which a crash or a hang belongs from here on."""
@@ -36,10 +40,10 @@ class Parent(Protocol):
         """The bytes in use on the engine's devices, or None if that cannot be read."""
 
     def reserve_host(self, exclusive: bool) -> None:
-        """Wait until no other case works on this host, or let the other cases go on."""
+        """If `exclusive`, wait until no other test works on this host. Otherwise let the other tests go on."""
 
     def calibrate(self) -> float:
-        """The seconds that a fixed job takes on this host."""
+        """The seconds that a standard computation takes, which shows the host's speed."""
 
 
 class Engine:
@@ -92,7 +96,7 @@ class Engine:
     def refusal(self, step: str, request: Request) -> str | None:
         """The engine's reason for not accepting this request, or None if it does accept it.
 
-        The server can only be asked by sending the request. If it runs, its output goes into the transcript.
+        The server can only be asked by sending the request. If the request runs, its output goes into the transcript.
         """
         if self.driver.can_check_requests:
             return self.driver.refusal(request)
@@ -118,7 +122,7 @@ class Engine:
             self.driver.step()
         for request_id in request_ids:
             self.driver.abort(request_id)
-        # vLLM updates its metrics only when a step gives output, so one more request is needed to refresh them.
+        # vLLM updates its metrics only when an engine step gives output, so one more request must refresh them.
         self.driver.generate([replace(routed[0], new_tokens=2)], None)
         while self.driver.metrics().get(RUNNING_REQUESTS):
             self.driver.step()
@@ -146,7 +150,7 @@ class Engine:
 
     @contextlib.contextmanager
     def exclusive_host(self) -> Iterator[Callable[[], float]]:
-        """Keep all other cases off this host's cores, for timing. It yields a function that times a fixed job."""
+        """Keep all other tests off this host's cores, for timing. It yields `Parent.calibrate`."""
         self._parent.reserve_host(exclusive=True)
         yield self._parent.calibrate
         self._parent.reserve_host(exclusive=False)
@@ -157,8 +161,9 @@ class Engine:
 
 
 def growth(before: Counts, after: Counts) -> Counts:
-    known = {name: total for name, total in vars(after).items() if total is not None}
-    return Counts(**{name: total - (getattr(before, name) or 0) for name, total in known.items()})
+    """How much each of vLLM's counters has grown."""
+    totals = {name: total for name, total in vars(after).items() if total is not None}
+    return Counts(**{name: total - (getattr(before, name) or 0) for name, total in totals.items()})
 
 
 @functools.cache

@@ -1,4 +1,7 @@
-"""Imports the file that has a workload's `run` function, in the engine's interpreter."""
+"""Imports the file that has a workload's `run` function, in the process that runs vLLM.
+
+A workload is a set of requests and the check of their output. Its `run` function sends the requests.
+"""
 
 from __future__ import annotations
 
@@ -19,12 +22,12 @@ def load_requests(work: WorkloadSpec) -> Any:
     """The module that has `run(engine, options)`.
 
     A workload's package need not be installed here, and its `__init__.py` may need all of `harness`. So the file is
-    imported as part of an empty package that has the same folder, which lets it import its neighbours relatively.
+    imported as part of an empty package that has the same folder, which lets it import the files beside it.
     """
     file = Path(work.module)
     if not file.is_absolute():
         return importlib.import_module(f"{_CHILD_PACKAGE}.{work.module}")
-    # An exception from a module below our own package counts as an internal error, and never as a fault of the device.
+    # Under the harness's package name, an exception in the workload is reported as a bug, and not as a device's fault.
     package = types.ModuleType(f"{_CHILD_PACKAGE}.workload_{work.name}")
     package.__path__ = [str(file.parent)]
     sys.modules.setdefault(package.__name__, package)
@@ -34,7 +37,7 @@ def load_requests(work: WorkloadSpec) -> Any:
 
 @contextlib.contextmanager
 def _workload_api_as_harness() -> Iterator[None]:
-    """The name is given back afterwards, because a user's check may import a package `harness` of its own."""
+    """Make `import harness` give `workload_api` for a while. Later, a user's code may import another `harness`."""
     previous = sys.modules.get("harness")
     sys.modules["harness"] = sys.modules[f"{_CHILD_PACKAGE}.workload_api"]
     try:

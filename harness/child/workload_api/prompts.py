@@ -11,26 +11,28 @@ from ..protocol.engine import Configuration
 from ..protocol.requests import Request
 
 SHORT_LENGTHS = (5, 9, 3, 7, 12, 4, 6, 8)
-"""Together, eight such prompts fit one graph of the default sizes, both as a prefill and as a batch of decodes."""
+"""Together, eight such prompts fit one CUDA graph of the default sizes, as a prefill and as a batch of decodes."""
 STARTS_PER_SEED = 41
+"""Each seed skips this many more start offsets, so that different seeds give different prompts."""
 
 
 class Prompts:
     """Each method returns a greedy request, whose prompt starts at another place in the text than the one before."""
 
     MAX_SCORED_TOKENS = 8192
-    """The length of the longest request. For a longer one, the reference on the host would take minutes."""
+    """The length of the longest request. Checking a longer one with Transformers on the CPU would take minutes."""
 
     def __init__(self, tokens: Sequence[int], configuration: Configuration, seed: int = 0) -> None:
         self._tokens = tokens
         self._starts = itertools.islice(start_offsets(tokens), seed * STARTS_PER_SEED, None)
         self._lengths = itertools.cycle(SHORT_LENGTHS)
         self._drafts = configuration.drafts
+        """The number of speculative tokens."""
         self.max_length = min(configuration.max_model_len, self.MAX_SCORED_TOKENS)
         """The most tokens that a request can have, counting its prompt and its new tokens."""
         budget = configuration.max_num_batched_tokens
         self.can_split = configuration.enable_chunked_prefill and budget + 9 <= self.max_length
-        """Whether a prompt that needs two steps fits into a request, together with 8 new tokens."""
+        """Whether a prompt that needs two engine steps fits into a request, together with 8 new tokens."""
         self.step_tokens = budget if self.can_split else min(256, self.max_length // 4)
         """The most tokens that one step of the engine takes. If no prompt can be split, a moderate number instead."""
 
@@ -46,9 +48,9 @@ class Prompts:
         return replace(self.cut(next(self._lengths), new_tokens), sampling=sampling)
 
     def long(self) -> Request:
-        """A request whose prompt needs two steps.
+        """A request whose prompt needs two engine steps (forward passes).
 
-        Sent after some short requests, its second chunk runs in the same step as their decodes.
+        Sent after some short requests, its second chunk runs in the same engine step as their decodes.
         """
         request = self.cut(self.step_tokens + 4, 8)
         if not self._drafts:

@@ -1,6 +1,7 @@
-"""Writes a script that shows a case's failure with vLLM alone.
+"""Writes a script that shows the failure of a case (one test of a matrix) with vLLM alone, without the harness.
 
-`script.py` writes the top of the script, which builds the engine and repeats the recorded actions. `judging.py` and
-`fallbacks.py` add the check. `portable.py` gives the arguments and variables, and `literals.py` turns data into source.
-`bundle.py` then copies in the source of everything that the top calls, which it finds with `modules.py`.
+`script.py` writes the top of the script, which builds the engine and repeats the recorded calls to it. `judging.py`
+adds the check for wrong output, and `fallbacks.py` the check that vLLM ran what was asked. `portable.py` gives the
+engine arguments and environment variables, and `literals.py` turns data into source. `bundle.py` then copies in the
+source of everything that the top calls, which it finds with `modules.py`.
 """

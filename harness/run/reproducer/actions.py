@@ -1,4 +1,9 @@
-"""Writes the lines with which a script repeats what the workloads did to the engine."""
+"""Writes the lines with which a script repeats what the workloads did to the engine.
+
+The script reproduces a failed test. A workload is a set of requests, and its judge checks their output. An action is
+one recorded call of a method of `Engine`. `literal` turns values into source, and `Code` marks text that is source
+already.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +20,10 @@ from harness.run.reproducer.literals import Code, Literals
 
 
 def action_lines(actions: Sequence[Action], details: AttemptDetails, literal: Literals, parent: Code) -> Iterator[str]:
-    """Each action becomes a call of `engine`. What cannot be repeated like that is left to the workload's own `run`.
+    """Each action becomes a call of `engine`. `parent` is the source of the stand-in for pytest's process.
+
+    The workload's whole `run` function is called instead if it used vLLM's object directly (the action `llm`), or if
+    its judge needs all of its output (`wrong.judge` is None).
 
     For wrong output, the lines leave what the judge needs in `output`.
     """

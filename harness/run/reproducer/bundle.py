@@ -1,7 +1,7 @@
 """Copies functions and classes into one script, together with everything that they need.
 
-This is how a script runs the same driver and the same judge as the case did. All definitions share the script's one
-namespace, so a name that is already taken gets a number.
+This is how a script that reproduces a failed test drives vLLM and checks its output with the same code as the test did.
+All definitions share the script's one namespace, so a name that is already taken gets a number.
 
 A script should fit into a bug report. So the harness's own code is copied without its docstrings, and without the
 methods that nothing mentions.
@@ -34,12 +34,12 @@ from harness.run.reproducer.modules import (
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 CALLED_BY_PYTHON = ("find_spec",)
-"""Methods of ours that no code mentions, and that a script needs. The import system calls this one."""
+"""Methods of the harness that no code mentions, and that a script needs. The import system calls this one."""
 
 
 class Bundle:
     def __init__(self, reserved_names: Collection[str]) -> None:
-        """`reserved_names` are those that the top of the script defines itself."""
+        """`reserved_names` are those that the script's generated code defines."""
         self.attributes = set(CALLED_BY_PYTHON)
         """Every attribute name that the copied code mentions."""
         self._taken = {*reserved_names, *dir(builtins)}
@@ -59,7 +59,7 @@ class Bundle:
         return self.add_from(Path(inspect.getfile(inspect.unwrap(value))), value.__name__)
 
     def add_from(self, path: Path, name: str) -> str:
-        """Copy what a file has under this name. Returns its name in the script."""
+        """Copy the definition of `name` from the file at `path`. Returns its name in the script."""
         origin = origin_of(source_file(path.resolve()), name)
         if not isinstance(origin, Definition):
             raise NoScript(f"{path} does not define {name}")
@@ -92,27 +92,27 @@ class Bundle:
             spaced = [f"\n\n{block}\n\n" if block.startswith(("@", "def ", "class ")) else block for block in blocks]
             yield file.path, "\n".join(self._aliases.get(file, []) + spaced).replace("\n" * 5, "\n" * 3).strip()
 
-    def _name_of(self, origin: Definition | Import, wanted: str) -> str:
+    def _name_of(self, origin: Definition | Import, preferred: str) -> str:
         if isinstance(origin, Import) and not (origin.attribute or origin.is_aliased):
-            return self._name_of_module(origin, wanted)
+            return self._name_of_module(origin, preferred)
         if origin not in self._names:
-            self._names[origin] = self._new_name(wanted)
+            self._names[origin] = self._new_name(preferred)
             if isinstance(origin, Definition):
                 self._copy(origin.file, origin.file.bindings[origin.name])
         return self._names[origin]
 
-    def _name_of_module(self, origin: Import, wanted: str) -> str:
+    def _name_of_module(self, origin: Import, preferred: str) -> str:
         """For a plain `import`. Both `import a` and `import a.b` bind `a`, and only the first can be given an alias."""
-        holders = (each for each, name in self._names.items() if name == wanted)
-        if all(isinstance(each, Import) and not (each.attribute or each.is_aliased) for each in holders):
-            self._taken.add(wanted)
-            return self._names.setdefault(origin, wanted)
-        if origin.module != wanted:
-            raise NoScript(f"`import {origin.module}` needs the name {wanted}, which other copied code has")
-        return self._name_of(Import(origin.module, is_aliased=True), wanted)
+        same_name = (each for each, name in self._names.items() if name == preferred)
+        if all(isinstance(each, Import) and not (each.attribute or each.is_aliased) for each in same_name):
+            self._taken.add(preferred)
+            return self._names.setdefault(origin, preferred)
+        if origin.module != preferred:
+            raise NoScript(f"`import {origin.module}` needs the name {preferred}, which other copied code has")
+        return self._name_of(Import(origin.module, is_aliased=True), preferred)
 
-    def _new_name(self, wanted: str) -> str:
-        choices = itertools.chain([wanted], (f"{wanted}_{number}" for number in itertools.count(2)))
+    def _new_name(self, preferred: str) -> str:
+        choices = itertools.chain([preferred], (f"{preferred}_{number}" for number in itertools.count(2)))
         name = next(name for name in choices if name not in self._taken)
         self._taken.add(name)
         return name
@@ -129,36 +129,36 @@ class Bundle:
             return
         for part in (*statement.decorator_list, *statement.bases, *statement.body):
             # A vendor's class may have methods that only some library calls, so all of those are kept.
-            if isinstance(part, Function) and not part.name.startswith("__") and _is_ours(file):
+            if isinstance(part, Function) and not part.name.startswith("__") and _is_harness_file(file):
                 self._unused_methods[part] = file
             else:
                 self._follow(file, part, in_class=True)
 
     def _follow(self, file: SourceFile, part: ast.AST, in_class: bool = False) -> None:
         """Copy the definition of each top-level name that this part of a file uses."""
-        nodes = list(_evaluated_nodes(part, with_annotations=not _is_ours(file)))
+        nodes = list(_evaluated_nodes(part, with_annotations=not _is_harness_file(file)))
         self.attributes |= {node.attr for node in nodes if isinstance(node, ast.Attribute)}
         local = _local_names(nodes) if in_class or isinstance(part, Function) else set()
         attribute_of = {node.value: node for node in nodes if isinstance(node, ast.Attribute)}
         for node in nodes:
             if not isinstance(node, ast.Name) or node.id in local:
                 continue
-            reference: ast.AST = node
+            usage: ast.AST = node
             origin: Origin | None = origin_of(file, node.id)
-            wanted = node.id
-            # In the script there are no modules of ours, so `module.name` becomes `name`.
+            preferred = node.id
+            # In the script there are no harness modules, so `module.name` becomes `name`.
             while isinstance(origin, SourceFile):
-                if reference not in attribute_of:
+                if usage not in attribute_of:
                     raise NoScript(f"{file.path.name} uses the module {node.id} as a value")
-                reference = attribute = attribute_of[reference]
-                origin, wanted = member_of(origin, attribute.attr), attribute.attr
+                usage = attribute = attribute_of[usage]
+                origin, preferred = member_of(origin, attribute.attr), attribute.attr
             if origin:
-                name = self._name_of(origin, wanted)
+                name = self._name_of(origin, preferred)
                 if name in local:
-                    # A local variable would hide that name here, so the definition gets a second one.
+                    # A local variable would hide that name here, so the definition gets a second name.
                     hidden, name = name, self._new_name(name)
                     self._aliases.setdefault(file, []).append(f"{name} = {hidden}")
-                self._renames.setdefault(file, {})[reference] = name
+                self._renames.setdefault(file, {})[usage] = name
             if isinstance(origin, Definition) and origin.file is not file:
                 self._dependencies[file].add(origin.file)
 
@@ -178,7 +178,7 @@ class Bundle:
     def _text(self, file: SourceFile, lines: list[bytes], statement: ast.stmt) -> str:
         members = statement.body if isinstance(statement, ast.ClassDef) else []
         left_out: list[ast.stmt] = [each for each in members if each in self._unused_methods]
-        left_out += _docstrings(statement) if _is_ours(file) else []
+        left_out += _docstrings(statement) if _is_harness_file(file) else []
         dropped = {number for each in left_out for number in _line_numbers(each)}
         kept = [lines[number - 1] for number in _line_numbers(statement) if number not in dropped]
         text = b"\n".join(kept).decode().rstrip()
@@ -188,12 +188,12 @@ class Bundle:
         return f"{text}\n    pass" if members and set(members) <= set(left_out) else text
 
 
-def _is_ours(file: SourceFile) -> bool:
+def _is_harness_file(file: SourceFile) -> bool:
     return file.path.is_relative_to(HARNESS)
 
 
 def _docstrings(statement: ast.stmt) -> list[ast.stmt]:
-    """Those of the statement and of everything in it, except for one that is a whole body."""
+    """The docstrings in the statement, except for any that is the whole body of its function or class."""
     owners = [each for each in ast.walk(statement) if isinstance(each, ast.ClassDef | Function)]
     bodies = [each.body for each in owners if len(each.body) > 1]
     expressions = (each for body in bodies for each in body if isinstance(each, ast.Expr))
@@ -206,7 +206,7 @@ def _line_numbers(statement: ast.stmt) -> range:
 
 
 def _evaluated_nodes(node: ast.AST, with_annotations: bool) -> Iterator[ast.AST]:
-    """The nodes below `node`, without annotations. Pydantic evaluates those of fields, so they can be asked for."""
+    """The syntax nodes below `node`. `with_annotations` includes fields' annotations, which pydantic evaluates."""
     yield node
     for field, value in ast.iter_fields(node):
         is_needed = isinstance(node, ast.AnnAssign) and with_annotations

@@ -1,4 +1,7 @@
-"""What is known about one attempt beyond its stored result. A script and `shrink` both start from this."""
+"""What is known about one run of a test, beyond its stored result.
+
+A script that reproduces the failure is written from this. So is the smaller failing test that `shrink` looks for.
+"""
 
 from __future__ import annotations
 
@@ -18,12 +21,19 @@ class NoScript(Exception):
 @dataclass(frozen=True)
 class AttemptDetails:
     plan: Plan
+    """How the test was to be run: its settings, its hardware and its engine arguments."""
     models: FetchedModels
     observation: Observation
+    """What the engine's process reported."""
     findings: Findings
+    """What the checks found, such as wrong output."""
 
     def actions(self) -> tuple[Action, ...]:
-        """What was done to the engine. For wrong output, it ends with the last action that is needed to show it."""
+        """The recorded calls to the engine. For wrong output, they end with the last call that is needed to show it.
+
+        That is the last call of the step (a named group of requests) with the wrong output. If `wrong.judge` is None,
+        the check needs every step of its workload.
+        """
         actions, wrong = self.observation.actions, self.findings.wrong
         if not (wrong and wrong.workload):
             return actions

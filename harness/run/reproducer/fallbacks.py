@@ -1,4 +1,9 @@
-"""Writes the lines with which a script shows that something other than the request ran."""
+"""Writes the lines with which a script shows a fallback: that vLLM ran something other than what was asked.
+
+A case is one test of a matrix, and its script reproduces the failure without the harness. Each fallback is one line in
+the case's result. A step is one forward pass, and it is dispatched eagerly or to a CUDA graph. `literal` turns values
+and calls into source.
+"""
 
 from __future__ import annotations
 
@@ -26,12 +31,14 @@ _READERS: dict[str, Callable[..., Any]] = {
     "kv_cache_dtype": model.loaded_cache_dtype,
     "block_size": model.loaded_block_size,
 }
-# The same for a case that builds no engine, with the reader's arguments.
+# The reading functions and their arguments for a `stage: config` case, which builds no engine.
 _CONFIGURATION_READERS = {
     "compilation_mode": (workers.configured_compilation,),
     "kv_cache_dtype": (workers.configured, "cache_dtype"),
 }
+# A feature was really used if its Prometheus counter is above 0.
 _METRICS = {"speculation": "vllm:spec_decode_num_draft_tokens", "preemption": "vllm:num_preemptions"}
+# A script cannot read these values from vLLM.
 _UNREADABLE = ("compile_cache", "data_parallel_size", "proposer", "scheduler", "largest_graph", "scheduling_policy")
 PROVED_BY_REQUESTS = (*_METRICS, "enable_prefix_caching")
 """With too few requests, a healthy engine would show each of these as a fallback too."""

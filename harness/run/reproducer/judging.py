@@ -1,4 +1,9 @@
-"""Writes a script's `judge` function, which calls the very judge that found the output wrong."""
+"""Writes a script's `judge` function, which calls the very judge that found the output wrong.
+
+The script reproduces a failed case, which is one test of a matrix. A judge is a function that checks output against the
+reference, a trusted model. Its `Trial` argument has the settings, the engine's configuration and the reference.
+`literal` turns values and calls into source, and `redactor` masks secrets.
+"""
 
 from __future__ import annotations
 
@@ -29,18 +34,18 @@ def judge_lines(wrong: WrongOutput, details: AttemptDetails, literal: Literals, 
     literal.bundle.add_methods_for(judge)
     # Only the settings that the judge may look at are written, which keeps the script short.
     settings = {name: value for name, value in trial.settings if name in literal.bundle.attributes}
-    # A script does not watch the workers. A judge that needs their steps must raise, and not find an empty list right.
+    # A script records no forward passes. With `steps=None` a judge that needs them raises, where `[]` could pass.
     measured = {"loaded_dtypes": list(trial.loaded_dtypes), "held_bytes": trial.held_bytes, "steps": None}
-    given = map(Code, ("settings", "configuration()", "model_info()", "reference"))
+    positional = map(Code, ("settings", "configuration()", "model_info()", "reference"))
     return [
         f"settings = {_namespace(settings, literal)}",
         f"reference = {reference}",
-        f"return {judge}(output, {literal.call(Trial, *given, **measured)})",
+        f"return {judge}(output, {literal.call(Trial, *positional, **measured)})",
     ]
 
 
 def _reference(trial: Trial, details: AttemptDetails, literal: Literals, redactor: Redactor) -> str:
-    """The reference that the case used."""
+    """The source that builds the case's reference. `eager.asked` is set if that was a second, eager vLLM engine."""
     used = trial.reference
     assert isinstance(used, CaseReference)
     if used.eager.asked:
@@ -50,6 +55,6 @@ def _reference(trial: Trial, details: AttemptDetails, literal: Literals, redacto
 
 
 def _namespace(fields: dict[str, Any], literal: Literals) -> Code:
-    """An object with these attributes. It stands in for one of our pydantic models."""
+    """An object with these attributes. It stands in for one of the harness's pydantic models."""
     nested = {name: _namespace(dict(each), literal) for name, each in fields.items() if isinstance(each, BaseModel)}
     return literal.call(SimpleNamespace, **fields | nested)

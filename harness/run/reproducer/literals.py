@@ -1,4 +1,8 @@
-"""Turns data into Python source. Whatever a user or an engine wrote stays inside a string, with its secrets masked."""
+"""Turns data into Python source. Whatever a user or an engine wrote stays inside a string, with its secrets masked.
+
+The source goes into a script that reproduces a failed test. The `Bundle` collects the functions and classes that are
+copied into that script.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +31,7 @@ class Literals:
             case Code():
                 return value
             case str() if (model := self._models.by_folder.get(value)) and model.recipe:
-                # That folder is on this machine only, so the script gets the model anew.
+                # That folder is on this machine only, so the script calls the function in `recipe` to get the model.
                 return self.call(*model.recipe)
             case str():
                 return repr(self._mask(value))
@@ -47,8 +51,8 @@ class Literals:
 
     def call(self, function: str | Callable[..., Any], /, *args: object, **keywords: object) -> Code:
         """The source of a call. `function` is a function, a class, or source."""
-        given = [*map(self, args), *(f"{name}={self(value)}" for name, value in keywords.items())]
-        return Code(f"{function if isinstance(function, str) else self(function)}({', '.join(given)})")
+        arguments = [*map(self, args), *(f"{name}={self(value)}" for name, value in keywords.items())]
+        return Code(f"{function if isinstance(function, str) else self(function)}({', '.join(arguments)})")
 
     def lines(self, items: list[Any]) -> Code:
         """A list with one item on each line."""

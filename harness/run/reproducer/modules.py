@@ -1,4 +1,8 @@
-"""Finds out where a name is defined, by reading source files. It imports none, since some of them need vLLM."""
+"""Finds out where a name is defined, by reading source files. It imports none, since some of them need vLLM.
+
+A script that reproduces a failed test gets a copy of each definition that it needs. A workload is a set of requests and
+the check of their output, and it may come from a vendor's package.
+"""
 
 from __future__ import annotations
 
@@ -40,6 +44,7 @@ class Import:
 
 
 Origin = Definition | Import | SourceFile
+"""Where a name comes from. It is a `SourceFile` if the name stands for a whole module that can be copied."""
 
 
 @functools.cache
@@ -57,8 +62,8 @@ def origin_of(file: SourceFile, name: str) -> Origin | None:
     alias = next(each for each in statement.names if _bound_name(each) == name)
     if isinstance(statement, ast.Import):
         module = alias.name if alias.asname else name
-        return _own_module(file, module, 0) or Import(alias.name, is_aliased=bool(alias.asname))
-    source = _own_module(file, statement.module or "", statement.level)
+        return _copyable_module(file, module, 0) or Import(alias.name, is_aliased=bool(alias.asname))
+    source = _copyable_module(file, statement.module or "", statement.level)
     if source is None:
         return Import(statement.module or "", alias.name)
     return _submodule(source, alias.name) or origin_of(source, alias.name)
@@ -91,7 +96,7 @@ def _bound_name(alias: ast.alias) -> str:
     return alias.asname or alias.name.partition(".")[0]
 
 
-def _own_module(importer: SourceFile, dotted: str, level: int) -> SourceFile | None:
+def _copyable_module(importer: SourceFile, dotted: str, level: int) -> SourceFile | None:
     """The imported module, if it is the harness's or lies beside the importer. `level` counts the leading dots."""
     parts = dotted.split(".") if dotted else []
     if level:
@@ -101,8 +106,8 @@ def _own_module(importer: SourceFile, dotted: str, level: int) -> SourceFile | N
     packages = [folder for folder in importer.path.parents if (folder / "__init__.py").exists()]
     if packages:
         return _module_at(packages[-1].joinpath(*parts[1:])) if parts[0] == packages[-1].name else None
-    neighbour = importer.path.with_name(f"{dotted}.py")
-    return source_file(neighbour) if neighbour.exists() else None
+    sibling = importer.path.with_name(f"{dotted}.py")
+    return source_file(sibling) if sibling.exists() else None
 
 
 def _submodule(package: SourceFile, name: str) -> SourceFile | None:

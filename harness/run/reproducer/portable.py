@@ -1,4 +1,7 @@
-"""The engine arguments and the environment variables of a script, in a form that another machine can use."""
+"""The engine arguments and the environment variables of a script, in a form that another machine can use.
+
+The script reproduces a failed test. `Redactor` replaces each secret with `MASK`.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +18,8 @@ from harness.run.reproducer.details import AttemptDetails
 
 # Whoever runs the script chooses the devices, the cache folder and the port.
 _MACHINE_SPECIFIC = ("_VISIBLE_", "VLLM_CACHE_ROOT", "VLLM_PORT")
-# With the fault handler on, a process that gets a fatal signal prints that and its stack.
+# `QUIET` turns vLLM's usage statistics off and keeps its traffic on loopback. With Python's fault handler on, a process
+# that gets a fatal signal prints the signal's name and its stack.
 _ALWAYS = {**QUIET, "PYTHONFAULTHANDLER": "1"}
 
 
@@ -30,7 +34,7 @@ def script_inputs(
     arguments: Values, details: AttemptDetails, redactor: Redactor, more_variables: Mapping[str, str]
 ) -> ScriptInputs:
     portable = details.models.portable(arguments, with_revisions=True)
-    masked = redactor.record(ScriptInputs(arguments=portable, environment={**_variables(details), **more_variables}))
+    masked = redactor.record(ScriptInputs(arguments=portable, environment={**_environment(details), **more_variables}))
     withheld = [name for name, value in (masked.arguments | masked.environment).items() if MASK in str(value)]
     return ScriptInputs(
         arguments={name: value for name, value in masked.arguments.items() if name not in withheld},
@@ -39,11 +43,14 @@ def script_inputs(
     )
 
 
-def _variables(details: AttemptDetails) -> dict[str, Any]:
-    plan, asked = details.plan, details.observation.engine_arguments
+def _environment(details: AttemptDetails) -> dict[str, Any]:
+    """The user's environment variables that affect vLLM, torch or the device, and those that the test set."""
+    plan, reported = details.plan, details.observation.engine_arguments
     inherited = plan.hardware.tuning_variables()
-    users = {name: value for name, value in inherited.items() if not any(word in name for word in _MACHINE_SPECIFIC)}
-    given = {**_ALWAYS, **users, **plan.engine.variables, **(asked.variables if asked else {})}
-    if path := given.get("PYTHONPATH"):
-        given["PYTHONPATH"] = os.pathsep.join(str(Path(entry).absolute()) for entry in path.split(os.pathsep))
-    return {name: value for name, value in given.items() if value is not None}
+    from_user = {
+        name: value for name, value in inherited.items() if not any(word in name for word in _MACHINE_SPECIFIC)
+    }
+    merged = {**_ALWAYS, **from_user, **plan.engine.variables, **(reported.variables if reported else {})}
+    if path := merged.get("PYTHONPATH"):
+        merged["PYTHONPATH"] = os.pathsep.join(str(Path(entry).absolute()) for entry in path.split(os.pathsep))
+    return {name: value for name, value in merged.items() if value is not None}

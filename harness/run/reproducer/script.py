@@ -1,4 +1,10 @@
-"""Puts a script together: its data, the function that drives the engine, and the source that these need."""
+"""Puts a script together: its data, the function that drives the engine, and the source that these need.
+
+The script reproduces the failure of a case, which is one test of a matrix. The status `rejected` means that vLLM
+refused on purpose, and `fallback` that it ran something other than what was asked. An action is a recorded call to the
+engine, and a judge is a function that checks output. `literal` turns values and calls into source, and `redactor` masks
+secrets.
+"""
 
 from __future__ import annotations
 
@@ -36,12 +42,13 @@ _DOCSTRING = '''"""Shows a failure with vLLM alone: `python THIS_FILE`.
 It exits 1 while the failure is there, 0 once it is gone, and 125 if something else goes wrong.
 `run` has all that is done to the engine. The rest is copied from the code that found the failure.
 """'''
-_OWN_NAMES = ("ENVIRONMENT", "ARGUMENTS", "run", "judge", "configuration", "model_info", "name", "value")
-_OWN_VARIABLES = ("driver", "engine", "output", "settings", "reference")
+_SCRIPT_GLOBALS = ("ENVIRONMENT", "ARGUMENTS", "run", "judge", "configuration", "model_info", "name", "value")
+_SCRIPT_LOCALS = ("driver", "engine", "output", "settings", "reference")
 # Python's fault handler announces each of these signals, in whichever process gets it.
 _FATAL_SIGNALS = ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGFPE", "SIGILL")
 # Numbers, paths and masked secrets differ from one run or machine to the next.
 _VARYING = re.compile(r"\S*[\d/*]\S*|\n")
+# A part of a message with fewer characters could be printed by a healthy run too.
 _SHORTEST_SYMPTOM = 12
 
 
@@ -54,6 +61,7 @@ class _Body:
     symptoms: list[str] = field(default_factory=list)
     """The failure is there if the engine prints one of these."""
     is_fatal: bool = False
+    """Whether the engine must also end early for the failure to be there."""
 
 
 def write(record: CaseResult, details: AttemptDetails, log: str, redactor: Redactor) -> str:
@@ -68,7 +76,7 @@ def write(record: CaseResult, details: AttemptDetails, log: str, redactor: Redac
 class _Writer:
     def __init__(self, record: CaseResult, details: AttemptDetails, redactor: Redactor) -> None:
         self._record, self._details, self._redactor = record, details, redactor
-        self._bundle = Bundle((*_OWN_NAMES, *_OWN_VARIABLES))
+        self._bundle = Bundle((*_SCRIPT_GLOBALS, *_SCRIPT_LOCALS))
         self._literal = Literals(redactor.text, self._bundle, details.models)
         wrong = details.findings.wrong
         sleeps = any(action.method == "sleep" for action in details.actions())
@@ -96,7 +104,7 @@ class _Writer:
 
     def _build(self) -> list[str]:
         settings = self._details.plan.settings
-        # The server cannot call a function of ours in its workers. Behind `LLM`, the workers are the same.
+        # A script cannot send a function to the server's workers. So it uses `LLM`, which has the same workers.
         driver: Any = driver_for("offline" if self._calls_workers else settings.entrypoint, self._record.arguments)
         if self._record.stage == "config" and driver is Offline:
             driver = ConfigurationOnly
@@ -146,7 +154,7 @@ class _Writer:
             # A library may have replaced Python's fault handler with its own, as TVM does.
             return _Body(run, symptoms=["Fatal Python error", "Segfault encountered", f"killed by {cause.type}"])
         if cause.type == "Exit" or cause.type.startswith("SIG"):
-            # The process prints nothing as it ends. So it can only be checked that it came as far.
+            # The process prints nothing as it ends. So the script checks only that it reached the same point.
             in_a_step = phase == "generate" and cause.step
             reached = f"vllm-matrix: {cause.step}" if in_a_step else f"reproduce: {phase.replace('generate', 'build')}"
             return _Body(run, symptoms=[reached], is_fatal=True)
@@ -157,7 +165,7 @@ class _Writer:
         configuration, resolved = self._details.observation.configuration, self._details.observation.resolved
         if "configuration()" not in code or not (configuration and resolved):
             return []
-        # The scalars are hundreds of values, which few workloads look at.
+        # `scalars` has hundreds of vLLM's settings, so it is written only if the copied code reads it.
         scalars = configuration.scalars if "scalars" in self._bundle.attributes else {}
         facts = {"configuration()": dataclasses.replace(configuration, scalars=scalars), "model_info()": resolved.model}
         functions = [_function(signature, [f"return {self._literal(value)}"]) for signature, value in facts.items()]
@@ -166,7 +174,7 @@ class _Writer:
 
     def _head(self) -> str:
         record, literal = self._record, self._literal
-        # vLLM sends a function to its workers only with this variable.
+        # vLLM sends a function to its workers only with this environment variable.
         variables = {"VLLM_ALLOW_INSECURE_SERIALIZATION": "1"} if self._calls_workers else {}
         inputs = script_inputs(record.arguments, self._details, self._redactor, variables)
         seen = record.cause.message if record.cause else "; ".join(record.fallbacks)
@@ -178,7 +186,7 @@ class _Writer:
             "# A variable that is already set keeps its value.",
             "for name, value in ENVIRONMENT.items():\n    os.environ.setdefault(name, value)",
         ]
-        # Other packages are imported last, because they may read the variables.
+        # Other packages are imported last, because they may read the environment variables.
         blocks = [
             [_DOCSTRING],
             notes,
@@ -196,7 +204,7 @@ class _Writer:
                 yield f"# From {self._literal(path.name)}.\n{self._without_secrets(path, text)}"
 
     def _without_secrets(self, path: Path, source: str) -> str:
-        """A vendor's workload may keep a key in a constant, and scripts are published with the report."""
+        """A vendor's code may keep an API key in a constant, and scripts are published with the report."""
         for node in ast.walk(ast.parse(source, path)):
             match node:
                 case (

@@ -1,4 +1,9 @@
-"""The `audio` workload: Whisper transcribes two sounds."""
+"""The `audio` workload: Whisper transcribes two sounds.
+
+A workload is a set of requests and the check of their output. A case is one test of a matrix. `judge_tokens` compares
+the output with a trusted model's logprobs. With `swapped_media`, each sound's output must also be wrong for the other
+sound, which proves that the sound was used.
+"""
 
 from __future__ import annotations
 
@@ -13,11 +18,12 @@ class Audio(Workload):
     output = Transcript
     task = "audio"
     model = "openai/whisper-tiny"
+    """The model of a case that names this workload and no model."""
     # The server's transcription API gives neither tokens nor logprobs.
     entrypoints = ("offline",)
 
     def is_called_for(self, settings: Settings) -> bool:
-        """Every case calls for it, and `task` leaves it out for a model of another kind."""
+        """A case that names no workload runs this one, provided that its model supports `task`."""
         return True
 
     def judge(self, output: Transcript, trial: Trial) -> Findings:

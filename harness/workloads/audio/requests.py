@@ -1,4 +1,8 @@
-"""Sends two generated sounds, together and alone."""
+"""Sends two generated sounds, together and alone.
+
+The first argument of `engine.generate` names a step, under which a failure is reported. `Medium("audio", number)`
+stands for one of the two sounds.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +15,7 @@ WHISPER_PROMPT = ["<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notime
 
 def run(engine: Engine, options: None) -> Transcript:
     prompt = engine.tokenizer().convert_tokens_to_ids(WHISPER_PROMPT)
-    tune, noise = (Request(prompt, 12, medium=Medium("audio", number)) for number in (0, 1))
+    tune, noise = (Request(prompt, new_tokens=12, medium=Medium("audio", number)) for number in (0, 1))
     engine.generate(TOGETHER, [tune, noise])
     engine.generate(ALONE, [noise])
     return engine.transcript

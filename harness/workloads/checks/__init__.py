@@ -1,4 +1,8 @@
-"""The `checks` workload runs the user's own functions, which judge the engine with `assert`."""
+"""The `checks` workload runs the user's own functions, which judge the engine with `assert`.
+
+A workload is a set of requests and the check of their output. A case is one test of a matrix. It lists the functions
+under `checks`. `Findings` are what the workload reports, and the report shows their `evidence` with the case.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +18,9 @@ class Checks(Workload):
     requests = Path(__file__).with_name("requests.py")
     output = list[CheckOutcome]
     task = None
+    """Any model will do."""
     runs_last = True
+    """It runs after the other workloads whenever `is_called_for` is true, even if the case names only others."""
 
     def is_called_for(self, settings: Settings) -> bool:
         return bool(settings.checks)

@@ -1,4 +1,8 @@
-"""Imports each of the user's checks from its file, and calls it with the engine."""
+"""Imports each of the user's checks from its file, and calls it with the engine.
+
+A check is a function that gets vLLM's `LLM`, `AsyncLLM` or an OpenAI client, and uses `assert`. `CannotExercise` means
+that the test could not be carried out, which is not a failure of the device.
+"""
 
 from __future__ import annotations
 
@@ -15,6 +19,7 @@ from harness import CannotExercise, Engine
 @dataclass(frozen=True)
 class CheckOutcome:
     step: str
+    """The name under which the check is reported, as `file.py:function`."""
     failure: str | None
     """The message of the check's `AssertionError`, or None if it passed."""
     traceback: str | None = None
@@ -60,7 +65,7 @@ def _run_check(engine: Engine, file: str, name: str) -> CheckOutcome:
 def _import_file(file: str) -> types.ModuleType:
     # The file may import modules that lie beside it.
     sys.path.append(str(Path(file).parent))
-    # The module's name is outside our package, so that an exception in it is not taken for an internal error.
+    # The module's name is outside the harness's package, so an exception in it is not taken for a harness bug.
     module = sys.modules[f"check_{Path(file).stem}"] = types.ModuleType(f"check_{Path(file).stem}")
     module.__file__ = file
     exec(compile(Path(file).read_bytes(), file, "exec", dont_inherit=True), vars(module))

@@ -1,4 +1,9 @@
-"""The `image` workload: one question about each of two pictures."""
+"""The `image` workload: one question about each of two pictures.
+
+A workload is a set of requests and the check of their output. A case is one test of a matrix. `judge_tokens` compares
+the output with a trusted model's logprobs. With `swapped_media`, each picture's output must also be wrong for the other
+picture, which proves that the picture was used.
+"""
 
 from __future__ import annotations
 
@@ -13,10 +18,12 @@ class Image(Workload):
     output = Transcript
     task = "image"
     model = "HuggingFaceTB/SmolVLM-256M-Instruct"
+    """The model of a case that names this workload and no model."""
     exercises = ("mm_encoder_attn_backend",)
+    """The engine arguments whose features this workload tests."""
 
     def is_called_for(self, settings: Settings) -> bool:
-        """Every case calls for it, and `task` leaves it out for a model of another kind."""
+        """A case that names no workload runs this one, provided that its model supports `task`."""
         return True
 
     def options(self, settings: Settings) -> int:

@@ -1,4 +1,9 @@
-"""Sends two chats with a picture, beside one without."""
+"""Sends two chats with a picture, beside one without.
+
+The first argument of `engine.generate` names a step, under which a failure is reported. `Medium("image", number)`
+stands for one of two generated pictures. A chat request needs no prompt tokens, and 12 is its number of new tokens. The
+number added to `seed` gives other prompts than other workloads get.
+"""
 
 from __future__ import annotations
 
@@ -15,5 +20,5 @@ def run(engine: Engine, seed: int) -> Transcript:
     # The chat without a picture comes first, so that it decodes beside the prefills of the pictures.
     engine.generate(TOGETHER, [Request([], 12, chat="Name three rivers."), first, second])
     engine.generate(AGAIN, [second])
-    engine.generate(WITHOUT, [engine.prompts(seed + 4).short(8)])
+    engine.generate(WITHOUT, [engine.prompts(seed + 4).short(new_tokens=8)])
     return engine.transcript

@@ -1,4 +1,9 @@
-"""The `lora` workload: two adapters and the base model, side by side in one batch."""
+"""The `lora` workload: two adapters and the base model, side by side in one batch.
+
+A workload is a set of requests and the check of their output. A case is one test of a matrix. `judge_tokens` compares
+the output with a trusted model's logprobs. A sample is one generated sequence. A `Control` is a sample that is checked
+as if it had had another adapter, and must then fail.
+"""
 
 from __future__ import annotations
 
@@ -15,9 +20,12 @@ class Lora(Workload):
     requests = Path(__file__).with_name("requests.py")
     output = Transcript
     engine = {"enable_lora": True, "max_loras": 2}
+    """The engine arguments that it needs, unless the case sets other values."""
     exercises = ("enable_lora",)
+    """The engine arguments whose features this workload tests."""
 
     def is_called_for(self, settings: Settings) -> bool:
+        """A case that names no workload runs this one if it switches on an argument in `exercises`."""
         return self.is_switched_on(settings)
 
     def options(self, settings: Settings) -> int:

@@ -1,4 +1,10 @@
-"""Sends the same prompts under two adapters and under none."""
+"""Sends the same prompts under two adapters and under none.
+
+An `Adapter` is a LoRA adapter with random weights from a seed. The first argument of `engine.generate` names a step,
+under which a failure is reported. `prompts.cut(m, n)` is a request with m prompt tokens and n new tokens.
+`prompts.short(n)` is a request with a short prompt and n new tokens. `prompts.long()` has a prompt that needs two
+forward passes. The number added to `seed` gives other prompts than other workloads get.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +22,7 @@ AFTERWARDS = "the base model afterwards"
 def run(engine: Engine, seed: int) -> Transcript:
     prompts = engine.prompts(seed + 3)
     first, second = (Adapter(engine.model.folder, 2 * seed + number) for number in range(2))
-    # This prompt is longer than a block. A prefix cache that ignored the adapter would reuse that block wrongly.
+    # This prompt is longer than a KV cache block. A prefix cache that ignored the adapter would reuse it wrongly.
     cached = prompts.cut((engine.configuration.block_size or 16) + 4, 8)
     same = prompts.cut(7, 16)
     engine.generate(TOGETHER, [replace(same, adapter=first), same, replace(same, adapter=second)])

@@ -1,4 +1,8 @@
-"""The `pooling` workload: embeddings, class scores or cross-encoder scores, whichever the model gives."""
+"""The `pooling` workload: embeddings, class scores or cross-encoder scores, whichever the model gives.
+
+A workload is a set of requests and the check of their output. A case is one test of a matrix. `judge_vectors` compares
+each vector with a trusted model's.
+"""
 
 from __future__ import annotations
 
@@ -15,10 +19,12 @@ class PoolingWorkload(Workload):
     output = Transcript
     task = "pooling"
     model = "sentence-transformers/all-MiniLM-L6-v2"
+    """The model of a case that names this workload and no model."""
     exercises = ("pooler_config.pooling_type", "pooler_config.seq_pooling_type")
+    """The engine arguments whose features this workload tests."""
 
     def is_called_for(self, settings: Settings) -> bool:
-        """Every case calls for it, and `task` leaves it out for a model of another kind."""
+        """A case that names no workload runs this one, provided that its model supports `task`."""
         return True
 
     def options(self, settings: Settings) -> int:

@@ -1,4 +1,9 @@
-"""Compares each vector of a pooling model with the reference's vector for the same text."""
+"""Compares each vector of a pooling model with the reference's vector for the same text.
+
+The reference is a trusted model, Transformers in float32. A step is a named batch of texts. `Trial` has the test's
+settings and the reference. In the result, `weaker` says why the check was laxer than usual, and `no_proof` says why a
+pass would prove nothing.
+"""
 
 from __future__ import annotations
 
@@ -44,7 +49,7 @@ def judge_vectors(transcript: Transcript, trial: Trial) -> Findings:
 
 
 def _requested_method(trial: Trial) -> str | None:
-    """The pooling method that the case sets. vLLM 0.11 has the second name for it."""
+    """The pooling method that the test sets. vLLM 0.11 calls it `pooling_type`."""
     config = trial.settings.engine.get("pooler_config")
     return (config.get("seq_pooling_type") or config.get("pooling_type")) if isinstance(config, dict) else None
 

@@ -1,4 +1,8 @@
-"""Sends one text alone, then a batch of uneven lengths, and then a long text."""
+"""Sends one text alone, then a batch of uneven lengths, and then a long text.
+
+The first argument of `engine.pool` is the name under which a failure is reported. `prompts.cut(m, 0).prompt` is m
+tokens of prose. The number added to `seed` gives other prompts than other workloads get.
+"""
 
 from __future__ import annotations
 

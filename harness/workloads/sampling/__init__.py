@@ -1,4 +1,8 @@
-"""The `sampling` workload: random draws must fit the model's distribution, and each parameter must have its effect."""
+"""The `sampling` workload: random draws must fit the model's distribution, and each parameter must have its effect.
+
+A workload is a set of requests and the check of their output. A case is one test of a matrix. `judge_tokens` compares
+the output with a trusted model's logprobs. If they agree, it calls `rules` with the output and those logprobs.
+"""
 
 from __future__ import annotations
 
@@ -18,9 +22,11 @@ class Sampling(Workload):
     requests = Path(__file__).with_name("requests.py")
     output = Transcript
     exercises = ("use_fp64_gumbel",)
+    """The engine arguments whose features this workload tests."""
 
     def is_called_for(self, settings: Settings) -> bool:
-        # Every request sets its own parameters, so the defaults in `override_generation_config` stay unverified.
+        """Whether a case that names no workload runs this one."""
+        # Every request sets its own parameters, so the defaults in `override_generation_config` are not tested.
         return self.is_switched_on(settings) or bool(settings.engine.get("override_generation_config"))
 
     def options(self, settings: Settings) -> int:
@@ -31,7 +37,7 @@ class Sampling(Workload):
 
 
 def _judge_parameters(scored: ScoredSamples) -> Findings:
-    """Each of these looks only at the requests that have its parameters, so it can judge any single step too."""
+    """Each check looks only at the requests that have its parameters, so it also works on a part of the output."""
     return (
         judge_draws(scored)
         | judge_truncation(scored)

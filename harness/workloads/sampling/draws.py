@@ -1,6 +1,10 @@
 """Tests whether random draws fit the reference's distribution at their temperature.
 
 docs/reference/workloads.md explains the two tests.
+
+A draw is one randomly sampled token. A sample is one generated sequence. Its score has the logprobs of the reference, a
+trusted model, for those tokens. `TEMPERATURE` names the group of requests (the step) that is tested here. `no_proof`
+says why a pass would prove nothing.
 """
 
 from __future__ import annotations
@@ -26,7 +30,7 @@ Draws = Sequence[tuple[int, Position]]
 
 
 def judge_draws(scored: ScoredSamples) -> Findings:
-    # With `ranks: uneven`, the last data-parallel rank gets greedy requests in this step.
+    # With the setting `ranks: uneven`, the last data-parallel rank gets greedy requests in this step.
     drawn = [(sample, score) for sample, score in scored.pairs if sample.step == TEMPERATURE and not sample.is_greedy]
     # Data-parallel ranks get the same requests and make the same draws, so each prompt counts only once.
     distinct = {tuple(sample.prompt): (sample, score) for sample, score in drawn}
@@ -59,7 +63,7 @@ def judge_draws(scored: ScoredSamples) -> Findings:
 
 
 def mean_error(pairs: Sequence[tuple[Sample, Score]], scored: ScoredSamples) -> float:
-    """How far the engine's logprobs of the drawn tokens are from the reference's. Without logprobs, its limit."""
+    """The mean error of the drawn tokens' logprobs. If the engine gave none, the largest mean error that is allowed."""
     errors = [
         abs(row[token] - dict(position.logprobs)[token])
         for sample, score in pairs
@@ -89,25 +93,25 @@ def _logprob_at(temperature: float, token: int, logprobs: dict[int, float]) -> f
 
 def distance_from_distribution(draws: Draws, temperature: float, top_k: int) -> float:
     """From 0 to 1, how badly the draws fit. The quantiles of right draws are uniform, whatever the text is."""
-    chance = random.Random(0)
-    return distance_from_uniform([quantile(token, position, temperature, top_k, chance) for token, position in draws])
+    rng = random.Random(0)
+    return distance_from_uniform([quantile(token, position, temperature, top_k, rng) for token, position in draws])
 
 
-def quantile(token: int, position: Position, temperature: float, top_k: int, chance: random.Random) -> float:
+def quantile(token: int, position: Position, temperature: float, top_k: int, rng: random.Random) -> float:
     """A random point in the token's share of the interval from 0 to 1, where the best token's share comes first."""
     if top_k:
         weights = {each: math.exp((value - position.best) / temperature) for each, value in ranked(position)[:top_k]}
         total = sum(weights.values())
     else:
-        # This is used only at temperature 1, where a logprob gives the token's share. The unknown tokens count as one.
+        # This is used only at temperature 1, where a logprob gives the token's share. All other tokens share the rest.
         weights = {each: math.exp(value) for each, value in ranked(position)[:KNOWN_TOKENS]}
         total = 1
     before = 0.0
     for each, weight in weights.items():
         if each == token:
-            return (before + chance.random() * weight) / total
+            return (before + rng.random() * weight) / total
         before += weight
-    return (before + chance.random() * (total - before)) / total
+    return (before + rng.random() * (total - before)) / total
 
 
 def distance_from_uniform(quantiles: Sequence[float]) -> float:

@@ -1,4 +1,9 @@
-"""Tests the penalties and `logit_bias`, by applying them to the reference's logits."""
+"""Tests the penalties and `logit_bias`, by applying them to the reference's logits.
+
+A sample is one generated sequence. Its score has the logprobs of the reference, a trusted model, for those tokens. A
+gap is how far a token's logit is below the best one, and the margin is the gap that rounding can explain. A position's
+`log_total` turns a logprob into a logit. `steps_not_run` reports what could not be verified, with the reason.
+"""
 
 from __future__ import annotations
 
@@ -41,27 +46,27 @@ def adjusted_gaps(sample: Sample, score: Score) -> Iterator[tuple[float, float]]
     The first is the token that the engine chose. The second is the token that it would have chosen by ignoring the
     adjustment, which shows whether the adjustment made any difference.
     """
-    given = sample.request.sampling
+    parameters = sample.request.sampling
     # The repetition penalty scales the logits, and their rounding errors with them.
-    scale = max(given.get("repetition_penalty", 1), 1 / given.get("repetition_penalty", 1))
+    scale = max(parameters.get("repetition_penalty", 1), 1 / parameters.get("repetition_penalty", 1))
     for index, (token, position) in enumerate(zip(sample.tokens, score.positions)):
-        adjusted = _adjusted_logits(position, given, sample.prompt, sample.tokens[:index])
+        adjusted = _adjusted_logits(position, parameters, sample.prompt, sample.tokens[:index])
         unadjusted_best = max(position.logprobs, key=lambda pair: pair[1])[0]
         best = max(adjusted.values())
         yield (best - adjusted[token]) / scale, (best - adjusted[unadjusted_best]) / scale
 
 
 def _adjusted_logits(
-    position: Position, given: Mapping[str, Any], prompt: list[int], earlier: list[int]
+    position: Position, parameters: Mapping[str, Any], prompt: list[int], earlier: list[int]
 ) -> dict[int, float]:
     """Apply the bias and then each penalty, in the order that vLLM's `Sampler` documents."""
     counts, seen = Counter(earlier), {*prompt, *earlier}
-    repetition = given.get("repetition_penalty", 1)
+    repetition = parameters.get("repetition_penalty", 1)
     logits = {}
     for token, logprob in position.logprobs:
-        logit = logprob + (position.log_total or 0) + given.get("logit_bias", {}).get(str(token), 0)
+        logit = logprob + (position.log_total or 0) + parameters.get("logit_bias", {}).get(str(token), 0)
         if token in seen:
             logit = logit / repetition if logit > 0 else logit * repetition
-        logit -= given.get("frequency_penalty", 0) * counts[token]
-        logits[token] = logit - given.get("presence_penalty", 0) * (token in counts)
+        logit -= parameters.get("frequency_penalty", 0) * counts[token]
+        logits[token] = logit - parameters.get("presence_penalty", 0) * (token in counts)
     return logits

@@ -1,4 +1,10 @@
-"""Sends requests with many different sampling parameters. The judge holds each request to its own parameters."""
+"""Sends requests with many different sampling parameters. Each output is later checked against its parameters.
+
+The reference is the trusted model with which the output is compared, and a draw is one randomly sampled token. The
+first argument of `engine.generate` names a step, under which a failure is reported. `prompts.short(n)` is a request
+with a short prompt and n new tokens. `prompts.cut(m, n)` is a request with m prompt tokens and n new tokens.
+`prompts.long()` has a prompt that needs two forward passes.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +29,9 @@ DISTRIBUTIONS: tuple[dict[str, float], ...] = (
     {"temperature": 2, "top_k": TOP_K},
 )
 REQUESTS_EACH = 8
+"""The number of requests for each of the `DISTRIBUTIONS`."""
 DRAWS_EACH = 32
+"""The number of new tokens in each such request."""
 WIDE_LIMITS: dict[str, float] = {"top_k": 4, "top_p": 0.9, "min_p": 0.05}
 """Each of these allows several tokens at most positions, so the draws show whether it removes too many."""
 PENALTY_SIZES: dict[str, tuple[float, float]] = {
@@ -54,7 +62,7 @@ def run(engine: Engine, seed: int) -> Transcript:
 
 
 def _draws(prompts: Prompts, seeds: random.Random) -> list[Request]:
-    """Half of the requests have a seed, because vLLM draws for those with other code."""
+    """Half of the requests have a seed, because vLLM samples seeded requests in a separate code path."""
     return [
         prompts.short(DRAWS_EACH, **parameters, seed=seeds.getrandbits(31) if number % 2 else None)
         for number in range(REQUESTS_EACH)
@@ -63,7 +71,7 @@ def _draws(prompts: Prompts, seeds: random.Random) -> list[Request]:
 
 
 def _truncated(prompts: Prompts) -> list[Request]:
-    """If one of these limits were ignored, most draws would fall outside it."""
+    """If `top_k`, `top_p` or `min_p` were ignored here, most draws would be tokens that it forbids."""
     return [
         prompts.short(24, temperature=2, top_k=2),
         prompts.short(24, temperature=2, min_p=0.5),

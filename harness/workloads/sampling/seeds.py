@@ -1,4 +1,8 @@
-"""Tests that a seed makes a request repeat, and that the `n` completions of one request differ."""
+"""Tests that a seed makes a request repeat, and that the `n` completions of one request differ.
+
+A sample is one generated sequence. `SEEDS` names the group of requests (the step) in which each seeded request is sent
+twice, in different batches.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +19,7 @@ def judge_seeds(scored: ScoredSamples) -> Findings:
     repeats: dict[str, list[list[int]]] = {}
     completions: dict[str, list[list[int]]] = {}
     for sample, _ in scored.pairs:
-        # With `ranks: uneven`, the last data-parallel rank gets greedy requests, which say nothing about seeds.
+        # The setting `ranks: uneven` gives the last data-parallel rank greedy requests, which say nothing about seeds.
         if sample.step == SEEDS and not sample.is_greedy:
             group = completions if "n" in sample.request.sampling else repeats
             group.setdefault(repr(sample.request), []).append(sample.tokens)

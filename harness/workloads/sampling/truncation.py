@@ -1,4 +1,9 @@
-"""Tests `top_k`, `top_p` and `min_p`. Each must remove the unlikely tokens that it names, and no others."""
+"""Tests `top_k`, `top_p` and `min_p`. Each must remove the unlikely tokens that it names, and no others.
+
+A limit is one of these three parameters, and a draw is one randomly sampled token. A sample is one generated sequence.
+Its score has the logprobs of the reference, a trusted model, for those tokens. The margin is how far rounding may move
+one logit against another. `steps_not_run` reports what could not be verified, with the reason.
+"""
 
 from __future__ import annotations
 
@@ -14,10 +19,11 @@ from .draws import DECISIVE_NATS, KNOWN_TOKENS, Draws, mean_error, ranked
 from .requests import TRUNCATION, WIDE_LIMITS
 
 STRICTER_DEPTHS = (0.5, 0.75)
-"""The faulty limits that are looked for, as shares of the right one's reach. A pass must rule out the first."""
+"""The faults that are looked for. At depth 0.5, `top_k=4` acts like 2. A pass must rule out the first depth."""
 PROOF_NATS = math.log(1000)
 """Draws that favour the right limit by this much come from the stricter one about once in a thousand times."""
 ROUNDINGS = 8
+"""How many random sets of rounding errors are simulated at each position."""
 STRAY_SHARE = 0.05
 """The share of a faulty engine's draws that may ignore its stricter limit, so that no single draw decides the test."""
 
@@ -29,9 +35,9 @@ def judge_truncation(scored: ScoredSamples) -> Findings:
         if message := next(forbidden_tokens(sample, score, margin), None):
             findings |= Findings.wrong_output(message, sample.step)
     for name, value in WIDE_LIMITS.items():
-        wanted = {"temperature": 1, name: value}
+        only_this_limit = {"temperature": 1, name: value}
         # Data-parallel ranks get the same requests and may make the same draws, so each prompt counts only once.
-        distinct = {tuple(pair[0].prompt): pair for pair in scored.pairs if pair[0].request.sampling == wanted}
+        distinct = {tuple(pair[0].prompt): pair for pair in scored.pairs if pair[0].request.sampling == only_this_limit}
         if distinct:
             findings |= _judge_strictness(name, value, list(distinct.values()), scored)
     return findings
@@ -43,16 +49,18 @@ def _has_no_forbidden_token(sample: Sample, score: Score, margin: float) -> bool
 
 def forbidden_tokens(sample: Sample, score: Score, margin: float) -> Iterator[str]:
     """Describes each token that a limit should have removed, even if rounding moved the logits by `margin`."""
-    given = sample.request.sampling
+    parameters = sample.request.sampling
     for token, position in zip(sample.tokens, score.positions):
-        own = dict(position.logprobs)[token]
-        better = [logprob for _, logprob in position.logprobs if logprob > own + margin]
-        if len(better) >= given.get("top_k", math.inf):
-            yield f"{position.text!r} is not among the best {given['top_k']} tokens"
-        if "min_p" in given and position.best - own - margin > -given["temperature"] * math.log(given["min_p"]):
-            yield f"{position.text!r} has less than {given['min_p']} of the best token's probability"
-        if "top_p" in given and _shifted(sum(map(math.exp, better)), -margin) > given["top_p"]:
-            yield f"{position.text!r} is outside top_p={given['top_p']}"
+        chosen = dict(position.logprobs)[token]
+        better = [logprob for _, logprob in position.logprobs if logprob > chosen + margin]
+        if len(better) >= parameters.get("top_k", math.inf):
+            yield f"{position.text!r} is not among the best {parameters['top_k']} tokens"
+        if "min_p" in parameters and position.best - chosen - margin > -parameters["temperature"] * math.log(
+            parameters["min_p"]
+        ):
+            yield f"{position.text!r} has less than {parameters['min_p']} of the best token's probability"
+        if "top_p" in parameters and _shifted(sum(map(math.exp, better)), -margin) > parameters["top_p"]:
+            yield f"{position.text!r} is outside top_p={parameters['top_p']}"
 
 
 def _shifted(probability: float, nats: float) -> float:
@@ -79,15 +87,17 @@ def stricter_log_likelihood_ratios(name: str, value: float, draws: Draws, error:
     """For each of `STRICTER_DEPTHS`, how much likelier the draws are with that limit than with the right one, in nats.
 
     `error` is the mean size of the engine's rounding errors. They move tokens across a limit, so each probability is
-    averaged over some roundings of that size. A draw that is not among the reference's known tokens is left out.
+    averaged over some roundings of that size. A draw that is not among the reference's best tokens is left out.
     """
-    chance = random.Random(0)
+    rng = random.Random(0)
     ratios = [0.0] * len(STRICTER_DEPTHS)
     for token, position in draws:
-        known = dict(ranked(position)[:KNOWN_TOKENS])
-        if token not in known:
+        top_logprobs = dict(ranked(position)[:KNOWN_TOKENS])
+        if token not in top_logprobs:
             continue
-        roundings = [_probabilities_of(token, name, value, _rounded(known, error, chance)) for _ in range(ROUNDINGS)]
+        roundings = [
+            _probabilities_of(token, name, value, _rounded(top_logprobs, error, rng)) for _ in range(ROUNDINGS)
+        ]
         right, *stricter = map(sum, zip(*roundings))
         if right:
             for index, probability in enumerate(stricter):
@@ -95,9 +105,9 @@ def stricter_log_likelihood_ratios(name: str, value: float, draws: Draws, error:
     return ratios
 
 
-def _rounded(logprobs: dict[int, float], error: float, chance: random.Random) -> dict[int, float]:
+def _rounded(logprobs: dict[int, float], error: float, rng: random.Random) -> dict[int, float]:
     """The tokens' probabilities, the best first, after each logit has moved by `error` on average."""
-    weights = {token: math.exp(each + error * chance.uniform(-2, 2)) for token, each in logprobs.items()}
+    weights = {token: math.exp(each + error * rng.uniform(-2, 2)) for token, each in logprobs.items()}
     total = sum(weights.values()) + 1 - sum(map(math.exp, logprobs.values()))
     return {token: weights[token] / total for token in sorted(weights, key=weights.__getitem__, reverse=True)}
 

@@ -1,4 +1,10 @@
-"""The `serving` workload tests what only the OpenAI server does: chat, streams, and a client that disconnects."""
+"""The `serving` workload tests what only the OpenAI server does: chat, streams, and a client that disconnects.
+
+A workload is a set of requests and the check of their output. A case is one test of a matrix. `judge_tokens` compares
+the output with a trusted model's logprobs. `STREAMS` names the group of requests (the step) that is streamed.
+`score.text` is a stream's tokens, decoded outside the engine. `steps_not_run` reports what could not be verified, with
+the reason.
+"""
 
 from __future__ import annotations
 
@@ -15,9 +21,10 @@ class Serving(Workload):
     output = Transcript
     entrypoints = ("server",)
     runs_last = True
+    """It runs after the other workloads whenever `is_called_for` is true, even if the case names only others."""
 
     def is_called_for(self, settings: Settings) -> bool:
-        """It goes with plain text generation."""
+        """It runs in a case that names no workload, or that asks for plain text generation."""
         return not settings.workload.run or "text" in settings.workload.run
 
     def options(self, settings: Settings) -> int:
@@ -51,6 +58,7 @@ def _judge_chunks(transcript: Transcript) -> Findings:
 
 
 def _judge_abort(transcript: Transcript, trial: Trial) -> Findings:
+    """An engine step is one forward pass. With speculative decoding, it can give `drafts` more tokens."""
     for aborted in transcript.aborted_batches:
         if aborted.engine_steps is None:
             return Findings(steps_not_run={aborted.step: "vLLM does not count its steps; remove disable_log_stats"})

@@ -1,4 +1,10 @@
-"""Sends streams and chats to the server, and disconnects in the middle of a request."""
+"""Sends streams and chats to the server, and disconnects in the middle of a request.
+
+The first argument of `engine.generate` names a step, under which a failure is reported. `prompts.short(n)` is a request
+with a short prompt and n new tokens. `prompts.cut(m, n)` is a request with m prompt tokens and n new tokens.
+`steps_not_run` reports what could not be verified, with the reason. The number added to `seed` gives other prompts than
+other workloads get.
+"""
 
 from __future__ import annotations
 
@@ -31,7 +37,7 @@ def run(engine: Engine, seed: int) -> Transcript:
 
 
 def _chat(engine: Engine, question: str, stream: bool) -> Request:
-    """The request also has the tokens that the model's chat template gives, so that the server's can be compared."""
+    """The request also has the tokens that the model's chat template gives, to compare with the server's prompt."""
     tokenizer = engine.tokenizer()
     messages = [{"role": "user", "content": question}]
     text = tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)

@@ -1,4 +1,9 @@
-"""Works out a result's `speed` from the timed rounds. The report compares these figures between cells and nights."""
+"""Works out a result's `speed` from the timed rounds. The report compares these figures between tests and runs.
+
+A round sends each batch once. The calibration is the time of a standard computation, which shows the host's speed.
+`noise` is the relative uncertainty of a median. A `Step` is one forward pass of the engine. `steps_not_run` reports
+what could not be verified, with the reason.
+"""
 
 from __future__ import annotations
 
@@ -38,7 +43,10 @@ def figures_of(timed: Timed, trial: Trial) -> Findings:
 
 
 def _decode_figures(size: int, copies: float, seconds: Sequence[float], steps: Sequence[Step]) -> dict[str, object]:
-    """The figures of one batch size, under the names that `vllm bench` uses."""
+    """The figures of one batch size, under the names that `vllm bench` uses.
+
+    `copies` is the number of data-parallel copies of each request. `ran_as` is `eager`, `piecewise` or `full`.
+    """
     median = statistics.median(seconds)
     return {
         "batch_size": size,

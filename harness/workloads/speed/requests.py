@@ -1,4 +1,9 @@
-"""Sends the same few batches in round after round, until their median times are known well enough."""
+"""Sends the same few batches in round after round, until their median times are known well enough.
+
+A step is a named batch of requests, except in `DECODE_STEPS` and `decode_step_s`, where it is one forward pass.
+`prompts.cut(m, n)` is a request with m prompt tokens and n new tokens. `prompts.step_tokens` is a prompt length that
+fits one forward pass.
+"""
 
 from __future__ import annotations
 
@@ -18,6 +23,7 @@ MAX_ROUNDS = 30
 MAX_SECONDS = 10
 """Once there have been `MIN_ROUNDS`, no round begins later than this."""
 TARGET_NOISE = 0.02
+"""The rounds end early once `noise` is at most this for every time that is measured."""
 
 PREFILL = "prefill"
 FIRST_TOKEN = "first token"
@@ -28,6 +34,7 @@ class Round:
     """The times of one round, in seconds."""
 
     calibration_s: float
+    """The time of a standard computation, which shows the host's speed."""
     first_token_s: float
     prefill_token_s: float
     decode_step_s: list[float]
@@ -40,7 +47,7 @@ class Round:
 @dataclass(frozen=True)
 class Timed:
     transcript: Transcript
-    """The batches to judge: the first ones, which have logprobs, and each later one that gave other tokens."""
+    """The batches to check: the first ones, which have logprobs, and each later one that gave other tokens."""
     batch_sizes: list[int]
     copies: float
     """How many requests ran for each one that was sent. Under data parallelism, every rank gets a copy."""
@@ -58,7 +65,7 @@ def run(engine: Engine, options: dict[str, Any]) -> Timed:
     plan = _plan(engine, sizes, options["seed"])
     first = {step: engine.generate(step, requests) for step, requests in plan.items()}
 
-    def play(name: str) -> dict[str, Batch]:
+    def send_round(name: str) -> dict[str, Batch]:
         """Send all batches without logprobs, which would slow the engine down."""
         engine.reset_prefix_cache(name)
         return {
@@ -66,12 +73,12 @@ def run(engine: Engine, options: dict[str, Any]) -> Timed:
             for step, requests in plan.items()
         }
 
-    play("warm-up")
+    send_round("warm-up")
     rounds: list[Round] = []
     with engine.exclusive_host() as calibrate:
         start = time.monotonic()
         while not _are_enough(rounds, time.monotonic() - start):
-            rounds.append(_round(calibrate(), play(f"round {len(rounds) + 1}"), sizes))
+            rounds.append(_round(calibrate(), send_round(f"round {len(rounds) + 1}"), sizes))
 
     distinct = {_tokens(batch): batch for batch in first.values()}
     for batch in engine.transcript.batches:

@@ -1,4 +1,8 @@
-"""The `structured_output` workload: output must fit a JSON schema, a regular expression, or a list of choices."""
+"""The `structured_output` workload: output must fit a JSON schema, a regular expression, or a list of choices.
+
+A workload is a set of requests and the check of their output. A case is one test of a matrix. `judge_tokens` compares
+the output with a trusted model's logprobs. If they agree, it calls `rules` to check the grammars.
+"""
 
 from __future__ import annotations
 
@@ -14,8 +18,10 @@ class StructuredOutput(Workload):
     requests = Path(__file__).with_name("requests.py")
     output = Transcript
     exercises = ("structured_outputs_config", "guided_decoding_backend")
+    """The engine arguments whose features this workload tests."""
 
     def is_called_for(self, settings: Settings) -> bool:
+        """A case that names no workload runs this one if it switches on an argument in `exercises`."""
         return self.is_switched_on(settings)
 
     def skip_reason(self, settings: Settings) -> str | None:
@@ -28,5 +34,5 @@ class StructuredOutput(Workload):
         return settings.workload.seed
 
     def judge(self, output: Transcript, trial: Trial) -> Findings:
-        # If a grammar is wrongly applied to the free request, the token judge finds that.
+        # If a grammar is wrongly applied to the request that has none, `judge_tokens` finds that.
         return judge_tokens(output, trial, rules=judge_grammars)

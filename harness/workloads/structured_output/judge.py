@@ -1,4 +1,9 @@
-"""Checks that each constrained output fits its grammar, and that a free output fits none."""
+"""Checks that each constrained output fits its grammar, and that a free output fits none.
+
+A free output is that of a request without a grammar. A form is `json`, `regex` or `choice`, and a sample is one
+generated sequence. `no_proof` says why a pass would prove nothing. `steps_not_run` reports what could not be verified,
+with the reason.
+"""
 
 from __future__ import annotations
 

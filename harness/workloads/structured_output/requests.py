@@ -1,6 +1,10 @@
 """Sends requests with a grammar beside requests without one.
 
 The prompts are prose, which no model would continue in one of these forms by itself.
+
+A form is `json`, `regex` or `choice`, and a free request has no grammar. The first argument of `engine.generate` names
+a step, under which a failure is reported. `prompts.short(n)` is a request with a short prompt and n new tokens.
+`prompts.long()` has a prompt that needs two forward passes.
 """
 
 from __future__ import annotations
@@ -13,7 +17,7 @@ CONSTRAINED = "beside a free request"
 MIXED = "beside a prefill"
 
 FIELDS: dict[str, list[object]] = {"colour": ["red", "green"], "count": [7, 42], "ok": [True, False]}
-"""So few documents fit the schema that the judge can list them all."""
+"""So few documents fit the schema that `judge.py` can list them all."""
 SCHEMA = {
     "type": "object",
     "properties": {name: {"enum": values} for name, values in FIELDS.items()},
@@ -38,7 +42,7 @@ def run(engine: Engine, seed: int) -> Transcript:
 
 
 def _constrained(request: Request, form: str, temperature: float) -> Request:
-    # vLLM applies the grammar before it computes logprobs, so they could not be compared with the reference's.
+    # vLLM applies the grammar before it computes logprobs, so they could not be compared with a trusted model's.
     sampling = {"temperature": temperature, "ignore_eos": False, "logprobs": None}
     return replace(
         request, new_tokens=NEW_TOKENS[form], sampling={"structured_outputs": {form: GRAMMARS[form]}, **sampling}

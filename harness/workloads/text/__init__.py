@@ -1,4 +1,9 @@
-"""The `text` workload: greedy generation with logprobs, aimed at the edges of the engine's configuration."""
+"""The `text` workload: greedy generation with logprobs, aimed at the edges of the engine's configuration.
+
+A workload is a set of requests and the check of their output. A case is one test of a matrix. `judge_tokens` compares
+the output with a trusted model's logprobs. `judge_acceptance` checks speculative decoding, and `judge_coverage` checks
+that the requests reached those edges, such as a full context or a padded batch.
+"""
 
 from __future__ import annotations
 
@@ -16,9 +21,11 @@ class Text(Workload):
     output = Transcript
 
     def is_called_for(self, settings: Settings) -> bool:
+        """A case that names no workload runs this one, provided that its model generates text."""
         return True
 
     def options(self, settings: Settings) -> object:
+        """What `run` in `requests.py` gets. `prompts` are the user's, and `preempt` asks it to force a preemption."""
         workload = settings.workload
         return {"seed": workload.seed, "prompts": workload.prompts, "preempt": settings.prove.preemption}
 

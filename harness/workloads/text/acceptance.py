@@ -1,4 +1,8 @@
-"""Judges speculative decoding. A broken drafter still gives right text, and only its acceptance rate is low."""
+"""Judges speculative decoding. A broken drafter still gives right text, and only its acceptance rate is low.
+
+`REPEATED` names the request whose prompt repeats itself, and `configuration.drafts` is the number of speculative
+tokens. In `Findings`, `evidence` has numbers for the report, and `unverified` names what could not be checked.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +14,7 @@ from .plan import REPEATED
 
 
 def judge_acceptance(transcript: Transcript, trial: Trial) -> Findings:
-    """Hold the acceptance rates to the minimums that the case sets under `prove`."""
+    """Compare the acceptance rates with the minimums that the test sets under `prove` in its matrix file."""
     overall = Findings()
     if problem := _too_low(transcript.batches, trial.settings.prove.acceptance_rate):
         overall = Findings.wrong_output(problem, type="LowAcceptance")

@@ -1,4 +1,9 @@
-"""Checks that each step brought about the situation that it was planned for. Right output does not show that."""
+"""Checks that each step brought about the situation that it was planned for. Right output does not show that.
+
+A step of the workload is a named group of requests, such as `PADDED`. An engine step is one forward pass, and
+`trial.steps` has those that vLLM's workers ran. A graph is a captured CUDA graph. In `Findings`, `effective` has what
+really happened to a setting, and `steps_not_run` reports what could not be verified, with the reason.
+"""
 
 from __future__ import annotations
 
@@ -28,19 +33,19 @@ def judge_coverage(transcript: Transcript, trial: Trial) -> Findings:
 
 def _missed_targets(transcript: Transcript, trial: Trial) -> dict[str, str]:
     """The steps of the workload for which the workers show no engine step of the planned kind."""
-    steps, configured = trial.steps, trial.configuration
-    if not steps:
+    engine_steps, configured = trial.steps, trial.configuration
+    if not engine_steps:
         return {}
     missed = {}
-    largest, planned = max(step.requests for step in steps), min(BATCH_SIZE, configured.max_num_seqs)
+    largest, planned = max(step.requests for step in engine_steps), min(BATCH_SIZE, configured.max_num_seqs)
     if largest < planned:
         missed[PADDED] = f"at most {largest} of {planned} requests ran at once"
     # Without chunked prefill, some schedulers never put a prefill and a decode into one step.
     can_mix = configured.enable_chunked_prefill and configured.max_num_seqs > 1
-    if can_mix and not any(0 < step.prefills < step.requests for step in steps):
+    if can_mix and not any(0 < step.prefills < step.requests for step in engine_steps):
         missed[MIXED] = "no step had a decode beside a prefill"
-    # A step with the shape of a decode may have used a decode's graph, so it does not count.
-    kinds = {step_kind(step, configured.graphs) for step in steps if step.tokens > step.requests}
+    # An engine step with one token for each request may have used a decode's graph, so it is left out.
+    kinds = {step_kind(step, configured.graphs) for step in engine_steps if step.tokens > step.requests}
     for name, kind in TARGET_KINDS.items():
         if not transcript.of_step(name).batches or (name == GRAPH_MIXED and not can_mix):
             continue

@@ -1,8 +1,11 @@
 """Plans a few requests that reach the edges of an engine: block ends, padded batches, and the end of the context.
 
-A step is left out without comment if the configuration makes it impossible, as it does the step for the prefix cache
-when prefix caching is off. If the engine could meet a situation and the plan cannot bring it about, the plan goes as
-far as it can and lists the step in `steps_not_run`.
+A step of the plan is a named group of requests. It is left out silently if the configuration makes it impossible, as
+`CACHED` is when prefix caching is off. If the engine could meet a situation and the plan cannot bring it about, the
+plan goes as far as it can and lists the step in `steps_not_run`.
+
+An engine step is one forward pass, a block is a KV cache block, and a graph is a captured CUDA graph. `cut(m, n)` is a
+request with m prompt tokens and n new tokens.
 """
 
 from __future__ import annotations
@@ -12,6 +15,7 @@ from dataclasses import dataclass, field
 from harness import Configuration, Prompts, Request
 
 BATCH_SIZE = 11
+"""The number of requests in the step `PADDED`."""
 MODES_WITH_PREFILL_GRAPHS = ("PIECEWISE", "FULL", "FULL_AND_PIECEWISE")
 
 # The names of the steps.
@@ -65,8 +69,10 @@ class _Planner:
         self._cut = prompts.cut
         self._configuration = configuration
         self._step_tokens = prompts.step_tokens
+        """The most tokens that one engine step takes."""
         self._block = configuration.block_size or 16
         self._drafts = configuration.drafts
+        """The number of speculative tokens."""
 
     def add(self, step: str, *requests: Request) -> None:
         self.plan.batches.append((step, list(requests)))
@@ -81,7 +87,7 @@ class _Planner:
     def padded_batch(self) -> None:
         """The requests end one after another, so the batch passes through every size."""
         lengths = [self._block - 1, self._block, self._block + 1, 3, 5, 9, 12, 19, 23, 27, 35]
-        # With drafts a request ends in fewer steps, and all requests must still run together at some point.
+        # With drafts a request ends in fewer engine steps, and all requests must still run together at some point.
         longest = 2 * self._drafts + 16
         self.add(PADDED, *(self._cut(length, longest - order) for order, length in enumerate(lengths)))
 
@@ -116,7 +122,7 @@ class _Planner:
         self.add(REPEATED, Request(prompt[: min(84, half)], min(32, half)))
 
     def inside_graphs(self) -> None:
-        """Steps with a prefill that fill a graph exactly, and steps that are padded to a graph."""
+        """Engine steps with a prefill that fill a graph exactly, and ones that are padded to a graph."""
         room = min(self._configuration.max_num_batched_tokens, self._prompts.max_length - 4)
         sizes = [size for size in self._configuration.graphs.sizes if size <= room]
         if not sizes:
@@ -130,7 +136,7 @@ class _Planner:
         decode = 1 + self._drafts
         for tokens in sorted({smaller, _padded_to(smaller, sizes)}):
             self.add(GRAPH_CHUNK, self._cut(self._step_tokens + tokens, 4))
-            # The short prompt takes one token of the first step. In the second step it decodes beside the rest.
+            # The short prompt takes one token of the first engine step. In the second it decodes beside the rest.
             self.add(GRAPH_MIXED, self._cut(1, 4 * decode), self._cut(self._step_tokens - 1 + tokens - decode, 4))
 
     def preemption(self) -> None:
@@ -145,7 +151,7 @@ class _Planner:
             self.plan.steps_not_run[PREEMPTED] = "the cache is too large to fill; set num_gpu_blocks_override"
 
     def _note_if_no_prefill_is_split(self, *steps: str) -> None:
-        """The engine may split only prompts that are longer than the reference can score."""
+        """The engine may split only prompts that are longer than `Prompts.MAX_SCORED_TOKENS`, too long to check."""
         configured, longest = self._configuration, self._prompts.max_length
         budget = configured.max_num_batched_tokens
         if configured.enable_chunked_prefill and longest < budget + 9 <= configured.max_model_len:

@@ -1,6 +1,9 @@
-"""Fits a plan to a platform that accepts only requests shorter than its context.
+"""Shortens the planned requests for a vLLM platform that accepts only requests shorter than `max_model_len`.
 
 IBM's Spyre is one. It pads each prompt before it checks the length.
+
+A plan has its requests in named groups, called steps. `FULL` is the step that fills the context. `steps_not_run`
+reports what could not be verified, with the reason.
 """
 
 from __future__ import annotations
@@ -14,7 +17,7 @@ from harness import Request
 from .plan import FULL, TextPlan
 
 MAX_NEW_TOKENS = 256
-"""What is cut from a prompt is made up for with new tokens. Each of those costs a step, so there is a limit."""
+"""What is cut from a prompt is made up for with new tokens. Each of those costs a forward pass, hence this limit."""
 
 Refusal = Callable[[Request], Optional[str]]
 """Gives the engine's reason for not accepting a request, or None."""
@@ -33,7 +36,7 @@ def fit_to_platform(plan: TextPlan, refusal: Refusal) -> tuple[TextPlan, Request
     """Returns a plan whose requests the platform accepts, and the limit, if the platform has one."""
     longest = max((request for _, requests in plan.batches for request in requests), key=_length)
     message = refusal(longest)
-    # If even a prompt of one token is refused, the length is not the reason. The workload will then meet the error.
+    # If even a prompt of one token is refused, the length is not the reason. Sending the plan will show the error.
     if message is None or refusal(Request(longest.prompt[:1], longest.new_tokens)):
         return plan, None
     accepted = _with_more_new_tokens(_with_shorter_prompt(longest, refusal), _length(longest), refusal)

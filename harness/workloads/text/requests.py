@@ -1,4 +1,8 @@
-"""Sends the requests that `plan.py` has planned."""
+"""Sends the requests that `plan.py` has planned.
+
+Each batch has the name of its step, under which a failure is reported. `options["prompts"]` has the user's prompts,
+which are sent just before the last batch. `CannotExercise` means that the test could not be carried out.
+"""
 
 from __future__ import annotations
 
@@ -11,17 +15,17 @@ from harness import CannotExercise, Engine, Request, Transcript
 from .plan import ADMISSION, OWN_PROMPTS, make_plan
 from .request_limit import fit_to_platform
 
-OWN_NEW_TOKENS = 16
+USER_NEW_TOKENS = 16
 
 
 def run(engine: Engine, options: dict[str, Any]) -> Transcript:
     plan = make_plan(engine.prompts(options["seed"]), engine.configuration, options["preempt"])
-    # The first call must really be the engine's first. On a server, looking for the length limit sends requests.
+    # The first batch must be the engine's first work, so it precedes `fit_to_platform`, which may send requests.
     engine.generate(*plan.batches[0])
     plan, limit = fit_to_platform(plan, functools.partial(engine.refusal, ADMISSION))
     _, *batches, last = plan.batches
     if options["prompts"]:
-        batches.append((OWN_PROMPTS, [_own_request(engine, text) for text in options["prompts"]]))
+        batches.append((OWN_PROMPTS, [_user_request(engine, text) for text in options["prompts"]]))
     for step, requests in (*batches, last):
         engine.generate(step, requests)
     engine.transcript.steps_not_run.update(plan.steps_not_run)
@@ -30,9 +34,9 @@ def run(engine: Engine, options: dict[str, Any]) -> Transcript:
     return engine.transcript
 
 
-def _own_request(engine: Engine, text: str) -> Request:
+def _user_request(engine: Engine, text: str) -> Request:
     prompt = engine.tokenizer().encode(text)
     context = engine.configuration.max_model_len
     if len(prompt) >= context:
         raise CannotExercise(f"one of workload.prompts has {len(prompt):,} tokens, and max_model_len is {context:,}")
-    return Request(prompt, min(OWN_NEW_TOKENS, context - len(prompt)))
+    return Request(prompt, min(USER_NEW_TOKENS, context - len(prompt)))

@@ -1,4 +1,7 @@
-"""Converts a `Request` to a body for the OpenAI API, and the API's answer to an `Output`."""
+"""Converts a `Request` to a body for the OpenAI API, and the API's answer to an `Output`.
+
+`Request` and `Output` are the harness's classes, which are the same for the server and for the offline engine.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,7 @@ from ...protocol.requests import Completion, Logprobs, Output, Request
 from ...protocol.wire import Arguments
 from ..objects import chat_messages
 
-# These are vLLM's extensions of the API. Without them the answer has only text, and the judge needs token ids.
+# These are vLLM's extensions of the API. Without them the answer has only text, and token ids are needed to check it.
 _AS_IDS = {"return_token_ids": True, "return_tokens_as_token_ids": True}
 
 
@@ -30,19 +33,20 @@ def output_of(answers: Iterable[Any]) -> Output:
     answers = list(answers)
     choices = [choice for answer in answers for choice in answer["choices"]]
     prompts = (each.get("prompt_token_ids") for each in (*answers, *choices))
-    numbers = sorted({choice["index"] for choice in choices})
+    indexes = sorted({choice["index"] for choice in choices})
     details = (answers[-1].get("usage") or {}).get("prompt_tokens_details") or {}
     prompt_rows = choices[0].get("prompt_logprobs") or []
     return Output(
         prompt=next(filter(None, prompts), []),
         cached_tokens=details.get("cached_tokens", 0),
-        completions=[_completion([choice for choice in choices if choice["index"] == number]) for number in numbers],
+        completions=[_completion([choice for choice in choices if choice["index"] == index]) for index in indexes],
         prompt_logprobs=[[(int(token), entry["logprob"]) for token, entry in row.items()] for row in prompt_rows[1:]],
         chunks=sum(bool(choice.get("token_ids")) for choice in choices),
     )
 
 
 def _completion(parts: list[Any]) -> Completion:
+    """Join the parts of one choice. A stream has one part in each chunk."""
     return Completion(
         tokens=[token for part in parts for token in part.get("token_ids") or ()],
         logprobs=[row for part in parts for row in _rows(part.get("logprobs") or {})],

@@ -1,4 +1,4 @@
-"""Speaks HTTP to the case's own server, over a Unix socket."""
+"""Speaks HTTP to the `vllm serve` process that the harness has started, over a Unix socket."""
 
 from __future__ import annotations
 
@@ -12,10 +12,11 @@ from typing import Any
 from ...exceptions import RequestRefused, ServerFailed
 
 REFUSAL_STATUSES = (400, 404, 422, 501)
+"""With these HTTP statuses, the server turns a request down on purpose."""
 
 
 class Connection:
-    """Carries one HTTP request. It has no timeout, because the parent keeps a deadline for the whole phase."""
+    """Carries one HTTP request. It has no timeout, because pytest's process kills this one if it takes too long."""
 
     def __init__(self, socket_path: str) -> None:
         self._socket_path = socket_path

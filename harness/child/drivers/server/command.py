@@ -13,8 +13,9 @@ from ...protocol.wire import Arguments
 
 
 def new_parser() -> Any:
+    """vLLM's releases define `make_arg_parser` in different modules, but `cli.serve` imports it in all of them."""
     from vllm.engine.arg_utils import FlexibleArgumentParser
-    from vllm.entrypoints.cli.serve import make_arg_parser  # Each release defines it elsewhere.
+    from vllm.entrypoints.cli.serve import make_arg_parser
 
     return make_arg_parser(FlexibleArgumentParser())
 
@@ -22,50 +23,52 @@ def new_parser() -> Any:
 def resolve_flags(arguments: Arguments) -> list[str]:
     """Returns the arguments as flags, after resolving vLLM's configuration from them as the server will.
 
-    The parent must see that configuration before the build, and only this process can send it to the parent.
+    pytest's process must see that configuration before the engine is built. The server has no connection to pytest's
+    process. This process has one, and the harness has wrapped `create_engine_config` here to send its result.
     """
     from vllm.engine.arg_utils import AsyncEngineArgs
     from vllm.usage.usage_lib import UsageContext
 
     parser = new_parser()
-    words = as_flags(arguments, set(parser._option_string_actions))
-    parser.error = _refuse
-    parsed = parser.parse_args(words)
+    flags = as_flags(arguments, set(parser._option_string_actions))
+    parser.error = _raise_usage_error
+    parsed = parser.parse_args(flags)
     parsed.model = arguments["model"]
     AsyncEngineArgs.from_cli_args(parsed).create_engine_config(usage_context=UsageContext.OPENAI_API_SERVER)
-    return words
+    return flags
 
 
-def as_flags(arguments: dict[str, Any], known: set[str]) -> list[str]:
-    words = [arguments["model"]]
+def as_flags(arguments: dict[str, Any], parser_flags: set[str]) -> list[str]:
+    """The command line after `vllm serve`. `parser_flags` has every flag that this vLLM accepts."""
+    flags = [arguments["model"]]
     for name, value in arguments.items():
         flag = name.replace("_", "-")
         if name == "model" or value is None:
             continue
         if value is True:
-            words.append(f"--{flag}")
+            flags.append(f"--{flag}")
         elif value is False:  # An option that is off by default may have no `--no-` form.
-            words += [f"--no-{flag}"] if f"--no-{flag}" in known or f"--{flag}" not in known else []
+            flags += [f"--no-{flag}"] if f"--no-{flag}" in parser_flags or f"--{flag}" not in parser_flags else []
         elif isinstance(value, list):
-            words += [f"--{flag}", *map(str, value)]
+            flags += [f"--{flag}", *map(str, value)]
         else:
-            words += [f"--{flag}", json.dumps(value) if isinstance(value, dict) else str(value)]
-    return words
+            flags += [f"--{flag}", json.dumps(value) if isinstance(value, dict) else str(value)]
+    return flags
 
 
-def start_server(words: list[str]) -> Any:
+def start_server(flags: list[str]) -> Any:
     """Start the server in a new interpreter, as a user would, and return its process.
 
-    `multiprocessing` runs our main module there first, which records the errors of the server and its workers.
+    `multiprocessing` first runs the harness's main module there, which records the server's and workers' errors.
     """
-    print(f"vllm-matrix: vllm serve {' '.join(words)}")
-    process = multiprocessing.get_context("spawn").Process(target=_serve, args=(words,))
+    print(f"vllm-matrix: vllm serve {' '.join(flags)}")
+    process = multiprocessing.get_context("spawn").Process(target=_serve, args=(flags,))
     process.start()
     return process
 
 
-def _serve(words: list[str]) -> None:
-    sys.argv = ["vllm", "serve", *words]
+def _serve(flags: list[str]) -> None:
+    sys.argv = ["vllm", "serve", *flags]
     try:
         importlib.import_module("vllm.entrypoints.cli.main").main()
     except Exception:
@@ -73,6 +76,6 @@ def _serve(words: list[str]) -> None:
         sys.exit(1)
 
 
-def _refuse(message: str) -> None:
+def _raise_usage_error(message: str) -> None:
     """Replaces argparse's `error`, which would print the usage and exit, so that the cause would be lost."""
     raise ValueError(f"vllm serve: {message}")

@@ -1,4 +1,4 @@
-"""Starts `vllm serve`, and sends each request to it from a client of its own."""
+"""Starts `vllm serve`, and sends each request to it over a separate connection."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ MAX_CLIENTS = 64
 WAIT_SECONDS = 0.05
 # These open the routes that call the workers, put the engine to sleep, and load adapters.
 DEVELOPMENT_ROUTES = {"VLLM_SERVER_DEV_MODE": "1", "VLLM_ALLOW_RUNTIME_LORA_UPDATING": "1"}
-# A pasted configuration may have these options. With any of them, our client could not reach the server.
+# These options are dropped from the user's arguments. With any of them, the harness could not reach the server.
 ACCESS_OPTIONS = ("host", "port", "api_key", "ssl_keyfile", "ssl_certfile", "headless", "grpc")
 
 
@@ -45,8 +45,10 @@ class Submitted:
 
 class Server(Driver):
     can_check_requests = False
+    """The server cannot say whether it accepts a request without running the request."""
 
     def __init__(self, arguments: Arguments, ranks: Ranks = "busy") -> None:
+        """`arguments` are vLLM's. A `ranks` other than `busy` asks for less work on the last data-parallel rank."""
         if ranks != "busy":
             raise CannotExercise(f"'ranks: {ranks}' needs the offline engine, since the server chooses the rank itself")
         # The development routes run code in the workers and ask for no key. Any user of the machine could reach a
@@ -58,8 +60,8 @@ class Server(Driver):
         self._submitted: dict[str, Submitted] = {}
         self._clients = futures.ThreadPoolExecutor(MAX_CLIENTS)
         # A second API server would have metrics of its own, and refuses to load adapters.
-        own = {"uds": self._socket_path, "api_server_count": 1, "enable_prompt_tokens_details": True}
-        flags = resolve_flags({**arguments, **dict.fromkeys(ACCESS_OPTIONS), **own})
+        overrides = {"uds": self._socket_path, "api_server_count": 1, "enable_prompt_tokens_details": True}
+        flags = resolve_flags({**arguments, **dict.fromkeys(ACCESS_OPTIONS), **overrides})
         os.environ.update(DEVELOPMENT_ROUTES)
         os.environ.pop("VLLM_API_KEY", None)
         self._process = start_server(flags)
@@ -71,14 +73,14 @@ class Server(Driver):
         import httpx
         import openai
 
-        # Without `trust_env`, a proxy of the user's is not used.
+        # `trust_env=False` ignores environment variables such as `HTTP_PROXY`.
         client = openai.DefaultHttpxClient(transport=httpx.HTTPTransport(uds=self._socket_path), trust_env=False)
         return openai.OpenAI(base_url="http://localhost/v1", api_key="unused", http_client=client, max_retries=0)
 
     def submit(self, requests: Sequence[Request], logprobs: int | None) -> list[str]:
         for adapter in {request.adapter for request in requests if request.adapter} - self._adapters:
-            where = {"lora_name": adapter_name(adapter), "lora_path": adapter_folder(adapter)}
-            self._connect().post("/v1/load_lora_adapter", where)
+            body = {"lora_name": adapter_name(adapter), "lora_path": adapter_folder(adapter)}
+            self._connect().post("/v1/load_lora_adapter", body)
             self._adapters.add(adapter)
         request_ids = [uuid.uuid4().hex for _ in requests]
         for request_id, request in zip(request_ids, requests):
@@ -148,7 +150,7 @@ class Server(Driver):
         return output_of(connection.stream(path, body) if request.stream else [connection.post(path, body)])
 
     def _result(self, submitted: Submitted) -> Output:
-        """The output of a finished request. An apparent refusal is raised only if it is a real one.
+        """The output of a finished request. Raises `RequestRefused` only if vLLM turned it down on purpose.
 
         The server answers 400 to any `ValueError`, also when it cannot write the output as JSON because of a NaN. So
         the request is sent again, alone. A real refusal repeats, and comes before any token is generated.
