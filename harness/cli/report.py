@@ -38,7 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="LABELS",
         help="show these runners as missing if they did not report tonight; comma-separated, repeatable",
     )
-    add("--check", action="store_true", help="exit 1 unless the verdict is green")
+    add("--check", action="store_true", help="exit 1 if the headline is red, the run is unfinished, or no case ran")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -28,7 +28,7 @@ def night(fails):
         (lambda at: at[:2] in ("Ax", "Cx"), "all 4 have backend=A or C and dtype=x", "every such case fails this way"),
         (lambda at: "2" in at, "all 8 have runner=2", "every such case fails this way"),
         (lambda at: at in ("Ax1", "Bx2"), "both have dtype=x", "2 of the 8 such cases fail this way"),
-        (lambda at: at in ("Ax1", "By2"), "no axis value sets them apart", "2 of the 16 cases tried fail this way"),
+        (lambda at: at in ("Ax1", "By2"), "they have no setting in common", "2 of the 16 cases tried fail this way"),
         (lambda at: True, "all 16 cases fail this way", ""),
         (lambda at: at == "Ax1", "", ""),
     ],

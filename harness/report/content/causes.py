@@ -58,7 +58,7 @@ class FailureGroup:
         if not self.shared and self.tried == number:
             return [f"{subject} cases fail this way"]
         if not self.shared:
-            return ["no axis value sets them apart", f"{number:,} of the {self.tried:,} cases tried fail this way"]
+            return ["they have no setting in common", f"{number:,} of the {self.tried:,} cases tried fail this way"]
         *first, last = (f"{axis}={' or '.join(labels)}" for axis, labels in self.shared.items())
         common = f"{subject} have " + (f"{', '.join(first)} and {last}" if first else last)
         if self.tried == number:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import atexit
 import contextlib
 import functools
+import json
 import os
 import shutil
 import signal
+import sys
 import tempfile
 import time
 import uuid
@@ -66,13 +68,14 @@ class Server(Driver):
         os.environ.pop("VLLM_API_KEY", None)
         self._process = start_server(flags)
         self._wait_until_healthy()
-        self._model: str = self.llm.models.list().data[0].id
+        self._model: str = json.loads(self._connect().get("/v1/models"))["data"][0]["id"]
 
     @functools.cached_property
     def llm(self) -> Any:
-        import httpx
         import openai
 
+        # Some releases of `openai` are built on `httpx` and others on `httpx2`. The transport must be of the same one.
+        httpx = sys.modules[openai.DefaultHttpxClient.__base__.__module__.partition(".")[0]]
         # `trust_env=False` ignores environment variables such as `HTTP_PROXY`.
         client = openai.DefaultHttpxClient(transport=httpx.HTTPTransport(uds=self._socket_path), trust_env=False)
         return openai.OpenAI(base_url="http://localhost/v1", api_key="unused", http_client=client, max_retries=0)
