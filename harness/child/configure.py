@@ -11,9 +11,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from . import unknown_arguments
-from .adapter import CONTEXT, IMAGE_CONTEXT
 from .protocol.wire import Arguments
 from .readback.configuration import tasks_of
+from .vllm_compat import DEFAULT_MAX_MODEL_LEN, IMAGE_MAX_MODEL_LEN
 
 T = TypeVar("T")
 
@@ -38,7 +38,7 @@ def construct(
     The arguments are `kwargs`, which come from the test, and `limits`: small values that the harness adds for settings
     such as `max_model_len`. A limit must never make vLLM refuse a test that would work, so `build` is called again
     without any limit that vLLM objects to. For example, a model may have a shorter context than the default limit
-    (`CONTEXT`), and a platform may have no chunked prefill.
+    (`DEFAULT_MAX_MODEL_LEN`), and a platform may have no chunked prefill.
     `serving` says that `build` gives the arguments to `vllm serve`.
     """
     from vllm.engine.arg_utils import EngineArgs
@@ -50,7 +50,7 @@ def construct(
 
     def create_and_report(self: Any, *args: Any, **options: Any) -> Any:
         config = original_create(self, *args, **options)
-        if limits.get("max_model_len") == CONTEXT and "image" in tasks_of(config.model_config):
+        if limits.get("max_model_len") == DEFAULT_MAX_MODEL_LEN and "image" in tasks_of(config.model_config):
             raise _ContextTooShortForImages
         scheduler = config.scheduler_config
         chunked = getattr(scheduler, "chunked_prefill_enabled", scheduler.enable_chunked_prefill)
@@ -67,7 +67,7 @@ def construct(
         try:
             return build(copy.deepcopy({**kwargs, **limits}))
         except _ContextTooShortForImages:
-            limits["max_model_len"] = IMAGE_CONTEXT
+            limits["max_model_len"] = IMAGE_MAX_MODEL_LEN
         except (ValueError, TypeError) as error:
             if resolved:
                 raise

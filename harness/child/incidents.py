@@ -30,7 +30,7 @@ from .exceptions import EngineCondition
 from .protocol import wire
 from .protocol.common import Error, Exited, Incident, Logged, Raised, Signalled
 
-FOLDER = "MATRIX_NOTES"
+JOB_FOLDER_VARIABLE = "MATRIX_JOB_FOLDER"
 """The environment variable that holds the path of the job's folder."""
 INCIDENTS = "incidents.jsonl"
 STACKS = "stacks.txt"
@@ -97,16 +97,19 @@ def _raised_by_harness(error: Exception) -> bool:
 
 
 def _write(incident: Incident) -> None:
-    if FOLDER in os.environ:
-        with contextlib.suppress(OSError), Path(os.environ[FOLDER], INCIDENTS).open("ab", buffering=0) as file:
+    if JOB_FOLDER_VARIABLE in os.environ:
+        with (
+            contextlib.suppress(OSError),
+            Path(os.environ[JOB_FOLDER_VARIABLE], INCIDENTS).open("ab", buffering=0) as file,
+        ):
             file.write(wire.encode(incident))
 
 
 def watch() -> None:
     """Start recording incidents in this process and those that it forks."""
     faulthandler.enable(file=2)
-    if FOLDER in os.environ:
-        stacks = os.open(Path(os.environ[FOLDER], STACKS), os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+    if JOB_FOLDER_VARIABLE in os.environ:
+        stacks = os.open(Path(os.environ[JOB_FOLDER_VARIABLE], STACKS), os.O_WRONLY | os.O_APPEND | os.O_CREAT)
         faulthandler.register(STACK_SIGNAL, file=stacks)
     _watch_once()
 

@@ -36,7 +36,7 @@ def start(config: Any) -> None:
     parallel = config.parallel_config
     if not (getattr(parallel, "use_ray", False) or getattr(parallel, "data_parallel_backend", None) == "ray"):
         return
-    folder = Path(os.environ[incidents.FOLDER], "ray")
+    folder = Path(os.environ[incidents.JOB_FOLDER_VARIABLE], "ray")
     # Ray uploads this copy to each node, where it must have the same name as here.
     package = shutil.copytree(Path(__file__).parent, folder / __package__, ignore=shutil.ignore_patterns("__pycache__"))
     os.environ.pop(_JOB_CONFIG, None)

@@ -58,7 +58,7 @@ def _begin(channel: Channel) -> Job:
     The supervisor is this process's parent. It kills whatever the job leaves running.
     """
     start = channel.receive(Start)
-    os.environ[incidents.FOLDER] = start.folder
+    os.environ[incidents.JOB_FOLDER_VARIABLE] = start.folder
     incidents.watch()
     loopback.restrict_listeners()
     channel.send(Hello(supervisor_pid=os.getppid()))

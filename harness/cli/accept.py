@@ -25,7 +25,7 @@ from harness.matrix.vocabulary import WORKING
 from harness.matrix.yaml_file import amend, source
 from harness.report.text import count, one_line, plain
 from harness.results import archive, store
-from harness.results.accept import ObservedCase, Proposal, holds, is_undeclared, propose
+from harness.results.accept import ObservedCase, Proposal, is_undeclared, propose, rule_matches
 from harness.results.faults import why
 from harness.results.outdated import outdated, still_needed
 from harness.results.record import Results
@@ -154,7 +154,9 @@ def _amended(matrix: Matrix, before: str, proposals: list[Proposal], args: argpa
         only_rules_changed &= new.file.model_copy(update={"expect": matrix.file.expect}) == matrix.file
         cases = {case.id: case for case in new.cases}
         observations = (seen for proposal in proposals for seen in proposal.seen)
-        if only_rules_changed and all(holds(cases[case.id].rule(packages), case) for case, packages in observations):
+        if only_rules_changed and all(
+            rule_matches(cases[case.id].rule(packages), case) for case, packages in observations
+        ):
             return after
     to_remove = [f"Remove its rule {number + 1}." for number in sorted(removed)]
     by_hand = plain("\n".join([*to_remove, *(["Add these:", *amend.block(rules, 2)] if rules else [])]))

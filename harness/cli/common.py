@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TextIO
 
 from harness.errors import UserError
-from harness.report.terminal import inert
+from harness.report.terminal import escape_ci_commands
 from harness.report.text import plain
 
 PYTHON_HELP = "the interpreter that has vLLM and the plugins"
@@ -18,9 +18,9 @@ PYTHON_HELP = "the interpreter that has vLLM and the plugins"
 def say(text: str, file: TextIO | None = None) -> None:
     """Print one line, in which vLLM's output cannot act as a command to the terminal or to a CI service.
 
-    `plain` removes terminal escape sequences, and `inert` escapes the text that a CI service would run.
+    `plain` removes terminal escape sequences.
     """
-    print(inert(plain(text).replace("\n", " ")), file=file, flush=True)
+    print(escape_ci_commands(plain(text).replace("\n", " ")), file=file, flush=True)
 
 
 @contextlib.contextmanager

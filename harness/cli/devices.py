@@ -19,7 +19,7 @@ from harness.matrix import loader
 from harness.matrix.cases.case import Matrix
 from harness.matrix.schema.matrix_file import DeviceDeclaration
 from harness.matrix.vocabulary import DEVICES
-from harness.report.terminal import inert
+from harness.report.terminal import escape_ci_commands
 from harness.run.process.launcher import engine_python
 
 
@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
     matrices = [loader.load(path) for path in loader.find(paths)]
     for title, device in _devices(matrices):
         for line in _describe(title, device, host):
-            print(inert("".join(letter if letter.isprintable() else " " for letter in line)), flush=True)
+            print(escape_ci_commands("".join(letter if letter.isprintable() else " " for letter in line)), flush=True)
     return 0
 
 

@@ -35,7 +35,7 @@ def _from_another_run(stored: StoredCase, python: str | None) -> str:
     """Run the case again to get its script, for results that were copied or archived without their logs."""
     for line in ("These results came without the script, so the case runs again.", *stored.warnings()):
         say(line, sys.stderr)
-    with stored.runner(python) as runner:
+    with stored.open_runner(python) as runner:
         # `isolated` starts the engine in a fresh process. `finish` writes the script's text and masks secrets.
         finished = runner.finish(runner.run(stored.case(), isolated=True))
     record = finished.record

@@ -65,7 +65,7 @@ def run(args: argparse.Namespace) -> int:
             if moved_to := bug_report.move_earlier_files(args.out):
                 say(f"The earlier report in {args.out} has been moved to {moved_to}")
             _write_as_stored(stored, args.out)
-            with stored.runner(args.matrix_python, start + args.budget) as runner:
+            with stored.open_runner(args.matrix_python, start + args.budget) as runner:
                 on_reproduction = functools.partial(_write, stored, runner, args.out)
                 return _shrink(ShrinkSession(stored, runner, args.repeat, progress, on_reproduction), args.out)
     except BlockingIOError:  # The folder is locked.

@@ -145,7 +145,7 @@ class Gate:
                 if (taken := taken_by_others(before, memory, case_pids)) > allowed_drift(memory):
                     others.append(f"other processes took {size(taken)} on {unit_name} during the case: {levels}")
                 if must_wait(unit, memory):
-                    held_by_case += [unit] if left.named else []
+                    held_by_case += [unit] if left.held_by_case else []
                     history.stuck = _Stuck(before.used_bytes + allowed_drift(memory), memory, time.monotonic())
                     if left.certain:
                         leaks.append(f"{size(left.size)} on {unit_name} did not come back in {timeout:g} s: {levels}")

@@ -32,7 +32,7 @@ class LeftOver:
     """In bytes. It is negative if less memory is in use than before the case."""
     certain: bool
     """False if the memory could belong to a listed process that may not be the case's."""
-    named: bool = False
+    held_by_case: bool = False
     """Whether the vendor's tool lists one of the case's processes as holding the memory."""
 
 
@@ -52,7 +52,7 @@ def left_over(before: Memory, after: Memory, case_pids: Collection[int]) -> Left
     else:
         grown = max(after.used_bytes - _held(others), 0) - unlisted_bytes(before)
     if held_by_case > allowed_drift(after):
-        return LeftOver(max(held_by_case, grown), certain=True, named=True)
+        return LeftOver(max(held_by_case, grown), certain=True, held_by_case=True)
     if before.holders is None and others and grown < -allowed_drift(after):
         # The first reading listed no processes, so some of these must have held memory then, and we cannot subtract it.
         return LeftOver(after.used_bytes - before.used_bytes, certain=False)

@@ -24,7 +24,7 @@ class Mlu(TorchBacked):
     defaults = Defaults(env=SPAWN)
     # These ids show that the machine has a card, even if its driver does not work.
     hardware_ids = HardwareIds(pci_vendors=("cabc",), nodes="cambricon_dev[0-9]*")
-    torch_question = "list"  # Ask torch for each card's compute capability, and not only for the number of cards.
+    torch_probe_mode = "list"  # Ask torch for each card's compute capability, and not only for the number of cards.
     # The results record the environment variables that start with one of these, since they configure the runtime.
     tuning_env = ("CN_", "CNCL_", "CNNL_", "CNRT_", "MLU_", "NEUWARE_HOME", "ENABLE_FALLBACK_TO_CPU", "ENABLE_MLU_")
 

@@ -77,13 +77,13 @@ class Npu(TorchBacked):
         version = re.search(r"Version: *([^\s|]+)", table)
         return Survey(rows=sorted(rows, key=lambda row: int(row.id)), driver=version[1] if version else None)
 
-    def listed(self, env: Mapping[str, str]) -> list[str] | None:
+    def visible_ids(self, env: Mapping[str, str]) -> list[str] | None:
         """The ids in `ASCEND_RT_VISIBLE_DEVICES`. The runtime stops at a character that is no digit or comma."""
         value = env.get(self.variables[0])
         return None if value is None else re.findall(r"\d+", re.split(r"[^\d,]", value)[0])
 
     def visible(self, rows: Sequence[Row], env: Mapping[str, str]) -> list[Row]:
-        listed = self.listed(env)
+        listed = self.visible_ids(env)
         if listed and list(map(int, listed)) != sorted(set(map(int, listed))):
             raise hidden_error(env, self.variables, "the ids must ascend")
         return super().visible(rows, {self.variables[0]: ",".join(listed)} if listed else env)

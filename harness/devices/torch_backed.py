@@ -23,10 +23,10 @@ from harness.devices.visibility import HiddenByVariable, entries, first_set, hid
 class TorchBacked(Accelerator):
     needs_torch_extension = True
     """Whether torch needs a vendor's package, such as `torch_npu`. If that is missing, the device is broken."""
-    torch_question = "count"
+    torch_probe_mode = "count"
     """What torch is asked after the tool has answered: `count`, or `list` to get each unit's capability too."""
 
-    def listed(self, env: Mapping[str, str]) -> list[str] | None:
+    def visible_ids(self, env: Mapping[str, str]) -> list[str] | None:
         """The ids of the units that torch sees, in torch's order. None if the ids are simply torch's indexes."""
         return entries(env, self.variables)
 
@@ -39,7 +39,7 @@ class TorchBacked(Accelerator):
             return self._inventory_by_torch(host, error)
         found = ", ".join(f"{count} x {name}" for name, count in Counter(u.name for u in inventory.units).items())
         try:
-            torch = self._torch(self._restricted_to(host, inventory.units), self.torch_question)
+            torch = self._torch(self._restricted_to(host, inventory.units), self.torch_probe_mode)
             if not torch.rows:
                 raise Broken("torch sees none")
         except (Absent, Broken) as error:
@@ -52,7 +52,7 @@ class TorchBacked(Accelerator):
         return replace(inventory, units=units, toolkit=torch.toolkit)
 
     def _inventory_by_torch(self, host: Host, tool_error: Absent | Unreadable) -> Inventory:
-        listed = self.listed(host.env)
+        listed = self.visible_ids(host.env)
         try:
             survey = self._torch(host, "list")
             if not survey.rows:
@@ -81,7 +81,7 @@ class TorchBacked(Accelerator):
         rows = self._torch(restricted, "memory").rows
         if len(rows) != len(units):
             raise Broken(f"torch sees {len(rows)} of {len(units)} units")
-        found = {entry: row.memory() for entry, row in zip(self.listed(restricted.env) or (), rows, strict=False)}
+        found = {entry: row.memory() for entry, row in zip(self.visible_ids(restricted.env) or (), rows, strict=False)}
         return [found.get(unit.id) for unit in units]
 
     def _restricted_to(self, host: Host, units: Sequence[Unit]) -> Host:

@@ -25,10 +25,10 @@ class Xpu(TorchBacked):
     def survey(self, host: Host, wanted: Sequence[Unit]) -> Survey:
         raise Absent  # There is no vendor tool to ask, so `TorchBacked` asks torch.
 
-    def listed(self, env: Mapping[str, str]) -> list[str] | None:
+    def visible_ids(self, env: Mapping[str, str]) -> list[str] | None:
         """The entries of `ZE_AFFINITY_MASK`, each a number or `card.tile`, in the order in which torch sees them.
 
         The variable selects GPUs but does not reorder them, so that order is ascending.
         """
-        mask = set(super().listed(env) or ()) - {""}
+        mask = set(super().visible_ids(env) or ()) - {""}
         return sorted(mask, key=lambda entry: [int(number) for number in re.findall(r"\d+", entry)]) or None

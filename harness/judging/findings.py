@@ -15,9 +15,6 @@ if TYPE_CHECKING:
     from harness.judging.failure import Failure
     from harness.judging.workload import Trial, Workload
 
-LOGGED = "logged: "
-"""The start of a fallback line that was found in the engine's log."""
-
 
 @dataclass(frozen=True)
 class WrongOutput:

@@ -40,7 +40,7 @@ class ScoredSamples:
     @property
     def usual_margin(self) -> float:
         """How far rounding may move one logit against another, in nats, before any widening for the model."""
-        return self.tolerance.fixed["max_gap"]
+        return self.tolerance.base_limits["max_gap"]
 
     def margin(self, sample: Sample, score: Score, is_enough: Callable[[float], bool]) -> float:
         """The margin for one sample. The model's measured rounding noise may widen it, until it `is_enough`."""
@@ -123,19 +123,19 @@ def _judge_samples(
     caveats = [*scored.caveats, *tolerance.caveats]
     if trial.model.logprobs is None:
         caveats.insert(0, "this engine gives no logprobs that the reference has, so only the gaps were judged")
-    if (times := usual_mean_limit / tolerance.fixed[MEAN]) >= NOTABLE_WIDENING:
+    if (times := usual_mean_limit / tolerance.base_limits[MEAN]) >= NOTABLE_WIDENING:
         caveats.append(f"rounding moves this model's logprobs far, so the tolerances are {times:.1f} times as wide")
     findings = Findings(judgement=_judgement(samples, measurements, scored.reference, caveats)) | scored.findings
 
     if exceeded := next((each for each in measurements if each.times_the_limit > 1), None):
         details = {"request": exceeded.worst().sample.index, "times_the_limit": exceeded.times_the_limit}
         return findings | Findings.wrong_output(exceeded.message(), exceeded.step, judge=judge_tokens, **details)
-    if MEAN in tolerance.floor and usual_mean_limit > WIDEST_USEFUL_MEAN:
+    if MEAN in tolerance.starting_limits and usual_mean_limit > WIDEST_USEFUL_MEAN:
         return findings | Findings(
             no_proof="in this data type rounding moves the model's logprobs as far as a fault would"
         )
     findings |= rules(ScoredSamples(list(zip(samples, scores)), tolerance)) if rules else _unchecked_steps(samples)
-    return findings | _judge_controls(controls, control_scores, tolerance.frozen(widest_limits(measurements)))
+    return findings | _judge_controls(controls, control_scores, tolerance.without_growth(widest_limits(measurements)))
 
 
 def _unchecked_steps(samples: Sequence[Sample]) -> Findings:

@@ -97,12 +97,12 @@ def measure(samples: Sequence[Sample], scores: Sequence[Score], tolerance: Toler
         by_step.setdefault(sample.step, []).append(_compare(sample, score))
     measurements = []
     for comparisons in by_step.values():
-        for group, values in _values_of_a_step(comparisons, tolerance.fixed):
+        for group, values in _values_of_a_step(comparisons, tolerance.base_limits):
             limits = _limits_for(group, values, tolerance)
             measurements += [Measurement(name, value, limits, group) for name, value in values.items()]
             if not _within(values, limits):
                 # The output is known to be wrong, so no more time is spent on measuring the rounding noise.
-                tolerance = tolerance.frozen(widest_limits(measurements))
+                tolerance = tolerance.without_growth(widest_limits(measurements))
     return measurements
 
 

@@ -34,7 +34,7 @@ DEFAULT_LIMITS: dict[str, Limits] = {
     "bfloat16": dict(zip(LIMIT_NAMES, (0.75, 1.5, 1.5, 0.2))),
     QUANTISED: dict(zip(LIMIT_NAMES, (3.0, 6.0, 6.0, 0.8))),
 }
-FLOOR = 0.6
+STARTING_SHARE = 0.6
 """Where the rounding noise can be measured, an error of up to this share of a default limit passes at once."""
 TIMES_THE_NOISE = 3
 """A limit grows to this multiple of the measured noise."""
@@ -52,30 +52,32 @@ TORCH_CACHE_DTYPES = {"fp8": "float8_e4m3fn", "fp8_e4m3": "float8_e4m3fn", "fp8_
 class Tolerance:
     """The limits for the output of one set of requests."""
 
-    fixed: Limits
+    base_limits: Limits
     """The limits that hold where the rounding noise cannot be measured."""
     caveats: tuple[str, ...] = ()
     """Each way in which these limits are wider than the defaults."""
-    floor: Limits = field(default_factory=dict)
+    starting_limits: Limits = field(default_factory=dict)
     """The smallest value of each limit that grows with the rounding noise."""
     noise: Callable[[ScoredPairs, float], Limits] | None = None
     """Measures the rounding noise of some samples, at one of the `ROUNDING_SCALES`."""
 
     def limits(self, pairs: ScoredPairs, are_enough: Callable[[Limits], bool]) -> Limits:
         """The limits for these samples. Measuring the noise is slow, so it stops as soon as the limits `are_enough`."""
-        limits = self.fixed | self.floor
+        limits = self.base_limits | self.starting_limits
         for scale in ROUNDING_SCALES:
             if not self.noise or are_enough(limits):
                 break
             noise = self.noise(pairs, scale)
-            limits |= {name: max(limits[name], round(TIMES_THE_NOISE * noise[name], 3)) for name in self.floor}
+            limits |= {
+                name: max(limits[name], round(TIMES_THE_NOISE * noise[name], 3)) for name in self.starting_limits
+            }
             if not are_enough({name: FAR_OVER_THE_LIMIT * limit for name, limit in limits.items()}):
                 break
         return limits
 
-    def frozen(self, at_least: Limits) -> Tolerance:
+    def without_growth(self, at_least: Limits) -> Tolerance:
         """A tolerance whose limits cannot grow any further, and are at least as wide as `at_least`."""
-        return Tolerance({name: max(limit, at_least.get(name, 0)) for name, limit in self.fixed.items()})
+        return Tolerance({name: max(limit, at_least.get(name, 0)) for name, limit in self.base_limits.items()})
 
 
 def tolerance_for(trial: Trial, scored: ReferenceScores) -> Tolerance:
@@ -86,11 +88,13 @@ def tolerance_for(trial: Trial, scored: ReferenceScores) -> Tolerance:
     caveats = ["quantised, so the tolerances are wide"] if precision == QUANTISED else []
     if looser := [name for name, value in user_limits.items() if value > defaults[name]]:
         caveats.append(f"the matrix loosens {', '.join(looser)}")
-    floor = {name: round(FLOOR * value, 3) for name, value in defaults.items() if name not in user_limits}
-    if not (rounding and floor):
+    starting_limits = {
+        name: round(STARTING_SHARE * value, 3) for name, value in defaults.items() if name not in user_limits
+    }
+    if not (rounding and starting_limits):
         return Tolerance(defaults | user_limits, tuple(caveats))
     noise = functools.partial(_rounding_noise, trial.reference, rounding)
-    return Tolerance(defaults | user_limits, tuple(caveats), floor, noise)
+    return Tolerance(defaults | user_limits, tuple(caveats), starting_limits, noise)
 
 
 def precision_of(trial: Trial) -> str:

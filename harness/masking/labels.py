@@ -10,7 +10,7 @@ import os
 from collections import defaultdict
 from typing import Any
 
-from harness.masking.finding import PLACEHOLDER, is_secret, secrets_in, secrets_of_matrix
+from harness.masking.detection import PLACEHOLDER, is_secret, secrets_in, secrets_of_matrix
 from harness.masking.mask import MASK, Mask
 
 

@@ -14,7 +14,7 @@ import traceback
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO
 
-from harness.masking.finding import secrets_in
+from harness.masking.detection import secrets_in
 from harness.masking.mask import Mask
 
 # One mask for each `masked_output` that is open. There are several only if a command is called inside a pytest run.

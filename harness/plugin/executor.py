@@ -39,7 +39,7 @@ from harness.plugin.messages import (
 )
 from harness.plugin.time_limit import TimeLimit
 from harness.plugin.user_hooks import HookCaller, UserHooks
-from harness.report.terminal import inert
+from harness.report.terminal import escape_ci_commands
 from harness.report.text import plain
 from harness.results.record import CaseResult, MatrixInfo
 from harness.run.planning.lost_units import LostUnits
@@ -109,12 +109,11 @@ class Executor:
         for item in items:
             item.case = self._hooks.with_settings(item.case)
         packages = {name for matrix in matrices for name in matrix.packages()}
-        # A case's `amendment` is the settings that the user's hook returned for it.
-        packages |= conditions_on_packages(item.case.amendment for item in items if item.case.amendment)
+        packages |= conditions_on_packages(item.case.hook_settings for item in items if item.case.hook_settings)
         session = self._session = Session(options, packages, LostUnits(self._link.share_lost))
         for matrix in matrices:
             session.secrets.add_matrix(matrix)
-        session.secrets.add(*(item.case.amendment for item in items if item.case.amendment))
+        session.secrets.add(*(item.case.hook_settings for item in items if item.case.hook_settings))
         if option.matrix_sample:
             for matrix in matrices:
                 chosen = sample.pairwise(matrix.cases, option.matrix_seed)
@@ -259,4 +258,4 @@ class Executor:
 
 def _printable(text: str) -> str:
     """The text without anything that a terminal or a CI service would take as a command."""
-    return inert(plain(text))
+    return escape_ci_commands(plain(text))

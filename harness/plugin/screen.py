@@ -84,8 +84,7 @@ class Screen:
             with console.capture() as capture:
                 console.print(renderable, soft_wrap=True)
             text = capture.get() if self._reporter.hasmarkup else plain(capture.get())
-            # `inert` escapes anything that a CI service would run as a command.
-            text = terminal.inert("".join(f"{line.rstrip()}\n" for line in text.splitlines()))
+            text = terminal.escape_ci_commands("".join(f"{line.rstrip()}\n" for line in text.splitlines()))
             if self._live:
                 self._live.console.print(Text.from_ansi(text.removesuffix("\n")), soft_wrap=True)
             else:

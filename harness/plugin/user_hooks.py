@@ -26,7 +26,7 @@ from harness.errors import UserError
 from harness.judging.failure import Failure, FailureKind, NoVerdict, RequirementNotMet
 from harness.matrix.cases.case import Case
 from harness.matrix.schema.block import all_mistakes
-from harness.matrix.schema.settings import SCRIPT_KEYS, Settings, Timeouts, merge
+from harness.matrix.schema.settings import CONTRACT_KEYS, Settings, Timeouts, merge
 from harness.plugin.hook_deadline import HookTimeout, call_with_deadline
 from harness.results.record import CaseResult, Cause
 from harness.run.process.clock import CUT_OFF
@@ -37,7 +37,7 @@ GRACE_SECONDS = 5.0
 """The time that all hooks together may take after the end of the budget, such as to reset the last device."""
 # These settings choose whether a case builds an engine, only resolves its configuration, or calls a function. A hook
 # that changed one would make it a different test under the same id.
-_ONLY_IN_A_MATRIX = SCRIPT_KEYS | {"stage"}
+_ONLY_IN_A_MATRIX = CONTRACT_KEYS | {"stage"}
 
 
 class HookCaller:
@@ -62,16 +62,15 @@ class HookCaller:
         try:
             answers = self.call(name, case) or ()
             # pytest calls the most specific conftest first, and its settings should win, so they are merged last.
-            # `given()` returns only the settings that were written, without defaults.
-            layers = [Settings.model_validate(dict(answer)).given() for answer in reversed(answers)]
+            layers = [Settings.model_validate(dict(answer)).as_written() for answer in reversed(answers)]
         except ValidationError as error:
             raise UserError(f"{name}, for {case.name}: {all_mistakes(error)[0]}") from None
         except (NoVerdict, TypeError, ValueError) as error:
             raise UserError(f"{name}, for {case.name}: {error}") from None
-        amendment = merge(*layers)
-        if refused := sorted(_ONLY_IN_A_MATRIX & amendment.keys()):
+        hook_settings = merge(*layers)
+        if refused := sorted(_ONLY_IN_A_MATRIX & hook_settings.keys()):
             raise UserError(f"{name}, for {case.name}: only a matrix can set {refused[0]!r}")
-        return dataclasses.replace(case, amendment=amendment) if amendment else case
+        return dataclasses.replace(case, hook_settings=hook_settings) if hook_settings else case
 
     def why_not_run(self, case: Case) -> Failure | None:
         """The skip hook's reason to skip the case, or that hook's own error. None means that the case may run."""
@@ -90,7 +89,7 @@ class HookCaller:
         if not self.is_implemented(name):
             return None
         start = time.monotonic()
-        timeout = case.given().get("timeouts", {}).get("hook", Timeouts().hook)
+        timeout = case.as_written().get("timeouts", {}).get("hook", Timeouts().hook)
         seconds = min(timeout, max(budget_share * (self.budget_end - start), self._grace_left))
         if seconds <= 0:
             raise _over_budget(f"{name} was not called, because the time budget was spent")

@@ -21,18 +21,18 @@ class Place(NamedTuple):
 
     suffix: str
     """What follows the case's name in this report's link, such as `@h100`."""
-    answers_to: tuple[str, ...]
+    link_parts: tuple[str, ...]
     """The result's runner, hardware and versions. A link from another report may name any of them after an `@`."""
 
 
-def word(text: str) -> str:
+def as_html_id(text: str) -> str:
     """Text in the form that an HTML id allows, which has no white space."""
     return "_".join(plain(text).split())
 
 
-def means(link: str, name: str, setup: Setup) -> bool:
+def refers_to(link: str, name: str, setup: Setup) -> bool:
     """Whether a link, such as `m::device=cuda@h100`, names the case `name` and the setup on which it ran."""
-    after_name = link.removeprefix(f"{word(name)}@")
+    after_name = link.removeprefix(f"{as_html_id(name)}@")
     return after_name != link and set(after_name.split("@")) <= set(_link_parts(setup_facts([setup]).values()))
 
 
@@ -45,7 +45,7 @@ def places(setups: Sequence[Setup]) -> list[Place]:
     found: list[Place] = []
     # The facts of a setup are texts by key, such as `{"runner": "h100", "vllm": "vllm 0.35.0"}`.
     all_facts = [setup_facts([setup]) for setup in setups]
-    runners = [word(setup.runner or "") for setup in setups]
+    runners = [as_html_id(setup.runner or "") for setup in setups]
     for position, (runner, facts) in enumerate(zip(runners, all_facts, strict=True)):
         # A result with a label must differ from those with the same label. One without must differ from all others.
         others = [other for n, other in enumerate(all_facts) if n != position and runner in ("", runners[n])]
@@ -53,10 +53,10 @@ def places(setups: Sequence[Setup]) -> list[Place]:
         if any(set(details) <= set(other.values()) for other in others):
             # No fact identifies this result, but each cell of a page needs an id of its own.
             details = [str(position + 1)]
-        suffix = "".join(f"@{word(text)}" for text in (runner, *details) if text)
+        suffix = "".join(f"@{as_html_id(text)}" for text in (runner, *details) if text)
         found.append(Place(suffix, _link_parts(facts.values())))
     return found
 
 
 def _link_parts(texts: Iterable[str]) -> tuple[str, ...]:
-    return tuple(part for text in texts for part in word(text).split("@"))
+    return tuple(part for text in texts for part in as_html_id(text).split("@"))

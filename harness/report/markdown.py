@@ -136,8 +136,10 @@ def _matrix(report: Report, table: MatrixTable) -> Iterator[str]:
     if table.info:
         yield escape(table.info.description or "", 2000)
         yield escape(f"Sampled: {table.info.coverage}" if table.info.coverage else "")
-    if grid.fixed:  # These are the axes on which all cases have the same value.
-        yield escape("Every case has " + ", ".join(f"{axis}={label}" for axis, label in grid.fixed.items()), 2000)
+    if grid.constant_axes:
+        yield escape(
+            "Every case has " + ", ".join(f"{axis}={label}" for axis, label in grid.constant_axes.items()), 2000
+        )
     rows = (
         [*map(escape, row.labels), *("; ".join(_cell(report.entries[id(case)]) for case in cell) for cell in row.cells)]
         for row in grid.rows
@@ -161,7 +163,7 @@ def _notes(notes: list[str]) -> str:
 
 def _change_row(change: Change) -> list[str]:
     sides = [
-        marks.word(case) + _notes(marks.notes(case)) if case else status
+        marks.word(case) + _notes(marks.caveats(case)) if case else status
         for status, case in zip(change.statuses(), (change.old, change.new), strict=True)
     ]
     if causes := change.causes():

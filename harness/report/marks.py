@@ -97,7 +97,7 @@ def count_statuses(cases: Iterable[CaseResult]) -> dict[DisplayStatus, int]:
     return {status: counts[status] for status in SYMBOLS if counts[status]}
 
 
-def notes(case: CaseResult) -> list[str]:
+def caveats(case: CaseResult) -> list[str]:
     """Return the case's marks. Show them wherever its status is shown."""
     applies = {
         "unexpected": case.status in WORKING and case.outcome in ("failed", "error"),

@@ -49,7 +49,7 @@ def payload(report: Report, entries: list[Entry]) -> dict[str, Any]:
     return {
         "terms": [(kind, plain(value)) for kind, value in terms],
         "cellTerms": cell_terms,
-        "places": [{"suffix": one.suffix, "answersTo": one.answers_to, "nightsSeen": seen} for one, seen in places],
+        "places": [{"suffix": one.suffix, "linkParts": one.link_parts, "nightsSeen": seen} for one, seen in places],
         "cellPlaces": cell_places,
         "chunk": CHUNK,
         "evidence": [_pack([_evidence(entry) for entry in chunk]) for chunk in chunks],
@@ -116,7 +116,7 @@ def _evidence(entry: Entry) -> dict[str, Any]:
         "log_tail": plain((case.log_tail or "")[-LOG_CHARACTERS:]),
         "was": entry.change and (display_status(entry.change.old) if entry.change.old else "absent"),
         "earlier_cause": causes and one_line(causes[0]),
-        "history": [old and [display_status(old), marks.tone(old), marks.notes(old)] for old in entry.history],
+        "history": [old and [display_status(old), marks.tone(old), marks.caveats(old)] for old in entry.history],
         "failure_start": start
         and {"since": start.since, "environment": plain(start.environment), "again": start.after_another},
         # These are skips of the same case on machines without its device. They have no cell.

@@ -40,7 +40,7 @@ def to_csv(nights: Sequence[Results]) -> str:
             setup, cause, timed = setup_of(case), case.cause, speeds.timed.get(id(case))
             # A case is unverified if something that it requested was not proven. The `marks` column says so for every
             # such case, even if its status does too, so that one filter finds them all.
-            caveats = dict.fromkeys([*marks.notes(case), *(["unverified"] if case.unverified else [])])
+            caveats = dict.fromkeys([*marks.caveats(case), *(["unverified"] if case.unverified else [])])
             row = [
                 *(started, case.matrix, case.id, case.device, display_status(case), case.outcome, "; ".join(caveats)),
                 *(setup.runner, "; ".join(setup.hardware), "; ".join(map(" ".join, setup.versions)), case.model),

@@ -38,7 +38,7 @@ _STYLES |= {"unverified": "blue", "blocked": "red"}
 _COMMAND = re.compile(r"^(?:[^\S\n]|\x1b\[[\d;]*m)*(?=::)|##(?=\[)", re.MULTILINE)
 
 
-def inert(text: str) -> str:
+def escape_ci_commands(text: str) -> str:
     """Return the text with a backslash inserted into anything that a CI service would run as a command."""
     return _COMMAND.sub(r"\g<0>\\", text)
 
@@ -53,7 +53,7 @@ def _status(case: CaseResult, width: int = 0) -> Text:
 
 
 def _notes(case: CaseResult) -> Text:
-    notes = marks.notes(case)
+    notes = marks.caveats(case)
     return Text(f" ({', '.join(notes)})" if notes else "", "italic")
 
 
@@ -111,8 +111,8 @@ def _matrix(name: str, cases: list[CaseResult], info: MatrixInfo | None) -> Iter
 
 def _grid(cases: list[CaseResult], info: MatrixInfo | None) -> Iterator[RenderableType]:
     grid = layout(cases, info)
-    if grid.fixed:  # These are the axes on which all cases have the same value.
-        yield Text("  " + one_line(", ".join(f"{axis}={label}" for axis, label in grid.fixed.items())), "dim")
+    if grid.constant_axes:
+        yield Text("  " + one_line(", ".join(f"{axis}={label}" for axis, label in grid.constant_axes.items())), "dim")
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 2))
     for heading in (*grid.row_axes, *map(grid.heading, grid.columns)):
         table.add_column(Text(one_line(heading)), overflow="fold", no_wrap=False)

@@ -36,8 +36,6 @@ _CHANGING = re.compile(rf"{INCIDENTAL.pattern}|{re.escape(MASK)}")
 _CHANGING_IN_LOGS = re.compile(rf"{_CHANGING.pattern}|\x1b\[[\d;]*m|\b\d+\b|[\x00-\x1f\x7f-\x9f]")
 # What vLLM puts before a message: the process, the level, the time, and last the file and line.
 _LOG_PREFIX = re.compile(r"^.*?\[[\w./-]+\.py:\d+\] *")
-LOGGED = "logged: "
-"""The start of a fallback line that was found in the engine's log."""
 
 
 class ObservedCase(NamedTuple):
@@ -97,7 +95,7 @@ def propose(
     return list(proposals.values()), refused
 
 
-def holds(rule: Rule | None, case: CaseResult) -> bool:
+def rule_matches(rule: Rule | None, case: CaseResult) -> bool:
     """Whether a rule expects exactly what the case did. Having no rule means expecting `supported`."""
     if rule is None:
         return case.status == "supported"
@@ -126,7 +124,7 @@ def _missing_rule_body(case: Case, seen: ObservedCase, all_results: Sequence[Obs
     `all_results` are those of the same case from every runner. Raises `_CannotAccept` if no rule can describe `seen`.
     """
     rule = case.rule(seen.packages)
-    if holds(rule, seen.case):
+    if rule_matches(rule, seen.case):
         if seen.case.status in WORKING and seen.case.unverified and is_red(seen.case):
             raise _CannotAccept("it is unverified, and no rule makes that pass under --matrix-strict")
         return None
@@ -151,7 +149,7 @@ def _rule_body(case: CaseResult) -> dict[str, Any]:
     body: dict[str, Any] = {"status": case.status}
     if case.status == "fallback" and (changed := changed_values(case)):
         body["effective"] = changed
-    if case.status == "fallback" and (lines := fallbacks.others(case)):
+    if case.status == "fallback" and (lines := fallbacks.without_changed_values(case)):
         body["fallbacks"] = sorted(set(map(_fallback_pattern, lines)))
     if case.status in ("rejected", "crashed") and case.cause:
         pattern = _error_pattern(case.cause.message)
@@ -171,9 +169,9 @@ def _error_pattern(message: str) -> str:
 
 def _fallback_pattern(line: str) -> str:
     """A regular expression for a fallback that does not report a changed value."""
-    if line.startswith(LOGGED):
-        message = _LOG_PREFIX.sub("", line.removeprefix(LOGGED))
-        return f"^{LOGGED}.*{_start_of(message, _CHANGING_IN_LOGS)}"
+    if line.startswith(fallbacks.LOGGED):
+        message = _LOG_PREFIX.sub("", line.removeprefix(fallbacks.LOGGED))
+        return f"^{fallbacks.LOGGED}.*{_start_of(message, _CHANGING_IN_LOGS)}"
     # The harness wrote this line. All of it is matched, because its counts tell one fallback from another.
     return f"^{'.+'.join(map(_escaped, _CHANGING.split(line)))}$"
 

@@ -274,13 +274,13 @@ def _same_hardware(old: Setup, new: Setup) -> bool:
 def _kind_of_slowdown(slower: list[Slowdown]) -> Kind | None:
     if not slower:
         return None
-    return "slow_machine" if all(each.machine for each in slower) else "slower"
+    return "slow_machine" if all(each.host_factor for each in slower) else "slower"
 
 
 def _is_confirmed(slower: list[Slowdown], case: CaseResult) -> bool:
     """Whether a slowdown was measured on two engines in a row, and a slower host does not explain it."""
     twice = case.speed.slower_twice if case.speed else []
-    return any(each.figure in twice and not each.machine for each in slower)
+    return any(each.figure in twice and not each.host_factor for each in slower)
 
 
 def _warning_marks(case: CaseResult) -> list[str]:

@@ -15,6 +15,9 @@ from collections.abc import Sequence
 from harness.matrix.schema.matrix_file import Rule
 from harness.results.record import CaseResult, Expected
 
+LOGGED = "logged: "
+"""The start of a fallback line that was found in the engine's log."""
+
 
 def changed_name(case: CaseResult, line: str) -> str | None:
     """The name of the setting whose changed value the fallback `line` reports. None if it reports no such value."""
@@ -22,7 +25,7 @@ def changed_name(case: CaseResult, line: str) -> str | None:
     return name if name in case.requested else None
 
 
-def others(case: CaseResult) -> list[str]:
+def without_changed_values(case: CaseResult) -> list[str]:
     """The case's fallbacks that do not report a changed value."""
     return [line for line in case.fallbacks if not changed_name(case, line)]
 
@@ -45,7 +48,7 @@ def unexpected(case: CaseResult) -> list[str]:
 
 def unseen(case: CaseResult, patterns: Sequence[str]) -> list[str]:
     """Those of `patterns` that match none of the case's fallbacks."""
-    lines = others(case)
+    lines = without_changed_values(case)
     return [pattern for pattern in patterns if not any(_matches(pattern, line) for line in lines)]
 
 

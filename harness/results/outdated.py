@@ -12,7 +12,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from harness.matrix.cases.case import Matrix
-from harness.results.accept import Proposal, holds
+from harness.results.accept import Proposal, rule_matches
 
 
 def outdated(matrix: Matrix, proposals: list[Proposal]) -> set[int]:
@@ -46,7 +46,7 @@ def still_needed(matrix: Matrix, proposals: list[Proposal], removed: Collection[
         kept = [
             seen
             for seen in proposal.seen
-            if not holds(cases[seen.case.id].rule(seen.packages, without=removed), seen.case)
+            if not rule_matches(cases[seen.case.id].rule(seen.packages, without=removed), seen.case)
         ]
         if kept:
             needed.append(replace(proposal, seen=kept))

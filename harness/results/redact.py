@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from harness.masking.finding import is_secret, secrets_in, secrets_of_matrix
+from harness.masking.detection import is_secret, secrets_in, secrets_of_matrix
 from harness.masking.mask import MASK, Mask
 from harness.masking.output import add_secrets
 from harness.matrix.cases.case import Matrix

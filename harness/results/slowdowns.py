@@ -33,14 +33,14 @@ class Slowdown:
     """What was measured, such as `prefill`."""
     times: float
     """The new cost divided by the old."""
-    machine: float | None = None
+    host_factor: float | None = None
     """If a slower host explains the slowdown: how many times as long the host's calibration job took."""
 
     def __str__(self) -> str:
         grew = (
             f"is {self.times:.2f} times as large" if self.figure == MEMORY else f"takes {self.times:.2f} times as long"
         )
-        host = f", on a machine that takes {self.machine:.2f} times as long" if self.machine else ""
+        host = f", on a machine that takes {self.host_factor:.2f} times as long" if self.host_factor else ""
         return f"{self.figure} {grew}{host}"
 
 
@@ -62,12 +62,12 @@ def slowdowns(old: Speed | None, new: Speed | None) -> list[Slowdown]:
             corrected = Cost(cost.value / host_factor, cost.noise)
             host_explains_it = figure != MEMORY and not is_beyond(before[figure], corrected, new.threshold)
             found.append(Slowdown(figure, cost.value / before[figure].value, host_factor if host_explains_it else None))
-    return sorted(found, key=lambda each: (each.machine is not None, -each.times))
+    return sorted(found, key=lambda each: (each.host_factor is not None, -each.times))
 
 
-def of_the_engine(old: Speed | None, new: Speed | None) -> list[str]:
+def figures_slowed_by_engine(old: Speed | None, new: Speed | None) -> list[str]:
     """The names of the measurements that are worse, except those that a slower host explains."""
-    return [each.figure for each in slowdowns(old, new) if not each.machine]
+    return [each.figure for each in slowdowns(old, new) if not each.host_factor]
 
 
 def is_beyond(base: Cost, cost: Cost, threshold: float) -> bool:

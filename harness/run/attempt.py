@@ -46,7 +46,7 @@ def attempt(planned: CaseResult, context: Context, services: Services) -> Attemp
     def before_teardown(observation: Observation, memory: MemoryReadings) -> None:
         # A crash, a hang or a leak is known by now. But if the engine ran several cases, it may be another case's.
         schedule = observation.provenance.schedule
-        if not (schedule and len(schedule.cells) > 1):
+        if not (schedule and len(schedule.cases) > 1):
             context.keep_failure(records.completed(planned, observation, memory, Findings()))
 
     try:
@@ -54,7 +54,7 @@ def attempt(planned: CaseResult, context: Context, services: Services) -> Attemp
         kind = next(kind for kind in KINDS if kind.suits(context))(context, services)
         observation, memory = reserved(context, kind.needs, kind.observe, before_teardown)
         # If the engine also ran other cases' requests, keep only this case's part of what it did.
-        observation = services.layer.own_part(context, observation, memory)
+        observation = services.reuse_level.part_for_case(context, observation, memory)
         observation = _with_plugin_error(observation, context, services.doctor)
         findings = kind.judge(observation)
         if findings.wrong and observation.provenance.compile_cache:

@@ -14,7 +14,7 @@ from harness.judging.workload import Workload
 from harness.models import FetchedModels
 from harness.results.record import CaseResult
 from harness.run.deciding.next_attempt import ALL_SHORTCUTS
-from harness.run.observing.observation import CellWork, Observation, Schedule
+from harness.run.observing.observation import CaseWork, Observation, Schedule
 from harness.run.planning.plan import Plan
 from harness.run.process.clock import Clock
 from harness.run.process.log import Log
@@ -41,7 +41,7 @@ class Context:
     """Called with the observation each time the engine finishes its work. The engine ends when it returns no work."""
     shortcuts: frozenset[str] = ALL_SHORTCUTS
     """The shortcuts that this attempt may take."""
-    neighbours: tuple[CellWork, ...] = ()
+    neighbours: tuple[CaseWork, ...] = ()
     """The work of this case and of the cases that can run on its engine, in running order. See `run.neighbours`."""
     reproduces: Schedule | None = None
     """The engine and the order of work of a failed attempt, which this one repeats to see if the failure comes back."""

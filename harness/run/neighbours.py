@@ -19,7 +19,7 @@ from harness.matrix.schema.settings import merge
 from harness.matrix.schema.workloads import BUILT_IN
 from harness.run.context import Context
 from harness.run.kinds.workloads import CaseWorkloads
-from harness.run.observing.observation import CellWork
+from harness.run.observing.observation import CaseWork
 from harness.run.planning.plan import Plan
 
 
@@ -34,7 +34,7 @@ def groups(plans: Iterable[Plan]) -> list[list[Plan]]:
     return [sorted(group, key=lambda plan: plan.settings.workload.run != first) for group in by_key.values()]
 
 
-def work_of(context: Context, group: Iterable[Plan]) -> tuple[CellWork, ...]:
+def work_of(context: Context, group: Iterable[Plan]) -> tuple[CaseWork, ...]:
     """Return the work of each case in `group` whose job differs from that of the context's case only in its work."""
     jobs = {}
     for plan in group:
@@ -44,7 +44,7 @@ def work_of(context: Context, group: Iterable[Plan]) -> tuple[CellWork, ...]:
             continue
     this_job = jobs.get(context.plan.case.name)
     return tuple(
-        CellWork(name, job.work)
+        CaseWork(name, job.work)
         for name, job in jobs.items()
         if this_job and replace(job, work=this_job.work) == this_job
     )

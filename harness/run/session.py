@@ -44,7 +44,7 @@ from harness.run.reserving import host_lock
 from harness.run.reserving.hooks import CaseHooks
 from harness.run.reserving.reservation import healthy_units
 from harness.run.reuse import compile_cache
-from harness.run.reuse.layer import Isolation, Reuse
+from harness.run.reuse.levels import Isolation, Reuse
 
 BLAMED_SHORTCUT = "blamed_shortcut"
 """The key in a result's `evidence` mapping for the shortcut that made an attempt fail."""
@@ -89,7 +89,7 @@ class Session:
         self._isolated = Services(
             Isolation(launcher), TransformersProcess(launcher, self.machine.host.env), Doctor(launcher)
         )
-        self._reusing = replace(self._isolated, layer=self._reuse)
+        self._reusing = replace(self._isolated, reuse_level=self._reuse)
         self._shortcuts = frozenset() if options.isolate else ALL_SHORTCUTS
         """The shortcuts that are still in use. One that has caused a failure is taken out."""
         self._groups: dict[str, list[Plan]] = {}
@@ -156,7 +156,7 @@ class Session:
         """Return `secrets`, after adding the secrets of this case to it."""
         defaults = self.machine.hardware(case).device.defaults
         self.secrets.add_matrix(case.matrix)
-        self.secrets.add(defaults.env, defaults.engine, case.amendment or {})
+        self.secrets.add(defaults.env, defaults.engine, case.hook_settings or {})
         return self.secrets
 
     def settled(self, case: Case, record: CaseResult) -> CaseResult:
@@ -234,7 +234,7 @@ class Session:
 
     def _settle(self, case: Case, record: CaseResult) -> None:
         has_version_rules = any(rule.versions for rule in case.rules())
-        versions = self.machine.packages(case.given().get("env")).versions if has_version_rules else {}
+        versions = self.machine.packages(case.as_written().get("env")).versions if has_version_rules else {}
         expectation.settle(record, case.rule(versions), self._options.strict)
 
     def _make_attempts(self, context: Context, progress: Progress) -> FinishedCase:
@@ -254,14 +254,14 @@ class Session:
             conclusion = conclude(past, self._options.retries, baselines)
             next_attempt = conclusion.next_attempt
 
-        record = attempts[conclusion.counts].record
+        record = attempts[conclusion.deciding_index].record
         record.flaky = conclusion.flaky
         if record.speed:
             record.speed.slower_twice = list(conclusion.slower_twice)
         if conclusion.blamed:
             record.evidence[BLAMED_SHORTCUT] = conclusion.blamed
             self._stop_using(conclusion.blamed)
-        return finish(attempts, conclusion.counts, self.secrets)  # `counts` is the index of the deciding attempt.
+        return finish(attempts, conclusion.deciding_index, self.secrets)
 
     def _attempt(
         self, context: Context, progress: Progress, next_attempt: NextAttempt, earlier: Sequence[AttemptResult]

@@ -34,7 +34,7 @@ from harness.run.recording import records
 from harness.run.recording.attempts import AttemptResult, FinishedCase, finish
 from harness.run.references.transformers import TransformersProcess, reference_job
 from harness.run.reserving.hooks import CaseHooks
-from harness.run.reuse.layer import Forking, Isolation
+from harness.run.reuse.levels import Forking, Isolation
 
 
 class SingleCaseRunner:
@@ -84,7 +84,7 @@ class SingleCaseRunner:
         """
         self.secrets.add_matrix(case.matrix)
         record, clock = records.blank(case), Clock(budget_end=self._budget_end)
-        services = self._isolated if isolated else replace(self._isolated, layer=self._forking)
+        services = self._isolated if isolated else replace(self._isolated, reuse_level=self._forking)
 
         def more_work(context: Context, observation: Observation) -> list[WorkloadSpec]:
             return on_result(interim(record, context, services, observation)) if on_result else []
@@ -114,7 +114,7 @@ class SingleCaseRunner:
 
     def finish(self, result: AttemptResult) -> FinishedCase:
         """Add the reproducing script to a result, and mask its secrets."""
-        finished = finish([result], counts=0, redactor=self.secrets)
+        finished = finish([result], deciding_index=0, redactor=self.secrets)
         return replace(finished, record=self.secrets.record(finished.record))
 
     def layer_errors(self, models: FetchedModels, question: LayerQuestion, seconds: float) -> LayerErrors:

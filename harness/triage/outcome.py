@@ -11,9 +11,9 @@ from __future__ import annotations
 import enum
 import re
 
-from harness.judging.findings import LOGGED
 from harness.matrix.vocabulary import FAILING, WORKING
 from harness.results import fallbacks
+from harness.results.fallbacks import LOGGED
 from harness.results.record import CaseResult, Cause
 from harness.run.readback import dispatch
 

@@ -41,14 +41,14 @@ def recheck(stored: StoredCase, python: str | None, repeat: int) -> RecheckResul
     Each run has a fresh process and reuses nothing, because under `git bisect` the code changes between calls.
     """
     case = stored.case()
-    with stored.runner(python) as runner:
+    with stored.open_runner(python) as runner:
         for _ in range(repeat):
             # `secrets.record` masks the secrets in the result.
             record = runner.secrets.record(runner.run(case, isolated=True).record)
             if (outcome := outcome_of(stored.record, record)) is not Outcome.HEALTHY:
                 break
         # The case's environment variables, such as PYTHONPATH, can change which packages are found.
-        packages = runner.machine.packages(case.given().get("env"))
+        packages = runner.machine.packages(case.as_written().get("env"))
         return RecheckResult(outcome, record, {"python": packages.python, **packages.installed})
 
 

@@ -102,7 +102,7 @@ class KnownOutcomes:
         self.healthy: list[SettingSet] = []
         self.unlikely: set[Setting] = set()
         """Settings that are probably not needed, because another case fails in the same way without them."""
-        self.cells = 0
+        self.informative_cases = 0
         """How many of the other cases gave information."""
         failing_settings, base = frozenset(settings_of(document)), with_only(document, ())
         for other in others:
@@ -116,10 +116,10 @@ class KnownOutcomes:
             chosen, outcome = frozenset(settings_of(other_document)), outcome_of(original, other)
             if outcome is Outcome.SAME_FAILURE:
                 self.unlikely |= failing_settings - chosen
-                self.cells += 1
+                self.informative_cases += 1
             elif outcome is Outcome.HEALTHY and not other.flaky and chosen <= failing_settings:
                 self.healthy.append(chosen)
-                self.cells += 1
+                self.informative_cases += 1
 
     def rules_out(self, chosen: SettingSet) -> bool:
         """Whether the case is known to be healthy with only these settings."""

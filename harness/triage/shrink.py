@@ -40,7 +40,10 @@ def shrink(session: ShrinkSession) -> None:
     document = settings.with_explicit_modes(_record_with_settings(session))
     all_settings = frozenset(settings.settings_of(document))
     known = KnownOutcomes(session.original, document, session.stored.results.cases)
-    session.say(f"settings that could be dropped: {len(all_settings)}; other cells with useful results: {known.cells}")
+    session.say(
+        f"settings that could be dropped: {len(all_settings)}; "
+        f"other cells with useful results: {known.informative_cases}"
+    )
     try_settings = functools.partial(_try_settings, session, document)
     # The stored run's other cases (cells) may have failed alike without some settings. Try without those first.
     if not (known.unlikely and try_settings(all_settings - known.unlikely) is Outcome.SAME_FAILURE):

@@ -62,7 +62,7 @@ class StoredCase:
         raise UserError(f"these results do not have the settings of {self.record.name}, and {path} has no such case")
 
     @contextlib.contextmanager
-    def runner(self, python: str | None, budget_end: float = math.inf) -> Iterator[SingleCaseRunner]:
+    def open_runner(self, python: str | None, budget_end: float = math.inf) -> Iterator[SingleCaseRunner]:
         """An object that runs cases in the interpreter `python`, with the same model revisions as the stored run.
 
         `budget_end` is the value of `time.monotonic()` at which it must stop.
@@ -101,7 +101,7 @@ def find(path: Path, query: str) -> StoredCase:
     spellings = [query, f"{Path(matrix).stem}::{rest}"]
     matches = (
         [each for each in all_cases if each.record.id == query or each.record.name in spellings]
-        or [each for each in all_cases if links.means(query, each.record.name, Setups(each.results)(each.record))]
+        or [each for each in all_cases if links.refers_to(query, each.record.name, Setups(each.results)(each.record))]
         or [each for each in all_cases if query in each.record.name]
         or [each for each in all_cases if query.lower() in each.record.name.lower()]
     )

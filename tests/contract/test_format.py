@@ -62,7 +62,7 @@ def test_the_stage_follows_from_the_call(tmp_path, variant, stage):
 def test_null_survives_the_merge(tmp_path):
     variant = ["call: {kwargs: {x: null}}", "check: {values: {result: null}}", "late: {stubs: {a:b: {value: null}}}"]
     (case,) = load(tmp_path, variant, "call: {target: a:f, kwargs: {x: 1, y: 2}}\nstubs: {c: }").cases
-    given = case.settings().given()
+    given = case.settings().as_written()
     assert given["call"] == {"target": "$a:f", "kwargs": {"x": None, "y": 2}}
     assert (given["check"], given["late"]) == ({"values": {"result": None}}, {"stubs": {"a:b": {"value": None}}})
     assert blank(case).stubs == ["c", "a:b"]

@@ -105,7 +105,7 @@ def test_other_workloads_are_blamed_if_the_failure_follows_them(project, culprit
     case = found[victim]
     assert [each.status for each in case.attempts] == [status, status, "supported"]
     assert (case.evidence["blamed_shortcut"], case.flaky) == ("other workloads", False)
-    assert ("only alone" in marks.notes(case)) == (status != "fallback")
+    assert ("only alone" in marks.caveats(case)) == (status != "fallback")
     assert [(case.shared_with, "fork" in case.shortcuts) for case in cells(run, "later").values()] == [(None, True)] * 2
 
 

@@ -19,7 +19,7 @@ def test_devices_stand_side_by_side_in_the_files_order():
     grid = layout(cases, MatrixInfo(path="m", axes={"device": ["cuda", "cpu"], "dtype": ["b", "a"]}))
     assert [column.device for column in grid.columns] == ["cuda", "cpu"]
     assert [row.labels for row in grid.rows] == [("b",), ("a",)]
-    assert grid.fixed == {"size": "1"}
+    assert grid.constant_axes == {"size": "1"}
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -51,7 +51,7 @@ def test_every_status_has_a_symbol_and_a_word_of_its_own():
     ],
 )
 def test_a_qualified_pass_is_marked(fields, note):
-    assert marks.notes(case(**fields)) == [note]
+    assert marks.caveats(case(**fields)) == [note]
     assert note in marks.NOTES
 
 

@@ -75,7 +75,7 @@ def test_figures_are_handed_on_over_a_night_that_left_the_case_out():
 
 def test_a_cell_that_was_slower_twice_is_not_green():
     slow = case(speed=speed(**TWICE))
-    assert (marks.tone(slow), marks.notes(slow)) == ("bad", ["slower"])
+    assert (marks.tone(slow), marks.caveats(slow)) == ("bad", ["slower"])
 
 
 def test_each_cell_is_held_against_its_own_eager_sibling():

@@ -38,7 +38,7 @@ def judged(repeated, other, proof):
 
 def shipped_proof():
     cases = loader.load(loader.shipped() / "speculative_decoding.yaml").cases
-    return next(case for case in cases if case.axes["drafter"] == "ngram").given()["prove"]
+    return next(case for case in cases if case.axes["drafter"] == "ngram").as_written()["prove"]
 
 
 @pytest.mark.parametrize(

@@ -60,4 +60,4 @@ def test_the_likelihood_ratio_is_against_an_ignored_temperature(tokens, temperat
 
 
 def test_the_workload_expects_as_many_tokens_as_the_reference_gives():
-    assert draws.KNOWN_TOKENS == REFERENCE_TOP_LOGPROBS
+    assert draws.REFERENCE_TOP_TOKENS == REFERENCE_TOP_LOGPROBS

@@ -13,11 +13,11 @@ import yaml
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from harness.masking.finding import is_secret, secrets_in, secrets_of_matrix
+from harness.masking.detection import is_secret, secrets_in, secrets_of_matrix
 from harness.matrix import loader
 from harness.matrix.schema.vllm_names import ENGINE_ARGUMENTS
 from harness.matrix.yaml_file.source import MatrixError
-from harness.report.terminal import inert
+from harness.report.terminal import escape_ci_commands
 from harness.results.redact import Redactor
 from tests.unit.builders import record
 from tests.unit.seeded import seeded
@@ -157,12 +157,12 @@ def test_an_axis_of_secrets_is_numbered_and_rules_name_a_value_either_way(tmp_pa
         "expect: [{when: {hf_token: abc123xyz}, status: crashed}, {when: {hf_token: hidden-2}, status: timeout},\n"
         "         {when: {model: 'https://hidden-1@hub/m'}, versions: {absent: ''}, status: leaked}]",
     )
-    assert [(case.axes["hf_token"], case.given()["engine"], case.rule({}).status) for case in matrix.cases] == [
+    assert [(case.axes["hf_token"], case.as_written()["engine"], case.rule({}).status) for case in matrix.cases] == [
         ("hidden-1", {"hf_token": "abc123xyz"}, "crashed"),
         ("hidden-2", {"hf_token": "pw"}, "timeout"),
     ]
     case = matrix.cases[0]
-    assert (case.axes["model"], case.given()["model"]) == ("https://hidden-1@hub/m", "https://me:p@ss/1@hub/m")
+    assert (case.axes["model"], case.as_written()["model"]) == ("https://hidden-1@hub/m", "https://me:p@ss/1@hub/m")
 
 
 def test_a_variant_keeps_its_label_whatever_it_or_its_axis_is_called(tmp_path):
@@ -191,4 +191,4 @@ def test_a_mistake_in_a_matrix_quotes_no_secret(tmp_path, text):
 
 def test_no_line_is_a_command_to_a_ci_service():
     text = "::error::a\n \t::stop-commands::b\n\x1b[1m::c\nm::id\nd ##[group]e\n\n:"
-    assert inert(text) == "\\::error::a\n \t\\::stop-commands::b\n\x1b[1m\\::c\nm::id\nd ##\\[group]e\n\n:"
+    assert escape_ci_commands(text) == "\\::error::a\n \t\\::stop-commands::b\n\x1b[1m\\::c\nm::id\nd ##\\[group]e\n\n:"

@@ -93,7 +93,7 @@ def scripted(names):
 def test_exactly_these_attempts_are_made_and_this_one_counts(script, options, counts, flaky, blamed):
     conclusion, made = play(scripted(script.split()), **options)
     assert len(made) == len(script.split())
-    assert (conclusion.counts, conclusion.flaky, conclusion.blamed) == (counts, flaky, blamed)
+    assert (conclusion.deciding_index, conclusion.flaky, conclusion.blamed) == (counts, flaky, blamed)
 
 
 @pytest.mark.parametrize(("second", "figures"), [("slow", ("first token",)), ("fast", ())])
@@ -114,7 +114,7 @@ often = settings(seeded, max_examples=300)
 @given(failures, shortcut_sets)
 def test_a_failure_that_comes_once_stands_and_costs_at_most_two_more_attempts(status, available):
     conclusion, made = play(scripted([status]), available)
-    assert (conclusion.counts, conclusion.flaky, conclusion.blamed) == (0, False, None)
+    assert (conclusion.deciding_index, conclusion.flaky, conclusion.blamed) == (0, False, None)
     assert len(made) == (3 if available else 1)
 
 
@@ -122,7 +122,7 @@ def test_a_failure_that_comes_once_stands_and_costs_at_most_two_more_attempts(st
 @given(failures, shortcut_sets, st.sampled_from(SHORTCUTS))
 def test_the_shortcut_that_always_causes_a_failure_is_the_one_blamed(status, others, faulty):
     conclusion, made = play(lambda shortcuts: status if faulty in shortcuts else "supported", {*others, faulty})
-    counted = made[conclusion.counts]
+    counted = made[conclusion.deciding_index]
     assert (conclusion.blamed, conclusion.flaky, counted.status, counted.shortcuts) == (faulty, False, "supported", [])
 
 
@@ -130,7 +130,7 @@ def test_the_shortcut_that_always_causes_a_failure_is_the_one_blamed(status, oth
 @given(scripts, shortcut_sets, st.integers(0, 2), st.booleans())
 def test_a_failure_goes_away_only_by_a_proven_shortcut_or_a_retry(script, available, retries, can_run_again):
     conclusion, made = play(scripted(script), available, retries, can_run_again=can_run_again)
-    counted, failed = made[conclusion.counts], [each for each in made if each.status in FAILING]
+    counted, failed = made[conclusion.deciding_index], [each for each in made if each.status in FAILING]
     if conclusion.blamed:
         assert sum(conclusion.blamed in each.shortcuts for each in made if each.status == failed_status(made)) >= 2
         assert sum(conclusion.blamed not in each.shortcuts for each in made if each.status not in FAILING) >= 2
@@ -155,4 +155,4 @@ def test_running_out_of_time_never_turns_a_failure_into_a_pass(script, available
         so_far = conclude([PastAttempt(each) for each in made[:length]], 0, [BASELINE])
         assert so_far.next_attempt is not None
         if any(each.status in FAILING for each in made[:length]):
-            assert made[so_far.counts].outcome != "passed"
+            assert made[so_far.deciding_index].outcome != "passed"

@@ -36,7 +36,7 @@ def test_a_features_rules_see_each_sample_with_its_score_and_the_limits():
     )
     assert (findings.wrong, findings.no_proof, findings.evidence) == (None, None, RULED.evidence)
     assert [(sample.tokens, scored) for sample, scored in seen[0].pairs] == [([1, 2], score())]
-    assert seen[0].tolerance.fixed == findings.judgement["tolerances"]
+    assert seen[0].tolerance.base_limits == findings.judgement["tolerances"]
     assert findings.judgement["requests"] == 1
 
 

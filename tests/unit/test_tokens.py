@@ -106,7 +106,7 @@ def noisy(asked, level):
         asked.append([score.prompt_end for _, score in pairs])
         return dict.fromkeys(LIMITS, level)
 
-    return Tolerance(LIMITS, floor={name: limit / 2 for name, limit in LIMITS.items()}, noise=noise)
+    return Tolerance(LIMITS, starting_limits={name: limit / 2 for name, limit in LIMITS.items()}, noise=noise)
 
 
 def test_the_noise_is_asked_only_of_what_is_over_the_floor_and_widens_only_that():

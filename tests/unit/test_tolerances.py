@@ -12,7 +12,7 @@ from harness.judging.tolerances import LIMIT_NAMES, ROUNDING_SCALES, precision_o
 from tests.unit.builders import batch, model_info, score, transcript, trial, worker
 
 PAIRS = [(samples_of(transcript(batch()), model_info())[0], score())]
-FLOOR = dict(zip(LIMIT_NAMES, (0.45, 0.9, 0.9, 0.12), strict=True))
+STARTING_LIMITS = dict(zip(LIMIT_NAMES, (0.45, 0.9, 0.9, 0.12), strict=True))
 
 
 def allowed(dtype="bfloat16", judge=None, can_round=False, reference=None, **config):
@@ -91,7 +91,7 @@ def test_the_reference_rounds_as_the_engine_does_at_every_scale_or_not_at_all(co
 
 
 def test_what_is_within_the_floor_is_not_scored_again():
-    assert allowed(can_round=True).limits(PAIRS, lambda _: True) == FLOOR
+    assert allowed(can_round=True).limits(PAIRS, lambda _: True) == STARTING_LIMITS
 
 
 def test_limits_grow_to_three_times_the_noise_until_they_suffice_but_the_matrixs_own_stay():
@@ -107,7 +107,7 @@ def test_a_hopeless_error_gets_one_scale(needed, tries):
     asked = []
     reference = rounding_to(*[score()] * 4, asked=asked)
     limits = allowed(can_round=True, reference=reference).limits(PAIRS, lambda limits: limits["max_gap"] >= needed)
-    assert (limits, len(asked)) == (FLOOR, tries)
+    assert (limits, len(asked)) == (STARTING_LIMITS, tries)
 
 
 @pytest.mark.parametrize(("moved", "max_gap"), [({2: -2}, 3), ({3: -9}, 0.45), ({4: -5}, 3)])

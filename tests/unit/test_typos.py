@@ -102,7 +102,7 @@ expect:
 @pytest.mark.parametrize(("character", "name"), [("\t", "tab"), ("\u00a0", "no-break space")])
 def test_a_tab_or_no_break_space_in_place_of_any_space_changes_nothing_or_is_named(character, name):
     def meaning(text):
-        return [(case.id, case.given(), case.rules()) for case in load(text).cases]
+        return [(case.id, case.as_written(), case.rules()) for case in load(text).cases]
 
     for spaces in [*re.finditer(" ", CLEAN), *re.finditer("  +", CLEAN)]:
         text = CLEAN[: spaces.start()] + character * len(spaces[0]) + CLEAN[spaces.end() :]

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness.child import adapter
+from harness.child import vllm_compat
 from harness.child.jobs.engine import _logprobs_to_ask_for
 from harness.child.protocol.engine import Counts
 from harness.child.protocol.requests import Request
@@ -84,7 +84,7 @@ def test_an_abort_has_no_count_if_vllm_keeps_no_metrics():
     ],
 )
 def test_logprobs_are_asked_for_only_where_the_reference_has_the_same(monkeypatch, model, drafter, count):
-    monkeypatch.setattr(adapter, "drafts_with_logprobs", lambda: False)
+    monkeypatch.setattr(vllm_compat, "drafts_with_logprobs", lambda: False)
     config = SimpleNamespace(model_config=SimpleNamespace(**{"max_logprobs": 20, **model}), speculative_config=drafter)
     assert _logprobs_to_ask_for(config) == count
 

@@ -17,7 +17,7 @@ from ..protocol.engine import Ranks
 from ..protocol.requests import Output, Pooling, Request
 from ..protocol.wire import Arguments
 from .admission import is_refusal, refusal_of
-from .objects import lora_request, our_output, sampling_params, vllm_prompt
+from .objects import lora_request, output_from_vllm, sampling_params, vllm_prompt
 from .protocol import Driver
 
 # With `ranks: uneven`, the last rank gets requests with these numbers of tokens.
@@ -109,7 +109,7 @@ class DataParallel(Driver):
         routing = {"lora_request": lora_request(request), "data_parallel_rank": request.rank}
         stream = self.llm.generate(vllm_prompt(request), params, request_id, **routing)
         try:
-            return our_output([result async for result in stream][-1])
+            return output_from_vllm([result async for result in stream][-1])
         except Exception as error:
             # A failure of the engine itself arrives as an `EngineDeadError`, for which `is_refusal` is false.
             if is_refusal(error):

@@ -54,7 +54,7 @@ def lora_request(request: Request) -> Any:
     return LoRARequest(adapter_name(request.adapter), request.adapter.seed + 1, adapter_folder(request.adapter))
 
 
-def our_output(result: Any) -> Output:
+def output_from_vllm(result: Any) -> Output:
     """The prompt's first token has no logprobs, so its row is dropped."""
     completions = [
         Completion(list(map(int, each.token_ids)), logprob_rows(each.logprobs), each.text, each.finish_reason)

@@ -9,7 +9,7 @@ from ..protocol.engine import Ranks
 from ..protocol.requests import Output, Pooling, Request
 from ..protocol.wire import Arguments
 from .admission import refusal_of, refused_before_a_step
-from .objects import chat_messages, lora_request, our_output, sampling_params, vllm_prompt
+from .objects import chat_messages, lora_request, output_from_vllm, sampling_params, vllm_prompt
 from .protocol import Driver
 
 
@@ -39,7 +39,7 @@ class Offline(Driver):
         return [str(first_id + number) for number in range(len(requests))]
 
     def step(self) -> dict[str, Output]:
-        return {result.request_id: our_output(result) for result in self.llm.llm_engine.step() if result.finished}
+        return {result.request_id: output_from_vllm(result) for result in self.llm.llm_engine.step() if result.finished}
 
     def abort(self, request_id: str) -> None:
         self.llm.llm_engine.abort_request([request_id])

@@ -13,7 +13,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from .. import adapter, incidents
+from .. import incidents, vllm_compat
 from ..channel import Channel
 from ..configure import StopBeforeBuild, construct
 from ..contract import stubs
@@ -33,7 +33,7 @@ def preload(imports: ContractImports) -> None:
     """Install the stubs and do the imports. Errors are kept for `run` to raise."""
     # Without this variable, logged errors are not recorded. An error that another plugin logs as it loads must not stop
     # a case that does not use that plugin.
-    os.environ.pop(incidents.FOLDER, None)
+    os.environ.pop(incidents.JOB_FOLDER_VARIABLE, None)
     _once("stubs", lambda: stubs.install(imports.stubs))
     if imports.vllm:
         _once("platform", read_platform)
@@ -164,7 +164,9 @@ class _ContractRun:
             raise StopBeforeBuild(config)
 
         try:
-            construct(lambda kwargs: LLM(**kwargs), adapter.arguments(self._job.arguments, self._job.modes), {}, stop)
+            construct(
+                lambda kwargs: LLM(**kwargs), vllm_compat.arguments(self._job.arguments, self._job.modes), {}, stop
+            )
         except StopBeforeBuild as stopped:
             config = stopped.args[0]
         else:

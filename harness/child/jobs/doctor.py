@@ -31,19 +31,19 @@ class _Loader:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
 
-    def load_and_report(self, kind: str, name: str, load: Callable[[], object], spare: bool = False) -> bool:
+    def load_and_report(self, kind: str, name: str, load: Callable[[], object], is_alternative: bool = False) -> bool:
         """Call `load`, tell the parent how that went, and return whether it worked.
 
         `kind` says what is loaded, such as `worker` or `general plugin`.
-        `spare` marks a class that the platform names but does not use by default.
+        `is_alternative` marks a class that the platform names but does not use by default.
         """
         self._channel.send(Loading(kind, name))
         try:
             value = load()
         except (Exception, SystemExit) as error:
-            self._channel.send(Loaded(kind, name, raised=incidents.describe(error), spare=spare))
+            self._channel.send(Loaded(kind, name, raised=incidents.describe(error), is_alternative=is_alternative))
             return False
-        self._channel.send(Loaded(kind, name, value if isinstance(value, str) else None, spare=spare))
+        self._channel.send(Loaded(kind, name, value if isinstance(value, str) else None, is_alternative=is_alternative))
         return True
 
     def plugin(self, kind: str, plugin: Plugin) -> bool:
@@ -60,7 +60,7 @@ class _Loader:
             named = _named_in_source(type(platform))
         named |= {path: kind for kind, path in chosen.items() if path}
         for path, kind in named.items():
-            self.load_and_report(kind, path, functools.partial(_load_class, path), spare=path != chosen[kind])
+            self.load_and_report(kind, path, functools.partial(_load_class, path), is_alternative=path != chosen[kind])
 
 
 def run(job: DoctorJob, channel: Channel) -> None:

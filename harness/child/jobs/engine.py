@@ -14,7 +14,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from .. import adapter, backend_choice, fingerprint, incidents, local_ray
+from .. import backend_choice, fingerprint, incidents, local_ray, vllm_compat
 from ..channel import Channel
 from ..configure import StopBeforeBuild, construct
 from ..drivers.choice import driver_for
@@ -87,7 +87,7 @@ class _Parent:
 def preload(imports: EngineImports) -> None:
     """Do everything that does not depend on a case's arguments, once for all the forks of this process."""
     platform = _import_vllm()
-    adapter.warm_up(plain_cpu=platform.in_tree and platform.name == "cpu")
+    vllm_compat.warm_up(plain_cpu=platform.in_tree and platform.name == "cpu")
 
 
 def run(job: EngineJob, channel: Channel) -> bool:
@@ -138,24 +138,26 @@ def _import_vllm() -> Platform:
 def _build(job: EngineJob, platform: Platform, channel: Channel) -> tuple[Driver, ResolvedConfig]:
     """Raises `StopBeforeBuild` if the parent, having seen the resolved configuration, wants no engine.
 
-    `job.shrink` asks for a small context, token budget and graph sizes, which a few short requests can reach.
+    `job.use_small_limits` asks for a small context, token budget and graph sizes, which a few short requests can reach.
     """
-    kwargs = adapter.arguments(job.arguments, job.modes)
-    limits = adapter.limits(kwargs) if job.shrink else {}
-    if job.shrink:
-        adapter.shrink_graphs(kwargs)
-    variables = adapter.shrink_cpu_cache(kwargs) if platform.is_cpu else {}
+    kwargs = vllm_compat.arguments(job.arguments, job.modes)
+    limits = vllm_compat.limits(kwargs) if job.use_small_limits else {}
+    if job.use_small_limits:
+        vllm_compat.shrink_graphs(kwargs)
+    variables = vllm_compat.shrink_cpu_cache(kwargs) if platform.is_cpu else {}
     os.environ.update(variables)
-    adapter.instrument(kwargs)
+    vllm_compat.instrument(kwargs)
     sent: list[ResolvedConfig] = []
 
     def on_resolved(config: Any, arguments: Arguments) -> None:
         if job.avoid_backends:
             other_arguments, other_variables = backend_choice.switch_to_another_backend(job.avoid_backends, config)
             channel.send(
-                EngineArguments(adapter.without_our_extension(arguments) | other_arguments, variables | other_variables)
+                EngineArguments(
+                    vllm_compat.without_our_extension(arguments) | other_arguments, variables | other_variables
+                )
             )
-        resolved = ResolvedConfig(read_configuration(config), adapter.chooses_graph_sizes(arguments))
+        resolved = ResolvedConfig(read_configuration(config), vllm_compat.chooses_graph_sizes(arguments))
         if _supported_by_model(job.work, resolved.configuration.tasks):
             resolved = dataclasses.replace(resolved, identity=_identity(config, arguments), model=_model_info(config))
         sent.append(resolved)
@@ -168,7 +170,7 @@ def _build(job: EngineJob, platform: Platform, channel: Channel) -> tuple[Driver
         local_ray.start(config)
 
     def build(arguments: Arguments) -> Driver:
-        channel.send(EngineArguments(adapter.without_our_extension(arguments), variables))
+        channel.send(EngineArguments(vllm_compat.without_our_extension(arguments), variables))
         return driver_for(job.entrypoint, arguments)(arguments, job.ranks)
 
     return construct(build, kwargs, limits, on_resolved, job.entrypoint == "server"), sent[0]
@@ -208,7 +210,7 @@ def _logprobs_to_ask_for(config: Any) -> int | None:
     # In any other mode the engine reports numbers that cannot be compared with those of Transformers.
     if getattr(model, "logprobs_mode", "raw_logprobs") != "raw_logprobs":
         return None
-    if config.speculative_config and not adapter.drafts_with_logprobs():
+    if config.speculative_config and not vllm_compat.drafts_with_logprobs():
         return None
     return TOP_LOGPROBS if model.max_logprobs < 0 else min(TOP_LOGPROBS, int(model.max_logprobs))
 
@@ -227,7 +229,7 @@ def _read_back(driver: Driver) -> list[Worker]:
     if isinstance(driver, Offline):
         return [wire.decode(text) for text in driver.call_workers("matrix_read_back", None)]
     # The other drivers may have data-parallel ranks, of which only the first answers. So each worker writes a file.
-    folder = os.environ[incidents.FOLDER]
+    folder = os.environ[incidents.JOB_FOLDER_VARIABLE]
     driver.call_workers("matrix_read_back", folder)
     return [wire.decode(path.read_text()) for path in sorted(Path(folder).glob("worker-*.json"))]
 

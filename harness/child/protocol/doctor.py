@@ -38,5 +38,5 @@ class Loaded(Message):
     name: str
     value: str | None = None
     raised: Raised | None = None
-    spare: bool = False
+    is_alternative: bool = False
     """Whether it is a class that the platform's source names, but that the platform does not choose by default."""

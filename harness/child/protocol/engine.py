@@ -66,7 +66,7 @@ class EngineJob(Job):
     """The name of the platform on which vLLM must start. On any other, nothing is built."""
     arguments: Arguments
     modes: Modes
-    shrink: bool
+    use_small_limits: bool
     """Use a small context, token budget and graph sizes, unless `arguments` sets them."""
     ranks: Ranks
     work: list[WorkloadSpec] = field(default_factory=list)

@@ -14,9 +14,9 @@ import pkgutil
 from pathlib import Path
 from typing import Any
 
-from ..adapter import USER_EXTENSION
 from ..protocol import wire
 from ..protocol.engine import Worker
+from ..vllm_compat import USER_EXTENSION
 from . import backends, features, layers, model
 from .activity import StepRecorder
 from .configuration import read_configuration

@@ -66,7 +66,7 @@ class AxisReader:
             self._report(axis, message, location)
         else:
             for text, variant in values.items():
-                self._add(axis, self._without_secrets(axis, text), variant.given())
+                self._add(axis, self._without_secrets(axis, text), variant.as_written())
 
     def _read_list(self, axis: str, values: list[Any], location: Location) -> None:
         first_position: dict[str, int] = {}
@@ -203,7 +203,7 @@ def _settings_of_value(axis: str, text: str, value: Any) -> dict[str, Any]:
         return {axis: text}
     if axis == "workload":
         return {"workload": {"run": [text]}}
-    return {} if axis in BUILT_IN_AXES else Settings.model_validate({"engine": {axis: value}}).given()
+    return {} if axis in BUILT_IN_AXES else Settings.model_validate({"engine": {axis: value}}).as_written()
 
 
 def _loose_spelling(text: str) -> str | bool:

@@ -39,7 +39,7 @@ class Matrix:
         """Return every block of settings in the file: the top-level one, each label's, and each included case's."""
         of_labels = [settings for labels in self.axes.values() for settings in labels.values()]
         included = [case.included_settings for case in self.cases if case.included_settings]
-        return [self.file.given(), *of_labels, *included]
+        return [self.file.as_written(), *of_labels, *included]
 
     def packages(self) -> set[str]:
         """Return each package whose presence or version matters to a requirement or a rule of this matrix."""
@@ -61,7 +61,7 @@ class Case:
     """The position of the `include` entry that added this case, if one did."""
     included_settings: dict[str, Any] | None = None
     """The settings that are written in that `include` entry."""
-    amendment: dict[str, Any] | None = None
+    hook_settings: dict[str, Any] | None = None
     """The settings that `pytest_matrix_case_settings` hooks returned."""
 
     @property
@@ -72,21 +72,21 @@ class Case:
     def device(self) -> str:
         return self.axes["device"]
 
-    def given(self) -> dict[str, Any]:
+    def as_written(self) -> dict[str, Any]:
         """Return the settings that were written for this case, merged into plain data.
 
         From weakest to strongest they are the matrix's, each label's in the order of the axes, the `include` entry's,
         and the hooks'. A hook cannot replace one of `SETTINGS_IN_ID` that a label or the `include` entry gives.
         """
         layers = self._label_and_include_layers()
-        if self.amendment:
+        if self.hook_settings:
             in_id = [{key: layer[key] for key in layer if key in SETTINGS_IN_ID} for layer in layers]
-            layers += [self.amendment, *in_id]
-        return with_implied_stage(merge(self.matrix.file.given(), *layers))
+            layers += [self.hook_settings, *in_id]
+        return with_implied_stage(merge(self.matrix.file.as_written(), *layers))
 
     def settings(self) -> Settings:
         """Return the merged settings, with defaults for those that were not written."""
-        return Settings.model_validate(self.given())
+        return Settings.model_validate(self.as_written())
 
     def has_own_model(self) -> bool:
         """Whether a label or the `include` entry names the model. `--matrix-model` does not replace such a model."""
@@ -105,7 +105,7 @@ class Case:
     def definition(self) -> str:
         """Return a digest that changes when an edit of the matrix, or of a file in `checks`, changes what runs."""
         device = self.matrix.file.devices.get(self.device)
-        given = self.given()
+        given = self.as_written()
         sources = [checks.source_digest(check, self.matrix.path) for check in given.get("checks", ())]
         text = json.dumps([given, device and device.model_dump(exclude_unset=True), *sources], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -4,8 +4,8 @@ The matrix, a variant and an `include` entry may each give a part of such a case
 merged settings, and cannot be part of the schema.
 
 A *case* is one test. A *variant* is a named group of settings that is one value of an axis. A case's calls run in the
-order `prepare`, `assign`, `call`, `then`, and `$name` refers to an earlier result. `SCRIPT_KEYS` are the settings that
-only contract cases have, and `Settings.scripted` says whether a case uses any.
+order `prepare`, `assign`, `call`, `then`, and `$name` refers to an earlier result. `CONTRACT_KEYS` are the settings
+that only contract cases have, and `Settings.is_contract_case` says whether a case uses any.
 """
 
 from __future__ import annotations
@@ -14,14 +14,14 @@ from harness.matrix.cases.case import Case, Matrix
 from harness.matrix.schema.block import all_mistakes
 from harness.matrix.schema.contract import ContractCall, names, references
 from harness.matrix.schema.mistakes import MISTAKE_ERRORS, MistakeCollector
-from harness.matrix.schema.settings import SCRIPT_KEYS, Settings
+from harness.matrix.schema.settings import CONTRACT_KEYS, Settings
 from harness.matrix.vocabulary import AUTO, unknown
 from harness.matrix.yaml_file.source import Location, Mistake
 
 
 def check(matrix: Matrix, collector: MistakeCollector) -> None:
     """Record each mistake once, at the place in the file that gave the faulty key, and name the first case with it."""
-    if not any(SCRIPT_KEYS & layer.keys() or layer.get("stage") == "call" for layer in matrix.layers()):
+    if not any(CONTRACT_KEYS & layer.keys() or layer.get("stage") == "call" for layer in matrix.layers()):
         return
     reported = set()
     for case in matrix.cases:
@@ -38,7 +38,7 @@ def check(matrix: Matrix, collector: MistakeCollector) -> None:
 def _block_that_gave(case: Case, setting: Location) -> Location:
     """Return which of the top level, variants and `include` entry has most of `setting`'s keys. The last wins a tie."""
     file = case.matrix.file
-    blocks: list[tuple[Location, object]] = [((), file.given())]
+    blocks: list[tuple[Location, object]] = [((), file.as_written())]
     for axis, text in case.axes.items():
         if isinstance(file.axes.get(axis), dict):
             blocks.append((("axes", axis, text), case.matrix.axes[axis][text]))
@@ -56,12 +56,12 @@ def _block_that_gave(case: Case, setting: Location) -> Location:
 
 
 def _check_case(case: Case, settings: Settings) -> None:
-    if not settings.scripted():
+    if not settings.is_contract_case():
         return
     if settings.stage == "generate":
         if settings.contract:
             raise Mistake("a contract case has no hardware to generate on; remove 'stage'", "stage")
-        key = min(SCRIPT_KEYS & settings.model_fields_set - {"contract"})
+        key = min(CONTRACT_KEYS & settings.model_fields_set - {"contract"})
         raise Mistake(f"{key!r} needs 'contract: true', or the stage 'config' or 'call'", key)
     if (settings.stage == "call") != (settings.call is not None):
         raise Mistake("the stage is 'call' for a case with a 'call' block, and for no other", "stage")

@@ -142,7 +142,7 @@ class _Expander:
                 choices[axis] = [text for _, text in self._axes.declare(axis, as_list(values), (*location, axis))]
         settings: dict[str, Any] | None = None
         with self._collector.at(*location):
-            settings = Settings.model_validate(written_settings).given() if written_settings else None
+            settings = Settings.model_validate(written_settings).as_written() if written_settings else None
         if "device" not in choices:
             self._skipped_an_include = True
             if self._axes.have_no_mistakes:

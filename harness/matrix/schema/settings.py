@@ -39,7 +39,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 MAX_PROMPTS = 1000
 
-SCRIPT_KEYS = frozenset({"contract", "stubs", "late", "prepare", "assign", "call", "then", "check"})
+CONTRACT_KEYS = frozenset({"contract", "stubs", "late", "prepare", "assign", "call", "then", "check"})
 """The settings of a contract case, which calls a plugin's code in place of building an engine."""
 
 
@@ -265,7 +265,7 @@ class Settings(EngineSettings):
     check: ContractCheck = ContractCheck()
     """What must be true after a contract case's calls."""
 
-    def scripted(self) -> bool:
+    def is_contract_case(self) -> bool:
         """Whether the case runs a plugin's code in place of an engine."""
         blocks = self.stubs, self.late.env, self.late.stubs, self.prepare, self.assign, self.call, self.then
         return self.contract or self.stage == "call" or any(blocks) or not self.check.empty()
@@ -276,7 +276,7 @@ class Settings(EngineSettings):
         paths = [*references([calls, self.check.values]), *self.assign, *self.check.values]
         return names(paths) | (set() if self.call else {"config"})
 
-    def given(self) -> dict[str, Any]:
+    def as_written(self) -> dict[str, Any]:
         """Return only the settings that were written, without defaults, as plain data for `merge`."""
         return self.model_dump(exclude_unset=True, include=set(Settings.model_fields))
 

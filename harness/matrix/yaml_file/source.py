@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from harness.errors import UserError
-from harness.masking.finding import is_secret, secrets_of_matrix
+from harness.masking.detection import is_secret, secrets_of_matrix
 from harness.masking.labels import mask_of_matrix
 from harness.masking.mask import MASK
 from harness.masking.output import add_secrets

@@ -38,11 +38,12 @@ class Grid:
     """Every case is in exactly one cell. All text is as the matrix gave it, so escape it for the format.
 
     `columns` has the devices side by side, each split by `column_axis` if that is not None. The other axes that vary
-    are `row_axes`; with none there is one row, with no labels. `fixed` has the axes on which all cases agree, but
-    never `device`. A cell is empty where the matrix has no such case, and has several only for a case with two results.
+    are `row_axes`; with none there is one row, with no labels. `constant_axes` has the axes on which all cases agree,
+    but never `device`. A cell is empty where the matrix has no such case, and has several only for a case with two
+    results.
     """
 
-    fixed: dict[str, str]
+    constant_axes: dict[str, str]
     row_axes: list[str]
     column_axis: str | None
     columns: list[Column]
@@ -63,8 +64,8 @@ def layout(
     """
     order = _order(cases, info)
     devices = order.pop("device", {})
-    fixed = {axis: next(iter(labels)) for axis, labels in order.items() if len(labels) == 1}
-    varying = [axis for axis in order if axis not in fixed]
+    constant_axes = {axis: next(iter(labels)) for axis, labels in order.items() if len(labels) == 1}
+    varying = [axis for axis in order if axis not in constant_axes]
     places = [(case.device, setup_name(case)) for case in cases]
     across = _column_axis(cases, places, varying)
     row_axes = [axis for axis in varying if axis != across]
@@ -85,7 +86,7 @@ def layout(
         GridRow(labels, [cells[labels][column] for column in columns])
         for labels in sorted(cells, key=lambda labels: [order[axis][labels[n]] for n, axis in enumerate(row_axes)])
     ]
-    return Grid(fixed, row_axes, across, columns, rows)
+    return Grid(constant_axes, row_axes, across, columns, rows)
 
 
 def _label(case: CaseResult, axis: str) -> str:

@@ -72,7 +72,7 @@ class Entry:
 
     @property
     def anchor(self) -> str:
-        return links.word(self.case.name) + self.place.suffix
+        return links.as_html_id(self.case.name) + self.place.suffix
 
     @property
     def missing(self) -> bool:
@@ -82,7 +82,7 @@ class Entry:
     @property
     def notes(self) -> list[str]:
         """The caveats to show beside the status, such as `flaky`."""
-        return ["missing"] if self.missing else marks.notes(self.case)
+        return ["missing"] if self.missing else marks.caveats(self.case)
 
     def nights_seen(self) -> int:
         """Return on how many nights this case had a result on this setup. The baseline counts as one night."""

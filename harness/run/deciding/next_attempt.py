@@ -19,10 +19,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from harness.judging.findings import LOGGED
 from harness.matrix.vocabulary import FAILING, NO_VERDICT
+from harness.results.fallbacks import LOGGED
 from harness.results.record import OTHER_WORKLOADS, SHARED_ENGINE, SHORTCUTS, CaseResult, Speed
-from harness.results.slowdowns import of_the_engine, slowdowns, timed
+from harness.results.slowdowns import figures_slowed_by_engine, slowdowns, timed
 
 DEVICE_LOST = "DeviceLost"
 """The type of the cause of an attempt whose unit is gone."""
@@ -54,7 +54,7 @@ class NextAttempt:
 class Conclusion:
     """What the attempts so far add up to."""
 
-    counts: int
+    deciding_index: int
     """The index of the attempt that gives the result, if no further attempt is made."""
     next_attempt: NextAttempt | None = None
     flaky: bool = False
@@ -73,12 +73,12 @@ def conclude(attempts: Sequence[PastAttempt], retries: int = 0, baselines: Seque
     history = _AttemptHistory(attempts)
     result = Conclusion(_first_verdict(history))
     result = _time_again(history, result, baselines)
-    first = result.counts
+    first = result.deciding_index
     result = _look_for_a_faulty_shortcut(history, result)
     result = _retry(history, result, first, retries)
     # Passing on another unit is flaky too. If several attempts reached a verdict, those decide the mark.
     has_one_verdict = sum(each.record.status not in NO_VERDICT for each in attempts) == 1
-    passed_elsewhere = history.has_moved and has_one_verdict and history[result.counts].outcome == "passed"
+    passed_elsewhere = history.has_moved and has_one_verdict and history[result.deciding_index].outcome == "passed"
     return replace(result, next_attempt=history.missing, flaky=result.flaky or passed_elsewhere)
 
 
@@ -142,15 +142,16 @@ def _first_verdict(history: _AttemptHistory) -> int:
 
 def _time_again(history: _AttemptHistory, result: Conclusion, baselines: Sequence[Speed]) -> Conclusion:
     """A figure that is worse than the baseline's is reported only if it is worse on a second engine too."""
-    first = timed(history[result.counts])
+    first = timed(history[result.deciding_index])
     baseline = next((speed for speed in baselines if slowdowns(speed, first)), None)
     if baseline is None or (again := history.verdict(NextAttempt(OWN_ENGINE))) is None:
         return result
-    if history.fails_in_pytest(result.counts) and not history.fails_in_pytest(again):
+    if history.fails_in_pytest(result.deciding_index) and not history.fails_in_pytest(again):
         return result  # The second engine was only there to be timed. It does not excuse the first.
-    # `of_the_engine` names the figures that are worse, except those that a slower host explains.
-    slower_first = of_the_engine(baseline, first)
-    slower_twice = tuple(name for name in of_the_engine(baseline, timed(history[again])) if name in slower_first)
+    slower_first = figures_slowed_by_engine(baseline, first)
+    slower_twice = tuple(
+        name for name in figures_slowed_by_engine(baseline, timed(history[again])) if name in slower_first
+    )
     return Conclusion(again, slower_twice=slower_twice)
 
 
@@ -159,7 +160,7 @@ def _look_for_a_faulty_shortcut(history: _AttemptHistory, result: Conclusion) ->
 
     Most failures are real and repeatable. The attempt without shortcuts comes first because it settles those.
     """
-    index = result.counts
+    index = result.deciding_index
     failed = history[index]
     if not (_may_be_from_a_shortcut(failed) and history.attempts[index].can_run_again):
         return result
@@ -190,18 +191,22 @@ def _look_for_a_faulty_shortcut(history: _AttemptHistory, result: Conclusion) ->
 
 def _retry(history: _AttemptHistory, result: Conclusion, first: int, retries: int) -> Conclusion:
     """Apply `--matrix-retries`. A retry takes no shortcut, so any attempt without them after `first` is one."""
-    if not history.fails_in_pytest(result.counts):
+    if not history.fails_in_pytest(result.deciding_index):
         return result
     made = [index for index in range(first + 1, history.last + 1) if not history[index].shortcuts]
     for number in range(retries):
-        again = made[number] if number < len(made) else history.take(NextAttempt(frozenset(), reproduces=result.counts))
+        again = (
+            made[number]
+            if number < len(made)
+            else history.take(NextAttempt(frozenset(), reproduces=result.deciding_index))
+        )
         if again is None:
             break
-        current, retried = history[result.counts], history[again]
+        current, retried = history[result.deciding_index], history[again]
         if retried.outcome == "passed" or (retried.outcome == "xfailed" and current.status not in FAILING):
             return Conclusion(again, flaky=retried.outcome == "passed", blamed=result.blamed)
         if current.status == "blocked" and retried.status not in NO_VERDICT:
-            result = replace(result, counts=again)
+            result = replace(result, deciding_index=again)
     return result
 
 

@@ -115,9 +115,9 @@ def _remark(loaded: Loaded, results: list[Loaded], round_platforms: list[Plugin]
         return Remark("ok", subject, loaded.value or ("not active here" if loaded.kind == "platform plugin" else ""))
     cause = errors.not_loaded(loaded.raised, "import")
     error = loaded.raised.chain[0]
-    # A class that is not the platform's default (`spare`) may need an optional package. That is no problem if another
+    # A class that is not the platform's default may need an optional package. That is no problem if another
     # class of its kind, worker or backend, loads.
     lacks_a_module = error.type == "ModuleNotFoundError" and not import_errors.is_missing_from_vllm(error)
     another_loads = any(other.kind == loaded.kind and not other.raised for other in results)
-    harmless = loaded.spare and lacks_a_module and another_loads
+    harmless = loaded.is_alternative and lacks_a_module and another_loads
     return Remark("note" if harmless else "problem", subject, f"{cause.type}: {cause.message}")

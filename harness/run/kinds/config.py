@@ -11,7 +11,7 @@ from harness.run.observing.observation import Observation
 from harness.run.readback import effective
 from harness.run.readback.comparison import compare
 from harness.run.reserving.reservation import Needs, Reservation
-from harness.run.reuse.layer import imports_of
+from harness.run.reuse.levels import imports_of
 
 
 class ConfigCase:
@@ -22,7 +22,7 @@ class ConfigCase:
 
     def __init__(self, context: Context, services: Services) -> None:
         self._context = context
-        self._layer = services.layer
+        self._reuse_level = services.reuse_level
 
     @staticmethod
     def suits(context: Context) -> bool:
@@ -31,7 +31,7 @@ class ConfigCase:
     def observe(self, reservation: Reservation) -> Observation:
         """Resolve the configuration in a child process, and return what that process reported."""
         job = engine_job(self._context, workloads=[])
-        return self._layer.ask(self._context, reservation, job, imports_of(job))
+        return self._reuse_level.ask(self._context, reservation, job, imports_of(job))
 
     def judge(self, observation: Observation) -> Findings:
         """Find invalid arguments, and fallbacks: settings for which vLLM chose something other than the request."""

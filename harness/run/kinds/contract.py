@@ -39,21 +39,21 @@ class ContractCase:
         self._context = context
         self._plan = context.plan
         self._settings = context.plan.settings
-        self._layer = services.layer
+        self._reuse_level = services.reuse_level
         # `contract: true` runs without the hardware. Other cases reserve cards, and `stage: call` their memory too.
         on_hardware = Needs.MEMORY if self._settings.stage == "call" else Needs.UNITS
         self.needs = Needs.NOTHING if self._settings.contract else on_hardware
 
     @staticmethod
     def suits(context: Context) -> bool:
-        return context.plan.settings.scripted()
+        return context.plan.settings.is_contract_case()
 
     def observe(self, reservation: Reservation) -> Observation:
         job = self._job()
-        return self._layer.ask(self._context, reservation, job, job.imports)
+        return self._reuse_level.ask(self._context, reservation, job, job.imports)
 
     def judge(self, observation: Observation) -> Findings:
-        failure, seen = observation.failure, observation.seen
+        failure, seen = observation.failure, observation.contract_report
         if self._plan.unmet:  # A required package is missing or has the wrong version, so the case is skipped.
             return Findings(unjudged=Failure(FailureKind.ABSENT, reason=self._plan.unmet))
         if (invalid := invalid_argument(self._plan, observation)).unjudged:

@@ -43,7 +43,7 @@ class EngineCase:
             raise Unavailable("NoReference", message)
         self._context = context
         self._settings = context.plan.settings
-        self._layer = services.layer
+        self._reuse_level = services.reuse_level
         """Starts each child process, with or without shortcuts."""
         self._transformers = services.transformers
         self._workloads = CaseWorkloads(context, self._settings)
@@ -54,18 +54,18 @@ class EngineCase:
 
     def observe(self, reservation: Reservation) -> Observation:
         """Build the engine and run the workloads. For `compile_cache: warm`, a first build fills the cache."""
-        context, layer, job = self._context, self._layer, self._workloads.job
-        if layer.takes_shortcuts and self._settings.judge.reference == "transformers":
+        context, reuse_level, job = self._context, self._reuse_level, self._workloads.job
+        if reuse_level.takes_shortcuts and self._settings.judge.reference == "transformers":
             # The reference loads while the engine builds.
             self._transformers.load(reference_job(context.models))
         if self._settings.compile_cache == "any":
-            return layer.engine(context, reservation, job)
-        with layer.empty_cache() as cache:
-            cold = layer.build(context, reservation, job, cache)
+            return reuse_level.engine(context, reservation, job)
+        with reuse_level.empty_cache() as cache:
+            cold = reuse_level.build(context, reservation, job, cache)
             if self._settings.compile_cache == "cold" or cold.failure:
                 return cold
             context.log.say("building again, with the compile cache that the first build left")
-            warm = layer.build(context, reservation, job, cache)
+            warm = reuse_level.build(context, reservation, job, cache)
         return replace(warm, pids=cold.pids | warm.pids)
 
     def judge(self, observation: Observation) -> Findings:
@@ -79,7 +79,7 @@ class EngineCase:
         try:
             found = invalid_argument(plan, observation) | self._judge_engine(observation)
         finally:
-            if not self._layer.takes_shortcuts:
+            if not self._reuse_level.takes_shortcuts:
                 self._transformers.forget()
         return found | progress | from_log | _startup_costs(plan, observation)
 
@@ -105,7 +105,11 @@ class EngineCase:
         of_workloads = part([spans[workload.name] for workload in finished])
         configuration = observation.configuration or resolved.configuration
         eager = EagerReference(
-            self._context, self._layer, self._workloads.job, configuration, compare_settings(of_workloads, {}).effective
+            self._context,
+            self._reuse_level,
+            self._workloads.job,
+            configuration,
+            compare_settings(of_workloads, {}).effective,
         )
         reference = CaseReference(self._context, self._transformers, eager)
         judged = Findings()
@@ -161,6 +165,5 @@ def _startup_costs(plan: Plan, observation: Observation) -> Findings:
 def _leaves_nothing_to_judge(observation: Observation) -> bool:
     """Whether the run's time is up, or the engine is the wrong one because a plugin or its platform is missing."""
     failure = observation.failure
-    # `running` is the name of the workload that was running when the child process ended.
-    is_wrong_engine = failure and failure.kind is FailureKind.UNAVAILABLE and not observation.running
+    is_wrong_engine = failure and failure.kind is FailureKind.UNAVAILABLE and not observation.running_workload
     return observation.cut_off() or bool(is_wrong_engine)

@@ -14,7 +14,8 @@ from typing import Protocol
 
 from harness.child.protocol.common import Error
 from harness.judging.failure import Failure
-from harness.judging.findings import LOGGED, Findings
+from harness.judging.findings import Findings
+from harness.results.fallbacks import LOGGED
 from harness.run.context import Context
 from harness.run.diagnosis import errors
 from harness.run.diagnosis.doctor import Doctor
@@ -24,14 +25,14 @@ from harness.run.process.clock import Clock
 from harness.run.references.transformers import TransformersProcess
 from harness.run.reserving.host_lock import HostLock
 from harness.run.reserving.reservation import Needs, Reservation
-from harness.run.reuse.layer import Isolation
+from harness.run.reuse.levels import Isolation
 
 
 @dataclass(frozen=True)
 class Services:
     """The objects that live longer than one case."""
 
-    layer: Isolation
+    reuse_level: Isolation
     """Starts each child process and observes it, with or without shortcuts such as forking."""
     transformers: TransformersProcess
     """The process that holds the reference."""

@@ -36,7 +36,7 @@ def engine_job(context: Context, workloads: Sequence[Workload]) -> EngineJob:
         platform=plan.hardware.device.platform,
         arguments=merge(arguments, *(workload.engine for workload in workloads), of_case),
         modes=plan.engine.modes,
-        shrink=plan.settings.workload.shrink,  # Whether to use a small context and small graph sizes.
+        use_small_limits=plan.settings.workload.shrink,
         ranks=plan.settings.workload.ranks,  # Which requests the last data-parallel rank gets.
         work=[WorkloadSpec(each.name, _module(each), each.options(plan.settings), each.task) for each in workloads],
         entrypoint=plan.settings.entrypoint,

@@ -25,7 +25,7 @@ from harness.judging.failure import Failure, FailureKind
 
 
 @dataclass(frozen=True)
-class CellWork:
+class CaseWork:
     """The workloads that one case, with this name, runs on its engine."""
 
     name: str
@@ -37,9 +37,9 @@ class Schedule:
     """An engine to build, and the cases whose workloads run on it, in order."""
 
     job: EngineJob
-    cells: tuple[CellWork, ...]
-    own: int = 0
-    """The index in `cells` of the case that the observation is for."""
+    cases: tuple[CaseWork, ...]
+    case_index: int = 0
+    """The index in `cases` of the case that the observation is for."""
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,9 @@ class Observation:
     actions: tuple[Action, ...] = ()
     """The calls that the workloads made to the engine, from which a reproducing script is written."""
     outputs: tuple[WorkloadOutput, ...] = ()
-    running: str | None = None
+    running_workload: str | None = None
     """The name of the workload that was running when the child ended."""
-    seen: ContractReport | None = None
+    contract_report: ContractReport | None = None
     """For a contract case, the values that were read after the call under test."""
     logged_fallbacks: tuple[str, ...] = ()
     """The first line that matched each `fallback_logs` pattern. Such a line says that vLLM did not do as requested."""

@@ -16,10 +16,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness.child.adapter import attention_variables
 from harness.child.protocol.engine import Modes
 from harness.child.protocol.packages import PLATFORM_PLUGINS, Packages
 from harness.child.protocol.wire import Arguments
+from harness.child.vllm_compat import attention_variables
 from harness.devices.amounts import size
 from harness.devices.protocol import Unit
 from harness.judging import registry

@@ -40,10 +40,10 @@ class FinishedCase:
     """The text of each log and script, by its path within the report folder."""
 
 
-def finish(attempts: Sequence[AttemptResult], counts: int, redactor: Redactor) -> FinishedCase:
-    """Make the attempt at the index `counts` the result, and list the others in it. Logs and the script are masked."""
+def finish(attempts: Sequence[AttemptResult], deciding_index: int, redactor: Redactor) -> FinishedCase:
+    """Make the attempt at `deciding_index` the result, and list the others in it. Logs and the script are masked."""
     logs = {}
-    record = attempts[counts].record
+    record = attempts[deciding_index].record
     # An attempt that the run's time limit ended says nothing, so it is kept only if it is the result.
     kept = [each for each in attempts if each.record is record or each.record.status != "not_run"]
     for number, each in enumerate(kept, 1):
@@ -55,7 +55,7 @@ def finish(attempts: Sequence[AttemptResult], counts: int, redactor: Redactor) -
     record.attempts = [Attempt(**each.model_dump(include=set(Attempt.model_fields))) for each in others]
     if record.log:
         record.log_tail = "\n".join(logs[record.log].splitlines()[-TAIL_LINES:])[-TAIL_CHARACTERS:]
-    return FinishedCase(record, logs | _script(attempts[counts], redactor))
+    return FinishedCase(record, logs | _script(attempts[deciding_index], redactor))
 
 
 def _script(attempt: AttemptResult, redactor: Redactor) -> dict[str, str]:

@@ -85,4 +85,4 @@ class Progress:
 
     def _with_log(self, record: CaseResult) -> FinishedCase:
         record.started, record.duration = self._started, round(time.monotonic() - self._start, 3)
-        return finish([AttemptResult(record, self.log.so_far())], counts=0, redactor=self._redactor)
+        return finish([AttemptResult(record, self.log.so_far())], deciding_index=0, redactor=self._redactor)

@@ -19,7 +19,7 @@ from harness.run.deciding.status import decide
 from harness.run.observing.observation import Observation
 from harness.run.planning.plan import Plan
 from harness.run.readback.comparison import requested
-from harness.run.recording.own_matrix import own_matrix
+from harness.run.recording.single_case_matrix import single_case_matrix
 from harness.run.reserving.reservation import MemoryReadings
 
 _INTERRUPTED = Failure(FailureKind.UNFINISHED, reason="interrupted: the run ended before this case did")
@@ -27,7 +27,7 @@ _INTERRUPTED = Failure(FailureKind.UNFINISHED, reason="interrupted: the run ende
 
 def blank(case: Case) -> CaseResult:
     """Return the record of a case that has not run. Its status is `not_run`."""
-    given = case.given()
+    given = case.as_written()
     return CaseResult(
         matrix=case.matrix.name,
         id=case.id,
@@ -54,7 +54,7 @@ def planned(record: CaseResult, plan: Plan) -> CaseResult:
 
 def fetched(record: CaseResult, plan: Plan, models: FetchedModels) -> CaseResult:
     """Return the record with what is known once the case's models are on disk."""
-    update = {"revisions": models.revisions, "arguments": models.engine, "settings": own_matrix(plan, models)}
+    update = {"revisions": models.revisions, "arguments": models.engine, "settings": single_case_matrix(plan, models)}
     return record.model_copy(update=update)
 
 
@@ -94,7 +94,7 @@ def completed(record: CaseResult, observation: Observation, memory: MemoryReadin
     if memory.lost and decision.status not in WORKING:
         decision = decide(memory.lost, Findings(), leak=None)
     leak = memory.leak or findings.leak
-    reported = observation.engine_arguments or observation.seen
+    reported = observation.engine_arguments or observation.contract_report
     update = {
         **vars(decision),
         "left_out": "budget" if decision.status == "not_run" else None,

@@ -21,7 +21,7 @@ from harness.run.observing.observation import Observation
 from harness.run.process import messages
 from harness.run.readback import effective
 from harness.run.reserving.reservation import MemoryReadings, Needs, Reservation, reserved
-from harness.run.reuse.layer import Isolation
+from harness.run.reuse.levels import Isolation
 
 _ARGUMENTS_LEFT_OUT = ("speculative_config", "compilation_config", "data_parallel_size", "logprobs_mode")
 # The reference's context is one token longer than the tested engine's, which may be more than the model declares.
@@ -31,7 +31,7 @@ _EXTRA_ENV = {"VLLM_ALLOW_LONG_MAX_MODEL_LEN": "1"}
 @dataclass
 class EagerReference:
     context: Context
-    layer: Isolation
+    reuse_level: Isolation
     """Starts the child process that builds the reference's engine."""
     tested: EngineJob
     """What the engine under test was built from. `configuration` and `effective` (the values that ran) are its too."""
@@ -96,8 +96,8 @@ class EagerReference:
     def _observe(self, job: EngineJob) -> tuple[Observation, MemoryReadings]:
         def build(reservation: Reservation) -> Observation:
             self.context.log.say("building the eager engine that serves as the reference")
-            with self.layer.empty_cache() as cache:
-                return self.layer.build(
+            with self.reuse_level.empty_cache() as cache:
+                return self.reuse_level.build(
                     self.context, replace(reservation, env=reservation.env | _EXTRA_ENV), job, cache
                 )
 

@@ -13,8 +13,8 @@ from typing import Any
 
 from harness.child.protocol.engine import DispatchMode
 from harness.child.readback import backends, model
-from harness.judging.findings import LOGGED
 from harness.results import fallbacks
+from harness.results.fallbacks import LOGGED
 from harness.results.record import CaseResult
 from harness.run.readback import dispatch
 from harness.run.reproducer.details import AttemptDetails, NoScript

@@ -66,7 +66,7 @@ class _Body:
 
 def write(record: CaseResult, details: AttemptDetails, log: str, redactor: Redactor) -> str:
     """The script of a case whose status is in `HAS_A_SCRIPT`. Raises `NoScript` if there cannot be one."""
-    if record.contract or details.plan.settings.scripted():
+    if record.contract or details.plan.settings.is_contract_case():
         raise NoScript("a contract case runs a plugin's code under stubs, and builds no engine")
     if record.status == "leaked":
         raise NoScript("a leak shows only from outside the engine, in the vendor's own tool")

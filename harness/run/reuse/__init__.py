@@ -1,6 +1,6 @@
 """The shortcuts, which save a test case time by reusing work. docs/explanation/speed.md describes them for users.
 
-`layer` starts a case's child process, and takes the shortcuts that are allowed for this run of the case:
+`levels` starts a case's child process, and takes the shortcuts that are allowed for this run of the case:
 
 - `forks` forks the child from a process that has already imported vLLM.
 - `compile_cache` gives each distinct engine a compile cache that lasts between runs.

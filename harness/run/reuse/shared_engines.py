@@ -1,7 +1,7 @@
 """Splits what an engine did into one part for each case, and keeps the parts for the cases that run later.
 
 A case is one test: one combination of a matrix's values. Its work is the requests that it sends. Neighbours are cases
-that run their work on one engine, in the order of the schedule's `cells`. A logged fallback is a log line which says
+that run their work on one engine, in the order of the schedule's `cases`. A logged fallback is a log line which says
 that vLLM did not do as requested. A shortcut saves time: a forked process, a warm compile cache, or an engine that
 cases share.
 """
@@ -46,17 +46,19 @@ def split(whole: Observation, leaked: bool) -> Parts:
     pass, because nobody saw whether the engine would have shut down cleanly after their work alone.
     """
     schedule, finished, failure = whole.provenance.schedule, whole.provenance.finished, whole.failure
-    if schedule is None or len(schedule.cells) == 1 or not whole.read_back:
+    if schedule is None or len(schedule.cases) == 1 or not whole.read_back:
         return Parts(whole, {})
-    names = [cell.name for cell in schedule.cells]
+    names = [case.name for case in schedule.cases]
     if failure and failure.kind in NOT_OF_A_WORKLOAD:
-        if not finished and schedule.own == 0:  # No other case's work had begun.
+        if not finished and schedule.case_index == 0:  # No other case's work had begun.
             return Parts(whole, {})
-        return Parts(replace(_part(whole, Observation(), schedule, schedule.own, len(names)), failure=failure), {})
+        return Parts(
+            replace(_part(whole, Observation(), schedule, schedule.case_index, len(names)), failure=failure), {}
+        )
 
     failed_in_work = failure is not None and len(finished) < len(names)
     failed_at_the_end = not failed_in_work and bool(failure or leaked or whole.build_fallbacks)
-    culprit = len(finished) if failed_in_work else schedule.own if failed_at_the_end else None
+    culprit = len(finished) if failed_in_work else schedule.case_index if failed_at_the_end else None
     parts = {}
     for index, observed in enumerate([*finished, whole] if failed_in_work else finished):
         is_affected_by_all = culprit is not None and (failed_at_the_end or index != culprit)
@@ -64,12 +66,12 @@ def split(whole: Observation, leaked: bool) -> Parts:
         if culprit is not None:
             part = replace(part, failure=failure) if index == culprit else _interrupted(part, whole, names[culprit])
         parts[names[index]] = part
-    if names[schedule.own] not in parts:  # The engine failed before it came to this case's work.
+    if names[schedule.case_index] not in parts:  # The engine failed before it came to this case's work.
         assert culprit is not None
-        not_begun = _part(whole, Observation(), schedule, schedule.own, len(names))
-        parts[names[schedule.own]] = _interrupted(not_begun, whole, names[culprit])
+        not_begun = _part(whole, Observation(), schedule, schedule.case_index, len(names))
+        parts[names[schedule.case_index]] = _interrupted(not_begun, whole, names[culprit])
     alone = names if failed_at_the_end else [] if culprit is None else [names[culprit]]
-    return Parts(parts.pop(names[schedule.own]), parts, frozenset(alone))
+    return Parts(parts.pop(names[schedule.case_index]), parts, frozenset(alone))
 
 
 def _part(
@@ -77,14 +79,14 @@ def _part(
 ) -> Observation:
     """Return the part of the case at `index`, which the work of the first `cases_involved` cases may have affected."""
     shortcuts = whole.provenance.shortcuts + ((OTHER_WORKLOADS,) if cases_involved > 1 else ())
-    involved = replace(schedule, cells=schedule.cells[:cases_involved], own=index)
+    involved = replace(schedule, cases=schedule.cases[:cases_involved], case_index=index)
     return replace(
         whole,
         failure=None,
         read_backs=observed.read_backs,
         actions=observed.actions,
         outputs=observed.outputs,
-        running=observed.running,
+        running_workload=observed.running_workload,
         provenance=replace(whole.provenance, shortcuts=shortcuts, schedule=involved, finished=()),
     )
 
@@ -92,9 +94,11 @@ def _part(
 def _interrupted(part: Observation, whole: Observation, culprit: str) -> Observation:
     message = f"this case shared its engine with {culprit}, and the engine did not end cleanly"
     cause = Cause(type=NEIGHBOUR_FAILED, message=message, phase="generate")
-    # `running` names the work that was in progress. If it were None, this failure would be taken for an engine that
-    # started on the wrong platform, and the output would not be checked.
-    return replace(part, failure=Failure(FailureKind.UNAVAILABLE, cause), running=whole.running or culprit)
+    # `running_workload` names the work that was in progress. If it were None, this failure would be taken for an
+    # engine that started on the wrong platform, and the output would not be checked.
+    return replace(
+        part, failure=Failure(FailureKind.UNAVAILABLE, cause), running_workload=whole.running_workload or culprit
+    )
 
 
 @dataclass(frozen=True)
@@ -125,7 +129,7 @@ class SharedEngines:
             assert schedule is not None
             if len(self._clean) >= MAX_KEPT:
                 del self._clean[next(iter(self._clean))]
-            self._clean[engine_key, digest(schedule.cells[schedule.own].work)] = SharedPart(built_by, part)
+            self._clean[engine_key, digest(schedule.cases[schedule.case_index].work)] = SharedPart(built_by, part)
 
     def take(self, name: str, engine_key: str, work: Sequence[WorkloadSpec]) -> SharedPart | None:
         """Return the part that the case `name` can use. A part that waits for that very case is returned once."""

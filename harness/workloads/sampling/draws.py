@@ -22,7 +22,7 @@ FALSE_ALARM_RATE = 1e-6
 """The chance that one statistical test fails an engine whose logits are exact."""
 DECISIVE_NATS = -math.log(FALSE_ALARM_RATE)
 """By Ville's inequality, right draws favour another distribution by this many nats only at the false-alarm rate."""
-KNOWN_TOKENS = 20
+REFERENCE_TOP_TOKENS = 20
 """The reference gives the logprobs of its best 20 tokens at each position."""
 
 Draws = Sequence[tuple[int, Position]]
@@ -69,7 +69,7 @@ def mean_error(pairs: Sequence[tuple[Sample, Score]], scored: ScoredSamples) -> 
         for sample, score in pairs
         for token, row, position in zip(sample.tokens, sample.logprobs, score.positions)
     ]
-    return statistics.fmean(errors) if errors else scored.tolerance.fixed["mean_logprob_error"]
+    return statistics.fmean(errors) if errors else scored.tolerance.base_limits["mean_logprob_error"]
 
 
 def ranked(position: Position) -> list[tuple[int, float]]:
@@ -104,7 +104,7 @@ def quantile(token: int, position: Position, temperature: float, top_k: int, rng
         total = sum(weights.values())
     else:
         # This is used only at temperature 1, where a logprob gives the token's share. All other tokens share the rest.
-        weights = {each: math.exp(value) for each, value in ranked(position)[:KNOWN_TOKENS]}
+        weights = {each: math.exp(value) for each, value in ranked(position)[:REFERENCE_TOP_TOKENS]}
         total = 1
     before = 0.0
     for each, weight in weights.items():

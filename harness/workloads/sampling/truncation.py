@@ -15,7 +15,7 @@ from collections.abc import Iterator, Sequence
 
 from harness import Findings, Sample, Score, ScoredSamples
 
-from .draws import DECISIVE_NATS, KNOWN_TOKENS, Draws, mean_error, ranked
+from .draws import DECISIVE_NATS, REFERENCE_TOP_TOKENS, Draws, mean_error, ranked
 from .requests import TRUNCATION, WIDE_LIMITS
 
 STRICTER_DEPTHS = (0.5, 0.75)
@@ -92,7 +92,7 @@ def stricter_log_likelihood_ratios(name: str, value: float, draws: Draws, error:
     rng = random.Random(0)
     ratios = [0.0] * len(STRICTER_DEPTHS)
     for token, position in draws:
-        top_logprobs = dict(ranked(position)[:KNOWN_TOKENS])
+        top_logprobs = dict(ranked(position)[:REFERENCE_TOP_TOKENS])
         if token not in top_logprobs:
             continue
         roundings = [

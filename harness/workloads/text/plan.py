@@ -31,7 +31,7 @@ CACHED = "prefix cache"
 FULL = "full context"
 REPEATED = "repeated text"
 PREEMPTED = "preemption"
-OWN_PROMPTS = "own prompts"
+USER_PROMPTS = "own prompts"
 LAST = "last call"
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from harness import CannotExercise, Engine, Request, Transcript
 
-from .plan import ADMISSION, OWN_PROMPTS, make_plan
+from .plan import ADMISSION, USER_PROMPTS, make_plan
 from .request_limit import fit_to_platform
 
 USER_NEW_TOKENS = 16
@@ -25,7 +25,7 @@ def run(engine: Engine, options: dict[str, Any]) -> Transcript:
     plan, limit = fit_to_platform(plan, functools.partial(engine.refusal, ADMISSION))
     _, *batches, last = plan.batches
     if options["prompts"]:
-        batches.append((OWN_PROMPTS, [_user_request(engine, text) for text in options["prompts"]]))
+        batches.append((USER_PROMPTS, [_user_request(engine, text) for text in options["prompts"]]))
     for step, requests in (*batches, last):
         engine.generate(step, requests)
     engine.transcript.steps_not_run.update(plan.steps_not_run)

@@ -4,7 +4,7 @@
 function resolve(link) {
   const exact = cellsById.get(link);
   const results = cells.filter(({ name }) => (exact ? name === exact.name : link === name || link.startsWith(`${name}@`)));
-  const fits = ({ name, place }) => link.slice(name.length).split("@").slice(1).every((said) => place.answersTo.includes(said));
+  const fits = ({ name, place }) => link.slice(name.length).split("@").slice(1).every((said) => place.linkParts.includes(said));
   const fitting = exact ? [exact] : results.filter(fits);
   // A link that names no runner was made before the others joined, so it means the one that has been here longest.
   // Where that does not settle it, a failure is the likeliest to have been linked to.

@@ -5,7 +5,7 @@ the rest of an attempt need not know which it has.
 
 A case is one test: one combination of a matrix's values. A shortcut saves time: a forked process, a warm compile cache,
 or an engine that cases share. A job is the task of one child process. A fork server is a process that has already
-imported vLLM. A schedule is an engine with the cases (`cells`) whose requests run on it, in order. `context.reproduces`
+imported vLLM. A schedule is an engine with the cases whose requests run on it, in order. `context.reproduces`
 is the schedule of a failed attempt that is being repeated.
 """
 
@@ -18,7 +18,7 @@ from harness.child.protocol.common import Job
 from harness.child.protocol.engine import BuildDecision, EngineImports, EngineJob, ResolvedConfig, WorkloadSpec
 from harness.results.record import COMPILE_CACHE, FORK, OTHER_WORKLOADS, SHARED_ENGINE
 from harness.run.context import Context
-from harness.run.observing.observation import CellWork, Observation, Provenance, Schedule
+from harness.run.observing.observation import CaseWork, Observation, Provenance, Schedule
 from harness.run.observing.observe import NO_BUILD, observe
 from harness.run.process.child import Child
 from harness.run.process.launcher import Launcher
@@ -54,7 +54,7 @@ class Isolation:
     def empty_cache(self) -> contextlib.AbstractContextManager[Cache]:
         return compile_cache.empty(self._launcher.scratch)
 
-    def own_part(self, context: Context, observation: Observation, memory: MemoryReadings) -> Observation:
+    def part_for_case(self, context: Context, observation: Observation, memory: MemoryReadings) -> Observation:
         """Return the part of an observation that decides the case's result, once its cards' memory has been read."""
         return observation
 
@@ -110,9 +110,9 @@ class Reuse(Forking):
 
             def work_of_the_next_case(_: Context, observation: Observation) -> list[WorkloadSpec]:
                 finished.append(observation)
-                return schedule.cells[len(finished)].work if len(finished) < len(schedule.cells) else []
+                return schedule.cases[len(finished)].work if len(finished) < len(schedule.cases) else []
 
-            first_job = replace(schedule.job, work=schedule.cells[0].work, open_ended=len(schedule.cells) > 1)
+            first_job = replace(schedule.job, work=schedule.cases[0].work, open_ended=len(schedule.cases) > 1)
             child = self._start(context, reservation, first_job, imports_of(first_job))
             observed = observe(replace(context, more_work=work_of_the_next_case), reservation.units, child, permit)
             if cache and not observed.failure:
@@ -129,7 +129,7 @@ class Reuse(Forking):
         )
         return replace(observed, provenance=provenance)
 
-    def own_part(self, context: Context, observation: Observation, memory: MemoryReadings) -> Observation:
+    def part_for_case(self, context: Context, observation: Observation, memory: MemoryReadings) -> Observation:
         """Return this case's part of the observation, and keep the parts that later cases can use."""
         if observation.provenance.shared_with:
             return observation
@@ -141,16 +141,16 @@ class Reuse(Forking):
 
     def _schedule(self, context: Context, job: EngineJob) -> Schedule:
         name = context.plan.case.name
-        alone = (CellWork(name, job.work),)
+        alone = (CaseWork(name, job.work),)
         if failed := context.reproduces:
             # A shared engine can be to blame only if the case that built it asked for something else than this one.
             # So the same failure is looked for on that case's engine. Such an attempt never gives a case a pass.
             job = failed.job if SHARED_ENGINE in context.shortcuts else job
             return replace(failed, job=job) if OTHER_WORKLOADS in context.shortcuts else Schedule(job, alone)
-        cells = tuple(cell for cell in context.neighbours if not self.shared.must_run_alone(cell.name))
-        names = [cell.name for cell in cells]
+        cases = tuple(case for case in context.neighbours if not self.shared.must_run_alone(case.name))
+        names = [case.name for case in cases]
         if name in names and {SHARED_ENGINE, OTHER_WORKLOADS} <= context.shortcuts:
-            return Schedule(job, cells, names.index(name))
+            return Schedule(job, cases, names.index(name))
         return Schedule(job, alone)
 
     def _cache(self, context: Context, key: str) -> contextlib.AbstractContextManager[Cache]:
@@ -172,7 +172,7 @@ def _with_shared_part(context: Context, unbuilt: Observation, shared: SharedPart
         read_backs=part.read_backs,
         actions=part.actions,
         outputs=part.outputs,
-        running=part.running,
+        running_workload=part.running_workload,
         build_fallbacks=part.build_fallbacks,
         startup=part.startup,
         provenance=replace(part.provenance, shortcuts=shortcuts, shared_with=shared.built_by, key=None),

@@ -20,9 +20,8 @@ from typing import Any
 from .protocol.engine import Modes
 from .protocol.wire import Arguments
 
-CONTEXT = 1024
-"""The default `max_model_len`."""
-IMAGE_CONTEXT = 4096
+DEFAULT_MAX_MODEL_LEN = 1024
+IMAGE_MAX_MODEL_LEN = 4096
 """The default `max_model_len` for a model that takes images. One image can need a few thousand tokens."""
 STEP_BUDGET = 256
 """The default `max_num_batched_tokens`."""
@@ -98,7 +97,11 @@ def arguments(engine: Arguments, modes: Modes) -> Arguments:
 
 def limits(kwargs: Arguments) -> dict[str, int]:
     """Return a small value for each scheduler limit that `kwargs` lacks, so that a few short requests reach it."""
-    small = {"max_model_len": CONTEXT, "max_num_batched_tokens": STEP_BUDGET, "max_num_seqs": MAX_REQUESTS}
+    small = {
+        "max_model_len": DEFAULT_MAX_MODEL_LEN,
+        "max_num_batched_tokens": STEP_BUDGET,
+        "max_num_seqs": MAX_REQUESTS,
+    }
     if kwargs.get("enable_chunked_prefill") is False:
         del small["max_num_batched_tokens"]
     return {name: value for name, value in small.items() if name not in kwargs}

@@ -20,9 +20,9 @@ from harness.run.planning.plan import Plan
 _MODES = {"compilation_config": ("mode", "level", "cudagraph_mode"), "attention_config": ("backend",)}
 
 
-def own_matrix(plan: Plan, models: FetchedModels) -> Values:
+def single_case_matrix(plan: Plan, models: FetchedModels) -> Values:
     """Return the matrix as plain data. Models are named so that another machine can find them."""
-    case, written = plan.case, plan.case.given()
+    case, written = plan.case, plan.case.as_written()
     located = models.portable(models.engine)
     engine = _without_modes(written.get("engine", {}))
     engine |= {name: located[name] for name in ("tokenizer", "speculative_config") if name in engine}
