@@ -21,4 +21,4 @@ def assert_scripts_follow_the_faults(project, run, cases=None, engine="current")
         if same not in healthy:
             healthy[same] = project.execute(python, script, **FAULTS_OFF).returncode
         codes[case.id] = project.execute(python, script).returncode, healthy[same]
-    assert codes == dict.fromkeys(codes, (1, 0))
+    assert codes == dict.fromkeys(codes, (1, 0)), codes

@@ -40,10 +40,11 @@ def test_a_copy_of_a_built_in_workload_gives_the_same_verdicts_a_script_and_a_sh
     assert verdicts["ignored_adapter", "adapters"] == verdicts["ignored_adapter", "lora"]
     failed = run.results.cases[-1]
     assert (failed.workloads, failed.status) == (["adapters"], "wrong_output")
-    assert_scripts_follow_the_faults(project, run, [failed])
-
     shrunk = project.command("shrink", "out", failed.id, "--out=bug", *project.options)
     assert "for one request" in shrunk.stdout
+
+    del project.env["PYTHONPATH"]  # A script does not need the workload's package.
+    assert_scripts_follow_the_faults(project, run, [failed])
     script = (engines.engine("current"), project.root / "bug/reproduce.py")
     assert [project.execute(*script, **env).returncode for env in ({}, FAULTS_OFF)] == [1, 0]
 
@@ -56,4 +57,5 @@ def test_a_request_that_spells_out_greedy_settings_is_judged_as_greedy(project, 
     project.matrix(model=small, env=PLANTED, axes=axes)
     run = project.run()
     assert run.statuses("fault") == {"healthy": "supported", "wrong_without_logprobs": "wrong_output"}
+    del project.env["PYTHONPATH"]
     assert_scripts_follow_the_faults(project, run)

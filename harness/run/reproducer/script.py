@@ -184,7 +184,9 @@ class _Writer:
             literal.table("ENVIRONMENT", inputs.environment),
             literal.table("ARGUMENTS", inputs.arguments),
             "# A variable that is already set keeps its value.",
-            "for name, value in ENVIRONMENT.items():\n    os.environ.setdefault(name, value)",
+            "for name, value in ENVIRONMENT.items():",
+            "    if os.environ.setdefault(name, value) != value:",
+            "        print(f'reproduce: {name} is already set, so it has another value than in the case')",
         ]
         # Other packages are imported last, because they may read the environment variables.
         blocks = [
