@@ -2,6 +2,8 @@
 
 import ast
 import math
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -151,10 +153,13 @@ def test_code_that_cannot_be_copied_gets_no_script_and_a_reason(bundled, main, w
         bundled(main, other="import os.path\ndef dump():\n    return os.path.sep")
 
 
-def test_a_method_of_ours_that_only_the_import_system_calls_is_copied():
+def test_the_copy_of_the_import_hook_lets_other_imports_work():
     bundle = Bundle(())
     bundle.add(restrict_listeners)
-    assert "def find_spec" in source_of(bundle)
+    program = (
+        f"{source_of(bundle)}\nrestrict_listeners()\nimport colorsys\nprint(sys.meta_path[0].find_spec('colorsys'))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "None\n"
 
 
 def test_a_function_inside_another_gets_no_script():

@@ -25,7 +25,8 @@ ANSWERS, WAITS, REFUSES, FAILS_AFTER_GENERATING, FAILS_ONCE, CRASHES, BREAKS_OFF
 
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
-        self.reply(200, {GENERATED_TOKENS: self.server.seen[FAILS_AFTER_GENERATING]})
+        metrics = {GENERATED_TOKENS: self.server.seen[FAILS_AFTER_GENERATING]}
+        self.reply(200, {"data": [{"id": "m"}]} if self.path == "/v1/models" else metrics)
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -72,11 +73,9 @@ def served(monkeypatch):
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         return SimpleNamespace(is_alive=lambda: True)
 
-    # These stand in for vLLM's parser, the Prometheus parser and the OpenAI client, which pytest's interpreter lacks.
+    # These stand in for vLLM's parser and the Prometheus parser, which pytest's interpreter lacks.
     monkeypatch.setattr(server_driver, "resolve_flags", dict)
     monkeypatch.setattr(server_driver, "metrics_on_page", json.loads)
-    models = SimpleNamespace(list=lambda: SimpleNamespace(data=[SimpleNamespace(id="m")]))
-    monkeypatch.setattr(server_driver.Server, "llm", SimpleNamespace(models=models))
     monkeypatch.setattr(server_driver, "start_server", start_server)
     monkeypatch.setattr(os, "environ", os.environ.copy())
     started.driver = server_driver.Server({"model": "m", "host": "0.0.0.0", "port": 8000})

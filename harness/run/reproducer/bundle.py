@@ -33,14 +33,12 @@ from harness.run.reproducer.modules import (
 )
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
-CALLED_BY_PYTHON = ("find_spec",)
-"""Methods of the harness that no code mentions, and that a script needs. The import system calls this one."""
 
 
 class Bundle:
     def __init__(self, reserved_names: Collection[str]) -> None:
         """`reserved_names` are those that the script's generated code defines."""
-        self.attributes = set(CALLED_BY_PYTHON)
+        self.attributes: set[str] = set()
         """Every attribute name that the copied code mentions."""
         self._taken = {*reserved_names, *dir(builtins)}
         self._names: dict[Definition | Import, str] = {}
