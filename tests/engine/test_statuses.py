@@ -71,9 +71,9 @@ def test_each_step_of_the_workload_reveals_a_fault_that_no_other_does(project, i
 @pytest.mark.slow
 def test_a_context_that_is_too_long_to_score_is_tested_as_far_as_it_can_be(project, models):
     variants = faults("healthy", "ignored_window")
-    project.matrix(
-        model=str(models / "window"), env=PLANTED, engine={"max_model_len": 32768}, axes=EAGER | {"v": variants}
-    )
+    # Two layers take little from distant tokens. In bfloat16 the fault would stay within the rounding error.
+    engine = {"max_model_len": 32768, "dtype": "float32"}
+    project.matrix(model=str(models / "window"), env=PLANTED, engine=engine, axes=EAGER | {"v": variants})
     run = project.run()
     healthy, faulty = run.results.cases
     assert (healthy.status, text_plan.FULL in healthy.unverified) == ("supported", True)
