@@ -11,8 +11,8 @@ import types
 from collections.abc import Sequence
 from typing import Any
 
-from .protocol.wire import Arguments
-from .readback.backends import name_of
+from .protocol.wire import Arguments  # Engine arguments by name, as they are sent between processes.
+from .readback.backends import name_of  # The name under which a backend class is reported.
 
 _PORTABLE_BACKENDS = ("TRITON_ATTN", "FLEX_ATTENTION")
 """`switch_to_another_backend` tries these first: they run on most devices and share no kernel with the others."""

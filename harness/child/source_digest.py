@@ -1,4 +1,4 @@
-"""Detects a change in the engine's code that its version number does not show.
+"""Detects a change in the code of vLLM or its plugins that their version numbers do not show.
 
 An editable install, or a checkout on `PYTHONPATH`, keeps its version while its files change.
 """

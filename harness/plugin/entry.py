@@ -1,7 +1,8 @@
 """The pytest hooks that are always installed.
 
 This module loads in every pytest run of the Python environment, even one without matrices. So it only
-declares options and hooks, and imports the rest of the plugin when a run asks for matrices.
+declares options and hooks, and imports the rest of the plugin when a run asks for matrices: when it has
+`-m matrix` or `--matrix-shipped`, or names a matrix file.
 
 A matrix is a YAML file that expands into tests, called cases. The user's project may also have a package named
 `harness`. Inside `package_switch.use_ours()`, that name imports vllm-matrix's package.
@@ -30,7 +31,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.hookimpl(wrapper=True)
 def pytest_load_initial_conftests(parser: pytest.Parser, args: list[str]) -> Generator[None]:
     yield  # Conftest files may declare `--device`, so they must be loaded first.
-    options.adopt_device_option(parser, args)  # This makes `--device` mean `--matrix-device`.
+    options.adopt_device_option(parser, args)  # This makes `--device` mean `--matrix-device`, such as `cuda`.
 
 
 @pytest.hookimpl(wrapper=True)
@@ -49,7 +50,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "matrix: a case of a vllm-matrix file; select them with -m matrix")
     if options.asks_for_matrices(config) or config.option.matrix_require:
         _use_our_package_until_exit(config)
-        from harness.plugin.wiring import register
+        from harness.plugin.wiring import register  # It registers the plugin's other objects with pytest.
 
         register(config)
 
@@ -62,7 +63,7 @@ def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
     with package_switch.use_ours():
         from harness.plugin.worker_count import count_units
 
-        return count_units(config)
+        return count_units(config)  # A unit is one card or chip.
 
 
 def _use_our_package_until_exit(config: pytest.Config) -> None:

@@ -90,6 +90,7 @@ class Executor:
         seconds_left = math.inf if agenda.seconds_left is None else agenda.seconds_left
         self._to_fetch = [case for case in self._to_fetch if case.name not in agenda.kept]
         budget_end = self._hooks.budget_end = time.monotonic() + seconds_left
+        # `revisions` are the model revisions that a resumed run has used, and `speeds` are earlier runs' timings.
         self._session.begin(self._to_fetch, agenda.revisions, budget_end, agenda.speeds)
         if not self._link.remote:  # xdist refers to a worker's items by position, so there the scheduler orders them.
             ranks = {nodeid: rank for rank, nodeid in enumerate(agenda.order)}
@@ -101,22 +102,23 @@ class Executor:
         options = Options(
             python=engine_python(option.matrix_python),
             model=option.matrix_model,
-            strict=option.matrix_strict,
-            isolate=option.matrix_isolate,
+            strict=option.matrix_strict,  # Also fail a case whose settings were changed or not seen to work.
+            isolate=option.matrix_isolate,  # Share no process, engine or compile cache between cases.
             retries=option.matrix_retries,
-            runner=option.matrix_runner,
+            runner=option.matrix_runner,  # The name of this CI machine in the results.
         )
         for item in items:
             item.case = self._hooks.with_settings(item.case)
         packages = {name for matrix in matrices for name in matrix.packages()}
         packages |= conditions_on_packages(item.case.hook_settings for item in items if item.case.hook_settings)
+        # `LostUnits` lists the cards that stopped working. `share_lost` exchanges that list with the controller.
         session = self._session = Session(options, packages, LostUnits(self._link.share_lost))
         for matrix in matrices:
             session.secrets.add_matrix(matrix)
         session.secrets.add(*(item.case.hook_settings for item in items if item.case.hook_settings))
         if option.matrix_sample:
             for matrix in matrices:
-                chosen = sample.pairwise(matrix.cases, option.matrix_seed)
+                chosen = sample.pairwise(matrix.cases, option.matrix_seed)  # Enough cases to cover each pair of values.
                 self._sampled_out.update(case.name for case in matrix.cases if case.id not in chosen)
         cases = [self._select(item, session) for item in items]
         # Probe every device in --device, even if a shard or -k leaves it no case, since --matrix-require checks it.
@@ -138,12 +140,12 @@ class Executor:
     def _select(self, item: CaseItem, session: Session) -> SelectedCase:
         """Describe one case for the controller. Its obstacle is why it cannot run on this machine, if it cannot."""
         case, record = item.case, self._blank(item.case)
-        if record.left_out:
+        if record.left_out:  # `--matrix-sample` did not choose this case.
             return SelectedCase(nodeid=item.nodeid, record=record, obstacle=None)
         # The skip hook is called only for a case that could run, so the hook can assume that the device is there.
         obstacle = session.obstacle(case)
         if not obstacle and (obstacle := self._hooks.why_not_run(case)):
-            self._stopped_by_hooks[case.name] = obstacle
+            self._stopped_by_hooks[case.name] = obstacle  # `run` reports it when the case's turn comes.
         if not obstacle:
             self._to_fetch.append(case)
         return SelectedCase(
@@ -216,7 +218,7 @@ class Executor:
 
         def with_hook_outcomes() -> FinishedCase:
             record = finished.record
-            if hooks.late_failure:
+            if hooks.late_failure:  # A teardown or result hook raised an error, or ran too long.
                 record = session.settled(case, records.after_hook_error(record, hooks.late_failure))
             return hooks.attachments.onto(replace(finished, record=record))
 

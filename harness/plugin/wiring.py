@@ -38,7 +38,7 @@ def register(config: pytest.Config) -> None:
     config.pluginmanager.register(collection, "matrix-collection")
     config.pluginmanager.register(ProjectImports(), "matrix-project-imports")
     if hasattr(config, "workerinput"):  # Only an xdist worker has this attribute.
-        to_controller = link.from_worker(config)
+        to_controller = link.from_worker(config)  # A link carries messages to the controller, and its answers back.
     else:
         to_controller = link.within_process(_register_controller(config).respond)
     time_limit = TimeLimit()
@@ -53,11 +53,11 @@ def _register_controller(config: pytest.Config) -> Controller:
         baseline = None
         if option.matrix_baseline:
             baseline = archive.load_night(here / Path(option.matrix_baseline).expanduser())
-        planner = Planner(config, baseline)
+        planner = Planner(config, baseline)  # It decides the order of the cases, and what a resumed run keeps.
     except UserError as error:
         raise pytest.UsageError(str(error)) from None
     recorder = Recorder(here, option.matrix_report, option.matrix_resume, baseline)
-    screen = Screen(config)
+    screen = Screen(config)  # It writes to the terminal.
     controller = Controller(planner, recorder, screen)
     ending = SessionEnd(config, controller, recorder, baseline)
     config.pluginmanager.register(XdistHooks(controller, planner), "matrix-distribution")

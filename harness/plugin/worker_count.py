@@ -3,6 +3,7 @@
 xdist asks for this number before pytest collects anything, so this module finds and loads the matrices by itself.
 
 A device is a type of hardware, such as `cuda`. A unit is one card or chip of it, which a test can have to itself.
+A matrix is a YAML file that expands into tests. `--matrix-python` names the Python interpreter that has vLLM.
 """
 
 from __future__ import annotations

@@ -31,7 +31,7 @@ def without_changed_values(case: CaseResult) -> list[str]:
 
 
 def unlisted(case: CaseResult, rule: Rule | Expected) -> list[str]:
-    """The case's fallbacks that the rule does not list."""
+    """The case's fallbacks that the rule does not list. `Expected` is a result's stored copy of its `Rule`."""
 
     def listed(line: str) -> bool:
         if name := changed_name(case, line):
@@ -56,5 +56,5 @@ def _matches(pattern: str, line: str) -> bool:
     try:
         # A logged message may run over several lines.
         return re.search(pattern, line, re.DOTALL) is not None
-    except re.error:  # Masking a secret in stored results can make a pattern invalid.
+    except re.error:  # Patterns are stored with the results. Masking a secret inside one can break its syntax.
         return False

@@ -38,27 +38,29 @@ def attempt(planned: CaseResult, context: Context, services: Services) -> Attemp
     """Make one attempt, and return a copy of the record `planned` with the attempt's results filled in.
 
     A failure of the engine, or a bug of the harness, becomes the record's status. This raises `OverBudget` if the time
-    runs out while no engine is running, and passes on a `UserError` or an `OSError`.
+    limit is reached while no engine is running, and passes on a `UserError` or an `OSError`.
     """
     started, start = datetime.now(timezone.utc), time.monotonic()
     observation, memory = Observation(), MemoryReadings()
 
     def before_teardown(observation: Observation, memory: MemoryReadings) -> None:
         # A crash, a hang or a leak is known by now. But if the engine ran several cases, it may be another case's.
+        # The schedule lists the cases that ran on this engine. `keep_failure` stores a failed result at once.
         schedule = observation.provenance.schedule
         if not (schedule and len(schedule.cases) > 1):
             context.keep_failure(records.completed(planned, observation, memory, Findings()))
 
     try:
-        context.host_lock.acquire_shared()
+        context.host_lock.acquire_shared()  # This waits while another case's engine is being timed.
         kind = next(kind for kind in KINDS if kind.suits(context))(context, services)
+        # Call `kind.observe` with the cards reserved. `memory` has the readings of their memory before and after.
         observation, memory = reserved(context, kind.needs, kind.observe, before_teardown)
         # If the engine also ran other cases' requests, keep only this case's part of what it did.
         observation = services.reuse_level.part_for_case(context, observation, memory)
         observation = _with_plugin_error(observation, context, services.doctor)
         findings = kind.judge(observation)
         if findings.wrong and observation.provenance.compile_cache:
-            compile_cache.drop(observation.provenance.compile_cache)
+            compile_cache.drop(observation.provenance.compile_cache)  # It may hold the code that gave wrong output.
         context.host_lock.wait_for_background_work()
     except NoVerdict as no_verdict:  # The attempt cannot say anything about the device.
         findings = Findings(unjudged=no_verdict.failure)
@@ -70,7 +72,7 @@ def attempt(planned: CaseResult, context: Context, services: Services) -> Attemp
         context.host_lock.release()
     record = records.completed(planned, observation, memory, findings)
     record.started, record.duration = started, round(time.monotonic() - start, 3)
-    record.phases = context.clock.take()
+    record.phases = context.clock.take()  # The seconds spent in each phase, such as building the engine.
     context.keep_failure(record)
     return AttemptResult(
         record, context.log.text(), AttemptDetails(context.plan, context.models, observation, findings)

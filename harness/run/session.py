@@ -90,6 +90,7 @@ class Session:
             Isolation(launcher), TransformersProcess(launcher, self.machine.host.env), Doctor(launcher)
         )
         self._reusing = replace(self._isolated, reuse_level=self._reuse)
+        """An attempt starts its child processes through this if it may take shortcuts, or else through `_isolated`."""
         self._shortcuts = frozenset() if options.isolate else ALL_SHORTCUTS
         """The shortcuts that are still in use. One that has caused a failure is taken out."""
         self._groups: dict[str, list[Plan]] = {}
@@ -97,6 +98,7 @@ class Session:
         self._earlier_speeds: Mapping[str, list[Speed]] = {}
         self._budget_end = math.inf
         self._environment: str | None = None
+        """The id of this machine's description in the results."""
         compile_cache.prune(compile_cache.root(self.machine.host.env))
 
     def begin(
@@ -109,7 +111,7 @@ class Session:
         """
         self._earlier_speeds = speeds
         if any(workload.is_timed for case in cases for workload in registry.named_by(case.settings())):
-            host_lock.enable()
+            host_lock.enable()  # This lock makes other cases wait while an engine is timed.
         self._groups = {plan.case.name: group for group in self._groups_of(cases) for plan in group}
         self._models.pinned.update(revisions)
         self._budget_end = budget_end
@@ -143,12 +145,13 @@ class Session:
         for case in cases:
             with contextlib.suppress(NoVerdict, OverBudget):
                 plan = make_plan(case, self.machine, self._options.model)
-                if plan.settings.stage != "call":
+                if plan.settings.stage != "call":  # Such a case only calls a plugin's function.
                     self._models.fetch(plan, clock)
 
     def blank(self, case: Case) -> CaseResult:
         """Return the masked record of a case that has not run."""
         record = records.blank(case)
+        # This digest changes when an edit of the matrix changes what the case runs.
         record.definition = digest([case.definition(), self._options.model])[:16]
         return self.redactor(case).record(record)
 
@@ -255,7 +258,7 @@ class Session:
             next_attempt = conclusion.next_attempt
 
         record = attempts[conclusion.deciding_index].record
-        record.flaky = conclusion.flaky
+        record.flaky = conclusion.flaky  # It passed, but an earlier attempt did not.
         if record.speed:
             record.speed.slower_twice = list(conclusion.slower_twice)
         if conclusion.blamed:
@@ -267,13 +270,14 @@ class Session:
         self, context: Context, progress: Progress, next_attempt: NextAttempt, earlier: Sequence[AttemptResult]
     ) -> AttemptResult:
         plan, schedule = context.plan, None
-        if next_attempt.reproduces is not None:
+        if next_attempt.reproduces is not None:  # The index of a failed attempt that this one repeats.
             failed = earlier[next_attempt.reproduces]
             plan = _on_its_units(plan, failed.record) if failed.record.status == "leaked" else plan
+            # The schedule is that attempt's engine, and the cases that ran on it, in order.
             schedule = failed.details.observation.provenance.schedule if failed.details else None
         shortcuts = next_attempt.shortcuts & self._shortcuts
         if context.hooks.prepares_units:  # The hook may prepare the units differently for each case.
-            shortcuts &= OWN_ENGINE
+            shortcuts &= OWN_ENGINE  # Keep only the shortcuts that share no engine.
         log = progress.log = Log(plan.settings.fallback_logs)
         context = replace(context, plan=plan, log=log, shortcuts=shortcuts, reproduces=schedule)
         result = attempt(progress.record, context, self._reusing if shortcuts else self._isolated)
@@ -287,6 +291,7 @@ class Session:
         if record.status != "leaked":
             return True
         self._reuse.forks.stop()  # The process that children are forked from may be what holds the memory.
+        # The gate waits for free memory. `stuck` says that such a wait timed out, and the memory is still in use.
         is_still_in_use = any(plan.hardware.gate.stuck(unit, fresh=True) for unit in _on_its_units(plan, record).units)
         is_held_by_the_engine = is_still_in_use and any(use.held_by_case for use in record.memory)
         # If the engine ran other workloads, only another attempt can show whose leak it is.

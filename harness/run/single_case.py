@@ -49,11 +49,12 @@ class SingleCaseRunner:
         """
         self._launcher = launcher = Launcher(python)
         self.scratch = launcher.scratch
+        """The temporary folder of this run."""
         self.machine = Machine(launcher, packages)
         self.secrets = Redactor(self.machine.host.env)
         self._models = ModelFetcher(launcher)
         self._models.pinned.update(revisions)
-        self._forking = Forking(launcher)
+        self._forking = Forking(launcher)  # It forks each child from a process that has already imported vLLM.
         self._isolated = Services(
             Isolation(launcher), TransformersProcess(launcher, self.machine.host.env), Doctor(launcher)
         )
@@ -92,7 +93,7 @@ class SingleCaseRunner:
         try:
             plan = make_plan(case, self.machine, model=None)
             models = self._models.fetch(plan, clock)
-        except NoVerdict as no_verdict:
+        except NoVerdict as no_verdict:  # The case cannot be tested here.
             return AttemptResult(records.stopped(record, no_verdict.failure), "")
         record = records.fetched(records.planned(record, plan), plan, models)
         log, host_lock = Log(plan.settings.fallback_logs), services.host_lock(plan, clock)
@@ -107,6 +108,7 @@ class SingleCaseRunner:
             more_work=more_work if workload and on_result else None,
         )
         result = attempt(record, context, services)
+        # Set the pytest outcome, as if the matrix had no `expect` rule for this case.
         expectation.settle(result.record, rule=None, strict=False)
         if not result.details or result.details.observation.cut_off():
             clock.check()  # This raises `OverBudget` if the time has run out.

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 from importlib.metadata import EntryPoint, entry_points
 
-from harness.matrix.schema.block import chosen_name
+from harness.matrix.schema.block import chosen_name  # A block is one mapping in the YAML file.
 
 WORKLOAD_ENTRY_POINTS = "vllm_matrix.workloads"
 # A case runs its workloads in this order. The first one looks for faults in an engine's very first call.
@@ -24,7 +24,7 @@ BUILT_IN = {
     "sleep": "harness.workloads.sleep:SleepWorkload",
     "speed": "harness.workloads.speed:SpeedWorkload",
     "serving": "harness.workloads.serving:Serving",
-    "checks": "harness.workloads.checks:Checks",
+    "checks": "harness.workloads.checks:Checks",  # Calls the user's Python functions with the running engine.
 }
 
 

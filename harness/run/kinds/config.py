@@ -23,6 +23,7 @@ class ConfigCase:
     def __init__(self, context: Context, services: Services) -> None:
         self._context = context
         self._reuse_level = services.reuse_level
+        """Its `ask` runs a job, the description of a child process's task, in a new or forked process."""
 
     @staticmethod
     def suits(context: Context) -> bool:
@@ -38,4 +39,5 @@ class ConfigCase:
         findings = invalid_argument(self._context.plan, observation)
         if observation.resolved and not observation.failure:
             findings = compare(self._context.plan, effective.of_configuration(observation.resolved.configuration))
+        # `logged` adds a fallback for each log line which says that vLLM did not do as requested.
         return findings | logged(*observation.logged_fallbacks)

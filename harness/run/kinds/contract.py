@@ -1,7 +1,7 @@
 """A contract case: a test that calls a plugin's code and checks the results, without building an engine.
 
 This module turns the case's settings into a job, the task of a child process (`child.jobs.contract`), and checks that
-job's report, a `Seen`. docs/reference/plugins.md explains the settings.
+job's `ContractReport`. docs/reference/plugins.md explains the settings.
 
 A refusal is an error that the plugin raises on purpose. A fallback means that it chose something other than what was
 requested. A stub stands in for a module or attribute. A fork server is a process that does the imports once, and is
@@ -40,7 +40,9 @@ class ContractCase:
         self._plan = context.plan
         self._settings = context.plan.settings
         self._reuse_level = services.reuse_level
-        # `contract: true` runs without the hardware. Other cases reserve cards, and `stage: call` their memory too.
+        """Its `ask` runs a job in a new or forked child process, and returns what that process reported."""
+        # A case that sets `contract: true` runs without the hardware. Any other reserves its cards (`UNITS`).
+        # With `stage: call` it runs a function that may use the cards, so it also waits until their memory is free.
         on_hardware = Needs.MEMORY if self._settings.stage == "call" else Needs.UNITS
         self.needs = Needs.NOTHING if self._settings.contract else on_hardware
 
@@ -56,6 +58,7 @@ class ContractCase:
         failure, seen = observation.failure, observation.contract_report
         if self._plan.unmet:  # A required package is missing or has the wrong version, so the case is skipped.
             return Findings(unjudged=Failure(FailureKind.ABSENT, reason=self._plan.unmet))
+        # `unjudged` says why the case can neither pass nor fail: here, a mistake in its engine arguments.
         if (invalid := invalid_argument(self._plan, observation)).unjudged:
             return invalid
         # The checks also apply after a refusal, because they may be about the error or about what was logged.
@@ -64,9 +67,11 @@ class ContractCase:
         found = {each.path: each.value for each in seen.values if not each.error}
         findings = Findings(evidence=cast(Values, found), wrong=self._mismatch(seen, failure))
         if not failure:
+            # Compare the requested settings with the values in the configuration that vLLM resolved.
             findings |= compare(
                 self._plan, effective.of_configuration(seen.configuration) if seen.configuration else {}
             )
+        # `logged` turns each of these log lines into a fallback.
         return findings | logged(*self._logged_fallbacks(seen, observation))
 
     def _mismatch(self, seen: ContractReport, refusal: Failure | None) -> WrongOutput | None:
@@ -93,16 +98,18 @@ class ContractCase:
             imports=_imports(plan),
             platform=plan.hardware.device.platform,
             import_only=plan.unmet is not None,
+            # `names_used` has each `$name` in the settings. For `$config`, the child must create a `VllmConfig`.
             configures="config" in settings.names_used(),
             arguments=self._context.models.engine,
-            modes=plan.engine.modes,
+            modes=plan.engine.modes,  # The requested attention backend, graph mode and compilation mode.
             late_env=settings.late.env,  # The `late` settings are applied after the imports.
             late_stubs=_stubs(settings.late.stubs),
             prepare={name: _call(call) for name, call in settings.prepare.items()},
-            assign=settings.assign,
+            assign=settings.assign,  # New values for attributes, set before the call.
             call=_call(settings.call) if settings.call else None,
             then={name: _call(call) for name, call in settings.then.items()},
             values=[
+                # `needs` has each `$name` that must exist before the value can be read.
                 ValueToRead(path, expected, needs=sorted(names(references([f"${path}", expected]))))
                 for path, expected in settings.check.values.items()
             ],
@@ -124,6 +131,7 @@ def _imports(plan: Plan) -> ContractImports:
 
 
 def _call(call: ContractCall) -> protocol.CallSpec:
+    """`within` is a context manager to make the call in. `unless_fallback` skips the call after a logged fallback."""
     unless_fallback = isinstance(call, FollowUpCall) and call.unless_fallback
     return protocol.CallSpec(call.target, call.args, call.kwargs, call.within, unless_fallback)
 
@@ -138,8 +146,8 @@ def _stub(stub: StubSettings) -> StubSpec:
         is_value="value" in stub.model_fields_set,
         value=stub.value,
         returns=stub.returns,
-        makes=_stub(stub.makes) if stub.makes else None,
+        makes=_stub(stub.makes) if stub.makes else None,  # A call returns this other stub, and not plain data.
         raises=stub.raises.type if stub.raises else None,
         message=stub.raises.message if stub.raises else "",
-        has=_stubs(stub.has),
+        has=_stubs(stub.has),  # The stub's attributes.
     )

@@ -39,12 +39,13 @@ class EngineCase:
 
     def __init__(self, context: Context, services: Services) -> None:
         if context.plan.engine.arguments.get("load_format") == "dummy":
+            # A case with `stage: config` only creates vLLM's configuration, and so needs no weights.
             message = "random weights cannot show that output is right; use real ones, or 'stage: config'"
             raise Unavailable("NoReference", message)
         self._context = context
         self._settings = context.plan.settings
         self._reuse_level = services.reuse_level
-        """Starts each child process, with or without shortcuts."""
+        """The object that starts each child process. Its class determines which shortcuts it takes."""
         self._transformers = services.transformers
         self._workloads = CaseWorkloads(context, self._settings)
 
@@ -54,6 +55,7 @@ class EngineCase:
 
     def observe(self, reservation: Reservation) -> Observation:
         """Build the engine and run the workloads. For `compile_cache: warm`, a first build fills the cache."""
+        # A job tells a child process which model to load and what to run.
         context, reuse_level, job = self._context, self._reuse_level, self._workloads.job
         if reuse_level.takes_shortcuts and self._settings.judge.reference == "transformers":
             # The reference loads while the engine builds.
@@ -69,11 +71,13 @@ class EngineCase:
         return replace(warm, pids=cold.pids | warm.pids)
 
     def judge(self, observation: Observation) -> Findings:
-        resolved = observation.resolved
+        resolved = observation.resolved  # The configuration before the build, with vLLM's defaults filled in.
         tasks: list[Task] = resolved.configuration.tasks if resolved else ["text"]
         if resolved and not observation.failure:
             self._workloads.require_a_suitable_model(tasks)
-        progress = self._workloads.progress(tasks, observation.outputs)
+        progress = self._workloads.progress(tasks, observation.outputs)  # Which workloads ran to their end.
+        # Log lines which say that vLLM did not do as requested. Those of the build are kept apart from the rest,
+        # because several cases may share one build.
         from_log = logged(*observation.logged_fallbacks, *observation.build_fallbacks)
         plan = self._context.plan
         try:
@@ -95,15 +99,19 @@ class EngineCase:
         finished = [
             workload for workload in self._workloads.suited_to(resolved.configuration.tasks) if workload.name in spans
         ]
+        # The names of the engine arguments whose features these workloads tested.
         exercised = {name for workload in finished for name in workload.exercises}
 
         def compare_settings(read_back: ReadBack, proved: Values) -> Findings:
+            """`proved` has the value of each setting that a workload showed to be in effect."""
             return readback.of_engine(self._plan_with_workloads(), platform, resolved, read_back, proved, exercised)
 
+        # A read-back is `final` if it was taken after the last workload ended.
         if not finished or _leaves_nothing_to_judge(observation):
             return compare_settings(replace(read_back, final=False), {})
+        # `part` gives a read-back with only what happened within these spans.
         of_workloads = part([spans[workload.name] for workload in finished])
-        configuration = observation.configuration or resolved.configuration
+        configuration = observation.configuration or resolved.configuration  # The workers may have changed it.
         eager = EagerReference(
             self._context,
             self._reuse_level,
@@ -117,7 +125,8 @@ class EngineCase:
             trial = _trial(self._settings, observation, reference, part([spans[workload.name]]))
             judged |= self._workloads.judge(workload, outputs[workload.name], trial)
         if not read_back.final:
-            # A later workload's refusal or crash must not hide wrong output.
+            # A later workload crashed, or vLLM declined its request. That must not hide wrong output.
+            # `judgement` has the measured differences from the reference.
             return compare_settings(read_back, {}) | Findings(wrong=judged.wrong, judgement=judged.judgement)
         # A workload can prove that a setting took effect. That is shown only if the case requested the setting.
         return compare_settings(of_workloads, judged.effective) | replace(judged, effective={})
@@ -134,7 +143,7 @@ def _trial(settings: Settings, observation: Observation, reference: CaseReferenc
     assert configuration is not None
     assert model is not None
     workers = read_back.workers
-    held = [worker.held_bytes or 0 for worker in workers]
+    held = [worker.held_bytes or 0 for worker in workers]  # The size of each worker's weights and caches.
     return Trial(
         settings,
         configuration,

@@ -35,11 +35,11 @@ def engine_job(context: Context, workloads: Sequence[Workload]) -> EngineJob:
     return EngineJob(
         platform=plan.hardware.device.platform,
         arguments=merge(arguments, *(workload.engine for workload in workloads), of_case),
-        modes=plan.engine.modes,
-        use_small_limits=plan.settings.workload.shrink,
+        modes=plan.engine.modes,  # The requested attention backend, graph mode and compilation mode.
+        use_small_limits=plan.settings.workload.shrink,  # Lower limits such as `max_model_len`, to reach them quickly.
         ranks=plan.settings.workload.ranks,  # Which requests the last data-parallel rank gets.
         work=[WorkloadSpec(each.name, _module(each), each.options(plan.settings), each.task) for each in workloads],
-        entrypoint=plan.settings.entrypoint,
+        entrypoint=plan.settings.entrypoint,  # The interface of vLLM to use, such as `LLM` or `vllm serve`.
         open_ended=context.more_work is not None,  # The engine then asks for more work before it shuts down.
     )
 
@@ -51,6 +51,7 @@ class CaseWorkloads:
         self._named = [] if context.workload else settings.workload.run
         """The workloads that the matrix names for this case. If it names none, the harness chooses them."""
         with self._containing_errors():
+            # `vllm-matrix shrink` sets `context.workload`, to replace the case's workloads.
             chosen = [context.workload] if context.workload else registry.for_case(settings)
             reasons = {workload: _skip_reason(workload, settings) for workload in chosen}
             self.all = [workload for workload in chosen if not reasons[workload]]
@@ -94,13 +95,13 @@ class CaseWorkloads:
         findings = self._judge(workload, produced, trial)
         is_main = workload is self.suited_to(trial.configuration.tasks)[0]
         is_optional = not (is_main or workload.runs_last or self._named)
-        failure = findings.unjudged
+        failure = findings.unjudged  # Why the output could not be judged.
         if is_optional and failure and failure.cause and failure.kind is FailureKind.UNAVAILABLE:
             findings = replace(findings, unjudged=None) | Findings(steps_not_run={workload.name: failure.cause.message})
         return findings | Findings(unverified=tuple(findings.steps_not_run))
 
     def _judge(self, workload: Workload, produced: WorkloadOutput, trial: Trial) -> Findings:
-        if produced.cannot_exercise:
+        if produced.cannot_exercise:  # Why the workload could not test its feature on this engine.
             return Findings(unjudged=Unavailable("CannotExercise", produced.cannot_exercise, "generate").failure)
         whose = f"the workload {workload.name}"
         try:
@@ -115,9 +116,10 @@ class CaseWorkloads:
                         messages.validate(model, fields, f"the findings of {whose}")
         except NoVerdict as no_verdict:
             return Findings(unjudged=no_verdict.failure)
-        if findings.no_proof:
+        if findings.no_proof:  # Why right output does not show that the feature works.
             findings |= Findings(unjudged=Unavailable("NoProof", findings.no_proof, "score").failure)
         if wrong := findings.wrong:
+            # A step is a named group of requests, and a `Transcript` holds each step's requests and outputs.
             can_judge_one_step = wrong.step is not None and isinstance(output, Transcript)
             judge = wrong.judge or (workload.judge if can_judge_one_step else None)
             findings = replace(findings, wrong=replace(wrong, workload=workload, trial=trial, judge=judge))

@@ -67,6 +67,7 @@ class Observation:
     platform: Platform | None = None
     engine_arguments: EngineArguments | None = None
     resolved: ResolvedConfig | None = None
+    """The configuration before the build, with vLLM's defaults filled in."""
     read_backs: tuple[ReadBack, ...] = ()
     """What the workers reported of themselves: first after the build, and then after each workload."""
     actions: tuple[Action, ...] = ()
@@ -87,6 +88,7 @@ class Observation:
     hardware: tuple[str, ...] = ()
     """The product names of the cards that the engine ran on."""
     pids: frozenset[int] = frozenset()
+    """The ids of the engine's processes, by which the check for leaked memory recognises them."""
     provenance: Provenance = Provenance()
 
     @property

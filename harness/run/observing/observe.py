@@ -115,19 +115,20 @@ class _Observer:
         return Observation(
             platform=self.last_of(Platform),
             engine_arguments=self.last_of(EngineArguments),
-            resolved=self.last_of(ResolvedConfig),
-            read_backs=self.all_of(ReadBack),
-            actions=self.all_of(Action),
+            resolved=self.last_of(ResolvedConfig),  # The configuration, with vLLM's defaults filled in.
+            read_backs=self.all_of(ReadBack),  # What vLLM's workers reported about what really ran.
+            actions=self.all_of(Action),  # The calls that the workloads made to the engine.
             outputs=self.all_of(WorkloadOutput),
             running_workload=self.workload,
-            contract_report=self.last_of(ContractReport),
+            contract_report=self.last_of(ContractReport),  # From a case that only calls a plugin's code.
+            # A fallback here is a log line which says that vLLM did not do as requested.
             logged_fallbacks=tuple(self._context.log.matches.values()),
             build_log=self.build_log.text(),
             build_fallbacks=tuple(self.build_log.matches.values()),
             startup=self._startup,
             hardware=tuple(sorted({unit.name for unit in self._units or self._context.plan.hardware.inventory.units})),
             pids=frozenset(self._child.pids),
-            provenance=Provenance((FORK,) if self._child.forked else ()),
+            provenance=Provenance((FORK,) if self._child.forked else ()),  # What was reused to save time.
         )
 
     def run(self) -> Failure | None:
@@ -148,13 +149,13 @@ class _Observer:
         self._child.close()
         ending = JobEnding(
             phase=self._clock.phase,
-            entered=self._clock.entered,
-            incidents=self._child.incidents(),
+            entered=self._clock.entered,  # When that phase began.
+            incidents=self._child.incidents(),  # The errors that the engine's processes recorded.
             raised=self.last_of(Raised),
             timeout=timeout,
             returncode=self._child.returncode,
             complete=self._complete,
-            host_ran_out=oom_kills() > kills,
+            host_ran_out=oom_kills() > kills,  # The kernel killed a process for lack of memory.
             output=self._child.last_output(),
             patterns=ErrorPatterns(errors_of(self._context.plan.hardware.device)),
         )
@@ -190,11 +191,11 @@ class _Observer:
                 self._child.send(HostLockGranted())
             case CalibrationRequest():  # Time a standard CPU task, to show how fast the host is at this moment.
                 self._child.send(CalibrationResult(calibration.seconds()))
-            case MoreWorkQuery():
+            case MoreWorkQuery():  # `vllm-matrix shrink` keeps an engine running, to try smaller requests on it.
                 self._child.send(MoreWork(self._more_work()))
             case WorkloadOutput():
                 self.workload = self.step = None
-            case ReadBack(final=True) | ContractReport() | Finished():
+            case ReadBack(final=True) | ContractReport() | Finished():  # Each says that the child did all its work.
                 self._complete = True
         return not isinstance(message, Raised)
 

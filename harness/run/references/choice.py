@@ -2,6 +2,8 @@
 
 The reference is the trusted model that an engine's output is compared with. A question is a prompt with the tokens that
 the engine produced for it. To score a question is to compute the reference's logprobs for those tokens.
+
+The matrix is the user's YAML file of test cases. `plan.settings` has what it sets for this case.
 """
 
 from __future__ import annotations
@@ -21,6 +23,7 @@ class CaseReference:
 
     def __init__(self, context: Context, transformers: TransformersProcess, eager: EagerReference) -> None:
         self.job = reference_job(context.models)
+        """Tells the Transformers process which model to load."""
         self.eager = eager
         self._context = context
         self._transformers = transformers
@@ -46,4 +49,5 @@ class CaseReference:
         return checked_vectors(vectors, questions)
 
     def _start_the_deadline(self) -> None:
+        """Begin the phase named "score", and its timeout. Pooling uses that phase too."""
         self._context.clock.enter("score", self._context.plan.settings.timeouts.score)

@@ -77,8 +77,9 @@ class _Writer:
     def __init__(self, record: CaseResult, details: AttemptDetails, redactor: Redactor) -> None:
         self._record, self._details, self._redactor = record, details, redactor
         self._bundle = Bundle((*_SCRIPT_GLOBALS, *_SCRIPT_LOCALS))
+        """Collects the source to copy into the script. It is given the names that the script itself uses."""
         self._literal = Literals(redactor.text, self._bundle, details.models)
-        wrong = details.findings.wrong
+        wrong = details.findings.wrong  # What was wrong with the output, if anything.
         sleeps = any(action.method == "sleep" for action in details.actions())
         self._measures_memory = sleeps and wrong is not None and wrong.judge not in (judge_tokens, judge_form)
         self._calls_workers = record.status == "fallback" or self._measures_memory
@@ -95,6 +96,7 @@ class _Writer:
         options = {"symptoms": body.symptoms, "is_fatal": body.is_fatal, "judge": body.judge and Code("judge")}
         call_of_main = literal.call(main, Code("run"), **{name: value for name, value in options.items() if value})
         # This call is at the top level, because a worker that vLLM spawns runs only that part of the script.
+        # It makes the engine listen only on the loopback address.
         on_loopback = literal.call(restrict_listeners)
         functions = [_function("run()", body.run), *([_function("judge(output)", body.judge)] if body.judge else [])]
         self._bundle.add_methods_for("\n".join(functions))
@@ -103,10 +105,11 @@ class _Writer:
         return "\n\n\n".join([self._head(), *functions, *self._copied_sources(), on_loopback, ending])
 
     def _build(self) -> list[str]:
+        """The lines that create the driver: the object that builds the engine and passes requests to it."""
         settings = self._details.plan.settings
         # A script cannot send a function to the server's workers. So it uses `LLM`, which has the same workers.
         driver: Any = driver_for("offline" if self._calls_workers else settings.entrypoint, self._record.arguments)
-        if self._record.stage == "config" and driver is Offline:
+        if self._record.stage == "config" and driver is Offline:  # Such a case builds no engine.
             driver = ConfigurationOnly
         lines: list[str] = [self._literal.call(say, "build")]
         engine = self._details.plan.engine
@@ -116,6 +119,7 @@ class _Writer:
 
     def _actions(self) -> list[str]:
         literal = self._literal
+        # In a run, a workload can ask pytest's process for things such as memory readings. `parent` stands in for it.
         parent = (
             literal.call(MemoryReadingParent, Code("driver")) if self._measures_memory else literal.call(ScriptParent)
         )
@@ -124,6 +128,7 @@ class _Writer:
     def _for_a_fallback(self) -> _Body:
         check = fallback_check(self._record, self._details, self._literal)
         actions = self._actions() if check.needs_requests else []
+        # `check.before` and `check.after` are the lines around the requests. The latter print `WRONG` on a fallback.
         symptoms = [WRONG] * bool(check.after) + [_stable_part(line) for line in check.log_lines]
         return _Body([*self._build(), *check.before, *actions, *check.after, "driver.close()"], symptoms=symptoms)
 
