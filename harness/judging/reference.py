@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from harness.child.protocol.reference import PoolingQuestions, Question, Score
-from harness.judging.failure import ReferenceFailed
 from harness.judging.findings import Findings
 
 # The names of the references, as results show them.
@@ -45,8 +44,12 @@ class Reference(Protocol):
         """For each pooling request, the reference's vector for each of its texts."""
 
 
+class UnusableAnswer(Exception):
+    """The reference gave an answer with which a judge would pass wrong output."""
+
+
 def checked_scores(scored: ReferenceScores, questions: Sequence[Question]) -> ReferenceScores:
-    """Return `scored`, or raise `ReferenceFailed` if it is incomplete or has a number that is not finite."""
+    """Return `scored`, or raise `UnusableAnswer` if it is incomplete or has a number that is not finite."""
     _require_complete([len(each.positions) for each in scored.scores], [len(each.tokens) for each in questions])
     positions = (position for score in scored.scores for position in score.positions)
     _require_finite(value for each in positions for value in (each.best, *dict(each.logprobs).values()))
@@ -63,10 +66,10 @@ def checked_vectors(vectors: list[list[list[float]]], questions: PoolingQuestion
 def _require_complete(answered: list[int], asked: list[int]) -> None:
     """Both count the tokens or texts of each request. A judge would skip output that the reference left out."""
     if answered != asked:
-        raise ReferenceFailed(f"the reference was asked about {asked} tokens or texts, and answered for {answered}")
+        raise UnusableAnswer(f"the reference was asked about {asked} tokens or texts, and answered for {answered}")
 
 
 def _require_finite(numbers: Iterable[float]) -> None:
     """No comparison with a NaN exceeds a limit, so a reference that gives one would pass any output."""
     if not all(map(math.isfinite, numbers)):
-        raise ReferenceFailed("the reference gave a number that is not finite")
+        raise UnusableAnswer("the reference gave a number that is not finite")

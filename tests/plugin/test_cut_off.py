@@ -33,6 +33,7 @@ def test_a_case_that_is_cut_off_keeps_its_log_its_start_and_its_phase(project, t
     process = project.start("-m", "matrix", "-n", workers, "--max-worker-restart=0")
     next(line for line in process.stdout if "running: build" in line)
     wait_for(lambda: any("halfway" in log.read_text() for log in project.root.glob("out/logs/*/*.log")))
+    wait_for(lambda: "build phase" in (project.root / "out/journal.jsonl").read_text())
     (psutil.Process(process.pid).children()[0] if workers else process).send_signal(number)
     run = project.finish(process)
     (case,) = run.results.cases

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 from harness.child.protocol.reference import PoolingQuestions, Question
 from harness.judging.failure import ReferenceFailed
-from harness.judging.reference import ReferenceScores, checked_scores, checked_vectors
+from harness.judging.reference import ReferenceScores, UnusableAnswer, checked_scores, checked_vectors
 from harness.run.context import Context
 from harness.run.references.eager import EagerReference
 from harness.run.references.transformers import CannotRunModel, TransformersProcess, reference_job
@@ -37,16 +37,20 @@ class CaseReference:
                 scored = self._transformers.score(self.job, questions, self._context.clock)
             except CannotRunModel as why:
                 scored = self.eager.score(questions, why=str(why))
-        return checked_scores(scored, questions)
+        try:
+            return checked_scores(scored, questions)
+        except UnusableAnswer as why:
+            raise ReferenceFailed(str(why)) from None
 
     def pool(self, questions: PoolingQuestions) -> list[list[list[float]]]:
         """Return the reference's output vectors for a pooling model, such as an embedding model."""
         self._start_the_deadline()
         try:
-            vectors = self._transformers.pool(self.job, questions, self._context.clock)
+            return checked_vectors(self._transformers.pool(self.job, questions, self._context.clock), questions)
         except CannotRunModel as why:
             raise ReferenceFailed(f"only Transformers can judge a pooling model, and {why}") from None
-        return checked_vectors(vectors, questions)
+        except UnusableAnswer as why:
+            raise ReferenceFailed(str(why)) from None
 
     def _start_the_deadline(self) -> None:
         """Begin the phase named "score", and its timeout. Pooling uses that phase too."""

@@ -14,7 +14,9 @@ class CompilationConfig:
 class VllmConfig:
     def __init__(self, block_size=None, **_):
         kind = {"runner_type": "generate", "is_encoder_decoder": False, "is_multimodal_model": False}
-        self.model_config = Namespace(max_model_len=8, dtype="float32", **kind)
+        files = {"model": "m", "tokenizer": "m", "trust_remote_code": False, "architectures": []}
+        sizes = {"max_model_len": 8, "max_logprobs": 20, "get_vocab_size": lambda: 16}
+        self.model_config = Namespace(dtype="float32", **kind, **files, **sizes)
         self.lora_config = None
         self.cache_config = Namespace(cache_dtype="auto", block_size=block_size, enable_prefix_caching=True)
         self.parallel_config = Namespace(worker_cls="auto")
