@@ -89,6 +89,10 @@ out_of_memory:
 # Faults in a kernel. These are also looked for in the output of a process that died. An exception with such a message
 # is always a crash, even if its type, such as ValueError, would otherwise mean that vLLM refused the configuration.
 crash:
+  - vendor: vLLM
+    # vLLM imports the model's class in a subprocess, and raises this ValueError if that process fails.
+    match: failed to be inspected
+    source: vllm-project/vllm 0.35.0, vllm/model_executor/models/registry.py
   - vendor: NVIDIA
     match: 'CUDA error: |Triton Error \[CUDA\]'
     source: https://github.com/vllm-project/vllm/issues/17098

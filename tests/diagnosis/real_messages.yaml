@@ -290,6 +290,11 @@ vLLM:
     near: rejected
     made: true
     source: vllm-project/vllm 0.35.0, vllm/v1/worker/utils.py
+  model_class_not_imported:
+    raises: Model architectures ['LlamaForCausalLM'] failed to be inspected. Please check the logs for more details.
+    type: ValueError
+    is: crashed
+    source: vllm-project/vllm 0.35.0, vllm/model_executor/models/registry.py
   heads:
     raises: Total number of attention heads (9) must be divisible by tensor parallel size (2).
     type: ValueError

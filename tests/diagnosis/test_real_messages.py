@@ -15,6 +15,12 @@ STATUS = {"hardware_fault": "blocked", "unavailable": "blocked"}
 PATTERNS = [
     (meaning, each) for meaning, known in yaml.safe_load(errors.BUILT_IN.read_bytes()).items() for each in known
 ]
+NO_SECOND_ATTEMPT = """
+import pytest
+pytest.MonkeyPatch().setattr(
+    "harness.run.deciding.next_attempt._look_for_a_faulty_shortcut", lambda history, result: result
+)
+"""
 
 
 def text_of(message):
@@ -35,8 +41,8 @@ def check(case, message):
 @pytest.fixture(scope="module")
 def cases(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("messages"))
-    # A crash is confirmed in a new process, which takes ten times as long as a fork and says nothing more here.
-    (project.root / "conftest.py").write_text("from harness.run import session\nsession._TO_CONFIRM = ()\n")
+    # A crash is tried again in a new process, which takes ten times as long as a fork and says nothing more here.
+    (project.root / "conftest.py").write_text(NO_SECOND_ATTEMPT)
     project.stand_in({name: acted_out(message) for name, message in MESSAGES.items()})
     return project.run().by("v")
 

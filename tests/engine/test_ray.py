@@ -30,6 +30,10 @@ def test_ray_is_read_back_joins_no_cluster_and_leaves_no_file(tmp_path, small):
     temporary, home = tmp_path / "tmp", tmp_path / "home"
     temporary.mkdir()
     home.mkdir()
+    # If vLLM has no notes on the model's class yet, it inspects it with `python -m`, which reads the working folder.
+    project.matrix(model=small, stage="config", axes=axes("NONE"))
+    project.env["VLLM_CACHE_ROOT"] = str(tmp_path / "vllm-cache")
+    assert project.run(report="first").code == 0
     (tmp_path / "vllm.py").write_text("raise ImportError('a worker took its vLLM from the working folder')")
     project.matrix(model=small, engine=RAY, axes=axes("FULL"))
     with socket.create_server(("127.0.0.1", 0)) as cluster:

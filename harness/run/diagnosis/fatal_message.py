@@ -22,7 +22,9 @@ _FATAL_SIGNAL = re.compile(r"Fatal Python error: (Aborted|Segmentation fault|Bus
 _DECORATION = re.compile(r"\x1b\[[\d;]*[A-Za-z]|^.{0,300}\[[\d:]+<[^\]]{0,60}\]|^\(\w+[^()]{0,60}pid=\d+\)")
 _STACK = re.compile(r"frame #\d+: |Exception raised from |(PC: )?@ +0x|.{0,80}\*\*\* SIG|Compile with `TORCH_USE_")
 # Ordinary log lines. The process went on running after printing one.
-_SURVIVED = re.compile(r"\b(DEBUG|INFO|WARN|WARNING)\b|\bERROR \d\d-\d\d |\[[IW]\d* |Warning: |^vllm-matrix: ")
+_SURVIVED = re.compile(
+    r"\b(DEBUG|INFO|WARN|WARNING)\b|\bERROR \d\d-\d\d |\[[IW]\d* |Warning: |^warnings\.warn\(|^vllm-matrix: "
+)
 # The C++ runtime prints this before the message of an uncaught exception.
 _UNCAUGHT = "what():"
 

@@ -36,9 +36,16 @@ VLLM_MEMORY_SHARE = 0.9
 """The lowest of vLLM's own defaults for that share: 0.9 in 0.11, 0.92 in 0.32, and up to all memory in 0.35."""
 PARALLEL_SIZES = ("tensor_parallel_size", "pipeline_parallel_size", "data_parallel_size")
 
-# These keep vLLM off the network. Without them it sends usage statistics,
-# and finds its own address by opening a socket towards a public one.
-QUIET = {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
+DEFAULT_VARIABLES = {
+    # These three keep vLLM off the network. Without them it sends usage statistics,
+    # and finds its own address by opening a socket towards a public one.
+    "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_HOST_IP": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": "lo",
+    # vLLM stops its engine core with SIGTERM. Ray's handler takes that signal for a crash, and aborts the process if it
+    # is still running three seconds later. A healthy engine on Ray often needs longer than that to stop.
+    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",
+}
 # Engines that run side by side would clash on a fixed port. Without these variables, the kernel picks free ones.
 _FIXED_PORTS = ("VLLM_PORT", "VLLM_DP_MASTER_PORT", "MASTER_PORT")
 # A case joins a Ray cluster only if its matrix says so, and never because the user's shell points at one.
@@ -104,7 +111,7 @@ class Plan:
 def engine_environment(host: Mapping[str, str], changes: Mapping[str, str | None]) -> dict[str, str]:
     """Return the environment for a child process. The hub is offline there, since models are fetched beforehand."""
     user = {name: value for name, value in host.items() if name not in _NOT_INHERITED}
-    return with_variables({**QUIET, **user, "HF_HUB_OFFLINE": "1"}, changes)
+    return with_variables({**DEFAULT_VARIABLES, **user, "HF_HUB_OFFLINE": "1"}, changes)
 
 
 def with_variables(env: Mapping[str, str], changes: Mapping[str, str | None]) -> dict[str, str]:

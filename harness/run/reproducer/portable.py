@@ -13,14 +13,13 @@ from typing import Any
 from harness.masking.mask import MASK
 from harness.results.record import Record, Values
 from harness.results.redact import Redactor
-from harness.run.planning.plan import QUIET
+from harness.run.planning.plan import DEFAULT_VARIABLES
 from harness.run.reproducer.details import AttemptDetails
 
 # Whoever runs the script chooses the devices, the cache folder and the port.
 _MACHINE_SPECIFIC = ("_VISIBLE_", "VLLM_CACHE_ROOT", "VLLM_PORT")
-# `QUIET` turns vLLM's usage statistics off and keeps its traffic on loopback. With Python's fault handler on, a process
-# that gets a fatal signal prints the signal's name and its stack.
-_ALWAYS = {**QUIET, "PYTHONFAULTHANDLER": "1"}
+# With Python's fault handler on, a process that gets a fatal signal prints the signal's name and its stack.
+_ALWAYS = {**DEFAULT_VARIABLES, "PYTHONFAULTHANDLER": "1"}
 
 
 class ScriptInputs(Record):
