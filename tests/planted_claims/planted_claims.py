@@ -8,8 +8,6 @@ import os
 
 
 def register():
-    if os.environ.get("PLANTED_FAULTS_OFF"):
-        return
     from vllm.v1.attention.backend import AttentionCGSupport
 
     from simchip.attention import SIM_NEVER
@@ -22,5 +20,8 @@ def register():
         return metadata
 
     builder = SIM_NEVER.get_builder_cls()
-    builder.build, builder._cudagraph_support = build, AttentionCGSupport.ALWAYS
+    builder._cudagraph_support = AttentionCGSupport.ALWAYS
+    # Without the fault the claim stays, and is true. Without the claim, vLLM would refuse to build the engine.
+    if not os.environ.get("PLANTED_FAULTS_OFF"):
+        builder.build = build
     SimchipPlatform.supported_quantization = ["sim_w8"]
