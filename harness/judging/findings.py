@@ -25,7 +25,7 @@ class WrongOutput:
     """The step whose output is enough to show the error."""
     request: int | None = None
     """The index of the wrong request within that step, if it would also be wrong alone and with fewer tokens."""
-    times_the_limit: float = 0
+    ratio_to_limit: float = 0
     """The size of the error divided by its limit. It is 0 for an error that has no size."""
     type: str = "WrongOutput"
     """The error's name in the report."""

@@ -127,15 +127,17 @@ def _judge_samples(
         caveats.append(f"rounding moves this model's logprobs far, so the tolerances are {times:.1f} times as wide")
     findings = Findings(judgement=_judgement(samples, measurements, scored.reference, caveats)) | scored.findings
 
-    if exceeded := next((each for each in measurements if each.times_the_limit > 1), None):
-        details = {"request": exceeded.worst().sample.index, "times_the_limit": exceeded.times_the_limit}
+    if exceeded := next((each for each in measurements if each.ratio_to_limit > 1), None):
+        details = {"request": exceeded.worst().sample.index, "ratio_to_limit": exceeded.ratio_to_limit}
         return findings | Findings.wrong_output(exceeded.message(), exceeded.step, judge=judge_tokens, **details)
     if MEAN in tolerance.starting_limits and usual_mean_limit > WIDEST_USEFUL_MEAN:
         return findings | Findings(
             no_proof="in this data type rounding moves the model's logprobs as far as a fault would"
         )
     findings |= rules(ScoredSamples(list(zip(samples, scores)), tolerance)) if rules else _unchecked_steps(samples)
-    return findings | _judge_controls(controls, control_scores, tolerance.without_growth(widest_limits(measurements)))
+    return findings | _judge_controls(
+        controls, control_scores, tolerance.with_fixed_limits(widest_limits(measurements))
+    )
 
 
 def _unchecked_steps(samples: Sequence[Sample]) -> Findings:
@@ -147,7 +149,7 @@ def _unchecked_steps(samples: Sequence[Sample]) -> Findings:
 
 def _judge_controls(controls: Sequence[Control], scores: Sequence[Score], tolerance: Tolerance) -> Findings:
     for control, score in zip(controls, scores):
-        if all(each.times_the_limit <= 1 for each in measure([control.sample], [score], tolerance)):
+        if all(each.ratio_to_limit <= 1 for each in measure([control.sample], [score], tolerance)):
             return Findings(no_proof=f"the output would also have passed {control.description}, so it shows nothing")
     return Findings()
 
@@ -156,9 +158,9 @@ def _judgement(
     samples: Sequence[Sample], measurements: Sequence[Measurement], reference: str, caveats: list[str]
 ) -> dict[str, Any]:
     """The fields of `Judgement` in the results. For each limit, it shows the measurement that came nearest to it."""
-    nearest = {each.name: each for each in sorted(measurements, key=lambda each: each.times_the_limit)}
+    nearest = {each.name: each for each in sorted(measurements, key=lambda each: each.ratio_to_limit)}
     shown = [nearest[name] for name in LIMIT_NAMES if name in nearest]
-    exceeded = [each for each in measurements if each.times_the_limit > 1]
+    exceeded = [each for each in measurements if each.ratio_to_limit > 1]
     return {
         "reference": reference,
         "weaker": "; ".join(caveats) or None,

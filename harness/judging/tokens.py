@@ -7,7 +7,8 @@ reference scores the tokens that the engine chose. Two things are measured at ea
 - the errors, which are the differences between the engine's logprobs and the reference's.
 
 A sample is one generated sequence, and a step is a named group of requests. `Limits` maps the name of each limit to a
-number, and holds measured values too. Rounding noise is how far a lower precision alone moves the logprobs.
+number, and holds measured values too. Rounding noise is how far a lower precision alone moves the logprobs. The
+limits begin as `base_limits`, and are widened where that noise is large.
 """
 
 from __future__ import annotations
@@ -41,12 +42,12 @@ class Comparison:
 
     def values(self) -> Limits:
         """The measured values, under the names of their limits."""
-        # A fault moves all logprobs of a position, but rounding may move a single one far. So the median is used.
+        # A bug changes all logprobs of a position, but rounding may change just one by a lot. So the median is used.
         typical = [statistics.median_high(row) for row in self.errors if row]
         gaps = {"max_gap": max(self.gaps), "max_request_gap": sum(self.gaps)}
         return gaps | ({"max_logprob_error": max(typical)} if typical else {})
 
-    def times_the_limit(self, limits: Limits) -> float:
+    def ratio_to_limit(self, limits: Limits) -> float:
         """The largest ratio of a measured value to its limit. Above 1, the sample is wrong."""
         return max(value / limits[name] for name, value in self.values().items())
 
@@ -80,14 +81,14 @@ class Measurement:
         return self.limits[self.name]
 
     @property
-    def times_the_limit(self) -> float:
+    def ratio_to_limit(self) -> float:
         return self.value / self.limit
 
     def message(self) -> str:
         return f"{MESSAGES[self.name].format(self.value)}, and the limit is {self.limit:g}"
 
     def worst(self) -> Comparison:
-        return max(self.comparisons, key=lambda comparison: comparison.times_the_limit(self.limits))
+        return max(self.comparisons, key=lambda comparison: comparison.ratio_to_limit(self.limits))
 
 
 def measure(samples: Sequence[Sample], scores: Sequence[Score], tolerance: Tolerance) -> list[Measurement]:
@@ -102,7 +103,7 @@ def measure(samples: Sequence[Sample], scores: Sequence[Score], tolerance: Toler
             measurements += [Measurement(name, value, limits, group) for name, value in values.items()]
             if not _within(values, limits):
                 # The output is known to be wrong, so no more time is spent on measuring the rounding noise.
-                tolerance = tolerance.without_growth(widest_limits(measurements))
+                tolerance = tolerance.with_fixed_limits(widest_limits(measurements))
     return measurements
 
 
@@ -113,7 +114,7 @@ def widest_limits(measurements: Sequence[Measurement]) -> Limits:
 
 def _values_of_a_step(comparisons: list[Comparison], limits: Limits) -> Iterator[tuple[list[Comparison], Limits]]:
     """Each sample with its values, the worst first, and then the whole step with its mean error."""
-    for comparison in sorted(comparisons, key=lambda comparison: -comparison.times_the_limit(limits)):
+    for comparison in sorted(comparisons, key=lambda comparison: -comparison.ratio_to_limit(limits)):
         yield [comparison], comparison.values()
     if errors := [error for comparison in comparisons for row in comparison.errors for error in row]:
         yield comparisons, {MEAN: statistics.fmean(errors)}

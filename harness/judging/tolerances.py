@@ -75,7 +75,7 @@ class Tolerance:
                 break
         return limits
 
-    def without_growth(self, at_least: Limits) -> Tolerance:
+    def with_fixed_limits(self, at_least: Limits) -> Tolerance:
         """A tolerance whose limits cannot grow any further, and are at least as wide as `at_least`."""
         return Tolerance({name: max(limit, at_least.get(name, 0)) for name, limit in self.base_limits.items()})
 

@@ -17,7 +17,7 @@ from typing import Any
 from urllib.parse import unquote
 
 PLACEHOLDER = re.compile(r"\*\*\*|hidden-\d+")
-"""What replaces a secret: `***` in text, and `hidden-1` and so on in the name of a matrix's value."""
+"""What replaces a secret: `***` in text, and `hidden-1` and so on in a test's id."""
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 # These mean a secret even as a part of a longer word, as in `PGPASSWORD`.
@@ -52,7 +52,7 @@ _AFTER_SCHEME = re.compile(r"[A-Za-z][\w-]{0,40}(?: |%20)+(\S+)")
 # This matches `--api-key x`, `?token=x` and `"password": "x"`. It is a lookahead, because one may be inside another.
 _ASSIGNMENT = re.compile(
     r"""(?<![\w-])(?=(?P<name>--[\w-]{1,80}(?= )|[\w-]{1,80}(?=["']? *=|["'] *:))["']? *[=:]? *"""
-    rf"""(?:"(?P<double>[^"]{{1,4000}})"|'(?P<single>[^']{{1,4000}})'|{_SCHEME}(?P<bare>[^\s&;,"'}}\[]{{1,4000}})))"""
+    rf"""(?:"(?P<double>[^"]{{1,4000}})"|'(?P<single>[^']{{1,4000}})'|{_SCHEME}(?P<value>[^\s&;,"'}}\[]{{1,4000}})))"""
 )
 # This matches `Name: value` as a line, in quotes, or in a list. A sentence such as "the key: it works" is no header.
 _HEADER = re.compile(
@@ -73,8 +73,8 @@ def is_secret(name: str, value: object) -> bool:
     text = str(value)
     if not text or _SWITCH.fullmatch(text) or PLACEHOLDER.fullmatch(text):
         return False
-    # A number needs a clearer name, since vLLM has settings such as `long_prefill_token_threshold`. For text, any
-    # mention of a secret is enough, since `AWS_ACCESS_KEY_ID` is half of a credential.
+    # A number is a secret only if its name ends in a word such as `key`, since vLLM has settings such as
+    # `long_prefill_token_threshold`. For text the word may be anywhere, since `AWS_ACCESS_KEY_ID` is half a credential.
     return _names_a_secret(name) if _NUMBER.fullmatch(text) else _mentions_a_secret(name)
 
 
@@ -129,7 +129,8 @@ def secrets_of_matrix(file: Any) -> Iterator[str]:
 def _without_axes(entry: Any, axes: Collection[str]) -> Any:
     """An entry of `include`, `exclude` or `expect`, without the labels that it selects on these axes.
 
-    Such an entry picks tests with `axis: label` pairs, either directly or under its `when` key.
+    These keys add tests, remove tests, and give tests' expected results.
+    An entry picks its tests with `axis: label` pairs, either directly or under its `when` key.
     """
     if isinstance(entry, list):
         return [_without_axes(each, axes) for each in entry]
@@ -169,10 +170,10 @@ def _is_secret_word(word: str) -> bool:
 def _forms_of(secret: str) -> Iterator[str]:
     """The secret, and the forms in which a client may log it: URL-decoded, without its scheme, and base64-decoded."""
     with_scheme = _AFTER_SCHEME.fullmatch(secret)
-    bare = with_scheme[1] if with_scheme else secret
-    yield from (secret, bare, unquote(bare))
+    credential = with_scheme[1] if with_scheme else secret
+    yield from (secret, credential, unquote(credential))
     with contextlib.suppress(ValueError):  # Only Basic credentials decode to `user:password`.
-        user, _, password = base64.b64decode(unquote(bare).rstrip("=") + "==").decode().partition(":")
+        user, _, password = base64.b64decode(unquote(credential).rstrip("=") + "==").decode().partition(":")
         if password and (user + password).isprintable():
             yield password
 

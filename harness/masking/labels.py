@@ -31,16 +31,16 @@ class HiddenLabels:
         self._numbers: dict[str, dict[str, int]] = defaultdict(dict)
 
     def of_value(self, axis: str, text: str) -> str:
-        """The label for a value of an axis that is written as a list.
+        """The label for one value, if its axis is a YAML list of values and not a mapping from labels to settings.
 
         Such an axis is named after a vLLM engine argument. If that name is like `hf_token`, the whole value is hidden.
         """
-        return self._numbered(axis, text, MASK) if is_secret(axis, text) else self.of_word(axis, text)
+        return self._numbered(axis, text, MASK) if is_secret(axis, text) else self.of_text(axis, text)
 
-    def of_word(self, axis: str, text: str) -> str:
+    def of_text(self, axis: str, text: str) -> str:
         """The label for any text, whatever the name of its axis."""
-        # `Mask.name` ignores short secrets, which may be in a label by chance. One that the label itself declares, like
-        # the password in a URL, is not there by chance, so it is masked first.
+        # `Mask.name` ignores short secrets, which may be in a label by chance. A secret that the label's format shows,
+        # like the password in a URL, is not there by chance, so it is masked first.
         masked = self._mask.name(Mask(secrets_in(text)).text(text))
         is_hidden_already = PLACEHOLDER.sub(MASK, text) == masked
         return text if masked == text or is_hidden_already else self._numbered(axis, text, masked)

@@ -41,8 +41,11 @@ def unlisted(case: CaseResult, rule: Rule | Expected) -> list[str]:
     return [line for line in case.fallbacks if not listed(line)]
 
 
-def unexpected(case: CaseResult) -> list[str]:
-    """The fallbacks that the case's rule did not list. If it listed all, or there is no rule, every fallback."""
+def to_reproduce(case: CaseResult) -> list[str]:
+    """The fallbacks that a reproduction of this case must show.
+
+    Those that the case's rule did not list made the test fail, so they are chosen. If there are none, all are chosen.
+    """
     return (case.expected and unlisted(case, case.expected)) or case.fallbacks
 
 
@@ -56,5 +59,6 @@ def _matches(pattern: str, line: str) -> bool:
     try:
         # A logged message may run over several lines.
         return re.search(pattern, line, re.DOTALL) is not None
-    except re.error:  # Patterns are stored with the results. Masking a secret inside one can break its syntax.
+    except re.error:
+        # When results are saved, each secret is replaced with `***`. That can make a saved pattern invalid.
         return False

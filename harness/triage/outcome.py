@@ -40,7 +40,7 @@ def outcome_of(original: CaseResult, record: CaseResult) -> Outcome:
     """
     if original.status == "fallback" and record.status == "fallback":
         unexpected_keys, found = (
-            set(map(_fallback_key, fallbacks.unexpected(original))),
+            set(map(_fallback_key, fallbacks.to_reproduce(original))),
             set(map(_fallback_key, record.fallbacks)),
         )
         if unexpected_keys <= found:

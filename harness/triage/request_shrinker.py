@@ -68,8 +68,8 @@ class RequestShrinker:
         failed = outcome_of(target, result.record) is Outcome.SAME_FAILURE
         if failed and self._wrong:
             now = result.details and result.details.findings.wrong
-            least = min(MIN_TIMES_THE_LIMIT, 0.9 * self._wrong.times_the_limit)
-            failed = bool(now and now.times_the_limit >= least)
+            least = min(MIN_TIMES_THE_LIMIT, 0.9 * self._wrong.ratio_to_limit)
+            failed = bool(now and now.ratio_to_limit >= least)
         self._session.say(f"{'same failure' if failed else 'not the same failure'}: {describe_requests(actions)}")
         if failed:
             self._session.update_best(result=result, failures=failures, is_replay=True)
@@ -79,7 +79,7 @@ class RequestShrinker:
         """Why the requests of this failure cannot be shrunk, or None if they can."""
         actions = self._start.details.actions()
         if self._status == "fallback":
-            lines = fallbacks.unexpected(self._session.original)
+            lines = fallbacks.to_reproduce(self._session.original)
             if any(line.startswith(PROVED_BY_REQUESTS) for line in lines):
                 return "with too few requests, a healthy engine would show this fallback too"
             # Only a fallback about forward passes that missed their CUDA graphs depends on the requests.

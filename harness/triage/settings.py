@@ -27,7 +27,7 @@ _SPLIT_ARGUMENTS = ("compilation_config", "attention_config", "kernel_config", "
 # The paths of the settings outside `axes`, `engine` and `env` that can be dropped.
 _OTHER_SETTINGS = (("entrypoint",), ("compile_cache",), ("checks",), ("workload", "prompts"), ("workload", "ranks"))
 _SMALLEST_GROUP = 4
-"""Settings are dropped in groups of at least this size, or else one by one. Smaller groups save no runs."""
+"""Settings are dropped in groups of at least this size, or else one by one. Smaller groups would need as many runs."""
 
 
 @dataclass(frozen=True)
@@ -64,11 +64,11 @@ def with_explicit_modes(record: CaseResult) -> MatrixDocument:
 def settings_of(document: MatrixDocument) -> list[Setting]:
     """The settings that could be dropped.
 
-    Graphs and compilation come first, because every later engine starts sooner without them. `PYTHONPATH` is never
-    dropped, because the code under test may be there.
+    Graphs and compilation come first, because without them vLLM starts faster in the rest of the search.
+    `PYTHONPATH` is never dropped, because the code under test may be there.
     """
     paths: list[tuple[str, ...]] = [
-        ("axes", axis) for axis, plain in _SIMPLEST_AXES.items() if document["axes"][axis] != plain
+        ("axes", axis) for axis, simplest in _SIMPLEST_AXES.items() if document["axes"][axis] != simplest
     ]
     paths += _OTHER_SETTINGS
     for name, value in document.get("engine", {}).items():
@@ -89,11 +89,11 @@ def with_only(document: MatrixDocument, chosen: Iterable[Setting]) -> MatrixDocu
             simpler["axes"][setting.path[1]] = _SIMPLEST_AXES[setting.path[1]]
         else:
             del _parent_mapping(simpler, setting.path)[setting.path[-1]]
-    return _without_empty_blocks(simpler)
+    return _without_empty_sections(simpler)
 
 
 class KnownOutcomes:
-    """What is known about the failure under other settings. At first this comes from the stored run's other cases.
+    """What is known about the failure under other settings. At first it comes from the other saved results.
 
     It assumes that dropping a setting never causes the failure. So if a set of settings is healthy, each subset is too.
     """
@@ -151,7 +151,7 @@ def needed_settings(
         for group in [kept[start : start + size] for start in range(0, len(kept), size)]:
             drop(group)
         size //= 2
-    # Repeat until nothing changes. vLLM may refuse to run without one setting for as long as another is there.
+    # Repeat until nothing changes. If setting B requires setting A, then A can be dropped only after B.
     while sum(drop([each]) for each in list(kept)):
         pass
     return frozenset(kept)
@@ -159,14 +159,14 @@ def needed_settings(
 
 def _parent_mapping(document: MatrixDocument, path: tuple[str, ...]) -> Any:
     """The mapping that holds the last key of `path`."""
-    return functools.reduce(lambda block, key: block.get(key, {}), path[:-1], document)
+    return functools.reduce(lambda section, key: section.get(key, {}), path[:-1], document)
 
 
 def _has(document: MatrixDocument, path: tuple[str, ...]) -> bool:
     return path[-1] in _parent_mapping(document, path)
 
 
-def _without_empty_blocks(document: MatrixDocument) -> MatrixDocument:
+def _without_empty_sections(document: MatrixDocument) -> MatrixDocument:
     engine = {
         name: value for name, value in document.get("engine", {}).items() if name not in _SPLIT_ARGUMENTS or value
     }

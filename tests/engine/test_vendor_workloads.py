@@ -3,7 +3,7 @@
 import pytest
 
 from scripts import engines
-from tests.engine.conftest import EAGER, PLANTED, faults
+from tests.engine.conftest import EAGER, PLANTED, QUICK, faults
 from tests.engine.reproducing import FAULTS_OFF, assert_scripts_follow_the_faults
 from tests.plugin.packages import copy_built_in_workload, install_workloads
 
@@ -33,6 +33,8 @@ def run(engine, options):
 def test_a_copy_of_a_built_in_workload_gives_the_same_verdicts_a_script_and_a_shrunk_report(project, small):
     copy_built_in_workload(project, "lora", "Lora", new_name="adapters")
     axes = EAGER | {"fault": faults("healthy", "ignored_adapter"), "workload": ["lora", "adapters"]}
+    # `shrink` would drop this variable from the matrix, and each of its engines would then compile for minutes.
+    project.env |= QUICK
     project.matrix(model=small, env=PLANTED, engine={"max_loras": 3}, axes=axes)
     run = project.run()
     verdicts = {(case.axes["fault"], case.axes["workload"]): (case.status, case.cause) for case in run.results.cases}

@@ -42,7 +42,7 @@ def test_vectors_within_the_limit_are_right():
 def test_the_first_wrong_step_is_the_cause_and_all_are_listed():
     findings = judged([[1, 0.12345]], BATCH[::-1])
     said = "a vector is 0.123 from the reference's, and the limit is 0.002"
-    assert findings.wrong == wrong("alone", said, request=0, times_the_limit=pytest.approx(61.725))
+    assert findings.wrong == wrong("alone", said, request=0, ratio_to_limit=pytest.approx(61.725))
     assert findings.judgement["wrong_steps"] == ["alone", "batch"]
     assert findings.judgement["measured"] == {"max_vector_error": 1.4142}
 
@@ -100,6 +100,6 @@ def test_the_reference_hears_the_cases_way_to_pool_apart_from_the_engines(config
 def test_the_worst_text_of_the_wrong_step_is_named_and_that_step_alone_shows_it_again():
     batch, expected = [[1, 0.01], [0.5, 1]], [[1, 0], [0.1234567, 0]]
     found = judged(batch=batch, expected=(ALONE, expected)).wrong
-    assert (found.step, found.request, found.times_the_limit) == ("batch", 1, pytest.approx(534.3, 1e-3))
+    assert (found.step, found.request, found.ratio_to_limit) == ("batch", 1, pytest.approx(534.3, 1e-3))
     alone = pooled(batch=batch).of_step("batch")
     assert PoolingWorkload().judge(alone, trial(pool=lambda _: [expected])).wrong == found

@@ -85,7 +85,7 @@ def test_a_token_outside_its_cut_is_wrong_beyond_the_largest_gap():
 def test_an_ignored_penalty_is_wrong_beyond_the_largest_gap():
     ignored = answered(PENALTIES, [1, 1], presence_penalty=2.2345)
     said = "with presence_penalty=2.2345, a token is 1.23 nats below the best, and the limit is 0.05"
-    assert judged(ignored).wrong == wrong(PENALTIES, said, request=0, times_the_limit=pytest.approx(24.69))
+    assert judged(ignored).wrong == wrong(PENALTIES, said, request=0, ratio_to_limit=pytest.approx(24.69))
 
 
 def test_an_adjustment_that_changed_no_choice_beyond_rounding_is_declared():

@@ -140,18 +140,18 @@ def test_a_workload_that_generated_nothing_proves_nothing():
 
 
 @pytest.mark.parametrize(
-    ("errors", "words", "times_the_limit"),
+    ("errors", "words", "ratio_to_limit"),
     [
         ([(0, 0), (0, 0.12345)], "a token's logprobs are 0.123 nats", 1.2345),
         ([(0.03, 0.03), (0.04, 0.04)], "0.035 nats from the reference's on average", 1.75),
     ],
 )
-def test_the_worst_request_is_named_by_its_place_in_its_own_step(errors, words, times_the_limit):
+def test_the_worst_request_is_named_by_its_place_in_its_own_step(errors, words, ratio_to_limit):
     scores = [score(), *(score(0, *each) for each in errors)]
     output = transcript(batch("other"), batch(), batch())
     wrong = judge_tokens(output, trial(reference=lambda _: ReferenceScores("r", scores))).wrong
     assert (wrong.step, wrong.request, wrong.judge) == ("s", 1, judge_tokens)
-    assert wrong.times_the_limit == pytest.approx(times_the_limit)
+    assert wrong.ratio_to_limit == pytest.approx(ratio_to_limit)
     assert words in wrong.message
 
 

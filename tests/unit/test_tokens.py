@@ -18,7 +18,7 @@ LIMITS = {"max_gap": 1, "max_request_gap": 1.5, "max_logprob_error": 2, "mean_lo
 def weigh(found, scores, tolerance=None):
     """The judgement as the results have it, and the first complaint."""
     measurements = tokens.measure(found, scores, tolerance or Tolerance(LIMITS))
-    complaints = [f"{each.step}: {each.message()}" for each in measurements if each.times_the_limit > 1]
+    complaints = [f"{each.step}: {each.message()}" for each in measurements if each.ratio_to_limit > 1]
     return Judgement(**scoring._judgement(found, measurements, "r", [])), next(iter(complaints), None)
 
 

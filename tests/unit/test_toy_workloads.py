@@ -147,7 +147,7 @@ def test_the_wrong_step_alone_is_wrong_with_the_fault_and_right_without(fault, r
     engine = ToyEngine(ToyDriver(Model(), 0, fault))
     output = run(workload, engine)
     wrong = workload.judge(output, trial).wrong
-    assert (wrong.request, wrong.times_the_limit > 1) == (request_index, has_a_size)
+    assert (wrong.request, wrong.ratio_to_limit > 1) == (request_index, has_a_size)
     judge = wrong.judge or workload.judge
     assert judge(output.of_step(wrong.step), trial).wrong == wrong
 

@@ -8,7 +8,7 @@ from typing import Any
 
 SAMPLE_RATE = 16_000
 _SIZE = (448, 112)
-"""The image is wide and low, so that a model which cuts images into tiles makes only a few."""
+"""The image is wide and not tall, so that a model which cuts images into tiles makes only a few."""
 
 
 def image(number: int) -> Any:
@@ -36,14 +36,15 @@ def image_url(number: int) -> str:
 
 
 def audio(number: int) -> Any:
-    """Four seconds of samples. Sound 0 is a tune of plucked notes, and sound 1 is bursts of noise."""
+    """Four seconds of samples. Sound 0 is a tune whose notes fade quickly, and sound 1 is bursts of noise."""
     import numpy
 
     time = numpy.arange(4 * SAMPLE_RATE) / SAMPLE_RATE
     if number:
         wave = numpy.random.RandomState(0).uniform(-1, 1, len(time)) * numpy.exp(-12 * (time % 0.7))
     else:
-        semitones = numpy.array([0, 4, 7, 12, 7, 4, 2, 0])[(2 * time).astype(int)]
-        phase = 2 * numpy.pi * 262 * 2 ** (semitones / 12) * time
-        wave = sum(numpy.sin(overtone * phase) / overtone for overtone in (1, 2, 3)) * numpy.exp(-5 * (time % 0.5))
+        # Each note lasts half a second. Twelve steps of pitch double the frequency.
+        pitch_steps = numpy.array([0, 4, 7, 12, 7, 4, 2, 0])[(2 * time).astype(int)]
+        phase = 2 * numpy.pi * 262 * 2 ** (pitch_steps / 12) * time
+        wave = sum(numpy.sin(multiple * phase) / multiple for multiple in (1, 2, 3)) * numpy.exp(-5 * (time % 0.5))
     return (0.4 * wave).astype(numpy.float32)

@@ -162,7 +162,7 @@ class AxisReader:
     def _without_secrets(self, axis: str, text: str) -> str:
         """Return a label with its secrets masked. A label that the harness defines, such as a mode, has none."""
         if axis in self.variant_axes or axis == "model":
-            return self._hidden.of_word(axis, text)
+            return self._hidden.of_text(axis, text)
         return text if axis in BUILT_IN_AXES else self._hidden.of_value(axis, text)
 
     def _add(self, axis: str, text: str, settings: dict[str, Any]) -> None:

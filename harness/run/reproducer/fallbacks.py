@@ -58,7 +58,7 @@ class FallbackCheck:
 def fallback_check(record: CaseResult, details: AttemptDetails, literal: Literals) -> FallbackCheck:
     """Raises `NoScript` for a fallback that a script cannot see."""
     check = FallbackCheck()
-    for line in fallbacks.unexpected(record):
+    for line in fallbacks.to_reproduce(record):
         name = fallbacks.changed_name(record, line)
         if line.startswith(LOGGED):
             check.log_lines.append(line.removeprefix(LOGGED))

@@ -40,7 +40,7 @@ def judge_vectors(transcript: Transcript, trial: Trial) -> Findings:
     }
     if wrong_steps:
         step, error = wrong_steps[0], max(errors[wrong_steps[0]])
-        details = {"request": errors[step].index(error), "times_the_limit": error / limit}
+        details = {"request": errors[step].index(error), "ratio_to_limit": error / limit}
         return Findings(judgement=judgement) | Findings.wrong_output(_message(error, limit), step, **details)
     spreads = [_distance(*pair) for vectors in expected for pair in itertools.combinations(vectors, 2)]
     if spreads and max(spreads) <= 2 * limit:

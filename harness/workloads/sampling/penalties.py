@@ -33,7 +33,7 @@ def judge_penalties(scored: ScoredSamples) -> Findings:
         margin = scored.margin(sample, score, functools.partial(operator.le, gap))
         if gap > margin:
             message = f"with {name}={sample.request.sampling[name]}, a token is {gap:.3g} nats below the best"
-            details = {"request": sample.index, "times_the_limit": gap / margin}
+            details = {"request": sample.index, "ratio_to_limit": gap / margin}
             findings |= Findings.wrong_output(f"{message}, and the limit is {margin:g}", sample.step, **details)
         if gap_if_ignored > max(margin, scored.usual_margin):
             unproven.pop(name, None)

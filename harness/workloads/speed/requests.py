@@ -34,7 +34,7 @@ class Round:
     """The times of one round, in seconds."""
 
     calibration_s: float
-    """The time of a standard computation, which shows the host's speed."""
+    """The time of a fixed task on the CPU, which shows the host's speed."""
     first_token_s: float
     prefill_token_s: float
     decode_step_s: list[float]
@@ -47,7 +47,7 @@ class Round:
 @dataclass(frozen=True)
 class Timed:
     transcript: Transcript
-    """The batches to check: the first ones, which have logprobs, and each later one that gave other tokens."""
+    """The batches to check: those sent before the warm-up, and each later one whose tokens were not seen before."""
     batch_sizes: list[int]
     copies: float
     """How many requests ran for each one that was sent. Under data parallelism, every rank gets a copy."""
@@ -75,6 +75,7 @@ def run(engine: Engine, options: dict[str, Any]) -> Timed:
 
     send_round("warm-up")
     rounds: list[Round] = []
+    # No other test runs on this machine meanwhile. `calibrate` times the fixed task.
     with engine.exclusive_host() as calibrate:
         start = time.monotonic()
         while not _are_enough(rounds, time.monotonic() - start):
@@ -88,7 +89,7 @@ def run(engine: Engine, options: dict[str, Any]) -> Timed:
 
 
 def _plan(engine: Engine, sizes: Sequence[int], seed: int) -> dict[str, list[Request]]:
-    """Each batch is sent twice, for one token and for more. The difference in time is spent on decoding."""
+    """Each batch is sent twice: to generate one token, and `DECODE_STEPS` more. The extra time is that of decoding."""
     prompts = engine.prompts(seed + 7)
     plan = {FIRST_TOKEN: [prompts.cut(PROMPT_TOKENS, 1)], PREFILL: [prompts.cut(prompts.step_tokens, 1)]}
     batch = [prompts.cut(PROMPT_TOKENS, 1 + DECODE_STEPS) for _ in range(sizes[-1])]
