@@ -14,6 +14,7 @@ from datetime import datetime, timezone
 from harness.errors import UserError
 from harness.judging.failure import NoVerdict
 from harness.judging.findings import Findings
+from harness.matrix.vocabulary import FAILING
 from harness.results.record import CaseResult
 from harness.run.context import Context
 from harness.run.diagnosis.doctor import Doctor
@@ -38,25 +39,23 @@ def attempt(planned: CaseResult, context: Context, services: Services) -> Attemp
     """Make one attempt, and return a copy of the record `planned` with the attempt's results filled in.
 
     A failure of the engine, or a bug of the harness, becomes the record's status. This raises `OverBudget` if the time
-    limit is reached while no engine is running, and passes on a `UserError` or an `OSError`.
+    limit is reached while no engine is running and nothing has failed. It passes on a `UserError` or an `OSError`.
     """
     started, start = datetime.now(timezone.utc), time.monotonic()
     observation, memory = Observation(), MemoryReadings()
 
-    def before_teardown(observation: Observation, memory: MemoryReadings) -> None:
-        # A crash, a hang or a leak is known by now. But if the engine ran several cases, it may be another case's.
-        # The schedule lists the cases that ran on this engine. `keep_failure` stores a failed result at once.
-        schedule = observation.provenance.schedule
-        if not (schedule and len(schedule.cases) > 1):
-            context.keep_failure(records.completed(planned, observation, memory, Findings()))
+    def before_teardown(whole: Observation, memory: MemoryReadings) -> Observation:
+        # If the engine also ran other cases' requests, keep only this case's part of what it did.
+        part = services.reuse_level.part_for_case(context, whole, memory)
+        # A crash, a hang or a leak is known by now. `keep_failure` stores a failed result at once.
+        context.keep_failure(records.completed(planned, part, memory, Findings()))
+        return part
 
     try:
         context.host_lock.acquire_shared()  # This waits while another case's engine is being timed.
         kind = next(kind for kind in KINDS if kind.suits(context))(context, services)
         # Call `kind.observe` with the cards reserved. `memory` has the readings of their memory before and after.
         observation, memory = reserved(context, kind.needs, kind.observe, before_teardown)
-        # If the engine also ran other cases' requests, keep only this case's part of what it did.
-        observation = services.reuse_level.part_for_case(context, observation, memory)
         observation = _with_plugin_error(observation, context, services.doctor)
         findings = kind.judge(observation)
         if findings.wrong and observation.provenance.compile_cache:
@@ -64,7 +63,12 @@ def attempt(planned: CaseResult, context: Context, services: Services) -> Attemp
         context.host_lock.wait_for_background_work()
     except NoVerdict as no_verdict:  # The attempt cannot say anything about the device.
         findings = Findings(unjudged=no_verdict.failure)
-    except (OverBudget, UserError, OSError):  # These stop the whole run, or all that is left of this case.
+    except OverBudget:
+        findings = Findings()
+        # There is no time left to judge the output. But a crash, a hang or a leak is a result without that.
+        if records.completed(planned, observation, memory, findings).status not in FAILING:
+            raise
+    except (UserError, OSError):  # These stop the whole run.
         raise
     except Exception as error:
         findings = Findings(unjudged=internal_error(error, context.clock.phase))

@@ -12,7 +12,7 @@ import itertools
 from dataclasses import replace
 
 from harness.child.protocol.engine import ReadBack, Task
-from harness.judging.failure import FailureKind, Unavailable
+from harness.judging.failure import Unavailable
 from harness.judging.findings import Findings
 from harness.judging.workload import Trial
 from harness.matrix.schema.settings import Settings, merge
@@ -23,6 +23,7 @@ from harness.run.kinds.protocol import Services, logged
 from harness.run.kinds.workloads import CaseWorkloads
 from harness.run.observing.observation import Observation
 from harness.run.planning.plan import Plan
+from harness.run.process.clock import OverBudget
 from harness.run.readback import findings as readback
 from harness.run.readback.part import part
 from harness.run.references.choice import CaseReference
@@ -96,9 +97,8 @@ class EngineCase:
         outputs = {produced.workload: produced for produced in observation.outputs}
         # The read-backs from before and after each workload. Their difference is what that workload did.
         spans = dict(zip(outputs, itertools.pairwise(observation.read_backs), strict=False))
-        finished = [
-            workload for workload in self._workloads.suited_to(resolved.configuration.tasks) if workload.name in spans
-        ]
+        suited = self._workloads.suited_to(resolved.configuration.tasks)
+        finished = [workload for workload in suited if workload.name in spans]
         # The names of the engine arguments whose features these workloads tested.
         exercised = {name for workload in finished for name in workload.exercises}
 
@@ -107,7 +107,7 @@ class EngineCase:
             return readback.of_engine(self._plan_with_workloads(), platform, resolved, read_back, proved, exercised)
 
         # A read-back is `final` if it was taken after the last workload ended.
-        if not finished or _leaves_nothing_to_judge(observation):
+        if not finished or observation.leaves_nothing_to_judge():
             return compare_settings(replace(read_back, final=False), {})
         # `part` gives a read-back with only what happened within these spans.
         of_workloads = part([spans[workload.name] for workload in finished])
@@ -123,11 +123,19 @@ class EngineCase:
         judged = Findings()
         for workload in finished:
             trial = _trial(self._settings, observation, reference, part([spans[workload.name]]))
-            judged |= self._workloads.judge(workload, outputs[workload.name], trial)
+            try:
+                judged |= self._workloads.judge(workload, outputs[workload.name], trial)
+            except OverBudget:
+                if not judged.wrong:  # Wrong output that has been found stands, even if the time is now up.
+                    raise
+                break
         if not read_back.final:
             # A later workload crashed, or vLLM declined its request. That must not hide wrong output.
             # `judgement` has the measured differences from the reference.
             return compare_settings(read_back, {}) | Findings(wrong=judged.wrong, judgement=judged.judgement)
+        # The child chooses the workloads by the workers' configuration, which may allow fewer than the resolved one.
+        not_run = {each.name: f"the workers take no {each.task} requests" for each in suited if each not in finished}
+        judged |= Findings(steps_not_run=not_run, unverified=tuple(not_run))
         # A workload can prove that a setting took effect. That is shown only if the case requested the setting.
         return compare_settings(of_workloads, judged.effective) | replace(judged, effective={})
 
@@ -169,10 +177,3 @@ def _startup_costs(plan: Plan, observation: Observation) -> Findings:
         "hardware": observation.hardware,
     }
     return Findings(speed=speed)
-
-
-def _leaves_nothing_to_judge(observation: Observation) -> bool:
-    """Whether the run's time is up, or the engine is the wrong one because a plugin or its platform is missing."""
-    failure = observation.failure
-    is_wrong_engine = failure and failure.kind is FailureKind.UNAVAILABLE and not observation.running_workload
-    return observation.cut_off() or bool(is_wrong_engine)

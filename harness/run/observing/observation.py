@@ -105,3 +105,8 @@ class Observation:
     def cut_off(self) -> bool:
         """Whether the child was stopped because the whole run reached its time limit."""
         return self.failure is not None and self.failure.kind is FailureKind.UNFINISHED
+
+    def leaves_nothing_to_judge(self) -> bool:
+        """Whether the run's time is up, or the engine is the wrong one because a plugin or its platform is missing."""
+        is_unavailable = self.failure is not None and self.failure.kind is FailureKind.UNAVAILABLE
+        return self.cut_off() or (is_unavailable and not self.running_workload)

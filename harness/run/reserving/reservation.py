@@ -71,12 +71,13 @@ def reserved(
     context: Context,
     needs: Needs,
     observe: Callable[[Reservation], Observation],
-    before_teardown: Callable[[Observation, MemoryReadings], None] = lambda observation, memory: None,
+    before_teardown: Callable[[Observation, MemoryReadings], Observation] = lambda observation, memory: observation,
 ) -> tuple[Observation, MemoryReadings]:
     """Reserve what the case needs, and call `observe` to run its engine.
 
     If too little memory is free, `observe` is not called, and the returned observation has that as its failure.
-    `before_teardown` gets the return value early, so that it can be stored before a user's hook runs.
+    `before_teardown` gets the results early, so that they can be stored before a user's hook runs. It returns the
+    observation that this function then returns.
     """
     if needs is Needs.MEMORY and (problem := _shared_memory_problem(context)):
         return _never_started("SharedMemoryFull", problem), MemoryReadings()
@@ -85,11 +86,10 @@ def reserved(
             try:
                 context.hooks.before(reservation.units)
                 if not reservation.units:
-                    observed = observe(reservation), MemoryReadings()
+                    observation, memory = observe(reservation), MemoryReadings()
                 else:
-                    observed = (_gated if needs is Needs.MEMORY else _ungated)(context, reservation, observe)
-                before_teardown(*observed)
-                return observed
+                    observation, memory = (_gated if needs is Needs.MEMORY else _ungated)(context, reservation, observe)
+                return before_teardown(observation, memory), memory
             finally:
                 context.hooks.after(reservation.units)
 
@@ -168,8 +168,8 @@ def _gated(
         return observation, _readings(units, before, None)
     clock.enter("release")
     after = gate.after(units, limits, min(timeout, clock.budget_left()), observation.pids)
-    if after.problem:
-        clock.check()
+    if after.problem and not observation.failure:
+        clock.check()  # A wait that the budget cut short shows no leak. The engine's own failure stands anyway.
     if after.taken_by_others and observation.failure and observation.failure.kind is FailureKind.MEMORY:
         observation = replace(observation, failure=_memory_taken_by_others(observation.failure, after.taken_by_others))
     return observation, replace(_readings(units, before, after), lost=_lost_units_failure(context, units, after.memory))

@@ -20,8 +20,6 @@ from harness.run.observing.observation import Observation, Schedule
 
 MAX_KEPT = 256
 """How many parts are kept for any later case to use. A part holds an engine's output and its log."""
-NOT_OF_A_WORKLOAD = (FailureKind.HARDWARE, FailureKind.UNAVAILABLE, FailureKind.UNFINISHED)
-"""After a failure of these kinds, nothing that the engine did can be trusted."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,8 @@ def split(whole: Observation, leaked: bool) -> Parts:
     if schedule is None or len(schedule.cases) == 1 or not whole.read_back:
         return Parts(whole, {})
     names = [case.name for case in schedule.cases]
-    if failure and failure.kind in NOT_OF_A_WORKLOAD:
+    if whole.leaves_nothing_to_judge() or (failure and failure.kind is FailureKind.HARDWARE):
+        # This failure is no workload's, and none of the output counts.
         if not finished and schedule.case_index == 0:  # No other case's work had begun.
             return Parts(whole, {})
         return Parts(
