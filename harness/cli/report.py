@@ -114,9 +114,10 @@ def _tonights_runs(
     if not args.archive:
         last = nights(runs)[-1]
         return [] if expects_runners and freshness.ended_before(last, now - freshness.PREVIOUS_DAY) else last
-    archived_ids, newest = freshness.run_ids(archived), max(results.started for results in runs)
-    current = [each for each in runs if not freshness.from_an_earlier_night(each, newest, archived_ids, args.together)]
-    nothing_new = freshness.run_ids(current) <= archived_ids and freshness.ended_before(current, now - NIGHT)
+    newest = max(runs, key=lambda results: results.started)
+    current = [each for each in runs if not freshness.from_an_earlier_night(each, newest, archived, args.together)]
+    all_archived = freshness.run_ids(current) <= freshness.run_ids(archived)
+    nothing_new = all_archived and freshness.ended_before(current, now - NIGHT)
     # Writing an old night's page again is harmless. Only --expect-runner and --check ask about tonight.
     return [] if nothing_new and (expects_runners or args.check) else current
 

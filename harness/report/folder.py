@@ -2,7 +2,7 @@
 
 A merged report joins the results of several runs, which are its `parts`. The results of a single run have no `parts`. A
 night is the merged results of one round of CI runs. `tonight` is the latest one, and the baseline is the results that
-it is compared with. A case is one test. Its attempts are its earlier tries, and its reproducer is a script that shows
+it is compared with. A case is one test. Its attempts are its other tries, and its reproducer is a script that shows
 its failure.
 """
 
@@ -43,7 +43,9 @@ def check_writable(folder: Path, archive: Path | None) -> None:
             store.load(folder / BASELINE)  # This refuses a file that another program wrote.
         return
     # A command that failed or was killed may have left a half-written results file, or the `--archive` folder.
-    leftovers = {store.draft_of(folder / store.RESULTS).resolve(), archive and archive.resolve()}
+    leftovers = {store.draft_of(folder / store.RESULTS).resolve()}
+    if archive:
+        leftovers |= {archive.resolve(), *archive.resolve().parents}
     if any(entry.resolve() not in leftovers for entry in folder.iterdir()):
         raise UserError(f"{folder}: not empty, and not an earlier merged report; choose another --out")
 

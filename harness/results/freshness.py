@@ -10,7 +10,7 @@ runs.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from harness.results.merge import NIGHT
@@ -26,15 +26,17 @@ def run_ids(runs: Sequence[Results]) -> set[str]:
     return {part.run for results in runs for part in parts_of(results)}
 
 
-def from_an_earlier_night(run: Results, newest_start: datetime, archived: Collection[str], together: bool) -> bool:
-    """Whether `run` is too old to share a night with the run that started at `newest_start`.
+def from_an_earlier_night(run: Results, newest: Results, archived: Sequence[Results], together: bool) -> bool:
+    """Whether `run` is too old to share a night with the run `newest`.
 
-    `archived` has the ids of the runs in the archive. Any other run gets more time, because a runner can wait for many
-    hours in a CI queue while the report waits for it. With `together` (`--together`), such a run is never too old.
+    A run that is in one of the `archived` nights stays with that night, however late in it the run started. Any other
+    run gets more time, because a runner can wait for many hours in a CI queue while the report waits for it. With
+    `together` (`--together`), such a run is never too old.
     """
-    if not run_ids([run]).isdisjoint(archived):
-        return newest_start - run.started >= NIGHT
-    return not together and newest_start - run.started >= PREVIOUS_DAY and run.last_activity < newest_start
+    for night in archived:
+        if run_ids([night]) & run_ids([run]):
+            return not run_ids([night]) & run_ids([newest]) and newest.started - night.started >= NIGHT
+    return not together and newest.started - run.started >= PREVIOUS_DAY and run.last_activity < newest.started
 
 
 def ended_before(runs: Sequence[Results], time: datetime) -> bool:

@@ -67,6 +67,28 @@ def test_a_runner_that_waited_long_in_the_queue_does_not_make_the_others_old(com
     assert command(*NIGHTLY)[0] == 0
 
 
+def test_the_late_run_of_one_night_is_not_part_of_the_next(command):
+    runs_on("a", 0)
+    runs_on("b", 18 / 24)
+    command(*NIGHTLY)
+    runs_on("a", 1)
+    code, output = command(*NIGHTLY)
+    assert (code, "Runner b is missing" in output, archived_runners()) == (1, True, [["a", "b"], ["a"]])
+
+
+@pytest.mark.parametrize(("hours", "options"), [(18, []), (72, ["--together"])])
+def test_a_repeated_report_keeps_every_run_of_a_long_night(command, hours, options):
+    runs_on("a", hours_ago(hours + 1))
+    runs_on("b", hours_ago(1))
+    assert [command(*NIGHTLY, *options)[0] for _ in range(2)] == [0, 0]
+
+
+def test_an_archive_deep_in_the_report_folder_does_not_make_that_folder_foreign(command):
+    Path("site/data/nights").mkdir(parents=True)
+    runs_on("a", 0)
+    assert command("report", "results", "--out=site", "--archive=site/data/nights")[0] == 0
+
+
 @pytest.mark.parametrize(("name", "code"), [("index.html", 2), ("baseline.json", 2), ("run-logs/mine.log", 0)])
 def test_a_file_that_the_user_put_into_a_merged_report_stays(command, name, code):
     runs_on("a", 0)
