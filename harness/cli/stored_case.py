@@ -11,6 +11,7 @@ from pathlib import Path
 from harness.errors import UserError
 from harness.report.text import one_line
 from harness.results.faults import why
+from harness.results.reading import display_status
 from harness.results.record import CaseResult
 from harness.triage.outcome import FAILURES
 from harness.triage.stored_case import StoredCase, find
@@ -26,7 +27,7 @@ def failing_case(args: argparse.Namespace) -> StoredCase:
     """The case that the arguments name. Raises `UserError` if it did not fail."""
     stored = find(args.results, args.case)
     if stored.record.status not in FAILURES:
-        raise UserError(f"{stored.record.name} is {stored.record.status}, so there is no failure to show")
+        raise UserError(f"{stored.record.name} is {display_status(stored.record)}, so there is no failure to show")
     return stored
 
 
@@ -38,4 +39,4 @@ def at_least_one(text: str) -> int:
 
 def status_and_reason(record: CaseResult) -> str:
     """The case's status and its reason, on one line."""
-    return f"{record.status}: {one_line(why(record))}" if why(record) else record.status
+    return ": ".join(filter(None, [display_status(record), one_line(why(record))]))

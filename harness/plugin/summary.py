@@ -1,7 +1,7 @@
 """Adapts pytest's own terminal output to matrix cases, and adds the run's summary at its end.
 
 A case is one test: one combination of a matrix's values. Its status is `fallback` if its output was right, but vLLM ran
-something other than what was asked.
+something other than what was asked. It is `unverified` if something that it requested was not proven.
 """
 
 from __future__ import annotations
@@ -18,6 +18,9 @@ from harness.plugin.screen import Screen
 from harness.report import terminal
 from harness.report.run_folder import PAGE
 
+_NOT_SHOWN_AS_PASSED = {"fallback": ("FALLBACK", {"yellow": True}), "unverified": ("UNVERIFIED", {"blue": True})}
+"""The word and colour that `pytest -v` shows for these statuses, in place of a green PASSED."""
+
 
 class Summary:
     def __init__(
@@ -31,12 +34,12 @@ class Summary:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_report_teststatus(self, report: pytest.TestReport) -> Generator[None, Any, Any]:
-        """Print no dot for a case, which gets a whole line. With `-v`, show a fallback as FALLBACK, not PASSED."""
+        """Print no dot for a case, which gets a whole line, and choose its word for `-v`."""
         category, letter, word = yield
         if report.nodeid not in self._controller.nodeids:
             return category, letter, word
-        if category == "passed" and ("status", "fallback") in map(tuple, report.user_properties):
-            word = "FALLBACK", {"yellow": True}
+        if category == "passed":
+            word = _NOT_SHOWN_AS_PASSED.get(str(dict(report.user_properties).get("status")), word)
         return category, "", word
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)

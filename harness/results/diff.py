@@ -18,7 +18,7 @@ from typing import Literal, get_args
 
 from harness.matrix.vocabulary import WORKING
 from harness.results.faults import cause_changed, described
-from harness.results.reading import Setup, Setups, has_verdict, is_red, parts_of, passed
+from harness.results.reading import Setup, Setups, display_status, has_verdict, is_red, parts_of, passed
 from harness.results.record import CaseResult, LastVerdict, Results
 from harness.results.slowdowns import Slowdown, slowdowns, timed
 
@@ -109,14 +109,19 @@ class Change:
             return "known failure"
         if old and old.status == new.status and old.outcome != new.outcome:
             return f"{old.outcome} -> {new.outcome}"
-        return "; ".join(new.fallbacks if self.kind == "new_fallback" else _warning_marks(new))
+        marks = [mark for mark in _warning_marks(new) if mark != display_status(new)]
+        return "; ".join(new.fallbacks if self.kind == "new_fallback" else marks)
 
     def describe(self) -> str:
-        """One line with the case's name and both statuses. It is not escaped for any format."""
+        """One line with the case's name and both statuses, as reports show them. It is not escaped for any format."""
+        old, new = (
+            display_status(case) if case else status
+            for case, status in zip((self.old, self.new), self.statuses(), strict=True)
+        )
         where = f" on {self.runner}" if self.runner else ""
         since = f"last verdict on {self.since.astimezone(timezone.utc):%Y-%m-%d}" if self.since else ""
         remark = "; ".join(filter(None, [self.remark(), since]))
-        return f"{self.case.name}{where}: {' -> '.join(self.statuses())}" + (f" ({remark})" if remark else "")
+        return f"{self.case.name}{where}: {old} -> {new}" + (f" ({remark})" if remark else "")
 
 
 def compare(old: Results, new: Results) -> list[Change]:

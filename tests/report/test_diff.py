@@ -2,6 +2,7 @@ import pytest
 
 from harness.results.diff import compare
 from harness.results.merge import merge
+from harness.results.reading import display_status
 from tests.report.builders import case, known, marked_up, refused, run, saved
 
 CPU = {"device": "cpu"}
@@ -41,7 +42,7 @@ def changes(old, new):
 def test_a_change_is_named_with_both_statuses(old, new, kind, regression):
     (change,) = compare(run(old), run(new, vllm="0.35.0"))
     assert (change.kind, change.regression, change.case.name) == (kind, regression, "m::device=cuda")
-    assert f"{old.status} -> {new.status}" in change.describe()
+    assert f"{display_status(old)} -> {display_status(new)}" in change.describe()
 
 
 @pytest.mark.parametrize("same", [case(), case("fallback"), case("crashed"), known(), case("skipped")])

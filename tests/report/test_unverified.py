@@ -9,6 +9,7 @@ import pytest
 from rich.console import Console
 
 from harness import cli
+from harness.cli.stored_case import status_and_reason
 from harness.report import html, markdown, terminal
 from harness.report.content.report import Report
 from harness.report.spreadsheet import to_csv
@@ -22,7 +23,7 @@ def unverified(**fields):
 def in_terminal(report):
     console = Console(file=io.StringIO(), width=200)
     console.print(terminal.line(report.tonight.cases[0], kept=False))
-    console.print(terminal.summary(report.tonight, Path("out"), Path("out/index.html"), []))
+    console.print(terminal.summary(report.tonight, Path("out"), Path("out/index.html"), report.changes))
     return console.file.getvalue()
 
 
@@ -37,6 +38,20 @@ def test_there_is_no_tick_and_no_count_of_supported(write):
     assert re.findall("✓|Fixed|supported", text) == []
     assert "unverified" in text
     assert "cpu_offload_gb" in text
+
+
+def test_neither_a_diff_nor_a_recheck_calls_it_supported(command, tmp_path):
+    crashed = saved(run(case("crashed", {"v": "offload"})), tmp_path / "crashed")
+    unproven = saved(run(unverified()), tmp_path / "unproven")
+    assert ": crashed -> unverified\n" in command("diff", crashed, unproven)[1]
+    assert ": unverified -> crashed\n" in command("diff", unproven, crashed)[1]
+    assert status_and_reason(unverified()) == "unverified"
+
+
+def test_verbose_pytest_does_not_call_it_passed(project):
+    project.stand_in({"a": {}})  # Nothing proves the stand-in's `additional_config`.
+    verbose = project.run("-v")
+    assert (verbose.code, re.findall("PASSED|UNVERIFIED", verbose.output)) == (0, ["UNVERIFIED"])
 
 
 def test_the_totals_and_the_verdict_count_it_apart():
