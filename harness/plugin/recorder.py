@@ -21,7 +21,7 @@ from harness.matrix.vocabulary import WORKING
 from harness.report import html, run_folder
 from harness.results import history, resume, store
 from harness.results.reading import has_verdict
-from harness.results.record import Attempt, CaseResult, Environment, MatrixInfo, Results
+from harness.results.record import Attempt, CaseResult, Environment, LastVerdict, MatrixInfo, Results
 from harness.run.process import folders
 
 REPORTS = "reports"
@@ -69,6 +69,8 @@ class Recorder:
         self._baseline = baseline
         self._lock = contextlib.ExitStack()
         self._positions: dict[str, int] = {}
+        self._last_verdicts: dict[str, LastVerdict | None] = {}
+        """By name. A running case may be stored with a verdict and then lose it, as when a result hook fails."""
         self._finished_names: set[str] = set()
         self._whole_files = [_ThrottledWrite(self._write_results), _ThrottledWrite(self._write_page)]
         self._resumed: Results | None = None
@@ -87,6 +89,7 @@ class Recorder:
         self.results.cases, self.results.matrices = cases, matrices
         self.results.runner = environment.runner
         history.carry_forward(earlier, self.results)
+        self._last_verdicts = {case.name: case.last_verdict for case in cases}
         if self._resuming and self._uses_default_folder:
             self._switch_to_latest_if_resumable(environment)
         self._lock_folder()
@@ -189,14 +192,13 @@ class Recorder:
 
     def _store(self, case: CaseResult, logs: Mapping[str, str], durable: bool) -> None:
         """Write a case's files and journal entry. With `durable`, wait until the files have reached the disk."""
-        position = self._positions[case.name]
         if not has_verdict(case):
-            case.last_verdict = self.results.cases[position].last_verdict
+            case.last_verdict = self._last_verdicts[case.name]
         for name, text in logs.items():
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             store.replace_file(self.folder / name, text, durable)
         store.append(case, self.folder)
-        self.results.cases[position] = case
+        self.results.cases[self._positions[case.name]] = case
 
     def _write_results(self) -> None:
         store.save(self.results, self.folder)

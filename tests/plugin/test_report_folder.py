@@ -104,6 +104,15 @@ def test_only_a_new_verdict_replaces_an_earlier_one(tmp_path, status):
     assert sorted(path.name for path in out.iterdir()) == ["index.html", "logs", "results.json"]
 
 
+def test_a_case_that_a_result_hook_blocks_keeps_its_last_verdict(tmp_path):
+    recorder, earlier = Recorder(tmp_path, "out", False, None), run(named("crashed", "a"))
+    recorder.open([named("not_run", "a")], earlier.matrices, earlier.environments[0], [earlier])
+    recorder.note_progress(named("supported", "a"), {})  # The result is stored before the hook is called.
+    recorder.record(named("blocked", "a"), {})
+    recorder.finish()
+    assert store.load(recorder.folder).cases[0].last_verdict.status == "crashed"
+
+
 def test_a_killed_rerun_loses_nothing_and_each_case_keeps_only_its_last_verdict(tmp_path):
     out = tmp_path / "out"
     record(out, named("crashed", "a"), named("supported", "b"))
