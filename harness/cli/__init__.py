@@ -19,7 +19,6 @@ from harness.cli.closed_pipe import ignore_closed_pipes
 from harness.errors import UserError
 from harness.masking.output import masked_output
 from harness.plugin.options import OnePython
-from harness.report.text import plain
 
 __all__ = ["main"]
 
@@ -69,5 +68,7 @@ def _run(arguments: Sequence[str]) -> int:
     try:
         return int(module.run(args))
     except UserError as error:
-        print(f"vllm-matrix: {plain(str(error))}", file=sys.stderr)
+        from harness.report.terminal import printable  # It is slow to import, and `--help` does not need it.
+
+        print(printable(f"vllm-matrix: {error}"), file=sys.stderr)
         return 2

@@ -17,13 +17,14 @@ from pathlib import Path
 
 import yaml
 
-from harness.cli.common import reporting_write_errors
+from harness.cli.common import reporting_write_errors, say
 from harness.errors import UserError
 from harness.matrix import loader
 from harness.matrix.cases.case import Matrix
 from harness.matrix.vocabulary import WORKING
 from harness.matrix.yaml_file import amend, source
-from harness.report.text import count, one_line, plain
+from harness.report.terminal import printable
+from harness.report.text import count, one_line
 from harness.results import archive, store
 from harness.results.accept import ObservedCase, Proposal, is_undeclared, propose, rule_matches
 from harness.results.faults import why
@@ -64,14 +65,14 @@ def run(args: argparse.Namespace) -> int:
         matrix = named_matrices.get(name) or _load_from_recorded_path(results, name)
         proposals, refusals = propose(matrix, observations)
         for case, reason in refusals:
-            print(one_line(f"Not accepted: {case.name} ({case.status}): {reason}", 2000))
+            say(one_line(f"Not accepted: {case.name} ({case.status}): {reason}", 2000))
         refused += len(refusals)
         if proposals:
             before = _read_editable(matrix.path)
             edits[matrix.path] = before, _amended(matrix, before, proposals, args)
     for path, (before, after) in edits.items():
         lines = difflib.unified_diff(before.splitlines(), after.splitlines(), str(path), str(path), lineterm="")
-        print(plain("\n".join(lines)))
+        print(printable("\n".join(lines)))
     if not edits:
         print("Nothing to accept.")
     elif not args.dry_run:
@@ -120,8 +121,9 @@ def _reason(proposal: Proposal, args: argparse.Namespace) -> str | None:
     reason = one_line(args.reason or ("REASON" if args.dry_run else ""), 2000)
     if not reason:
         first = proposal.seen[0].case
-        print(f"\n{count(len(proposal.seen), 'case')} {first.status}: {one_line(why(first))}")
-        print("\n".join(f"  {one_line(seen.case.name)}" for seen in proposal.seen[:MAX_LISTED_CASES]))
+        print(printable(f"\n{count(len(proposal.seen), 'case')} {first.status}: {one_line(why(first))}"))
+        for seen in proposal.seen[:MAX_LISTED_CASES]:
+            say(f"  {one_line(seen.case.name)}")
     while not reason:
         reason = one_line(_ask("Why is this expected? ", "--reason"), 2000)
     return reason
@@ -159,7 +161,7 @@ def _amended(matrix: Matrix, before: str, proposals: list[Proposal], args: argpa
         ):
             return after
     to_remove = [f"Remove its rule {number + 1}." for number in sorted(removed)]
-    by_hand = plain("\n".join([*to_remove, *(["Add these:", *amend.block(rules, 2)] if rules else [])]))
+    by_hand = "\n".join([*to_remove, *(["Add these:", *amend.block(rules, 2)] if rules else [])])
     raise UserError(f"{matrix.path}: cannot change its 'expect' safely, so nothing was written.\n{by_hand}")
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+from harness.cli.common import say
 from harness.report.content.environments import describe_runners
 from harness.report.content.report import TITLES, sections
 from harness.report.text import count, one_line
@@ -29,18 +30,19 @@ def run(args: argparse.Namespace) -> int:
     old, new = load_night(args.old), load_night(args.new)
     changes = compare(old, new)
     for title, section_changes in sections(changes).items():
-        print(f"{title} ({len(section_changes):,})")
+        say(f"{title} ({len(section_changes):,})")
         for change in section_changes:
-            print(f"  {one_line(change.describe(), _LINE_CHARACTERS)}")
+            say(f"  {one_line(change.describe(), _LINE_CHARACTERS)}")
             if causes := change.causes():
-                print(f"    was: {one_line(causes[0])}\n    now: {one_line(causes[1])}")
+                say(f"    was: {one_line(causes[0])}")
+                say(f"    now: {one_line(causes[1])}")
             elif change.new and (change.regression or title == TITLES["new_failure"]) and why(change.new):
-                print(f"    {one_line(why(change.new))}")
+                say(f"    {one_line(why(change.new))}")
     for machine in describe_runners(new, old):
         if machine.differences():
-            print(one_line(f"Environment of {machine.name}: {', '.join(machine.differences())}", _LINE_CHARACTERS))
+            say(one_line(f"Environment of {machine.name}: {', '.join(machine.differences())}", _LINE_CHARACTERS))
     for runner in new.missing_runners:
-        print(one_line(f"Runner {runner} is missing."))
+        say(one_line(f"Runner {runner} is missing."))
     regressions = sum(change.regression for change in changes)
-    print(f"{count(regressions, 'regression')} among {count(len(changes), 'change')}.")
+    say(f"{count(regressions, 'regression')} among {count(len(changes), 'change')}.")
     return int(regressions > 0)

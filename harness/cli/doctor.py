@@ -16,8 +16,7 @@ from harness.cli.common import PYTHON_HELP
 from harness.devices.gate import SHM, shm_problem
 from harness.devices.protocol import ACCELERATOR_MODEL
 from harness.devices.registry import get
-from harness.report.terminal import escape_ci_commands
-from harness.report.text import plain
+from harness.report.terminal import printable
 from harness.run.diagnosis.doctor import LOAD_SECONDS, Doctor, Remark
 from harness.run.planning.machine import Machine
 from harness.run.planning.models import CONFIGS
@@ -48,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
                 if first_subject.setdefault(detail, remark.subject) != remark.subject:
                     detail = f"the same fault as {first_subject[detail]}"
             line = f"{remark.state:<8} {remark.subject}{': ' if detail else ''}{detail}"
-            print(escape_ci_commands(plain(line)), flush=True)
+            print(printable(line), flush=True)
     print(f"{len(problems) or 'No'} problem{'' if len(problems) == 1 else 's'} found.")
     return 1 if problems else 0
 

@@ -11,6 +11,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from harness.cli.common import say
 from harness.errors import UserError
 from harness.matrix import loader
 from harness.matrix.cases.case import Case, Matrix
@@ -37,13 +38,14 @@ def run(args: argparse.Namespace) -> int:
     warnings = []
     for matrix in matrices:
         if cases := [case for case in matrix.cases if case.device in devices or not devices]:
-            print(one_line(f"{matrix.name}: {matrix.file.description or ''}".rstrip(": ")))
-            print("\n".join(f"  {case.id}  {one_line(_expects(case), 1000)}" for case in cases))
+            say(one_line(f"{matrix.name}: {matrix.file.description or ''}".rstrip(": ")))
+            for case in cases:
+                say(f"  {case.id}  {one_line(_expects(case), 1000)}")
             total += len(cases)
             warnings += _vague_rule_warnings(matrix, cases)
-    print(count(total, "case"), flush=True)
+    say(count(total, "case"))
     for warning in warnings:
-        print(one_line(f"warning: {warning}", 2000), file=sys.stderr)
+        say(one_line(f"warning: {warning}", 2000), sys.stderr)
     return 0
 
 

@@ -12,6 +12,7 @@ import contextlib
 from datetime import datetime, timezone
 from pathlib import Path
 
+from harness.cli.common import say
 from harness.errors import UserError
 from harness.report import folder
 from harness.report.content.report import Report
@@ -52,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
     totals = FailureCounts.of(report.tonight, report.changes).totals()
     print(f"{verdict.symbol} {totals or verdict.headline} ({verdict.detail})")
     for line in (*verdict.problems, *report.tonight.notes):
-        print(one_line(line))
+        say(one_line(line))
     if len(report.nights) > 1:
         print(
             f"The grids show the last of {count(len(report.nights), 'night')}, {format_time(report.tonight.started)}."

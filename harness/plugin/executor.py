@@ -39,8 +39,7 @@ from harness.plugin.messages import (
 )
 from harness.plugin.time_limit import TimeLimit
 from harness.plugin.user_hooks import HookCaller, UserHooks
-from harness.report.terminal import escape_ci_commands
-from harness.report.text import plain
+from harness.report.terminal import printable
 from harness.results.record import CaseResult, MatrixInfo
 from harness.run.planning.lost_units import LostUnits
 from harness.run.process.launcher import engine_python
@@ -75,7 +74,7 @@ class Executor:
                 return
             collected = self._describe(items)
         except UserError as error:
-            answer = self._link.tell(FatalError(reason=_printable(str(error))))
+            answer = self._link.tell(FatalError(reason=printable(str(error))))
             assert isinstance(answer, StopRun)
             self._agenda = answer
         else:
@@ -187,14 +186,14 @@ class Executor:
                 FinishedCase(session.settled(case, kept)) if kept else self._run_with_hooks(item, session, agenda)
             )
         except (OSError, UserError) as error:
-            reason = _printable(f"cannot go on: {error}")
+            reason = printable(f"cannot go on: {error}")
             self._link.tell(FatalError(reason=reason))
             pytest.exit(f"vllm-matrix {reason}", 2)
         finished.record.rerun = self._rerun_command(case)
         answer = self._link.tell(CaseFinished(record=finished.record, logs=finished.logs))
         if isinstance(answer, StopRun):
             item.session.shouldstop = answer.reason
-        return finished.record.model_copy(update={"reason": _printable(finished.record.reason or "")})
+        return finished.record.model_copy(update={"reason": printable(finished.record.reason or "")})
 
     def _run_with_hooks(self, item: CaseItem, session: Session, agenda: Agenda) -> FinishedCase:
         case = item.case
@@ -247,7 +246,7 @@ class Executor:
         """Make what a hook printed safe to show, since pytest prints it with a failure."""
         report = yield
         if isinstance(item, CaseItem):
-            report.sections = [(title, _printable(text)) for title, text in report.sections]
+            report.sections = [(title, printable(text)) for title, text in report.sections]
         return report
 
     @pytest.hookimpl(tryfirst=True)
@@ -256,8 +255,3 @@ class Executor:
             with contextlib.closing(self._session):
                 if exitstatus != pytest.ExitCode.INTERRUPTED:
                     self._session.machine.check_for_lost_units()
-
-
-def _printable(text: str) -> str:
-    """The text without anything that a terminal or a CI service would take as a command."""
-    return escape_ci_commands(plain(text))

@@ -43,6 +43,11 @@ def escape_ci_commands(text: str) -> str:
     return _COMMAND.sub(r"\g<0>\\", text)
 
 
+def printable(text: str) -> str:
+    """Return the text without anything that a terminal or a CI service would take as a command."""
+    return escape_ci_commands(plain(text))
+
+
 def seconds(elapsed: float) -> str:
     return f"{elapsed:.1f}s" if elapsed < 60 else f"{int(elapsed // 60)}m{int(elapsed % 60):02}s"
 

@@ -1,4 +1,5 @@
 import csv
+import re
 from pathlib import Path
 
 import pytest
@@ -7,7 +8,7 @@ from markdown_it import MarkdownIt
 from harness.report import markdown
 from harness.report.content.report import Report
 from harness.results import archive, store
-from tests.report.builders import case, cut_off, large, marked_up, run, saved
+from tests.report.builders import case, crash, cut_off, large, marked_up, run, saved
 
 OUT = Path("reports/merged")
 
@@ -125,6 +126,18 @@ def test_a_formula_stays_text_in_csv(command, tmp_path, formula):
     command("report", saved(run(case("skipped", {"label": formula}, reason=formula), runner=formula), tmp_path / "a"))
     (row,) = rows()
     assert {row["axis_label"], row["reason"], row["runner"]} == {f"'{formula.strip()}"}
+
+
+@pytest.mark.parametrize("words", ["diff old new", "report new", "accept new --dry-run", "list matrices"])
+def test_no_command_prints_an_engines_text_as_a_command_to_a_ci_service(command, tmp_path, words):
+    text = "::error::a ##[group]b"
+    Path("matrices").mkdir()
+    Path("matrices/m.yaml").write_text(f"description: '{text}'\naxes: {{device: cuda}}\n")
+    saved(run(case()), tmp_path / "old")
+    saved(run(crash(text), problems=[text]), tmp_path / "new")
+    output = command(*words.split())[1]
+    assert "group]b" in output
+    assert re.findall(r"(?m)^\s*::|##\[", output) == []
 
 
 def test_the_summary_leaves_out_a_grid_that_it_has_no_room_for(monkeypatch):
