@@ -53,7 +53,7 @@ def _register_controller(config: pytest.Config) -> Controller:
         baseline = None
         if option.matrix_baseline:
             baseline = archive.load_night(here / Path(option.matrix_baseline).expanduser())
-        planner = Planner(config, baseline)  # It decides the order of the cases, and what a resumed run keeps.
+        planner = Planner(config, baseline)  # It decides the order of the cases, and when the run must end.
     except UserError as error:
         raise pytest.UsageError(str(error)) from None
     recorder = Recorder(here, option.matrix_report, option.matrix_resume, baseline)

@@ -18,7 +18,7 @@ from harness.report.content.report import Entry, Report
 from harness.results.reading import DisplayStatus, display_status
 from harness.results.record import CaseResult
 
-_ROW_ORDER = (*BUILT_IN, "serving")
+_ROW_ORDER = tuple(BUILT_IN)
 _COLUMN_ORDER = (*CUDAGRAPH_MODES, AUTO)
 # A cell shows the symbol of its first status in this order. The last three say nothing against a feature.
 _WORST_FIRST: tuple[DisplayStatus, ...] = (

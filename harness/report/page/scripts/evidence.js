@@ -149,7 +149,7 @@ function evidenceOf(result, otherResults) {
     section("Speed", result.speed && speedOf(result.speed)),
     section("Phases", phaseTimes(result)),
     section("Device memory", memoryUse(result)),
-    section("Earlier attempts", result.attempts?.map(attempt)),
+    section("Other attempts", result.attempts?.map(attempt)),
     section("End of the log", pre(result.log_tail)),
     section("This run", provenance(result), fold("arguments", "Engine arguments", pairs(result.arguments)), fold("variables", "Variables", pairs(result.env))),
   ];
