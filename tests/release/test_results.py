@@ -60,7 +60,7 @@ def test_a_killed_run_opens_with_its_journal(tmp_path):
 def test_a_diff_of_released_results_keeps_its_exit_codes():
     assert command("diff", FIRST / "run.json", FIRST / "over_budget.json")[0] == 0
     code, output = command("diff", FIRST / "merged.json", FIRST / "killed")
-    assert (code, "m::v=fragile-device=cpu on lab: supported -> not_run" in output) == (1, True)
+    assert (code, "m::v=fragile-device=cpu on lab: unverified -> not_run" in output) == (1, True)
 
 
 def test_released_results_are_tonights_baseline_archive_and_report_folder(project):
@@ -68,7 +68,7 @@ def test_released_results_are_tonights_baseline_archive_and_report_folder(projec
     project.stand_in({"steady": {}, "fragile": {"fail": "wrong_output"}})
     run = project.run("--matrix-runner=lab", f"--matrix-baseline={FIRST / 'run.json'}")
     changes = run.output.partition("Changes since the baseline")[2]
-    assert "m::v=fragile-device=cpu on lab: supported -> wrong_output" in changes
+    assert "m::v=fragile-device=cpu on lab: unverified -> wrong_output" in changes
     assert "v=steady" not in changes
     # That folder's cases have another axis, so this run has repeated none of them.
     assert harness.load_results(run.folder / "earlier").cases == harness.load_results(SECOND / "run").cases
