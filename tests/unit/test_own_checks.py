@@ -81,3 +81,12 @@ def test_a_mapping_axis_with_the_name_of_a_setting_is_labelled_variants_as_relea
     found = [(case.device, case.axes[axis], case.settings().engine) for case in cases]
     assert found == [("cpu", "Server", {}), ("cpu", "other", {"seed": 1}), ("cuda", "Server", {})]
     assert [(case.settings().entrypoint, case.settings().checks) for case in cases] == [("offline", [])] * 3
+
+
+def test_a_check_that_was_replaced_proves_no_argument(load, tmp_path):
+    (tmp_path / "other.py").write_text(SOURCE)
+    cases = load(
+        "checks: mine.py:first\nprove: {arguments: fuse}\naxes:\n  device: cpu\n  v:\n    kept: {}\n"
+        "    joined: {checks: [other.py:first, mine.py:first]}\n    replaced: {checks: other.py:first}\n"
+    )
+    assert [case.settings().prove.arguments for case in cases] == [["fuse"], ["fuse"], []]

@@ -68,6 +68,18 @@ def test_settings_that_leave_every_label_true_are_merged(load, text, engines):
     assert [case.settings().engine for case in load(text).cases] == engines
 
 
+@pytest.mark.parametrize(
+    ("label", "top", "axis", "mode"),
+    [
+        ("attention_backend: [TRITON_ATTN]", "{-ac.backend: FLASH_ATTN}", "backend", "TRITON_ATTN"),
+        ("v: {a: {engine: {-cc.level: 0}}}", "{-cc.mode: 3}", "compilation_mode", "NONE"),
+    ],
+)
+def test_a_label_wins_over_another_spelling_of_its_mode_at_the_top(load, label, top, axis, mode):
+    (case,) = load(f"  {label}\nengine: {top}").cases
+    assert getattr(plan_on(case, 80).engine.modes, axis) == mode
+
+
 @pytest.mark.parametrize("axis", ["dtype: {float16, bfloat16}", "model: {org/a: , org/b: }", "workload: {text, lora}"])
 def test_a_list_in_braces_would_set_nothing_and_is_a_mistake(load, axis):
     with pytest.raises(MatrixError, match=r"m.yaml:3: these variants set nothing.*; write \[\S+, \S+\]"):

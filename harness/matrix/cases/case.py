@@ -82,7 +82,8 @@ class Case:
         if self.hook_settings:
             in_id = [{key: layer[key] for key in layer if key in SETTINGS_IN_ID} for layer in layers]
             layers += [self.hook_settings, *in_id]
-        return with_implied_stage(merge(self.matrix.file.as_written(), *layers))
+        layers.insert(0, self.matrix.file.as_written())
+        return with_implied_stage(_without_lost_proof(merge(*layers), layers))
 
     def settings(self) -> Settings:
         """Return the merged settings, with defaults for those that were not written."""
@@ -97,9 +98,15 @@ class Case:
         return [*of_labels, self.included_settings or {}]
 
     def modes(self, engine: Mapping[str, Any]) -> dict[str, str]:
-        """Return the requested backend and modes under vLLM's names. An axis wins over the arguments in `engine`."""
-        of_axes = {axis: self.axes[axis] for axis in MODE_AXES if self.axes.get(axis, AUTO) != AUTO}
-        modes = dict.fromkeys(MODE_AXES, AUTO) | requested_modes(engine) | of_axes
+        """Return the requested backend and modes under vLLM's names. A label wins over the arguments in `engine`.
+
+        Merging does not ensure that, because vLLM has two arguments for one thing: `attention_backend` and
+        `attention_config.backend`, and the keys `level` and `mode` of `compilation_config`.
+        """
+        of_labels = requested_modes(merge(*self._label_and_include_layers()).get("engine", {}))
+        modes = dict.fromkeys(MODE_AXES, AUTO) | requested_modes(engine)
+        for given in (of_labels, self.axes):
+            modes |= {axis: given[axis] for axis in MODE_AXES if given.get(axis, AUTO) != AUTO}
         return modes | {"backend": backend_name(modes["backend"])}
 
     def definition(self) -> str:
@@ -134,6 +141,14 @@ class Case:
             if satisfies_all(versions, rule.versions):
                 return rule
         return None
+
+
+def _without_lost_proof(merged: dict[str, Any], layers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    """Empty `prove.arguments` if a later layer replaced the `checks` written beside it, since those do not run."""
+    proofs = [layer for layer in layers if "arguments" in layer.get("prove", {})]
+    if proofs and not set(proofs[-1].get("checks", ())) <= set(merged.get("checks", ())):
+        return merge(merged, {"prove": {"arguments": []}})
+    return merged
 
 
 def conditions_on_packages(layers: Iterable[Mapping[str, Any]]) -> set[str]:
