@@ -155,6 +155,9 @@ def _value(name: str, value: Any) -> Any:
     if name in TEXT_ARGUMENTS:
         return as_text(value)
     if name in vllm_names.LISTS:
+        # vLLM would take `q_proj, k_proj` for one item, which matches nothing.
+        if isinstance(value, str) and " " in value.strip():
+            raise Mistake(f"{name!r} takes a list; write [{', '.join(value.replace(', ', ' ').split())}]")
         return as_list(value)
     # vLLM would take any other text, even `disabled`, as true.
     if name in vllm_names.FLAGS and value not in (True, False):

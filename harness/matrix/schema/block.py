@@ -136,6 +136,12 @@ def _pattern(text: str) -> str:
     return text
 
 
+def _name(text: str) -> str:
+    if not re.fullmatch(r"[^\s,$]+", text.strip()):
+        raise Mistake(f"{text!r} is not one name; leave out any '$', and a list needs brackets, as in [first, second]")
+    return text.strip()
+
+
 def _environment_variable(name: str, value: str | None) -> str | None:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.-]*", name):
         shown = re.sub("=.*", "=...", name)  # What follows may be a secret.
@@ -151,6 +157,8 @@ def _environment_variable(name: str, value: str | None) -> str | None:
 Many = Annotated[list[T], BeforeValidator(as_list)]
 """A list. A single value stands for a list of one."""
 Text = Annotated[str, BeforeValidator(as_text)]
+Name = Annotated[str, AfterValidator(_name)]
+"""The name of a device or a variable. Several names without brackets would be one name that matches nothing."""
 Pattern = Annotated[Text, AfterValidator(_pattern)]
 Variables = Annotated[dict[str, Text | None], each_item(_environment_variable)]
 """Environment variables. A variable whose value is null is removed from the environment."""

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
-from harness.matrix.schema.block import Block, Many, Pattern, Text, Variables, each_item, fold_keys, one_of
+from harness.matrix.schema.block import Block, Many, Name, Pattern, Text, Variables, each_item, fold_keys, one_of
 from harness.matrix.schema.engine_settings import EngineSettings
 from harness.matrix.schema.labels import mode_name
 from harness.matrix.schema.settings import Packages, Settings
@@ -107,7 +107,7 @@ class DeviceDeclaration(EngineSettings):
 
     platform: Annotated[str, AfterValidator(str.lower)] | None = None
     """The vLLM platform that must be active: its device type or its class's name. The default is the device's name."""
-    visible_env: Many[str] | None = None
+    visible_env: Many[Name] | None = None
     """The environment variables that choose the visible units, as `CUDA_VISIBLE_DEVICES` does."""
     query: Many[Text] | None = None
     """A command that prints a JSON list of units, each with `id`, `name`, `total_bytes` and `used_bytes`."""
@@ -115,7 +115,7 @@ class DeviceDeclaration(EngineSettings):
     eager: bool | None = None
     """Run eagerly unless the case asks for a graph or compile mode."""
     errors: KnownErrors = KnownErrors()
-    tuning_env: Many[Annotated[str, Field(min_length=1)]] = []
+    tuning_env: Many[Name] = []
     """Prefixes of the runtime's environment variables. The results record each such variable that is set."""
 
 

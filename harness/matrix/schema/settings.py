@@ -16,7 +16,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
-from harness.matrix.schema.block import Block, Many, Pattern, Text, Variables, as_list, fold_keys, one_of
+from harness.matrix.schema.block import Block, Many, Name, Pattern, Text, Variables, as_list, fold_keys, one_of
 from harness.matrix.schema.checks import check_name
 from harness.matrix.schema.contract import (
     Assignments,
@@ -106,12 +106,6 @@ def _packages(value: Any) -> Any:
     return packages
 
 
-def _required_device(typed: str) -> str:
-    if "," in typed:
-        raise Mistake(f"{typed!r} is not one device; a list needs brackets, as in [{typed}]")
-    return device_name(typed)
-
-
 Range = Annotated[Text | None, AfterValidator(_specifier)]
 Size = Annotated[int, BeforeValidator(_bytes), WithJsonSchema({"type": ["string", "integer"]})]
 Growth = Annotated[float, BeforeValidator(_growth), WithJsonSchema({"type": ["string", "number"]})]
@@ -130,7 +124,7 @@ class Requires(Block):
     """The device's compute capability, such as `9.0` or `>=8.0`."""
     memory: Size | None = None
     """The total memory that each unit must have, such as `20GB` or `24GiB`."""
-    device: Many[Annotated[str, AfterValidator(_required_device)]] = []
+    device: Many[Annotated[Name, AfterValidator(device_name)]] = []
     """The case runs only on these devices."""
     platform_plugin: Annotated[str, AfterValidator(str.lower)] | None = None
     """A vLLM platform plugin must have this word in its entry point or its distribution's name.
