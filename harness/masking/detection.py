@@ -31,8 +31,9 @@ _SECRET_WORDS = frozenset(
 _TOKENIZER_WORDS = frozenset({"bos", "eos", "pad", "unk"})
 # With one of these words, a number is a quantity and no secret, as in `max_token`.
 _AMOUNT_WORDS = frozenset({"max", "min", "num", "per"})
-# `PWD` is the shell's working folder. The other two are attributes of every vLLM platform.
-_HARMLESS_NAME = re.compile(r"^PWD$|\b(dispatch|ray_device)_key$")
+# `PWD` is the shell's working folder. The next two are attributes of every vLLM platform. The rest hold ordinary words,
+# which would be masked in all output: `RAY_AUTH_MODE=token`, and the names that a Buildkite pipeline gives its steps.
+_HARMLESS_NAME = re.compile(r"^PWD$|\b(dispatch|ray_device)_key$|_(MODE|mode)$|^BUILDKITE_(STEP|GROUP)_KEY$")
 # Such a value only turns something on or off, or chooses a mode. It is no secret, whatever its name.
 _SWITCH = re.compile(r"true|false|none|null|auto|\d{1,3}", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?[\d.]+[kmg]?", re.IGNORECASE)

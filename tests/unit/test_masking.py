@@ -126,6 +126,7 @@ def test_what_has_the_shape_of_a_secret_is_masked_though_nobody_gave_it(text, ma
         {"eos_token_id": 128009, "pad_token": "<pad>", "max_num_batched_tokens": 16384, "VLLM_MAX_TOKEN": "4096"},
         {"long_prefill_token_threshold": "16K", "pass_config": {"backend": "inductor"}, "tokenizer": "acme/words"},
         {"X_HEADERS": "content-type=application/json,x-retries=3", "allowed_headers": ["*"]},
+        {"RAY_AUTH_MODE": "token", "BUILDKITE_STEP_KEY": "matrix", "BUILDKITE_GROUP_KEY": "bfloat16"},
         {"PWD": "/home/me", "USE_TOKEN": "true", "KEYBOARD": "dvorak", "PATH": "/bin:/usr/bin"},
         {
             "image": "registry/vllm:v1@sha256:abcdef",
@@ -181,9 +182,16 @@ def test_a_variant_keeps_its_label_whatever_it_or_its_axis_is_called(tmp_path):
         "axes: {device: cpu}\nenv: HF_TOKEN=abc123xyz",
         "axes: {device: cpu}\nenv: {PASSWORD: !abc123xyz }",
         "axes: {device: cpu}\nenv: {PASSWORD: *abc123xyz }",
+        "axes: {device: cpu}\nenv: {HF_TOKEN=abc123xyz}",
+        "axes: {device: cpu}\nengine: {--api-key abc123xyz}",
+        "axes: {device: cpu}\nenv: {PASSWORD: qq,abc123xyz}",
+        "axes: {device: cpu}\nenv: {OTEL_EXPORTER_OTLP_HEADERS: a=1,x-honeycomb-team=abc123xyz}",
+        "axes: {device: cpu}\nenv: {PASSWORD: qq$(abc123xyz)}",
+        "axes: {device: cpu}\nenv: {HF_TOKEN: ${HF_TOKEN:-abc123xyz}}",
     ],
 )
-def test_a_mistake_in_a_matrix_quotes_no_secret(tmp_path, text):
+def test_a_mistake_in_a_matrix_quotes_no_secret(tmp_path, monkeypatch, text):
+    monkeypatch.delenv("PYTEST_CURRENT_TEST")  # It has this test's id, from which the mask would learn the secret.
     with pytest.raises(MatrixError) as caught:
         load(tmp_path, text)
     assert "abc123xyz" not in str(caught.value)

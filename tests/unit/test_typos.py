@@ -28,6 +28,8 @@ def load(text):
         ("engine: {tensor_parallel_size: true}", "takes a number, not True"),
         ("env: {CUDA_VISIBLE_DEVICES: 0,1}", "quote that value"),
         ("env: {VLLM_PLUGINS: ascend, other}", "'other' has no value"),
+        ("env: { VLLM_PLUGINS: ascend, other }", "'other' has no value"),
+        ("env: {A: \u00e9, B: , other , C: d}", "'other' has no value"),
         ("engine: {additional_config: {ids: 0,1}}", "'1' has no value"),
         ("env:\n  export X: 1", "without 'export'"),
         ("env:\n  $X: 1", "cannot be set as an environment variable"),
@@ -39,14 +41,19 @@ def load(text):
         ("engine:\n  max_num_seqs: 1,024", "write one number without commas"),
         ("env:\n  HF_TOKEN: ${HF_TOKEN}", "is not expanded"),
         ("env: {HF_TOKEN: ${HF_TOKEN}}", "is not expanded"),
-        ('env: {A: "${{ vars.A }}"}', "${{ vars.A }} is not expanded"),
-        ("env:\n  LD_LIBRARY_PATH: /opt/lib:$LD_LIBRARY_PATH", "$LD_LIBRARY_PATH is not expanded"),
-        ("engine:\n  download_dir: $(pwd)/models", "$(pwd) is not expanded"),
-        ("model: $MODELS/small", "$MODELS is not expanded"),
-        ("  model: ['${MODEL}']", "${MODEL} is not expanded"),
+        ('env: {A: "${{ vars.A }}"}', "is not expanded"),
+        ("env:\n  LD_LIBRARY_PATH: /opt/lib:$LD_LIBRARY_PATH", "is not expanded"),
+        ("engine:\n  download_dir: $(pwd)/models", "is not expanded"),
+        ("model: $MODELS/small", "is not expanded"),
+        ("  model: ['${MODEL}']", "is not expanded"),
         ("requires: {packages: [vllm>=0.11]}", "not a package's name"),
         ("expect: {status: crashed, versions: vllm<0.12}", "not a package's name"),
         ("requires:\n  device: cuda, rocm", "a list needs brackets"),
+        ("devices:\n  cuda:\n    visible_env: A_CARDS, B_CARDS", "a list needs brackets"),
+        ("devices: {cuda: {visible_env: $A_CARDS}}", "is not one name"),
+        ("devices:\n  cuda:\n    tuning_env: A_ B_", "a list needs brackets"),
+        ("engine:\n  lora_target_modules: q_proj, k_proj", "write [q_proj, k_proj]"),
+        ("engine:\n  --kv-cache-dtype-skip-layers: 0 1", "write [0, 1]"),
         ("  dtype: [float16\uff0cbfloat16]", "fullwidth comma"),
         ("  cudagraph_mode: \uff26\uff35\uff2c\uff2c", "did you mean 'FULL'"),
         ("env:\n  A: 1\u200b", "zero width space"),
@@ -77,6 +84,7 @@ def test_an_argument_gives_what_was_meant(typed, engine):
 
 
 def test_a_variable_gives_what_was_meant():
+    assert load("axes: {device: cuda}\nenv: { A : , B: }").cases[0].settings().env == {"A": None, "B": None}
     (case,) = load("axes: {device: cuda}\nenv:\n  A: 0,1\n  B: ~/cache\n  C: !!str $ORIGIN/lib").cases
     env = plan_on(case, 80).environment()
     assert [env[name] for name in "ABC"] == ["0,1", f"{Path.home()}/cache", "$ORIGIN/lib"]

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from harness.errors import UserError
-from harness.masking.detection import is_secret, secrets_of_matrix
+from harness.masking.detection import is_secret, secrets_in, secrets_of_matrix
 from harness.masking.labels import mask_of_matrix
 from harness.masking.mask import MASK
 from harness.masking.output import add_secrets
@@ -110,8 +110,7 @@ def parse(content: bytes, path: Path) -> Source:
     if len(content) > MAX_BYTES:
         raise MatrixError(f"{path}:1: the file is over the limit of {MAX_BYTES // 2**20} MiB")
     try:
-        events = yaml.parse(content, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-        builder = _DataBuilder(path, events)
+        builder = _DataBuilder(path, content)
         return Source(path, builder.document(), builder.typos)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -138,9 +137,11 @@ class _Anchor(NamedTuple):
 class _DataBuilder:
     """Consumes the parser's events, and builds dicts, lists and scalars from them."""
 
-    def __init__(self, path: Path, events: Iterator[Any]) -> None:
+    def __init__(self, path: Path, content: bytes) -> None:
         self._path = path
-        self._events = events
+        loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+        self._events: Iterator[Any] = yaml.parse(content, loader)
+        self._tokens: Iterator[Any] = yaml.scan(content, loader)
         self._anchors: dict[str, _Anchor] = {}
         self._nodes = self._characters = self._deepest = 0
         self.typos: list[tuple[int, str]] = []
@@ -247,8 +248,8 @@ class _DataBuilder:
                 if not key_event.style and (pair := typos.split_at_colon(key, keys)):
                     self._report(key_event, typos.missing_space(pair[0]))
                     key, value_event.value = pair
-                elif _has_no_colon(key_event, value_event) and not key_paths.may_list_bare_names(keys):
-                    self._report(key_event, typos.missing_colon(key))
+                elif not key_paths.may_list_bare_names(keys) and not self._has_colon(key_event):
+                    self._report(key_event, typos.missing_colon(_masked_if_part_of_a_secret(key, mapping)))
                     continue
             value = self._node(value_event, depth + 1, key_paths.extended(keys, key))
             if key in mapping:
@@ -259,6 +260,14 @@ class _DataBuilder:
         if "<<" in mapping:
             self._apply_merge_key(mapping)
         return mapping
+
+    def _has_colon(self, key_event: Any) -> bool:
+        """Whether a colon follows a key. The parser's events are alike for `{ a }` and `{ a: }`, but its tokens differ.
+
+        Keys must be asked about in the order of the file, because the tokens are read only once.
+        """
+        following = next(token for token in self._tokens if token.start_mark.index >= key_event.end_mark.index)
+        return isinstance(following, yaml.ValueToken)
 
     def _key(self, event: Any, depth: int) -> str:
         if not isinstance(event, yaml.ScalarEvent):
@@ -286,13 +295,14 @@ def _masked_if_secret(text: str, keys: KeyPath) -> str:
     return MASK if keys and is_secret(keys[-1], text) else text
 
 
+def _masked_if_part_of_a_secret(key: str, entries_before: _Mapping) -> str:
+    """A key with no colon may be `HF_TOKEN=x`, or what follows a comma in the value before it, such as a password."""
+    name = next(reversed(entries_before), "")
+    return MASK if any(secrets_in(f"{entries_before.get(name, '')},{key}", name)) else key
+
+
 def _is_empty(event: Any) -> bool:
     return isinstance(event, yaml.ScalarEvent) and not event.value and not event.style
-
-
-def _has_no_colon(key_event: Any, value_event: Any) -> bool:
-    """Whether a key in braces lacks its colon. The parser then puts the empty value directly at the key's end."""
-    return bool(value_event.start_mark.index == key_event.end_mark.index)
 
 
 def _on_one_line(left: Any, right: Any) -> bool:

@@ -110,13 +110,15 @@ def comma_in_number(first: str, second: str, list_has_spaces: bool) -> str | Non
 
 
 def shell_variable(text: str) -> str | None:
-    """Return an error message if `text` refers to a variable or a command as a shell script would."""
-    found = _SHELL_VARIABLE.search(text)
-    if not found:
+    """Return an error message if `text` refers to a variable or a command as a shell script would.
+
+    The message quotes nothing, because the text may be a password with a dollar sign, or `${TOKEN:-secret}`.
+    """
+    if not _SHELL_VARIABLE.search(text):
         return None
     return (
-        f"{found[0]} is not expanded in a matrix; write the value itself, or export the variable before the run, since "
-        "the engine inherits your environment. To pass this very text, put !!str before the value"
+        "a shell's variable or command is not expanded in a matrix; write the value itself, or export the variable "
+        "before the run, since the engine inherits your environment. To pass this very text, put !!str before the value"
     )
 
 
