@@ -92,6 +92,18 @@ def test_a_block_longer_than_the_long_prompt_gets_a_prompt_of_its_own_twice():
     assert (first, len(first[0].prompt), plan.steps_not_run) == (again, 1025, {})
 
 
+def test_that_prompt_has_a_second_block_for_a_drafter_that_does_not_reuse_the_last_one():
+    assert lengths_in(planned(max_model_len=4096, block_size=1024, drafts=2), text_plan.CACHED) == [[2049], [2049]]
+
+
+@pytest.mark.parametrize(
+    ("block", "drafts", "not_run"), [(1024, 0, set()), (1020, 0, {text_plan.CACHED}), (544, 2, {text_plan.CACHED})]
+)
+def test_no_prompt_is_sent_to_the_prefix_cache_that_a_healthy_engine_would_not_find_there(block, drafts, not_run):
+    plan = planned(max_model_len=1024, block_size=block, drafts=drafts)
+    assert (lengths_in(plan, text_plan.CACHED), set(plan.steps_not_run)) == ([], not_run)
+
+
 @pytest.mark.parametrize("mode", ["PIECEWISE", "FULL", "FULL_AND_PIECEWISE"])
 @pytest.mark.parametrize("drafts", [0, 3])
 def test_prefills_chunks_and_mixed_steps_fill_a_graph_and_are_padded_to_one(mode, drafts):

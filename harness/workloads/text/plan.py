@@ -105,7 +105,14 @@ class _Planner:
     def prefix_cache(self, seen: Request) -> None:
         """Send a prompt again. Only whole blocks are cached, so it must be longer than a block."""
         if len(seen.prompt) <= self._block:
-            seen = self._cut(self._block + 1, 4)
+            # With an EAGLE or MTP drafter, vLLM does not reuse the last block that it finds in the cache.
+            length = (2 if self._drafts else 1) * self._block + 1
+            seen = self._cut(length, 4)
+            if len(seen.prompt) < length:
+                # A healthy engine would miss the cache, and that would be reported as a fallback.
+                if self._block + 1 < self._configuration.max_model_len:
+                    self.plan.steps_not_run[CACHED] = f"it needs a prompt of {length:,} tokens, which does not fit"
+                return
             self.add(CACHED, seen)
         self.add(CACHED, seen)
 
