@@ -18,10 +18,17 @@ def for_case(settings: Settings) -> list[Workload]:
     """The workloads that the case names, or else those that apply to it, and then those with `runs_last`.
 
     Raises `Unavailable` if one cannot be loaded. For a case that names no workload, that holds for every installed one:
-    that workload might have applied, and the case must not pass without it.
+    that workload might have applied, and the case must not pass without it. A case that names its workloads does not
+    depend on the other installed ones.
     """
     names = list(dict.fromkeys(settings.workload.run))
-    others = [named(name) for name in (BUILT_IN if names else known_workloads()) if name not in names]
+    others = []
+    for name in known_workloads():
+        try:
+            others += [] if name in names else [named(name)]
+        except Unavailable:
+            if not names or name in BUILT_IN:
+                raise
     applicable = [each for each in others if (each.runs_last or not names) and each.is_called_for(settings)]
     return [*map(named, names), *sorted(applicable, key=lambda each: each.runs_last)]
 

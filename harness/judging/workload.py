@@ -68,7 +68,13 @@ class Workload:
 
     def is_switched_on(self, settings: Settings) -> bool:
         """Whether the case switches on one of the arguments in `exercises`."""
-        return any(settings.engine.get(name) and settings.engine[name] != "auto" for name in self.exercises)
+        for name in self.exercises:
+            value: object = settings.engine
+            for key in name.split("."):  # A dot names one key of a mapping, as in `additional_config.fuse_moe`.
+                value = value.get(key) if isinstance(value, dict) else None
+            if value and value != "auto":
+                return True
+        return False
 
     def skip_reason(self, settings: Settings) -> str | None:
         """Why this workload cannot be judged with these settings. A case that names the workload is then skipped."""

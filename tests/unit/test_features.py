@@ -1,5 +1,7 @@
 """Which workloads a case runs, and with which options."""
 
+from importlib.metadata import EntryPoint
+
 import pytest
 
 from harness.judging import registry
@@ -44,3 +46,22 @@ def test_each_workload_gets_its_own_options():
     settings = Settings(workload={"seed": 3, "prompts": "Ours"}, checks="f.py:a")
     assert (Lora().options(settings), Checks().options(settings)) == (3, ["f.py:a"])
     assert Text().options(settings) == {"seed": 3, "prompts": ["Ours"], "preempt": False}
+
+
+class Audit(Checks):
+    name, exercises = "audit", ("additional_config.audit",)
+
+    def is_called_for(self, settings):
+        return self.is_switched_on(settings)
+
+
+@pytest.mark.parametrize(("config", "is_on"), [({"audit": 1}, True), ({"audit": 0, "b": 1}, False), ("audit", False)])
+def test_one_key_of_a_mapping_can_switch_a_workload_on(config, is_on):
+    assert Audit().is_switched_on(Settings.model_construct(engine={"additional_config": config})) == is_on
+
+
+def test_a_vendors_workload_that_runs_last_follows_a_named_one_as_a_built_in_one_does(monkeypatch):
+    installed = {"audit": f"{__name__}:Audit", "broken": "no_such_module:Workload"}
+    known = registry.known_workloads() | {name: EntryPoint(name, value, "g") for name, value in installed.items()}
+    monkeypatch.setattr(registry, "known_workloads", lambda: known)
+    assert chosen(workload={"run": "lora"}, engine={"additional_config": {"audit": True}}) == ["lora", "audit"]
