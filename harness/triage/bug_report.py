@@ -12,6 +12,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timezone
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -30,6 +31,15 @@ _HARNESS_FRAME = re.compile(r"  File .*/vllm_matrix_child/.*\n(?:    .*\n)*")
 """A traceback frame of the harness's code in the engine's process. It means nothing to vLLM's maintainers."""
 _COLLECT_ENV = "vLLM's form also asks for the output of `vllm collect-env`."
 """Every report that any release has written has this sentence, so it identifies a file as such a report."""
+
+
+class _MatrixDumper(yaml.SafeDumper):
+    """Writes `!!str` before text that a matrix refuses as a typing mistake, such as `$HOME` or a no-break space."""
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        # PyYAML writes a value's tag if this method, which guesses the tag, gives another one.
+        needs_tag = isinstance(value, str) and ("$" in value or not value.isascii())
+        return None if needs_tag else super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
 
 
 def move_earlier_files(folder: Path) -> Path | None:
@@ -59,7 +69,7 @@ def write(
     environment: Environment | None,
 ) -> None:
     """Write or rewrite the three files. The caller has masked the secrets in every argument."""
-    store.replace_file(folder / MATRIX, yaml.safe_dump(document, sort_keys=False, allow_unicode=True))
+    store.replace_file(folder / MATRIX, yaml.dump(document, Dumper=_MatrixDumper, sort_keys=False, allow_unicode=True))
     if script:
         store.replace_file(folder / SCRIPT, script)
     else:

@@ -6,9 +6,10 @@ import pytest
 
 from harness.child.protocol.reference import LayerError
 from harness.errors import UserError
+from harness.matrix import loader
 from harness.results import store
 from harness.results.record import Cause, Expected, Judgement, WrongRequest
-from harness.triage import layers, recheck, settings, stored_case
+from harness.triage import bug_report, layers, recheck, settings, stored_case
 from harness.triage.outcome import Outcome, outcome_of
 from tests.report import builders
 from tests.unit.builders import record
@@ -166,3 +167,9 @@ def test_a_script_outside_the_results_folder_is_not_read(tmp_path):
     assert (
         stored_case.StoredCase(record("crashed", reproducer="../private.py"), None, tmp_path / "out").script() is None
     )
+
+
+@pytest.mark.parametrize("text", ["a ${X} b", "$HOME", "a\N{NO-BREAK SPACE}b", "0,1", "0123", "no"])
+def test_the_matrix_of_a_bug_report_loads_with_the_text_that_the_case_had(tmp_path, text):
+    bug_report.write(tmp_path, failed("x"), {"axes": AXES, "env": {"X": text}}, None, [], None)
+    assert loader.load(tmp_path / bug_report.MATRIX).cases[0].as_written()["env"] == {"X": text}
