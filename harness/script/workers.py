@@ -10,7 +10,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from harness.child.readback.model import compiled_by
+from harness.child.readback.model import compiled_by, loaded_settings
 from harness.child.readback.replays import listen
 from harness.script.main import expect
 
@@ -35,6 +35,11 @@ def configured(worker: Any, name: str) -> Any:
     sections = [section for key, section in vars(worker.vllm_config).items() if key.endswith("_config")]
     value = next(getattr(section, name) for section in sections if name in getattr(section, "__dict__", ()))
     return str(getattr(value, "name", value)).replace("torch.", "")
+
+
+def loaded(worker: Any, name: str) -> Any:
+    """A setting as read from what the worker has built. As in a test run, it is the configured one if that fails."""
+    return loaded_settings(worker).get(name) or configured(worker, name)
 
 
 def configured_compilation(worker: Any) -> str:

@@ -5,7 +5,7 @@ runs the wrong request and measures the differences.
 
 The reference is the trusted model that vLLM's output is compared with. A case is one test of a matrix, and its best
 reproduction is the smallest version of it that still fails. `AttemptDetails` describes one run of a case: `actions()`
-are its calls to the engine, and `findings.wrong` says which output was wrong and which function (`judge`) found that.
+are its calls to the engine, and `wrong` says which output was wrong and which function (`judge`) found that.
 The hooks are PyTorch forward hooks.
 """
 
@@ -36,7 +36,7 @@ MIN_LIMIT = 0.002
 
 def _why_impossible(record: CaseResult, details: AttemptDetails) -> str | None:
     """Why the layers of this case cannot be compared with the reference's, or None if they can."""
-    wrong, configured = details.findings.wrong, details.observation.resolved
+    wrong, configured = details.wrong, details.observation.resolved
     requests = [each for action in details.actions() for each in action.requests]
     if not (wrong and wrong.judge in (judge_tokens, judge_form) and wrong.request is not None):
         return "the model's own logprobs are not what is wrong"
@@ -80,7 +80,7 @@ def compare_layers(session: ShrinkSession) -> str:
 
 def _question(folder: str, details: AttemptDetails, transcript: Transcript) -> LayerQuestion:
     """The input for the reference, with the tokens of the wrong request that went through the model."""
-    wrong = details.findings.wrong
+    wrong = details.wrong
     if not (wrong and wrong.trial and wrong.request is not None):
         raise CannotRunModel("the wrong output does not belong to a single request")
     answered = [pair for batch in transcript.batches for pair in zip(batch.requests, batch.outputs, strict=False)]

@@ -32,7 +32,7 @@ class Replay(Workload):
         With a `trace_folder`, workers save each layer's output there.
         """
         self._options = {"actions": list(actions), "trace_folder": trace_folder}
-        self._wrong = failing.findings.wrong
+        self._wrong = failing.wrong
         self.judged: Transcript | None = None
         """The requests and outputs of the failing step, from the last time that it was judged."""
 

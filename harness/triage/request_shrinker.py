@@ -35,7 +35,7 @@ class RequestShrinker:
     def __init__(self, session: ShrinkSession) -> None:
         self._session = session
         self._start = session.best
-        self._wrong = self._start.details.findings.wrong
+        self._wrong = self._start.details.wrong
         self._status = self._start.result.record.status
         self._failure_counts: dict[str, FailureCount] = collections.defaultdict(FailureCount)
 
@@ -67,7 +67,7 @@ class RequestShrinker:
         target = self._start.result.record if self._wrong else self._session.original
         failed = outcome_of(target, result.record) is Outcome.SAME_FAILURE
         if failed and self._wrong:
-            now = result.details and result.details.findings.wrong
+            now = result.details and result.details.wrong
             least = min(MIN_TIMES_THE_LIMIT, 0.9 * self._wrong.ratio_to_limit)
             failed = bool(now and now.ratio_to_limit >= least)
         self._session.say(f"{'same failure' if failed else 'not the same failure'}: {describe_requests(actions)}")
@@ -117,9 +117,7 @@ class RequestShrinker:
 
     def _search(self, build_cost: BuildCost) -> RequestSearch:
         details = self._session.best.details
-        return RequestSearch(
-            details.actions(), details.findings.wrong, build_cost, in_last_step=self._status != "fallback"
-        )
+        return RequestSearch(details.actions(), details.wrong, build_cost, in_last_step=self._status != "fallback")
 
 
 class _ReusedEngine:

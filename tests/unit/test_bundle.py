@@ -18,6 +18,7 @@ from harness.run.reproducer import script
 from harness.run.reproducer.bundle import Bundle
 from harness.run.reproducer.details import NoScript
 from harness.run.reproducer.literals import Literals
+from tests.unit import builders
 
 SIBLING = "LIMIT = 1\n\n\ndef helper():\n    return LIMIT\n\n\ndef unused():\n    return 'never copied'\n"
 
@@ -178,8 +179,8 @@ def test_a_function_inside_another_gets_no_script():
 )
 def test_a_secret_in_a_vendors_source_is_masked(bundled, main):
     bundle, _ = bundled(main)
-    record = SimpleNamespace(status="crashed")
-    details = SimpleNamespace(models=FetchedModels({}), findings=SimpleNamespace(wrong=None), actions=list)
+    record = builders.record("crashed")
+    details = SimpleNamespace(models=FetchedModels({}), wrong=None, actions=list)
     writer = script._Writer(record, details, Redactor())
     writer._bundle = bundle
     (text,) = writer._copied_sources()

@@ -21,8 +21,11 @@ from .wire import Message
 class Action(Message):
     """One call of a method of `Engine`, the class through which a workload uses vLLM."""
 
-    method: Literal["generate", "pool", "abort", "sleep", "wake", "reset_prefix_cache", "llm"]
-    """`llm` means that the workload used the `vllm.LLM` object directly, so what it did cannot be repeated."""
+    method: Literal["generate", "pool", "abort", "sleep", "wake", "reset_prefix_cache", "llm", "refused"]
+    """`llm` means that the workload used the `vllm.LLM` object directly, so what it did cannot be repeated.
+
+    `refused` is no call. It says that the engine did not accept the `generate` just before it.
+    """
     step: str
     requests: list[Request] = field(default_factory=list)
     pooling: Pooling | None = None

@@ -87,7 +87,11 @@ class Engine:
         routed = self.driver.route(requests)
         self._begin(Action("generate", step, routed), f"prompts of {[len(each.prompt) for each in routed]} tokens")
         before, start = counts_of(self.driver.metrics()), time.perf_counter()
-        outputs = self.driver.generate(routed, self.model.logprobs)
+        try:
+            outputs = self.driver.generate(routed, self.model.logprobs)
+        except RequestRefused:
+            self._parent.record(Action("refused", step))
+            raise
         seconds = time.perf_counter() - start
         batch = Batch(step, routed, outputs, growth(before, counts_of(self.driver.metrics())), seconds)
         self.transcript.batches.append(batch)

@@ -19,19 +19,22 @@ from harness.run.reproducer.details import AttemptDetails
 from harness.run.reproducer.literals import Code, Literals
 
 
-def action_lines(actions: Sequence[Action], details: AttemptDetails, literal: Literals, parent: Code) -> Iterator[str]:
+def action_lines(
+    actions: Sequence[Action], details: AttemptDetails, literal: Literals, parent: Code, first_lines: Sequence[str]
+) -> Iterator[str]:
     """Each action becomes a call of `engine`. `parent` is the source of the stand-in for pytest's process.
 
     The workload's whole `run` function is called instead if it used vLLM's object directly (the action `llm`), or if
     its judge needs all of its output (`wrong.judge` is None).
 
-    For wrong output, the lines leave what the judge needs in `output`.
+    Each workload begins with `first_lines`. For wrong output, the lines leave what the judge needs in `output`.
     """
-    wrong = details.findings.wrong
+    wrong = details.wrong
     by_workload = {name: list(group) for name, group in itertools.groupby(actions, lambda action: action.workload)}
     if wrong and wrong.workload:
         by_workload.setdefault(wrong.workload.name, [])
     for name, group in by_workload.items():
+        yield from first_lines
         yield f"engine = {literal.call(Engine, *map(Code, ('driver', 'configuration()', 'model_info()')), parent)}"
         is_judged = wrong is not None and wrong.workload is not None and wrong.workload.name == name
         if any(action.method == "llm" for action in group) or (is_judged and wrong and not wrong.judge):

@@ -191,9 +191,11 @@ def _is_harness_file(file: SourceFile) -> bool:
 
 
 def _docstrings(statement: ast.stmt) -> list[ast.stmt]:
-    """The docstrings in the statement, except for any that is the whole body of its function or class."""
+    """The docstrings in the statement, except for any that is the whole body of a function or an inner class."""
     owners = [each for each in ast.walk(statement) if isinstance(each, ast.ClassDef | Function)]
-    bodies = [each.body for each in owners if len(each.body) > 1]
+    bodies = [
+        each.body for each in owners if len(each.body) > 1 or (each is statement and isinstance(each, ast.ClassDef))
+    ]
     expressions = (each for body in bodies for each in body if isinstance(each, ast.Expr))
     return [each for each in expressions if isinstance(each.value, ast.Constant) and isinstance(each.value.value, str)]
 

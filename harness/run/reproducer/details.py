@@ -5,10 +5,10 @@ A script that reproduces the failure is written from this. So is the smaller fai
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness.child.protocol.transcript import Action
-from harness.judging.findings import Findings
+from harness.judging.findings import Findings, WrongOutput
 from harness.models import FetchedModels
 from harness.run.observing.observation import Observation
 from harness.run.planning.plan import Plan
@@ -28,18 +28,34 @@ class AttemptDetails:
     findings: Findings
     """What the checks found, such as wrong output."""
 
-    def actions(self) -> tuple[Action, ...]:
-        """The recorded calls to the engine. For wrong output, they end with the last call that is needed to show it.
+    @property
+    def wrong(self) -> WrongOutput | None:
+        """The wrong output, if any. Its `judge` is None unless recorded calls can give the output of its step again.
 
-        That is the last call of the step (a named group of requests) with the wrong output. If `wrong.judge` is None,
-        the check needs every step of its workload.
+        A step is a named group of requests. The action `llm` means that the workload used vLLM's object directly.
         """
-        actions, wrong = self.observation.actions, self.findings.wrong
+        wrong = self.findings.wrong
         if not (wrong and wrong.workload):
-            return actions
-        needed = [
-            number
-            for number, action in enumerate(actions)
-            if action.workload == wrong.workload.name and (action.step == wrong.step or not wrong.judge)
-        ]
-        return actions[: needed[-1] + 1] if needed else actions
+            return wrong
+        own = [action for action in self.observation.actions if action.workload == wrong.workload.name]
+        can_repeat = any(action.step == wrong.step for action in own) and all(action.method != "llm" for action in own)
+        return wrong if can_repeat else replace(wrong, judge=None)
+
+    def is_judged(self, action: Action) -> bool:
+        """Whether the check that found wrong output needs this call's answer. Without `wrong.judge` it needs all."""
+        wrong = self.wrong
+        if not (wrong and wrong.workload):
+            return False
+        return action.workload == wrong.workload.name and (action.step == wrong.step or not wrong.judge)
+
+    def actions(self) -> tuple[Action, ...]:
+        """The calls to the engine to repeat. For wrong output, they end with the last call that `is_judged`."""
+        actions: list[Action] = []
+        for action in self.observation.actions:
+            if action.method != "refused":
+                actions.append(action)
+            elif action is not self.observation.actions[-1] or not self.observation.failure:
+                # The workload caught this refusal and went on. A script would stop at it.
+                actions.pop()
+        judged = [number for number, action in enumerate(actions) if self.is_judged(action)]
+        return tuple(actions[: judged[-1] + 1] if judged else actions)

@@ -31,6 +31,8 @@ _READERS: dict[str, Callable[..., Any]] = {
     "kv_cache_dtype": model.loaded_cache_dtype,
     "block_size": model.loaded_block_size,
 }
+# A platform can ignore these and leave them in the configuration, so they are read from the running worker.
+_LOADED = ("tensor_parallel_size", "pipeline_parallel_size", "distributed_executor_backend")
 # The reading functions and their arguments for a `stage: config` case, which builds no engine.
 _CONFIGURATION_READERS = {
     "compilation_mode": (workers.configured_compilation,),
@@ -89,6 +91,8 @@ def _value_check(name: str, record: CaseResult, literal: Literals) -> list[str]:
         return [literal.call(workers.expect_quantised, _call_workers(literal, model.loaded_quantization))]
     elif name in _READERS:
         reader = (_READERS[name],)
+    elif name in _LOADED:
+        reader = (workers.loaded, name)
     lines: list[str] = [literal.call(workers.expect_value, name, requested, _call_workers(literal, *reader))]
     if name == "enable_prefix_caching" and requested and record.stage != "config":
         lines.append(counted("vllm:prefix_cache_hits"))

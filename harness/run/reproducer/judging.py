@@ -34,8 +34,10 @@ def judge_lines(wrong: WrongOutput, details: AttemptDetails, literal: Literals, 
     literal.bundle.add_methods_for(judge)
     # Only the settings that the judge may look at are written, which keeps the script short.
     settings = {name: value for name, value in trial.settings if name in literal.bundle.attributes}
+    # A script reads the memory of the first data-parallel rank's workers only.
+    held_bytes = trial.held_bytes and trial.held_bytes // details.plan.engine.arguments.get("data_parallel_size", 1)
     # A script records no forward passes. With `steps=None` a judge that needs them raises, where `[]` could pass.
-    measured = {"loaded_dtypes": list(trial.loaded_dtypes), "held_bytes": trial.held_bytes, "steps": None}
+    measured = {"loaded_dtypes": list(trial.loaded_dtypes), "held_bytes": held_bytes, "steps": None}
     positional = map(Code, ("settings", "configuration()", "model_info()", "reference"))
     return [
         f"settings = {_namespace(settings, literal)}",

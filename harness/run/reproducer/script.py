@@ -18,9 +18,11 @@ from pathlib import Path
 from typing import Any
 
 from harness.child.drivers.choice import driver_for
+from harness.child.drivers.data_parallel import DataParallel
 from harness.child.drivers.offline import Offline
 from harness.child.loopback import restrict_listeners
 from harness.judging.scoring import judge_form, judge_tokens
+from harness.results.fallbacks import LOGGED, to_reproduce
 from harness.results.record import CaseResult, Cause
 from harness.results.redact import Redactor
 from harness.run.reproducer.actions import action_lines
@@ -79,10 +81,12 @@ class _Writer:
         self._bundle = Bundle((*_SCRIPT_GLOBALS, *_SCRIPT_LOCALS))
         """Collects the source to copy into the script. It is given the names that the script itself uses."""
         self._literal = Literals(redactor.text, self._bundle, details.models)
-        wrong = details.findings.wrong  # What was wrong with the output, if anything.
-        sleeps = any(action.method == "sleep" for action in details.actions())
+        wrong = details.wrong  # What was wrong with the output, if anything.
+        sleeps = any(action.method == "sleep" and details.is_judged(action) for action in details.actions())
         self._measures_memory = sleeps and wrong is not None and wrong.judge not in (judge_tokens, judge_form)
-        self._calls_workers = record.status == "fallback" or self._measures_memory
+        # A line that the server logged must be looked for on the server. A `stage: config` case starts none.
+        only_logged = record.stage != "config" and all(line.startswith(LOGGED) for line in to_reproduce(record))
+        self._calls_workers = (record.status == "fallback" and not only_logged) or self._measures_memory
 
     def script(self, log: str) -> str:
         record, literal = self._record, self._literal
@@ -115,15 +119,21 @@ class _Writer:
         engine = self._details.plan.engine
         if engine.uses_ray() and self._record.stage != "config":
             lines.append(self._literal.call(start_ray, engine.unit_count))
-        return [*lines, f"driver = {self._literal.call(driver, Code('ARGUMENTS'))}"]
+        ranks = [settings.workload.ranks] if driver is DataParallel else []  # How much work the last rank gets.
+        return [*lines, f"driver = {self._literal.call(driver, Code('ARGUMENTS'), *ranks)}"]
 
-    def _actions(self) -> list[str]:
-        literal = self._literal
+    def _actions(self, *first_lines: str) -> list[str]:
+        """The lines that repeat the workloads' calls. Each workload begins with `first_lines`."""
+        literal, actions = self._literal, self._details.actions()
+        if self._calls_workers and self._details.plan.settings.entrypoint == "server":
+            # A check or a workload that used the server's OpenAI client would fail on `LLM`.
+            with_client = {action.workload for action in actions if action.method == "llm"}
+            actions = tuple(action for action in actions if action.workload not in with_client)
         # In a run, a workload can ask pytest's process for things such as memory readings. `parent` stands in for it.
         parent = (
             literal.call(MemoryReadingParent, Code("driver")) if self._measures_memory else literal.call(ScriptParent)
         )
-        return list(action_lines(self._details.actions(), self._details, literal, parent))
+        return list(action_lines(actions, self._details, literal, parent, first_lines))
 
     def _for_a_fallback(self) -> _Body:
         check = fallback_check(self._record, self._details, self._literal)
@@ -133,7 +143,7 @@ class _Writer:
         return _Body([*self._build(), *check.before, *actions, *check.after, "driver.close()"], symptoms=symptoms)
 
     def _for_wrong_output(self) -> _Body:
-        wrong = self._details.findings.wrong
+        wrong = self._details.wrong
         assert wrong is not None
         run = [*self._build(), *self._actions(), self._literal.call(save_output, Code("output")), "driver.close()"]
         return _Body(run, judge_lines(wrong, self._details, self._literal, self._redactor))
@@ -149,7 +159,9 @@ class _Writer:
         phase = cause.phase if cause.phase in phases else "build"
         is_timeout = self._record.status == "timeout"
         if is_timeout:
-            phases[phase].insert(0, literal.call(set_deadline, getattr(self._details.plan.settings.timeouts, phase)))
+            deadline = literal.call(set_deadline, getattr(self._details.plan.settings.timeouts, phase))
+            # In a run, each workload has the whole deadline.
+            phases[phase] = self._actions(deadline) if phase == "generate" else [deadline, *phases[phase]]
             # A hang at shutdown may come as late as the exit of the process.
             phases[phase] += [literal.call(set_deadline, None)] * (phase != "shutdown")
         run = [line for lines in phases.values() for line in lines]
