@@ -34,6 +34,12 @@ class Record(BaseModel):
     model_config = ConfigDict(use_attribute_docstrings=True, protected_namespaces=())
 
 
+class Measurements(Record):
+    """A record whose numbers must be finite. JSON has no NaN or infinity, so results with one would not open again."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+
 def _no_modes() -> Values:
     return dict.fromkeys(MODE_AXES)
 
@@ -88,7 +94,7 @@ class WrongRequest(Record):
     tokens: list[Token]
 
 
-class Judgement(Record):
+class Judgement(Measurements):
     """How the output compared with the reference model's."""
 
     reference: str
@@ -116,7 +122,7 @@ class MemoryUse(Record):
     """Whether the vendor's tool says that a process of the case holds the memory that was not freed."""
 
 
-class Decode(Record):
+class Decode(Measurements):
     """Decoding at one batch size. The figures have the names of `vllm bench serve`."""
 
     batch_size: int
@@ -131,7 +137,7 @@ class Decode(Record):
     """Whether the forward passes ran without a graph, in piecewise graphs or in a full graph."""
 
 
-class Speed(Record):
+class Speed(Measurements):
     """Start-up time and memory are measured for every engine, the rest by the `speed` workload. Null means unknown."""
 
     decode_tokens_per_s: float | None = None

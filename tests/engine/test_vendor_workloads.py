@@ -32,6 +32,10 @@ def run(engine, options):
 
 def test_a_copy_of_a_built_in_workload_gives_the_same_verdicts_a_script_and_a_shrunk_report(project, small):
     copy_built_in_workload(project, "lora", "Lora", new_name="adapters")
+    # With two slots, the CPU's own LoRA kernels are wrong in the same step. `shrink` would drop `max_loras` from the
+    # matrix and end at that fault, so the copy asks for a spare slot itself.
+    (source,) = project.root.glob("site/acme_adapters/__init__.py")
+    source.write_text(source.read_text().replace('"max_loras": 2', '"max_loras": 3'))
     axes = EAGER | {"fault": faults("healthy", "ignored_adapter"), "workload": ["lora", "adapters"]}
     # `shrink` would drop this variable from the matrix, and each of its engines would then compile for minutes.
     project.env |= QUICK

@@ -17,6 +17,7 @@ OWN_ERRORS = {
     "judge_lacks_a_file": "FileNotFoundError",
     "judge_skips": "no verdict today",
     "judge_returns_nothing": "returned None",
+    "judge_measures_nan": "malformed at measured.error: Input should be a finite number",
 }
 
 

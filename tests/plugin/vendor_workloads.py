@@ -33,6 +33,8 @@ class Echo(Workload):
                 pytest.skip("no verdict today")
             case "judge_returns_nothing":
                 return None
+            case "judge_measures_nan":
+                return Findings(judgement={"reference": "ours", "measured": {"error": float("nan")}})
         if output != [1, 2]:
             return Findings.wrong_output(f"the echo was {output}")
         return Findings(evidence={"echoed_in": trial.configuration.dtype})

@@ -23,10 +23,10 @@ workloads.structured_output.judge._normalised:
 readback.comparison.compare:
   'if asked["backend"] != AUTO and not same("flash_attn", ran.get("backend")):': The comparison ignores letter case.
 readback.dispatch._graph_mode:
-  "for steps, highest, promised in zip((decodes, prefills), ran, dispatch_modes_of(trace.graphs), strict=None):": &pairs
+  "for steps, highest, promised in zip((decodes, prefills), ran, dispatch_modes_of(recorded.graphs), strict=None):": &pairs
     All three are pairs.
-  "for steps, highest, promised in zip((decodes, prefills), ran, dispatch_modes_of(trace.graphs), strict=False):": *pairs
-  "for steps, highest, promised in zip((decodes, prefills), ran, dispatch_modes_of(trace.graphs), ):": *pairs
+  "for steps, highest, promised in zip((decodes, prefills), ran, dispatch_modes_of(recorded.graphs), strict=False):": *pairs
+  "for steps, highest, promised in zip((decodes, prefills), ran, dispatch_modes_of(recorded.graphs), ):": *pairs
 readback.effective._compilation_name:
   return None if (number is None) and False else dict(enumerate(COMPILATION_MODES)).get(number):
     The lookup gives None for None too. The test is there for the type checker.

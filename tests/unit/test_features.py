@@ -18,6 +18,15 @@ def chosen(**settings):
     return [workload.name for workload in registry.for_case(given) if given.entrypoint in workload.entrypoints]
 
 
+def test_an_argument_that_an_engine_could_ignore_unnoticed_is_not_proven_by_a_workload():
+    exercised = {
+        name
+        for workload in registry.for_case(Settings(engine={"use_fp64_gumbel": True}))
+        for name in workload.exercises
+    }
+    assert exercised.isdisjoint({"use_fp64_gumbel", "mm_encoder_attn_backend"})
+
+
 @pytest.mark.parametrize(
     ("settings", "beside_text"),
     [

@@ -19,8 +19,6 @@ class Image(Workload):
     task = "image"
     model = "HuggingFaceTB/SmolVLM-256M-Instruct"
     """The model of a case that names this workload and no model."""
-    exercises = ("mm_encoder_attn_backend",)
-    """The engine arguments whose features this workload tests."""
 
     def is_called_for(self, settings: Settings) -> bool:
         """A case that names no workload runs this one, provided that its model supports `task`."""

@@ -21,13 +21,11 @@ class Sampling(Workload):
     name = "sampling"
     requests = Path(__file__).with_name("requests.py")
     output = Transcript
-    exercises = ("use_fp64_gumbel",)
-    """The engine arguments whose features this workload tests."""
 
     def is_called_for(self, settings: Settings) -> bool:
         """Whether a case that names no workload runs this one."""
-        # Every request sets its own parameters, so the defaults in `override_generation_config` are not tested.
-        return self.is_switched_on(settings) or bool(settings.engine.get("override_generation_config"))
+        # These arguments can spoil sampling. Right draws do not show that they took effect, so they stay unverified.
+        return any(map(settings.engine.get, ("use_fp64_gumbel", "override_generation_config")))
 
     def options(self, settings: Settings) -> int:
         return settings.workload.seed
