@@ -69,7 +69,7 @@ include:
     ranks: [both_busy, one_idle, uneven, above_largest_graph]
     # Graphs for the workload's whole batch, so that only above_largest_graph goes past them.
     workload: {shrink: false}
-    engine: {max_model_len: 1024, max_num_seqs: 16}
+    engine: {max_model_len: 1024, max_num_batched_tokens: 512, max_num_seqs: 16}
   - device: cpu
     cudagraph_mode: NONE
     drafter: random_eagle

@@ -59,7 +59,7 @@ def test_a_step_that_the_plan_cannot_run_in_full_is_declared(changes, not_run):
     ("changes", "left_out"),
     [
         ({"enable_chunked_prefill": False}, {text_plan.GRAPH_CHUNK, text_plan.GRAPH_MIXED}),
-        ({"max_num_batched_tokens": 1016}, {text_plan.GRAPH_CHUNK, text_plan.GRAPH_MIXED}),
+        ({"max_num_batched_tokens": 16 * 1024}, {text_plan.GRAPH_CHUNK, text_plan.GRAPH_MIXED}),
         ({"max_num_batched_tokens": 1015}, set()),
         ({"enable_prefix_caching": False}, {text_plan.CACHED}),
     ],
@@ -84,6 +84,10 @@ def test_a_step_budget_too_large_for_any_request_to_be_split_is_declared(budget,
     assert [plan.steps_not_run.get(step) for step in need_a_split] == [None if is_split else said] * 3
     # The requests of the mixed step run either way.
     assert (max(lengths_in(plan, text_plan.MIXED)[0]) > budget) == is_split
+
+
+def test_a_step_budget_that_only_a_batch_can_exceed_is_declared():
+    assert set(planned(max_num_batched_tokens=1016).steps_not_run) == {text_plan.MIXED}
 
 
 def test_a_block_longer_than_the_long_prompt_gets_a_prompt_of_its_own_twice():

@@ -158,10 +158,13 @@ class _Planner:
             self.plan.steps_not_run[PREEMPTED] = "the cache is too large to fill; set num_gpu_blocks_override"
 
     def _note_if_no_prefill_is_split(self, *steps: str) -> None:
-        """The engine may split only prompts that are longer than `Prompts.MAX_SCORED_TOKENS`, too long to check."""
+        """Note it if no request of the plan is split, although the engine splits longer prompts or larger batches."""
         configured, longest = self._configuration, self._prompts.max_length
         budget = configured.max_num_batched_tokens
-        if configured.enable_chunked_prefill and longest < budget + 9 <= configured.max_model_len:
+        engine_splits = (
+            configured.enable_chunked_prefill and configured.max_num_seqs * configured.max_model_len > budget
+        )
+        if engine_splits and not self._prompts.can_split:
             reason = f"only a prompt of over {budget:,} tokens is split, and the longest request has {longest:,}"
             self.plan.steps_not_run.update(dict.fromkeys(steps, reason))
 
