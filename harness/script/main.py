@@ -67,6 +67,9 @@ def main(
     with tempfile.TemporaryDirectory() as folder:
         output_file = Path(folder, "output.pickle")
         lines, returncode = supervise_child(output_file)
+        # Ray forwards a worker's output with a delay, so its last error may be only in its log file.
+        for log in Path(folder).glob("*/ray/session_2*/logs/worker-*"):
+            lines += log.read_text(errors="replace").splitlines()
         if judge and output_file.exists():
             return judge_output(judge, pickle.loads(output_file.read_bytes()))
     finished = returncode == 0 and FINISHED in lines
