@@ -111,7 +111,7 @@ def test_each_fault_fails_the_workload_of_another_kind_of_model(project, workloa
 )
 def test_a_workload_that_spoils_the_engine_fails_no_other(project, small, fault, status):
     axes = EAGER | {"workload": ["lora", "text"], "fault": faults_by_variable(fault)}
-    project.matrix(model=small, env=PLANTED, axes=axes)
+    project.matrix(model=small, env=PLANTED, engine=SPARE_SLOT, axes=axes)
     run = project.run("--matrix-strict")
     cases = run.results.cases
     assert [(case.status, case.outcome) for case in cases] == [(status, "failed"), ("supported", "passed")]

@@ -112,4 +112,5 @@ def test_a_pasted_server_with_a_key_and_an_address_of_its_own_is_driven_on_vllms
     run = project.run("--matrix-strict")
     (case,) = run.results.cases
     assert (run.code, case.status, case.effective["max_model_len"]) == (0, "supported", 1024)
-    assert "--host 127.0.0.1" in run.log(case)
+    assert "--uds " in run.log(case)
+    assert "0.0.0.0" not in run.log(case)
