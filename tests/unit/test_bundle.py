@@ -209,3 +209,10 @@ def test_a_request_brings_its_classes_and_the_folder_of_a_fetched_model_becomes_
     source = literal(Request([7], 2, adapter=Adapter("/cache/m", 1)))
     assert source == "Request(prompt=[7], new_tokens=2, adapter=Adapter(model=sqrt(4), seed=1))"
     assert evaluated(literal.bundle, source).adapter.model == 2
+
+
+def test_comments_are_left_out_of_the_harnesss_code_only(bundled):
+    bundle, _ = bundled("def f():\n    # The vendor's reason.\n    return 1\n")
+    bundle.add(restrict_listeners)
+    comments = [line.strip() for line in source_of(bundle).splitlines() if line.lstrip().startswith("#")]
+    assert comments == ["# The vendor's reason."]

@@ -3,8 +3,8 @@
 This is how a script that reproduces a failed test drives vLLM and checks its output with the same code as the test did.
 All definitions share the script's one namespace, so a name that is already taken gets a number.
 
-A script should fit into a bug report. So the harness's own code is copied without its docstrings, and without the
-methods that nothing mentions.
+A script should fit into a bug report. So the harness's own code is copied without its docstrings and comments, and
+without the methods that nothing mentions.
 """
 
 from __future__ import annotations
@@ -176,8 +176,11 @@ class Bundle:
     def _text(self, file: SourceFile, lines: list[bytes], statement: ast.stmt) -> str:
         members = statement.body if isinstance(statement, ast.ClassDef) else []
         left_out: list[ast.stmt] = [each for each in members if each in self._unused_methods]
-        left_out += _docstrings(statement) if _is_harness_file(file) else []
-        dropped = {number for each in left_out for number in _line_numbers(each)}
+        dropped: set[int] = set()
+        if _is_harness_file(file):
+            left_out += _docstrings(statement)
+            dropped |= _comment_lines(statement, lines)
+        dropped |= {number for each in left_out for number in _line_numbers(each)}
         kept = [lines[number - 1] for number in _line_numbers(statement) if number not in dropped]
         text = b"\n".join(kept).decode().rstrip()
         if dropped:
@@ -200,7 +203,14 @@ def _docstrings(statement: ast.stmt) -> list[ast.stmt]:
     return [each for each in expressions if isinstance(each.value, ast.Constant) and isinstance(each.value.value, str)]
 
 
-def _line_numbers(statement: ast.stmt) -> range:
+def _comment_lines(statement: ast.stmt, lines: list[bytes]) -> set[int]:
+    """The numbers of the statement's lines that have only a comment. A line inside a string may begin with `#` too."""
+    strings = [each for each in ast.walk(statement) if isinstance(each, ast.Constant | ast.JoinedStr)]
+    in_strings = {number for each in strings for number in _line_numbers(each)}
+    return {number for number in _line_numbers(statement) if lines[number - 1].lstrip().startswith(b"#")} - in_strings
+
+
+def _line_numbers(statement: ast.stmt | ast.expr) -> range:
     first = min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
     return range(first, (statement.end_lineno or statement.lineno) + 1)
 
