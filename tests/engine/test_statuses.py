@@ -90,7 +90,7 @@ def test_an_engine_that_reports_logits_is_judged_by_its_tokens(project, small):
     assert faulty.status == "wrong_output"
 
 
-@pytest.mark.more
+@pytest.mark.slow
 def test_failures_get_their_status_and_leave_no_process(project, small, tmp_path, isolation):
     pids = tmp_path / "pids"
     axis = faults("signal", "exit", "exception", "allocation", "nan", "refusal") | faults("hang", file=str(pids))
