@@ -120,7 +120,9 @@ def test_failures_get_their_status_and_leave_no_process(project, small, tmp_path
     assert [fault for fault, case in cases.items() if case.outcome != "failed"] == ["refusal"]
     assert "in planted_hang" in cases["hang"].cause.traceback
     assert not any(alive(int(pid)) for pid in pids.read_text().split())
-    assert [(each.status, each.shortcuts) for each in cases["signal"].attempts] == [("crashed", [])]
+    # A failure is tried again only if a shortcut may have caused it.
+    further_attempts = [] if isolation else [("crashed", [])]
+    assert [(each.status, each.shortcuts) for each in cases["signal"].attempts] == further_attempts
     if isolation:
         planted = ["signal", "exit", "exception", "allocation", "nan", "refusal"]
         assert_scripts_follow_the_faults(project, run, [cases[fault] for fault in planted])
