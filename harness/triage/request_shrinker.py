@@ -25,7 +25,7 @@ from harness.triage.request_search import Actions, BuildCost, RequestSearch
 from harness.triage.session import RUNS_OF_A_FLAKY_CASE, FailureCount, ShrinkSession
 from harness.triage.summary import describe_requests
 
-MIN_TIMES_THE_LIMIT = 1.5
+MIN_RATIO_TO_LIMIT = 1.5
 """A proposal's output error must be this many times the tolerance. An error just over it might pass on the next run."""
 
 
@@ -68,7 +68,7 @@ class RequestShrinker:
         failed = outcome_of(target, result.record) is Outcome.SAME_FAILURE
         if failed and self._wrong:
             now = result.details and result.details.wrong
-            least = min(MIN_TIMES_THE_LIMIT, 0.9 * self._wrong.ratio_to_limit)
+            least = min(MIN_RATIO_TO_LIMIT, 0.9 * self._wrong.ratio_to_limit)
             failed = bool(now and now.ratio_to_limit >= least)
         self._session.say(f"{'same failure' if failed else 'not the same failure'}: {describe_requests(actions)}")
         if failed:
