@@ -137,7 +137,7 @@ def make_plan(case: Case, machine: Machine, model: str | None) -> Plan:
     engine = merge(defaults.engine, settings.engine)
     # The user's environment variables win over the device's defaults, and the case's over both.
     env = {name: value for name, value in defaults.env.items() if name not in machine.host.env} | settings.env
-    count = max(settings.requires.device_count, math.prod(_parallel_size(engine.get(name)) for name in PARALLEL_SIZES))
+    count = max(settings.requires.device_count, math.prod(parallel_size(engine.get(name)) for name in PARALLEL_SIZES))
     units = _suitable_units(case, settings, hardware, count)
     packages = machine.packages(env)
     if platform_name := settings.requires.platform_plugin:
@@ -194,7 +194,7 @@ def _uses_ray(arguments: Arguments) -> bool:
     return "ray" in (arguments.get("distributed_executor_backend"), arguments.get("data_parallel_backend"))
 
 
-def _parallel_size(value: Any) -> int:
+def parallel_size(value: Any) -> int:
     """Return the number of ranks. An invalid value counts as 1 here, and is passed on for vLLM to refuse."""
     return value if isinstance(value, int) and value > 1 else 1
 

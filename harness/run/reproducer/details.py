@@ -5,6 +5,7 @@ A script that reproduces the failure is written from this. So is the smaller fai
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass, replace
 
 from harness.child.protocol.transcript import Action
@@ -28,7 +29,7 @@ class AttemptDetails:
     findings: Findings
     """What the checks found, such as wrong output."""
 
-    @property
+    @functools.cached_property
     def wrong(self) -> WrongOutput | None:
         """The wrong output, if any. Its `judge` is None unless recorded calls can give the output of its step again.
 

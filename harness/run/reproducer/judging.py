@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from harness.judging.findings import WrongOutput
 from harness.judging.workload import Trial
 from harness.results.redact import Redactor
+from harness.run.planning.plan import parallel_size
 from harness.run.references.choice import CaseReference
 from harness.run.reproducer.details import AttemptDetails
 from harness.run.reproducer.literals import Code, Literals
@@ -35,7 +36,8 @@ def judge_lines(wrong: WrongOutput, details: AttemptDetails, literal: Literals, 
     # Only the settings that the judge may look at are written, which keeps the script short.
     settings = {name: value for name, value in trial.settings if name in literal.bundle.attributes}
     # A script reads the memory of the first data-parallel rank's workers only.
-    held_bytes = trial.held_bytes and trial.held_bytes // details.plan.engine.arguments.get("data_parallel_size", 1)
+    ranks = parallel_size(details.plan.engine.arguments.get("data_parallel_size"))
+    held_bytes = trial.held_bytes and trial.held_bytes // ranks
     # A script records no forward passes. With `steps=None` a judge that needs them raises, where `[]` could pass.
     measured = {"loaded_dtypes": list(trial.loaded_dtypes), "held_bytes": held_bytes, "steps": None}
     positional = map(Code, ("settings", "configuration()", "model_info()", "reference"))
