@@ -75,6 +75,15 @@ WITH_RAY = {"simchip-ray": "vllm-0.35", "simchip-v1-ray": "current"}
 WITHOUT_HARNESS = {"simchip-alone": "current"}
 """An environment with simchip but without the harness, like that of an engineer who only runs a reproducing script."""
 RAY = "ray==2.61.0"
+LESS_GARBAGE_COLLECTION = (
+    "import atexit, gc, os; os.environ.get('TEST_ENGINE_LESS_GC') and "
+    "(gc.set_threshold(500_000), atexit.register(gc.freeze), setattr(gc, 'unfreeze', gc.freeze))\n"
+)
+"""A line that each engine's Python runs as it starts. It does nothing unless the tests set that variable.
+
+Python's garbage collector searches all of torch and vLLM while they are imported, and again as an engine shuts down.
+That is a quarter of the time of a small test.
+"""
 
 
 def call(*argv: object) -> None:
@@ -123,6 +132,13 @@ def environment(name: str, install: Sequence[str], overrides: Sequence[str]) -> 
 
     python = once(CACHE / "engines" / name, (install, overrides), make) / "bin/python"
     name_as_vllm(site_packages(python))
+    return with_less_garbage_collection(python)
+
+
+def with_less_garbage_collection(python: Path) -> Path:
+    startup_file = site_packages(python) / "less_gc.pth"
+    if not startup_file.exists():
+        startup_file.write_text(LESS_GARBAGE_COLLECTION)
     return python
 
 
@@ -149,7 +165,8 @@ def layer(name: str, base: Path, *installs: Sequence[str], version: object = Non
         for arguments in installs:
             uv("pip", "install", "--quiet", "--compile-bytecode", "--python", python, *arguments)
 
-    return once(CACHE / "engines" / name, (str(base), installs, version), make) / "bin/python"
+    folder = once(CACHE / "engines" / name, (str(base), installs, version), make)
+    return with_less_garbage_collection(folder / "bin/python")
 
 
 def site_packages(python: Path) -> Path:

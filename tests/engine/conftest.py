@@ -13,6 +13,18 @@ MAKE_MODELS = Path(__file__).with_name("make_models.py")
 QUICK = {"TORCHDYNAMO_DISABLE": "1"}
 EAGER = {"device": "cpu", "compilation_mode": "NONE"}
 PLANTED = {**QUICK, "PYTHONPATH": str(TESTS / "planted")}
+ONE_ATTEMPT = """
+from harness.run.deciding import next_attempt
+
+assert next_attempt._may_be_from_a_shortcut
+next_attempt._may_be_from_a_shortcut = lambda record: False
+"""
+
+
+def with_one_attempt(project):
+    """The harness repeats each failure in a new process. A test of many faults can leave that to the other tests."""
+    (project.root / "conftest.py").write_text(ONE_ATTEMPT)
+    return project
 
 
 def faults(*names, **options):
@@ -48,5 +60,11 @@ def models():
 
 @pytest.fixture(scope="session")
 def small(models):
-    """The default model's first two layers: quick, for tests that do not turn on the judge's margins."""
+    """The default model's first two layers and first tokens, for tests that do not turn on the judge's margins."""
     return str(models / "small")
+
+
+@pytest.fixture(scope="session")
+def whole_vocabulary(models):
+    """The same two layers with all tokens, which the shipped EAGLE head needs."""
+    return str(models / "whole_vocabulary")

@@ -8,7 +8,7 @@ import pytest
 from harness.matrix import loader
 from scripts import engines
 from tests.contract import real
-from tests.engine.conftest import QUICK, on
+from tests.engine.conftest import QUICK, on, with_one_attempt
 from tests.engine.reproducing import assert_scripts_follow_the_faults
 from tests.engine.test_graphs import V2, on_simchip
 from tests.running import TESTS, Project
@@ -55,7 +55,7 @@ def test_a_backend_that_declares_graphs_and_lacks_them_turns_its_cell_red(tmp_pa
     project.env["PYTHONPATH"] = str(TESTS / "planted_claims")
     assert "backend SIM_NEVER: graph support ALWAYS" in discover(project).stdout
     files = "matrices", "more-matrices/simchip_quantization.yaml"
-    run = project.run(*files, "-k", "FULL- or method", f"--matrix-model={small}")
+    run = with_one_attempt(project).run(*files, "-k", "FULL- or method", f"--matrix-model={small}")
     assert run.code == 1
     assert [(case.axes.get("backend"), case.status, case.outcome) for case in run.results.cases] == [
         ("SIM_ALWAYS", "supported", "passed"),

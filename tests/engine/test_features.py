@@ -9,7 +9,7 @@ from harness.matrix import loader
 from harness.workloads.lora import requests as lora
 from harness.workloads.sampling import requests as sampling
 from harness.workloads.structured_output import requests as structured_output
-from tests.engine.conftest import EAGER, PLANTED, QUICK, faults, faults_by_variable, on
+from tests.engine.conftest import EAGER, PLANTED, QUICK, faults, faults_by_variable, on, with_one_attempt
 from tests.engine.reproducing import assert_scripts_follow_the_faults
 from tests.running import TESTS
 
@@ -65,10 +65,10 @@ def test_workloads_share_an_engine_and_each_has_its_own_status(project, small):
         "sleep": "rejected",
     }
     assert [cases[name].shared_with for name in workloads[:3]] == [None, cases["text"].name, cases["text"].name]
-    # The small model is too poor to prove the presence penalty, or to end a JSON document.
+    # The small model is too poor to end a JSON document.
     assert [(cases[name].workloads, cases[name].unverified) for name in workloads[:3]] == [
         (["text"], []),
-        (["sampling"], ["presence_penalty"]),
+        (["sampling"], []),
         (["structured_output"], ["json"]),
     ]
 
@@ -77,15 +77,11 @@ def test_workloads_share_an_engine_and_each_has_its_own_status(project, small):
 @pytest.mark.parametrize("workload", FAULTS)
 def test_each_fault_fails_its_workload_and_its_script(project, small, workload):
     planted = FAULTS[workload]
-    # No choice of the small model depends on the presence penalty, so that fault needs the default model.
-    variants = {
-        name: variant | ({} if name == "ignored_presence_penalty" else {"model": small})
-        for name, variant in faults(*planted).items()
-    }
-    project.matrix(env=PLANTED, engine=SPARE_SLOT, axes=EAGER | {"fault": variants, "workload": workload})
-    run = project.run()
+    axes = EAGER | {"fault": faults(*planted), "workload": workload}
+    project.matrix(model=small, env=PLANTED, engine=SPARE_SLOT, axes=axes)
+    run = with_one_attempt(project).run()
     assert verdicts(run) == [("wrong_output", step) for step in planted.values()]
-    assert_scripts_follow_the_faults(project, run)
+    assert_scripts_follow_the_faults(project, run, fork=True)
 
 
 @slow
@@ -97,12 +93,13 @@ def test_text_is_blind_to_those_faults(project, small):
 
 @slow
 @pytest.mark.parametrize("workload", OTHER_MODELS)
-def test_each_fault_fails_the_workload_of_another_kind_of_model(project, workload):
+def test_each_fault_fails_the_workload_of_another_kind_of_model(project, models, workload):
     planted = OTHER_MODELS[workload]
-    project.matrix(env=PLANTED, axes=EAGER | {"fault": faults(*planted), "workload": workload})
-    run = project.run()
+    model = {"model": str(models / "one_tile")} if workload == "image" else {}
+    project.matrix(**model, env=PLANTED, axes=EAGER | {"fault": faults(*planted), "workload": workload})
+    run = with_one_attempt(project).run()
     assert verdicts(run) == [("wrong_output", step) for step in planted.values()]
-    assert_scripts_follow_the_faults(project, run)
+    assert_scripts_follow_the_faults(project, run, fork=True)
 
 
 @slow
@@ -115,7 +112,7 @@ def test_a_workload_that_spoils_the_engine_fails_no_other(project, small, fault,
     run = project.run("--matrix-strict")
     cases = run.results.cases
     assert [(case.status, case.outcome) for case in cases] == [(status, "failed"), ("supported", "passed")]
-    assert_scripts_follow_the_faults(project, run)
+    assert_scripts_follow_the_faults(project, run, fork=True)
 
 
 @slow

@@ -7,7 +7,7 @@ from harness.workloads.lora import requests as lora
 from harness.workloads.sleep import requests as sleep
 from harness.workloads.text import plan as text_plan
 from scripts import engines
-from tests.engine.conftest import faults, faults_by_variable
+from tests.engine.conftest import faults, faults_by_variable, with_one_attempt
 from tests.engine.reproducing import assert_scripts_follow_the_faults
 from tests.running import TESTS, Project
 
@@ -73,7 +73,7 @@ def test_every_kind_of_step_runs_in_a_graph_and_a_fault_there_is_found(tmp_path,
 def test_each_graph_fault_gets_its_status_and_does_no_harm_without_graphs(tmp_path, small, engine):
     project = on_simchip(engine, tmp_path)
     project.matrix(model=small, env=PLANTED, axes=axes(["FULL", "NONE"], fault=faults(*GRAPH_FAULTS)))
-    run = project.run()
+    run = with_one_attempt(project).run()
     cases = run.results.cases
     with_graphs, without = cases[: len(GRAPH_FAULTS)], cases[len(GRAPH_FAULTS) :]
     for case in with_graphs:
@@ -83,7 +83,7 @@ def test_each_graph_fault_gets_its_status_and_does_no_harm_without_graphs(tmp_pa
     crashed = next(case for case in with_graphs if case.status == "crashed")
     assert (crashed.effective["backend"], crashed.effective["dtype"]) == ("SIM_ALWAYS", "float32")
     if engine == V1:
-        assert_scripts_follow_the_faults(project, run, engine="simchip-alone")
+        assert_scripts_follow_the_faults(project, run, engine="simchip-alone", fork=True)
 
 
 @slow
@@ -132,9 +132,9 @@ def test_faults_of_sleep_and_of_lora_in_a_graph(tmp_path, small):
     grid = axes("FULL_DECODE_ONLY", workload="sleep", fault=faults("cache_stays", "a_weight_is_lost", "baked_adapters"))
     project.matrix(model=small, env=PLANTED, axes=grid, exclude={"fault": "baked_adapters"}, include=include)
     steps = [sleep.ASLEEP, sleep.AFTER, lora.TOGETHER]
-    run = project.run()
+    run = with_one_attempt(project).run()
     assert [verdict(case) for case in run.results.cases] == [("wrong_output", step) for step in steps]
-    assert_scripts_follow_the_faults(project, run, engine="simchip-alone")
+    assert_scripts_follow_the_faults(project, run, engine="simchip-alone", fork=True)
 
 
 @slow

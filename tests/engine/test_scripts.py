@@ -43,7 +43,7 @@ def test_too_few_logprobs_a_failed_check_and_an_error_while_building(project, sm
     run = project.run("--matrix-isolate")
     assert list(run.statuses("v").values()) == ["wrong_output", "crashed", "wrong_output"]
     assert "a-key-that" not in (run.folder / run.by("v")["own_check"].reproducer).read_text()
-    assert_scripts_follow_the_faults(project, run)
+    assert_scripts_follow_the_faults(project, run, fork=True)
 
 
 @slow

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from scripts import engines
-from tests.engine.conftest import EAGER, PLANTED, QUICK
+from tests.engine.conftest import EAGER, PLANTED, QUICK, with_one_attempt
 from tests.engine.test_graphs import PLANTED as GRAPH_FAULTS
 from tests.engine.test_graphs import V1, on_simchip
 
@@ -54,7 +54,7 @@ def shrunk(project, python):
 def test_only_what_matters_is_kept(project, small, fault, needs, words):
     project.env |= PLANTED | {"PLANTED_FAULT": fault, "PLANTED_IF": json.dumps(dict(map(ATTRIBUTES.get, needs)))}
     project.matrix(model=small, engine=SIX, axes=EAGER)
-    assert project.run().code == 1
+    assert with_one_attempt(project).run().code == 1
     said, matrix = shrunk(project, engines.engine("current"))
     assert matrix.get("engine", {}) == {name: SIX[name] for name in needs}
     assert words in said
@@ -66,7 +66,7 @@ def test_a_fault_that_only_graphs_have(tmp_path, small):
     project.env |= GRAPH_FAULTS | {"PLANTED_FAULT": "padded_decode_leaks"}
     five = {name: value for name, value in SIX.items() if name != "dtype"}
     project.matrix(model=small, engine=five, axes=EAGER | {"device": "simchip", "cudagraph_mode": "FULL"})
-    assert project.run().code == 1
+    assert with_one_attempt(project).run().code == 1
     said, matrix = shrunk(project, engines.engine("simchip-alone"))
     assert "engine" not in matrix
     assert "It fails only with `cudagraph_mode=FULL`, in a batch of 3 padded to 4" in said
@@ -97,7 +97,7 @@ def test_git_bisect_names_the_bad_commit_of_a_plugin(project, small):
         subprocess.run([*git, "commit", "-qm", f"Commit {number}"], check=True)
     project.env |= QUICK | {"PYTHONPATH": str(plugin)}
     project.matrix(model=small, axes=EAGER)
-    assert project.run().results.cases[0].status == "wrong_output"
+    assert with_one_attempt(project).run().results.cases[0].status == "wrong_output"
     subprocess.run([*git, "bisect", "start", "HEAD", "HEAD~15"], check=True)
     command = Path(project.python).with_name("vllm-matrix")
     said = project.execute(

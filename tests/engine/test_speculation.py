@@ -3,7 +3,7 @@
 import pytest
 
 from harness.matrix import loader
-from tests.engine.conftest import EAGER, PLANTED, QUICK, on
+from tests.engine.conftest import EAGER, PLANTED, QUICK, on, with_one_attempt
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow]
 NGRAM = {"method": "ngram", "num_speculative_tokens": 3, "prompt_lookup_min": 2, "prompt_lookup_max": 4}
@@ -16,7 +16,7 @@ RANDOM_EAGLE = {
 TWO_RANKS = {"VLLM_ENABLE_V1_MULTIPROCESSING": "1", "VLLM_CPU_OMP_THREADS_BIND": "nobind", "OMP_NUM_THREADS": "1"}
 
 
-def test_a_drafter_is_proved_by_its_acceptance_and_its_class(project, small):
+def test_a_drafter_is_proved_by_its_acceptance_and_its_class(project, whole_vocabulary):
     ngram, eagle = ({"engine": {"speculative_config": config}} for config in (NGRAM, RANDOM_EAGLE))
     axis = {
         "ngram": ngram | {"prove": {"acceptance_rate": 0.05, "effective": {"proposer": "NgramProposer"}}},
@@ -24,8 +24,8 @@ def test_a_drafter_is_proved_by_its_acceptance_and_its_class(project, small):
         "needs_acceptance": eagle | {"prove": {"acceptance_rate": 0.05}},
         "other_class": eagle | {"prove": {"effective": {"proposer": "DPMluEagleProposer"}}},
     }
-    project.matrix(model=small, env=QUICK, axes=EAGER | {"v": axis})
-    cases = project.run().by("v")
+    project.matrix(model=whole_vocabulary, env=QUICK, axes=EAGER | {"v": axis})
+    cases = with_one_attempt(project).run().by("v")
     assert [case.status for case in cases.values()] == ["supported", "supported", "wrong_output", "fallback"]
     assert cases["needs_acceptance"].cause.type == "LowAcceptance"
     assert cases["other_class"].fallbacks == ["proposer: DPMluEagleProposer -> EagleProposer"]
@@ -44,9 +44,9 @@ def test_ngram_really_drafts_on_the_oldest_vllm(tmp_path, small):
     assert "only the gaps" in case.judgement.weaker
 
 
-def test_data_parallel_with_an_idle_rank(project, small):
+def test_data_parallel_with_an_idle_rank(project, whole_vocabulary):
     engine = {"speculative_config": RANDOM_EAGLE, "data_parallel_size": 2}
-    project.matrix(model=small, env=QUICK | TWO_RANKS, engine=engine, workload={"ranks": "idle"}, axes=EAGER)
+    project.matrix(model=whole_vocabulary, env=QUICK | TWO_RANKS, engine=engine, workload={"ranks": "idle"}, axes=EAGER)
     (case,) = project.run().results.cases
     assert (case.status, case.evidence["workers"], case.evidence["busy_workers"]) == ("supported", 2, 1)
 

@@ -3,7 +3,7 @@
 import pytest
 
 from harness.workloads.text import plan as text_plan
-from tests.engine.conftest import EAGER, PLANTED, QUICK, faults, faults_by_variable, on
+from tests.engine.conftest import EAGER, PLANTED, QUICK, faults, faults_by_variable, on, with_one_attempt
 from tests.engine.reproducing import assert_scripts_follow_the_faults
 from tests.running import alive
 
@@ -47,13 +47,12 @@ def test_a_fallback_says_what_really_ran(tmp_path, small, engine, backend):
 
 
 @pytest.mark.slow
-def test_each_step_of_the_workload_reveals_a_fault_that_no_other_does(project, isolation):
-    # bfloat16 has the widest tolerances, and takes four times as long on a processor without its instructions.
-    engine = {"dtype": "bfloat16" if isolation else "float32"}
+def test_each_step_of_the_workload_reveals_a_fault_that_no_other_does(project):
+    engine = {"dtype": "bfloat16"}  # It has the widest tolerances.
     project.matrix(
         env=PLANTED, engine=engine, axes=EAGER | {"fault": faults("healthy", *STEP_FAULTS, "flat_probabilities")}
     )
-    run = project.run(*isolation)
+    run = with_one_attempt(project).run()
     cases = run.by("fault")
     for fault, case in cases.items():
         print(fault, case.judgement and case.judgement.measured)
@@ -64,8 +63,7 @@ def test_each_step_of_the_workload_reveals_a_fault_that_no_other_does(project, i
     assert {fault: case.judgement.wrong_steps for fault, case in cases.items()} == {
         fault: [step] for fault, step in STEP_FAULTS.items()
     }
-    if isolation:
-        assert_scripts_follow_the_faults(project, run)
+    assert_scripts_follow_the_faults(project, run, fork=True)
 
 
 @pytest.mark.slow
@@ -74,18 +72,18 @@ def test_a_context_that_is_too_long_to_score_is_tested_as_far_as_it_can_be(proje
     # Two layers take little from distant tokens. In bfloat16 the fault would stay within the rounding error.
     engine = {"max_model_len": 32768, "dtype": "float32"}
     project.matrix(model=str(models / "window"), env=PLANTED, engine=engine, axes=EAGER | {"v": variants})
-    run = project.run()
+    run = with_one_attempt(project).run()
     healthy, faulty = run.results.cases
     assert (healthy.status, text_plan.FULL in healthy.unverified) == ("supported", True)
     assert (faulty.status, faulty.judgement.wrong_steps) == ("wrong_output", [text_plan.FULL])
-    assert_scripts_follow_the_faults(project, run)
+    assert_scripts_follow_the_faults(project, run, fork=True)
 
 
 @pytest.mark.slow
 def test_an_engine_that_reports_logits_is_judged_by_its_tokens(project, small):
     axes = EAGER | {"fault": faults("healthy", "lone_prefill")}
     project.matrix(model=small, env=PLANTED, engine={"logprobs_mode": "raw_logits"}, axes=axes)
-    healthy, faulty = project.run().results.cases
+    healthy, faulty = with_one_attempt(project).run().results.cases
     assert (healthy.status, "logprobs_mode" in healthy.unverified) == ("supported", True)
     assert faulty.status == "wrong_output"
 
@@ -125,7 +123,7 @@ def test_failures_get_their_status_and_leave_no_process(project, small, tmp_path
     assert [(each.status, each.shortcuts) for each in cases["signal"].attempts] == further_attempts
     if isolation:
         planted = ["signal", "exit", "exception", "allocation", "nan", "refusal"]
-        assert_scripts_follow_the_faults(project, run, [cases[fault] for fault in planted])
+        assert_scripts_follow_the_faults(project, run, [cases[fault] for fault in planted], fork=True)
 
 
 @pytest.mark.slow
@@ -146,7 +144,7 @@ def test_the_read_back_rests_on_evidence(project, small, tmp_path):
     }
     assert cases["closed_runner"].effective["backend"] is None
     assert "planted warning" in cases["warning"].fallbacks[0]
-    assert_scripts_follow_the_faults(project, run, [cases["warning"]])
+    assert_scripts_follow_the_faults(project, run, [cases["warning"]], fork=True)
     assert not any(alive(int(pid)) for pid in pids.read_text().split())
     assert "flood ***" in run.log(cases["stubborn"])
     assert len(run.log(cases["stubborn"])) < 1.1 * 2**20

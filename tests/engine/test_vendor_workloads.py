@@ -3,7 +3,7 @@
 import pytest
 
 from scripts import engines
-from tests.engine.conftest import EAGER, PLANTED, QUICK, faults
+from tests.engine.conftest import EAGER, PLANTED, QUICK, faults, with_one_attempt
 from tests.engine.reproducing import FAULTS_OFF, assert_scripts_follow_the_faults
 from tests.plugin.packages import copy_built_in_workload, install_workloads
 
@@ -40,7 +40,7 @@ def test_a_copy_of_a_built_in_workload_gives_the_same_verdicts_a_script_and_a_sh
     # `shrink` would drop this variable from the matrix, and each of its engines would then compile for minutes.
     project.env |= QUICK
     project.matrix(model=small, env=PLANTED, engine={"max_loras": 3}, axes=axes)
-    run = project.run()
+    run = with_one_attempt(project).run()
     verdicts = {(case.axes["fault"], case.axes["workload"]): (case.status, case.cause) for case in run.results.cases}
     assert verdicts["healthy", "adapters"] == verdicts["healthy", "lora"] == ("supported", None)
     assert verdicts["ignored_adapter", "adapters"] == verdicts["ignored_adapter", "lora"]
@@ -61,7 +61,7 @@ def test_a_request_that_spells_out_greedy_settings_is_judged_as_greedy(project, 
     (site / "plain_requests.py").write_text(PLAIN_REQUESTS)
     axes = EAGER | {"workload": "plain", "fault": faults("healthy", "wrong_without_logprobs")}
     project.matrix(model=small, env=PLANTED, axes=axes)
-    run = project.run()
+    run = with_one_attempt(project).run()
     assert run.statuses("fault") == {"healthy": "supported", "wrong_without_logprobs": "wrong_output"}
     del project.env["PYTHONPATH"]
     assert_scripts_follow_the_faults(project, run)
