@@ -13,12 +13,13 @@ from harness.cli.common import say
 from harness.report.content.environments import describe_runners
 from harness.report.content.report import TITLES, sections
 from harness.report.text import count, one_line
+from harness.results import diff
 from harness.results.archive import load_night
-from harness.results.diff import compare
 from harness.results.faults import why
+from harness.results.history import History
 
 _LINE_CHARACTERS = 2000
-"""A longer line of output is cut short."""
+"""A longer description of a change is cut short."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +29,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     old, new = load_night(args.old), load_night(args.new)
-    changes = compare(old, new)
+    pairs = History([old]).pair(new)
+    changes = diff.changes(pairs)
     for title, section_changes in sections(changes).items():
         say(f"{title} ({len(section_changes):,})")
         for change in section_changes:
@@ -38,9 +40,9 @@ def run(args: argparse.Namespace) -> int:
                 say(f"    now: {one_line(causes[1])}")
             elif change.new and (change.regression or title == TITLES["new_failure"]) and why(change.new):
                 say(f"    {one_line(why(change.new))}")
-    for machine in describe_runners(new, old):
-        if machine.differences():
-            say(one_line(f"Environment of {machine.name}: {', '.join(machine.differences())}", _LINE_CHARACTERS))
+    for machine in describe_runners(new, pairs):
+        if machine.differences:
+            say(f"Environment of {machine.name}: {', '.join(machine.differences)}")
     for runner in new.missing_runners:
         say(one_line(f"Runner {runner} is missing."))
     regressions = sum(change.regression for change in changes)

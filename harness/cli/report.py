@@ -9,6 +9,8 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import itertools
+from collections.abc import Iterable
 from datetime import datetime, timezone
 from pathlib import Path
 
@@ -17,10 +19,13 @@ from harness.errors import UserError
 from harness.report import folder
 from harness.report.content.report import Report
 from harness.report.content.verdict import FailureCounts
+from harness.report.html import collector_paused
 from harness.report.run_folder import PAGE
+from harness.report.spreadsheet import Spreadsheet
 from harness.report.text import count, format_time, one_line
-from harness.results import archive, freshness, history
-from harness.results.merge import NIGHT, merge, nights
+from harness.results import archive, freshness
+from harness.results.merge import merge, nights
+from harness.results.reading import PREVIOUS_DAY
 from harness.results.record import Results
 from harness.run.process import folders
 
@@ -29,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("paths", nargs="+", type=Path, metavar="RESULTS", help="results files, report folders, or folders of those")
     add("-o", "--out", type=Path, default=Path("reports/merged"), metavar="DIR", help="default: %(default)s")
-    add("--baseline", type=Path, metavar="RESULTS", help="compare with these results, not with the night before")
+    add("--baseline", type=Path, metavar="RESULTS", help="compare with these results, not with earlier nights")
     add("--together", action="store_true", help="treat all RESULTS as one night, whenever they ran")
     add("--archive", type=Path, metavar="DIR", help="read earlier nights from this folder, and add this night to it")
     add(
@@ -50,9 +55,10 @@ def run(args: argparse.Namespace) -> int:
     except OSError as error:
         raise UserError(f"{error.filename or args.out}: {error.strerror}") from None
     verdict = report.verdict
-    totals = FailureCounts.of(report.tonight, report.changes).totals()
+    totals = FailureCounts.of(report.tonight.cases, report.changes, len(report.tonight.missing_runners)).totals()
     print(f"{verdict.symbol} {totals or verdict.headline} ({verdict.detail})")
-    for line in (*verdict.problems, *report.tonight.notes):
+    by_device = (f"{where}: {failures}" for where, failures in report.failures_by_device.items())
+    for line in (*by_device, *verdict.problems, *report.tonight.notes):
         say(one_line(line))
     if len(report.nights) > 1:
         print(
@@ -74,6 +80,7 @@ def _lock_folders(args: argparse.Namespace, locks: contextlib.ExitStack) -> None
         locks.enter_context(folders.locked(args.archive, wait=True))
 
 
+@collector_paused()
 def _write_report(args: argparse.Namespace) -> Report:
     expected_runners = [label.strip() for labels in args.expect_runner for label in labels.split(",") if label.strip()]
     files = [file for path in args.paths for file in _results_files(path, args.out, optional=bool(expected_runners))]
@@ -82,26 +89,24 @@ def _write_report(args: argparse.Namespace) -> Report:
     for file, results in found:
         logs |= folder.relocate_logs(file, results)
     runs = [results for _, results in found]
-    archived = archive.load_nights(args.archive) if args.archive else []
+    kept = archive.Archive(args.archive) if args.archive else None
+    archived = list(kept.nights.values()) if kept else []
     current = _tonights_runs(runs, archived, args, expects_runners=bool(expected_runners))
     old = [results for results in runs if not any(results is each for each in current)]
     tonight = merge(current, expected_runners)
-    if args.archive:
-        earlier = archive.nights_before(tonight, archived)
+    earlier: Iterable[Results]
+    if kept:
+        earlier = kept.nights_before(tonight)
         tonight.notes += map(_left_out_note, old)
     else:
-        earlier = [merge(night) for night in nights(old)]
+        earlier = map(merge, nights(old))
     baseline = archive.load_night(args.baseline) if args.baseline else None
-    # An untested case carries its last verdict. A runner that keeps no files between nights cannot supply that
-    # verdict, so it is filled in here.
-    for night in filter(None, [*earlier[-1:], baseline]):
-        history.carry_forward([other for other in earlier if other.started < night.started], night)
-    history.carry_forward(filter(None, [*earlier, baseline]), tonight)
-    report = Report([*earlier, tonight], baseline)
-    folder.write(args.out, report, logs)
-    # A night with no case would be a baseline against which nothing can regress.
-    if args.archive and tonight.cases:
-        archive.add_night(args.archive, tonight)
+    spreadsheet = Spreadsheet()
+    report = Report(spreadsheet.collecting(itertools.chain(earlier, [tonight])), baseline)
+    folder.write(args.out, report, spreadsheet, logs)
+    # A night with no case has nothing to remember, and would push a real night out of the archive.
+    if kept and tonight.cases:
+        kept.add(report.timeline.stored_tonight())
     return report
 
 
@@ -114,11 +119,10 @@ def _tonights_runs(
         return runs
     if not args.archive:
         last = nights(runs)[-1]
-        return [] if expects_runners and freshness.ended_before(last, now - freshness.PREVIOUS_DAY) else last
+        return [] if expects_runners and freshness.ended_before(last, now - PREVIOUS_DAY) else last
     newest = max(runs, key=lambda results: results.started)
     current = [each for each in runs if not freshness.from_an_earlier_night(each, newest, archived, args.together)]
-    all_archived = freshness.run_ids(current) <= freshness.run_ids(archived)
-    nothing_new = all_archived and freshness.ended_before(current, now - NIGHT)
+    nothing_new = freshness.nothing_is_new(current, archived, now, args.together)
     # Writing an old night's page again is harmless. Only --expect-runner and --check ask about tonight.
     return [] if nothing_new and (expects_runners or args.check) else current
 

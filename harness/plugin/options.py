@@ -69,7 +69,7 @@ def declare(parser: pytest.Parser) -> None:
     add("--matrix-sample", type=str.lower, choices=["pairwise"], help="run a sample that covers all value pairs")
     add("--matrix-seed", default="0", metavar="TEXT", help="choose another sample, such as by the date")
     add("--matrix-budget", type=duration, metavar="DURATION", help="run the most useful cases first, and stop in time")
-    add("--matrix-history", action="append", metavar="PATH", help="earlier results that order the work")
+    add("--matrix-history", action="append", metavar="PATH", help="earlier results, or an archive, to order the work")
     add("--matrix-shipped", action="store_true", help="run the shipped matrices unless paths are named")
     parser.addini("matrix_paths", "names of the folders that hold matrix files", type="args", default=["matrices"])
 

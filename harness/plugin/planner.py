@@ -16,7 +16,8 @@ import pytest
 
 from harness.errors import UserError
 from harness.plugin.messages import Agenda
-from harness.results import archive, history, store
+from harness.results import archive, ordering, store
+from harness.results.history import History
 from harness.results.record import CaseResult, Results
 
 
@@ -30,14 +31,15 @@ class Planner:
             # Keep back a little of the budget for stopping the last engine and writing the report.
             self._budget_end = time.monotonic() + budget - min(budget / 20, 10)
         self._sampled = bool(option.matrix_sample)
-        self._named_runs = [archive.load_night(here / Path(path).expanduser()) for path in option.matrix_history or ()]
+        self._named_runs = [
+            run for path in option.matrix_history or () for run in archive.load_history(here / Path(path).expanduser())
+        ]
         if baseline:
             self._named_runs.append(baseline)
         # A slowdown is a regression only if the run measures it twice. To know when to measure again, the run needs
         # the speeds that it will be compared with.
-        # Without a baseline those are the latest night's, which `vllm-matrix report --archive` uses.
-        compared = baseline or max(self._named_runs, key=lambda run: run.started, default=None)
-        self._speeds = history.speeds(compared, option.matrix_runner) if compared else {}
+        # Without a baseline those are each case's last verdict's, which `vllm-matrix report --archive` uses.
+        self._speeds = History.of_runs([baseline] if baseline else self._named_runs).speeds(option.matrix_runner)
         self._durations: dict[str, float] = {}
         self.order: list[str] = []
         """The node ids of the cases, in the order in which to run them. Empty until `arrange` is called."""
@@ -58,16 +60,16 @@ class Planner:
         together. Any other run keeps the order of its files.
         """
         self.order = list(cases)
-        last = history.last_verdicts(earlier)
+        last = ordering.last_verdicts(History.of_runs(earlier))
         if self._budget_end is not None:
-            self.order.sort(key=lambda nodeid: history.most_useful_first(last.get(cases[nodeid].name)))
+            self.order.sort(key=lambda nodeid: ordering.most_useful_first(last.get(cases[nodeid].name)))
             # A case that was running when an earlier run ended goes before all. If it hangs, it then has the time to
             # reach its timeout.
-            cut_off = history.cut_off(earlier)
+            cut_off = ordering.cut_off(earlier)
             self.order.sort(key=lambda nodeid: cases[nodeid].name not in cut_off)
             self._durations = {name: verdict.duration for name, verdict in last.items()}
         elif distributed or self._sampled:
-            self.order.sort(key=lambda nodeid: history.slowest_first(last.get(cases[nodeid].name)))
+            self.order.sort(key=lambda nodeid: ordering.slowest_first(last.get(cases[nodeid].name)))
 
     def agenda(self, kept: dict[str, CaseResult]) -> Agenda:
         """The agenda as of now. `kept` are the results that a resumed run does not repeat."""

@@ -19,7 +19,8 @@ from pathlib import Path
 from harness.errors import UserError
 from harness.matrix.vocabulary import WORKING
 from harness.report import html, run_folder
-from harness.results import history, resume, store
+from harness.results import resume, store
+from harness.results.history import History
 from harness.results.reading import has_verdict
 from harness.results.record import Attempt, CaseResult, Environment, LastVerdict, MatrixInfo, Results
 from harness.run.process import folders
@@ -88,7 +89,7 @@ class Recorder:
         """
         self.results.cases, self.results.matrices = cases, matrices
         self.results.runner = environment.runner
-        history.carry_forward(earlier, self.results)
+        History.of_runs(earlier).start(self.results)
         self._last_verdicts = {case.name: case.last_verdict for case in cases}
         if self._resuming and self._uses_default_folder:
             self._switch_to_latest_if_resumable(environment)

@@ -17,7 +17,7 @@ from harness.errors import UserError
 from harness.report import html, markdown, run_folder
 from harness.report.content.report import Report
 from harness.report.payload import safe_log
-from harness.report.spreadsheet import to_csv
+from harness.report.spreadsheet import Spreadsheet
 from harness.results import store
 from harness.results.record import Attempt, CaseResult, Results
 
@@ -75,14 +75,14 @@ def relocate_logs(file: Path, results: Results) -> dict[str, Path]:
     return originals
 
 
-def write(folder: Path, report: Report, originals: dict[str, Path]) -> None:
+def write(folder: Path, report: Report, spreadsheet: Spreadsheet, originals: dict[str, Path]) -> None:
     """Write the report in every format, and copy the last night's logs from their `originals`."""
     texts = {
-        store.RESULTS: report.tonight.model_dump_json(indent=1),
+        store.RESULTS: report.timeline.stored_tonight().model_dump_json(indent=1),
         run_folder.PAGE: html.page(report),
         "summary.md": markdown.summary(report),
         "support.md": markdown.support_table(report),
-        "results.csv": to_csv(report.nights),
+        "results.csv": spreadsheet.csv(),
     }
     if report.baseline:
         texts[BASELINE] = report.baseline.model_dump_json(exclude_defaults=True)

@@ -10,7 +10,6 @@ import contextlib
 import functools
 import gc
 import itertools
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import quote
@@ -18,7 +17,7 @@ from urllib.parse import quote
 import jinja2
 
 from harness.report import marks, text
-from harness.report.content import speed
+from harness.report.content import speed, timeline
 from harness.report.content.grid import Grid
 from harness.report.content.report import REGRESSIONS, TITLES, Entry, Report
 from harness.report.payload import payload
@@ -37,7 +36,7 @@ LABEL_CHARACTERS = 40
 
 
 @contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Pause the garbage collector. Each full collection visits every case, which makes a large report slow."""
     enabled = gc.isenabled()
     gc.disable()
@@ -48,13 +47,13 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-@_collector_paused()
+@collector_paused()
 def render(runs: Sequence[Results], baseline: Results | None = None) -> str:
-    """Return the page for the last night among `runs`, compared with `baseline` or else with the night before."""
+    """Return the page for the last night among `runs`, compared with `baseline` or else with the nights before."""
     return page(Report([night[0] if len(night) == 1 else merge(night) for night in nights(runs)], baseline))
 
 
-@_collector_paused()
+@collector_paused()
 def page(report: Report) -> str:
     cells = (cell for table in report.tables for row in table.grid.rows for cell in row.cells)
     entries = [report.entries[id(case)] for cell in cells for case in cell]
@@ -70,19 +69,20 @@ def page(report: Report) -> str:
         large=len(entries) > LARGE_PAGE_CELLS,
         notes={note for entry in entries for note in entry.notes},
         nights=report.night_names(),
-        plot=[Counter(map(marks.tone, night.cases)) for night in report.nights],
+        most_cases=max(night.tones.total() for night in report.nights),
+        plot=[night.tones for night in report.nights],
     )
 
 
 def _strip(entry: Entry) -> list[tuple[str, int]]:
     """Return the case's colours on the latest nights, each with the number of nights that it lasted."""
-    tones = (marks.tone(case) if case else "not_run" for case in entry.history[-STRIP_NIGHTS:])
+    tones = (result.tone if result else "not_run" for result in entry.history[-STRIP_NIGHTS:])
     return [(tone, len(list(same))) for tone, same in itertools.groupby(tones)]
 
 
 def _trend_line(entry: Entry, timed: speed.TimedCase) -> dict[str, str] | None:
     """Return a line of decode throughput by night, in a box of 100 by 20. The bottom of the box is zero."""
-    nights = speed.trend(entry.history, timed.speed)
+    nights = timeline.trend(entry.history, timed.speed)
     measured = {night: value for night, value in enumerate(nights) if value}
     if len(measured) < 2:
         return None

@@ -47,6 +47,8 @@ def summary(report: Report) -> str:
     verdict = report.verdict
     paragraphs = [f"## {verdict.symbol} {verdict.headline}", verdict.detail]
     paragraphs.append(" · ".join(f"{marks.SYMBOLS[s]} {n:,} {marks.WORDS[s]}" for s, n in report.counts.items()))
+    by_device = report.failures_by_device.items()
+    paragraphs.append("\n".join(f"- **{escape(where)}**: {failures}" for where, failures in by_device))
     paragraphs += [_problems(verdict.problems[:MAX_LISTED]), _and_others(len(verdict.problems))]
     if report.baseline:
         lead = "Compared with" if report.changes else "No case changed since"
@@ -55,8 +57,8 @@ def summary(report: Report) -> str:
         paragraphs.append(f"### {title} ({len(changes):,})")
         paragraphs += _listing(["Case", "Before", "Now", "Why"], [_change_row(change) for change in changes])
     for runner in report.runners:
-        if runner.differences():
-            paragraphs.append(f"Environment of {escape(runner.name)}: {escape(', '.join(runner.differences()))}")
+        if runner.differences:
+            paragraphs.append(f"Environment of {escape(runner.name)}: {_differences(runner.differences)}")
     if report.groups:
         paragraphs.append(f"### Failures by cause ({len(report.groups):,})")
         headings = ["Status", "Cases", "Cause", "Where", *(["Since"] if len(report.nights) > 1 else [])]
@@ -169,8 +171,9 @@ def _change_row(change: Change) -> list[str]:
     if causes := change.causes():
         reason = f"{escape(causes[1])} (*was* {escape(causes[0])})"
     else:
-        reason = escape("; ".join(filter(None, [why(change.new), change.of_speed()]))) if change.new else ""
-    return [_where(change.case, change.runner), *sides, reason]
+        reason = escape(why(change.new)) if change.new else ""
+    remarks = [reason, *(escape(str(each)) for each in change.slower), escape(change.compared_with())]
+    return [_where(change.case, change.runner), *sides, "; ".join(filter(None, remarks))]
 
 
 def _group_row(report: Report, group: FailureGroup) -> list[str]:
@@ -178,10 +181,15 @@ def _group_row(report: Report, group: FailureGroup) -> list[str]:
     status = marks.word(first) + (f" ({', '.join(group.notes())})" if group.notes() else "")
     where = "; ".join(group.explanation()) or first.name
     starts = dict.fromkeys(
-        start.since + (f" ({', '.join(start.changes)})" if start.changes else "")
+        escape(start.since) + (f" ({_differences(start.changes)})" if start.changes else "")
         for start, _ in report.failure_starts(group)
     )
-    return [status, f"{len(group.cases):,}", escape(why(first)), escape(where), escape("; ".join(starts))]
+    return [status, f"{len(group.cases):,}", escape(why(first)), escape(where), "; ".join(starts)]
+
+
+def _differences(differences: Iterable[str]) -> str:
+    """Each is limited by itself, so that a long one cannot push another out."""
+    return ", ".join(escape(difference, 2000) for difference in differences)
 
 
 def _cut_off_row(entry: Entry) -> list[str]:

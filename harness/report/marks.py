@@ -15,7 +15,15 @@ from collections import Counter
 from collections.abc import Iterable
 
 from harness.matrix.vocabulary import FAILING, WORKING
-from harness.results.reading import DisplayStatus, changed_values, display_status, is_red, is_unverified, was_cut_off
+from harness.results.reading import (
+    DisplayStatus,
+    changed_values,
+    display_status,
+    is_red,
+    is_slower,
+    is_unverified,
+    was_cut_off,
+)
 from harness.results.record import OTHER_WORKLOADS, Attempt, CaseResult
 
 # Each symbol is one terminal column wide, and none has an emoji form. Totals and legends follow this order.
@@ -66,7 +74,7 @@ NOTES = {
     "judged less strictly": "the output was checked by less than the default judge",
     "partial workload": "a step of the workload could not be run in full",
     "expectation from source": "the expectation comes from reading the code alone",
-    "missing": "the baseline has this case, and these results lack it",
+    "missing": "an earlier night has this case, and these results lack it",
 }
 """Every mark, with its meaning."""
 TONES = {
@@ -106,7 +114,7 @@ def caveats(case: CaseResult) -> list[str]:
         # A `supported` case shows "unverified" in place of its status, and needs no mark that repeats it.
         "unverified": case.unverified and case.status != "supported",
         "flaky": case.flaky,
-        "slower": _is_slower(case),
+        "slower": is_slower(case),
         "only alone": case.status in WORKING and any(map(_failed_after_other_workloads, case.attempts)),
         "simulated": case.simulated,
         "cut off": was_cut_off(case),
@@ -122,17 +130,13 @@ def caveats(case: CaseResult) -> list[str]:
     return [note for note, is_true in applies.items() if is_true]
 
 
-def _is_slower(case: CaseResult) -> bool:
-    return bool(case.speed and case.speed.slower_twice)
-
-
 def _failed_after_other_workloads(attempt: Attempt) -> bool:
     return OTHER_WORKLOADS in attempt.shortcuts and attempt.status in FAILING
 
 
 def tone(case: CaseResult) -> str:
     """Return the case's colour, as a key of `TONES`. A case that failed its run is red, whatever its status."""
-    if (is_red(case) and case.status != "blocked") or _is_slower(case):
+    if (is_red(case) and case.status != "blocked") or is_slower(case):
         return "bad"
     return "known" if case.outcome == "xfailed" else display_status(case)
 

@@ -115,10 +115,11 @@ def _evidence(entry: Entry) -> dict[str, Any]:
         "files": {name: address for name, path in case.files.items() if (address := _address(path))},
         "log_tail": plain((case.log_tail or "")[-LOG_CHARACTERS:]),
         "was": entry.change and (display_status(entry.change.old) if entry.change.old else "absent"),
+        "compared_with": entry.change and plain(entry.change.compared_with()),
         "earlier_cause": causes and one_line(causes[0]),
-        "history": [old and [display_status(old), marks.tone(old), marks.caveats(old)] for old in entry.history],
+        "history": [old and [old.status, old.tone, old.notes] for old in entry.history],
         "failure_start": start
-        and {"since": start.since, "environment": plain(start.environment), "again": start.after_another},
+        and {"since": start.since, "environment": plain(start.environment), "again": start.failing_since},
         # These are skips of the same case on machines without its device. They have no cell.
         "hidden_skips": [[other.environment, other.reason] for other in entry.hidden_skips],
     }

@@ -66,7 +66,7 @@ def copy_to_earlier(folder: Path, stored: Results, cases: Iterable[CaseResult]) 
         copy = target / file.relative_to(folder.resolve())
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, copy)
-    _write(target, stored.model_copy(update={"cases": worth_keeping, "notes": []}))
+    _write(target, stored.model_copy(update={"cases": worth_keeping, "notes": [], "earlier_verdicts": []}))
 
 
 def drop_repeated(folder: Path, results: Results) -> str | None:

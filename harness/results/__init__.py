@@ -6,7 +6,7 @@ case was not. A *fallback* means that vLLM ran something other than what the cas
 
 The format and its files:
 
-- `record` has the models of `results.json`. `reading` answers common questions about them.
+- `record` has the models of `results.json`, with `model` and `speed`. `reading` answers common questions about them.
 - `store` reads and writes one report folder. It passes what it reads through `migrate`.
 - `redact` masks secrets in a record before it is stored.
 - `resume` decides what `--matrix-resume` keeps.
@@ -15,8 +15,11 @@ Several runs:
 
 - `archive` finds results below a folder, and keeps earlier nights.
 - `merge` groups runs into nights and joins them. `freshness` says which runs are too old to be tonight's.
-- `history` finds each case's last verdict.
-- `diff` compares two results. It asks `faults` whether two failures have one cause, and `slowdowns` about speed.
+- `history` follows each case on each runner through the nights. It is made of `cells`. `pairing` finds the cell of each
+  result, `onsets` says since when a cell has failed, and `environments` what changed then.
+- `diff` compares a night with the history. It asks `faults` whether two failures have one cause, and `slowdowns` about
+  speed.
+- `ordering` says which cases should run first.
 
 Results and a matrix's `expect` rules:
 

@@ -1,25 +1,27 @@
-"""Compares two results case by case, and decides which changes are regressions.
+"""Compares each of a night's results with its last verdict, and decides which changes are regressions.
 
-A regression is a case that passed in the old results and that now fails its run, has no verdict, or was twice measured
-to be slower. docs/reference/reports.md lists every kind of change.
+A regression is a case that passed at its last verdict and that now fails its run, has no verdict, or was twice
+measured to be slower. docs/reference/reports.md lists every kind of change.
 
 A case is one test of a matrix. It has a verdict if it was really tested, and so was not skipped, blocked or left unrun.
-It is red if it fails its run. A fallback means that vLLM ran something other than what the case asked for. A case's
-`Setup` is the runner (CI machine), hardware and versions that it ran on. A `figure` is one speed measurement.
+It is red if it fails its run. A fallback means that vLLM ran something other than what the case asked for. A cell is
+one case on one runner (CI machine). A `figure` is one speed measurement.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import Literal, get_args
 
 from harness.matrix.vocabulary import WORKING
+from harness.results.cells import Cell, Result
 from harness.results.faults import cause_changed, described
-from harness.results.reading import Setup, Setups, display_status, has_verdict, is_red, parts_of, passed
-from harness.results.record import CaseResult, LastVerdict, Results
+from harness.results.history import History
+from harness.results.pairing import Pair
+from harness.results.reading import display_status, has_verdict, is_red, is_slower, passed
+from harness.results.record import CaseResult, Environment, Results
 from harness.results.slowdowns import Slowdown, slowdowns, timed
 
 Kind = Literal[
@@ -37,18 +39,6 @@ Kind = Literal[
     "left_out",  # It was deselected, or left out by sampling or by the time budget.
 ]
 KINDS: tuple[Kind, ...] = get_args(Kind)
-Pair = tuple[CaseResult | None, CaseResult | None]
-"""The old and the new result of one case. One of them may be absent."""
-
-# When a case has several results, they are paired by each of these keys in turn, from the strictest to the loosest.
-_PAIRING_KEYS: tuple[Callable[[Setup], Hashable], ...] = (
-    lambda setup: setup,
-    lambda setup: (setup.runner, setup.hardware),
-    lambda setup: (setup.hardware, setup.versions),
-    lambda setup: setup.hardware,
-    lambda setup: setup.runner,
-    lambda setup: None,
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +52,11 @@ class Change:
     old: CaseResult | None
     new: CaseResult | None
     runner: str | None
+    old_environment: Environment | None = None
     since: datetime | None = None
-    """If the old results had no verdict, `old` shows the last verdict before them, and this is its time."""
+    """When `old` ran, if it is a verdict from before the old results."""
+    old_runner: str | None = None
+    """The runner of `old`, if this runner has no result of its own and has taken that one's place."""
     slower: tuple[Slowdown, ...] = ()
 
     # docs/reference/api.md promises `matrix` and `id` to users' programs.
@@ -88,14 +81,13 @@ class Change:
 
     def remark(self) -> str:
         """Details of the change that the two statuses do not show, such as a slowdown. It may be empty."""
-        return "; ".join(filter(None, [self._status_remark(), self.of_speed()]))
+        return "; ".join(filter(None, [self._status_remark(), *map(str, self.slower)]))
 
-    def of_speed(self) -> str:
-        """The worst slowdown in words, followed by the names of the others. Empty if there is none."""
-        if not self.slower:
-            return ""
-        others = ", ".join(each.figure for each in self.slower[1:])
-        return str(self.slower[0]) + (f"; also {others}" if others else "")
+    def compared_with(self) -> str:
+        """Where `old` is from. Empty if it is this runner's result of the night before."""
+        runner = self.old_runner and f"compared with {self.old_runner}"
+        since = f"last verdict on {self.since.astimezone(timezone.utc):%Y-%m-%d}" if self.since else ""
+        return "; ".join(filter(None, [runner, since]))
 
     def _status_remark(self) -> str:
         old, new = self.old, self.new
@@ -109,6 +101,8 @@ class Change:
             return "known failure"
         if old and old.status == new.status and old.outcome != new.outcome:
             return f"{old.outcome} -> {new.outcome}"
+        if new.status in WORKING and is_red(new) and self.kind == "other":
+            return "not as the matrix expects"
         marks = [mark for mark in _warning_marks(new) if mark != display_status(new)]
         return "; ".join(new.fallbacks if self.kind == "new_fallback" else marks)
 
@@ -119,122 +113,54 @@ class Change:
             for case, status in zip((self.old, self.new), self.statuses(), strict=True)
         )
         where = f" on {self.runner}" if self.runner else ""
-        since = f"last verdict on {self.since.astimezone(timezone.utc):%Y-%m-%d}" if self.since else ""
-        remark = "; ".join(filter(None, [self.remark(), since]))
+        remark = "; ".join(filter(None, [self.remark(), self.compared_with()]))
         return f"{self.case.name}{where}: {old} -> {new}" + (f" ({remark})" if remark else "")
 
 
 def compare(old: Results, new: Results) -> list[Change]:
-    """Every change, regressions first and then in the order of `KINDS`."""
-    old_setup, new_setup = Setups(old), Setups(new)
-    is_absent_on_purpose = _AbsenceCheck(old, new)
-    changes = []
-    for before, after in pair(old, new):
-        if after:
-            runner = new_setup(after).runner
-            on_purpose = after.left_out is not None
-        else:
-            assert before
-            runner = old_setup(before).runner
-            on_purpose = is_absent_on_purpose(before, runner)
-        since = None
-        if before and (last := _verdict_to_compare(before, after, on_purpose)):
-            before, since = _with_verdict(before, last), last.started
-        slower: list[Slowdown] = []
-        if (
-            before
-            and after
-            and old_setup(before).runner == runner
-            and _same_hardware(old_setup(before), new_setup(after))
-        ):
-            slower = slowdowns(timed(before), timed(after))
-        if kind := _kind(before, after, on_purpose) or _kind_of_slowdown(slower):
-            pass_was_lost = kind == "no_longer_ran" and before is not None and passed(before)
-            case = after or before
-            assert case
-            regression = kind == "broke" or pass_was_lost or _is_confirmed(slower, case)
-            changes.append(Change(kind, regression, case, before, after, runner, since, tuple(slower)))
-    return sorted(changes, key=lambda change: (not change.regression, KINDS.index(change.kind)))
+    """Every change from the results `old`, with the earlier verdicts that they carry, to the results `new`."""
+    return changes(History([old]).pair(new))
 
 
-def pair(old: Results, new: Results) -> Iterator[Pair]:
-    """Match cases by matrix and id. Of several results of one case, those from the most alike setups go together."""
-    old_setup, new_setup = Setups(old), Setups(new)
-    groups: dict[str, tuple[list[CaseResult], list[CaseResult]]] = defaultdict(lambda: ([], []))
-    for case in new.cases:
-        groups[case.name][1].append(case)
-    for case in old.cases:
-        if old_setup(case).runner in new.missing_runners:
-            yield case, None
-        else:
-            groups[case.name][0].append(case)
-    for olds, news in groups.values():
-        if len(olds) == len(news) == 1:
-            yield olds[0], news[0]
-            continue
-        for key_of in _PAIRING_KEYS:
-            waiting: dict[Hashable, list[CaseResult]] = defaultdict(list)
-            for case in _verdicts_first(olds):
-                waiting[key_of(old_setup(case))].append(case)
-            unmatched = []
-            for case in _verdicts_first(news):
-                if alike := waiting[key_of(new_setup(case))]:
-                    yield alike.pop(0), case
-                else:
-                    unmatched.append(case)
-            olds, news = [case for cases in waiting.values() for case in cases], unmatched
-        yield from ((case, None) for case in olds)
-        yield from ((None, case) for case in news)
+def changes(pairs: Iterable[Pair]) -> list[Change]:
+    """Every change among a night's pairs, regressions first and then in the order of `KINDS`."""
+    found = filter(None, map(_change, pairs))
+    return sorted(found, key=lambda change: (not change.regression, KINDS.index(change.kind)))
 
 
-class _AbsenceCheck:
-    """Says whether a case of the old results is absent from the new ones on purpose, and so is no regression."""
-
-    def __init__(self, old: Results, new: Results) -> None:
-        self._new = new
-        self._names = {case.name for case in new.cases}
-        self._old_runners = {part.runner for part in parts_of(old)}
-        self._deselected: dict[str | None, set[str]] = {}
-        for part in parts_of(new):
-            names = (f"{matrix}::{case}" for matrix, cases in part.deselected.items() for case in cases)
-            self._deselected.setdefault(part.runner, set()).update(names)
-
-    def __call__(self, case: CaseResult, runner: str | None) -> bool:
-        new = self._new
-        if new.parts is None:  # The new results are one run, and not several that were merged.
-            # A single run need not have the cases that other runners contributed to a merged baseline.
-            is_other_runners_case = new.runner is not None and new.runner != runner and new.runner in self._old_runners
-            return is_other_runners_case or case.name in self._names or case.name in self._deselected[new.runner]
-        if runner in self._deselected:
-            return case.name in self._deselected[runner]
-        # Each runner deselects the devices of the others. That must not hide the cases of a runner that is gone.
-        gone = runner in new.missing_runners or (runner is not None and any(self._deselected))
-        return not gone and any(case.name in names for names in self._deselected.values())
-
-
-def _verdicts_first(cases: list[CaseResult]) -> list[CaseResult]:
-    return sorted(cases, key=lambda case: not has_verdict(case))
-
-
-def _verdict_to_compare(old: CaseResult, new: CaseResult | None, on_purpose: bool) -> LastVerdict | None:
-    """The earlier verdict that `old` carries, if the new result should be compared with that and not with `old`.
-
-    `on_purpose` is whether the new results leave the case out on purpose.
-    """
-    last = old.last_verdict
-    if has_verdict(old) or last is None or last.status is None:
+def _change(pair: Pair) -> Change | None:
+    if pair.replaced:
         return None
-    if old.left_out:
-        return None if on_purpose else last
-    # An earlier diff reported that the case had stopped running. It is reported again only if it comes back broken.
-    broke = new is not None and has_verdict(new) and _between_verdicts(_with_verdict(old, last), new) == "broke"
-    return last if broke else None
+    cell, new = pair.cell or pair.stands_in_for, pair.result
+    old = _result_to_compare(cell, pair) if cell else None
+    before, after = old.case if old else None, new.case if new else None
+    slower = _slowdowns(old, new) if old and new else []
+    kind = _kind(before, after, pair.left_out) or _kind_of_slowdown(slower)
+    if kind is None:
+        return None
+    shown = new or old
+    assert shown
+    pass_was_lost = kind == "no_longer_ran" and before is not None and passed(before)
+    return Change(
+        kind=kind,
+        regression=kind == "broke" or pass_was_lost or _is_confirmed(slower, shown.case),
+        case=shown.case,
+        old=before,
+        new=after,
+        runner=shown.setup.runner,
+        old_environment=old.environment if old else None,
+        since=old.started if cell and old and old is not cell.latest else None,
+        old_runner=old.setup.runner if old and pair.stands_in_for else None,
+        slower=tuple(slower),
+    )
 
 
-def _with_verdict(case: CaseResult, last: LastVerdict) -> CaseResult:
-    """A copy of a case that did not run, with the status and details of its last verdict."""
-    verdict = {name: value for name, value in last if name != "red"}
-    return case.model_copy(update={**verdict, "left_out": None, "reason": None, "cause": None, "last_verdict": None})
+def _result_to_compare(cell: Cell, pair: Pair) -> Result | None:
+    """The cell's last verdict. But a cell that goes on having none is compared only with the night before."""
+    is_tested = pair.result is not None and has_verdict(pair.result.case)
+    if cell.verdict and (is_tested or not (cell.lost or pair.left_out)):
+        return cell.verdict
+    return cell.latest
 
 
 def _kind(old: CaseResult | None, new: CaseResult | None, on_purpose: bool) -> Kind | None:
@@ -255,7 +181,7 @@ def _kind(old: CaseResult | None, new: CaseResult | None, on_purpose: bool) -> K
 def _between_verdicts(old: CaseResult, new: CaseResult) -> Kind | None:
     # `WORKING` has the statuses with right output: `supported` and `fallback`.
     if new.status in WORKING and old.status not in (new.status, "supported"):
-        return "other" if new.unverified else "fixed"
+        return "other" if new.unverified or is_red(new) or is_slower(new) else "fixed"
     if passed(old) and is_red(new) and not (is_red(old) and passed(new)):
         return "broke"
     if new.status == "fallback" and (old.status, old.fallbacks) != (new.status, new.fallbacks):
@@ -267,13 +193,13 @@ def _between_verdicts(old: CaseResult, new: CaseResult) -> Kind | None:
     return "declared" if new.expected and not is_red(new) else "other"
 
 
-def _same_hardware(old: Setup, new: Setup) -> bool:
-    """Whether speeds may be compared.
+def _slowdowns(old: Result, new: Result) -> list[Slowdown]:
+    """Speeds are compared only on the same runner and hardware.
 
-    An old case that did not run may have no hardware. Its speed then comes from its last verdict, and `slowdowns`
-    compares the hardware that is recorded in that speed.
+    A verdict that an untested case carried may have no hardware. `slowdowns` compares the hardware in its speed.
     """
-    return old.hardware in ((), new.hardware)
+    is_comparable = old.setup.runner == new.setup.runner and old.setup.hardware in ((), new.setup.hardware)
+    return slowdowns(timed(old.case), timed(new.case)) if is_comparable else []
 
 
 def _kind_of_slowdown(slower: list[Slowdown]) -> Kind | None:

@@ -8,6 +8,7 @@ outcome. Its workload is the requests that it sends and the check of their outpu
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections.abc import Hashable
 
@@ -29,25 +30,31 @@ _VARYING_PARTS = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
+# A message about wrong output quotes that output: as texts in quotes, lists and numbers.
+_QUOTED_OUTPUT = re.compile(r"""(?<!\w)(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")|\[[^\]]*\]|-?\d[\d.,]*(?:e[-+]?\d+)?""")
+# Output is held to several tolerances. Which of them it exceeds the most is chance, so they count as one cause.
+_BEYOND_A_TOLERANCE = re.compile(r"nats (?:below|from) the reference's")
 _COMPARED_CHARACTERS = 300
 """Only the start of a message is compared. The rest is mostly a dump of tensors or of the configuration."""
 
 
 def signature(case: CaseResult) -> Hashable:
-    """A value that is equal for two cases of the same status if they have the same cause."""
-    if steps := _wrong_steps(case):
-        return tuple(steps)
-    text = " ".join(why(case).split())[: 4 * _COMPARED_CHARACTERS]
-    return INCIDENTAL.sub("#", _VARYING_PARTS.sub("#", text))[:_COMPARED_CHARACTERS]
+    """A value that is equal for two cases of the same status if they fail alike: same cause, same wrong steps."""
+    return _cause_text(case), *_wrong_steps(case)
+
+
+def cause_key(case: CaseResult) -> str | None:
+    """A digest by which a case's cause is followed from night to night. None if no cause is recorded.
+
+    It leaves out the wrong steps, because an error near its limit exceeds it in other steps each night. It never comes
+    from the case's `reason`, because editing an `expect` rule in the matrix changes that.
+    """
+    return hashlib.sha256(ascii(_cause_text(case)).encode()).hexdigest()[:10] if case.cause else None
 
 
 def cause_changed(old: CaseResult, new: CaseResult) -> bool:
-    """Whether both results have a recorded cause, and the two differ.
-
-    A case's `reason` is not compared, because editing an `expect` rule in the matrix changes it.
-    """
-    recorded = all(case.cause or _wrong_steps(case) for case in (old, new))
-    return recorded and signature(old) != signature(new)
+    """Whether both results have a recorded cause, and the two differ."""
+    return bool(old.cause and new.cause) and cause_key(old) != cause_key(new)
 
 
 def why(case: CaseResult) -> str:
@@ -63,8 +70,19 @@ def described(case: CaseResult) -> str:
     return "; ".join(filter(None, [steps and f"wrong in {steps}", why(case)]))
 
 
+def _cause_text(case: CaseResult) -> str:
+    """The cause, without the details that differ each time."""
+    if case.cause and _wrong_steps(case):
+        message = case.cause.message.removeprefix(f"{case.cause.step}: ")
+        if _BEYOND_A_TOLERANCE.search(message):
+            return "beyond a tolerance"
+        return f"{case.cause.type}: {_QUOTED_OUTPUT.sub('#', message)}"[:_COMPARED_CHARACTERS]
+    text = " ".join(why(case).split())[: 4 * _COMPARED_CHARACTERS]
+    return INCIDENTAL.sub("#", _VARYING_PARTS.sub("#", text))[:_COMPARED_CHARACTERS]
+
+
 def _wrong_steps(case: CaseResult) -> list[str]:
-    """The workload steps that gave wrong output. They identify the cause, since the message quotes varying tokens."""
+    """The workload steps that gave wrong output."""
     if case.status != "wrong_output":
         return []
     if case.judgement and case.judgement.wrong_steps:

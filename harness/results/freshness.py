@@ -14,11 +14,11 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from harness.results.merge import NIGHT
-from harness.results.reading import parts_of
+from harness.results.reading import PREVIOUS_DAY, parts_of
 from harness.results.record import Results
 
-PREVIOUS_DAY = timedelta(hours=20)
-"""A run that is this much older belongs to the day before. It is less than 24 hours because schedules drift."""
+LONGEST_WAIT = timedelta(hours=25)
+"""How long a report may come after its runs. GitHub keeps the job of an offline runner in its queue for 24 hours."""
 
 
 def run_ids(runs: Sequence[Results]) -> set[str]:
@@ -37,6 +37,13 @@ def from_an_earlier_night(run: Results, newest: Results, archived: Sequence[Resu
         if run_ids([night]) & run_ids([run]):
             return not run_ids([night]) & run_ids([newest]) and newest.started - night.started >= NIGHT
     return not together and newest.started - run.started >= PREVIOUS_DAY and run.last_activity < newest.started
+
+
+def nothing_is_new(runs: Sequence[Results], archived: Sequence[Results], now: datetime, together: bool) -> bool:
+    """Whether even the newest runs of a folder are too old to be tonight's."""
+    if run_ids(runs) <= run_ids(archived):
+        return ended_before(runs, now - NIGHT)
+    return not together and ended_before(runs, now - LONGEST_WAIT)
 
 
 def ended_before(runs: Sequence[Results], time: datetime) -> bool:

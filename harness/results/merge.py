@@ -12,7 +12,7 @@ from datetime import datetime, timedelta, timezone
 from importlib.metadata import version
 
 from harness.results.reading import Setup, Setups, has_verdict, parts_of
-from harness.results.record import CaseResult, Environment, MatrixInfo, Results
+from harness.results.record import CaseResult, EarlierVerdicts, Environment, MatrixInfo, Part, Results
 
 NIGHT = timedelta(hours=12)
 """Runs that start within this time of a night's first run belong to that night."""
@@ -49,7 +49,7 @@ def merge(runs: Sequence[Results], expected_runners: Iterable[str] = ()) -> Resu
     ends = [run.finished for run in runs if run.finished]
     merged = Results(
         format=1,  # The version of the file format.
-        run=hashlib.sha256(" ".join(sorted(part.run for part in parts)).encode()).hexdigest()[:16],
+        run=merged_id(parts),
         harness=version("vllm-matrix"),
         started=min((run.started for run in runs), default=datetime.now(timezone.utc)),
         finished=max(ends, default=None) if len(ends) == len(runs) else None,
@@ -62,10 +62,16 @@ def merge(runs: Sequence[Results], expected_runners: Iterable[str] = ()) -> Resu
         merged.cases += _adopt_cases(run, merged.environments)
         for name, info in run.matrices.items():
             merged.matrices[name] = _joined_matrix_info(merged.matrices.get(name, info), info)
+    merged.earlier_verdicts = _joined_earlier_verdicts(runs)
     selected = {case.name for case in merged.cases}
     for name, info in merged.matrices.items():
         info.deselected = [case for case in info.deselected if f"{name}::{case}" not in selected]
     return merged
+
+
+def merged_id(parts: Iterable[Part]) -> str:
+    """The id of the results in which these runs are merged."""
+    return hashlib.sha256(" ".join(sorted(part.run for part in parts)).encode()).hexdigest()[:16]
 
 
 def adopt_environment(environment: Environment, environments: list[Environment]) -> str:
@@ -107,6 +113,33 @@ def _adopt_cases(run: Results, environments: list[Environment]) -> list[CaseResu
             case if environment_id == case.environment else case.model_copy(update={"environment": environment_id})
         )
     return cases
+
+
+def _joined_earlier_verdicts(runs: Sequence[Results]) -> list[EarlierVerdicts]:
+    """The verdicts that the runs carry, except where another of them has tested the case, or a later one carries it."""
+    if not any(run.earlier_verdicts for run in runs):
+        return []
+    runs = sorted(runs, key=lambda run: run.started, reverse=True)
+    tested = [_tested_cells(run) for run in runs]
+    joined: list[EarlierVerdicts] = []
+    for number, run in enumerate(runs):
+        carried = {(case.name, group.runner) for group in joined for case in group.cases}
+        joined += except_for(run.earlier_verdicts, carried.union(*tested[:number], *tested[number + 1 :]))
+    return joined
+
+
+def _tested_cells(run: Results) -> set[tuple[str, str | None]]:
+    setup_of = Setups(run)
+    return {(case.name, setup_of(case).runner) for case in run.cases if has_verdict(case)}
+
+
+def except_for(groups: Iterable[EarlierVerdicts], cells: set[tuple[str, str | None]]) -> list[EarlierVerdicts]:
+    """These verdicts, without those of `cells`. A cell is a case's name and a runner."""
+    return [
+        group.model_copy(update={"cases": cases})
+        for group in groups
+        if (cases := [case for case in group.cases if (case.name, group.runner) not in cells])
+    ]
 
 
 def _joined_matrix_info(first: MatrixInfo, second: MatrixInfo) -> MatrixInfo:

@@ -8,12 +8,16 @@ and `fallback`. `outcome` is pytest's outcome.
 from __future__ import annotations
 
 import re
+from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
 from harness.matrix.vocabulary import NO_VERDICT, WORKING, Status
-from harness.results.record import CaseResult, Part, Results, Values
+from harness.results.record import CaseResult, Environment, Part, Results, Values
 
 DisplayStatus = Status | Literal["unverified"]
+
+PREVIOUS_DAY = timedelta(hours=20)
+"""A run that is this much older belongs to the day before. It is less than 24 hours because schedules drift."""
 
 # The parts of an error message that differ each time the same fault occurs: addresses, sizes, times and process ids.
 # Short numbers are not matched, because they tell faults apart, as a signal's number does.
@@ -41,19 +45,20 @@ class Setups:
     def __call__(self, case: CaseResult) -> Setup:
         key = case.environment, case.device
         if key not in self._cache:
-            self._cache[key] = self._read(case)
+            self._cache[key] = setup_on(self._environments.get(case.environment or ""), case.device, self._runner)
         return self._cache[key]
 
-    def _read(self, case: CaseResult) -> Setup:
-        environment = self._environments.get(case.environment or "")
-        if environment is None:
-            return Setup(self._runner, (), ())
-        versions = {**dict(sorted(environment.packages.items())), "python": environment.python}
-        hardware: tuple[str, ...] = ()
-        if device := environment.devices.get(case.device):
-            hardware = tuple(sorted(set(device.units)))
-            versions |= {"driver": device.driver or "", "toolkit": device.toolkit or ""}
-        return Setup(environment.runner or self._runner, hardware, tuple(item for item in versions.items() if item[1]))
+
+def setup_on(environment: Environment | None, device_name: str, runner: str | None) -> Setup:
+    """The setup of a device's cases in an environment. `runner` applies unless the environment names one."""
+    if environment is None:
+        return Setup(runner, (), ())
+    versions = {**dict(sorted(environment.packages.items())), "python": environment.python}
+    hardware: tuple[str, ...] = ()
+    if device := environment.devices.get(device_name):
+        hardware = tuple(sorted(set(device.units)))
+        versions |= {"driver": device.driver or "", "toolkit": device.toolkit or ""}
+    return Setup(environment.runner or runner, hardware, tuple(item for item in versions.items() if item[1]))
 
 
 def parts_of(results: Results) -> list[Part]:
@@ -63,6 +68,11 @@ def parts_of(results: Results) -> list[Part]:
     deselected = {name: matrix.deselected for name, matrix in results.matrices.items()}
     times = {"started": results.started, "finished": results.finished}
     return [Part.model_validate({"run": results.run, "runner": results.runner, "deselected": deselected, **times})]
+
+
+def last_start(results: Results) -> datetime:
+    """When the last of the runs in these results started."""
+    return max((part.started for part in results.parts or ()), default=results.started)
 
 
 def is_unverified(case: CaseResult) -> bool:
@@ -98,6 +108,11 @@ def is_red(case: CaseResult) -> bool:
     if case.outcome in ("failed", "error") or case.status == "blocked":
         return True
     return has_verdict(case) and not passed(case) and case.outcome != "xfailed"
+
+
+def is_slower(case: CaseResult) -> bool:
+    """Whether the case's run measured it twice to be slower than before."""
+    return bool(case.speed and case.speed.slower_twice)
 
 
 def changed_values(case: CaseResult) -> Values:

@@ -13,9 +13,13 @@ from __future__ import annotations
 from datetime import datetime, timedelta
 from typing import Literal
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, JsonValue
+from pydantic import AwareDatetime, Field, JsonValue
 
 from harness.matrix.vocabulary import MODE_AXES, Stage, Status
+from harness.results.model import Measurements
+from harness.results.model import Record as Record
+from harness.results.speed import Decode as Decode
+from harness.results.speed import Speed as Speed
 
 Outcome = Literal["passed", "failed", "xfailed", "error", "skipped"]
 Values = dict[str, JsonValue]
@@ -28,16 +32,6 @@ SHORTCUTS = (FORK, COMPILE_CACHE, SHARED_ENGINE, OTHER_WORKLOADS)
 
 The engine's process was forked, its compile cache was warm, it served another case too, or it ran other workloads.
 """
-
-
-class Record(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True, protected_namespaces=())
-
-
-class Measurements(Record):
-    """A record whose numbers must be finite. JSON has no NaN or infinity, so results with one would not open again."""
-
-    model_config = ConfigDict(allow_inf_nan=False)
 
 
 def _no_modes() -> Values:
@@ -122,50 +116,6 @@ class MemoryUse(Record):
     """Whether the vendor's tool says that a process of the case holds the memory that was not freed."""
 
 
-class Decode(Measurements):
-    """Decoding at one batch size. The figures have the names of `vllm bench serve`."""
-
-    batch_size: int
-    output_throughput: float
-    """Tokens per second, for the whole batch."""
-    median_tpot_ms: float
-    """The time per output token of one request, not counting its first token."""
-    std_tpot_ms: float = 0
-    noise: float = 0
-    """How far the median may be off, as a fraction of it."""
-    ran_as: Literal["eager", "piecewise", "full"] | None = None
-    """Whether the forward passes ran without a graph, in piecewise graphs or in a full graph."""
-
-
-class Speed(Measurements):
-    """Start-up time and memory are measured for every engine, the rest by the `speed` workload. Null means unknown."""
-
-    decode_tokens_per_s: float | None = None
-    """The decode throughput at the largest batch size."""
-    prefill_tokens_per_s: float | None = None
-    first_token_s: float | None = None
-    startup_s: float | None = None
-    """The time to build the engine, once vLLM has been imported."""
-    peak_memory_bytes: int | None = None
-    """The most device memory that any one worker has held."""
-    startup_phases: dict[str, float] = {}
-    """Seconds to `configure` and to `build`, and to `import` unless the engine's process was forked."""
-    decode: list[Decode] = []
-    calibration_s: float | None = None
-    """The time of a fixed job on the host, which shows whether the machine itself has become slower."""
-    noise: dict[str, float] = {}
-    """How far each of these medians may be off, as a fraction of it."""
-    rounds: int = 0
-    """How often each call was timed."""
-    threshold: float | None = None
-    """The fraction by which a figure may be worse than the baseline's."""
-    slower_twice: list[str] = []
-    """The figures that exceeded the threshold on two engines in a row."""
-    model: str | None = None
-    hardware: list[str] = []
-    """The product names of the cards. Only figures of one model on the same hardware are compared."""
-
-
 class Attempt(Record):
     """An attempt at a case, other than the one that gave its result. It may have run before or after that one."""
 
@@ -193,6 +143,21 @@ class LastVerdict(Record):
     """Set only if the `speed` workload ran."""
 
 
+class Onset(Record):
+    """The first night on which a case failed with one cause, since it last passed on its runner."""
+
+    night: AwareDatetime
+    status: Status
+    cause: str | None = None
+    """A digest of the cause, if one was recorded."""
+    or_earlier: bool = False
+    """No verdict is known from before that night, so the failure may be older."""
+    last_ran: AwareDatetime | None = None
+    """The night of the verdict before it, unless that was the night just before."""
+    changes: list[str] | None = None
+    """What changed since the verdict before it, such as `vllm 0.32.0 → 0.35.0`. Null if that is unknown."""
+
+
 class CaseResult(Record):
     """One case. `matrix` and `id` together name it, in every run and version."""
 
@@ -209,6 +174,8 @@ class CaseResult(Record):
     """Set on a `not_run` case that was left out on purpose."""
     last_verdict: LastVerdict | None = None
     """For a case without a verdict, the last one that it had in an earlier run."""
+    onsets: list[Onset] = []
+    """For a failure in merged results, when each of its causes began, oldest first."""
     stage: Stage = "generate"
     """Only `generate` builds an engine and judges its output."""
     contract: bool = False
@@ -347,6 +314,17 @@ class Part(Record):
     """Each matrix that it collected, with the ids of the cases that it did not select."""
 
 
+class EarlierVerdicts(Record):
+    """The last verdicts of some cases that these results did not test. All are from one night and one machine."""
+
+    night: AwareDatetime
+    runner: str | None = None
+    environment: Environment | None = None
+    lost: bool = False
+    """The cases have stopped running since, and not on purpose. That has been reported."""
+    cases: list[CaseResult]
+
+
 class Results(Record):
     """One run, or the merged runs of one night."""
 
@@ -371,6 +349,10 @@ class Results(Record):
     """Null for one run. In merged results a case comes once for each part that selected it."""
     missing_runners: list[str] = []
     """In merged results, the runners that were expected and never reported."""
+    earlier_verdicts: list[EarlierVerdicts] = []
+    """They count in no total. They let later results be compared with these alone."""
+    superseded: bool = False
+    """In an archive: these runs were run again, and the other runs of their night have moved to a later night."""
     cases: list[CaseResult]
 
     @property

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from datetime import timedelta
 
-from harness.results.merge import NIGHT
+from harness.results.merge import NIGHT, except_for
 from harness.results.reading import has_verdict
 from harness.results.record import CaseResult, Environment, Results
 
@@ -62,6 +62,8 @@ def carry_over(stored: Results, results: Results) -> dict[str, CaseResult]:
         if case.name not in selected and (case.name in deselected or case.matrix not in results.matrices)
     ]
     results.cases = [kept.get(case.name, case) for case in results.cases] + not_selected
+    tested = {(case.name, results.runner) for case in not_selected if has_verdict(case)}
+    results.earlier_verdicts = except_for(results.earlier_verdicts, tested)
     for name, info in results.matrices.items():
         info.deselected = [case_id for case_id in info.deselected if f"{name}::{case_id}" not in old]
     results.matrices = {**stored.matrices, **results.matrices}

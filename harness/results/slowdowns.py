@@ -15,6 +15,7 @@ from harness.matrix.vocabulary import WORKING
 from harness.results.record import CaseResult, Speed
 
 MEMORY = "peak memory"
+FIRST_TOKEN = "first token"
 
 
 class Cost(NamedTuple):
@@ -31,17 +32,31 @@ class Slowdown:
 
     figure: str
     """What was measured, such as `prefill`."""
-    times: float
-    """The new cost divided by the old."""
+    before: float
+    after: float
+    """The old and the new cost: in bytes, in seconds, or in seconds for each token."""
     host_factor: float | None = None
     """If a slower host explains the slowdown: how many times as long the host's calibration job took."""
 
+    @property
+    def times(self) -> float:
+        return self.after / self.before
+
     def __str__(self) -> str:
-        grew = (
-            f"is {self.times:.2f} times as large" if self.figure == MEMORY else f"takes {self.times:.2f} times as long"
-        )
         host = f", on a machine that takes {self.host_factor:.2f} times as long" if self.host_factor else ""
-        return f"{self.figure} {grew}{host}"
+        if self.figure == MEMORY:
+            sizes = f"{rounded(self.before / 2**20)} → {rounded(self.after / 2**20)} MiB"
+            return f"{MEMORY} is {self.times:.2f} times as large ({sizes})"
+        if self.figure == FIRST_TOKEN:
+            figures = f"{rounded(1000 * self.before)} → {rounded(1000 * self.after)} ms"
+        else:
+            figures = f"{rounded(1 / self.before)} → {rounded(1 / self.after)} tok/s"
+        return f"{self.figure} takes {self.times:.2f} times as long ({figures}){host}"
+
+
+def rounded(figure: float) -> str:
+    """A figure as reports show it, with one decimal if it is below 100."""
+    return f"{figure:,.{0 if round(figure, 1) >= 100 else 1}f}"
 
 
 def timed(case: CaseResult) -> Speed | None:
@@ -61,7 +76,7 @@ def slowdowns(old: Speed | None, new: Speed | None) -> list[Slowdown]:
         if figure in before and is_beyond(before[figure], cost, new.threshold):
             corrected = Cost(cost.value / host_factor, cost.noise)
             host_explains_it = figure != MEMORY and not is_beyond(before[figure], corrected, new.threshold)
-            found.append(Slowdown(figure, cost.value / before[figure].value, host_factor if host_explains_it else None))
+            found.append(Slowdown(figure, before[figure].value, cost.value, host_factor if host_explains_it else None))
     return sorted(found, key=lambda each: (each.host_factor is not None, -each.times))
 
 
@@ -87,7 +102,7 @@ def costs(speed: Speed) -> Iterator[tuple[str, Cost]]:
     if speed.prefill_tokens_per_s:
         yield "prefill", Cost(1 / speed.prefill_tokens_per_s, speed.noise.get("prefill_tokens_per_s", 0))
     if speed.first_token_s:
-        yield "first token", Cost(speed.first_token_s, speed.noise.get("first_token_s", 0))
+        yield FIRST_TOKEN, Cost(speed.first_token_s, speed.noise.get("first_token_s", 0))
     if speed.peak_memory_bytes:
         yield MEMORY, Cost(speed.peak_memory_bytes, 0)
 

@@ -26,9 +26,10 @@ FORMAT = 1
 """The newest version of the results format that this release can read."""
 
 
-def load(path: Path) -> Results:
+def load(path: Path, with_cases: bool = True) -> Results:
     """Open a report folder or a results file of this or any earlier release.
 
+    Without `with_cases`, only what it says of its runs is kept, which is quick and small.
     Raises `UserError` if the file is missing, cut short, from another program, or of a newer format.
     """
     file = path / RESULTS if path.is_dir() else path
@@ -42,6 +43,8 @@ def load(path: Path) -> Results:
         raise UserError(f"{file}: not a vllm-matrix results file: it has no format number")
     if data["format"] > FORMAT:
         raise UserError(f"{file}: results format {data['format']} is newer than this vllm-matrix reads; upgrade it")
+    if not with_cases:
+        data |= {"cases": [], "earlier_verdicts": []}
     try:
         results = Results.model_validate(data)
     except ValidationError as error:

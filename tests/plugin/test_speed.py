@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from harness.report.spreadsheet import to_csv
+from harness.report.spreadsheet import Spreadsheet
 from tests.running import STAND_IN_SETTINGS, builds
 
 USUAL, SLOW = 0.003, 0.03
@@ -38,7 +38,9 @@ def test_figures_come_from_the_engine_that_was_judged(project, paced):
     assert [each.batch_size for each in speed.speed.decode] == [2]
     assert speed.speed.rounds >= 5
     assert f"decode {speed.speed.decode_tokens_per_s:,.0f} tok/s" in run.output
-    rows = list(csv.DictReader(io.StringIO(to_csv([run.results]))))
+    spreadsheet = Spreadsheet()
+    spreadsheet.add(run.results)
+    rows = list(csv.DictReader(io.StringIO(spreadsheet.csv())))
     assert [row["decode_tokens_per_s"] for row in rows] == ["", str(speed.speed.decode_tokens_per_s)]
 
 

@@ -6,12 +6,16 @@ and scripts were cut short or left out. Never regenerate a folder: a later relea
 
 import json
 import shutil
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
 
 import harness
+from harness.results import archive
+from harness.results.reading import has_verdict
 from tests.commands import command
+from tests.report.builders import case, run, saved
 from tests.running import TESTS
 
 FIRST, SECOND = (Path(__file__).with_name(commit) for commit in ("23acbb1", "0f0fbf0"))
@@ -85,3 +89,15 @@ def test_released_results_are_tonights_baseline_archive_and_report_folder(projec
     code, output = command("report", run.folder, "--expect-runner=lab", f"--archive={nights}", "-o", site, "--check")
     assert (code, "1 regression, 1 failed case" in output, "the last of 3 nights" in output) == (1, True, True)
     assert command("diff", site / "baseline.json", site)[0] == 1
+
+
+@pytest.mark.parametrize("release", [FIRST, SECOND], ids=lambda release: release.name)
+def test_a_released_archive_keeps_its_verdicts_after_its_night_has_been_dropped(release, tmp_path, monkeypatch):
+    monkeypatch.setattr(archive, "KEPT_NIGHTS", 1)
+    nights = shutil.copytree(release / "nights", tmp_path / "nights")
+    (released,) = archive.load_history(nights)
+    later = run(case(), runner="another", started=released.started + timedelta(days=1))
+    assert command("report", saved(later, tmp_path / "later"), f"--archive={nights}", "-o", tmp_path / "site")[0] == 0
+    (night,) = archive.load_history(nights)
+    carried = {one.name: (one.status, one.cause) for group in night.earlier_verdicts for one in group.cases}
+    assert carried == {one.name: (one.status, one.cause) for one in released.cases if has_verdict(one)}

@@ -31,6 +31,11 @@ def crash(message, axes=None, status="crashed"):
     return case(status, axes, cause={"type": "RuntimeError", "message": message, "phase": "generate"})
 
 
+def wrong(message, *steps, axes=None):
+    cause = {"type": "WrongOutput", "message": f"{steps[0]}: {message}", "phase": "generate", "step": steps[0]}
+    return case("wrong_output", axes, cause=cause, judgement={"reference": "eager", "wrong_steps": steps})
+
+
 def cut_off(axes=None):
     cause = {"type": "CutOff", "message": "cut off by the time budget while hanging", "phase": "build"}
     return case("not_run", axes, cause=cause, duration=95.2, left_out="budget")
@@ -87,6 +92,11 @@ def run(*cases, night=0, runner=None, gpu="H100", vllm="0.32.0", deselected=(), 
         cases=[one.model_copy(update={"environment": "here"}) for one in cases],
         **given | fields,
     )
+
+
+def hours_ago(hours):
+    """The `night` of a run that started so long ago."""
+    return (datetime.now(timezone.utc) - timedelta(hours=hours) - START) / timedelta(days=1)
 
 
 def saved(results, folder):

@@ -31,7 +31,7 @@ def changes(old, new):
         (case(), refused(), "declared", False),
         (case("crashed"), case(), "fixed", False),
         (case("fallback"), case(), "fixed", False),
-        (known(), case(outcome="failed"), "fixed", False),
+        (known(), case(outcome="failed"), "other", False),
         (case("crashed"), case("timeout"), "other", False),
         (case(), case(unverified=["backend"]), "other", False),
         (case("crashed"), case("skipped"), "no_longer_ran", False),

@@ -6,9 +6,9 @@ import pytest
 
 from harness.report import markdown
 from harness.report.content.report import Report
-from harness.results import history
 from harness.results.diff import compare
-from tests.report.builders import case, crash, known, run, saved
+from harness.results.history import History
+from tests.report.builders import case, crash, known, run, saved, wrong
 
 OK, IDLE = case(), case("not_run", left_out="sample")
 
@@ -24,7 +24,8 @@ def failure_start(*cases, versions="aaaaa"):
     [
         ((OK, crash("a"), crash("a")), "02"),
         ((OK, crash("a"), crash("b")), "03"),
-        ((crash("a"), crash("b"), crash("a")), "03"),
+        ((crash("a"), crash("b"), crash("a")), "01 or earlier"),
+        ((crash("a"), OK, crash("a")), "03"),
         ((OK, case("timeout"), crash("a")), "03"),
         ((OK, crash("a"), IDLE, crash("a")), "02"),
         ((OK, case("crashed"), known()), "02"),
@@ -35,7 +36,7 @@ def failure_start(*cases, versions="aaaaa"):
         ((None, crash("a")), "02 or earlier"),
     ],
 )
-def test_a_failure_dates_from_the_first_night_in_a_row_with_its_cause(cases, since):
+def test_a_failure_dates_from_the_first_night_with_its_cause_since_the_last_pass(cases, since):
     assert failure_start(*cases).since == f"2026-03-{since}"
 
 
@@ -46,7 +47,7 @@ def test_only_a_failure_has_an_onset(last):
 
 def test_a_pass_that_was_handed_on_from_before_the_history_bounds_it():
     idle = run(IDLE, night=1)
-    history.carry_forward([run(OK)], idle)
+    History.of_runs([run(OK)]).start(idle)
     (entry,) = Report([idle, run(crash("a"), night=2)]).entries.values()
     assert entry.failure_start.since == "2026-03-03"
 
@@ -61,11 +62,6 @@ def test_the_environment_is_compared_with_that_of_the_last_verdict_before():
     assert failure_start(crash("a"), crash("a"), versions="ab").environment == ""
 
 
-def wrong(message, *steps):
-    cause = {"type": "WrongOutput", "message": message, "phase": "generate", "step": steps[0]}
-    return case("wrong_output", cause=cause, judgement={"reference": "eager", "wrong_steps": steps})
-
-
 @pytest.mark.parametrize(
     ("old", "new", "changed"),
     [
@@ -78,7 +74,8 @@ def wrong(message, *steps):
             False,
         ),
         (wrong("token ' is'", "decode"), wrong("token ' of'", "decode"), False),
-        (wrong("token ' is'", "decode"), wrong("token ' is'", "decode", "prefill"), True),
+        (wrong("token ' is'", "decode"), wrong("token ' is'", "decode", "prefill"), False),
+        (wrong("token ' is'", "decode"), wrong("a logprob is not finite: [nan]", "decode"), True),
         (crash("signal 9"), crash("signal 11"), True),
         (crash("no kernel for float16"), crash("no kernel for float32"), True),
         (crash("a", status="blocked"), crash("b", status="blocked"), True),

@@ -1,11 +1,14 @@
 """Speed as ratios, between nights and within one. The figures are made up."""
 
+import re
+
 import pytest
 
 from harness.report import marks
-from harness.report.content.speed import SpeedComparison, trend
-from harness.results import history
+from harness.report.content.speed import SpeedComparison
+from harness.report.content.timeline import PastResult, trend
 from harness.results.diff import compare
+from harness.results.history import History
 from harness.results.slowdowns import slowdowns
 from tests.report.builders import case, run, speed, timed_case
 
@@ -13,7 +16,8 @@ TWICE = {"slower_twice": ["decode of 8", "peak memory"]}
 
 
 def said(old, new):
-    return list(map(str, slowdowns(old, new)))
+    """The ratios alone. `test_fleet.py` has the figures before and after."""
+    return [re.sub(r" \(.*\)", "", str(each)) for each in slowdowns(old, new)]
 
 
 @pytest.mark.parametrize(
@@ -66,9 +70,9 @@ def test_only_a_confirmed_slowdown_on_the_same_runner_and_hardware_is_a_regressi
 
 def test_figures_are_handed_on_over_a_night_that_left_the_case_out():
     gap = run(case("not_run", left_out="sample"), night=1)
-    history.carry_forward([run(case(speed=speed()))], gap)
-    assert history.speeds(gap, None) == {gap.cases[0].name: [speed()]}
-    assert history.speeds(gap, "another") == {}
+    History.of_runs([run(case(speed=speed()))]).start(gap)
+    assert History([gap]).speeds(None) == {gap.cases[0].name: [speed()]}
+    assert History([gap]).speeds("another") == {}
     (change,) = compare(gap, run(case(speed=speed({8: 50}, **TWICE)), night=2))
     assert change.regression
 
@@ -117,4 +121,4 @@ def test_the_fastest_setting_is_a_correct_one():
 def test_a_trend_has_only_nights_that_compare():
     nights = [speed({8: 90}), speed({4: 50}), speed(hardware=["A100"]), speed()]
     cases = [None, case("wrong_output", speed=speed()), *(case(speed=each) for each in nights)]
-    assert trend(cases, speed()) == [None, None, 90, None, None, 100]
+    assert trend([one and PastResult.of(one) for one in cases], speed()) == [None, None, 90, None, None, 100]

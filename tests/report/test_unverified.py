@@ -12,7 +12,7 @@ from harness import cli
 from harness.cli.stored_case import status_and_reason
 from harness.report import html, markdown, terminal
 from harness.report.content.report import Report
-from harness.report.spreadsheet import to_csv
+from harness.report.spreadsheet import Spreadsheet
 from tests.report.builders import case, run, saved
 
 
@@ -61,7 +61,9 @@ def test_the_totals_and_the_verdict_count_it_apart():
 
 
 def test_the_csv_has_it_as_a_status_and_as_a_mark():
-    (row,) = csv.DictReader(io.StringIO(to_csv([run(unverified())])))
+    spreadsheet = Spreadsheet()
+    spreadsheet.add(run(unverified()))
+    (row,) = csv.DictReader(io.StringIO(spreadsheet.csv()))
     assert (row["status"], row["outcome"], row["marks"]) == ("unverified", "passed", "unverified")
 
 

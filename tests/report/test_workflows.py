@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.report.builders import case, run, saved
+from tests.report.builders import case, hours_ago, run, saved
 
 ROOT = Path(__file__).parents[2]
 WORKFLOWS = ROOT / ".github" / "workflows"
@@ -44,12 +44,12 @@ def step(tmp_path):
 def test_the_second_night_fails_on_a_regression_and_a_missing_runner(step, tmp_path):
     downloads = tmp_path / "vllm-matrix-results"
     for runner in ("h100", "a100"):
-        saved(run(case(), runner=runner, gpu=runner), downloads / f"artifact-{runner}" / runner)
+        saved(run(case(), runner=runner, gpu=runner, night=hours_ago(24)), downloads / f"artifact-{runner}" / runner)
     assert step("report", "Merge the runners' results", LABELS="h100,a100").returncode == 0
     assert not (tmp_path / "vllm-matrix-report" / "baseline.json").exists()
 
     shutil.rmtree(downloads)
-    saved(run(case("crashed"), runner="h100", gpu="h100", night=1), downloads / "h100")
+    saved(run(case("crashed"), runner="h100", gpu="h100", night=hours_ago(1)), downloads / "h100")
     assert step("report", "Merge the runners' results", LABELS="h100,a100").returncode == 0
     assert "## ✗ 2 regressions, 1 runner missing" in (tmp_path / "summary").read_text()
     compared = step("report", "Compare with last night")

@@ -2,10 +2,11 @@
 
 `report.Report` is the entry point. It takes the results of one or more nights, and collects these parts:
 
+- `timeline` reads the nights, and compares the last one with the history.
 - `verdict` gives the line that the report opens with.
 - `grid` lays one matrix's cases out as a table. `setups` splits a device's column by hardware and versions.
-- `causes` groups failures by their cause. `failure_history` finds the night on which each began.
-- `environments` describes each runner, and what changed on it since the baseline.
+- `causes` groups failures by their cause. `failure_history` says on which night each began.
+- `environments` describes each runner, and what changed on it since its last verdicts.
 - `speed` compares the timed cases with one another.
 
 `features` builds the table of features by CUDA graph mode from a `Report`.

@@ -1,14 +1,20 @@
-"""Describes the environment that each runner measured, and how it differs from the baseline's.
+"""Describes the environment that each runner measured, and how it differs from that of the runner's last verdicts.
 
 A runner is one CI machine. Its environment is its hardware and software, and a fact is one row of that, such as the
-driver's version. The baseline is the earlier results that these are compared with.
+driver's version. A case is one test of a matrix, and a result is a verdict if the case was really tested. A `Pair` is
+one of tonight's results with the history of the same case on the same runner.
 """
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+from harness.results.cells import Result
+from harness.results.environments import changed_facts, differences, facts
+from harness.results.pairing import Pair
+from harness.results.reading import has_verdict
 from harness.results.record import Environment, Results
 
 
@@ -22,53 +28,41 @@ class RunnerEnvironment:
     absent: list[str]
     """The devices that were looked for and are not there."""
     was: dict[str, str]
-    """The baseline's value of each fact that differs. Empty text where it had none."""
-
-    def differences(self) -> list[str]:
-        return differences(self.facts | self.was, self.facts)
-
-
-def differences(old: dict[str, str], new: dict[str, str]) -> list[str]:
-    """Return the differences between two sets of `facts`, such as `vllm 0.32.0 → 0.35.0`.
-
-    The host's name is ignored, because CI gives many jobs a new host each night.
-    """
-    changed = (key for key in new | old if old.get(key) != new.get(key) and key != "host")
-    return [f"{key} {old.get(key) or 'none'} → {new.get(key) or 'none'}" for key in changed]
+    """The earlier value of each fact that differs. Empty text where it had none."""
+    differences: list[str]
+    """All that has changed, such as `vllm 0.32.0 → 0.35.0`."""
 
 
-def describe_runners(results: Results, baseline: Results | None) -> list[RunnerEnvironment]:
-    found = []
-    for environment in results.environments:
-        now = facts(environment)
-        was = {}
-        if before := _counterpart(environment, baseline.environments if baseline else []):
-            was = {key: before.get(key, "") for key in now | before if before.get(key) != now.get(key)}
-        absent = [name for name, device in environment.devices.items() if device.state == "absent"]
-        name = environment.runner or environment.host or "unknown"
-        found.append(RunnerEnvironment(environment.id, name, now | {key: now.get(key, "") for key in was}, absent, was))
-    return found
+def describe_runners(night: Results, pairs: Iterable[Pair]) -> list[RunnerEnvironment]:
+    compared: dict[str | None, list[tuple[Result, Result]]] = defaultdict(list)
+    for pair in pairs:
+        cell, new = pair.cell or pair.stands_in_for, pair.result
+        old = cell and (cell.verdict or cell.latest)
+        # A stand-in is another machine, and so nothing on it has changed. Only a name can show that it is one.
+        if old and new and old.environment and (pair.cell or old.setup.runner == new.setup.runner):
+            compared[new.case.environment].append((old, new))
+    return [_described(environment, compared[environment.id]) for environment in night.environments]
 
 
-def facts(environment: Environment) -> dict[str, str]:
-    """Return what was measured, as a name and a text for each row of a table."""
-    rows: dict[str, str | None] = {}
-    for name, device in environment.devices.items():
-        if device.state != "absent":
-            cards = ", ".join(f"{n} x {card}" if n > 1 else card for card, n in Counter(device.units).items())
-            rows[name] = f"broken: {device.reason}" if device.state == "broken" else cards or "present"
-            rows[f"{name} memory"] = f"{device.total_bytes / 2**30:.1f} GiB" if device.total_bytes else None
-            rows |= {f"{name} {key}": getattr(device, key) for key in ("capability", "driver", "toolkit")}
-    # A vendor's package may have its device's name.
-    rows |= {f"{name} package" if name in rows else name: version for name, version in environment.packages.items()}
-    rows |= {"python": environment.python, "all packages": environment.packages_digest}
-    rows |= {"system": environment.system, "host": environment.host}
-    rows |= {f"${name}": value for name, value in environment.variables.items()}  # Environment variables.
-    return {key: value for key, value in rows.items() if value}
+def _described(environment: Environment, compared: list[tuple[Result, Result]]) -> RunnerEnvironment:
+    """`compared` has the earlier and the new result of each case that ran in this environment."""
+    was, changes = {}, []
+    if before := _earlier_environment(compared):
+        was = {key: old for key, (old, _) in changed_facts(before, environment).items()}
+        changes = differences(before, environment, ((old.case, new.case) for old, new in compared))
+    absent = [name for name, device in environment.devices.items() if device.state == "absent"]
+    name = environment.runner or environment.host or "unknown"
+    now = facts(environment)
+    return RunnerEnvironment(environment.id, name, now | {key: now.get(key, "") for key in was}, absent, was, changes)
 
 
-def _counterpart(environment: Environment, earlier: list[Environment]) -> dict[str, str] | None:
-    """Return the facts of the same runner in the baseline. If it has several environments, take the most similar."""
-    same = [other for other in earlier if other.runner == environment.runner] or (earlier if len(earlier) == 1 else [])
-    current = facts(environment).items()
-    return max(map(facts, same), key=lambda other: len(current & other.items()), default=None)
+def _earlier_environment(compared: list[tuple[Result, Result]]) -> Environment | None:
+    """The environment in which most of the earlier results ran. A rerun of a few cases does not stand for all."""
+    # A machine without a name also skips the cases of other machines, so its tested cases are the better guide.
+    tested = [old for old, new in compared if has_verdict(new.case)]
+    environments = [old.environment for old in tested or (old for old, _ in compared) if old.environment]
+    # Each night has its own copy of an environment, so they are counted by their content.
+    copies = {id(environment): environment for environment in environments}
+    contents = {copy: frozenset(facts(environment).items()) for copy, environment in copies.items()}
+    counts = Counter(contents[id(environment)] for environment in environments)
+    return max(environments, key=lambda environment: counts[contents[id(environment)]], default=None)

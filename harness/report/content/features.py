@@ -128,8 +128,8 @@ def _rank(name: str, order: Sequence[str]) -> tuple[int, str]:
 def _described(entry: Entry) -> CaseResult:
     """Return the result that describes the case.
 
-    A case is missing if only the baseline (the earlier results) has it. Its entry then has a placeholder without
-    details, so the baseline's result is returned.
+    A case is missing if only earlier results have it. Its entry then has a placeholder without details, so the earlier
+    result is returned.
     """
     return entry.change.case if entry.change and entry.missing else entry.case
 

@@ -10,19 +10,19 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from harness.report import links, marks
 from harness.report.content import causes, setups
-from harness.report.content.environments import describe_runners
-from harness.report.content.failure_history import FailureStart, FailureStartFinder
+from harness.report.content.failure_history import FailureStart, failure_start
 from harness.report.content.grid import Grid, layout
 from harness.report.content.speed import SpeedComparison, TimedCase
-from harness.report.content.verdict import verdict
-from harness.report.text import format_time
-from harness.results.diff import Change, Kind, compare, pair
+from harness.report.content.timeline import PastResult, Timeline
+from harness.report.content.verdict import failures_by_device, verdict
+from harness.results.diff import Change, Kind
 from harness.results.merge import adopt_environment
+from harness.results.onsets import fails
 from harness.results.reading import DisplayStatus, Setup, Setups, was_cut_off
 from harness.results.record import CaseResult, MatrixInfo, Results
 
@@ -55,7 +55,7 @@ class Entry:
     place: links.Place
     """The part of its link that says where it ran."""
     change: Change | None = None
-    history: list[CaseResult | None] = field(default_factory=list)
+    history: list[PastResult | None] = field(default_factory=list)
     """The case's result on each night, oldest first and ending with this one. Empty in a report of one night."""
     failure_start: FailureStart | None = None
     """Set for a failure, if there are several nights."""
@@ -76,7 +76,7 @@ class Entry:
 
     @property
     def missing(self) -> bool:
-        """Whether this is a placeholder for a case that only the baseline has."""
+        """Whether this is a placeholder for a case that only earlier nights have."""
         return self.change is not None and self.change.new is None
 
     @property
@@ -101,15 +101,17 @@ class MatrixTable:
 
 
 class Report:
-    """The report on the last of `nights`, compared with `baseline` or else with the night before."""
+    """The report on the last of `nights`, compared with `baseline` or else with the nights before.
 
-    def __init__(self, nights: Sequence[Results], baseline: Results | None = None) -> None:
-        self.nights = nights
-        self.tonight = nights[-1]
-        self.baseline = baseline or (nights[-2] if len(nights) > 1 else None)
-        self.changes = compare(self.baseline, self.tonight) if self.baseline else []
+    `nights` are oldest first. They are read once and not kept, so an iterator saves memory.
+    """
+
+    def __init__(self, nights: Iterable[Results], baseline: Results | None = None) -> None:
+        self.timeline = timeline = Timeline(nights, baseline)
+        self.nights, self.tonight, self.baseline = timeline.nights, timeline.tonight, timeline.baseline
+        self.changes, self.runners = timeline.changes, timeline.runners
         self.verdict = verdict(self.tonight, self.changes)
-        self.runners = describe_runners(self.tonight, self.baseline)
+        self.failures_by_device = failures_by_device(self.tonight, self.changes)
         self.groups = causes.group(self.tonight.cases, Setups(self.tonight))
         self.counts = marks.count_statuses(self.tonight.cases)
         self.entries: dict[int, Entry] = {}
@@ -148,9 +150,7 @@ class Report:
 
     def night_names(self) -> list[str]:
         """Return the date of each night, with the time too if two nights share a date."""
-        names = [format_time(night.started) for night in self.nights]
-        dates = [name.split()[0] for name in names]
-        return dates if len(set(dates)) == len(dates) else names
+        return [self.timeline.name(night.started) for night in self.nights]
 
     def _add_entries(self) -> None:
         shown = self.tonight.model_copy(update={"environments": list(self.tonight.environments)})
@@ -181,14 +181,12 @@ class Report:
 
     def _placeholder(self, change: Change, shown: Results) -> CaseResult:
         """Make a `not_run` result for a missing case. It goes in its runner's column, if that runner reported."""
-        assert self.baseline
-        old = change.case
-        before = next((one for one in self.baseline.environments if one.id == old.environment), None)
+        old, before = change.case, change.old_environment
         # `home` is the id of the environment (a machine's hardware and software) that the placeholder is shown under.
         homes = [one.id for one in self.tonight.environments if one.runner == change.runner]
         home = homes[0] if homes else adopt_environment(before, shown.environments) if before else None
         gone = change.runner in self.tonight.missing_runners
-        reason = f"The runner {change.runner} never reported." if gone else "Only the baseline has this case."
+        reason = f"The runner {change.runner} never reported." if gone else "Only earlier results have this case."
         return CaseResult(
             matrix=old.matrix, id=old.id, axes=old.axes, status="not_run", reason=reason, environment=home
         )
@@ -196,17 +194,12 @@ class Report:
     def _add_history(self) -> None:
         if len(self.nights) < 2:
             return
+        absent = self.timeline.absent_cells()
         for entry in self.entries.values():
-            entry.history = [*[None] * (len(self.nights) - 1), entry.case]
-        missing = {(entry.case.name, entry.runner): entry for entry in self.entries.values() if entry.missing}
-        for number, night in enumerate(self.nights[:-1]):
-            setup_of = Setups(night)
-            for old, new in pair(night, self.tonight):
-                if old and (traced := self.entry(new) if new else missing.get((old.name, setup_of(old).runner))):
-                    traced.history[number] = old
-        find_start = FailureStartFinder(self.nights, self.night_names())
-        for entry in self.entries.values():
-            entry.failure_start = find_start(entry.history)
+            cell = absent.get((entry.case.name, entry.runner)) if entry.missing else self.timeline.cells[id(entry.case)]
+            entry.history = [*self.timeline.past(cell), PastResult.of(entry.case)]
+            if cell and fails(entry.case):
+                entry.failure_start = failure_start(entry.case, cell.onsets, self.timeline.name)
 
     def _tables(self) -> list[MatrixTable]:
         infos = (self.baseline.matrices if self.baseline else {}) | self.tonight.matrices

@@ -9,13 +9,15 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 from harness.devices.amounts import size
+from harness.matrix.vocabulary import FAILING
+from harness.report.content.setups import distinguishing_keys, setup_facts
 from harness.results.reading import Setups, display_status, is_red
 from harness.results.record import CaseResult, Decode, Results, Speed
-from harness.results.slowdowns import Cost, is_beyond, timed
+from harness.results.slowdowns import Cost, is_beyond, rounded, timed
 
 LEAST_DIFFERENCE = 0.1
 """A smaller relative difference in throughput is not reported.
@@ -52,10 +54,10 @@ class TimedCase:
 
 @dataclass(frozen=True)
 class Fastest:
-    """The fastest correct case among those of one device and model."""
+    """The fastest correct case among those of one device, model, hardware and versions."""
 
     where: str
-    """The device, hardware, CI machine and model, as text."""
+    """The device, hardware, CI machine, versions and model, as text."""
     best: TimedCase
     as_fast: int
     """How many other cases are within `LEAST_DIFFERENCE` or the noise of the best."""
@@ -75,6 +77,11 @@ class SpeedComparison:
         self._setup_of = Setups(results)
         self.timed: dict[int, TimedCase] = {}
         """By `id()` of the case, in the order of the results."""
+        self._failed_models: dict[Hashable, set[str | None]] = defaultdict(set)
+        """For each setting, the models with which some workload failed. None is a model that is not recorded."""
+        for case in results.cases:
+            if case.status in FAILING:
+                self._failed_models[self._setting(case)].add(case.model)
         found = [(case, speed) for case in results.cases if (speed := timed(case))]
         without_graphs: dict[Hashable, dict[object, Speed]] = defaultdict(dict)
         for case, speed in found:
@@ -84,37 +91,46 @@ class SpeedComparison:
             self.timed[id(case)] = _compared(case, speed, without_graphs[self._sibling_key(case)])
 
     def fastest(self) -> list[Fastest]:
-        """Return the fastest case of each device and model, among those that passed and provably ran as requested."""
-        groups: dict[tuple[str, int], list[TimedCase]] = defaultdict(list)
+        """Return the fastest case of each setup and model, among those that passed and provably ran as requested.
+
+        The `speed` workload sends only a few requests. So a setting that failed any other workload is not correct.
+        """
+        groups: dict[Hashable, list[TimedCase]] = defaultdict(list)
         for each in self.timed.values():
             case = each.case
-            if display_status(case) == "supported" and not is_red(case) and each.speed.decode:
-                groups[self._where(each), each.speed.decode[-1].batch_size].append(each)
-        return [_fastest(where, group) for (where, _), group in groups.items()]
+            failed_elsewhere = self._failed_models.get(self._setting(case), set()) & {case.model, None}
+            if display_status(case) == "supported" and not (is_red(case) or failed_elsewhere) and each.speed.decode:
+                groups[case.device, self._setup_of(case), case.model, each.speed.decode[-1].batch_size].append(each)
+        all_facts = [setup_facts([self._setup_of(group[0].case)]) for group in groups.values()]
+        return [_fastest(self._where(group[0], all_facts), group) for group in groups.values()]
+
+    def _setting(self, case: CaseResult) -> Hashable:
+        """Cases with the same setting differ only in their workload, whichever matrix and runner they are from."""
+        setup = self._setup_of(case)
+        return setup.hardware, setup.versions, frozenset(item for item in case.axes.items() if item[0] != "workload")
 
     def _sibling_key(self, case: CaseResult) -> Hashable:
         """Cases with the same key are siblings: they differ only in their graph mode and compile mode."""
         others = frozenset(item for item in case.axes.items() if item[0] not in _MODE_AXES)
         return case.matrix, case.model, self._setup_of(case), others
 
-    def _where(self, each: TimedCase) -> str:
-        device = each.case.device + (" (simulated)" if each.case.simulated else "")
-        facts = device, ", ".join(each.speed.hardware), self._setup_of(each.case).runner, each.case.model
-        return " · ".join(filter(None, facts))
+    def _where(self, each: TimedCase, all_facts: list[dict[str, str]]) -> str:
+        """Name vLLM's version, and any other version that sets the case's setup apart from those in `all_facts`."""
+        case, setup = each.case, self._setup_of(each.case)
+        facts = setup_facts([setup])
+        keys = dict.fromkeys(["vllm", *distinguishing_keys(facts, all_facts)])
+        versions = (facts.get(key) for key in keys if key not in ("runner", "hardware"))
+        device = case.device + (" (simulated)" if case.simulated else "")
+        return " · ".join(filter(None, [device, ", ".join(each.speed.hardware), setup.runner, *versions, case.model]))
 
 
 def rate(tokens_per_s: float | None) -> str:
-    return f"{tokens_per_s:,.{0 if tokens_per_s >= 100 else 1}f} tok/s" if tokens_per_s else ""
+    return f"{rounded(tokens_per_s)} tok/s" if tokens_per_s else ""
 
 
-def trend(history: Iterable[CaseResult | None], tonight: Speed) -> list[float | None]:
-    """Return each night's decode throughput. It is None where the model, hardware or batch size was not tonight's."""
-
-    def basis(speed: Speed) -> object:
-        return speed.model, speed.hardware, [each.batch_size for each in speed.decode[-1:]]
-
-    speeds = (case and timed(case) for case in history)
-    return [speed.decode_tokens_per_s if speed and basis(speed) == basis(tonight) else None for speed in speeds]
+def trend_basis(speed: Speed) -> Hashable:
+    """Decode throughputs of different nights can be compared if they have the same model, hardware and batch size."""
+    return speed.model, tuple(speed.hardware), speed.decode[-1].batch_size if speed.decode else None
 
 
 def _compared(case: CaseResult, speed: Speed, without_graphs: dict[object, Speed]) -> TimedCase:

@@ -7,13 +7,14 @@ blocked if it could not be tested, and unverified if no fault was found but some
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from harness.report.text import count
 from harness.results.diff import Change
-from harness.results.reading import has_verdict, is_red, is_unverified, parts_of, was_cut_off
+from harness.results.reading import Setups, has_verdict, is_red, is_unverified, parts_of, was_cut_off
 from harness.results.record import CaseResult, Results
 
 _SYMBOLS = {"good": "✓", "unverified": "?", "open": "…", "bad": "✗"}
@@ -62,11 +63,11 @@ class FailureCounts:
     """How many of the regressions are in `blocked` too."""
 
     @classmethod
-    def of(cls, results: Results, changes: Sequence[Change]) -> FailureCounts:
+    def of(cls, cases: Sequence[CaseResult], changes: Sequence[Change], runners_missing: int = 0) -> FailureCounts:
         regressed = [change.new for change in changes if change.regression]
-        failed, blocked = _failed_and_blocked(results.cases)
+        failed, blocked = _failed_and_blocked(cases)
         overlaps = _failed_and_blocked(list(filter(None, regressed)))
-        return cls(len(regressed), failed, blocked, len(results.missing_runners), *overlaps)
+        return cls(len(regressed), failed, blocked, runners_missing, *overlaps)
 
     def phrases(self) -> list[str]:
         """Return phrases that count each case once, such as `1 regression` and `4 other failed cases`."""
@@ -92,7 +93,7 @@ def verdict(results: Results, changes: Sequence[Change]) -> RunVerdict:
     """Sum up the results, given their changes since the baseline (the earlier results that they are compared with)."""
     cases = results.cases
     ran = [case for case in cases if has_verdict(case)]
-    failures = FailureCounts.of(results, changes).phrases()
+    failures = FailureCounts.of(cases, changes, len(results.missing_runners)).phrases()
     unfinished = sum(case.status == "not_run" and not case.left_out for case in cases)
     unfinished_runners = [part.runner for part in parts_of(results) if part.finished is None]
     problems = [f"Runner {runner} is missing: it never reported." for runner in results.missing_runners]
@@ -124,6 +125,27 @@ def verdict(results: Results, changes: Sequence[Change]) -> RunVerdict:
         )
         return RunVerdict("unverified", phrases, [each for each in details if "unverified" not in each], problems)
     return RunVerdict("good", [f"{count(len(ran), 'case')} as expected"], details, problems)
+
+
+def failures_by_device(results: Results, changes: Sequence[Change]) -> dict[str, str]:
+    """The failures of each device on each runner, such as `{"cuda on h100": "2 regressions"}`.
+
+    Long lists are folded, so without this a device with many failures could hide one with few. It is empty if all cases
+    ran in one place, since the headline then says the same.
+    """
+    setup_of = Setups(results)
+    found: dict[tuple[str, str | None], tuple[list[CaseResult], list[Change]]] = defaultdict(lambda: ([], []))
+    for case in results.cases:
+        if case.status != "skipped":
+            found[case.device, setup_of(case).runner][0].append(case)
+    for change in changes:
+        if change.regression:
+            found[change.case.device, change.runner][1].append(change)
+    return {
+        f"{device} on {runner}" if runner else device: ", ".join(phrases)
+        for (device, runner), (cases, regressions) in found.items()
+        if len(found) > 1 and (phrases := FailureCounts.of(cases, regressions).phrases())
+    }
 
 
 def _failed_and_blocked(cases: Sequence[CaseResult]) -> tuple[int, int]:

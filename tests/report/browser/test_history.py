@@ -1,4 +1,4 @@
-"""What the page says of when a failure began. `test_onset.py` has the finer points."""
+"""What the page says of when a failure began. `test_failure_history.py` has the finer points."""
 
 import pytest
 from playwright.sync_api import expect
@@ -29,7 +29,8 @@ def test_each_failure_is_dated_by_its_own_cause_with_what_changed_then(visit):
         [
             "Since 2026-03-01 or earlier.",
             "Since 2026-03-02. Changed that night: vllm 0.11 → 0.32.",
-            "Since 2026-03-04, after another failure. Changed that night: vllm 0.32 → 0.35.",
+            "Since 2026-03-04, after another failure since 2026-03-01 or earlier. "
+            "Changed that night: vllm 0.32 → 0.35.",
         ]
     )
     cell(tab, "m::n=2-device=cuda").click()

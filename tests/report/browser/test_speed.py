@@ -24,7 +24,11 @@ def test_figures_trends_the_fastest_setting_and_a_regression(visit, width):
     expect(view.locator(".pattern")).to_have_text("300 tok/s in a batch of 8, the most of 3")
     slow = view.get_by_role("cell").filter(has_text="0.50 times eager")
     expect(slow.locator("mark")).to_have_text(
-        ["Decode of 4 takes 8.20 times as long; also decode of 8", "Graphs make this slower in a batch of 4, 8"]
+        [
+            "Decode of 4 takes 8.20 times as long (410 → 50.0 tok/s)",
+            "Decode of 8 takes 8.20 times as long (820 → 100 tok/s)",
+            "Graphs make this slower in a batch of 4, 8",
+        ]
     )
     expect(slow.get_by_role("img")).to_have_accessible_name(
         "Decode throughput by night: 800 tok/s, 820 tok/s, 100 tok/s"

@@ -64,7 +64,7 @@ function attached({ facts: given, files }) {
 
 function pastNights({ history, failure_start: start }) {
   const nights = history.map((night, at) => night && el("li", {}, el("small", {}, data.nights[at]), badge(...night)));
-  const since = start && paragraph(start.again ? `Failing with this cause since ${start.since}, and with another before.` : `Failing since ${start.since}.`);
+  const since = start && paragraph(start.again ? `Failing with this cause since ${start.since}, and with another since ${start.again}.` : `Failing since ${start.since}.`);
   return [since, start?.environment && paragraph(start.environment), history.length && el("ol", { class: "nights" }, nights)];
 }
 
@@ -130,7 +130,7 @@ function evidenceOf(result, otherResults) {
   const meaning = data.meanings[status][0].toUpperCase() + data.meanings[status].slice(1);
   return [
     el("p", { class: "case" }, labels, result.setup_name && el("span", {}, muted("on "), result.setup_name)),
-    paragraph(`${meaning}.`, result.was && ` In the baseline: ${data.words[result.was] ?? result.was}.`),
+    paragraph(`${meaning}.`, result.was && ` Before: ${data.words[result.was] ?? result.was}${result.compared_with && ` (${result.compared_with})`}.`),
     facts([...result.notes.map((note) => [note, data.notes[note]]), ["stubs", result.stubs?.join(", ")]]),
     fileLinks(result),
     section(result.cause ? "Cause" : "Reason", causeOf(result)),
