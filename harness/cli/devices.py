@@ -7,7 +7,6 @@ device under `devices:`. The memory gate is the check that a card's memory is fr
 from __future__ import annotations
 
 import argparse
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -20,6 +19,7 @@ from harness.matrix.cases.case import Matrix
 from harness.matrix.schema.matrix_file import DeviceDeclaration
 from harness.matrix.vocabulary import DEVICES
 from harness.report.terminal import escape_ci_commands
+from harness.run.planning.machine import host_of
 from harness.run.process.launcher import engine_python
 
 
@@ -35,7 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    host = Host(engine_python(args.matrix_python), dict(os.environ))
+    host = host_of(engine_python(args.matrix_python))
     paths = args.matrices or [path for path in [Path(loader.FOLDER)] if path.is_dir()]
     matrices = [loader.load(path) for path in loader.find(paths)]
     for title, device in _devices(matrices):

@@ -21,6 +21,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from harness.child.activation import activated
 from harness.judging.findings import Findings
 
 FAILURE_IS_GONE, FAILURE_IS_THERE, CANNOT_TELL = 0, 1, 125
@@ -118,7 +119,7 @@ def run_as_child(run: Callable[[], None]) -> int:
 def supervise_child(output_file: Path) -> tuple[list[str], int]:
     """Returns the lines that the child printed, and its return code. All of its processes are ended."""
     command = [sys.executable, "-u", __file__, "engine", str(output_file)]
-    env = {**os.environ, "TMPDIR": str(output_file.parent)}
+    env = {**activated(sys.executable, os.environ), "TMPDIR": str(output_file.parent)}
     streams: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     child = subprocess.Popen(command, bufsize=0, env=env, start_new_session=True, **streams)
     assert child.stdout

@@ -15,6 +15,7 @@ import socket
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from harness.child.activation import activated
 from harness.child.fingerprint import digest
 from harness.child.protocol.packages import Packages, PackagesJob
 from harness.devices import presence, registry, tuning
@@ -78,14 +79,16 @@ class Hardware:
         return ". ".join(self.lost.among(units).values()) or None
 
 
-def user_environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+def host_of(python: str) -> Host:
+    """Return the engine's interpreter with the user's environment variables, as if that interpreter were activated."""
+    of_user = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    return Host(python, activated(python, of_user))
 
 
 class Machine:
     def __init__(self, launcher: Launcher, required: Collection[str] = (), lost: LostUnits | None = None) -> None:
         """`required` are the names of the packages that matrices have conditions on."""
-        self.host = Host(launcher.python, user_environment())
+        self.host = host_of(launcher.python)
         self._launcher = launcher
         self._lost = lost or LostUnits()
         self._package_names = sorted({*SHOWN_PACKAGES, *required})
