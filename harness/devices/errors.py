@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import yaml
@@ -33,10 +33,24 @@ class ErrorPatterns:
 
     def meaning(self, message: str) -> Meaning | None:
         """The meaning of the first pattern that is found in `message`, or None if no pattern is found."""
-        for patterns in (self._own, _built_in()):
+        found = self._first_match(message)
+        return found[1] if found else None
+
+    def most_telling(self, lines: Sequence[str]) -> tuple[str, Meaning] | None:
+        """The line that best explains a failure, with its meaning. None if no line matches a pattern.
+
+        A specific phrase outranks a general one, and then the more serious meaning wins, and then the earlier line.
+        """
+        matches = [(line, *found) for line in lines if (found := self._first_match(line))]
+        best = min(matches, key=lambda match: (match[1], list(Meaning).index(match[2])), default=None)
+        return (best[0], best[2]) if best else None
+
+    def _first_match(self, message: str) -> tuple[bool, Meaning] | None:
+        """Whether the first pattern that is found is a general phrase, and its meaning."""
+        for is_general, patterns in ((False, self._own), (False, _built_in(False)), (True, _built_in(True))):
             for meaning in Meaning:
                 if any(re.search(pattern, message) for pattern in getattr(patterns, meaning.value)):
-                    return meaning
+                    return is_general, meaning
         return None
 
 
@@ -52,6 +66,11 @@ def merge_errors(layers: Iterable[KnownErrors]) -> KnownErrors:
 
 
 @functools.cache
-def _built_in() -> KnownErrors:
-    entries = yaml.safe_load(BUILT_IN.read_bytes())
-    return KnownErrors(**{meaning: [entry["match"] for entry in group] for meaning, group in entries.items()})
+def _built_in(general: bool) -> KnownErrors:
+    groups = yaml.safe_load(BUILT_IN.read_bytes())
+    return KnownErrors(
+        **{
+            meaning: [entry["match"] for entry in group if entry.get("general", False) == general]
+            for meaning, group in groups.items()
+        }
+    )

@@ -1,6 +1,6 @@
 # The error messages of vendors' runtimes, grouped by what they mean. The first pattern that is found in a message
-# decides, so put a special case above the general one. Every pattern applies to every device, because a device that a
-# matrix declares may use any of these runtimes.
+# decides. Those marked `general` are tried after all others, because a runtime prints such a phrase for many different
+# errors. Every pattern applies to every device, because a device that a matrix declares may use any of these runtimes.
 #
 # `match` is a regular expression, and `source` is where the message was read. tests/diagnosis/real_messages.yaml has a
 # real message for each.
@@ -45,9 +45,25 @@ unavailable:
   - vendor: NVIDIA
     match: Unexpected error from cudaGetDeviceCount\(\).{0,200}Error 80[234]
     source: https://github.com/vllm-project/vllm/issues/15335
+  - vendor: NVIDIA
+    # The driver does not fit the toolkit. "No kernel image" is left out: it may concern the kernel of one feature.
+    match: compiled with an unsupported toolchain|unsupported display driver / cuda driver combination|forward compatibility was attempted on non supported HW|system not yet initialized
+    source: the error strings of libcudart 13
+  - vendor: NVIDIA
+    match: No CUDA GPUs are available|Found no NVIDIA driver|The NVIDIA driver on your system is too old
+    source: the error strings of torch 2.13.0
+  - vendor: AMD
+    match: No HIP GPUs are available
+    source: https://github.com/vllm-project/vllm/issues/34573
+  - vendor: Intel
+    match: No XPU devices are available|you might not have an XPU device
+    source: pytorch/pytorch 00af30df, c10/xpu/XPUFunctions.cpp
   - vendor: Ascend
-    match: error code is 507033|Failed to start the device
+    match: error code is (507033|507008|207004)|Failed to start the device|Failed to obtain the SOC version|The device is unavailable
     source: Ascend/pytorch 9e73e708a, torch_npu/csrc/core/npu/NPUErrorCodes.h
+  - vendor: Ascend
+    match: No NPUs are available
+    source: Ascend/pytorch 9e73e708a, torch_npu/csrc/core/npu/NPUFunctions.cpp
   - vendor: Cambricon
     match: No MLU devices are available|no MLUs found
     source: Cambricon/torch_mlu d578002, torch_mlu/csrc/framework/core/device.cpp
@@ -57,6 +73,15 @@ unavailable:
   - vendor: TPU
     match: 'open\(/dev/(vfio|accel)[^)]*\): Device or resource busy'
     source: https://github.com/vllm-project/tpu-inference/pull/2257
+  - vendor: TPU
+    match: The TPU is already in use by
+    source: https://github.com/jax-ml/jax/issues/13260
+  - vendor: Spyre
+    match: RAS::VFIO::DeviceOpenFail
+    source: torch-spyre/spyre-inference 4744aed, tests/plugin/spyre_testing_plugin/vfio_reaper.py
+  - vendor: vLLM
+    match: Failed to infer device type
+    source: vllm-project/vllm 0.32.0, vllm/config/device.py
 
 out_of_memory:
   - vendor: vLLM
@@ -70,7 +95,12 @@ out_of_memory:
     match: UR_RESULT_ERROR_OUT_OF_RESOURCES
     source: https://github.com/intel/torch-xpu-ops/issues/1324
   - vendor: Ascend
-    match: Failed to apply for memory|The memory on the device is exhausted|\bEL0004\b
+    # torch_npu has this text for error 207005 too, which is a lack of any resource.
+    match: Failed to apply for memory
+    general: true
+    source: Ascend/pytorch 9e73e708a, torch_npu/csrc/core/npu/NPUErrorCodes.h
+  - vendor: Ascend
+    match: The memory on the device is exhausted|\bEL0004\b
     source: Ascend/pytorch 9e73e708a, torch_npu/csrc/core/npu/NPUErrorCodes.h
   - vendor: Gaudi
     match: PT_DEVMEM Allocation failed
@@ -81,9 +111,11 @@ out_of_memory:
     source: https://github.com/AI-Hypercomputer/tpu-recipes/issues/151
   - vendor: any
     match: (?i)out[ _]of[ _](device_|host_)?memory
+    general: true
     source: https://github.com/vllm-project/vllm-ascend/issues/1987
   - vendor: any
     match: (?i)(can't|cannot|failed to|unable to) allocate|not enough memory|insufficient memory|bad_alloc
+    general: true
     source: https://github.com/vllm-project/vllm/issues/2391
 
 # Faults in a kernel. These are also looked for in the output of a process that died. An exception with such a message
@@ -95,30 +127,42 @@ crash:
     source: vllm-project/vllm 0.35.0, vllm/model_executor/models/registry.py
   - vendor: NVIDIA
     match: 'CUDA error: |Triton Error \[CUDA\]'
+    general: true
     source: https://github.com/vllm-project/vllm/issues/17098
   - vendor: AMD
     match: Memory access fault by GPU|HW Exception by GPU
     source: https://github.com/vllm-project/vllm/issues/35169
   - vendor: AMD
     match: HSA_STATUS_ERROR_
+    general: true
     source: https://github.com/ROCm/legacy-rocm-build/issues/6023
   - vendor: Intel
     # This includes DEVICE_LOST, which is no hardware fault: it appears and disappears with software releases.
     match: UR_RESULT_ERROR_
+    general: true
     source: https://github.com/intel/llm-scaler/issues/595
   - vendor: Ascend
+    # Graph capture has used up the chip's streams. More memory would not help, and fewer capture sizes would.
+    match: Alloc sq cq fail|CaptureBegin\(.{0,80}error code is 207005|Stream resources are insufficient
+    source: https://github.com/vllm-project/vllm-ascend/issues/8393
+  - vendor: Ascend
     match: NPU function error|ACL stream synchronize failed|\bEZ9999\b
+    general: true
     source: https://github.com/vllm-project/vllm-ascend/issues/2763
   - vendor: Cambricon
     match: 'CN(RT|NL|DRV|CL) error'
+    general: true
     source: Cambricon/torch_mlu d578002, torch_mlu/csrc/aten/utils/exceptions.h
   - vendor: Gaudi
     match: Graph compile failed|synStatus
+    general: true
     source: HabanaAI/gaudi-pytorch-bridge 5a56187, backend/synapse_helpers/graph.cpp
   - vendor: Vastai
     match: vafwER_
+    general: true
     source: Vastai/VastModelZOO 43aff36, cv/face_detection/centerface/source_code/star_clouds_deploy.md
   - vendor: Spyre
     # This includes ComputeHardwareError, which despite its name is caused by a miscompiled kernel.
     match: '"name":"RAS::'
+    general: true
     source: tdoublep/spyre-inference 620c646, examples/experimental/spyre_gather_hw_error_repro.py

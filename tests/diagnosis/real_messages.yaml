@@ -5,6 +5,25 @@
 # `near` says what a near miss must not be taken for.
 
 NVIDIA:
+  no_gpu:
+    raises: "No CUDA GPUs are available"
+    is: unavailable
+    source: the error strings of torch 2.13.0
+  no_driver:
+    raises: "Found no NVIDIA driver on your system. Please check that you have an NVIDIA GPU"
+    is: unavailable
+    source: the error strings of torch 2.13.0
+  toolchain:
+    raises: "CUDA error: the provided PTX was compiled with an unsupported toolchain."
+    is: unavailable
+    made: true
+    source: the error strings of libcudart 13
+  no_kernel:
+    raises: "CUDA error: no kernel image is available for execution on the device"
+    is: crashed
+    near: unavailable
+    made: true
+    source: the error strings of libcudart 13
   ecc:
     raises: |-
       CUDA error: uncorrectable ECC error encountered
@@ -66,6 +85,10 @@ NVIDIA:
     source: https://github.com/vllm-project/vllm/issues/20170
 
 AMD:
+  no_gpu:
+    raises: "No HIP GPUs are available"
+    is: unavailable
+    source: https://github.com/vllm-project/vllm/issues/34573
   access_fault:
     prints: "Memory access fault by GPU node-2 (Agent handle: 0x55fea5592860) on address 0x7fc133800000. Reason: Page not present or supervisor privilege."
     is: crashed
@@ -118,6 +141,10 @@ AMD:
     source: https://github.com/vllm-project/vllm/issues/12498
 
 Intel:
+  no_gpu:
+    raises: "No XPU devices are available."
+    is: unavailable
+    source: pytorch/pytorch 00af30df, c10/xpu/XPUFunctions.cpp
   memory:
     raises: XPU out of memory. Tried to allocate 512.00 MiB. GPU 0 has a total capacity of 16.50 GiB.
     type: OutOfMemoryError
@@ -138,6 +165,33 @@ Intel:
     source: https://github.com/pytorch/pytorch/issues/190972
 
 Ascend:
+  no_npu:
+    raises: "No NPUs are available"
+    is: unavailable
+    source: Ascend/pytorch 9e73e708a, torch_npu/csrc/core/npu/NPUFunctions.cpp
+  unavailable:
+    raises: |-
+      NPU function error: aclrtSetDevice, error code is 207004
+      [Error]: The device is unavailable.
+    is: unavailable
+    made: true
+    source: Ascend/pytorch 9e73e708a, torch_npu/csrc/core/npu/NPUErrorCodes.h
+  streams_as_memory:
+    raises: |-
+      capture_begin:build/CMakeFiles/torch_npu.dir/compiler_depend.ts:214 NPU function error: c10_npu::acl::AclmdlRICaptureBegin(capture_stream_, capture_mode), error code is 207005
+      [Error]: Failed to apply for memory.
+      EE9999[PID: 1802934] 2026-04-17-09:16:39.992.922 (EE9999):  [SqCqManage]Alloc sq cq fail, stream_id=1984, retCode=0x7020023.
+    is: crashed
+    near: out_of_memory
+    source: https://github.com/vllm-project/vllm-ascend/issues/8393
+  streams_as_memory_at_an_abort:
+    prints: |-
+      [Error]: Failed to apply for memory.
+      EE9999[PID: 1802934] 2026-04-17-09:16:39.992.922 (EE9999):  [SqCqManage]Alloc sq cq fail, stream_id=1984, retCode=0x7020023.
+    is: crashed
+    near: out_of_memory
+    cause: EE9999
+    source: https://github.com/vllm-project/vllm-ascend/issues/8393
   memory:
     raises: NPU out of memory. Tried to allocate 3.47 GiB (NPU 0; 60.97 GiB total capacity; 58.92 GiB already allocated; 58.92 GiB current active; 1.66 GiB free; 58.95 GiB reserved in total by PyTorch)
     is: out_of_memory
@@ -238,6 +292,11 @@ Gaudi:
     source: HabanaAI/gaudi-pytorch-bridge 5a56187, backend/synapse_helpers/graph.cpp
 
 TPU:
+  in_use:
+    raises: "ABORTED: The TPU is already in use by process with pid 4242."
+    is: unavailable
+    made: true
+    source: https://github.com/jax-ml/jax/issues/13260
   buffer:
     raises: "RESOURCE_EXHAUSTED: Error allocating device buffer: Attempting to allocate 196.00M. That was not possible. There are 60.94M free.; (0x0x0_HBM0)"
     type: ValueError
@@ -258,6 +317,12 @@ TPU:
     source: https://github.com/vllm-project/tpu-inference/pull/2257
 
 Spyre:
+  busy:
+    raises: "{\"errno\":\"Device or resource busy\",\"name\":\"RAS::VFIO::DeviceOpenFail\"}"
+    is: unavailable
+    near: crashed
+    made: true
+    source: torch-spyre/spyre-inference 4744aed, tests/plugin/spyre_testing_plugin/vfio_reaper.py
   pcie:
     prints: 'ERRR 03.08.2026 22:12:26.750593 [ ras_base.hpp: 95] {"BAR":"PFBAR01","name":"RAS::PCI::PCIeFailure","severity":"ERROR"}'
     is: hardware_fault
@@ -277,6 +342,10 @@ Spyre:
     source: https://github.com/torch-spyre/torch-spyre/issues/537
 
 vLLM:
+  no_device:
+    raises: "Failed to infer device type, please set"
+    is: unavailable
+    source: vllm-project/vllm 0.32.0, vllm/config/device.py
   cache:
     raises: No available memory for the cache blocks. Try increasing `gpu_memory_utilization` when initializing the engine
     type: ValueError

@@ -37,15 +37,13 @@ class FatalMessage:
 
 
 def fatal_message(output: str, patterns: ErrorPatterns) -> FatalMessage | None:
-    """Return the most serious line that matches `patterns`, else an uncaught C++ exception, else the last line."""
+    """Return the most telling line that matches `patterns`, else an uncaught C++ exception, else the last line."""
     before = _FATAL_SIGNAL.split(output, maxsplit=1)[0]
     stripped = (_undecorated(line) for line in before.splitlines())
     recent = [line for line in stripped if line and not _STACK.match(line)][-LINES:]
     candidates = [line for line in reversed(recent) if not _SURVIVED.search(line)]
-    meanings = [patterns.meaning(line) for line in candidates]
-    for meaning in Meaning:  # The most serious comes first.
-        if meaning in meanings:
-            return _message(candidates[meanings.index(meaning)], meaning)
+    if found := patterns.most_telling(candidates):
+        return _message(*found)
     uncaught = [line for line in candidates if line.startswith(_UNCAUGHT)]
     if uncaught or (candidates and candidates[0] == recent[-1]):
         return _message((uncaught or candidates)[0], None)
