@@ -21,9 +21,10 @@ from harness.matrix.cases import conflicts, contract_rules
 from harness.matrix.cases.case import Matrix
 from harness.matrix.cases.expand import expand
 from harness.matrix.schema import checks, mistakes
+from harness.matrix.schema.block import as_list
 from harness.matrix.schema.matrix_file import DeviceDeclaration, DevicesFile, MatrixDefinition
 from harness.matrix.schema.settings import Settings
-from harness.matrix.vocabulary import DEVICES, device_name
+from harness.matrix.vocabulary import CUSTOM, DEVICES, device_name, nearest, unknown
 from harness.matrix.yaml_file import source
 
 SUFFIXES = (".yaml", ".yml")
@@ -58,6 +59,7 @@ def from_source(text: source.Source, folders: Sequence[str] = (FOLDER,)) -> Matr
             conflicts.check(matrix, collector)
             contract_rules.check(matrix, collector)
         _verify_checks(matrix, collector)
+        _verify_required_devices(matrix, collector)
     return matrix
 
 
@@ -104,19 +106,35 @@ def _folders_with_shared_devices(path: Path, folders: Sequence[str]) -> list[Pat
 
 def _verify_checks(matrix: Matrix, collector: mistakes.MistakeCollector) -> None:
     """Record a mistake for each of the user's test functions under `checks` whose file or function does not exist."""
-    file = matrix.file
-    layers: list[tuple[source.Location, list[str]]] = [((), file.checks)]
-    for axis, variants in file.axes.items():
-        if isinstance(variants, dict):
-            layers += [(("axes", axis, text), variant.checks) for text, variant in variants.items()]
-    for number, entry in enumerate(file.include):
-        if "checks" not in file.axes:
-            with contextlib.suppress(ValidationError):  # `expand` has already reported this.
-                layers.append((("include", number), Settings.model_validate({"checks": entry.get("checks")}).checks))
-    for location, entries in layers:
-        for number, check in enumerate(entries):
+    for location, settings in _blocks_with(matrix.file, "checks"):
+        for number, check in enumerate(settings.checks):
             with collector.at(*location, "checks", number):
                 checks.verify(check, matrix.path)
+
+
+def _verify_required_devices(matrix: Matrix, collector: mistakes.MistakeCollector) -> None:
+    """Record a mistake for each unknown name under `requires.device`, which would skip its cases on every machine."""
+    known = {*known_devices(), *matrix.file.devices, CUSTOM}
+    typed = [each for entry in (matrix.file.axes, *matrix.file.include) for each in as_list(entry.get("device"))]
+    # A matrix for `custom` may name a device whose package is installed only on another machine.
+    is_open = CUSTOM in (device_name(str(each)) for each in typed)
+    for location, settings in _blocks_with(matrix.file, "requires"):
+        for number, name in enumerate(settings.requires.device):
+            if name not in known and (not is_open or nearest(name, known, cutoff=0.75)):
+                mistake = source.Mistake(unknown("device", name, known) + " A new one goes under 'devices'.")
+                collector.add(mistake, *location, "requires", "device", number)
+
+
+def _blocks_with(file: MatrixDefinition, key: str) -> Iterator[tuple[source.Location, Settings]]:
+    """Yield each block of settings in which the setting `key` can be written, with its location."""
+    yield (), file
+    for axis, variants in file.axes.items():
+        if isinstance(variants, dict):
+            yield from ((("axes", axis, text), variant) for text, variant in variants.items())
+    for number, entry in enumerate(file.include):
+        if key in entry and key not in file.axes:
+            with contextlib.suppress(ValidationError):  # `expand` has already reported this.
+                yield ("include", number), Settings.model_validate({key: entry[key]})
 
 
 def name_below(path: Path, folders: Sequence[str]) -> str | None:

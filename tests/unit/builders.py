@@ -145,7 +145,8 @@ def plan_on(case, *sizes, model=None):
     """The case on a machine whose units have these sizes in GiB."""
     units = tuple(Unit(str(n), str(n), "A1", total_bytes=size and size * GIB) for n, size in enumerate(sizes))
     host = Host("python", {})
-    hardware = Hardware(registry.get(case.device), host, Inventory("present", units=units))
+    device = registry.get(case.device, case.matrix.file.devices.get(case.device))
+    hardware = Hardware(device, host, Inventory("present", units=units))
     packages = Packages("3.11", {}, {"vllm": "0.35.0"}, [], False)
     machine = SimpleNamespace(host=host, hardware=lambda _: hardware, packages=lambda _: packages)
     return make_plan(case, machine, model)

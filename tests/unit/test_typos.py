@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.judging.failure import RequirementNotMet
 from harness.matrix import loader
 from harness.matrix.yaml_file import source
 from tests.unit.builders import plan_on
@@ -119,3 +120,31 @@ def test_a_tab_or_no_break_space_in_place_of_any_space_changes_nothing_or_is_nam
         except source.MatrixError as error:
             outcome = str(error)
         assert name in outcome if isinstance(outcome, str) else outcome == meaning(CLEAN), text
+
+
+@pytest.mark.parametrize(
+    ("typed", "line"),
+    [
+        ("axes: {device: cuda}\nrequires: {device: cdua}", 2),
+        ("axes: {device: [cuda, custom]}\nrequires:\n  device:\n  - rocm\n  - cdua", 5),
+        ("axes:\n  device: cuda\n  v: {a: {requires: {device: cdua}}}", 3),
+        ("axes: {device: cpu}\ninclude:\n- {device: cuda, requires: {device: cdua}}", 3),
+    ],
+)
+def test_a_misspelt_required_device_is_a_mistake_and_no_skip(typed, line):
+    with pytest.raises(source.MatrixError, match=rf"m.yaml:{line}: unknown device 'cdua'; did you mean 'cuda'"):
+        load(typed)
+
+
+def test_only_a_matrix_for_custom_devices_may_require_one_that_is_not_installed():
+    assert load("axes: {device: [cpu, custom]}\nrequires: {device: [acme, Ascend]}").cases
+    assert load("axes: {device: cpu}\ndevices: {acme: }\nrequires: {device: acme}").cases
+    with pytest.raises(source.MatrixError, match="unknown device 'acme'"):
+        load("axes: {device: cpu}\nrequires: {device: acme}")
+
+
+def test_a_required_custom_device_is_any_that_is_not_built_in():
+    built_in, added = load("axes: {device: [cuda, acme]}\ndevices: {acme: }\nrequires: {device: custom}").cases
+    assert plan_on(added, 8).units
+    with pytest.raises(RequirementNotMet, match="needs the device custom"):
+        plan_on(built_in, 8)

@@ -27,7 +27,7 @@ from harness.judging.failure import RequirementNotMet, Unavailable
 from harness.matrix.cases.case import Case
 from harness.matrix.schema import checks
 from harness.matrix.schema.settings import Settings, merge, satisfies
-from harness.matrix.vocabulary import AUTO
+from harness.matrix.vocabulary import AUTO, CUSTOM, DEVICES
 from harness.run.planning.machine import Hardware, Machine
 
 MEMORY_SHARE = 0.45
@@ -204,7 +204,8 @@ def _suitable_units(case: Case, settings: Settings, hardware: Hardware, count: i
     inventory, requires = hardware.inventory, settings.requires
     if inventory.state == "absent":
         raise RequirementNotMet(f"no {case.device} device: {inventory.reason}")
-    if requires.device and case.device not in requires.device:
+    names = {case.device} if case.device in DEVICES else {case.device, CUSTOM}
+    if requires.device and names.isdisjoint(requires.device):
         raise RequirementNotMet(f"needs the device {' or '.join(requires.device)}")
     if inventory.state == "broken":
         raise Unavailable("DeviceBroken", f"{case.device} is broken: {inventory.reason}")
