@@ -17,6 +17,7 @@ from pydantic_core import core_schema
 from harness.cli.common import reporting_write_errors
 from harness.masking.output import print_code
 from harness.matrix.schema.block import as_list, as_text
+from harness.matrix.schema.engine_settings import as_options
 from harness.matrix.schema.labels import BACKEND_LABELS
 from harness.matrix.schema.matrix_file import MatrixDefinition
 from harness.matrix.schema.settings import Requires
@@ -76,6 +77,8 @@ class _InputSchema(_WithoutFieldTitles):
             return dict(_SCALAR)
         if function is as_list:
             return _one_or_many(inner.get("items", {}))
+        if function is as_options:
+            return {"anyOf": [inner, {"type": ["string", "array"]}]}
         if function is _packages_validator():
             return {"anyOf": [inner, _one_or_many({"type": "string"})]}
         if "enum" in inner:  # Accept each choice in any letter case.

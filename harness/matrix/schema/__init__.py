@@ -4,6 +4,7 @@
 - `engine_settings`, `contract` and `checks` define parts of those settings.
 - `block` has the base class of all these models, and the field types that they share.
 - `arguments` and `labels` give engine arguments and axis values one spelling, using the lists in `vllm_names`.
+- `command_line` turns a pasted `vllm serve` command into such arguments.
 - `workloads` lists the workloads that a matrix can name.
 - `mistakes` validates a file so that one mistake does not hide the others.
 

@@ -65,10 +65,10 @@ def plain_arguments(typed: dict[str, Any]) -> dict[str, Any]:
     mistakes = []
     for key, typed_value in typed.items():
         try:
-            name, nested_keys = _split_key(key)
+            name, nested_keys = split_key(key)
             if is_dotted.setdefault(name, bool(nested_keys)) != bool(nested_keys):
                 raise Mistake(f"{name!r} is given whole and by its keys, and vLLM would drop the whole; use one way")
-            if entry := _path_and_value(name, nested_keys, typed_value, _is_negated(key)):
+            if entry := _path_and_value(name, nested_keys, typed_value, is_negated(key)):
                 path, value = entry
                 requested_modes(_with_value({}, path, value))  # This raises for a mode that vLLM does not have.
                 arguments = _with_value(arguments, path, value)
@@ -94,7 +94,7 @@ def requested_modes(engine: Mapping[str, Any]) -> dict[str, str]:
     return {axis: label(axis, value) for axis, value in requested.items() if value is not None}
 
 
-def _split_key(key: str) -> tuple[str, list[str]]:
+def split_key(key: str) -> tuple[str, list[str]]:
     """Split `-cc.pass_config.x` into the argument's name and the nested keys, which keep their spelling."""
     first, *nested_keys = key.split(".")
     if len(nested_keys) > MAX_DEPTH:
@@ -102,7 +102,7 @@ def _split_key(key: str) -> tuple[str, list[str]]:
     return _ALIASES.get(first) or _ALIASES.get(option_name(first)) or option_name(first), nested_keys
 
 
-def _is_negated(key: str) -> bool:
+def is_negated(key: str) -> bool:
     """Whether the key is a flag's `--no-` form. An argument that a vendor adds, such as `no_fusion`, is not."""
     name = option_name(key)
     if not name.startswith("no_") or "." in name:

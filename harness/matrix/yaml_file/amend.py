@@ -17,6 +17,7 @@ from typing import Any
 
 import yaml
 
+from harness.matrix.yaml_file import pasted_commands
 from harness.matrix.yaml_file.scalars import BOOLEANS
 
 RuleData = Mapping[str, Any]
@@ -141,7 +142,7 @@ def _with_lines(text: str, position: int, lines: list[str]) -> str:
 
 def _root(text: str) -> _Node:
     """Return the node of the file's top-level mapping."""
-    events = yaml.parse(text, yaml.SafeLoader)
+    events = yaml.parse(pasted_commands.protected(text), yaml.SafeLoader)
     return [event for event in events if not type(event).__name__.startswith(("Stream", "Document"))]
 
 

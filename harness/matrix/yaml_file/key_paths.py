@@ -41,6 +41,8 @@ def extended(keys: KeyPath, key: str) -> KeyPath:
 def holds_text(keys: KeyPath) -> bool:
     """Whether a value such as `1.10`, `010` or `true` must stay exactly the text that was typed."""
     match _within_settings(keys):
+        case ("engine",):  # This is a pasted command, or one of its words.
+            return True
         case ("engine", name) | ("engine", "speculative_config", name):
             return name in TEXT_ARGUMENTS
         # These hold data for vLLM or a plugin, in which a key such as `name` or `env` has no meaning to the harness.

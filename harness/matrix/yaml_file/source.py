@@ -21,7 +21,7 @@ from harness.masking.detection import is_secret, secrets_in, secrets_of_matrix
 from harness.masking.labels import mask_of_matrix
 from harness.masking.mask import MASK
 from harness.masking.output import add_secrets
-from harness.matrix.yaml_file import key_paths, scalars, typos
+from harness.matrix.yaml_file import key_paths, pasted_commands, scalars, typos
 from harness.matrix.yaml_file.key_paths import KeyPath, option_name
 
 MAX_BYTES = 4 * 2**20
@@ -140,6 +140,9 @@ class _DataBuilder:
     def __init__(self, path: Path, content: bytes) -> None:
         self._path = path
         loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+        # Bytes that are not UTF-8 pass through unchanged, for the parser to read or to refuse.
+        text = content.decode(errors="surrogateescape")
+        content = pasted_commands.protected(text).encode(errors="surrogateescape")
         self._events: Iterator[Any] = yaml.parse(content, loader)
         self._tokens: Iterator[Any] = yaml.scan(content, loader)
         self._anchors: dict[str, _Anchor] = {}
@@ -209,6 +212,7 @@ class _DataBuilder:
         return self._mapping(depth, keys, in_braces=event.flow_style)
 
     def _scalar(self, event: Any, keys: KeyPath) -> Any:
+        event.value = pasted_commands.restored(event.value)
         if event.tag:  # `!!str` asks for the text exactly as it is.
             return event.value
         if "$" in event.value and key_paths.reaches_the_engine(keys):

@@ -41,6 +41,8 @@ def syntax_hint(lines: Sequence[str]) -> str:
         return "; this line is indented with a tab: indent with spaces, not tabs"
     if faulty_line.startswith("```"):
         return "; leave out Markdown's fence lines"
+    if any(re.search(r" --?[\w-]+[ =]['\"]?\{", line) for line in lines):
+        return "; for a command with JSON that YAML does not take, write 'engine: |' and put the command below it"
     without_comments = [re.sub(r"(^| )#.*", "", line) for line in lines]
     if stray := _INVISIBLE.search("".join(without_comments)) or _FULL_WIDTH.search("".join(without_comments[:2])):
         return f"; {_stray_character(stray[0])}"
