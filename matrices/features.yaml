@@ -12,7 +12,8 @@ devices:
     engine: {compilation_config: {mode: NONE}}
 
 exclude:
-  - {device: cpu, cudagraph_mode: [PIECEWISE, FULL_DECODE_ONLY]}
+  # Neither has graphs, and these rows would only make it compile. VACC's vendor requires eager mode.
+  - {device: [cpu, vacc], cudagraph_mode: [PIECEWISE, FULL_DECODE_ONLY]}
   # The server drives the same engine, so one mode shows what it adds.
   - {entrypoint: server, cudagraph_mode: [PIECEWISE, FULL_DECODE_ONLY]}
   - {entrypoint: server, workload: audio}
@@ -37,3 +38,14 @@ expect:
     versions: {vllm: "<0.33"}
     status: wrong_output
     reason: With every slot taken, the CPU's kernels give a request for the base model the last adapter
+  - when: {device: vacc, workload: sleep}
+    versions: {vllm: "<0.11.2"}  # The vendor's build of 0.11.0 calls itself 0.11.1.dev0.
+    status: rejected
+    error: {match: Sleep mode is not supported}
+    reason: The VACC platform declares no sleep mode
+    basis: source
+  - when: {device: vacc, workload: sampling}
+    versions: {vllm: "<0.11.2"}
+    status: crashed
+    reason: Vastai's table of sampling parameters says that min_p fails with an error at run time
+    basis: source

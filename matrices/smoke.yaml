@@ -5,7 +5,17 @@ axes:
   cudagraph_mode: [NONE, PIECEWISE, FULL]
   compilation_mode: NONE
 
+# The vendor requires eager mode, so here it stays on whatever a row asks for.
+devices:
+  vacc:
+    engine: {enforce_eager: true}
+
 expect:
+  - when: {cudagraph_mode: [PIECEWISE, FULL], device: vacc}
+    status: fallback
+    effective: {cudagraph_mode: NONE}
+    reason: The VACC platform declares no graph support
+    basis: source
   - when: {cudagraph_mode: PIECEWISE, device: [cuda, rocm]}
     versions: {vllm: "<0.12"}
     status: rejected

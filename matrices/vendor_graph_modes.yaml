@@ -47,11 +47,13 @@ expect:
     status: supported
     basis: source
 
+  # The newest vllm-ascend whose source was read is 0.25.1rc1. Later ones have no rules.
   - when: {device: npu, cudagraph_mode: NONE, compilation_mode: NONE}
+    versions: {vllm-ascend: "<0.26"}
     status: supported
     basis: source
   - when: {device: npu, cudagraph_mode: [PIECEWISE, FULL, FULL_DECODE_ONLY, FULL_AND_PIECEWISE], compilation_mode: VLLM_COMPILE}
-    versions: {vllm-ascend: ">=0.11"}
+    versions: {vllm-ascend: ">=0.11,<0.26"}
     status: supported
     basis: source
   - when: {device: npu, cudagraph_mode: FULL_AND_PIECEWISE, compilation_mode: VLLM_COMPILE}
@@ -67,22 +69,16 @@ expect:
     reason: vllm-ascend 0.11 turns graphs and compilation off for FULL
     basis: source
   - when: {device: npu, cudagraph_mode: NONE, compilation_mode: VLLM_COMPILE}
-    versions: {vllm-ascend: ">=0.11.0rc1"}
+    versions: {vllm-ascend: ">=0.11.0rc1,<0.26"}
     status: fallback
     effective: {compilation_mode: NONE}
     reason: Without graphs vllm-ascend does not compile
     basis: source
   - when: {device: npu, cudagraph_mode: [PIECEWISE, FULL_AND_PIECEWISE], compilation_mode: NONE}
-    versions: {vllm-ascend: ">=0.12.0rc1"}
+    versions: {vllm-ascend: ">=0.12.0rc1,<0.26"}
     status: fallback
     effective: {cudagraph_mode: NONE}
     reason: Piecewise graphs need compilation
-    basis: source
-  - when: {device: npu, cudagraph_mode: FULL_AND_PIECEWISE, compilation_mode: NONE}
-    versions: {vllm: ">=0.30"}
-    status: fallback
-    effective: {cudagraph_mode: FULL_DECODE_ONLY}
-    reason: Piecewise graphs need compilation, and from 0.30 vLLM keeps the full graphs
     basis: source
   - when: {device: npu, cudagraph_mode: [PIECEWISE, FULL_AND_PIECEWISE], compilation_mode: NONE}
     versions: {vllm-ascend: ">=0.11.0rc1,<0.12"}

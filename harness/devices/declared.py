@@ -90,8 +90,10 @@ def _defaults(declaration: DeviceDeclaration, base: Device | None, platform: str
     # An accelerator that is simulated on vLLM's CPU build needs the small model and the environment of `cpu`.
     if platform == Cpu.platform and not (base and base.platform == platform):
         inherited = replace(inherited, model=Cpu.defaults.model, env={**inherited.env, **Cpu.defaults.env})
-    return Defaults(
+    return replace(
+        inherited,
         model=declaration.model or inherited.model,
+        max_model_len=inherited.max_model_len if declaration.model in (None, inherited.model) else None,
         engine=merge(inherited.engine, declaration.engine),
         env={**inherited.env, **declaration.env},
         eager=inherited.eager if declaration.eager is None else declaration.eager,

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 
 from harness.devices.amounts import MIB
 from harness.devices.hardware import HardwareIds
-from harness.devices.protocol import SPAWN, Defaults, Holder, Host, Unit
+from harness.devices.protocol import SPAWN, Defaults, Holder, Host, Prerequisites, Unit
 from harness.devices.survey import Absent, Row, Survey, run_tool, unreadable
 from harness.devices.torch_backed import TorchBacked
 from harness.devices.visibility import hidden_error
@@ -26,6 +26,10 @@ _CHIP = re.compile(
 )
 _PROCESS = re.compile(r"^\| *(\d+)(?: +(\d+))? *\| *(\d+) *\|([^|]*)\| *(\S+?) *\|", re.MULTILINE)
 
+# vllm-ascend's worker refuses to wake while weights may be in the FRACTAL_NZ layout, which is the default. It reads
+# the argument from 0.20.2 on, and before that only the variable (`wake_up` in vllm_ascend/worker/).
+_WITHOUT_NZ = Prerequisites(engine={"additional_config": {"weight_nz_mode": 0}}, env={"VLLM_ASCEND_ENABLE_NZ": "0"})
+
 
 class Npu(TorchBacked):
     name = "npu"
@@ -35,7 +39,7 @@ class Npu(TorchBacked):
     # These ids show that the machine has a card, even if its driver does not work.
     hardware_ids = HardwareIds(pci_vendors=("19e5",), pci_classes=("1200",), nodes="davinci[0-9]*")
     # `SPAWN` makes vLLM spawn its workers, because this runtime fails in a forked process.
-    defaults = Defaults(env=SPAWN)
+    defaults = Defaults(env=SPAWN, prerequisites={"enable_sleep_mode": _WITHOUT_NZ})
     # The results record the environment variables that start with one of these, since they configure the runtime.
     tuning_env = (
         *("ASCEND_", "HCCL_", "ACL_", "ATB_", "NPU_", "TASK_QUEUE_ENABLE", "CPU_AFFINITY_CONF"),

@@ -73,6 +73,14 @@ class Memory:
 
 
 @dataclass(frozen=True)
+class Prerequisites:
+    """The further defaults that a feature needs on a device. The fields are as in `Defaults`."""
+
+    engine: Mapping[str, Any] = field(default_factory=dict)
+    env: Mapping[str, str | None] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Defaults:
     """The settings that a case gets on this device, unless its matrix sets them."""
 
@@ -83,6 +91,10 @@ class Defaults:
     """A value of None removes the variable from the engine's environment."""
     eager: bool = False
     """Pass `enforce_eager` unless the case asks for a graph or compile mode other than NONE."""
+    max_model_len: int | None = None
+    """The longest context with which the device runs `model`, if that is less than the model's own."""
+    prerequisites: Mapping[str, Prerequisites] = field(default_factory=dict)
+    """By engine argument, what a case also gets if it, or a workload that it names, switches that argument on."""
 
 
 class Device(Protocol):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from harness.devices.hardware import HardwareIds
-from harness.devices.protocol import Defaults, Host, Unit
+from harness.devices.protocol import SPAWN, Defaults, Host, Unit
 from harness.devices.survey import Broken, Survey, Unreadable, run_probe
 from harness.devices.torch_backed import TorchBacked
 
@@ -19,8 +19,11 @@ class Vacc(TorchBacked):
     hardware_ids = HardwareIds(pci_vendors=("1ec6", "1edb"))
     # The results record the environment variables that start with one of these, since they configure the runtime.
     tuning_env = ("VACC_", "VCCL_", "LLM_MAX_PREFILL_SEQ_LEN", "FUSE_ALL_DECODER_LAYERS")
+    # The two limits are from tools/vllm/usage_limits.md in Vastai/VastModelZOO.
+    # `SPAWN` makes vLLM spawn its processes. The platform class says that a fork may hang at exit, and switches to
+    # spawning by itself only for several workers.
     # `eager` passes `enforce_eager`, unless a test asks for a graph or compile mode.
-    defaults = Defaults(engine={"max_num_seqs": 4}, eager=True)
+    defaults = Defaults(engine={"max_num_seqs": 4}, max_model_len=32768, env=SPAWN, eager=True)
 
     def survey(self, host: Host, wanted: Sequence[Unit]) -> Survey:
         """List the dies in `wanted` with their memory, or all dies if `wanted` is empty."""

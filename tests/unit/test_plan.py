@@ -7,7 +7,7 @@ from harness.matrix import loader
 from harness.matrix.yaml_file.source import MatrixError
 from harness.run.planning.plan import engine_environment
 from harness.run.recording.records import status_of
-from tests.unit.builders import GIB, plan_on
+from tests.unit.builders import GIB, plan, plan_on
 
 
 @pytest.fixture
@@ -98,3 +98,37 @@ def test_a_case_with_ray_skips_where_ray_is_not_installed(case):
 def test_only_the_matrix_names_a_ray_cluster(of_the_case):
     env = engine_environment({"RAY_ADDRESS": "127.0.0.1:1"}, of_the_case)
     assert env.get("RAY_ADDRESS") == of_the_case.get("RAY_ADDRESS")
+
+
+@pytest.mark.parametrize(
+    ("settings", "mode", "variable"),
+    [
+        ({"axes": {"device": "npu", "workload": "sleep"}}, 0, "0"),
+        (
+            {"axes": {"device": "npu"}, "engine": {"enable_sleep_mode": True}, "devices": {"npu": {"eager": True}}},
+            0,
+            "0",
+        ),
+        (
+            {"axes": {"device": "npu", "workload": "sleep"}, "engine": {"additional_config": {"weight_nz_mode": 2}}},
+            2,
+            "0",
+        ),
+        ({"axes": {"device": "npu", "workload": "text"}}, None, None),
+    ],
+)
+def test_ascend_leaves_its_weight_layout_only_for_sleep(settings, mode, variable):
+    engine = plan(**settings).engine
+    assert engine.arguments.get("additional_config", {}).get("weight_nz_mode") == mode
+    assert engine.variables.get("VLLM_ASCEND_ENABLE_NZ") == variable
+
+
+@pytest.mark.parametrize(
+    ("feature", "model", "context"),
+    [("vllm_defaults", None, 32768), ("vllm_defaults", "acme/short", None), ("float16", None, None)],
+)
+def test_vacc_spawns_and_keeps_its_default_model_within_the_vendors_context(feature, model, context):
+    (case,) = shipped("engine_features", feature=feature, device="vacc")
+    engine = plan_on(case, 32, model=model).engine
+    assert engine.arguments.get("max_model_len") == context
+    assert engine.variables["VLLM_WORKER_MULTIPROC_METHOD"] == "spawn"

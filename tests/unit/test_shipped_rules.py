@@ -107,3 +107,9 @@ def test_the_fallback_in_the_source_passes_and_another_does_not(device, versions
 def test_a_logged_fallback_passes_and_another_does_not(matrix, labels, line):
     assert outcomes(matrix, labels, {}, status="fallback", fallbacks=[f"logged: {line}"]) == {"passed"}
     assert outcomes(matrix, labels, {}, status="fallback", fallbacks=["logged: another"]) == {"failed"}
+
+
+@pytest.mark.parametrize("path", sorted(loader.shipped().glob("*.yaml")), ids=lambda path: path.stem)
+def test_nothing_is_expected_of_a_vllm_ascend_whose_source_was_not_read(path):
+    on_ascend = [case for case in cases(path.stem) if case.device == "npu" and not case.settings().contract]
+    assert [case.id for case in on_ascend if case.rule(installed("0.36.0", "0.26.0rc1"))] == []

@@ -12,7 +12,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from harness.child.protocol.packages import PLATFORM_PLUGINS, Packages
 from harness.child.protocol.wire import Arguments
 from harness.child.vllm_compat import attention_variables
 from harness.devices.amounts import size
-from harness.devices.protocol import Unit
+from harness.devices.protocol import Defaults, Unit
 from harness.judging import registry
 from harness.judging.failure import RequirementNotMet, Unavailable
 from harness.matrix.cases.case import Case
@@ -133,7 +133,8 @@ def make_plan(case: Case, machine: Machine, model: str | None) -> Plan:
     hardware = machine.hardware(case)
     if settings.contract:
         return _contract_plan(case, settings, machine, model)
-    defaults = hardware.device.defaults
+    model = _model(case, settings, hardware, model)
+    defaults = _defaults_for(settings, model, hardware.device.defaults)
     engine = merge(defaults.engine, settings.engine)
     # The user's environment variables win over the device's defaults, and the case's over both.
     env = {name: value for name, value in defaults.env.items() if name not in machine.host.env} | settings.env
@@ -153,8 +154,17 @@ def make_plan(case: Case, machine: Machine, model: str | None) -> Plan:
     # In a matrix, null leaves the share to vLLM. Older releases refuse None, so the argument is left out.
     if engine.get("gpu_memory_utilization") is None:
         engine.pop("gpu_memory_utilization", None)
-    model = _model(case, settings, hardware, model)
     return Plan(case, settings, hardware, packages, model, (EnginePlan(engine, modes, env, count),), units)
+
+
+def _defaults_for(settings: Settings, model: str, defaults: Defaults) -> Defaults:
+    """Return the device's defaults, with those that apply only to some features or to its own model added."""
+    requested = merge(defaults.engine, *(each.engine for each in registry.named_by(settings)), settings.engine)
+    needed = [each for argument, each in defaults.prerequisites.items() if requested.get(argument)]
+    engine = merge(*(each.engine for each in needed), defaults.engine)
+    if defaults.max_model_len and model == defaults.model and not settings.workload.shrink:
+        engine.setdefault("max_model_len", defaults.max_model_len)
+    return replace(defaults, engine=engine, env=merge(*(each.env for each in needed), defaults.env))
 
 
 def _contract_plan(case: Case, settings: Settings, machine: Machine, model: str | None) -> Plan:
