@@ -5,6 +5,7 @@ from scripts import engines
 LAYERS = {
     # vLLM 0.9.1 cannot be imported with a later Transformers.
     "ascend": {"bare": ["vllm==0.9.1", "vllm-ascend==0.9.1", "transformers==4.52.4", "tokenizers==0.21.4"]},
+    "ascend-0.11": {"bare": ["vllm-ascend==0.11.0"]},
     "sglang": {"bare": ["sglang==0.5.10"], "whole": ["IPython", "orjson"]},
     "sglang-0.5.9": {"bare": ["sglang==0.5.9"], "whole": ["IPython", "orjson"]},
 }

@@ -78,3 +78,19 @@ def site(folder, *packages):
     for files in ({"torch.py": "float16 = 'float16'"}, *packages):
         write(folder, files)
     return f"{folder}:{VLLM}"
+
+
+def torch_npu(folder):
+    """Ascend's torch extension, as far as vllm-ascend's platform and attention modules need it to be imported."""
+    source = """
+        import sys
+        from unittest.mock import MagicMock
+
+        import torch
+
+        torch.utils.rename_privateuse1_backend("npu")
+        for name in "torch_npu torch_npu.npu torch_npu.npu.streams torchair torchair.scope torchair.ops".split():
+            sys.modules[name] = MagicMock(__spec__=__spec__)
+        torch.npu = MagicMock(is_available=lambda: False)
+        """
+    return write(folder, {"torch_npu.py": source})

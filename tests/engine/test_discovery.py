@@ -7,7 +7,7 @@ import pytest
 
 from harness.matrix import loader
 from scripts import engines
-from tests.contract import real
+from tests.contract import environments, real, stand_ins
 from tests.engine.conftest import QUICK, on, with_one_attempt
 from tests.engine.reproducing import assert_scripts_follow_the_faults
 from tests.engine.test_graphs import V2, on_simchip
@@ -121,3 +121,60 @@ def test_a_platform_that_has_drifted_from_its_vllm_writes_nothing(tmp_path):
     project.options = [f"--matrix-python={real.install(project, 'vacc_platform', 'current').python}"]
     done = discover(project)
     assert (done.returncode, "_Backend" in done.stderr, list(tmp_path.rglob("devices.yaml"))) == (2, True, [])
+
+
+@pytest.mark.plugins
+@slow
+def test_the_graph_support_of_ascends_real_backend_is_read(tmp_path):
+    project = Project(tmp_path)
+    project.options = [f"--matrix-python={environments.interpreter('ascend-0.11')}"]
+    # Its general plugins need the vendor's runtime.
+    project.env |= {"PYTHONPATH": str(stand_ins.torch_npu(tmp_path / "site")), "VLLM_PLUGINS": "ascend"}
+    output = discover(project).stdout
+    assert "Found the device npu" in output
+    assert "backend ASCENDATTENTIONBACKEND (the default): graph support UNIFORM_SINGLE_TOKEN_DECODE" in output
+
+
+# As vllm-metal's platform does, this answers with vLLM's CPU backend and leaves LoRA's kernels unnamed.
+LIKE_METAL = """
+    from vllm.platforms.interface import Platform, PlatformEnum
+    from vllm.v1.attention.backends.registry import AttentionBackendEnum
+
+    class MetalPlatform(Platform):
+        _enum = PlatformEnum.OOT
+        device_name = device_type = "cpu"
+
+        @classmethod
+        def get_attn_backend_cls(cls, selected_backend, attn_selector_config, num_heads=None):
+            return AttentionBackendEnum.CPU_ATTN.get_path()
+    """
+
+
+@engine
+@slow
+def test_a_plugin_with_a_runner_of_its_own_is_not_held_to_vllms_answers(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    project = on("current", tmp_path)
+    files = stand_ins.platform_plugin(
+        "metal", platform=LIKE_METAL, __init__="def register():\n    return 'metal.platform.MetalPlatform'\npatch = int"
+    )
+    project.env["PYTHONPATH"] = str(stand_ins.write(tmp_path / "site", files))
+    output = discover(project).stdout
+    assert "Found the device metal" in output
+    assert "the plugin names only vLLM's own CPU_ATTN, which is no claim" in output
+    assert {case.axes["backend"] for case in loader.load(tmp_path / "matrices/metal_backends.yaml").cases} == {"auto"}
+    sleep, lora = loader.load(tmp_path / "more-matrices/metal_features.yaml").cases
+    assert (sleep.rule({}).status, lora.rule({})) == ("rejected", None)
+
+
+@engine
+@slow
+def test_vllms_real_zen_platform_is_a_device_of_its_own(tmp_path):
+    project = on("current", tmp_path)
+    # vLLM chooses that class by itself only on an AMD processor with zentorch.
+    files = stand_ins.distribution("zen", platforms={"zen": "zen:register"})
+    files["zen.py"] = "def register():\n    return 'vllm.platforms.zen_cpu.ZenCpuPlatform'\n"
+    project.env["PYTHONPATH"] = str(stand_ins.write(tmp_path / "site", files))
+    output = discover(project).stdout
+    assert "Found the device zencpu" in output
+    assert "backend CPU_ATTN (the default)" in output

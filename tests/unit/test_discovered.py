@@ -113,6 +113,7 @@ def test_declared_quantisations_are_run_or_offered_and_another_must_be_refused(d
     ("platform", "device", "is_new", "fields"),
     [
         (Platform("cpu", "CpuPlatform", True, True), "cpu", False, {"platform": "cpu"}),
+        (Platform("cpu", "ZenCpuPlatform", True, True), "zencpu", True, {"platform": "ZenCpuPlatform"}),
         (Platform("rocm", "RocmPlatform", True, False), "rocm", False, {"platform": "rocm", "visible_env": "V"}),
         (Platform("npu", "NPUPlatform", False, False), "npu", False, {"platform": "npu", "visible_env": "V"}),
         (Platform("gcu", "GCUPlatform", False, False), "gcu", True, {"platform": "gcu", "visible_env": "V"}),
@@ -171,3 +172,13 @@ def test_a_platform_that_does_not_load_is_not_taken_for_the_cpu(tmp_path, monkey
         monkeypatch.setenv("PYTHONPATH", stand_ins.site(tmp_path / "site", stand_ins.platform_plugin(**plugin)))
     code, output = command("init", "--discover", tmp_path / "new")
     assert (code, words in output, (tmp_path / "new").exists()) == (2, True, False), output
+
+
+@pytest.mark.parametrize("lora", [False, True])
+def test_what_a_plugin_only_inherits_is_run_and_gets_no_rule(discover, lora):
+    inherited = ["supported_dtypes", "is_sleep_mode_available", "get_punica_wrapper", "support_static_graph_mode"]
+    assert "LoRA: no claim, so a case finds out" in discover(lora=lora, sleep=True, inherited=inherited)
+    assert expected("more-matrices/acme_features.yaml", "workload") == {"sleep": None, "lora": None}
+    assert expected("matrices/acme_dtypes.yaml", "dtype") == {"float16": None, "float32": None}
+    rules = expected("matrices/acme_backends.yaml", "cudagraph_mode")
+    assert rules == {"NONE": "supported", "FULL": None, "FULL_DECODE_ONLY": None}

@@ -8,7 +8,10 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import json
 import pkgutil
+import tempfile
+from pathlib import Path
 from typing import Any, get_args
 
 from .. import backend_choice
@@ -22,7 +25,17 @@ from ..readback.optional import optional
 _SHAPE = {"head_size": 128, "block_size": 16}
 _KV_HEADS = 8
 # The platform's attributes for which it matters whether the plugin sets them or only inherits vLLM's default.
-_MAY_BE_INHERITED = ("supported_dtypes", "is_sleep_mode_available")
+_MAY_BE_INHERITED = ("supported_dtypes", "is_sleep_mode_available", "get_punica_wrapper", "support_static_graph_mode")
+# The `config.json` of a model with that attention shape. Its weights are never loaded.
+_MODEL = {
+    "architectures": ["LlamaForCausalLM"],
+    "model_type": "llama",
+    "hidden_size": 4096,
+    "num_attention_heads": 32,
+    "num_key_value_heads": _KV_HEADS,
+    "num_hidden_layers": 1,
+    "torch_dtype": "float16",
+}
 
 
 def run(job: DiscoveryJob, channel: Channel) -> None:
@@ -32,6 +45,7 @@ def run(job: DiscoveryJob, channel: Channel) -> None:
     importlib.import_module("vllm.plugins").load_general_plugins()
     from vllm.platforms import Platform, current_platform
 
+    optional(current_platform.pre_register_and_update)
     variable = current_platform.device_control_env_var
     dtypes = list(current_platform.supported_dtypes)
     platform_class = type(current_platform)
@@ -39,22 +53,40 @@ def run(job: DiscoveryJob, channel: Channel) -> None:
         platform=platform,
         visible_env=None if variable == Platform.device_control_env_var else variable,
         graphs=bool(current_platform.support_static_graph_mode()),
-        backends=_backends(dtypes[0]),
+        backends=_backends(dtypes[0], platform.in_tree),
         dtypes=[dtype_name(dtype) for dtype in dtypes],
         quantizations=[str(method) for method in current_platform.supported_quantization],
         sleep=bool(current_platform.is_sleep_mode_available()),
         lora=bool(optional(current_platform.get_punica_wrapper)),  # vLLM's default method raises.
-        inherited=[name for name in _MAY_BE_INHERITED if getattr(platform_class, name) is getattr(Platform, name)],
+        inherited=[name for name in _MAY_BE_INHERITED if _is_inherited(platform_class, name, Platform)],
     )
     channel.send(claims)
 
 
-def _backends(dtype: Any) -> list[BackendCapabilities]:
+def _is_inherited(platform_class: type, name: str, base: type) -> bool:
+    """Whether the attribute comes from vLLM's `base` class or, for a plugin, from any platform class of vLLM."""
+    owner = next(each for each in platform_class.__mro__ if name in vars(each))
+    return owner is base or (_is_vllms(owner.__module__) and not _is_vllms(platform_class.__module__))
+
+
+def _is_vllms(path: str) -> bool:
+    return path.startswith("vllm.")
+
+
+def _config_with_a_model() -> Any:
+    from vllm.engine.arg_utils import EngineArgs
+
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "config.json").write_text(json.dumps(_MODEL))
+        return EngineArgs(model=folder, skip_tokenizer_init=True, max_model_len=1024).create_engine_config()
+
+
+def _backends(dtype: Any, in_tree: bool) -> list[BackendCapabilities]:
     """Return the claims of the platform's default attention backend, and then those of each other that it offers."""
     from vllm.config import VllmConfig, set_current_vllm_config
 
-    # A platform's hooks may refuse a configuration that has no model. Most backends need none to state their support.
-    config = optional(VllmConfig)
+    # A backend may look at the current configuration, and a platform's hooks may fail on one that has no model.
+    config = optional(VllmConfig) or optional(_config_with_a_model)
     with set_current_vllm_config(config) if config else contextlib.nullcontext():
         offered = _offered(dtype)
         try:
@@ -65,6 +97,10 @@ def _backends(dtype: Any) -> list[BackendCapabilities]:
             )
         else:
             default = _backend_capabilities(path, offered, config, dtype)
+            # vllm-metal answers with vLLM's CPU backend, and its own model runner never uses that.
+            if not in_tree and (not path or (_is_vllms(path) and len(offered) <= 1)):
+                answer = f"only vLLM's own {default.name}" if path else "no backend"
+                return [BackendCapabilities("auto", False, None, f"the plugin names {answer}, which is no claim")]
         return [
             default,
             *(
@@ -113,7 +149,8 @@ def _backend_capabilities(path: str, offered: dict[str, str], config: Any, dtype
 
 def _graph_support(builder: Any, config: Any, dtype: Any) -> Any:
     if not hasattr(builder, "get_cudagraph_support"):  # vLLM 0.11
-        return builder.cudagraph_support
+        # vllm-ascend's builders derive from no class of vLLM, and have their own name for the attribute.
+        return getattr(builder, "aclgraph_support", None) or builder.cudagraph_support
     from vllm.v1.kv_cache_interface import AttentionSpec
 
     return builder.get_cudagraph_support(config, AttentionSpec(num_kv_heads=_KV_HEADS, dtype=dtype, **_SHAPE))

@@ -51,3 +51,7 @@ class PlatformCapabilities(Message):
     lora: bool
     inherited: list[str]
     """The attributes, such as `supported_dtypes`, that the platform does not set, so that vLLM's default was read."""
+
+    def is_own_claim(self, attribute: str) -> bool:
+        """Whether the platform's authors chose this answer. vLLM's defaults are written for its own platforms only."""
+        return self.platform.in_tree or attribute not in self.inherited

@@ -91,7 +91,9 @@ def _graph_rules(platform: DiscoveredPlatform, rows: Iterable[tuple[str, str, st
     """Return rules for rows of (backend, graph mode, compile mode). Graph modes with the same result share a rule."""
     backends = platform.backends()
     rules: dict[tuple[str, str, str], dict[str, Any]] = {}
-    for name, mode, compilation in rows:
+    # If the platform's answer is no, vLLM turns graphs off. That holds whoever chose the answer.
+    is_decided = not platform.claims.graphs or platform.claims.is_own_claim("support_static_graph_mode")
+    for name, mode, compilation in (row for row in rows if is_decided or row[1] == "NONE"):
         if body := graphs.expectation(platform.claims.graphs, backends[name].graphs, mode, compilation != "NONE"):
             new = {"when": {"backend": name, "cudagraph_mode": [], "compilation_mode": compilation}, **body}
             rules.setdefault((name, compilation, repr(body)), new)["when"]["cudagraph_mode"].append(mode)
@@ -107,19 +109,25 @@ def _dtypes(platform: DiscoveredPlatform) -> GeneratedMatrix:
         if inherited
         else [],
         axes={"dtype": list(dict.fromkeys(platform.claims.dtypes)), **_EAGER},
-        expect=[{"status": "supported", "reason": "It is among the platform's supported_dtypes"}],
+        expect=[{"status": "supported", "reason": "It is among the platform's supported_dtypes"}]
+        if platform.claims.is_own_claim("supported_dtypes")
+        else [],
     )
 
 
 def _features(platform: DiscoveredPlatform, workloads: Mapping[str, str]) -> GeneratedMatrix:
-    """Test each declared feature with the workload that exercises the feature's engine argument."""
+    """Test each feature with the workload that exercises its engine argument. One without a claim gets no rule."""
+    claims = platform.claims
     by_argument: dict[str, dict[str, Any]] = {}
-    if platform.claims.sleep:
-        by_argument["enable_sleep_mode"] = {"status": "supported", "reason": "The platform declares sleep mode"}
-    else:
+    if claims.sleep:
+        works = {"status": "supported", "reason": "The platform declares sleep mode"}
+        by_argument["enable_sleep_mode"] = works if claims.is_own_claim("is_sleep_mode_available") else {}
+    else:  # vLLM itself then refuses, whoever chose the answer.
         refusal = {"status": "rejected", "error": {"match": "Sleep mode is not supported"}}
         by_argument["enable_sleep_mode"] = {**refusal, "reason": "The platform declares no sleep mode"}
-    if platform.claims.lora:
+    if not claims.is_own_claim("get_punica_wrapper"):  # A plugin's own model runner may have LoRA without that.
+        by_argument["enable_lora"] = {}
+    elif claims.lora:
         by_argument["enable_lora"] = {"status": "supported", "reason": "The platform names kernels for LoRA"}
     rules = {workloads[argument]: rule for argument, rule in by_argument.items() if argument in workloads}
     return GeneratedMatrix(
@@ -127,7 +135,7 @@ def _features(platform: DiscoveredPlatform, workloads: Mapping[str, str]) -> Gen
         "The features that a platform declares",
         notes=["The shipped features matrix has those that no platform declares, such as structured output."],
         axes={"workload": list(rules), **_EAGER},
-        expect=[{"when": {"workload": name}, **rule} for name, rule in rules.items()],
+        expect=[{"when": {"workload": name}, **rule} for name, rule in rules.items() if rule],
     )
 
 

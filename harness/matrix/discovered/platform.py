@@ -36,18 +36,19 @@ class DiscoveredPlatform:
     def facts(self) -> list[str]:
         """Return one readable line for each thing that the platform declares."""
         claims = self.claims
-        dtypes_note, sleep_note = (
+        dtypes_note, sleep_note, graphs_note = (
             " (vLLM's default, which the platform leaves as it is)" if member in claims.inherited else ""
-            for member in ("supported_dtypes", "is_sleep_mode_available")
+            for member in ("supported_dtypes", "is_sleep_mode_available", "support_static_graph_mode")
         )
+        lora = _yes(claims.lora) if claims.is_own_claim("get_punica_wrapper") else "no claim, so a case finds out"
         return [
             f"platform: {claims.platform.class_name}, of the device type {claims.platform.name}, on vLLM {self.vllm}",
             f"visibility variable: {claims.visible_env or 'none'}",
-            f"graphs: {_yes(claims.graphs)}",
+            f"graphs: {_yes(claims.graphs)}{graphs_note}",
             *(self._backend_fact(backend) for backend in claims.backends),
             f"data types: {', '.join(claims.dtypes)}{dtypes_note}",
             f"quantisations: {', '.join(claims.quantizations) or 'no list, so no claim'}",
-            f"LoRA: {_yes(claims.lora)}",
+            f"LoRA: {lora}",
             f"sleep: {_yes(claims.sleep)}{sleep_note}",
         ]
 

@@ -33,6 +33,8 @@ _IN_TREE = ("cpu", "cuda", "rocm", "xpu")
 A plugin may report one of these as its type. It is still other hardware, which the built-in device's probe would not
 find.
 """
+_PLAIN_CPU = "CpuPlatform"
+"""vLLM also has subclasses of it, such as `ZenCpuPlatform`. They run other kernels, so each is a device of its own."""
 _SEE_DOCTOR = "run `vllm-matrix doctor` for details"
 
 
@@ -69,7 +71,7 @@ def identified(claims: PlatformCapabilities, vllm: str) -> DiscoveredPlatform:
     uses_in_tree_type = platform.name in _IN_TREE
     declaration: dict[str, Any] = {"platform": platform.class_name if uses_in_tree_type else platform.name, **variable}
     if platform.name == Cpu.platform:
-        # The plugin computes on the host's CPU, so it gets the CPU device's small model and environment.
+        # The platform computes on the host's CPU, so it gets the CPU device's small model and environment.
         declaration |= {"model": Cpu.defaults.model, "env": dict(Cpu.defaults.env)}
     return DiscoveredPlatform(claims, vllm, _new_name(platform), declaration, is_new=True)
 
@@ -85,6 +87,8 @@ def workloads_by_argument() -> dict[str, str]:
 def _known_device(platform: Platform) -> str | None:
     if owner := registry.owner_of(platform.class_name):
         return owner
+    if platform.name == Cpu.platform and platform.class_name != _PLAIN_CPU:
+        return None
     names = sorted(name for name in known_devices() if platform.in_tree == (name in _IN_TREE))
     return next((name for name in names if platform.answers_to(registry.get(name).platform)), None)
 

@@ -21,6 +21,8 @@ def of_build(read_back: ReadBack, platform: Platform, resolved: ResolvedConfig) 
     """Return what building the engine did: the numbers of workers, captured graphs and compiled functions."""
     captured = effective.counted(read_back, "num_cudagraph_captured")
     return {
+        # Several platforms can run as one device, such as `CpuPlatform` and `ZenCpuPlatform` as `cpu`.
+        "platform": platform.class_name,
         "engine_process": "in-process" if read_back.in_process else "multi-process",
         "workers": len(read_back.workers),
         # A vendor's platform may capture graphs without updating vLLM's counter, so its zero means unknown.
