@@ -1,5 +1,7 @@
 """What a case needs of a machine's memory."""
 
+from dataclasses import replace
+
 import pytest
 
 from harness.judging.failure import NoVerdict
@@ -80,13 +82,14 @@ def test_the_row_of_vllms_defaults_leaves_the_memory_share_to_vllm(device):
     (case,) = shipped("engine_features", feature="vllm_defaults", device=device)
     made = plan_on(case, 80)
     assert "gpu_memory_utilization" not in made.engine.arguments
-    assert made.engine.memory_share() == 0.9
+    assert made.engine.memory_share(made.packages) == 0.9
+    assert made.engine.memory_share(replace(made.packages, memory_share=0.92)) == 0.92
 
 
 @pytest.mark.parametrize(("engine", "share"), [("{}", 0.45), ("{gpu_memory_utilization: 0.7}", 0.7)])
 def test_the_gate_waits_for_the_share_that_the_engine_gets(case, engine, share):
     made = plan_on(case(f"engine: {engine}"), 80)
-    assert made.engine.memory_share() == made.engine.arguments["gpu_memory_utilization"] == share
+    assert made.engine.memory_share(made.packages) == made.engine.arguments["gpu_memory_utilization"] == share
 
 
 def test_a_case_with_ray_skips_where_ray_is_not_installed(case):

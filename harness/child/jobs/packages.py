@@ -19,6 +19,10 @@ from ..source_digest import source_digest
 
 UNKNOWN = "unknown"
 """The version of a module that is installed, but belongs to no distribution that can be found."""
+# From vLLM 0.35 on, the field's default is None, and the constant has the share that must be free at the start.
+_MEMORY_SHARE = re.compile(
+    r"^ +(?:gpu_memory_utilization|DEFAULT_GPU_MEMORY_UTILIZATION): .*= (?:Field\(default=)?([01]\.\d+)", re.MULTILINE
+)
 
 
 def canonical(name: str) -> str:
@@ -46,6 +50,7 @@ def run(job: PackagesJob, channel: Channel) -> None:
         plugins=plugins,
         backend_by_variable=_backend_by_variable(),
         source_digest=source_digest(["vllm", *(re.split(r"[.:]", plugin.value)[0] for plugin in plugins)]),
+        memory_share=default_memory_share(_folder("vllm")),
     )
     channel.send(packages)
 
@@ -92,3 +97,10 @@ def _backend_by_variable() -> bool:
     """
     folder = _folder("vllm")
     return folder is not None and not (folder / "config" / "attention.py").exists()
+
+
+def default_memory_share(vllm_folder: Path | None) -> float | None:
+    """Read the default of `gpu_memory_utilization` from vLLM's source, because importing vLLM takes many seconds."""
+    file = vllm_folder / "config" / "cache.py" if vllm_folder else None
+    found = _MEMORY_SHARE.search(file.read_text(errors="replace")) if file and file.is_file() else None
+    return float(found[1]) if found else None

@@ -44,3 +44,5 @@ class Packages(Message):
     """Whether this vLLM takes its attention backend from an environment variable, and not from an argument."""
     source_digest: str = ""
     """A digest that changes when any file of vLLM or of a plugin changes."""
+    memory_share: float | None = None
+    """This vLLM's default for `gpu_memory_utilization`. None if it could not be read."""

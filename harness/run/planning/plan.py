@@ -33,7 +33,7 @@ from harness.run.planning.machine import Hardware, Machine
 MEMORY_SHARE = 0.45
 """`gpu_memory_utilization` unless the case sets it: enough for a small model, and quick to allocate."""
 VLLM_MEMORY_SHARE = 0.9
-"""The lowest of vLLM's own defaults for that share: 0.9 in 0.11, 0.92 in 0.32, and up to all memory in 0.35."""
+"""What vLLM's own default for that share is taken to be if it cannot be read. No known release has a lower one."""
 PARALLEL_SIZES = ("tensor_parallel_size", "pipeline_parallel_size", "data_parallel_size")
 
 DEFAULT_VARIABLES = {
@@ -66,9 +66,9 @@ class EnginePlan:
     def uses_ray(self) -> bool:
         return _uses_ray(self.arguments)
 
-    def memory_share(self) -> float:
+    def memory_share(self, packages: Packages) -> float:
         """Return the share of each unit's memory that must be free before the engine starts."""
-        share = self.arguments.get("gpu_memory_utilization", VLLM_MEMORY_SHARE)
+        share = self.arguments.get("gpu_memory_utilization", packages.memory_share or VLLM_MEMORY_SHARE)
         # An invalid share is passed on for vLLM to refuse, so it must not make the case wait for memory.
         return share if isinstance(share, (int, float)) and 0 < share <= 1 else MEMORY_SHARE
 

@@ -156,7 +156,7 @@ def _gated(
     plan, clock, units = context.plan, context.clock, reservation.units
     gate, limits, timeout = plan.hardware.gate, plan.settings.memory, plan.settings.timeouts.memory
     clock.enter("memory", timeout)
-    share = max(engine.memory_share() for engine in plan.engines)
+    share = max(engine.memory_share(plan.packages) for engine in plan.engines)
     before = gate.before(units, share, limits, min(timeout, clock.budget_left()))
     if _lost_units_failure(context, units, before.memory):
         raise _UnitLost
