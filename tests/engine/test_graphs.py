@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness.run.readback.dispatch import EAGER_DRAFTER
 from harness.run.readback.steps import ABOVE, KINDS
 from harness.workloads.lora import requests as lora
 from harness.workloads.sleep import requests as sleep
@@ -187,3 +188,13 @@ def test_simchip_builds_with_vllms_own_share_of_memory(tmp_path, small, engine):
     project.matrix(model=small, engine={"gpu_memory_utilization": None}, axes=axes("NONE"))
     (case,) = project.run().results.cases
     assert (case.status, "gpu_memory_utilization" in case.arguments) == ("supported", False)
+
+
+@slow
+def test_a_draft_model_that_leaves_its_graphs_unused_is_a_fallback(tmp_path, small):
+    project = on_simchip(V2, tmp_path)
+    engine = {"speculative_config": {"method": "draft_model", "model": "{model}", "num_speculative_tokens": 2}}
+    env = PLANTED | {"PLANTED_FAULT": "eager_drafter"}
+    project.matrix(model=small, engine=engine, env=env, axes=axes("FULL_DECODE_ONLY"))
+    (case,) = project.run().results.cases
+    assert verdict(case) == ("fallback", EAGER_DRAFTER)

@@ -44,6 +44,9 @@ def register():
         times = original(worker)
         if state.fault == "reallocated_buffer":
             move_a_weight(worker.get_model())
+        if state.fault == "eager_drafter":
+            for name in ("prefill_cudagraph_manager", "decode_cudagraph_manager"):
+                getattr(worker.model_runner.speculator, name)._graphs_captured = False
         return times
 
     @wrap(SimchipWorker, "execute_model")

@@ -2,9 +2,9 @@
 
 import pytest
 
-from harness.child.protocol.engine import Activity
-from harness.run.readback import dispatch
-from tests.unit.builders import IN_TREE, VENDOR, decode, mixed, prefill, read_back, worker
+from harness.child.protocol.engine import Activity, ResolvedConfig
+from harness.run.readback import dispatch, findings
+from tests.unit.builders import IN_TREE, VENDOR, decode, mixed, plan, prefill, read_back, worker
 
 
 def read(*workers, platform=IN_TREE):
@@ -30,7 +30,9 @@ def both(decodes, prefills):
         ("NONE", "eager", "eager", "NONE"),
         ("NONE", "full", "eager", "FULL_DECODE_ONLY"),
         # No mode runs so. The steps that fell short are then named.
-        ("FULL", "eager", "full", "FULL"),
+        ("FULL", "eager", "full", None),
+        ("PIECEWISE", "eager", "piecewise", None),
+        ("FULL", "piecewise", "full", None),
         ("PIECEWISE", "piecewise", "eager", None),
     ],
 )
@@ -158,3 +160,35 @@ def test_a_pooling_model_shows_its_mode_by_prefills_alone(configured, way, mode)
 
 def test_a_model_that_generates_does_not_show_its_mode_by_prefills_alone():
     assert read(worker("PIECEWISE", [prefill(6, "piecewise")])).mode is None
+
+
+def found_in(case, each):
+    return findings.of_engine(case, IN_TREE, ResolvedConfig(each.configuration, True), read_back(each), {}, ())
+
+
+@pytest.mark.parametrize(
+    ("ways", "kind"), [(("piecewise", "eager"), "padded prefill"), (("eager", "piecewise"), "decode")]
+)
+def test_a_case_that_is_half_piecewise_does_not_read_as_piecewise(ways, kind):
+    found = found_in(plan({"cudagraph_mode": "PIECEWISE"}), worker("PIECEWISE", both(*ways)))
+    assert found.effective["cudagraph_mode"] is None
+    assert found.fallbacks == (f"dispatch: {kind} steps ran eagerly, not in piecewise graphs",)
+
+
+@pytest.mark.parametrize(
+    ("mode", "target", "drafter", "backends", "eager", "is_fallback"),
+    [
+        ("FULL", "full", ["eager", "eager"], ["FLASH_ATTN"], False, True),
+        ("auto", "full", ["eager"], ["FLASH_ATTN"], False, True),
+        ("FULL", "full", ["eager", "piecewise"], ["FLASH_ATTN"], False, False),
+        ("FULL", "full", [], ["FLASH_ATTN"], False, False),
+        pytest.param("FULL", "full", ["eager"], None, False, False, id="n-gram"),
+        ("FULL", "full", ["eager"], ["FLASH_ATTN"], True, False),
+        ("FULL", "eager", ["eager"], ["FLASH_ATTN"], False, False),
+        ("NONE", "full", ["eager"], ["FLASH_ATTN"], False, False),
+    ],
+)
+def test_a_draft_model_must_use_a_graph_if_its_target_does(mode, target, drafter, backends, eager, is_fallback):
+    case = plan({"cudagraph_mode": mode}, engine={"speculative_config": {"method": "eagle", "enforce_eager": eager}})
+    found = found_in(case, worker("FULL", both(target, target), drafter=drafter, drafter_backends=backends))
+    assert (dispatch.EAGER_DRAFTER in found.fallbacks) == is_fallback

@@ -32,6 +32,7 @@ from harness.run.readback.steps import (
 
 LINE = "dispatch: "
 """The start of each fallback line about steps that missed their graphs."""
+EAGER_DRAFTER = "drafter: the target model ran in graphs, and the draft model ran eagerly at every step"
 _HOW: dict[DispatchMode, str] = {"eager": "eagerly", "piecewise": "in piecewise graphs", "full": "in a full graph"}
 
 
@@ -101,7 +102,7 @@ def _mode_without_steps(worker: Worker, platform: Platform) -> str | None:
 
 
 def _graph_mode(recorded: RecordedSteps) -> str | None:
-    """Return the graph mode that fits the steps, or None if no step tested some part of the configured mode."""
+    """Return the graph mode that fits the steps, or None if none fits or a part of the configured one is untested."""
     prefills = [step for step in recorded.steps if is_plain_prefill(step)]
     decodes = [step for step in recorded.steps if not step.prefills] if recorded.decodes else prefills
     ran = _highest(decodes), _highest(prefills)
@@ -111,11 +112,14 @@ def _graph_mode(recorded: RecordedSteps) -> str | None:
         was_tested = any(graph_for(step, recorded.graphs)[0] == promised for step in steps)
         if _is_lower(highest, promised) and not was_tested:
             return None
-    graph_modes = {pair: mode for mode, pair in MODES.items()}
-    # No graph mode gives prefills a higher dispatch mode than decodes. If that happened, go by the prefills.
-    # `_missed` then reports the decodes.
-    mode = graph_modes.get(ran) or graph_modes[ran[1], ran[1]]
-    return mode if mode != "NONE" else None
+    # Some pairs fit no graph mode, such as piecewise decodes with eager prefills. `_missed` then names the steps.
+    return next((mode for mode, pair in MODES.items() if pair == ran and mode != "NONE"), None)
+
+
+def has_an_eager_drafter(read_back: ReadBack) -> bool:
+    """Whether a draft model never replayed a graph. A drafter without attention layers, such as n-gram, has none."""
+    drafting = [worker for worker in read_back.workers if worker.drafter_backends]
+    return {mode for worker in drafting for mode in worker.activity.drafter} == {"eager"}
 
 
 def short_steps(read_back: ReadBack, platform: Platform) -> list[tuple[Step, DispatchMode]]:

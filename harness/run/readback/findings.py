@@ -43,6 +43,8 @@ def of_engine(
         )
     steps = dispatch.read(read_back, platform)
     missed = steps.missed if _steps_should_use_graphs(plan, ran, steps) else ()
+    if _drafter_should_use_graphs(plan, ran, read_back) and dispatch.has_an_eager_drafter(read_back):
+        missed += (dispatch.EAGER_DRAFTER,)
     if _replayed_unrequested_graphs(plan, read_back, steps):
         missed = (f"{dispatch.LINE}graphs were replayed, and the case asked for none",)
     ran |= proved | {"cudagraph_mode": steps.mode}
@@ -67,9 +69,20 @@ def _steps_should_use_graphs(plan: Plan, ran: Values, steps: dispatch.Dispatch) 
     return requested == AUTO or steps.mode != "NONE"
 
 
+def _drafter_should_use_graphs(plan: Plan, ran: Values, read_back: ReadBack) -> bool:
+    """Whether the target model ran in graphs, and the case asked neither of the two models to run eagerly."""
+    drafter = plan.engine.arguments.get("speculative_config")
+    is_eager = ran.get("enforce_eager") or (isinstance(drafter, dict) and drafter.get("enforce_eager"))
+    return _replayed(read_back) and plan.engine.modes.cudagraph_mode != "NONE" and not is_eager
+
+
+def _replayed(read_back: ReadBack) -> bool:
+    return any(any(worker.activity.replays.values()) for worker in read_back.workers if worker.activity.replays)
+
+
 def _replayed_unrequested_graphs(plan: Plan, read_back: ReadBack, steps: dispatch.Dispatch) -> bool:
     """Whether graphs were replayed in a case that asked for none, and no `cudagraph_mode` fallback reports that."""
-    if not any(any(worker.activity.replays.values()) for worker in read_back.workers if worker.activity.replays):
+    if not _replayed(read_back):
         return False
     requested = plan.engine.modes.cudagraph_mode
     if requested == "NONE":
