@@ -9,10 +9,26 @@ from __future__ import annotations
 import opcode
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 _RAISE = opcode.opmap["RAISE_VARARGS"]
 _SOURCE_LINE = re.compile(r'^ *File "[^"\n]+", line \d+, in .*\n(?: {4}(.*))?', re.MULTILINE)
+# The messages that Python and NumPy give for common bugs. They are used if it cannot be seen whether a `raise`
+# statement raised the error, as for one from compiled code or from the server.
+_BUG_MESSAGE = re.compile(
+    r"(too many|not enough) values to unpack|invalid literal for int\(\)|could not convert string to float"
+    r"|is not in list|not in list$|math domain error|(arg is an empty sequence|argument is empty)"
+    r"|zip\(\) argument \d+ is|could not (be )?broadcast|cannot reshape array|changed size during iteration"
+)
+# These derive from ValueError or RuntimeError, yet nobody raises them to refuse a configuration.
+_NEVER_REFUSALS = frozenset({"JSONDecodeError", "UnicodeError", "RecursionError"})
+
+
+def is_on_purpose(explicit: bool | None, message: str, type_names: Iterable[str] = ()) -> bool:
+    """Whether an error comes from a check that someone wrote, and not from a bug. `explicit` is from `is_explicit`."""
+    is_a_check = not _BUG_MESSAGE.search(message) if explicit is None else explicit
+    return is_a_check and _NEVER_REFUSALS.isdisjoint(type_names)
 
 
 def is_explicit(error: BaseException) -> bool | None:

@@ -1,11 +1,13 @@
 """`submit`, `step` and `abort` of the drivers that hold vLLM's Python objects, on stand-ins for those objects."""
 
 import asyncio
+import contextlib
 import sys
 from types import SimpleNamespace
 
 import pytest
 
+from harness.child.drivers.admission import refusal_of
 from harness.child.drivers.data_parallel import DataParallel
 from harness.child.drivers.offline import Offline
 from harness.child.exceptions import RequestRefused
@@ -181,3 +183,24 @@ def test_the_sampling_workload_passes_with_an_uneven_last_rank(parallel):
     toy.route = parallel.route
     findings = Sampling().judge(run(Sampling(), ToyEngine(toy)), toy_trial(Model()))
     assert (findings.wrong, findings.no_proof, findings.steps_not_run) == (None, None, {})
+
+
+def test_a_bug_that_raises_value_error_at_admission_is_not_taken_for_a_limit():
+    def too_long():
+        raise ValueError("too long")
+
+    engine = SimpleNamespace(output_processor=SimpleNamespace())
+    assert refusal_of(engine, too_long) == "too long"
+    with pytest.raises(ValueError, match="substring not found"):
+        refusal_of(engine, lambda: "prompt".index("pad"))
+
+
+@pytest.mark.parametrize("answer", ["400: too long", "400: too many values to unpack (expected 2)"])
+def test_nor_is_one_that_the_server_answers_with(answer):
+    def generate(requests, logprobs):
+        raise RequestRefused(answer)
+
+    toy = ToyDriver(Model())
+    toy.can_check_requests, toy.generate = False, generate
+    with pytest.raises(RequestRefused) if "unpack" in answer else contextlib.nullcontext():
+        assert ToyEngine(toy).refusal("admission", Request([1], 1)) == answer

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..exceptions import RequestRefused
+from ..origin import is_explicit, is_on_purpose
 
 # From vLLM 0.32 on, its errors about an invalid request derive from `VLLMClientError`, which is not a `ValueError`.
 REFUSAL_TYPES = frozenset({"ValueError", "NotImplementedError", "VLLMClientError"})
@@ -21,7 +22,8 @@ class Admitted(BaseException):
 
 def is_refusal(error: Exception) -> bool:
     """Whether an error that was raised while a request was added means that the request is not accepted."""
-    return any(base.__name__ in REFUSAL_TYPES for base in type(error).__mro__)
+    type_names = {base.__name__ for base in type(error).__mro__}
+    return bool(type_names & REFUSAL_TYPES) and is_on_purpose(is_explicit(error), str(error), type_names)
 
 
 @contextlib.contextmanager

@@ -15,6 +15,7 @@ from typing import Any, Protocol
 
 from ..drivers.protocol import Driver
 from ..exceptions import RequestRefused
+from ..origin import is_on_purpose
 from ..protocol.engine import Configuration, Counts, ModelInfo
 from ..protocol.requests import Pooling, Request
 from ..protocol.transcript import AbortedBatch, Action, Batch, MemoryRelease, PoolingBatch, Transcript
@@ -108,6 +109,9 @@ class Engine:
             # The salt keeps this prompt from being found in the prefix cache by a later step.
             self.generate(step, [replace(request, sampling={**request.sampling, "cache_salt": step})])
         except RequestRefused as refused:
+            # The server gives the same answer to every `ValueError`, also to one that is a bug.
+            if not is_on_purpose(None, str(refused)):
+                raise
             return str(refused)
         return None
 

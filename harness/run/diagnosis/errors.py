@@ -12,6 +12,7 @@ import signal
 from dataclasses import replace
 from pathlib import Path
 
+from harness.child import origin
 from harness.child.exceptions import CannotExercise, RequestRefused, ServerFailed
 from harness.child.protocol.common import Error, Raised
 from harness.devices.errors import ErrorPatterns, Meaning
@@ -33,15 +34,6 @@ FAILURE_KIND_OF = {
     Meaning.OUT_OF_MEMORY: FailureKind.MEMORY,
     Meaning.CRASH: FailureKind.CRASH,
 }
-# The messages that Python and NumPy give for common bugs. They are used if it cannot be seen whether a `raise`
-# statement raised the error, as for one from compiled code or from the server.
-_BUG_MESSAGE = re.compile(
-    r"(too many|not enough) values to unpack|invalid literal for int\(\)|could not convert string to float"
-    r"|is not in list|not in list$|math domain error|(arg is an empty sequence|argument is empty)"
-    r"|zip\(\) argument \d+ is|could not (be )?broadcast|cannot reshape array|changed size during iteration"
-)
-# These derive from ValueError or RuntimeError, yet nobody raises them to refuse a configuration.
-_NEVER_REFUSALS = frozenset({"JSONDecodeError", "UnicodeError", "RecursionError"})
 _CHECK_ERROR_TYPES = frozenset({"ValueError", "NotImplementedError", "RuntimeError", "AssertionError"})
 # For each phase, the exception types that can be a refusal. During the build, a RuntimeError or an AssertionError is as
 # likely to come from a kernel as from a check.
@@ -145,9 +137,7 @@ def _meaning(error: Error, patterns: ErrorPatterns) -> Meaning | None:
 
 
 def _is_on_purpose(error: Error) -> bool:
-    """Whether the error comes from a check that someone wrote, and not from a bug."""
-    is_explicit = not _BUG_MESSAGE.search(error.message) if error.is_explicit is None else error.is_explicit
-    return is_explicit and not _type_names(error) & _NEVER_REFUSALS
+    return origin.is_on_purpose(error.is_explicit, error.message, _type_names(error))
 
 
 def _type_names(error: Error) -> set[str]:
