@@ -31,3 +31,7 @@ class UnknownArgument(EngineCondition, ValueError, TypeError):
     vLLM raises `ValueError` or `TypeError` for that, so a matrix's `expect` rule, which declares an expected
     failure, may name either of them.
     """
+
+
+class EngineStalled(EngineCondition):
+    """The engine takes steps, and yet runs none of the requests that wait. It would go on like that for ever."""

@@ -20,7 +20,7 @@ class FailureKind(enum.Enum):
     UNFINISHED = "the run ended before the case did"
     REFUSAL = "the engine refused on purpose"
     MEMORY = "memory ran out"
-    HANG = "a phase passed its deadline"
+    HANG = "a phase passed its deadline, or the engine made no progress"
     CRASH = "any other exception, a signal, or an exit with no result"
 
 

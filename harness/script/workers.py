@@ -21,7 +21,7 @@ def expect_value(name: str, expected: object, of_each_worker: list[Any]) -> None
     expect(name, expected, of_each_worker, all(str(value).lower() == str(expected).lower() for value in values))
 
 
-def expect_counted(metrics: dict[str, int], name: str) -> None:
+def expect_counted(metrics: dict[str, float], name: str) -> None:
     """Expect that vLLM's Prometheus counter `name` has counted something."""
     expect(name, "more than 0", metrics.get(name), metrics.get(name, 0) > 0)
 

@@ -1,5 +1,7 @@
 """Graphs that are really captured and replayed, by real vLLM on the simulated accelerator."""
 
+import re
+
 import pytest
 
 from harness.run.readback.dispatch import EAGER_DRAFTER
@@ -198,3 +200,14 @@ def test_a_draft_model_that_leaves_its_graphs_unused_is_a_fallback(tmp_path, sma
     project.matrix(model=small, engine=engine, env=env, axes=axes("FULL_DECODE_ONLY"))
     (case,) = project.run().results.cases
     assert verdict(case) == ("fallback", EAGER_DRAFTER)
+
+
+@slow
+@pytest.mark.parametrize("entrypoint", ["offline", "server"])
+def test_an_engine_that_steps_for_ever_is_stopped_before_its_deadline(tmp_path, small, entrypoint):
+    project = on_simchip(V1, tmp_path)
+    env = PLANTED | {"PLANTED_FAULT": "long_request_never_fits"}
+    project.matrix(model=small, env=env, entrypoint=entrypoint, axes=axes("NONE"))
+    (case,) = with_one_attempt(project).run().results.cases
+    assert (case.status, case.cause.type) == ("timeout", "EngineStalled")
+    assert re.search(r"requests of \[1024\] tokens wait; ([\d,]+) of the KV cache's \1 blocks", case.cause.message)

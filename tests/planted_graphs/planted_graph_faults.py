@@ -23,12 +23,21 @@ def wrap(owner, name):
 
 
 def register():
+    from vllm.v1.core.kv_cache_manager import KVCacheManager
+
     from simchip import driver
     from simchip.attention import Attention, Builder
     from simchip.graph import Graph
     from simchip.lora import Punica
     from simchip.memory import Pool
     from simchip.worker import SimchipWorker
+
+    @wrap(KVCacheManager, "allocate_slots")
+    def allocate_slots(
+        original, manager, request, *args, **kwargs
+    ):  # No fault of graphs: it tries the watch on progress.
+        never_fits = state.fault == "long_request_never_fits" and request.num_prompt_tokens > 900
+        return None if never_fits else original(manager, request, *args, **kwargs)
 
     @wrap(SimchipWorker, "init_device")
     def init_device(original, worker):

@@ -6,10 +6,13 @@ import abc
 from collections.abc import Sequence
 from typing import Any
 
+from ..exceptions import EngineStalled
 from ..protocol.engine import Ranks
 from ..protocol.requests import Output, Pooling, Request
 from ..protocol.wire import Arguments
 from ..readback.metrics import metrics_of_this_process
+from ..readback.optional import optional
+from .progress import ProgressWatch
 
 
 class Driver(abc.ABC):
@@ -44,11 +47,20 @@ class Driver(abc.ABC):
         """Whether a submitted request has neither finished nor been aborted."""
 
     def generate(self, requests: Sequence[Request], logprobs: int | None) -> list[Output]:
-        """Run the requests to their end. The outputs keep the requests' order. A lost request has no output."""
+        """Run the requests to their end. The outputs keep the requests' order. A lost request has no output.
+
+        Raises `EngineStalled` if the engine leaves requests waiting and runs none.
+        """
         request_ids = self.submit(requests, logprobs)
         outputs: dict[str, Output] = {}
+        # Workers answer a call only between two steps. Every worker has `check_health`, which does next to nothing.
+        watch = ProgressWatch(self.metrics, lambda: optional(self.call_workers, "check_health"))
         while self.is_busy():
             outputs.update(self.step())
+            if watch.is_stalled():
+                waiting = [each for request_id, each in zip(request_ids, requests) if request_id not in outputs]
+                lengths = [len(each.prompt) + each.new_tokens for each in waiting]
+                raise EngineStalled(f"the engine takes steps and runs nothing, while requests of {lengths} tokens wait")
         return [outputs[request_id] for request_id in request_ids if request_id in outputs]
 
     def route(self, requests: Sequence[Request]) -> list[Request]:
@@ -76,7 +88,7 @@ class Driver(abc.ABC):
     def call_workers(self, method: Any, *args: Any) -> list[Any]:
         """vLLM's `collective_rpc`. Under data parallelism all workers run it, but only the first rank's reply."""
 
-    def metrics(self) -> dict[str, int]:
+    def metrics(self) -> dict[str, float]:
         """vLLM's Prometheus metrics by name, each summed over the data-parallel ranks."""
         return metrics_of_this_process()
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping
 
 from ..protocol.engine import Counts
@@ -10,6 +10,9 @@ from .optional import optional
 
 GENERATED_TOKENS = "vllm:generation_tokens"
 RUNNING_REQUESTS = "vllm:num_requests_running"
+WAITING_REQUESTS = "vllm:num_requests_waiting"
+CACHE_USAGE = "vllm:kv_cache_usage_perc"
+"""The share of the KV cache's blocks that are in use, from 0 to 1. It is the only metric here that is no count."""
 ENGINE_STEPS = "vllm:iteration_tokens_total"
 """vLLM adds one observation to this histogram for each engine step that gives output."""
 _COUNTS_FIELDS = {
@@ -19,26 +22,26 @@ _COUNTS_FIELDS = {
 }
 
 
-def counts_of(metrics: Mapping[str, int]) -> Counts:
-    return Counts(**{field: metrics[name] for name, field in _COUNTS_FIELDS.items() if name in metrics})
+def counts_of(metrics: Mapping[str, float]) -> Counts:
+    return Counts(**{field: int(metrics[name]) for name, field in _COUNTS_FIELDS.items() if name in metrics})
 
 
-def metrics_of_this_process() -> dict[str, int]:
+def metrics_of_this_process() -> dict[str, float]:
     """Each metric's value, or for a histogram its number of observations. Empty if vLLM keeps no metrics."""
 
-    def read() -> dict[str, int]:
+    def read() -> dict[str, float]:
         from vllm.v1.metrics.reader import get_metrics_snapshot
 
-        totals: Counter[str] = Counter()
+        totals: dict[str, float] = defaultdict(int)
         # Each data-parallel engine has its own entry for a metric.
         for metric in get_metrics_snapshot():
-            totals[metric.name] += int(getattr(metric, "value", None) or getattr(metric, "count", 0))
+            totals[metric.name] += getattr(metric, "value", None) or getattr(metric, "count", 0)
         return dict(totals)
 
     return optional(read) or {}
 
 
-def metrics_on_page(page: str) -> dict[str, int]:
+def metrics_on_page(page: str) -> dict[str, float]:
     """The same as `metrics_of_this_process`, from the text of a server's `/metrics`."""
     from prometheus_client.parser import text_string_to_metric_families
 
@@ -46,5 +49,5 @@ def metrics_on_page(page: str) -> dict[str, int]:
     for family in text_string_to_metric_families(page):
         if family.name.startswith("vllm:"):
             sample_name = family.name + {"counter": "_total", "histogram": "_count"}.get(family.type, "")
-            totals[family.name] = int(sum(sample.value for sample in family.samples if sample.name == sample_name))
+            totals[family.name] = sum(sample.value for sample in family.samples if sample.name == sample_name)
     return totals

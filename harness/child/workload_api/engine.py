@@ -9,17 +9,17 @@ from __future__ import annotations
 import contextlib
 import functools
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
 from ..drivers.protocol import Driver
-from ..exceptions import RequestRefused
+from ..exceptions import EngineStalled, RequestRefused
 from ..origin import is_on_purpose
 from ..protocol.engine import Configuration, Counts, ModelInfo
 from ..protocol.requests import Pooling, Request
 from ..protocol.transcript import AbortedBatch, Action, Batch, MemoryRelease, PoolingBatch, Transcript
-from ..readback.metrics import ENGINE_STEPS, RUNNING_REQUESTS, counts_of
+from ..readback.metrics import CACHE_USAGE, ENGINE_STEPS, RUNNING_REQUESTS, counts_of
 from .prompts import Prompts
 from .prose import PROSE
 
@@ -93,6 +93,8 @@ class Engine:
         except RequestRefused:
             self._parent.record(Action("refused", step))
             raise
+        except EngineStalled as stalled:
+            raise EngineStalled(f"{stalled}; {free_blocks(self.configuration, self.driver.metrics())}") from None
         seconds = time.perf_counter() - start
         batch = Batch(step, routed, outputs, growth(before, counts_of(self.driver.metrics())), seconds)
         self.transcript.batches.append(batch)
@@ -135,7 +137,7 @@ class Engine:
         while self.driver.metrics().get(RUNNING_REQUESTS):
             self.driver.step()
             time.sleep(POLL_SECONDS)
-        engine_steps = None if before is None else self.driver.metrics()[ENGINE_STEPS] - before
+        engine_steps = None if before is None else int(self.driver.metrics()[ENGINE_STEPS] - before)
         self.transcript.aborted_batches.append(AbortedBatch(step, routed, engine_steps))
 
     def sleep(self, step: str) -> None:
@@ -166,6 +168,17 @@ class Engine:
     def _begin(self, action: Action, detail: str = "") -> None:
         self.step(action.step, detail)
         self._parent.record(action)
+
+
+def free_blocks(configuration: Configuration, metrics: Mapping[str, float]) -> str:
+    """Say how much room the KV cache has, for a message."""
+    if not (configuration.cache_blocks and configuration.block_size and CACHE_USAGE in metrics):
+        return "the free blocks of the KV cache could not be read"
+    blocks = configuration.cache_blocks - 1  # vLLM keeps one block back.
+    free = max(round(blocks * (1 - metrics[CACHE_USAGE])), 0)
+    return (
+        f"{free:,} of the KV cache's {blocks:,} blocks are free, which hold {free * configuration.block_size:,} tokens"
+    )
 
 
 def growth(before: Counts, after: Counts) -> Counts:

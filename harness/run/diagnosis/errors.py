@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.child import origin
-from harness.child.exceptions import CannotExercise, RequestRefused, ServerFailed
+from harness.child.exceptions import CannotExercise, EngineStalled, RequestRefused, ServerFailed
 from harness.child.protocol.common import Error, Raised
 from harness.devices.errors import ErrorPatterns, Meaning
 from harness.judging.failure import Failure, FailureKind
@@ -73,6 +73,8 @@ def classify(raised: Raised, phase: str, patterns: ErrorPatterns | None = None) 
     error = real_error(raised) or raised.chain[0]
     if error.type == CannotExercise.__name__:  # The test's requests cannot run on this model or engine.
         return Failure(FailureKind.UNAVAILABLE, cause_of(error, phase))
+    if error.type == EngineStalled.__name__:
+        return Failure(FailureKind.HANG, cause_of(error, phase))
     if error.type == RequestRefused.__name__:
         reason = raised.chain[:2][-1]
         # The server's answer has only the error's text.

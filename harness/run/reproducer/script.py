@@ -20,6 +20,7 @@ from typing import Any
 from harness.child.drivers.choice import driver_for
 from harness.child.drivers.data_parallel import DataParallel
 from harness.child.drivers.offline import Offline
+from harness.child.exceptions import EngineStalled
 from harness.child.loopback import restrict_listeners
 from harness.judging.scoring import judge_form, judge_tokens
 from harness.results.fallbacks import LOGGED, to_reproduce
@@ -157,7 +158,8 @@ class _Writer:
             "shutdown": [literal.call(say, "shutdown"), "driver.close()"],
         }
         phase = cause.phase if cause.phase in phases else "build"
-        is_timeout = self._record.status == "timeout"
+        # A script's driver notices a stalled engine as the run's did, and raises the same error.
+        is_timeout = self._record.status == "timeout" and cause.type != EngineStalled.__name__
         if is_timeout:
             deadline = literal.call(set_deadline, getattr(self._details.plan.settings.timeouts, phase))
             # In a run, each workload has the whole deadline.

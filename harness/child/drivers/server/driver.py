@@ -128,7 +128,7 @@ class Server(Driver):
         answer = self._connect().post("/collective_rpc", {"method": method, "args": args})
         return list(answer["results"]) if answer else []
 
-    def metrics(self) -> dict[str, int]:
+    def metrics(self) -> dict[str, float]:
         return metrics_on_page(self._connect().get("/metrics"))
 
     def close(self) -> None:
