@@ -35,3 +35,7 @@ class UnknownArgument(EngineCondition, ValueError, TypeError):
 
 class EngineStalled(EngineCondition):
     """The engine takes steps, and yet runs none of the requests that wait. It would go on like that for ever."""
+
+
+class UnreadableVllm(EngineCondition):
+    """This release of vLLM has changed an internal that the harness depends on. That is no failure of the device."""

@@ -105,3 +105,15 @@ def test_no_action_runs_on_node_20():
     used = re.findall(r"uses: ([\w-]+/[\w-]+)\S*@v(\d+)", text)
     assert {action for action, _ in used} == set(FIRST_ON_NODE_24)
     assert [(action, major) for action, major in used if int(major) < FIRST_ON_NODE_24[action]] == []
+
+
+def test_the_newest_vllm_is_tried_on_a_schedule_with_matrices_that_exist():
+    workflow = yaml.safe_load((WORKFLOWS / "newest-vllm.yml").read_text())
+    install, test = (step["run"].split() for step in workflow["jobs"]["simchip"]["steps"] if "run" in step)
+    assert workflow[True]["schedule"]  # YAML reads the key `on` as true.
+    assert {"--upgrade", "vllm"} <= set(install)
+    assert [(Path(word).stem, (ROOT / word).is_file()) for word in test if word.endswith(".yaml")] == [
+        ("smoke", True),
+        ("features", True),
+    ]
+    assert "--matrix-require" in test

@@ -96,9 +96,9 @@ def test_what_a_workload_saw_wins_over_the_configuration():
 
 def test_a_closed_worker_leaves_every_request_and_figure_unknown():
     found = read(case={"axes": {"backend": "FLASH_ATTN", "cudagraph_mode": "NONE", "compilation_mode": "NONE"}})
-    assert (found.fallbacks, found.unverified) == ((), ("backend", "cudagraph_mode", "compilation_mode"))
+    assert (found.fallbacks, found.unverified) == ((), ("backend", "cudagraph_mode", "compilation_mode", "workers"))
     known = {name: value for name, value in found.evidence.items() if value is not None}
-    assert known == {"engine_process": "multi-process", "workers": 0, "busy_workers": 0}
+    assert known == {"platform": "CudaPlatform", "engine_process": "multi-process", "workers": 0, "busy_workers": 0}
 
 
 def test_an_engine_that_failed_keeps_what_it_was_built_as():
@@ -114,6 +114,7 @@ def test_the_evidence_adds_up_the_workers():
     steps = [prefill(8, "piecewise"), mixed(8, "piecewise"), decode(4, "full")]
     busy, idle = worker("FULL_AND_PIECEWISE", steps, counters=counters), worker("FULL_AND_PIECEWISE", [])
     assert read(busy, busy, idle, draft_tokens=3, accepted_tokens=1, preemptions=7).evidence == {
+        "platform": "CudaPlatform",
         "engine_process": "multi-process",
         "workers": 3,
         "graphs_captured": 8,

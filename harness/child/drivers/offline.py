@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from ..exceptions import UnreadableVllm
 from ..protocol.engine import Ranks
 from ..protocol.requests import Output, Pooling, Request
 from ..protocol.wire import Arguments
@@ -33,9 +34,11 @@ class Offline(Driver):
         self.llm._run_engine = lambda *args, **kwargs: []
         try:
             with refused_before_a_step(self.llm.llm_engine):
-                send(prompts, params, lora_request=adapters if any(adapters) else None, use_tqdm=False)
+                finished = send(prompts, params, lora_request=adapters if any(adapters) else None, use_tqdm=False)
         finally:
             del self.llm._run_engine
+        if finished:  # No step would give these outputs, and the device would be blamed for losing them.
+            raise UnreadableVllm("`LLM.generate` no longer runs its requests in `_run_engine`")
         return [str(first_id + number) for number in range(len(requests))]
 
     def step(self) -> dict[str, Output]:

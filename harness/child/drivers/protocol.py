@@ -6,7 +6,7 @@ import abc
 from collections.abc import Sequence
 from typing import Any
 
-from ..exceptions import EngineStalled
+from ..exceptions import EngineStalled, UnreadableVllm
 from ..protocol.engine import Ranks
 from ..protocol.requests import Output, Pooling, Request
 from ..protocol.wire import Arguments
@@ -61,6 +61,8 @@ class Driver(abc.ABC):
                 waiting = [each for request_id, each in zip(request_ids, requests) if request_id not in outputs]
                 lengths = [len(each.prompt) + each.new_tokens for each in waiting]
                 raise EngineStalled(f"the engine takes steps and runs nothing, while requests of {lengths} tokens wait")
+        if outputs and outputs.keys().isdisjoint(request_ids):
+            raise UnreadableVllm(f"it gave the requests {request_ids} other ids, such as {min(outputs)!r}")
         return [outputs[request_id] for request_id in request_ids if request_id in outputs]
 
     def route(self, requests: Sequence[Request]) -> list[Request]:

@@ -50,6 +50,7 @@ from ..protocol.engine import (
 from ..protocol.transcript import Action
 from ..protocol.wire import Arguments
 from ..readback.configuration import read_configuration, read_platform
+from ..readback.essentials import require_readable
 from ..readback.metrics import counts_of
 from ..workload_api import Engine
 from ..workload_api.loading import load_requests
@@ -105,6 +106,7 @@ def run(job: EngineJob, channel: Channel) -> bool:
     assert resolved.model is not None
 
     workers = _first_read_back(driver)
+    require_readable(platform, workers)
     channel.send(ReadBack(workers, counts_of(driver.metrics()), driver.in_process(), final=False))
     # A worker may change the configuration after vLLM has resolved it.
     configuration = (workers and workers[0].configuration) or resolved.configuration
@@ -116,6 +118,7 @@ def run(job: EngineJob, channel: Channel) -> bool:
         channel.send(WorkloadStarted(work.name))
         channel.send(_run_workload(work, Engine(driver, configuration, resolved.model, _Parent(channel, work.name))))
         readings = _read_back(driver) if workers else []
+        require_readable(platform, readings)
         channel.send(ReadBack(readings, counts_of(driver.metrics()), driver.in_process(), final=not pending))
         if job.open_ended and not pending:  # The parent may have more workloads for this engine.
             channel.send(MoreWorkQuery())

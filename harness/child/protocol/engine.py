@@ -239,6 +239,10 @@ class Worker(Message):
     """The most that torch's allocator has reserved on the device, or on the CPU the process's peak RSS."""
     features_in_use: list[str] = field(default_factory=list)
     """The engine arguments, such as `enable_expert_parallel`, whose features the worker was seen to use."""
+    read_errors: dict[str, str] = field(default_factory=dict)
+    """Why each essential thing, such as the attention backend, could not be read."""
+    has_vllms_runner: bool = False
+    """Whether the model runner's class is one of vLLM's own."""
 
 
 @dataclass(frozen=True)

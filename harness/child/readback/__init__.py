@@ -8,6 +8,7 @@ It puts a `Worker` message together from the other modules:
 - `features` finds which optional features, such as expert parallelism, are in use.
 - `backends` names the attention backends.
 - `activity` records every engine step. `replays` tells it when a graph is replayed.
+- `essentials` tells a release of vLLM that the harness cannot read from a vendor's own model runner.
 - `layers` records each layer's output, to find where wrong output begins.
 
 `metrics` is the one part that runs in vLLM's front end. `harness.run.readback` compares all this with the test.

@@ -17,7 +17,7 @@ from typing import Any
 from ..protocol import wire
 from ..protocol.engine import Worker
 from ..vllm_compat import USER_EXTENSION
-from . import backends, features, layers, model
+from . import backends, essentials, features, layers, model
 from .activity import StepRecorder
 from .configuration import read_configuration
 from .optional import optional
@@ -56,6 +56,8 @@ class Extension(_Base):  # type: ignore[misc]
             held_bytes=optional(model.held_bytes, worker),
             peak_bytes=optional(model.peak_bytes),
             features_in_use=features.in_use(worker),
+            read_errors=essentials.read_errors(worker),
+            has_vllms_runner=essentials.has_vllms_runner(worker),
         )
         text = wire.encode(reading).decode()
         if folder:

@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.child import origin
-from harness.child.exceptions import CannotExercise, EngineStalled, RequestRefused, ServerFailed
+from harness.child.exceptions import CannotExercise, EngineStalled, RequestRefused, ServerFailed, UnreadableVllm
 from harness.child.protocol.common import Error, Raised
 from harness.devices.errors import ErrorPatterns, Meaning
 from harness.judging.failure import Failure, FailureKind
@@ -73,6 +73,8 @@ def classify(raised: Raised, phase: str, patterns: ErrorPatterns | None = None) 
     error = real_error(raised) or raised.chain[0]
     if error.type == CannotExercise.__name__:  # The test's requests cannot run on this model or engine.
         return Failure(FailureKind.UNAVAILABLE, cause_of(error, phase))
+    if error.type == UnreadableVllm.__name__:
+        return _unreadable(error, error.message, phase)
     if error.type == EngineStalled.__name__:
         return Failure(FailureKind.HANG, cause_of(error, phase))
     if error.type == RequestRefused.__name__:
@@ -83,6 +85,8 @@ def classify(raised: Raised, phase: str, patterns: ErrorPatterns | None = None) 
         return Failure(FailureKind.REFUSAL if refuses else FailureKind.CRASH, cause_of(reason, phase))
     if phase == "import" or import_errors.broken_plugin(error):
         return Failure(FailureKind.UNAVAILABLE, not_loaded(raised, phase))
+    if error.raised_by_harness and _type_names(error) & {"AttributeError", "ImportError"}:
+        return _unreadable(error, f"{error.type}: {error.message}", phase)
     if error.raised_by_harness:
         return internal(error, phase)
     if phase == "prepare":
@@ -90,6 +94,16 @@ def classify(raised: Raised, phase: str, patterns: ErrorPatterns | None = None) 
     is_a_check = bool(real_error(raised) and _type_names(error) & _REFUSALS.get(phase, frozenset()))
     refuses = is_a_check and _is_on_purpose(error) and Meaning.CRASH not in meanings
     return Failure(FailureKind.REFUSAL if refuses else FailureKind.CRASH, cause_of(error, phase))
+
+
+def _unreadable(error: Error, why: str, phase: str) -> Failure:
+    """Return the failure for a vLLM that lacks an internal which the harness uses."""
+    message = (
+        f"vllm-matrix cannot work with this release of vLLM: {why}; this says nothing of the device. "
+        "Upgrade vllm-matrix, or use an earlier vLLM"
+    )
+    cause = Cause(type=UnreadableVllm.__name__, message=message, phase=phase, traceback=error.traceback)
+    return Failure(FailureKind.UNAVAILABLE, cause)
 
 
 def internal(error: Error, phase: str) -> Failure:

@@ -52,6 +52,8 @@ def of_engine(
     # An argument that is known to have been changed is reported as a fallback, and not as unverified too.
     changed = {line.partition(":")[0] for line in compared.fallbacks}
     unproven = arguments.unproven(plan.settings, read_back, ran, {*exercised, *proved})
+    # A plugin's workers may not answer at all. Even a case that requests nothing then ran in an unknown way.
+    unproven += [] if read_back.workers else ["workers"]
     return compared | Findings(
         fallbacks=missed,
         unverified=tuple(name for name in unproven if name not in changed),

@@ -4,6 +4,7 @@ It proves nothing about engines: tests/engine does that on real vLLM. A case ste
 `sleep` (seconds in the build), `trace` (a file that gets a line for each build), `fail` (a status to provoke) and
 `once` (a file, so that it fails only the first time). `wrong_backend` and `broken_backend` name one that gives wrong
 numbers, or does not build. `runner` and `architecture` make another kind of model.
+`changed` names an internal that a new release might change.
 `faults.py` and `device.py` have more.
 """
 
@@ -69,7 +70,7 @@ class EngineArgs:
             "is_multimodal_model": False,
             "dtype": given.get("dtype", "float32"),
         }
-        return Namespace(
+        config = Namespace(
             additional_config=options,
             model_config=ModelConfig(**model, max_model_len=given["max_model_len"], seed=given.get("seed", 0)),
             cache_config=CacheConfig(),
@@ -88,6 +89,15 @@ class EngineArgs:
             speculative_config=None,
             lora_config=None,
         )
+        if options.get("changed") == "configuration":
+            del config.speculative_config
+        return config
+
+
+class ModelRunner(Namespace):
+    """A model runner that is vLLM's own, by its module."""
+
+    __module__ = "vllm.v1.worker"
 
 
 def _row(previous, shift=0):
@@ -104,6 +114,8 @@ def _worker(extension, config, backend):
     worker.model_runner = Namespace(model=model, attn_groups=[Namespace(backend=backend)] if backend else [])
     if options.get("replays"):
         worker.execute_model = lambda scheduled: device.Graph().replay()
+    if options.get("changed") in ("runner", "steps"):
+        worker.model_runner = ModelRunner(model=model)
     return worker
 
 
@@ -177,7 +189,7 @@ class LLM:
             raise ValueError("the stand-in takes no such request")
         self.queue.append((self.request_counter.counter, prompts, params))
         self.request_counter.counter += len(prompts)
-        return self._run_engine()
+        return self._step() if self.options.get("changed") == "generate" else self._run_engine()
 
     def _run_engine(self):
         return self.llm_engine.step()
@@ -187,7 +199,7 @@ class LLM:
         first_id, prompts, params = self.queue.pop()
         outputs = self._outputs(prompts, params)
         for number, output in enumerate(outputs, first_id):
-            output.request_id, output.finished = str(number), True
+            output.request_id, output.finished = "new-" * (self.options.get("changed") == "ids") + str(number), True
         return outputs
 
     def _outputs(self, prompts, params):
