@@ -34,6 +34,7 @@ from harness.judging.scoring import Control as Control
 from harness.judging.scoring import ScoredSamples as ScoredSamples
 from harness.judging.scoring import judge_tokens as judge_tokens
 from harness.judging.scoring import swapped_media as swapped_media
+from harness.judging.tolerances import coarser_precisions as coarser_precisions
 from harness.judging.tolerances import precision_of as precision_of
 from harness.judging.workload import Trial as Trial
 from harness.judging.workload import Workload as Workload

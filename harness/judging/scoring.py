@@ -17,10 +17,17 @@ from harness.child.protocol.reference import Score
 from harness.child.protocol.transcript import Transcript
 from harness.judging.failure import NoVerdict
 from harness.judging.findings import Findings
-from harness.judging.reference import NO_REFERENCE
+from harness.judging.reference import NO_REFERENCE, ReferenceScores
 from harness.judging.samples import Malformed, Sample, samples_of
 from harness.judging.tokens import Measurement, measure, widest_limits
-from harness.judging.tolerances import LIMIT_NAMES, MEAN, Tolerance, tolerance_for
+from harness.judging.tolerances import (
+    LIMIT_NAMES,
+    MEAN,
+    Tolerance,
+    coarser_precisions,
+    is_rounding_noise,
+    tolerance_for,
+)
 from harness.judging.workload import Trial
 
 NOTABLE_WIDENING = 1.6
@@ -118,6 +125,9 @@ def _judge_samples(
     scores, control_scores = scored.scores[: len(samples)], scored.scores[len(samples) :]
     tolerance = tolerance_for(trial, scored)
     measurements = measure(samples, scores, tolerance)
+    fallbacks: tuple[str, ...] = ()
+    if _exceeded(measurements) and (coarser := _in_a_coarser_precision(samples, trial, scored)):
+        tolerance, measurements, fallbacks = coarser
 
     usual_mean_limit = statistics.median([each.limit for each in measurements if each.name == MEAN] or [0])
     caveats = [*scored.caveats, *tolerance.caveats]
@@ -125,9 +135,10 @@ def _judge_samples(
         caveats.insert(0, "this engine gives no logprobs that the reference has, so only the gaps were judged")
     if (times := usual_mean_limit / tolerance.base_limits[MEAN]) >= NOTABLE_WIDENING:
         caveats.append(f"rounding moves this model's logprobs far, so the tolerances are {times:.1f} times as wide")
-    findings = Findings(judgement=_judgement(samples, measurements, scored.reference, caveats)) | scored.findings
+    findings = Findings(judgement=_judgement(samples, measurements, scored.reference, caveats), fallbacks=fallbacks)
+    findings |= scored.findings
 
-    if exceeded := next((each for each in measurements if each.ratio_to_limit > 1), None):
+    if exceeded := _exceeded(measurements):
         details = {"request": exceeded.worst().sample.index, "ratio_to_limit": exceeded.ratio_to_limit}
         return findings | Findings.wrong_output(exceeded.message(), exceeded.step, judge=judge_tokens, **details)
     if MEAN in tolerance.starting_limits and usual_mean_limit > WIDEST_USEFUL_MEAN:
@@ -138,6 +149,32 @@ def _judge_samples(
     return findings | _judge_controls(
         controls, control_scores, tolerance.with_fixed_limits(widest_limits(measurements))
     )
+
+
+def _exceeded(measurements: Sequence[Measurement]) -> Measurement | None:
+    return next((each for each in measurements if each.ratio_to_limit > 1), None)
+
+
+def _in_a_coarser_precision(
+    samples: Sequence[Sample], trial: Trial, scored: ReferenceScores
+) -> tuple[Tolerance, list[Measurement], tuple[str]] | None:
+    """If the output is right for a coarser data type, return its tolerance, measurements and fallback line.
+
+    A platform may ignore `dtype` where that cannot be read back. But a small fault also fits within wider limits. So
+    the errors must also be no larger than those that rounding to that type causes in this very model.
+    """
+    scores = scored.scores[: len(samples)]
+    for precision, line in coarser_precisions(trial).items() if scored.can_emulate_rounding else ():
+        assumed = replace(trial, loaded_dtypes=[precision])
+        tolerance = tolerance_for(assumed, scored)
+        measurements = measure(samples, scores, tolerance)
+        by_step = [each.comparisons for each in measurements if each.name == MEAN]
+        errors = [error for step in by_step for each in step for row in each.errors for error in row]
+        if _exceeded(measurements) or not errors:
+            continue
+        if is_rounding_noise(assumed, list(zip(samples, scores)), statistics.fmean(errors)):
+            return tolerance, measurements, (line,)
+    return None
 
 
 def _unchecked_steps(samples: Sequence[Sample]) -> Findings:

@@ -105,6 +105,28 @@ def precision_of(trial: Trial) -> str:
     return _coarsest_dtype(configured.dtype, *trial.loaded_dtypes)
 
 
+def coarser_precisions(trial: Trial) -> dict[str, str]:
+    """The precisions that the engine may have used in place of its configured one, the finest first.
+
+    There are some only if the weights' data type could not be read. Each comes with the fallback line that reports it.
+    """
+    configured = precision_of(trial)
+    if trial.loaded_dtypes:
+        return {}
+    precisions = list(DEFAULT_LIMITS)
+    return {
+        each: f"precision: the data type could not be read, and the errors are those of {each}, not of {configured}"
+        for each in precisions[precisions.index(configured) + 1 : precisions.index(QUANTISED)]
+    }
+
+
+def is_rounding_noise(trial: Trial, pairs: ScoredPairs, mean_error: float) -> bool:
+    """Whether the engine's rounding, when the reference imitates it, explains this mean error of the logprobs."""
+    rounding = rounding_of(trial.configuration, trial.loaded_dtypes)
+    noise = _rounding_noise(trial.reference, rounding, pairs, ROUNDING_SCALES[0])[MEAN] if rounding else 0
+    return mean_error <= TIMES_THE_NOISE * noise
+
+
 def rounding_of(configured: Configuration, loaded_dtypes: Sequence[str]) -> Rounding | None:
     """How the engine rounds. None if it computes in float32, or rounds in a way that the reference cannot emulate."""
     dtype = _coarsest_dtype(configured.dtype, *loaded_dtypes)

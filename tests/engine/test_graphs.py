@@ -211,3 +211,17 @@ def test_an_engine_that_steps_for_ever_is_stopped_before_its_deadline(tmp_path, 
     (case,) = with_one_attempt(project).run().results.cases
     assert (case.status, case.cause.type) == ("timeout", "EngineStalled")
     assert re.search(r"requests of \[1024\] tokens wait; ([\d,]+) of the KV cache's \1 blocks", case.cause.message)
+
+
+@slow
+@pytest.mark.parametrize("engine", [V1, V2])
+def test_a_model_that_cannot_be_looked_into_is_judged_by_its_output(tmp_path, small, engine):
+    project = on_simchip(engine, tmp_path)
+    grid = axes("FULL", dtype="float32", fault=faults_by_variable("healthy", "padding_leaks", "ignores_dtype"))
+    project.matrix(model=small, env=PLANTED | {"SIMCHIP_OPAQUE": 1}, axes=grid)
+    healthy, faulty, coarser = with_one_attempt(project).run().results.cases
+    print(coarser.judgement)
+    assert (healthy.status, healthy.outcome, healthy.unverified) == ("supported", "passed", ["dtype"])
+    assert (healthy.effective["backend"], healthy.effective["cudagraph_mode"]) == (None, "FULL")
+    assert verdict(faulty) == GRAPH_FAULTS["padding_leaks"]
+    assert (coarser.status, "are those of bfloat16, not of float32" in verdict(coarser)[1]) == ("fallback", True)

@@ -50,6 +50,8 @@ def register():
 
     @wrap(SimchipWorker, "compile_or_warm_up_model")
     def warm_up(original, worker):
+        if state.fault == "ignores_dtype":  # No fault of graphs: it tries the judge.
+            round_to_bfloat16(worker.get_model())
         times = original(worker)
         if state.fault == "reallocated_buffer":
             move_a_weight(worker.get_model())
@@ -130,6 +132,20 @@ def register():
 def baked(tensor):
     """A copy that the graph cannot follow: a replay gets the values of the capture."""
     return tensor.new_tensor(tensor.tolist())
+
+
+def round_to_bfloat16(model):
+    """Every layer's output keeps only what a platform that computes in bfloat16 would."""
+
+    def rounded(module, inputs, output):
+        return tuple(map(round_one, output)) if isinstance(output, tuple) else round_one(output)
+
+    def round_one(value):
+        return None if value is None else value.bfloat16().float()
+
+    for module in model.modules():
+        if not list(module.children()):
+            module.register_forward_hook(rounded)
 
 
 def move_a_weight(model):

@@ -9,7 +9,7 @@ from harness.child.protocol.requests import Pooling
 from harness.child.protocol.transcript import PoolingBatch, Transcript
 from harness.judging.findings import Findings
 from harness.workloads.pooling import PoolingWorkload
-from tests.unit.builders import trial
+from tests.unit.builders import trial, worker
 from tests.unit.fixed_model import wrong
 
 ALONE, BATCH = [[1, 0]], [[1, 0], [0, 1]]
@@ -22,7 +22,13 @@ def pooled(alone=ALONE, batch=BATCH):
 
 def judged(alone=ALONE, batch=BATCH, expected=(ALONE, BATCH), pool=None, limit=None, engine=None, **config):
     settings = {"judge": {"max_vector_error": limit}, "engine": engine or {}}
-    given = trial(pool=pool or (lambda _: expected), settings=settings, config=config, pooling_method="CLS")
+    given = trial(
+        worker(loaded={"dtype": "float32"}),
+        pool=pool or (lambda _: expected),
+        settings=settings,
+        config=config,
+        pooling_method="CLS",
+    )
     return PoolingWorkload().judge(pooled(alone, batch), given)
 
 
@@ -103,3 +109,14 @@ def test_the_worst_text_of_the_wrong_step_is_named_and_that_step_alone_shows_it_
     assert (found.step, found.request, found.ratio_to_limit) == ("batch", 1, pytest.approx(534.3, 1e-3))
     alone = pooled(batch=batch).of_step("batch")
     assert PoolingWorkload().judge(alone, trial(pool=lambda _: [expected])).wrong == found
+
+
+@pytest.mark.parametrize(
+    ("off", "limit", "precision"),
+    [(0.002, None, None), (0.02, None, "float16"), (0.1, None, "bfloat16"), (0.11, None, None), (0.02, 0.01, None)],
+)
+def test_where_the_data_type_is_unread_the_error_of_a_coarser_one_is_a_fallback(off, limit, precision):
+    given = trial(pool=lambda _: (ALONE, BATCH), settings={"judge": {"max_vector_error": limit}})
+    findings = PoolingWorkload().judge(pooled(batch=[[1, 0], [off, 1]]), given)
+    assert [f"those of {precision}," in line for line in findings.fallbacks] == [True] * bool(precision)
+    assert bool(findings.wrong) == (off > 0.002 and not precision)

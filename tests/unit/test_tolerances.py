@@ -140,3 +140,27 @@ def test_wide_limits_are_declared_and_the_widest_prove_nothing():
     said = "in this data type rounding moves the model's logprobs as far as a fault would"
     assert judged(0.2, 0.51).no_proof == said
     assert judged(0.2, 0.51, mean_logprob_error=2).no_proof is None
+
+
+@pytest.mark.parametrize(
+    ("error", "loaded", "can_round", "verdict"),
+    [
+        pytest.param(0.043, {}, True, "bfloat16", id="as on vllm-metal"),
+        pytest.param(0.022, {}, True, "bfloat16", id="within float16's limit, and far above its noise"),
+        pytest.param(0.11, {}, True, "wrong", id="within bfloat16's limit, and far above its noise"),
+        (0.5, {}, True, "wrong"),
+        (0.043, {"dtype": "float32"}, True, "wrong"),
+        (0.043, {}, False, "wrong"),
+        (0.01, {}, True, "right"),
+    ],
+)
+def test_an_unread_data_type_excuses_only_the_errors_that_a_coarser_one_causes(error, loaded, can_round, verdict):
+    def reference(questions):
+        rounding = questions[0].rounding
+        off = error - ({"float16": 0.004, "bfloat16": 0.03}[rounding.dtype] if rounding else 0)
+        return ReferenceScores("r", [score(0, off, off)], can_emulate_rounding=can_round)
+
+    found = judge_tokens(transcript(batch()), trial(worker(loaded=loaded), reference=reference))
+    line = f"precision: the data type could not be read, and the errors are those of {verdict}, not of float32"
+    assert (bool(found.wrong), found.fallbacks) == (verdict == "wrong", (line,) * (verdict == "bfloat16"))
+    assert found.judgement["tolerances"]["mean_logprob_error"] == (0.12 if verdict == "bfloat16" else 0.02)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 import torch
@@ -43,7 +44,9 @@ class SimchipPlatform(Platform):  # type: ignore[misc]
             raise ValueError(f"simchip computes only in float32, not in {model.dtype}")
         if vllm_config.cache_config.cache_dtype != "auto":
             raise ValueError("simchip has no quantised KV cache")
-        vllm_config.parallel_config.worker_cls = "simchip.worker.SimchipWorker"
+        is_opaque = os.environ.get("SIMCHIP_OPAQUE") == "1"
+        worker = "simchip.opaque.OpaqueWorker" if is_opaque else "simchip.worker.SimchipWorker"
+        vllm_config.parallel_config.worker_cls = worker
         compilation = vllm_config.compilation_config
         # Simchip's graphs could not record Inductor's kernels. vLLM still traces the model and splits it.
         compilation.backend = "eager"

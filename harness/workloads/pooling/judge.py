@@ -11,7 +11,7 @@ import itertools
 import math
 from collections.abc import Sequence
 
-from harness import Findings, PoolingQuestions, Transcript, Trial, precision_of
+from harness import Findings, PoolingQuestions, Transcript, Trial, coarser_precisions, precision_of
 
 LIMIT_NAME = "max_vector_error"
 DEFAULT_VECTOR_LIMITS = {"float32": 0.002, "float16": 0.02, "bfloat16": 0.1, "quantised": 0.25}
@@ -25,11 +25,11 @@ def judge_vectors(transcript: Transcript, trial: Trial) -> Findings:
         [batch.request for batch in batches], _requested_method(trial), trial.model.pooling_method
     )
     expected = trial.reference.pool(questions)
-    precision = precision_of(trial)
-    limit = trial.settings.judge.max_vector_error or DEFAULT_VECTOR_LIMITS[precision]
     errors = {batch.step: _errors(batch.vectors, true) for batch, true in zip(batches, expected)}
-    wrong_steps = [step for step in errors if max(errors[step]) > limit]
     largest = max(map(max, errors.values()))
+    precision, fallbacks = _precision(trial, largest)
+    limit = trial.settings.judge.max_vector_error or DEFAULT_VECTOR_LIMITS[precision]
+    wrong_steps = [step for step in errors if max(errors[step]) > limit]
     judgement = {
         "reference": "transformers float32",
         "weaker": _caveat(precision, limit),
@@ -45,7 +45,17 @@ def judge_vectors(transcript: Transcript, trial: Trial) -> Findings:
     spreads = [_distance(*pair) for vectors in expected for pair in itertools.combinations(vectors, 2)]
     if spreads and max(spreads) <= 2 * limit:
         return Findings(no_proof="the model gives much the same for every text, so one constant would pass")
-    return Findings(judgement=judgement)
+    return Findings(judgement=judgement, fallbacks=fallbacks)
+
+
+def _precision(trial: Trial, error: float) -> tuple[str, tuple[str, ...]]:
+    """The precision by which to judge, with a fallback line if it is a coarser one that only the error points to."""
+    configured = precision_of(trial)
+    if error > DEFAULT_VECTOR_LIMITS[configured] and not trial.settings.judge.max_vector_error:
+        for precision, line in coarser_precisions(trial).items():
+            if error <= DEFAULT_VECTOR_LIMITS[precision]:
+                return precision, (line,)
+    return configured, ()
 
 
 def _requested_method(trial: Trial) -> str | None:
