@@ -114,7 +114,7 @@ def test_what_only_looks_like_a_failure_passes_at_the_first_attempt(cases, label
 @pytest.mark.parametrize(
     ("label", "line"),
     [
-        ("none_but_replays", "cudagraph_mode: NONE -> FULL"),
+        ("none_but_replays", "dispatch: graphs were replayed, and the case asked for none"),
         ("none_but_compiled", "compilation_mode: NONE -> VLLM_COMPILE"),
         ("string_changed", "scheduling_policy: priority -> fcfs"),
         ("proof_of_the_mode", "cudagraph_mode: FULL -> NONE"),
