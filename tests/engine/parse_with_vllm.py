@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import shlex
 import sys
 from pathlib import Path
 
@@ -23,9 +24,14 @@ def spelt(value):
     return json.dumps(plain[0] if isinstance(plain, list) and len(plain) == 1 else plain, default=repr, sort_keys=True)
 
 
+def words_of(file):
+    """A `.txt` file has the flags of a command."""
+    return shlex.split(Path(file).read_text()) if file.endswith(".txt") else ["--config", file]
+
+
 def by_its_parser(parser, file):
     try:
-        parsed = parser.parse_args(["--config", file])
+        parsed = parser.parse_args(words_of(file))
     except SystemExit:
         return None
     return changes(EngineArgs.from_cli_args(parsed), EngineArgs.from_cli_args(parser.parse_args([])))

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness.matrix import loader
+from harness.matrix.schema.settings import Settings
 from harness.run.planning.plan import engine_environment
 from scripts import engines
 from tests.engine.conftest import QUICK, on
@@ -16,6 +17,10 @@ from tests.engine.test_graphs import V2, on_simchip
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow]
 FILES = sorted(Path(__file__).with_name("pasted").iterdir())
+FLAGS = (
+    "-tp 2 --max-model-len=4K --no-enable-prefix-caching --enforce-eager --ignore-patterns a b --revision 0123 "
+    """--gpu-memory-utilization 0.5 --hf-overrides '{"rope_theta": 10, "name": "a b"}'"""
+)
 
 
 def pasted(project, files, rest="", with_models=True):
@@ -39,7 +44,10 @@ def pasted(project, files, rest="", with_models=True):
 def test_a_pasted_file_means_what_vllms_own_parser_makes_of_it(project, tmp_path, engine, refused):
     settings = {case.axes["file"]: case.settings() for case in loader.load(pasted(project, FILES)).cases}
     ours = {name: each.engine | ({"model": each.model} if each.model else {}) for name, each in settings.items()}
-    (request := tmp_path / "request.json").write_text(json.dumps({str(file): ours[file.stem] for file in FILES}))
+    (flags := tmp_path / "flags.txt").write_text(FLAGS)
+    ours["flags"] = Settings(engine=f"vllm serve {FLAGS}").engine
+    files = [*FILES, flags]
+    (request := tmp_path / "request.json").write_text(json.dumps({str(file): ours[file.stem] for file in files}))
     argv = [engines.engine(engine), Path(__file__).with_name("parse_with_vllm.py"), request, tmp_path / "answer.json"]
     # Offline, vLLM would look for each file's model in the cache as soon as it has the arguments.
     subprocess.run(argv, env=engine_environment(project.env, {"HF_HUB_OFFLINE": None}), check=True)
