@@ -61,16 +61,16 @@ ENGINES: dict[str, dict[str, list[str]]] = {
         ],
     },
     # vLLM's own wheel, which is built for CUDA. Here it runs only on the simulated accelerator.
-    "vllm-0.35": {"install": ["vllm==0.35.0", "transformers==5.25.1"], "overrides": []},
+    "vllm-0.36": {"install": ["vllm==0.36.0", "transformers==5.25.1"], "overrides": []},
     # IBM's platform, which brings vLLM's own 0.28.0 wheel.
     "spyre": {"install": ["sendnn-inference==2.6.3"], "overrides": []},
 }
-WITH_SIMCHIP = {"simchip": "vllm-0.35", "simchip-v1": "current"}
+WITH_SIMCHIP = {"simchip": "vllm-0.36", "simchip-v1": "current"}
 """Environments that add simchip, the simulated accelerator, and the harness to one of the `ENGINES`.
 
 The first has vLLM's V2 model runner, and the second has V1.
 """
-WITH_RAY = {"simchip-ray": "vllm-0.35", "simchip-v1-ray": "current"}
+WITH_RAY = {"simchip-ray": "vllm-0.36", "simchip-v1-ray": "current"}
 """The environments of `WITH_SIMCHIP`, with Ray as well."""
 WITHOUT_HARNESS = {"simchip-alone": "current"}
 """An environment with simchip but without the harness, like that of an engineer who only runs a reproducing script."""

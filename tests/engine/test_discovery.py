@@ -32,7 +32,7 @@ def verdicts(run):
 @slow
 def test_from_an_empty_folder_to_a_first_page_with_no_file_edited(tmp_path):
     python = tmp_path / "env/bin/python"
-    base = engines.engine("vllm-0.35")
+    base = engines.engine("vllm-0.36")
     engines.uv("venv", "--quiet", "--seed", "--python", base, tmp_path / "env")
     (engines.site_packages(python) / "base.pth").write_text(f"{engines.site_packages(base)}\n")
     subprocess.run([python, "-m", "pip", "install", TESTS.parent, TESTS.parent / "examples/simchip"], check=True)

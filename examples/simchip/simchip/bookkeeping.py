@@ -1,4 +1,4 @@
-"""Replaces the Triton kernels with which vLLM 0.35's model runner prepares the inputs of each step.
+"""Replaces the Triton kernels with which vLLM's V2 model runner prepares the inputs of each step.
 
 In Triton's interpreter they would take most of a step's time. These versions in plain torch are short because simchip
 has no sliding windows and no context parallelism.

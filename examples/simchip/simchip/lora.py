@@ -7,6 +7,7 @@ persistent buffers.
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -35,7 +36,9 @@ class Punica(PunicaWrapperBase):  # type: ignore[misc]
         self, mapping: Any, lora_index_to_id: list[int | None], max_loras: int, vocab_size: int, **kwargs: Any
     ) -> None:
         """Update only the buffers. vLLM's version also groups tokens by adapter, which these kernels do not need."""
-        self._update_base_metadata(mapping, lora_index_to_id, max_loras, vocab_size)
+        # vLLM 0.36 no longer takes the size of the vocabulary here.
+        extra = [vocab_size] if "vocab_size" in inspect.signature(self._update_base_metadata).parameters else []
+        self._update_base_metadata(mapping, lora_index_to_id, max_loras, *extra)
 
     def token_slots(self) -> torch.Tensor:
         """Each token's slot, as the whole buffer. A graph would fix the length of vLLM's `token_lora_indices`."""

@@ -15,6 +15,7 @@ def install() -> None:
     logprob._ranks_kernel = _Ranks()
     states.apply_temperature = apply_temperature
     states.apply_min_p = apply_min_p
+    # vLLM 0.35 needs this one. Later releases use torch by themselves on a device that the kernel is not made for.
     topk_topp_sampler.apply_top_k_top_p_triton = apply_top_k_top_p
     sampler.gumbel_sample = draw
 

@@ -21,7 +21,7 @@ CACHE_BYTES = 256 * 2**20
 A larger cache only takes longer to clear.
 """
 MEMORY_SHARE = 0.92
-"""vLLM's default for `gpu_memory_utilization`, which 0.35 leaves unset."""
+"""vLLM's default for `gpu_memory_utilization`, which it leaves unset from 0.35 on."""
 
 runtime.install()
 kernels.install()
@@ -98,7 +98,7 @@ class SimchipWorker(Worker):  # type: ignore[misc]
         return str(units[index])
 
     def _runner_class(self) -> Any:
-        # vLLM 0.35 has only the V2 model runner, and does not have this attribute.
+        # From 0.35 on, vLLM has only the V2 model runner, and does not have this attribute.
         if getattr(self.vllm_config, "use_v2_model_runner", True):
             from vllm.v1.worker.gpu.model_runner import GPUModelRunner as V2Runner
 

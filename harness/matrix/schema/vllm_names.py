@@ -1,4 +1,4 @@
-"""The names of the arguments and attention backends in vLLM 0.11.0, 0.32.0 and 0.35.0.
+"""The names of the arguments and attention backends in vLLM 0.11.0, 0.32.0, 0.35.0 and 0.36.0.
 
 pytest's process never imports vLLM, so it needs these lists to report a misspelt name or a value of the wrong type with
 its file and line. They do not limit what a test's YAML file may use: a name that is close to none of them is passed to
@@ -18,20 +18,21 @@ _FLAGS = """
     enable_layerwise_nvtx_tracing enable_log_requests enable_logging_iteration_details enable_lora enable_lora_bias
     enable_lora_embedding_modules enable_mamba_cache_stochastic_rounding enable_mamba_shared_prefix_checkpoint
     enable_mfu_metrics enable_mixed_moe_lora_format enable_mm_embeds enable_mm_processor_stats
-    enable_moe_shared_loras enable_multimodal_encoder_data_parallel enable_nccl_comm_suspend enable_prefix_caching
-    enable_prompt_embeds enable_return_routed_experts enable_shm_tensor_arena enable_sleep_mode
-    enable_tower_connector_lora enable_trace_replay enforce_eager eplb_log_balancedness fail_on_environ_validation
-    fully_sharded_loras guided_decoding_disable_additional_properties guided_decoding_disable_any_whitespace
-    guided_decoding_disable_fallback interleave_mm_strings jit_monitor_verbose kv_cache_metrics
-    kv_sharing_fast_prefill language_model_only long_prefill_token_threshold_adaptive mm_device_do_normalize
-    mm_encoder_only monokernel numa_bind ray_workers_use_nsight return_sampling_mask scheduler_reserve_full_isl
-    shuffle_safetensors_files skip_mm_profiling skip_tokenizer_init sleep_mode_offload_cudagraph
-    specialize_active_lora swa_bounded_replay tokens_only trust_remote_code use_fp64_gumbel use_replayssm
-    use_tqdm_on_load
+    enable_moe_shared_loras enable_multimodal_encoder_data_parallel enable_nccl_comm_suspend enable_prefill_hold
+    enable_prefix_caching enable_prompt_embeds enable_return_routed_experts enable_shm_tensor_arena
+    enable_sleep_mode enable_tower_connector_lora enable_trace_replay enforce_eager eplb_log_balancedness
+    fail_on_environ_validation fully_sharded_loras guided_decoding_disable_additional_properties
+    guided_decoding_disable_any_whitespace guided_decoding_disable_fallback interleave_mm_strings
+    jit_monitor_verbose kv_cache_metrics kv_sharing_fast_prefill language_model_only
+    long_prefill_token_threshold_adaptive mm_device_do_normalize mm_encoder_fp8_scale_save_every_wrap
+    mm_encoder_only monokernel numa_bind ray_workers_use_nsight release_weight_page_cache return_sampling_mask
+    scheduler_reserve_full_isl shuffle_safetensors_files skip_mm_profiling skip_tokenizer_init
+    sleep_mode_offload_cudagraph specialize_active_lora swa_bounded_replay tokens_only trust_remote_code
+    use_fp64_gumbel use_replayssm use_tqdm_on_load
 """
 _NUMBERS = """
-    async_scheduling_depth block_size cache_aware_admission_threshold cache_aware_admission_window
-    cp_kv_cache_interleave_size cpu_distributed_timeout_seconds cpu_offload_gb
+    all2all_timeout_seconds async_scheduling_depth block_size cache_aware_admission_threshold
+    cache_aware_admission_window cp_kv_cache_interleave_size cpu_distributed_timeout_seconds cpu_offload_gb
     data_parallel_coordinator_startup_timeout_seconds data_parallel_rank data_parallel_rpc_port data_parallel_size
     data_parallel_size_local data_parallel_start_rank dbo_decode_token_threshold dbo_prefill_token_threshold
     dcp_kv_cache_interleave_size decode_context_parallel_size distributed_timeout_seconds dp_sync_interval
@@ -43,10 +44,10 @@ _NUMBERS = """
     max_parallel_loading_workers mm_encoder_fp8_scale_save_margin mm_ipc_gpu_memory_gb mm_processor_cache_gb
     mm_shm_cache_max_object_size_mb nnodes node_rank num_gpu_blocks_override num_lookahead_slots
     num_redundant_experts offload_group_size offload_num_in_group offload_prefetch_step pipeline_parallel_size
-    pp_microbatch_min_tokens prefill_context_parallel_size prefill_schedule_interval prefix_cache_retention_interval
-    prefix_match_unit renderer_num_workers replayssm_buffer_len rope_theta safetensors_prefetch_num_threads seed
-    shutdown_timeout spec_tokens stream_interval swap_space tensor_parallel_size ubatch_size video_pruning_rate
-    watermark
+    pp_microbatch_min_tokens prefill_context_parallel_size prefill_hold_max_wait prefill_hold_ttft_weight
+    prefill_schedule_interval prefix_cache_retention_interval prefix_match_unit renderer_num_workers
+    replayssm_buffer_len rope_theta safetensors_prefetch_num_threads seed shutdown_timeout spec_tokens
+    stream_interval swap_space tensor_parallel_size ubatch_size video_pruning_rate watermark
 """
 _SIZES = """
     kv_cache_memory_bytes max_model_len max_num_batched_tokens max_num_queued_tokens max_num_scheduled_tokens
@@ -61,9 +62,9 @@ _MAPPINGS = """
     attention_config aux_output_config compilation_config custom_histogram_buckets default_mm_loras diffusion_config
     ec_events_config ec_manager_config ec_transfer_config engram_config eplb_config fault_tolerance_config
     ir_op_priority kernel_config kv_events_config kv_transfer_config limit_mm_per_prompt logging_config
-    media_io_kwargs mm_processor_kwargs model_class_overrides override_generation_config override_pooler_config
-    pooler_config profiler_config quantization_config reasoning_config rope_scaling speculative_config
-    structured_outputs_config watchdog_config watermark_config weight_transfer_config
+    media_io_kwargs mm_processor_kwargs model_class_overrides model_share_config override_generation_config
+    override_pooler_config pooler_config profiler_config quantization_config reasoning_config rope_scaling
+    speculative_config structured_outputs_config watchdog_config watermark_config weight_transfer_config
 """
 _OTHER_ARGUMENTS = """
     additional_config all2all_backend allowed_local_media_path attention_backend chat_template code_revision
@@ -90,17 +91,18 @@ _SERVER_OPTIONS = """
     disable_frontend_multiprocessing disable_log_requests disable_uvicorn_access_log
     dp_supervisor_probe_failure_threshold dp_supervisor_probe_interval_s dp_supervisor_probe_timeout_s
     enable_auto_tool_choice enable_flash_late_interaction enable_force_include_usage enable_log_deltas
-    enable_log_outputs enable_offline_docs enable_per_request_metrics enable_prompt_tokens_details
-    enable_request_id_headers enable_scale_out enable_server_load_tracking enable_ssl_refresh
-    enable_tokenizer_info_endpoint exclude_tools_when_tool_choice_none fingerprint_mode fingerprint_value grpc
-    grpc_port h11_max_header_count h11_max_incomplete_event_size headless headless_client_handshake_address host
-    log_error_stack lora_modules max_log_len max_tokenize_tokens middleware mm_tensor_refs_config port
-    reasoning_effort_map response_role return_tokens_as_token_ids root_path sse_keep_alive_interval ssl_ca_certs
-    ssl_cert_reqs ssl_certfile ssl_ciphers ssl_keyfile tool_call_parser tool_parser_plugin tool_server
-    tool_strict_level trust_request_chat_template trust_request_mm_kwargs uds uvicorn_log_level
+    enable_log_outputs enable_offline_docs enable_per_request_metrics enable_prompt_token_ids
+    enable_prompt_tokens_details enable_request_id_headers enable_scale_out enable_server_load_tracking
+    enable_ssl_refresh enable_tokenizer_info_endpoint endpoint_plugin_stop_timeout
+    exclude_tools_when_tool_choice_none fingerprint_mode fingerprint_value grpc grpc_port h11_max_header_count
+    h11_max_incomplete_event_size headless headless_client_handshake_address host log_error_stack lora_modules
+    max_log_len max_tokenize_tokens middleware mm_tensor_refs_config port reasoning_effort_map response_role
+    return_tokens_as_token_ids root_path sse_keep_alive_interval ssl_ca_certs ssl_cert_reqs ssl_certfile ssl_ciphers
+    ssl_keyfile tool_call_parser tool_parser_plugin tool_server tool_strict_level trust_request_chat_template
+    trust_request_mm_kwargs uds uvicorn_log_level
 """
 _BACKENDS = """
-    AMX_MLA B12X CPU_ATTN CPU_MLA CUSTOM CUTLASS_MLA CUTLASS_MSA DIFFERENTIAL_FLASH_ATTN DUAL_CHUNK_FLASH_ATTN
+    AMX_MLA B12X CAKE CPU_ATTN CPU_MLA CUSTOM CUTLASS_MLA CUTLASS_MSA DIFFERENTIAL_FLASH_ATTN DUAL_CHUNK_FLASH_ATTN
     FLASHINFER FLASHINFER_MLA FLASHINFER_MLA_SPARSE FLASHINFER_MLA_SPARSE_DSV4 FLASHINFER_MLA_SPARSE_DSV41
     FLASHINFER_MLA_SPARSE_SM120 FLASHINFER_MLA_SPARSE_SM90 FLASHINFER_TS FLASHMLA FLASHMLA_MEGA_ATTN_DSV41
     FLASHMLA_SPARSE FLASHMLA_SPARSE_DSV4 FLASHMLA_SPARSE_DSV41 FLASH_ATTN FLASH_ATTN_DIFFKV FLASH_ATTN_MLA
@@ -109,7 +111,7 @@ _BACKENDS = """
     ROCM_AITER_TRITON_MLA ROCM_AITER_UNIFIED_ATTN ROCM_ATTN ROCM_FLASH ROCM_FLASHMLA_SPARSE_DSV4
     ROCM_FLASHMLA_SPARSE_DSV41 ROCM_OCTAVE ROCM_RDNA_ATTN ROCM_SEGMENTED_ATTN STEP5_DSA TOKENSPEED_MLA TORCH_SDPA
     TREE_ATTN TRITON_ATTN TRITON_ATTN_DIFFKV TRITON_FLASHINFER TRITON_FLASH_ATTN TRITON_MLA TRITON_MSA TURBOQUANT
-    ULTRAQUANT XFORMERS XPU_MLA_SPARSE
+    ULTRAQUANT XFORMERS XPU_ATTN XPU_MLA_SPARSE
 """
 
 FLAGS = frozenset(_FLAGS.split())
