@@ -3,8 +3,9 @@
 Every comparison reads this one model, so the page, `diff`, the Markdown and the exit codes agree.
 
 A case is one test of a matrix, and a runner is one CI machine. A cell is one case on one runner. A night is a group of
-runs that are reported together. A result is a verdict if the case was really tested, and so was not skipped, blocked or
-left unrun.
+runs that are reported together, and its parts are those runs. A result is a verdict if the case was really tested, so
+that its status is not `skipped`, `blocked` or `not_run`. A cell's setup is its runner, hardware and versions, and its
+onsets are the dates on which its failures began. A cell is lost if a night that should have tested it did not.
 
 A `History` takes one night at a time and keeps none, so its size does not grow with their number. `History.stored`
 writes all that it knows into the latest night. That one file then stands for the whole history.
@@ -18,15 +19,15 @@ from datetime import datetime, timedelta
 
 from harness.results import onsets
 from harness.results.cells import Cell, Result, carried_by
-from harness.results.pairing import Pair, own_cells, pair
+from harness.results.pairing import Pair, matching_cells, pair
 from harness.results.reading import PREVIOUS_DAY, has_verdict, last_start, parts_of
 from harness.results.record import CaseResult, EarlierVerdicts, Results, Speed
 from harness.results.slowdowns import timed
 
 KEPT_FOR = timedelta(days=365)
 """A cell that has had no verdict for this long is forgotten."""
-MOST_LOST = 10
-"""A case keeps this many cells of runners that have gone. Some fleets give their runners new names each night."""
+MAX_LOST_CELLS = 10
+"""A case keeps this many lost cells. Some fleets give their runners new names each night."""
 BULKY_FIELDS = {"log", "log_tail", "reproducer", "arguments", "settings", "attempts", "evidence", "memory", "rerun"}
 """The fields of a result that are large, and that no comparison needs."""
 _WITHOUT_DETAILS = {name: CaseResult.model_fields[name].default for name in (*BULKY_FIELDS, "files", "facts")}
@@ -55,8 +56,8 @@ class History:
 
     def pair(self, night: Results) -> list[Pair]:
         """Match the results of a next night with the cells, and change nothing."""
-        follows_closely = self._last_night is not None and night.started - self._last_night < PREVIOUS_DAY
-        return list(pair(self._cells, night, follows_closely))
+        is_same_day = self._last_night is not None and night.started - self._last_night < PREVIOUS_DAY
+        return list(pair(self._cells, night, is_same_day))
 
     def add(self, night: Results, only_newer: bool = False) -> list[Cell]:
         """Go on by one night, and return the cells that have a result in it.
@@ -73,8 +74,9 @@ class History:
             if result and has_verdict(result.case):
                 if not (only_newer and cell.verdict and cell.verdict.started > result.started):
                     _set_verdict(cell, result)
-            # The rest of a superseded night has moved to a later one, which says what became of the other cells.
+            # A night is superseded if one runner ran again. The other runners' results then belong to the newer night.
             elif cell.verdict and not night.superseded:
+                # The cell is lost if another runner took its case, or if the case was not left out on purpose.
                 cell.lost |= each.replaced or not each.left_out
             cell.latest = result
             if result and not cell.verdict:
@@ -126,7 +128,7 @@ class History:
             carried[verdict.case.name].append((verdict, lost))
         for name, verdicts in carried.items():
             untested = [cell for cell in self._cells.get(name, ()) if not (cell.latest and cell.latest is cell.verdict)]
-            cells = own_cells(untested, [verdict for verdict, _ in verdicts], missing_runners=())
+            cells = matching_cells(untested, [verdict for verdict, _ in verdicts], missing_runners=())
             for known, (verdict, lost) in zip(cells, verdicts, strict=True):
                 cell = known or self._new_cell(verdict)
                 if cell.verdict is None or verdict.started > cell.verdict.started:
@@ -141,7 +143,9 @@ class History:
                 continue
             ages = {cell: night.started - cell.verdict.night for cell in cells if cell.verdict and not cell.latest}
             gone = [cell for cell in ages if cell.lost and cell.setup.runner not in night.missing_runners]
-            kept = {cell for cell in ages if ages[cell] < KEPT_FOR} - {*sorted(gone, key=ages.__getitem__)[MOST_LOST:]}
+            kept = {cell for cell in ages if ages[cell] < KEPT_FOR} - {
+                *sorted(gone, key=ages.__getitem__)[MAX_LOST_CELLS:]
+            }
             cells[:] = [cell for cell in cells if cell.latest or cell in kept]
             if not cells:
                 del self._cells[name]
@@ -160,6 +164,7 @@ def _take_last_verdict(cell: Cell) -> None:
     if last is None or last.status is None or has_verdict(case):
         return
     if cell.verdict is None or last.started > cell.verdict.started:
+        # `red` says whether pytest counted the verdict as a failure. A `CaseResult` has no such field.
         fields = {name: value for name, value in last if name != "red"}
         then = case.model_copy(update={**fields, "left_out": None, "reason": None, "cause": None, "last_verdict": None})
         _set_verdict(cell, Result(then, cell.setup, None, last.started, last.started))

@@ -31,20 +31,20 @@ class Pair:
     """The cell has no result, because another cell of the same case has taken its place."""
 
 
-def pair(cells: Mapping[str, Sequence[Cell]], night: Results, follows_closely: bool) -> Iterator[Pair]:
+def pair(cells: Mapping[str, Sequence[Cell]], night: Results, is_same_day: bool) -> Iterator[Pair]:
     """Give every cell and every result of the night a `Pair`. `cells` has the known cells by the case's name.
 
-    `follows_closely` is whether the night began on the same day as the one before it, as a rerun does.
+    `is_same_day` is whether the night began on the same day as the one before it, as a rerun does.
     """
     results: dict[str, list[Result]] = defaultdict(list)
     for result in results_of(night):
         results[result.case.name].append(result)
-    absences = _Absences(cells, night, follows_closely)
+    absences = _Absences(cells, night, is_same_day)
     for name in {**results, **cells}:
         known, new = cells.get(name, ()), results.get(name, [])
         pairs = [
             Pair(cell, result, left_out=result.case.left_out is not None)
-            for cell, result in zip(own_cells(known, new, night.missing_runners), new, strict=True)
+            for cell, result in zip(matching_cells(known, new, night.missing_runners), new, strict=True)
         ]
         found = {each.cell for each in pairs}
         if absent := [cell for cell in known if cell not in found]:
@@ -52,7 +52,9 @@ def pair(cells: Mapping[str, Sequence[Cell]], night: Results, follows_closely: b
         yield from pairs
 
 
-def own_cells(cells: Sequence[Cell], results: Sequence[Result], missing_runners: Sequence[str]) -> list[Cell | None]:
+def matching_cells(
+    cells: Sequence[Cell], results: Sequence[Result], missing_runners: Sequence[str]
+) -> list[Cell | None]:
     """For each of one case's results, the cell that it continues, or None. No cell is given twice."""
     # On most nights each cell runs just as it did the night before.
     if [cell.setup for cell in cells] == [result.setup for result in results] and all(
@@ -111,7 +113,7 @@ def _common_length(one: str, other: str) -> int:
 class _Absences:
     """Says why cells have no result in a night."""
 
-    def __init__(self, cells: Mapping[str, Sequence[Cell]], night: Results, follows_closely: bool) -> None:
+    def __init__(self, cells: Mapping[str, Sequence[Cell]], night: Results, is_same_day: bool) -> None:
         self._night = night
         self._names = {case.name for case in night.cases}
         self._known_runners = {cell.setup.runner for known in cells.values() for cell in known}
@@ -122,7 +124,7 @@ class _Absences:
             self._deselected.setdefault(part.runner, set()).update(names)
         # A rerun is a night in which each runner repeats only some of the cases that it has run before.
         self._is_rerun = (
-            follows_closely
+            is_same_day
             and bool(self._deselected)
             and all(
                 any(cell.verdict and cell.setup.runner == runner for name in names for cell in cells.get(name, ()))

@@ -1,6 +1,6 @@
-"""Notices an engine that takes steps and makes no progress, so that a case need not wait for its whole deadline.
+"""Notices an engine that takes steps and makes no progress, so that a test need not wait for its whole deadline.
 
-That happens when the scheduler admits a request that the KV cache can never hold. A slow engine is no such case,
+That happens when vLLM queues a request that the KV cache can never hold. An engine that is only slow has not stalled,
 because its requests are running.
 """
 
@@ -14,7 +14,7 @@ from ..readback.metrics import GENERATED_TOKENS, RUNNING_REQUESTS, WAITING_REQUE
 CHECK_SECONDS = 3.0
 """The time between two readings of vLLM's metrics."""
 STALLED_CHECKS = 10
-"""So many readings in a row must show no progress. A request may rightly wait a while, such as for its grammar."""
+"""The number of readings in a row that must show no progress. A request may wait a while, such as for its grammar."""
 
 
 class ProgressWatch:
