@@ -1,12 +1,14 @@
 """Times the report's filters in Chromium, on 10,000 cells in several shapes.
 
 Run from the repository's root: python -m benchmarks.filters
+It exits 1 if any wait is 200 ms or more, so run it on an idle machine.
 """
 
 from __future__ import annotations
 
 import shutil
 import statistics
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,10 +20,13 @@ from tests.report.builders import case, crash, large, run
 
 CELLS = 10_000
 ROUNDS = 3
+LIMIT_MS = 200
 # Each narrows the whole report, and is then undone, which is the larger change.
 FILTERS = (
     ("[name=search]", "crashed"),
     ("[name=search]", '"head size", cuda'),
+    ("[name=search]", "(status:crashed OR wrong output) -device:cuda"),
+    ("[name=search]", "head size 80 is not supported"),
     ("[name=search]", "no such thing"),
     ("[name=device]", "cuda"),
     ("[name=status]", "supported"),
@@ -76,7 +81,8 @@ def measure(browser: Browser, file: Path, width: int) -> tuple[list[float], list
     return waits, thread, total
 
 
-def main() -> None:
+def main() -> int:
+    worst = 0.0
     print(f"{CELLS:,} cells. The median and the worst of {2 * len(FILTERS) * ROUNDS} changes.\n")
     print("| Report | Wait | CPU of the page's thread | CPU of the whole browser |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
@@ -84,9 +90,12 @@ def main() -> None:
         for number, (name, page, width) in enumerate(shapes()):
             file = Path(folder, f"{number}.html")
             file.write_text(page, encoding="utf-8")
-            figures = (f"{statistics.median(each):.0f} / {max(each):.0f} ms" for each in measure(browser, file, width))
+            waits, *cpu = measure(browser, file, width)
+            worst = max(worst, *waits)
+            figures = (f"{statistics.median(each):.0f} / {max(each):.0f} ms" for each in (waits, *cpu))
             print(f"| {name} | {' | '.join(figures)} |", flush=True)
+    return int(worst >= LIMIT_MS)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -18,8 +18,8 @@ import jinja2
 
 from harness.report import marks, text
 from harness.report.content import speed, timeline
-from harness.report.content.grid import Grid
 from harness.report.content.report import REGRESSIONS, TITLES, Entry, Report
+from harness.report.labels import breakable, phone_headings, widths
 from harness.report.payload import payload
 from harness.results.faults import why
 from harness.results.merge import merge, nights
@@ -31,8 +31,6 @@ LARGE_PAGE_CELLS = 600
 """With more cells than this, the browser lays out only what is on the screen."""
 BLOCK_CELLS = 60
 """A large grid is laid out in blocks of about this many cells."""
-LABEL_CHARACTERS = 40
-"""A longer label wraps."""
 
 
 @contextlib.contextmanager
@@ -91,12 +89,6 @@ def _trend_line(entry: Entry, timed: speed.TimedCase) -> dict[str, str] | None:
     return {"points": points, "label": ", ".join(map(speed.rate, measured.values()))}
 
 
-def _label_widths(grid: Grid) -> list[int]:
-    """Return the width in characters of each axis down the side. Rows are laid out separately, and must align."""
-    widths = (max(len(axis), *(len(row.labels[at]) for row in grid.rows)) for at, axis in enumerate(grid.row_axes))
-    return [min(width, LABEL_CHARACTERS) for width in widths]
-
-
 def _asset(name: str) -> str:
     # importlib.resources would ask pytest's import hook, which may find a user's own package that is named `harness`.
     return (Path(__file__).with_name("page") / name).read_text(encoding="utf-8")
@@ -117,11 +109,13 @@ def _template() -> jinja2.Template:
         "fragment": lambda anchor: "#" + quote(anchor, safe="/:=@+"),
         "sentence": lambda words: words[:1].upper() + words[1:],
         "line": text.one_line,
+        "breakable": breakable,
         "time": text.format_time,
         "number": "{:,}".format,
     }
     environment.globals |= {"asset": _asset, "count": text.count, "marks": marks, "strip": _strip, "why": why}
-    environment.globals |= {"label_widths": _label_widths, "trend_line": _trend_line, "BLOCK_CELLS": BLOCK_CELLS}
+    environment.globals |= {"label_widths": widths, "phone_headings": phone_headings}
+    environment.globals |= {"trend_line": _trend_line, "BLOCK_CELLS": BLOCK_CELLS}
     # `QUIET` has the titles of the lists of changes that start with all their rows hidden.
     environment.globals |= {"REGRESSIONS": REGRESSIONS, "QUIET": (TITLES["new"], TITLES["left_out"])}
     return environment.get_template("page.html")

@@ -4,6 +4,7 @@ A cell shows one result of a case (one test of a matrix). The result's setup is 
 software versions that it ran on.
 
 A link names the runner by its label and not by its position, so it stays valid when other runners come and go.
+`page/scripts/links.js` finds the cell of a link whose version has moved, or whose case has changed shard.
 """
 
 from __future__ import annotations
@@ -33,7 +34,7 @@ def as_html_id(text: str) -> str:
 def refers_to(link: str, name: str, setup: Setup) -> bool:
     """Whether a link, such as `m::device=cuda@h100`, names the case `name` and the setup on which it ran."""
     after_name = link.removeprefix(f"{as_html_id(name)}@")
-    return after_name != link and set(after_name.split("@")) <= set(_link_parts(setup_facts([setup]).values()))
+    return after_name != link and set(after_name.split("@")) <= set(link_parts([setup]))
 
 
 def places(setups: Sequence[Setup]) -> list[Place]:
@@ -54,9 +55,11 @@ def places(setups: Sequence[Setup]) -> list[Place]:
             # No fact identifies this result, but each cell of a page needs an id of its own.
             details = [str(position + 1)]
         suffix = "".join(f"@{as_html_id(text)}" for text in (runner, *details) if text)
-        found.append(Place(suffix, _link_parts(facts.values())))
+        found.append(Place(suffix, link_parts([setups[position]])))
     return found
 
 
-def _link_parts(texts: Iterable[str]) -> tuple[str, ...]:
-    return tuple(part for text in texts for part in as_html_id(text).split("@"))
+def link_parts(setups: Iterable[Setup]) -> tuple[str, ...]:
+    """All that a link to a result on one of these setups may have after an `@`."""
+    texts = (text for setup in setups for text in setup_facts([setup]).values())
+    return tuple(dict.fromkeys(part for text in texts for part in as_html_id(text).split("@")))

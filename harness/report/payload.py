@@ -20,11 +20,12 @@ from urllib.parse import quote
 from pydantic_core import to_json
 
 from harness.report import marks
+from harness.report.content.features import workloads_of
 from harness.report.content.report import Entry, Report
-from harness.report.links import Place
+from harness.report.links import Place, as_html_id, link_parts
 from harness.report.text import one_line, plain
 from harness.results.faults import why
-from harness.results.reading import display_status, has_verdict, is_red
+from harness.results.reading import Setup, display_status, has_verdict, is_red
 
 CHUNK = 100
 """The details of this many cells are compressed together, so that opening one cell unpacks little."""
@@ -42,14 +43,20 @@ def payload(report: Report, entries: list[Entry]) -> dict[str, Any]:
     Many cells have the same terms and places. To keep the page small, each is listed once and cells give its index.
     """
     terms: dict[tuple[str, str], int] = {}
-    places: dict[tuple[Place, int], int] = {}
-    cell_terms = [[terms.setdefault(term, len(terms)) for term in _terms(entry)] for entry in entries]
-    cell_places = [places.setdefault((entry.place, entry.nights_seen()), len(places)) for entry in entries]
+    places: dict[tuple[Place, Setup, frozenset[Setup], int], int] = {}
+    cell_terms = [
+        [terms.setdefault(term, len(terms)) for term in _terms(entry, workloads)]
+        for entry, workloads in zip(entries, workloads_of(entries), strict=True)
+    ]
+    cell_places = [
+        places.setdefault((entry.place, entry.setup, _setups_seen(entry), entry.nights_seen()), len(places))
+        for entry in entries
+    ]
     chunks = (entries[start : start + CHUNK] for start in range(0, len(entries), CHUNK))
     return {
         "terms": [(kind, plain(value)) for kind, value in terms],
         "cellTerms": cell_terms,
-        "places": [{"suffix": one.suffix, "linkParts": one.link_parts, "nightsSeen": seen} for one, seen in places],
+        "places": [_place(report, *key) for key in places],
         "cellPlaces": cell_places,
         "chunk": CHUNK,
         "evidence": [_pack([_evidence(entry) for entry in chunk]) for chunk in chunks],
@@ -68,15 +75,32 @@ def safe_log(log: str | None) -> PurePosixPath | None:
     return None if path.is_absolute() or ".." in path.parts or not str(path).isprintable() else path
 
 
-def _terms(entry: Entry) -> list[tuple[str, str]]:
-    """Return the cell's terms, the status first. The menus match a whole term, and the search looks in the values."""
+def _setups_seen(entry: Entry) -> frozenset[Setup]:
+    return frozenset(result.setup for result in entry.history if result)
+
+
+def _place(report: Report, place: Place, setup: Setup, seen: frozenset[Setup], nights_seen: int) -> dict[str, Any]:
+    """Return what the page needs to match a link from another night with a result."""
+    alike_runners = report.timeline.runners_by_hardware.get(setup.hardware, set())
+    return {
+        "suffix": place.suffix,
+        "linkParts": place.link_parts,
+        "earlierParts": sorted(set(link_parts(seen)) - set(place.link_parts)),
+        # The case may have come from any runner with the same hardware, as when it changes shard.
+        "alikeRunners": sorted({part for runner in alike_runners for part in as_html_id(runner).split("@")}),
+        "nightsSeen": nights_seen,
+    }
+
+
+def _terms(entry: Entry, workloads: list[str]) -> list[tuple[str, str]]:
+    """Return the cell's terms, the status first. The menus match a whole term, and so does a search for a label."""
     case, setup = entry.case, entry.setup
     status_filters = {
         "failed": is_red(case),
         "changed": entry.change,
         "regressions": entry.change and entry.change.regression,
     }
-    texts = (one_line(why(case), SEARCHED_CHARACTERS), *entry.notes, *case.fallbacks)
+    texts = (one_line(why(case), SEARCHED_CHARACTERS), *case.fallbacks, *case.unverified)
     terms = [
         ("status", display_status(case)),
         ("status", marks.word(case)),
@@ -85,6 +109,8 @@ def _terms(entry: Entry) -> list[tuple[str, str]]:
         ("matrix", case.matrix),
         ("runner", setup.runner),
         ("model", case.model),
+        *(("workload", name) for name in workloads),
+        *(("mark", note) for note in entry.notes),
         ("cause", entry.group.key if entry.group else None),
         *(("hardware", name) for name in setup.hardware),
         *(("version", f"{name} {version}") for name, version in setup.versions),

@@ -9,6 +9,7 @@ from harness.report.content.speed import SpeedComparison
 from harness.report.content.timeline import PastResult, trend
 from harness.results.diff import compare
 from harness.results.history import History
+from harness.results.reading import Setup
 from harness.results.slowdowns import slowdowns
 from tests.report.builders import case, run, speed, timed_case
 
@@ -121,4 +122,5 @@ def test_the_fastest_setting_is_a_correct_one():
 def test_a_trend_has_only_nights_that_compare():
     nights = [speed({8: 90}), speed({4: 50}), speed(hardware=["A100"]), speed()]
     cases = [None, case("wrong_output", speed=speed()), *(case(speed=each) for each in nights)]
-    assert trend([one and PastResult.of(one) for one in cases], speed()) == [None, None, 90, None, None, 100]
+    past = [one and PastResult.of(one, Setup(None, (), ())) for one in cases]
+    assert trend(past, speed()) == [None, None, 90, None, None, 100]

@@ -73,6 +73,13 @@ def tables(report: Report) -> list[FeatureTable]:
     return [_table(entries, workloads) for entries in groups]
 
 
+def workloads_of(entries: Sequence[Entry]) -> list[list[str]]:
+    """Return the workloads in whose rows each entry counts. A case that builds no engine has none."""
+    cases = list(map(_described, entries))
+    workloads = _WorkloadFinder(list(filter(_is_engine_case, cases)))
+    return [sorted(workloads.counted(case)) if _is_engine_case(case) else [] for case in cases]
+
+
 class _WorkloadFinder:
     """Finds the rows that a case belongs in. A case that worked lists its workloads, but one that failed may not."""
 

@@ -197,7 +197,7 @@ class Report:
         absent = self.timeline.absent_cells()
         for entry in self.entries.values():
             cell = absent.get((entry.case.name, entry.runner)) if entry.missing else self.timeline.cells[id(entry.case)]
-            entry.history = [*self.timeline.past(cell), PastResult.of(entry.case)]
+            entry.history = [*self.timeline.past(cell), PastResult.of(entry.case, entry.setup)]
             if cell and fails(entry.case):
                 entry.failure_start = failure_start(entry.case, cell.onsets, self.timeline.name)
 

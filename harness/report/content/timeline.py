@@ -19,7 +19,7 @@ from harness.report.text import format_time
 from harness.results import diff
 from harness.results.cells import Cell
 from harness.results.history import History
-from harness.results.reading import DisplayStatus, display_status
+from harness.results.reading import DisplayStatus, Setup, display_status
 from harness.results.record import CaseResult, Results, Speed
 from harness.results.slowdowns import timed
 
@@ -33,12 +33,13 @@ class PastResult(NamedTuple):
     decode_tokens_per_s: float | None
     trend_basis: Hashable
     """Only throughputs with the same basis can be compared."""
+    setup: Setup
 
     @classmethod
-    def of(cls, case: CaseResult) -> PastResult:
+    def of(cls, case: CaseResult, setup: Setup) -> PastResult:
         speed = timed(case)
         throughput, basis = (speed.decode_tokens_per_s, trend_basis(speed)) if speed else (None, None)
-        return cls(display_status(case), marks.tone(case), tuple(marks.caveats(case)), throughput, basis)
+        return cls(display_status(case), marks.tone(case), tuple(marks.caveats(case)), throughput, basis, setup)
 
 
 def trend(results: Iterable[PastResult | None], tonight: Speed) -> list[float | None]:
@@ -57,6 +58,8 @@ class Timeline:
 
     def __init__(self, nights: Iterable[Results], baseline: Results | None) -> None:
         self.nights: list[NightCounts] = []
+        self.runners_by_hardware: dict[tuple[str, ...], set[str]] = defaultdict(set)
+        """The named runners of all the nights and of the baseline."""
         self._history = History()
         self._past: dict[Cell, dict[int, PastResult]] = defaultdict(dict)
         # A baseline that the user chose is completed by the nights before it.
@@ -71,7 +74,7 @@ class Timeline:
         assert tonight
         self.tonight = tonight
         if baseline:
-            up_to_baseline.add(baseline)
+            self._note_runners(up_to_baseline.add(baseline))
         compared, last = (up_to_baseline, baseline) if baseline else (self._history, previous)
         self.baseline = compared.stored(last) if last else None
         """It carries the last verdicts, so `diff` finds the same changes from it alone."""
@@ -103,12 +106,18 @@ class Timeline:
         """The date of a night, with the time too if two nights of the report share a date."""
         return format_time(night).split()[0] if self._dates_suffice else format_time(night)
 
+    def _note_runners(self, cells: Iterable[Cell]) -> None:
+        for cell in cells:
+            if cell.setup.runner:
+                self.runners_by_hardware[cell.setup.hardware].add(cell.setup.runner)
+
     def _add(self, night: Results) -> list[Cell]:
         cells = self._history.add(night)
+        self._note_runners(cells)
         tones: Counter[str] = Counter()
         for cell in cells:
             assert cell.latest
-            result = self._past[cell][len(self.nights)] = PastResult.of(cell.latest.case)
+            result = self._past[cell][len(self.nights)] = PastResult.of(cell.latest.case, cell.latest.setup)
             tones[result.tone] += 1
         self.nights.append(NightCounts(night.started, tones))
         return cells

@@ -33,3 +33,25 @@ def expect_uncovered(locator):
         return node.contains(document.elementFromPoint(x + width / 2, y + height / 2));
     }"""
     locator.page.wait_for_function(on_top, arg=locator.element_handle(), timeout=5000)
+
+
+def settle(tab):
+    """Waits until the page has stood still for some frames."""
+    tab.evaluate("""async () => {
+        for (let still = 0, last; still < 4; last = scrollY) {
+            await new Promise(requestAnimationFrame);
+            still = scrollY === last ? still + 1 : 0;
+        }
+    }""")
+
+
+def follow(tab, section):
+    tab.locator("nav a", has_text=section).click()
+    settle(tab)
+
+
+def wheel(tab, pixels, turns=1):
+    tab.mouse.move(200, 600)
+    for _ in range(turns):
+        tab.mouse.wheel(0, pixels)
+        settle(tab)

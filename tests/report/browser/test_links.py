@@ -52,6 +52,47 @@ def test_an_earlier_link_opens_its_cell(visit, runs, link, status, guessed):
     expect(tab.locator("dialog .notice")).to_have_count(int(guessed))
 
 
+def versions(night, stable, nightly):
+    return [run(case(), runner="h100", vllm=stable, night=night), h100(night, vllm=nightly)]
+
+
+def shards(night, *names):
+    """The first runner has the case, and each other one has a case of its own."""
+    others = [run(case(matrix=f"of-{name}"), runner=name, night=night) for name in names[1:]]
+    return [run(case("timeout"), runner=names[0], night=night), *others, a100(night)]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "with_history"),
+    [
+        pytest.param(versions(0, "0.32.0", "0.35.0.dev1"), versions(1, "0.32.0", "0.35.0.dev2"), False, id="nightly"),
+        pytest.param(
+            versions(0, "0.39.0", "0.39.1.dev9"), versions(1, "0.39.0", "0.40.0.dev1"), True, id="next release"
+        ),
+        pytest.param(shards(0, "s1", "s2"), shards(1, "s2", "s1"), False, id="another shard"),
+        pytest.param(shards(0, "job-17"), shards(1, "job-18"), True, id="a shard that is gone"),
+    ],
+)
+def test_a_copied_link_follows_its_cell_and_says_what_moved(visit, before, after, with_history):
+    tab = visit(render(before))
+    shown(tab).filter(has_text="timeout").click()
+    tab.get_by_role("button", name="Copy link").click()
+    fragment = "#" + tab.evaluate("navigator.clipboard.readText()").partition("#")[2]
+    tab = visit(render([*before, *after] if with_history else after), fragment)
+    expect(tab.locator("#evidence-title")).to_contain_text("timeout")
+    expect(tab.locator("dialog .notice")).to_contain_text(f"The link names {fragment.rpartition('@')[2]}")
+
+
+def test_the_links_in_the_manual_of_release_0f0fbf0_open(visit):
+    modes = {"cudagraph_mode": "FULL", "compilation_mode": "NONE"}
+    runs = [run(case("timeout", modes, "smoke"), case("crashed", {"dtype": "float16"}), runner="h100"), a100()]
+    tab = visit(render(runs), "#smoke::cudagraph_mode=FULL-compilation_mode=NONE-device=cuda@h100")
+    expect(tab.locator("#evidence-title")).to_contain_text("timeout")
+    expect(tab.locator("dialog .notice")).to_have_count(0)
+    tab = visit(render(runs), "#matrices?status=failed&axis=dtype=float16")
+    expect(shown(tab)).to_have_attribute("id", "m::dtype=float16-device=cuda@h100")
+
+
 def test_a_link_to_a_runner_that_is_gone_does_not_open_anothers_result(visit):
     tab = visit(render([a100()]), f"#{NAME}@h100")
     expect(tab.locator("#evidence-title")).to_have_text("No cell matches this link")

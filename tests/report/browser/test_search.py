@@ -88,11 +88,11 @@ def test_a_label_that_the_report_lacks_does_not_find_a_longer_one(visit):
 def test_no_match_says_why_and_offers_a_way_out(visit):
     tab = visit()
     tab.get_by_role("searchbox").fill("crashed <b>zebra")
-    expect(tab.locator("#nothing li")).to_have_text(["No case in this report has “b>zebra”."])
+    expect(tab.locator("#nothing li")).to_have_text(["No case in this report matches “b>zebra”."])
     expect(tab.locator("#nothing")).to_be_in_viewport()
     tab.get_by_role("searchbox").fill("crashed")
     tab.select_option("[name=device]", "cpu")
-    expect(tab.locator("#nothing li")).to_contain_text(["at once", "9 have device=cpu", "4 have “crashed”"])
+    expect(tab.locator("#nothing li")).to_contain_text(["at once", "9 match device=cpu", "4 match status:crashed"])
     tab.get_by_role("link", name="Clear the filters").click()
     expect(shown(tab)).to_have_count(47)
     expect(tab.locator("#nothing")).to_be_hidden()

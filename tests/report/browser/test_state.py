@@ -124,7 +124,7 @@ def test_a_section_link_keeps_the_filter(visit):
 def test_a_filter_for_what_this_report_lacks_shows_in_its_menu_and_is_explained(visit):
     tab = visit(fragment="#?device=tpu&axis=dtype=int4")
     expect(tab.locator("[name=device]")).to_have_value("tpu")
-    expect(tab.locator("#nothing li")).to_contain_text(["has device=tpu", "has dtype=int4"])
+    expect(tab.locator("#nothing li")).to_contain_text(["matches device=tpu", "matches dtype=int4"])
     tab.get_by_role("button", name="Remove dtype=int4").click()
     tab.select_option("[name=device]", "all")
     expect(shown(tab)).to_have_count(47)

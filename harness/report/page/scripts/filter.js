@@ -15,12 +15,13 @@ function conditionsOf({ search, device, status, cause, axis }) {
     const [name] = label.split("=");
     byAxis.set(name, [...(byAxis.get(name) ?? []), label]);
   }
+  const searched = searchCondition(search);
   return [
     device && anyTerm(`device=${device}`, "axis", [`device=${device}`]),
     status && anyTerm(`the status “${data.words[status] ?? status}”`, "status", [status]),
     cause && anyTerm("the cause that the link names", "cause", [cause]),
     ...[...byAxis.values()].map((labels) => anyTerm(labels.join(" or "), "axis", labels)),
-    ...searchConditions(search),
+    ...(searched?.operator === "and" ? searched.parts : [searched]),
   ].filter(Boolean);
 }
 

@@ -1,16 +1,43 @@
 // Finds the cell that a link means, also if the link is from another night.
 
-// Returns the `cell`, which is undefined if no result fits, and the case's `others`. `guessed` is true if several fit.
+// How far a result is from one part of a link, where the part is not among its `linkParts`. Each kind of distance
+// outweighs all of the kind before it, so a link keeps to its runner before it keeps to a version.
+const DISTANCES = { earlier: 1, otherVersion: 100, otherRunner: 10_000 };
+
+// Returns the distance between a part of a link, such as `h100` or `vllm_0.35.0`, and the place where a result ran.
+function distance(part, { linkParts, earlierParts, alikeRunners }) {
+  if (linkParts.includes(part)) return 0;
+  if (alikeRunners.includes(part)) return DISTANCES.otherRunner;
+  if (earlierParts.includes(part)) return DISTANCES.earlier;
+  const packageName = part.match(/^.+?_(?=\d+\.)/)?.[0];
+  const version = packageName && linkParts.find((own) => own.startsWith(packageName));
+  if (!version) return Infinity;
+  // The version that starts in the same way for longest is the nearest: a nightly build is most like the next one.
+  const shared = [...part, null].findIndex((character, at) => character !== version[at]);
+  return DISTANCES.otherVersion + 1 / shared;
+}
+
+// Returns the `cell`, which is undefined if no result fits, and the case's `others`. `guessed` is true if several fit
+// equally well. `moved` has the parts of the link that are no longer true of the cell.
 function resolve(link) {
   const exact = cellsById.get(link);
   const results = cells.filter(({ name }) => (exact ? name === exact.name : link === name || link.startsWith(`${name}@`)));
-  const fits = ({ name, place }) => link.slice(name.length).split("@").slice(1).every((said) => place.linkParts.includes(said));
-  const fitting = exact ? [exact] : results.filter(fits);
+  const parts = exact || !results.length ? [] : link.slice(results[0].name.length).split("@").slice(1);
+  const distances = results.map(({ place }) => parts.reduce((sum, part) => sum + distance(part, place), 0));
+  const least = Math.min(...distances);
+  const fitting = exact ? [exact] : results.filter((_, at) => distances[at] === least && least < Infinity);
   // A link that names no runner was made before the others joined, so it means the one that has been here longest.
   // Where that does not settle it, a failure is the likeliest to have been linked to.
   const failed = ({ node }) => node.classList.contains("bad");
   const [cell] = fitting.toSorted((one, other) => other.place.nightsSeen - one.place.nightsSeen || failed(other) - failed(one));
-  return { cell, others: results.filter((result) => result !== cell), guessed: fitting.length > 1 };
+  const moved = parts.filter((part) => !cell?.place.linkParts.includes(part));
+  return { cell, others: results.filter((result) => result !== cell), guessed: fitting.length > 1, moved };
+}
+
+// Says why the panel shows this cell, if the link did not name it exactly.
+function linkNotice({ cell, guessed, moved }) {
+  const why = moved.length ? `The link names ${moved.join(" and ")}, where this report has no such result.` : guessed && "The link fits several results.";
+  return why && el("p", { class: "notice fallback" }, `${why} This is the one on ${placeName(cell)}.`);
 }
 
 // Returns the cells whose ids are most like the link. That helps after an axis was added or renamed.
@@ -26,7 +53,7 @@ function nearest(link) {
 function cellList(listed, caption, style = "") {
   const item = (cell) => {
     const copy = cell.node.cloneNode(true);
-    copy.removeAttribute("id");
+    for (const name of ["id", "tabindex"]) copy.removeAttribute(name);
     copy.hidden = false;
     return el("li", {}, el("small", {}, caption(cell)), copy);
   };
@@ -37,7 +64,7 @@ const placeName = ({ place }) => place.suffix.slice(1).replaceAll("@", " · ") |
 
 function noSuchCell(link, others) {
   const why = others.length
-    ? "This report has the case, but not on the runner or the versions that the link names."
+    ? "This report has the case, but not on the runner or the hardware that the link names."
     : "It may have been renamed or not selected on this night, or the link may be cut short.";
   return [
     pre(link),

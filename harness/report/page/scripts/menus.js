@@ -78,8 +78,7 @@ for (const type of ["scroll", "resize"]) {
 
 // The grids' headings stay just under the filters, which grow with each row of chips.
 new ResizeObserver(() => {
-  const height = getComputedStyle(form).position === "sticky" ? form.getBoundingClientRect().height : 0;
-  matrices.style.setProperty("--bar", `${Math.floor(height)}px`);
+  matrices.style.setProperty("--bar", `${Math.floor(form.getBoundingClientRect().height)}px`);
 }).observe(form);
 
 form.hidden = !cells.length;

@@ -16,15 +16,16 @@ function fillPanel(title, body, link) {
 }
 
 async function openPanel(link) {
-  const { cell, others, guessed } = resolve(link);
+  const resolved = resolve(link);
+  const { cell, others } = resolved;
   const result = cell && (await resultOf(cell));
   if (link !== view.cell) return;
   openedCell = cell;
   if (!cell) return fillPanel("No cell matches this link", noSuchCell(link, others));
   const title = [badge(result.status, result.tone, result.notes), result.matrix];
-  const notice = el("p", { class: "notice fallback" }, `The link fits several results. This is the one on ${placeName(cell)}.`);
+  const notice = linkNotice(resolved);
   const elsewhere = cellList(others, placeName);
-  const body = guessed ? [notice, elsewhere, evidenceOf(result, null)] : evidenceOf(result, elsewhere);
+  const body = notice ? [notice, elsewhere, evidenceOf(result, null)] : evidenceOf(result, elsewhere);
   fillPanel(title, body, () => addressOf({ ...view, cell: cell.id }));
 }
 

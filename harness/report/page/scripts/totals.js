@@ -17,8 +17,8 @@ function drawTally(tally, counted) {
 function whyNothing(conditions) {
   const counted = conditions.map(({ name, holds }) => ({ name, number: cells.filter(holds).length }));
   const unmet = counted.filter(({ number }) => !number);
-  if (unmet.length) return unmet.map(({ name }) => `No case in this report has ${name}.`);
-  const each = counted.map(({ name, number }) => `${figure(number)} ${number === 1 ? "has" : "have"} ${name}.`);
+  if (unmet.length) return unmet.map(({ name }) => `No case in this report matches ${name}.`);
+  const each = counted.map(({ name, number }) => `${figure(number)} ${number === 1 ? "matches" : "match"} ${name}.`);
   return ["No case meets all of these at once:", ...each];
 }
 
@@ -30,5 +30,7 @@ watch(filterOf, (view) => {
   byId("shown").value = `${figure(shown)} of ${figure(cells.length)} shown`;
   byId("nothing").querySelector("ul").replaceChildren(...reasons.map((reason) => el("li", {}, reason)));
   hide(byId("nothing"), !reasons.length);
+  const searched = searchCondition(view.search);
+  byId("understood").textContent = searched ? `Searching for ${searched.name}.` : "";
   hide(byId("filtered"), !isFiltered(view));
 });

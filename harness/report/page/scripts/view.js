@@ -28,6 +28,7 @@ function show(next) {
 // Otherwise the Back button would lead to a view that looks the same.
 function go(changes, { amend = false, undoes = false } = {}) {
   const next = { ...view, ...changes };
+  stopScrolling();
   if (!undoing) record(next, amend, undoes);
   show(next);
 }
@@ -42,21 +43,23 @@ function record(next, amend, undoes) {
   } else if (amend) {
     history.replaceState(history.state, "", addressOf(next));
   } else {
+    savePlace();
     history.pushState({ from: withoutSection(present) }, "", addressOf(next));
+    savePlaceSoon();
   }
 }
 
-// Shows the view that the address describes. Returns true for a new history entry, which the caller must scroll to.
-// For an entry that was visited before, the browser restores the scroll position itself.
+// Shows the view that the address describes. Returns true if the caller must scroll to it.
 function followAddress() {
-  if (undoing) {
-    // history.back() is asynchronous, and the reader may have changed the view in the meantime.
-    undoing = false;
-    record({ ...view, section: viewOf(location.hash).section }, false, false);
-    return false;
+  const addressed = viewOf(location.hash);
+  if (!undoing) {
+    show(addressed);
+    return true;
   }
-  const isNew = history.state === null;
-  if (isNew) history.replaceState({}, "");
-  show(viewOf(location.hash));
-  return isNew;
+  // history.back() is asynchronous, and the reader may have changed the view in the meantime.
+  undoing = false;
+  view = { ...view, section: addressed.section };
+  if (fragmentOf(view) === fragmentOf(addressed)) restorePlace();
+  else record(view, false, false);
+  return false;
 }
