@@ -60,6 +60,7 @@ def register():
     def initialize_kv_cache(original, runner, *args, **kwargs):
         original(runner, *args, **kwargs)
         if active("closed_runner"):  # A vendor's runner need not keep its backends where vLLM's does.
+            runner.__class__ = type("VendorRunner", (CPUModelRunner,), {"__module__": __name__})
             runner.attn_groups = [tuple(groups) for groups in runner.attn_groups]
 
     @wrap(CPUModelRunner, "execute_model")
