@@ -143,9 +143,8 @@ class History:
                 continue
             ages = {cell: night.started - cell.verdict.night for cell in cells if cell.verdict and not cell.latest}
             gone = [cell for cell in ages if cell.lost and cell.setup.runner not in night.missing_runners]
-            kept = {cell for cell in ages if ages[cell] < KEPT_FOR} - {
-                *sorted(gone, key=ages.__getitem__)[MAX_LOST_CELLS:]
-            }
+            too_many = sorted(gone, key=ages.__getitem__)[MAX_LOST_CELLS:]
+            kept = {cell for cell in ages if ages[cell] < KEPT_FOR} - {*too_many}
             cells[:] = [cell for cell in cells if cell.latest or cell in kept]
             if not cells:
                 del self._cells[name]

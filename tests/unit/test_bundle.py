@@ -8,8 +8,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from harness.child.drivers.offline import Offline
 from harness.child.loopback import restrict_listeners
-from harness.child.protocol.requests import Adapter, Request
+from harness.child.protocol.requests import Adapter, Medium, Request
 from harness.judging import registry
 from harness.matrix.schema.workloads import BUILT_IN
 from harness.models import FetchedModels, Model
@@ -18,6 +19,7 @@ from harness.run.reproducer import script
 from harness.run.reproducer.bundle import Bundle
 from harness.run.reproducer.details import NoScript
 from harness.run.reproducer.literals import Literals
+from harness.script.references import HostReference
 from tests.unit import builders
 
 SIBLING = "LIMIT = 1\n\n\ndef helper():\n    return LIMIT\n\n\ndef unused():\n    return 'never copied'\n"
@@ -216,3 +218,27 @@ def test_comments_are_left_out_of_the_harnesss_code_only(bundled):
     bundle.add(restrict_listeners)
     comments = [line.strip() for line in source_of(bundle).splitlines() if line.lstrip().startswith("#")]
     assert comments == ["# The vendor's reason."]
+
+
+def test_annotations_are_left_out_of_the_harnesss_functions_only(bundled):
+    bundle, _ = bundled("def f(n: int = 1) -> int:\n    return n\n")
+    bundle.add(restrict_listeners)
+    signatures = [line.strip() for line in source_of(bundle).splitlines() if line.lstrip().startswith("def ")]
+    assert "def __init__(self, host_name, port, world_size=None, is_master=False, *args, **kwargs):" in signatures
+    assert [line for line in signatures if "->" in line] == ["def f(n: int = 1) -> int:"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "copied"),
+    [
+        ({}, []),
+        ({"adapter": Adapter("m", 1)}, ["def write_adapter(", "def applied("]),
+        ({"medium": Medium("image", 0)}, ["def image_url(", "def audio("]),
+    ],
+)
+def test_the_code_of_adapters_and_media_is_copied_only_for_a_request_that_has_one(fields, copied):
+    literal = Literals(str, Bundle(()), FetchedModels({}))
+    code = f"{literal(Offline)}.generate, {literal(HostReference)}.score, {literal(Request([7], 2, **fields))}"
+    literal.bundle.add_methods_for(code)
+    optional = ["def write_adapter(", "def applied(", "def image_url(", "def audio("]
+    assert [each for each in optional if each in source_of(literal.bundle)] == copied

@@ -7,8 +7,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..inputs.adapters import adapter_folder, adapter_name
-from ..inputs.media import SAMPLE_RATE, audio, image_url
 from ..protocol.requests import Completion, Logprobs, Output, Request
 
 
@@ -17,7 +15,7 @@ def vllm_prompt(request: Request) -> Any:
     tokens = {"prompt_token_ids": list(request.prompt)}
     if request.medium is None:
         return tokens
-    sound = audio(request.medium.number), SAMPLE_RATE
+    sound = request.medium.as_sound()
     return {"encoder_prompt": {"prompt": "", "multi_modal_data": {"audio": sound}}, "decoder_prompt": tokens}
 
 
@@ -25,7 +23,7 @@ def chat_messages(request: Request) -> list[Any]:
     """The chat in OpenAI's format, which `LLM.chat` takes too."""
     if request.medium is None:
         return [{"role": "user", "content": request.chat}]
-    picture = {"type": "image_url", "image_url": {"url": image_url(request.medium.number)}}
+    picture = {"type": "image_url", "image_url": {"url": request.medium.as_image_url()}}
     return [{"role": "user", "content": [picture, {"type": "text", "text": request.chat}]}]
 
 
@@ -51,7 +49,7 @@ def lora_request(request: Request) -> Any:
     from vllm.lora.request import LoRARequest
 
     # vLLM reserves the id 0 for the base model.
-    return LoRARequest(adapter_name(request.adapter), request.adapter.seed + 1, adapter_folder(request.adapter))
+    return LoRARequest(request.adapter.lora_name(), request.adapter.seed + 1, request.adapter.lora_path())
 
 
 def output_from_vllm(result: Any) -> Output:

@@ -1,22 +1,23 @@
 """Makes a LoRA adapter with random weights from a model and a seed.
 
 The engine gets the same adapter as the reference, the trusted model with which the engine's output is compared.
-In every function, `model` is the folder of the base model.
+`model` is the folder of the base model.
 """
 
 from __future__ import annotations
 
 import atexit
+import contextlib
 import functools
 import json
 import re
 import shutil
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from ..exceptions import CannotExercise
-from ..protocol.requests import Adapter
 
 RANK = 8
 SCALING = 2
@@ -60,18 +61,27 @@ def write_adapter(model: str, seed: int, path: str) -> None:
 
 
 @functools.cache
-def adapter_folder(adapter: Adapter) -> str:
+def adapter_folder(model: str, seed: int) -> str:
     """A temporary folder with the adapter's files, for vLLM to load."""
-    if not _layers(adapter.model):
+    if not _layers(model):
         raise CannotExercise("an adapter needs unquantised safetensors with Llama's layer names, such as q_proj")
     folder = tempfile.mkdtemp()
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    write_adapter(adapter.model, adapter.seed, folder)
+    write_adapter(model, seed, folder)
     return folder
 
 
-def adapter_name(adapter: Adapter) -> str:
-    return f"adapter-{adapter.seed}"
+@contextlib.contextmanager
+def applied(module: Any, matrices: dict[str, tuple[Any, Any]]) -> Iterator[None]:
+    """A context within which the layers of this torch module add the adapter's change to their output."""
+
+    def add(down: Any, up: Any, layer: Any, inputs: Any, output: Any) -> Any:
+        return output + SCALING * (inputs[0] @ down.T) @ up.T
+
+    with contextlib.ExitStack() as hooks:
+        for name, pair in matrices.items():
+            hooks.enter_context(module.get_submodule(name).register_forward_hook(functools.partial(add, *pair)))
+        yield
 
 
 @functools.cache

@@ -1,13 +1,17 @@
 """The requests that a test sends to an engine, and the outputs that it gets, both for `vllm.LLM` and for `vllm serve`.
 
 The reference is the trusted model with which the engine's output is compared.
+
+The code that makes adapters, images and sounds is reached only through the methods of `Adapter` and `Medium`. A script
+that reproduces a failure thus contains that code only if one of its requests needs it.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
+from ..inputs import adapters, media
 from .wire import Arguments, Message
 
 Logprobs = list[tuple[int, float]]
@@ -32,6 +36,17 @@ class Adapter(Message):
     """The folder of the base model."""
     seed: int
 
+    def lora_name(self) -> str:
+        return f"adapter-{self.seed}"
+
+    def lora_path(self) -> str:
+        """A temporary folder with the adapter's files, for vLLM to load."""
+        return adapters.adapter_folder(self.model, self.seed)
+
+    def applied_to(self, model: Any) -> Any:
+        """A context within which this Transformers model applies the adapter."""
+        return adapters.applied(model, adapters.adapter_matrices(self.model, self.seed))
+
 
 @dataclass(frozen=True)
 class Medium(Message):
@@ -40,6 +55,16 @@ class Medium(Message):
     kind: Literal["image", "audio"]
     number: int
     """There are two of each kind, 0 and 1, which are very different from each other."""
+
+    def as_image(self) -> Any:
+        return media.image(self.number)
+
+    def as_image_url(self) -> str:
+        return media.image_url(self.number)
+
+    def as_sound(self) -> tuple[Any, int]:
+        """The samples, and how many there are in a second."""
+        return media.audio(self.number), media.SAMPLE_RATE
 
 
 @dataclass(frozen=True)

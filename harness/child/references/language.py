@@ -12,8 +12,6 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..inputs.adapters import SCALING, adapter_matrices
-from ..inputs.media import SAMPLE_RATE, audio, image
 from ..protocol.reference import REFERENCE_TOP_LOGPROBS, Position, Question, ReferenceJob, Score
 from ..protocol.requests import Adapter, Medium
 from .rounding import emulate_rounding
@@ -126,10 +124,11 @@ class Scorer:
         """
         processor = self._processor
         if medium.kind == "audio":
-            sound = processor(audio(medium.number), sampling_rate=SAMPLE_RATE, return_tensors="pt")
+            samples, rate = medium.as_sound()
+            sound = processor(samples, sampling_rate=rate, return_tensors="pt")
             return {"input_features": sound["input_features"], "decoder_input_ids": ids}
         text = processor.apply_chat_template([{"role": "user", "content": [{"type": "image"}]}], tokenize=False)
-        processed = dict(processor(text=[text], images=[image(medium.number)], return_tensors="pt"))
+        processed = dict(processor(text=[text], images=[medium.as_image()], return_tensors="pt"))
         processed.pop("attention_mask", None)
         masks = {name: (ids == self.model.config.image_token_id).long() for name in _IMAGE_MASKS if name in processed}
         return {**processed, **masks, "input_ids": ids}
@@ -140,17 +139,9 @@ class Scorer:
 
         return AutoProcessor.from_pretrained(self._job.model, trust_remote_code=self._job.trust_remote_code)
 
-    @contextlib.contextmanager
-    def adapted(self, adapter: Adapter | None) -> Iterator[None]:
+    def adapted(self, adapter: Adapter | None) -> Any:
         """A context within which the model applies this LoRA adapter, if there is one."""
-
-        def add(down: Any, up: Any, layer: Any, inputs: Any, output: Any) -> Any:
-            return output + SCALING * (inputs[0] @ down.T) @ up.T
-
-        with contextlib.ExitStack() as hooks:
-            for name, pair in adapter_matrices(adapter.model, adapter.seed).items() if adapter else ():
-                hooks.enter_context(self.model.get_submodule(name).register_forward_hook(functools.partial(add, *pair)))
-            yield
+        return adapter.applied_to(self.model) if adapter else contextlib.nullcontext()
 
     def _cache_after(self, prefix: tuple[int, ...]) -> Any:
         """A copy of the KV cache after `prefix`.

@@ -3,8 +3,8 @@
 This is how a script that reproduces a failed test drives vLLM and checks its output with the same code as the test did.
 All definitions share the script's one namespace, so a name that is already taken gets a number.
 
-A script should fit into a bug report. So the harness's own code is copied without its docstrings and comments, and
-without the methods that nothing mentions.
+A script should fit into a bug report. So the harness's own code is copied without its docstrings, its comments and
+its functions' type annotations, and without the methods that nothing mentions.
 """
 
 from __future__ import annotations
@@ -186,11 +186,30 @@ class Bundle:
         if dropped:
             # The blank lines around what was left out would pile up.
             text = re.sub(r"\n{3,}", "\n\n", text).replace(":\n\n", ":\n")
-        return f"{text}\n    pass" if members and set(members) <= set(left_out) else text
+        if members and set(members) <= set(left_out):
+            text += "\n    pass"
+        return _without_annotations(text) if _is_harness_file(file) else text
 
 
 def _is_harness_file(file: SourceFile) -> bool:
     return file.path.is_relative_to(HARNESS)
+
+
+def _without_annotations(source: str) -> str:
+    """The source with each function's signature on one line, and with no type annotations in it."""
+    lines = source.split("\n")
+    functions = [each for each in ast.walk(ast.parse(source)) if isinstance(each, Function)]
+    # Going from the last to the first keeps the line numbers of the earlier functions valid.
+    for function in sorted(functions, key=lambda each: -each.lineno):
+        body_start = _line_numbers(function.body[0]).start
+        if lines[body_start - 1][: function.body[0].col_offset].strip(" @"):
+            continue  # The body is on the signature's line.
+        for argument in ast.walk(function.args):
+            if isinstance(argument, ast.arg):
+                argument.annotation = None
+        up_to_the_name = lines[function.lineno - 1].partition("(")[0]
+        lines[function.lineno - 1 : body_start - 1] = [f"{up_to_the_name}({ast.unparse(function.args)}):"]
+    return "\n".join(lines)
 
 
 def _docstrings(statement: ast.stmt) -> list[ast.stmt]:

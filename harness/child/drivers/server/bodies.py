@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from ...inputs.adapters import adapter_name
 from ...protocol.requests import Completion, Logprobs, Output, Request
 from ...protocol.wire import Arguments
 from ..objects import chat_messages
@@ -20,7 +19,7 @@ _AS_IDS = {"return_token_ids": True, "return_tokens_as_token_ids": True}
 def generation_request(request: Request, logprobs: int | None, model: str) -> tuple[str, Arguments]:
     """Returns the path and the body of the HTTP request."""
     body = {**request.parameters(logprobs), **_AS_IDS, "stream": request.stream}
-    body["model"] = adapter_name(request.adapter) if request.adapter else model
+    body["model"] = request.adapter.lora_name() if request.adapter else model
     if request.chat is None:
         return "/v1/completions", {**body, "prompt": request.prompt}
     count = body["logprobs"]

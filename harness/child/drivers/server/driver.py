@@ -19,7 +19,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...exceptions import CannotExercise, RequestRefused, ServerFailed
-from ...inputs.adapters import adapter_folder, adapter_name
 from ...protocol.engine import Ranks
 from ...protocol.requests import Adapter, Output, Pooling, Request
 from ...protocol.wire import Arguments
@@ -82,7 +81,7 @@ class Server(Driver):
 
     def submit(self, requests: Sequence[Request], logprobs: int | None) -> list[str]:
         for adapter in {request.adapter for request in requests if request.adapter} - self._adapters:
-            body = {"lora_name": adapter_name(adapter), "lora_path": adapter_folder(adapter)}
+            body = {"lora_name": adapter.lora_name(), "lora_path": adapter.lora_path()}
             self._connect().post("/v1/load_lora_adapter", body)
             self._adapters.add(adapter)
         request_ids = [uuid.uuid4().hex for _ in requests]
