@@ -23,7 +23,8 @@ def test_one_variable_or_one_unhashed_setting_makes_another_engine(project, smal
 @pytest.mark.parametrize("name", ["smoke", "cudagraph_modes", "engine_features", "speculative_decoding"])
 def test_a_shipped_matrix_meets_its_rules_and_a_shared_engine_changes_nothing(project, small, whole_vocabulary, name):
     """A case that rests on another's engine takes the most shortcuts. One for each such engine runs again with none."""
-    model = whole_vocabulary if name == "speculative_decoding" else small
+    # The shipped EAGLE head needs all tokens, and three ranks need a vocabulary that they can share equally.
+    model = whole_vocabulary if name in ("speculative_decoding", "engine_features") else small
     path, options = loader.shipped() / f"{name}.yaml", ["--device=cpu", f"--matrix-model={model}"]
     if name in ("smoke", "speculative_decoding"):  # No row of these compiles the model.
         project.env |= QUICK
