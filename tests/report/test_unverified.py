@@ -29,7 +29,8 @@ def in_terminal(report):
 
 def on_page(report):
     """The visible part, up to the history and the legend, which have a key for every status."""
-    return html.page(report).partition("<main>")[2].partition('<section id="history"')[0]
+    page = html.page(report).replace("<wbr>", "")  # That tag only says where a label may wrap.
+    return page.partition("<main>")[2].partition('<section id="history"')[0]
 
 
 @pytest.mark.parametrize("write", [in_terminal, on_page, markdown.summary, markdown.support_table])
