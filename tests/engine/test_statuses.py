@@ -82,7 +82,9 @@ def test_a_context_that_is_too_long_to_score_is_tested_as_far_as_it_can_be(proje
 @pytest.mark.slow
 def test_an_engine_that_reports_logits_is_judged_by_its_tokens(project, small):
     axes = EAGER | {"fault": faults("healthy", "lone_prefill")}
-    project.matrix(model=small, env=PLANTED, engine={"logprobs_mode": "raw_logits"}, axes=axes)
+    # The fault moves the small model's choice by 0.3 nats, which is within the limit on gaps for bfloat16.
+    engine = {"logprobs_mode": "raw_logits", "dtype": "float32"}
+    project.matrix(model=small, env=PLANTED, engine=engine, axes=axes)
     healthy, faulty = with_one_attempt(project).run().results.cases
     assert (healthy.status, "logprobs_mode" in healthy.unverified) == ("supported", True)
     assert faulty.status == "wrong_output"
