@@ -2,7 +2,7 @@
 
 A case is one test of a matrix, and a runner is one CI machine. A cell is one case on one runner, followed from night to
 night. A night is a group of runs that are reported together. A result is a verdict if the case was really tested, and
-so was not skipped, blocked or left unrun.
+so its status is not `skipped`, `blocked` or `not_run`. A cell's setup is its runner, hardware and versions.
 """
 
 from __future__ import annotations
