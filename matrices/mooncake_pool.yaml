@@ -105,8 +105,18 @@ axes:
         <<: *nvlink
         stubs:
           <<: *stubs
-          mooncake.allocator:NVLinkAllocator.get_allocator: {raises: {type: ImportError, message: no mooncake library}}
-      check: *nvlink_not_imported
+          mooncake.allocator:NVLinkAllocator.get_allocator:
+            raises:
+              type: ImportError
+              message: SGLANG_MOONCAKE_CUSTOM_MEM_POOL require mooncake-transfer-engine >= 0.3.3.post2.
+      check:
+        values: *nvlink_fell_back
+        logs:
+          level: warning
+          match: >-
+            ^Failed to import mooncake allocator for NVLINK: SGLANG_MOONCAKE_CUSTOM_MEM_POOL require
+            mooncake-transfer-engine .*\. Falling back to default memory pool\.$
+        no_logs: *anything
     barex_without_mooncake:
       late: {<<: *barex, stubs: *no_mooncake}
       check: &barex_not_imported
@@ -116,34 +126,55 @@ axes:
           match: '^Failed to import mooncake allocator for BAREX: .*mooncake.*\. Falling back to default memory pool\.$'
         no_logs: *anything
     barex_class_missing: {late: {<<: *barex, stubs: *no_barex}, check: *barex_not_imported}
+    barex_library_missing:  # Mooncake's wheels do not include this library.
+      late:
+        <<: *barex
+        stubs:
+          <<: *stubs
+          mooncake.allocator:BarexAllocator.get_allocator:
+            raises: {type: ImportError, message: BarexAllocator requires libaccl_barex.so to be installed.}
+      check:
+        values: *barex_fell_back
+        logs:
+          level: warning
+          match: >-
+            ^Failed to import mooncake allocator for BAREX: BarexAllocator requires libaccl_barex\.so
+            .*\. Falling back to default memory pool\.$
+        no_logs: *anything
 
-    # Any other failure is an error.
+    # Any other failure is an error. An allocator fails in this way on a machine without NVIDIA's driver.
     nvlink_allocator_fails:
       late:
         <<: *nvlink
         stubs:
           <<: *stubs
-          mooncake.allocator:NVLinkAllocator.get_allocator: {raises: {type: RuntimeError, message: planted}}
-      check: &nvlink_failed
+          mooncake.allocator:NVLinkAllocator.get_allocator: &no_driver
+            raises: {type: OSError, message: "libcuda.so.1: cannot open shared object file: No such file or directory"}
+      check:
         values: *nvlink_fell_back
         logs:
           level: error
-          match: '^Failed to initialize custom memory pool NVLINK: planted\. Falling back to default memory pool\.$'
+          match: >-
+            ^Failed to initialize custom memory pool NVLINK: libcuda\.so\.1: cannot open
+            .*\. Falling back to default memory pool\.$
         no_logs: *anything
-    torch_pool_fails:
-      late: {<<: *nvlink, stubs: {<<: *stubs, torch.cuda:MemPool: {raises: {type: Exception, message: planted}}}}
-      check: *nvlink_failed
     barex_allocator_fails:
-      late:
-        <<: *barex
-        stubs:
-          <<: *stubs
-          mooncake.allocator:BarexAllocator.get_allocator: {raises: {type: OSError, message: planted}}
+      late: {<<: *barex, stubs: {<<: *stubs, mooncake.allocator:BarexAllocator.get_allocator: *no_driver}}
       check:
         values: *barex_fell_back
         logs:
           level: error
-          match: '^Failed to initialize custom memory pool BAREX: planted\. Falling back to default memory pool\.$'
+          match: >-
+            ^Failed to initialize custom memory pool BAREX: libcuda\.so\.1: cannot open
+            .*\. Falling back to default memory pool\.$
+        no_logs: *anything
+    torch_pool_fails:
+      late: {<<: *nvlink, stubs: {<<: *stubs, torch.cuda:MemPool: {raises: {type: Exception, message: planted}}}}
+      check:
+        values: *nvlink_fell_back
+        logs:
+          level: error
+          match: '^Failed to initialize custom memory pool NVLINK: planted\. Falling back to default memory pool\.$'
         no_logs: *anything
     listed_without_allocator:
       late:
@@ -172,15 +203,27 @@ axes:
         sum: {target: $ones.sum, unless_fallback: true}
         total: {target: $sum.item, unless_fallback: true}
         segments: {target: $result.1.snapshot, unless_fallback: true}
+        # A pool without Mooncake's allocator would hold the tensor too. So ask the driver for the memory's handle.
+        # Only memory from `cuMemCreate` has one: the NVLink allocator calls that, and torch's own calls `cudaMalloc`.
+        address: {target: $ones.data_ptr, unless_fallback: true}
+        pointer: {target: ctypes:c_void_p, args: [$address], unless_fallback: true}
+        handle: {target: ctypes:create_string_buffer, args: [8], unless_fallback: true}
+        driver: {target: ctypes:CDLL, args: [libcuda.so.1], unless_fallback: true}
+        cuda_error_for_handle:
+          {target: $driver.cuMemRetainAllocationHandle, args: [$handle, $pointer], unless_fallback: true}
       check:
-        values: {said.0: true, total: 1048576, segments.0.requested_size: 4194304}
-    real_barex: {<<: *real, late: {env: {SGLANG_MOONCAKE_CUSTOM_MEM_POOL: BAREX}}}
+        values:
+          <<: &allocated {said.0: true, total: 1048576, segments.0.requested_size: 4194304}
+          cuda_error_for_handle: 0
+    # The Barex library is no part of Mooncake, and its memory need not have a handle.
+    real_barex: {<<: *real, late: {env: {SGLANG_MOONCAKE_CUSTOM_MEM_POOL: BAREX}}, check: {values: *allocated}}
 
 expect:
   - when:
       pool:
         [nvlink_without_mooncake, nvlink_class_missing, nvlink_library_missing, barex_without_mooncake,
-         barex_class_missing, nvlink_allocator_fails, torch_pool_fails, barex_allocator_fails, listed_without_allocator]
+         barex_class_missing, barex_library_missing, nvlink_allocator_fails, barex_allocator_fails, torch_pool_fails,
+         listed_without_allocator]
     status: fallback
     fallbacks: Falling back to default memory pool
     reason: Without a working allocator, SGLang uses the default memory pool

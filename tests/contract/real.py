@@ -12,9 +12,10 @@ from scripts import engines
 from tests.contract import environments, stand_ins
 
 VACC_FILE = "VACC_PLATFORM_FILE"
+MOONCAKE_POOL_FILE = "sglang/srt/disaggregation/mooncake/utils.py"
 _PACKAGED = {
     "ascend_scheduler": ("ascend", "vllm_ascend/core/schedule_config.py"),
-    "mooncake_pool": ("sglang", "sglang/srt/disaggregation/mooncake/utils.py"),
+    "mooncake_pool": ("sglang", MOONCAKE_POOL_FILE),
 }
 MATRICES = ("vacc_platform", *_PACKAGED)
 
@@ -47,8 +48,16 @@ def install(project, name, environment=None):
         return Installed(matrix, engines.engine(environment or "oldest"), folder / "stand_in_vendor/platform.py")
     default, relative = _PACKAGED[name]
     python = environments.interpreter(environment or default)
-    site, package = engines.site_packages(python), Path(relative).parts[0]
-    shutil.copytree(site / package, folder / package, copy_function=os.symlink)
+    return Installed(matrix, python, copy_for_editing(engines.site_packages(python), relative, folder))
+
+
+def link_package(site, package, folder):
+    """Give `folder` a package whose files are links to those in `site`. Returns the package's new folder."""
+    return shutil.copytree(site / package, folder / package, copy_function=os.symlink)
+
+
+def copy_for_editing(site, relative, folder):
+    """Give `folder` a package from `site`, in which the file `relative` is a real copy. Returns that file."""
+    link_package(site, Path(relative).parts[0], folder)
     (folder / relative).unlink()
-    shutil.copy2(site / relative, folder / relative)
-    return Installed(matrix, python, folder / relative)
+    return shutil.copy2(site / relative, folder / relative)
