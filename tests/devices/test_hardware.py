@@ -16,7 +16,9 @@ from harness.devices import registry
 from harness.devices.gate import Gate
 from harness.devices.lease import lease
 from harness.devices.protocol import Host
+from harness.matrix import loader
 from harness.matrix.schema.settings import MemoryGate
+from tests.contract import real
 from tests.devices.machine import GIB
 
 pytestmark = pytest.mark.hardware
@@ -125,3 +127,26 @@ def test_replays_of_real_graphs_are_heard_however_they_are_held(units):
     ways, drafter, replays, on_the_gpu = json.loads(done.stdout)
     assert (ways, drafter) == (["piecewise", "eager", "full"], ["full"])
     assert (replays, on_the_gpu) == ({"full": 1, "piecewise": 2}, 4)
+
+
+@pytest.fixture
+def sglang(inventory, project):
+    """SGLang as pytest's interpreter has it, with a copy of the pool's file that a test may change."""
+    specs = {name: importlib.util.find_spec(name) for name in ("sglang", "mooncake")}
+    if missing := [name for name, spec in specs.items() if spec is None]:
+        pytest.skip(f"{missing[0]} is not installed")
+    site, folder = Path(specs["sglang"].origin).parents[1], project.root / "site"
+    project.env["PYTHONPATH"] = str(folder)
+    file = real.copy_for_editing(site, real.MOONCAKE_POOL_FILE, folder)
+    return real.Installed(loader.shipped() / "mooncake_pool.yaml", sys.executable, file)
+
+
+def test_a_tensor_is_allocated_from_the_mooncake_pool(project, sglang):
+    (case,) = sglang.run(project, labels=["real_nvlink"]).results.cases
+    assert (case.status, case.contract) == ("supported", False)
+
+
+def test_a_pool_without_the_mooncake_allocator_is_caught(project, sglang):
+    sglang.file.write_text(sglang.file.read_text().replace("MemPool(allocator.allocator())", "MemPool()"))
+    (case,) = sglang.run(project, labels=["real_nvlink"]).results.cases
+    assert (case.status, case.cause.message) == ("wrong_output", "cuda_error_for_handle is 1, and should be 0")
