@@ -21,7 +21,7 @@ from tests.report.builders import case, crash, large, run
 CELLS = 10_000
 ROUNDS = 3
 LIMIT_MS = 200
-# Each narrows the whole report, and is then undone, which is the larger change.
+# Each narrows the whole report, and is then undone, which is the larger change. The last compares two devices.
 FILTERS = (
     ("[name=search]", "crashed"),
     ("[name=search]", '"head size", cuda'),
@@ -31,12 +31,14 @@ FILTERS = (
     ("[name=device]", "cuda"),
     ("[name=status]", "supported"),
     ("[value='dtype=a']", True),
+    ("#compare input", True),
 )
 # From the input until the frame that shows its result has been painted.
 FILTER = """async ([selector, value]) => {
-  const field = document.querySelector(`#filters ${selector}`), start = performance.now();
-  field[field.type === "checkbox" ? "checked" : "value"] = value;
-  field.dispatchEvent(new Event("input", { bubbles: true }));
+  const fields = [...document.querySelectorAll(selector)].slice(0, 2);
+  const start = performance.now();
+  for (const field of fields) field[field.type === "checkbox" ? "checked" : "value"] = value;
+  fields[0].dispatchEvent(new Event("input", { bubbles: true }));
   await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
   return performance.now() - start;
 }"""

@@ -17,9 +17,10 @@ from urllib.parse import quote
 import jinja2
 
 from harness.report import marks, text
-from harness.report.content import speed, timeline
+from harness.report.content import speed, support, timeline
 from harness.report.content.report import REGRESSIONS, TITLES, Entry, Report
-from harness.report.labels import breakable, phone_headings, widths
+from harness.report.content.support.table import common_facts, count_rows
+from harness.report.labels import breakable, phone_headings, widths, wrappable
 from harness.report.payload import payload
 from harness.results.faults import why
 from harness.results.merge import merge, nights
@@ -59,9 +60,11 @@ def page(report: Report) -> str:
     for entry in entries:
         for axis, label in entry.case.axes.items():
             labels.setdefault(axis, {})[label] = None
+    support_sections = support.sections(report)
     return _template().render(
         report=report,
-        payload=payload(report, entries),
+        payload=payload(report, entries, support_sections),
+        support=support_sections,
         labels=labels,
         counts=marks.count_statuses(entry.case for entry in entries),
         large=len(entries) > LARGE_PAGE_CELLS,
@@ -114,7 +117,9 @@ def _template() -> jinja2.Template:
         "number": "{:,}".format,
     }
     environment.globals |= {"asset": _asset, "count": text.count, "marks": marks, "strip": _strip, "why": why}
-    environment.globals |= {"label_widths": widths, "phone_headings": phone_headings}
+    environment.globals |= {"label_widths": widths, "phone_headings": phone_headings, "wrappable": wrappable}
+    environment.globals |= {"SUPPORT_COLUMNS": support.COLUMNS, "support_statuses": support.statuses}
+    environment.globals |= {"common_facts": common_facts, "count_rows": count_rows}
     environment.globals |= {"trend_line": _trend_line, "BLOCK_CELLS": BLOCK_CELLS}
     # `QUIET` has the titles of the lists of changes that start with all their rows hidden.
     environment.globals |= {"REGRESSIONS": REGRESSIONS, "QUIET": (TITLES["new"], TITLES["left_out"])}

@@ -16,9 +16,12 @@ LABEL_CHARACTERS = 40
 """A longer label wraps."""
 WORD_CHARACTERS = 24
 """A longer word may break at any letter."""
+NAME_CHARACTERS = 18
+"""A longer word may wrap at its capitals, as in `Gemma3ForConditionalGeneration`."""
 GAP_CHARACTERS = 2
 """The space between two labels."""
 _AFTER_WORD = re.compile(r"(?<=[ _/=+-])(?=[^\W_])|(?<=\.)(?=[^\W\d_])")
+_AT_CAPITAL = re.compile(r"(?<=[a-z0-9])(?=[A-Z][a-z])")
 
 
 def breakable(label: str) -> str:
@@ -26,9 +29,14 @@ def breakable(label: str) -> str:
     return "<wbr>".join(map(html.escape, _words(label)))
 
 
+def wrappable(label: str) -> str:
+    """Return the label for an attribute. That cannot hold a `wbr`, so it has zero-width spaces instead."""
+    return "\N{ZERO WIDTH SPACE}".join(_words(label))
+
+
 def phone_headings(grid: Grid) -> list[str]:
-    """Return each column's name for an attribute. That cannot hold a `wbr`, so it has zero-width spaces instead."""
-    return ["\N{ZERO WIDTH SPACE}".join(_words(grid.heading(column))) for column in grid.columns]
+    """Return each column's name for an attribute."""
+    return [wrappable(grid.heading(column)) for column in grid.columns]
 
 
 def widths(grid: Grid) -> list[tuple[int, int]]:
@@ -46,4 +54,5 @@ def widths(grid: Grid) -> list[tuple[int, int]]:
 
 
 def _words(label: str) -> list[str]:
-    return _AFTER_WORD.split(plain(label))
+    words = _AFTER_WORD.split(plain(label))
+    return [part for word in words for part in (_AT_CAPITAL.split(word) if len(word) > NAME_CHARACTERS else [word])]

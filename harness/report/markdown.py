@@ -1,21 +1,21 @@
 """Writes a report as Markdown: a summary for a CI job, and a support table for a vendor's documentation.
 
 A grid is the table of one matrix, and a cell is the place of one case (test) in it. The verdict is the report's
-headline. A runner is one CI machine. A night is the merged results of one round of CI runs. A workload is a set of
-requests that tests one feature. Notes are caveats beside a status, such as `flaky`. A case is cut off if the run ended
-while it was running.
+headline. A runner is one CI machine. A night is the merged results of one round of CI runs. Notes are caveats beside a
+status, such as `flaky`. A case is cut off if the run ended while it was running.
 """
 
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from harness.report import marks
-from harness.report.content import features
+from harness.report.content import support
 from harness.report.content.causes import FailureGroup
 from harness.report.content.report import Entry, MatrixTable, Report
+from harness.report.content.support.cell import SupportCell
+from harness.report.content.support.table import SupportRow
 from harness.report.text import count, format_time, one_line
 from harness.results.diff import Change
 from harness.results.faults import why
@@ -77,17 +77,20 @@ def summary(report: Report) -> str:
 
 
 def support_table(report: Report) -> str:
-    """Return `support.md`: features by graph mode, every grid, what they were measured on, and a legend."""
+    """Return `support.md`: the support tables, every grid, what they were measured on, and a legend."""
     paragraphs = ["## vLLM compatibility", f"Measured by vllm-matrix on {format_time(report.tonight.started)}."]
     paragraphs.append(_problems(report.verdict.problems))
-    paragraphs += _features(features.tables(report))
+    if sections := support.sections(report):
+        paragraphs.append(f"{support.COLUMNS} The grids below these tables show each case.")
+    for section in sections:
+        paragraphs += _support_section(section)
     for table in report.tables:
         paragraphs += _matrix(report, table)
     paragraphs.append("### Measured on")
     for runner in report.runners:
         facts = (f"{key} {value}" for key, value in runner.facts.items() if value and _is_public(key))
         paragraphs.append(f"- **{escape(runner.name)}**: {escape(', '.join(facts), 2000)}")
-    statuses = {display_status(entry.case) for entry in report.entries.values()}
+    statuses = {display_status(entry.case) for entry in report.entries.values()} | {*support.statuses(sections)}
     notes = {note for entry in report.entries.values() for note in entry.notes}
     legend = [f"- {marks.SYMBOLS[s]} {marks.WORDS[s]}: {text}" for s, text in marks.MEANINGS.items() if s in statuses]
     legend += [f"- *{note}*: {text}" for note, text in marks.NOTES.items() if note in notes]
@@ -99,37 +102,32 @@ def _is_public(fact: str) -> bool:
     return fact not in ("host", "all packages") and not fact.startswith("$")
 
 
-def _features(tables: list[features.FeatureTable]) -> Iterator[str]:
-    if tables:
-        yield "### Features by graph mode"
-        yield (
-            "Each column is the graph mode that was asked for. A cell of several cases counts them, the worst first, "
-            "and the grids below show each one."
-        )
-    for table in tables:
-        yield f"#### {escape(' · '.join(filter(None, (table.device, table.setup_name))))}"
-        rows = (
-            [escape(feature.workload) + (" (server)" if feature.served else ""), *map(_feature_cell, cells)]
-            for feature, cells in table.rows.items()
-        )
-        yield _table(["Feature", *map(escape, table.modes)], rows)
+def _support_section(section: support.SupportSection) -> Iterator[str]:
+    topic = section.topic
+    yield f"### {topic.title}"
+    yield topic.introduction
+    for table in section.tables:
+        yield f"#### {escape(table.name)}"
+        yield " ".join(f"{fact}: {escape(value)}." for fact, value in table.facts.items())
+        headings = [topic.row_heading, *table.rows[0].facts, *map(escape, table.modes)]
+        rows = []
+        for group, members in table.groups().items():
+            rows += [[f"**{escape(group)}**", *[""] * (len(headings) - 1)]] if group else []
+            rows += map(_support_row, members)
+        yield _table(headings, rows)
 
 
-def _feature_cell(cell: features.Cell) -> str:
-    """Show only the symbol of the worst status, so that a cell with a failed or unverified case has no ✓."""
-    if not cell:
-        return ""
-    several = sum(map(len, cell.values())) > 1
-    parts = []
-    for status, entries in cell.items():
-        text = f"{len(entries):,} {marks.WORDS[status]}" if several else marks.WORDS[status]
-        if instead := dict.fromkeys(what for entry in entries for what in marks.ran_instead(entry.case)):
-            text += f": ran {escape(', '.join(instead))}"
-        note_counts = Counter(note for entry in entries for note in entry.notes)
-        parts.append(
-            text + _notes([note if n == len(entries) else f"{note} in {n:,}" for note, n in note_counts.items()])
-        )
-    return f"{marks.SYMBOLS[next(iter(cell))]} {'; '.join(parts)}"
+def _support_row(row: SupportRow) -> list[str]:
+    name = ", ".join(map(escape, filter(None, (row.subject.title, row.subject.detail))))
+    facts = (escape(value or "") for value in row.facts.values())
+    return [name, *facts, *(_support_cell(cell) if cell else "" for cell in row.cells)]
+
+
+def _support_cell(cell: SupportCell) -> str:
+    counts = (
+        each.words + (f": {escape(each.detail)}" if each.detail else "") + _notes(each.notes) for each in cell.counts()
+    )
+    return f"{marks.SYMBOLS[cell.status]} {'; '.join(counts)}"
 
 
 def _matrix(report: Report, table: MatrixTable) -> Iterator[str]:

@@ -20,8 +20,9 @@ from urllib.parse import quote
 from pydantic_core import to_json
 
 from harness.report import marks
-from harness.report.content.features import workloads_of
 from harness.report.content.report import Entry, Report
+from harness.report.content.support import SupportSection
+from harness.report.content.support.features import workloads_of
 from harness.report.links import Place, as_html_id, link_parts
 from harness.report.text import one_line, plain
 from harness.results.faults import why
@@ -37,7 +38,7 @@ SEARCHED_CHARACTERS = 1_000
 """How much of a failure's cause the search looks in."""
 
 
-def payload(report: Report, entries: list[Entry]) -> dict[str, Any]:
+def payload(report: Report, entries: list[Entry], support: list[SupportSection]) -> dict[str, Any]:
     """Return the data for `entries`, which must be in the order of the page's cells.
 
     Many cells have the same terms and places. To keep the page small, each is listed once and cells give its index.
@@ -58,6 +59,8 @@ def payload(report: Report, entries: list[Entry]) -> dict[str, Any]:
         "cellTerms": cell_terms,
         "places": [_place(report, *key) for key in places],
         "cellPlaces": cell_places,
+        "ranInstead": {at: sorted(ran) for at, entry in enumerate(entries) if (ran := marks.ran_instead(entry.case))},
+        "support": _support_cells(support, entries),
         "chunk": CHUNK,
         "evidence": [_pack([_evidence(entry) for entry in chunk]) for chunk in chunks],
         "nights": report.night_names(),
@@ -73,6 +76,16 @@ def safe_log(log: str | None) -> PurePosixPath | None:
     """Return the path, or None if it leads out of the report folder. A results file may come from anyone."""
     path = PurePosixPath(log or "/")
     return None if path.is_absolute() or ".." in path.parts or not str(path).isprintable() else path
+
+
+def _support_cells(support: list[SupportSection], entries: list[Entry]) -> dict[str, dict[str, Any]]:
+    """Return each cell of the support tables by its key, with its name and the index of each of its cases."""
+    index = {id(entry): at for at, entry in enumerate(entries)}
+    return {
+        cell.key: {"name": plain(cell.name), "cells": [index[id(member.entry)] for member in cell.members]}
+        for section in support
+        for cell in section.cells()
+    }
 
 
 def _setups_seen(entry: Entry) -> frozenset[Setup]:

@@ -7,14 +7,16 @@ import pytest
 from markdown_it import MarkdownIt
 
 from harness.matrix.vocabulary import FAILING, NO_VERDICT, STATUSES
-from harness.report import markdown, marks
-from harness.report.content.report import Report
+from harness.report import marks
 from harness.results import store
 from harness.results.merge import merge
 from harness.results.migrate import migrate
+from tests.report import support_tables
 from tests.report.builders import MARKUP, MODES, case, known, run, saved
+from tests.report.support_tables import support
 
 HEADING = "### Features by graph mode"
+WORKLOADS = {"Text generation": "text", "LoRA adapters": "lora", "Sleep mode": "sleep", "Custom checks": "checks"}
 
 
 def ran(workload, status="supported", mode="FULL", axes=None, **fields):
@@ -24,22 +26,13 @@ def ran(workload, status="supported", mode="FULL", axes=None, **fields):
     return case(status, {"workload": workload, "cudagraph_mode": mode, **(axes or {})}, **given | fields)
 
 
-def support(*nights):
-    return markdown.support_table(Report(nights))
-
-
 def tables(*nights):
-    """Each feature table by its heading, as rows of cells."""
-    found = re.findall(r"^#### (.*)\n\n((?:\|.*\n)+)", support(*nights), re.MULTILINE)
-    return {
-        heading: [line[2:-2].split(" | ") for line in lines.splitlines() if "---" not in line]
-        for heading, lines in found
-    }
+    return support_tables.tables("Features", *nights)
 
 
 def column(*cases):
-    """Each feature's cell, for cases of one device and mode."""
-    return dict(tables(run(*cases))["cuda"][1:])
+    """Each workload's cell, for cases of one device and mode."""
+    return {WORKLOADS[title]: cell for title, cell in tables(run(*cases))["cuda"][1:]}
 
 
 def test_features_go_down_and_modes_across_with_the_server_apart():
@@ -52,10 +45,10 @@ def test_features_go_down_and_modes_across_with_the_server_apart():
     )
     assert tables(results)["cuda"] == [
         ["Feature", "NONE", "FULL", "auto"],
-        ["text", "", "✓ supported", ""],
-        ["lora", "✓ supported", "↳ fallback: ran cudagraph NONE", ""],
+        ["Text generation", "", "✓ supported", ""],
+        ["LoRA adapters", "✓ supported", "↳ fallback: ran cudagraph NONE", ""],
         ["acme", "", "", "✓ supported"],
-        ["text (server)", "", "✗ crashed", ""],
+        ["Text generation, through the OpenAI server", "", "✗ crashed", ""],
     ]
 
 
@@ -63,8 +56,8 @@ def test_the_mode_and_the_entrypoint_need_no_axis():
     served = case(workloads=["text", "serving"], evidence={"entrypoint": "server"})
     assert tables(run(served))["cuda"] == [
         ["Feature", "FULL"],
-        ["text (server)", "✓ supported"],
-        ["serving (server)", "✓ supported"],
+        ["Text generation, through the OpenAI server", "✓ supported"],
+        ["Chat, streaming and aborts, through the OpenAI server", "✓ supported"],
     ]
 
 
@@ -140,7 +133,8 @@ def test_older_results_ran_text_offline_whatever_their_variants_are_called():
     old = worked, case("crashed", {"workload": "long"})
     migrate(worked)
     assert HEADING not in support(run(*old))
-    assert column(*old, ran("lora", matrix="a")) == {"text": "✗ 1 crashed; 1 supported", "lora": "✓ supported"}
+    text = "✗ 1 crashed: only with workload long; 1 supported"
+    assert column(*old, ran("lora", matrix="a")) == {"text": text, "lora": "✓ supported"}
 
 
 @pytest.mark.parametrize("fields", [{"stage": "config"}, {"stage": "call"}, {"contract": True}])
@@ -152,9 +146,9 @@ def test_each_device_and_runner_has_its_table_unless_it_skipped_everything():
     others = ran("lora", axes={"device": "cpu"}), ran("lora", "skipped", axes={"device": "npu"})
     night = merge([run(ran("lora"), *others, runner="new"), run(ran("lora", "crashed"), runner="old", gpu="A100")])
     assert {heading: rows[1] for heading, rows in tables(night).items()} == {
-        "cuda · new": ["lora", "✓ supported"],
-        "cuda · old": ["lora", "✗ crashed"],
-        "cpu": ["lora", "✓ supported"],
+        "cuda · new": ["LoRA adapters", "✓ supported"],
+        "cuda · old": ["LoRA adapters", "✗ crashed"],
+        "cpu": ["LoRA adapters", "✓ supported"],
     }
 
 
@@ -162,8 +156,8 @@ def test_a_case_that_only_the_baseline_has_is_not_green():
     before = run(case(workloads=["lora"]), ran("sleep", stage="config"), ran("text"))
     assert tables(before, run(ran("text"), night=1))["cuda"] == [
         ["Feature", "FULL"],
-        ["text", "✓ supported"],
-        ["lora", "… not run (*missing*)"],
+        ["Text generation", "✓ supported"],
+        ["LoRA adapters", "… not run (*missing*)"],
     ]
 
 

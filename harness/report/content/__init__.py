@@ -9,7 +9,7 @@
 - `environments` describes each runner, and what changed on it since its last verdicts.
 - `speed` compares the timed cases with one another.
 
-`features` builds the table of features by CUDA graph mode from a `Report`.
+`support` builds the support tables from a `Report`: features, the KV cache, parallelism and models, by graph mode.
 
 Text from an engine or a matrix is passed on as it came. Each format must escape it.
 

@@ -7,10 +7,14 @@ from tests.report.builders import week
 
 WEEK = render(week())
 WRONG = "graphs::backend=FA3-cudagraph_mode=FULL-dtype=bfloat16-device=cuda@h100"
+# What axe-core finds in the part of the page that a selector names.
+SERIOUS_FINDINGS = """async selector => (await axe.run(selector, {resultTypes: ["violations"]})).violations
+    .filter(found => ["serious", "critical"].includes(found.impact))
+    .flatMap(found => found.nodes.map(node => `${found.id}: ${node.html}`))"""
 
 
 def shown(tab):
-    return tab.locator("#matrices .cell:not([hidden])")
+    return tab.locator("#matrices .cell:not([hidden], [hidden] *)")
 
 
 def cell(tab, anchor):

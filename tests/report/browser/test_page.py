@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from harness.report.html import render
 from harness.results.merge import merge
-from tests.report.browser.pages import WRONG, cell, shown
+from tests.report.browser.pages import SERIOUS_FINDINGS, WRONG, cell, shown
 from tests.report.builders import case, cut_off, marked_up, run
 
 pytestmark = pytest.mark.browser
@@ -72,15 +72,12 @@ def test_axe_finds_nothing_serious_and_nothing_overflows(visit, axe_source, them
     tab = visit(fragment="#?axis=dtype=bfloat16", width=width, color_scheme=theme)
     tab.click("#axes-button")
     tab.evaluate(axe_source)
-    check = """async () => (await axe.run({resultTypes: ["violations"]})).violations
-        .filter(found => ["serious", "critical"].includes(found.impact))
-        .flatMap(found => found.nodes.map(node => `${found.id}: ${node.html}`))"""
-    assert tab.evaluate(check) == []
+    assert tab.evaluate(SERIOUS_FINDINGS, "html") == []
     assert tab.evaluate("document.documentElement.scrollWidth") <= width
     tab.keyboard.press("Escape")
     cell(tab, WRONG).click()
     expect(tab.get_by_role("dialog")).to_be_visible()
-    assert tab.evaluate(check) == []
+    assert tab.evaluate(SERIOUS_FINDINGS, "html") == []
     assert tab.get_by_role("dialog").evaluate("dialog => dialog.scrollWidth <= dialog.clientWidth")
 
 

@@ -93,7 +93,7 @@ def test_a_link_takes_the_keyboard_with_it(visit, link):
     tab = visit()
     tab.get_by_role("link", name=link).press("Enter")
     tab.keyboard.press("Tab")
-    expect(tab.get_by_role("searchbox")).to_be_focused()
+    expect(tab.locator("#matrices input").first).to_be_focused()
 
 
 def cells_reached_by_tab(tab):

@@ -74,7 +74,7 @@ def test_what_each_search_finds(visit):
     search = """(box, searches) => searches.map(search => {
         box.value = search;
         box.dispatchEvent(new Event("input", {bubbles: true}));
-        return [...document.querySelectorAll(".cell:not([hidden])")].map(cell => cell.id[0]).join("");
+        return [...document.querySelectorAll(".cell:not([hidden], [hidden] *)")].map(cell => cell.id[0]).join("");
     })"""
     found = visit(render(RUNS)).get_by_role("searchbox").evaluate(search, list(FOUND))
     assert dict(zip(FOUND, found, strict=True)) == FOUND

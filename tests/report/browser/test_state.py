@@ -10,7 +10,7 @@ pytestmark = pytest.mark.browser
 SIGHT = """() => ({
     fields: [...new FormData(document.getElementById("filters"))],
     chips: document.getElementById("chosen").textContent,
-    cells: [...document.querySelectorAll("#matrices .cell:not([hidden])")].map(cell => cell.id),
+    cells: [...document.querySelectorAll("#matrices .cell:not([hidden], [hidden] *)")].map(cell => cell.id),
     folds: [...document.querySelectorAll("details[open] > summary")].map(summary => summary.textContent),
     panel: document.querySelector("dialog[open] .case")?.textContent,
 })"""

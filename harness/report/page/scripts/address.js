@@ -3,7 +3,7 @@
 // PLACE is the id of a cell or a section. The address's real query is not used, since a server may sign it or drop it.
 
 const SECTIONS = new Set([...document.querySelectorAll("main > section")].map(({ id }) => id));
-const NO_FILTER = { search: "", device: "", status: "", cause: "", axis: [] };
+const NO_FILTER = { search: "", device: "", status: "", cause: "", support: "", axis: [], compare: [] };
 // `open` names the expanded <details> elements of the page, and `detail` those of the side panel.
 const PARAMETERS = { ...NO_FILTER, open: [], detail: [] };
 

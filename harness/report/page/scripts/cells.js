@@ -10,7 +10,7 @@ function readCell(node, column, matrix) {
   const place = data.places[data.cellPlaces[at]];
   const name = node.id.slice(0, node.id.length - place.suffix.length);
   const [, status] = data.terms[terms[0]];
-  cells.push({ at, node, id: node.id, name, place, terms, status, matrix, column, shown: true });
+  cells.push({ at, node, id: node.id, name, place, terms, status, matrix, column, shown: true, drawn: true });
   return cells[at];
 }
 

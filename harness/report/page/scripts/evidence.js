@@ -122,7 +122,7 @@ function provenance(result) {
   ]);
 }
 
-// `otherResults` lists the same case on other runners.
+// `otherResults` lists the same case on other devices and runners.
 function evidenceOf(result, otherResults) {
   const { status, judgement } = result;
   const { dispatch: steps, no_reproducer, ...evidence } = result.evidence ?? {};
@@ -136,11 +136,11 @@ function evidenceOf(result, otherResults) {
     section(result.cause ? "Cause" : "Reason", causeOf(result)),
     section("Not proven", result.unverified?.length && paragraph(result.unverified.join(", "))),
     section("The failing request", judgement?.wrong && wrongRequest(judgement.wrong)),
+    section("The same case elsewhere", otherResults),
     section("History", pastNights(result)),
     section("Run it again", commands(result)),
     section("Requested and effective", ...settings(result)),
     section("Expected", result.expected && expectation(result.expected)),
-    section("The same case elsewhere", otherResults),
     section("Judge", judgement && judged(judgement)),
     section("Steps not run in full", pairs(result.steps_not_run)),
     section("How each kind of step ran", dispatch(steps)),

@@ -8,8 +8,14 @@ function anyTerm(name, kind, values) {
   return { name, holds: (cell) => cell.terms.some((term) => wanted.has(term)) };
 }
 
+function inSupportCell(key) {
+  const found = Object.hasOwn(data.support, key) && data.support[key];
+  const wanted = new Set(found ? found.cells : []);
+  return { name: found ? found.name : "the cell of a support table that the link names", holds: ({ at }) => wanted.has(at) };
+}
+
 // A cell must meet every condition. Several labels of one axis make one condition, which any of them meets.
-function conditionsOf({ search, device, status, cause, axis }) {
+function conditionsOf({ search, device, status, cause, support, axis }) {
   const byAxis = new Map();
   for (const label of axis) {
     const [name] = label.split("=");
@@ -20,6 +26,7 @@ function conditionsOf({ search, device, status, cause, axis }) {
     device && anyTerm(`device=${device}`, "axis", [`device=${device}`]),
     status && anyTerm(`the status “${data.words[status] ?? status}”`, "status", [status]),
     cause && anyTerm("the cause that the link names", "cause", [cause]),
+    support && inSupportCell(support),
     ...[...byAxis.values()].map((labels) => anyTerm(labels.join(" or "), "axis", labels)),
     ...(searched?.operator === "and" ? searched.parts : [searched]),
   ].filter(Boolean);

@@ -15,25 +15,36 @@ function forgetLayout(blocks) {
   for (const block of blocks) getComputedStyle(block).display;
 }
 
+// Each change to an element costs time. So what lies inside a hidden row or block is left as it is until that is shown.
 function drawRow(row, columns) {
   const shown = row.cells.some(isShown);
   hide(row.node, !shown);
-  if (shown) row.slots.forEach((slot, column) => hide(slot, !columns.has(column)));
-  return shown;
+  if (!shown) return;
+  for (const cell of row.cells) hide(cell.node, !cell.shown);
+  row.slots.forEach((slot, column) => hide(slot, !columns.has(column)));
+}
+
+function drawBlock({ node, rows }, columns) {
+  const number = rows.filter((row) => row.cells.some(isShown)).length;
+  hide(node, !number);
+  if (!number) return;
+  node.style.setProperty("--rows", number);
+  for (const row of rows) drawRow(row, columns);
 }
 
 function drawGrid(grid) {
-  const changed = grid.cells.filter((cell) => cell.node.hidden === cell.shown);
-  if (!changed.length) return;
-  forgetLayout(grid.blocks.map(({ node }) => node).filter((node) => laidOut.has(node)));
-  const columns = new Set(grid.cells.filter(isShown).map(({ column }) => column));
-  for (const cell of changed) cell.node.hidden = !cell.shown;
-  grid.columns.forEach((heading, column) => hide(heading, !columns.has(column)));
-  for (const { node, rows } of grid.blocks) {
-    const number = rows.filter((row) => drawRow(row, columns)).length;
-    node.style.setProperty("--rows", number);
-    hide(node, !number);
+  // A comparison also keeps the columns in which it says that there is no such case.
+  const columns = new Set(grid.comparedColumns);
+  let changed = false;
+  for (const cell of grid.cells) {
+    if (cell.shown) columns.add(cell.column);
+    changed ||= cell.shown !== cell.drawn;
+    cell.drawn = cell.shown;
   }
+  if (!changed && grid.columns.every((heading, column) => heading.hidden !== columns.has(column))) return;
+  forgetLayout(grid.blocks.map(({ node }) => node).filter((node) => laidOut.has(node)));
+  grid.columns.forEach((heading, column) => hide(heading, !columns.has(column)));
+  for (const block of grid.blocks) drawBlock(block, columns);
   grid.table.style.setProperty("--columns", columns.size);
   hide(grid.matrix, !columns.size);
 }

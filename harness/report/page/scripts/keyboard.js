@@ -1,10 +1,10 @@
-// Each grid is one Tab stop, and the arrow keys move between its cells. That includes the grids of the Speed section.
+// Each grid is one Tab stop, and the arrow keys move between its cells. So is each table of Support and Speed.
 
 const STEPS = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -1, ArrowDown: 1 };
 
-const speedCells = (table) => [...table.querySelectorAll("a")].map((node) => ({ node, column: node.closest("td").cellIndex, shown: true }));
+const tableCells = (table) => [...table.querySelectorAll("a")].map((node) => ({ node, column: node.closest("td").cellIndex, shown: true }));
 // A group has the `cells` of one grid, and the `stop`, which is the cell that Tab goes to.
-const groups = [...grids.map((grid) => grid.cells), ...[...document.querySelectorAll(".speeds")].map(speedCells)].map((cells) => ({ cells }));
+const groups = [...grids.map((grid) => grid.cells), ...[...document.querySelectorAll(".support, .speeds")].map(tableCells)].map((cells) => ({ cells }));
 const positions = new Map(groups.flatMap((group) => group.cells.map(({ node }, at) => [node, { group, at }])));
 for (const node of positions.keys()) node.tabIndex = -1;
 

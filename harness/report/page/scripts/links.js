@@ -49,15 +49,18 @@ function nearest(link) {
   return scored.filter(({ score }) => score === best).slice(0, 5).map(({ cell }) => cell);
 }
 
-// Lists cells in the panel. It copies their elements, so that each status is shown with its marks.
+// The panel shows copies of cells' elements, so that each status comes with its marks.
+function copyOf(cell) {
+  const copy = cell.node.cloneNode(true);
+  for (const name of ["id", "tabindex"]) copy.removeAttribute(name);
+  copy.hidden = false;
+  return copy;
+}
+
+const listItem = (caption, content) => el("li", {}, el("small", {}, caption), content);
+
 function cellList(listed, caption, style = "") {
-  const item = (cell) => {
-    const copy = cell.node.cloneNode(true);
-    for (const name of ["id", "tabindex"]) copy.removeAttribute(name);
-    copy.hidden = false;
-    return el("li", {}, el("small", {}, caption(cell)), copy);
-  };
-  return listed.length && el("ul", { class: `others ${style}` }, listed.map(item));
+  return listed.length && el("ul", { class: `others ${style}` }, listed.map((cell) => listItem(caption(cell), copyOf(cell))));
 }
 
 const placeName = ({ place }) => place.suffix.slice(1).replaceAll("@", " · ") || "an unlabelled runner";

@@ -54,7 +54,10 @@ watch(filterOf, (view) => {
   for (const select of selects) drawSelect(select, view[select.name]);
   for (const box of axisBoxes) box.checked = view.axis.includes(box.value);
   const chips = view.axis.map((label) => chip(label, { axis: view.axis.filter((other) => other !== label) }));
-  byId("chosen").replaceChildren(...chips, ...(view.cause ? [chip(causeName(view.cause), { cause: "" })] : []));
+  if (view.cause) chips.push(chip(causeName(view.cause), { cause: "" }));
+  if (view.support) chips.push(chip(inSupportCell(view.support).name, { support: "" }));
+  if (comparison) chips.push(chip(`differences between ${listOf(comparison.sides)}`, { compare: [] }));
+  byId("chosen").replaceChildren(...chips);
 });
 
 function placeAxisMenu() {
@@ -78,7 +81,9 @@ for (const type of ["scroll", "resize"]) {
 
 // The grids' headings stay just under the filters, which grow with each row of chips.
 new ResizeObserver(() => {
-  matrices.style.setProperty("--bar", `${Math.floor(form.getBoundingClientRect().height)}px`);
+  // Setting this on the whole section would make the browser recompute the style of every cell.
+  const height = `${Math.floor(form.getBoundingClientRect().height)}px`;
+  for (const { head } of grids) head.style.setProperty("--bar", height);
 }).observe(form);
 
 form.hidden = !cells.length;

@@ -24,8 +24,7 @@ async function openPanel(link) {
   if (!cell) return fillPanel("No cell matches this link", noSuchCell(link, others));
   const title = [badge(result.status, result.tone, result.notes), result.matrix];
   const notice = linkNotice(resolved);
-  const elsewhere = cellList(others, placeName);
-  const body = notice ? [notice, elsewhere, evidenceOf(result, null)] : evidenceOf(result, elsewhere);
+  const body = [notice && [notice, cellList(others, placeName)], evidenceOf(result, sameCaseElsewhere(cell))];
   fillPanel(title, body, () => addressOf({ ...view, cell: cell.id }));
 }
 

@@ -12,7 +12,7 @@ let nextFrame;
 // Returns the cell, or else the line of text, that is a third of the way down the screen.
 function landmark(parent = document.querySelector("main")) {
   if (parent.matches(".row")) return parent.querySelector(".cell:not([hidden])");
-  const reaches = (node) => !node.matches("#filters, .head") && node.checkVisibility() && node.getBoundingClientRect().bottom > innerHeight / 3;
+  const reaches = (node) => !node.matches("#filters, .head, [hidden]") && node.checkVisibility() && node.getBoundingClientRect().bottom > innerHeight / 3;
   const child = !parent.matches("h2, p, tr") && [...parent.children].find(reaches);
   return child ? landmark(child) : parent;
 }

@@ -15,6 +15,7 @@ function drawTally(tally, counted) {
 }
 
 function whyNothing(conditions) {
+  if (comparison) return [comparison.differing ? "No case that differs meets the other filters." : "No case differs."];
   const counted = conditions.map(({ name, holds }) => ({ name, number: cells.filter(holds).length }));
   const unmet = counted.filter(({ number }) => !number);
   if (unmet.length) return unmet.map(({ name }) => `No case in this report matches ${name}.`);
