@@ -61,7 +61,7 @@ bench: .venv/run
 	$(BIN)/python -m benchmarks.matrices features $(if $(PYTHON),--python "$(PYTHON)")
 
 example: .venv/tools
-	$(BIN)/python -m benchmarks.example --python "$(or $(PYTHON),$(CPU_ENGINE))"
+	$(BIN)/python -m benchmarks.example
 
 .venv/run: pyproject.toml
 	python3 -m venv .venv

@@ -57,7 +57,8 @@ def relocate_logs(file: Path, results: Results) -> dict[str, Path]:
     missing or lies outside the run's folder.
     """
     source = file.parent.resolve()
-    prefix = hashlib.sha256(f"{results.run} {source}".encode()).hexdigest()[:12]
+    # The content names the run, so that the same results give the same report wherever they lie.
+    prefix = hashlib.sha256(file.read_bytes()).hexdigest()[:12]
     originals = {}
 
     def relocated(path: str | None) -> str | None:
