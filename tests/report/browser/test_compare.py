@@ -11,6 +11,7 @@ from tests.report.builders import RAN, case, known, large, run
 
 pytestmark = pytest.mark.browser
 
+BOTH = "both supported"
 VISIBLE_ROWS = """rows => rows.filter(row => row.checkVisibility()).map(row =>
     [...row.children].filter(part => part.checkVisibility())
         .map(part => part.innerText.replace(/\\s+/g, " ").trim()))"""
@@ -94,8 +95,8 @@ def test_an_empty_slot_says_why_under_a_second_axis(visit):
     tab = visit(render([run(*cases, case(axes={"n": "1", "dtype": "c"}), case(axes={"n": "4", "dtype": "a"}))]))
     choose(tab, "cuda", "npu")
     assert rows(tab) == [
-        ["1", "✓ supported", "the same", "✓ supported no such case on npu", "✗ crashed", "the same"],
-        ["2", "the same", "✓ supported", "", "the same", "✗ crashed"],
+        ["1", "✓ supported", BOTH, "✓ supported no such case on npu", "✗ crashed", BOTH],
+        ["2", BOTH, "✓ supported", "", BOTH, "✗ crashed"],
         ["4", "✓ supported", "", "", "no such case", ""],
     ]
 

@@ -77,7 +77,8 @@ function compareRow(grid, row, labels, compared) {
   for (const results of wanted) showDifference(grid, row, results);
   if (!wanted.length) return;
   for (const results of cases.filter((one) => !wanted.includes(one))) {
-    for (const { column } of results) if (column >= 0) addGap(row.slots[column], differing.includes(results) ? "filtered out" : "the same");
+    const why = differing.includes(results) ? "filtered out" : `${results.length > 2 ? "all" : "both"} ${data.words[results[0].cells[0].status]}`;
+    for (const { column } of results) if (column >= 0) addGap(row.slots[column], why);
   }
 }
 
