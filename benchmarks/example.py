@@ -103,7 +103,8 @@ def publish(source, target, device, with_logs):
         Path(value): f"/elsewhere/{Path(value).name}" for value in variables if Path(value).is_absolute()
     } | places
     host = re.compile(rf"\b{re.escape(socket.gethostname())}\b")
-    logs = filter(Path.is_file, (source / "logs").rglob("*")) if with_logs else []
+    # The scripts that reproduce failures are left out, because they need a model that exists only during the runs.
+    logs = (source / "logs").rglob("*.log") if with_logs else []
     for file in (source / "results.json", *logs):
         text = file.read_text()
         for path in sorted(places, key=lambda path: -len(path.parts)):

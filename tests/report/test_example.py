@@ -10,7 +10,7 @@ import pytest
 from harness.results import store
 
 EXAMPLE = Path(__file__).parents[2] / "reports/example"
-SOURCES = {".ruff.toml", ".ruff_cache", "README.md", "features.yaml", "runs", "screenshot.png"}
+SOURCES = {"README.md", "features.yaml", "runs", "screenshot.png"}
 PACKED = re.compile(r'(?<="evidence":\[)"([^"]*)"')
 
 
