@@ -40,7 +40,7 @@ CHANGES = {
         ("barex", "BarexAllocator.get_allocator(device)", 'BarexAllocator.get_allocator("cuda")'),
         ("nvlink_without_mooncake", "logger.warning(", "logger.error("),
         ("nvlink_class_missing", "except ImportError", "except ModuleNotFoundError"),
-        ("barex_allocator_fails", "except Exception", "except RuntimeError"),
+        ("torch_pool_fails", "except Exception", "except RuntimeError"),
     ],
 }
 
