@@ -12,6 +12,7 @@ from pathlib import Path
 
 from harness.child.protocol.engine import Configuration as Configuration
 from harness.child.protocol.engine import ModelInfo as ModelInfo
+from harness.child.protocol.engine import RequestsSeen as RequestsSeen
 from harness.child.protocol.engine import Step as Step
 from harness.child.protocol.reference import PoolingQuestions as PoolingQuestions
 from harness.child.protocol.reference import Position as Position
@@ -19,6 +20,8 @@ from harness.child.protocol.reference import Score as Score
 from harness.child.workload_api import Adapter as Adapter
 from harness.child.workload_api import Batch as Batch
 from harness.child.workload_api import CannotExercise as CannotExercise
+from harness.child.workload_api import Completion as Completion
+from harness.child.workload_api import Embeddings as Embeddings
 from harness.child.workload_api import Engine as Engine
 from harness.child.workload_api import Medium as Medium
 from harness.child.workload_api import Pooling as Pooling
@@ -26,9 +29,11 @@ from harness.child.workload_api import Prompts as Prompts
 from harness.child.workload_api import Request as Request
 from harness.child.workload_api import RequestRefused as RequestRefused
 from harness.child.workload_api import Transcript as Transcript
+from harness.child.workload_api import send_forced_chats as send_forced_chats
 from harness.devices.protocol import Unit as Unit
 from harness.errors import UserError as UserError
 from harness.judging.findings import Findings as Findings
+from harness.judging.forced_chats import judge_forced_chats as judge_forced_chats
 from harness.judging.samples import Sample as Sample
 from harness.judging.scoring import Control as Control
 from harness.judging.scoring import ScoredSamples as ScoredSamples

@@ -18,7 +18,7 @@ axes:
     vllm_defaults:  # The model's own context length, and vLLM's own step budget, graph sizes and memory share.
       workload: {shrink: false}
       engine: {gpu_memory_utilization: null}
-      timeouts: {generate: 900}
+      timeouts: {generate: 900, score: 3600}  # The reference scores a prompt of that whole length.
     cold_compile_cache: {compile_cache: cold, engine: {compilation_config: {mode: VLLM_COMPILE}}}
     warm_compile_cache: {compile_cache: warm, engine: {compilation_config: {mode: VLLM_COMPILE}}}
 

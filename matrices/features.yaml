@@ -4,7 +4,8 @@ axes:
   device: [cpu, cuda, rocm, xpu, npu, mlu, vacc, custom]
   cudagraph_mode: [NONE, PIECEWISE, FULL_DECODE_ONLY]
   entrypoint: [offline, server]
-  workload: [text, sampling, structured_output, lora, sleep, pooling, image, audio]
+  workload:
+    [text, traffic, sampling, structured_output, tools, reasoning, prompt_embeds, lora, sleep, pooling, image, audio]
 
 # Compiling takes minutes on the host.
 devices:
@@ -17,6 +18,9 @@ exclude:
   # The server drives the same engine, so one mode shows what it adds.
   - {entrypoint: server, cudagraph_mode: [PIECEWISE, FULL_DECODE_ONLY]}
   - {entrypoint: server, workload: audio}
+  # Only the server has parsers. `reasoning` comes back below, with the version that it needs.
+  - {entrypoint: offline, workload: tools}
+  - {workload: reasoning}
   # A pooling model never decodes, and vLLM gives an encoder-decoder model graphs only for its decodes.
   - {workload: pooling, cudagraph_mode: FULL_DECODE_ONLY}
   - {workload: audio, cudagraph_mode: PIECEWISE}
@@ -28,6 +32,11 @@ include:
     entrypoint: [offline, server]
     workload: pooling
     model: cross-encoder/ms-marco-MiniLM-L6-v2
+  - device: [cpu, cuda, rocm, xpu, npu, mlu, vacc, custom]
+    cudagraph_mode: NONE
+    entrypoint: server
+    workload: reasoning
+    requires: {packages: {vllm: ">=0.12"}}  # vLLM 0.11.0 cannot apply a grammar to the reasoning.
 
 expect:
   - when: {device: cpu, workload: sleep}

@@ -11,9 +11,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from . import unknown_arguments
+from .limits import Limits
 from .protocol.wire import Arguments
-from .readback.configuration import tasks_of
-from .vllm_compat import DEFAULT_MAX_MODEL_LEN, IMAGE_MAX_MODEL_LEN
 
 T = TypeVar("T")
 
@@ -22,36 +21,37 @@ class StopBeforeBuild(BaseException):
     """A callback raises this to stop before the engine is built. vLLM's `except Exception` blocks do not catch it."""
 
 
-class _ContextTooShortForImages(BaseException):
-    """Starts again with a larger `max_model_len`. Only the resolved configuration shows that a model takes images."""
+class _LimitsChanged(BaseException):
+    """Starts again with other limits. Only the resolved configuration shows, for example, that a model takes images."""
 
 
 def construct(
     build: Callable[[Arguments], T],
     kwargs: Arguments,
-    limits: dict[str, int],
+    chooser: Limits | None,
     on_resolved: Callable[[Any, Arguments], None],
     serving: bool = False,
 ) -> T:
     """Return `build(arguments)`, and call `on_resolved(config, arguments)` as soon as vLLM has its configuration.
 
-    The arguments are `kwargs`, which come from the test, and `limits`: small values that the harness adds for settings
-    such as `max_model_len`. A limit must never make vLLM refuse a test that would work, so `build` is called again
-    without any limit that vLLM objects to. For example, a model may have a shorter context than the default limit
-    (`DEFAULT_MAX_MODEL_LEN`), and a platform may have no chunked prefill.
+    The arguments are `kwargs`, which come from the test, and the limits that `chooser` adds for settings such as
+    `max_model_len`. A limit must never make vLLM refuse a test that would work, so `build` is called again without any
+    limit that vLLM objects to. For example, a model may have a shorter context than the default limit, and a platform
+    may have no chunked prefill.
     `serving` says that `build` gives the arguments to `vllm serve`.
     """
     from vllm.engine.arg_utils import EngineArgs
 
     unknown_arguments.check_keys(kwargs, serving)
     original_create = EngineArgs.create_engine_config
-    limits = dict(limits)
+    limits = chooser.at_first() if chooser else {}
     resolved = []
 
     def create_and_report(self: Any, *args: Any, **options: Any) -> Any:
         config = original_create(self, *args, **options)
-        if limits.get("max_model_len") == DEFAULT_MAX_MODEL_LEN and "image" in tasks_of(config.model_config):
-            raise _ContextTooShortForImages
+        if chooser and (refined := chooser.refined(limits, config)) != limits:
+            limits.update(refined)
+            raise _LimitsChanged
         scheduler = config.scheduler_config
         chunked = getattr(scheduler, "chunked_prefill_enabled", scheduler.enable_chunked_prefill)
         small = scheduler.max_num_batched_tokens < config.model_config.max_model_len
@@ -66,8 +66,8 @@ def construct(
     while True:
         try:
             return build(copy.deepcopy({**kwargs, **limits}))
-        except _ContextTooShortForImages:
-            limits["max_model_len"] = IMAGE_MAX_MODEL_LEN
+        except _LimitsChanged:
+            continue
         except (ValueError, TypeError) as error:
             if resolved:
                 raise

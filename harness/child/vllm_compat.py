@@ -15,20 +15,12 @@ import importlib
 import importlib.util
 import math
 import os
+from collections.abc import Sequence
 from typing import Any
 
 from .protocol.engine import Modes
 from .protocol.wire import Arguments
 
-DEFAULT_MAX_MODEL_LEN = 1024
-IMAGE_MAX_MODEL_LEN = 4096
-"""The default `max_model_len` for a model that takes images. One image can need a few thousand tokens."""
-STEP_BUDGET = 256
-"""The default `max_num_batched_tokens`."""
-MAX_REQUESTS = 16
-"""The default `max_num_seqs`."""
-GRAPH_REQUESTS = (1, 2, 4, 8)
-"""The numbers of decoding requests for which graphs are captured."""
 GRAPH_PREFILLS = (24, 72)
 """The prefill sizes, in tokens, for which graphs are captured: just over one KV cache block, and several blocks."""
 CPU_CACHE_BYTES = 256 * 2**20
@@ -95,16 +87,9 @@ def arguments(engine: Arguments, modes: Modes) -> Arguments:
     return kwargs
 
 
-def limits(kwargs: Arguments) -> dict[str, int]:
-    """Return a small value for each scheduler limit that `kwargs` lacks, so that a few short requests reach it."""
-    small = {
-        "max_model_len": DEFAULT_MAX_MODEL_LEN,
-        "max_num_batched_tokens": STEP_BUDGET,
-        "max_num_seqs": MAX_REQUESTS,
-    }
-    if kwargs.get("enable_chunked_prefill") is False:
-        del small["max_num_batched_tokens"]
-    return {name: value for name, value in small.items() if name not in kwargs}
+def tokens_per_decode(kwargs: Arguments) -> int:
+    """The tokens that one decoding request has in an engine step."""
+    return 1 + int((kwargs.get("speculative_config") or {}).get("num_speculative_tokens") or 0)
 
 
 def chooses_graph_sizes(kwargs: Arguments) -> bool:
@@ -113,20 +98,20 @@ def chooses_graph_sizes(kwargs: Arguments) -> bool:
     return any("cudagraph_capture" in key or key == "cuda_graph_sizes" for key in keys)
 
 
-def shrink_graphs(kwargs: Arguments) -> None:
-    """Capture graphs for at most 8 decoding requests and two sizes of prefill, unless the case chooses sizes."""
+def shrink_graphs(kwargs: Arguments, batch_sizes: Sequence[int]) -> None:
+    """Capture graphs only for these batches of decodes and two sizes of prefill, unless the case chooses sizes."""
     from vllm.config import CompilationConfig
 
     if chooses_graph_sizes(kwargs):
         return
-    per_request = 1 + ((kwargs.get("speculative_config") or {}).get("num_speculative_tokens") or 0)
-    decodes = {requests * per_request for requests in GRAPH_REQUESTS}
+    per_request = tokens_per_decode(kwargs)
+    decodes = {requests * per_request for requests in batch_sizes}
     # Before 0.35, one list has both kinds of size, and vLLM rounds each up to a multiple of the tokens per request.
     prefills = {math.ceil(tokens / per_request) * per_request for tokens in GRAPH_PREFILLS}
     compilation = kwargs.setdefault("compilation_config", {})
     if "prefill_cudagraph_capture_token_sizes" in _fields(CompilationConfig):
         compilation["prefill_cudagraph_capture_token_sizes"] = sorted(decodes | prefills)
-        compilation["decode_cudagraph_capture_request_sizes"] = list(GRAPH_REQUESTS)
+        compilation["decode_cudagraph_capture_request_sizes"] = list(batch_sizes)
     else:
         compilation["cudagraph_capture_sizes"] = sorted(decodes | prefills)
 

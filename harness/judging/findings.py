@@ -48,7 +48,7 @@ class Findings:
     unjudged: Failure | None = None
     """Why the output could not be judged."""
     leak: str | None = None
-    """Describes device memory that was not freed by a second vLLM engine, which served as the reference."""
+    """Describes memory that kept growing, or that a second vLLM engine, which served as the reference, did not free."""
     fallbacks: tuple[str, ...] = ()
     """One line for each thing that ran differently from how it was requested."""
     unverified: tuple[str, ...] = ()

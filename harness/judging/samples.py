@@ -25,6 +25,7 @@ KEEP_THE_BEST_TOKEN = {
     *("max_tokens", "stop", "stop_token_ids", "ignore_eos", "include_stop_str_in_output"),
     *("logprobs", "prompt_logprobs", "detokenize", "skip_special_tokens", "cache_salt"),
 }
+NAME_TOKENS = ("logit_bias", "allowed_token_ids")
 MAY_END_A_REQUEST = ("stop", "stop_token_ids", "structured_outputs")
 
 
@@ -54,10 +55,10 @@ class Sample:
         return is_neutral and not self.is_prompt and (parameters["temperature"] == 0 or parameters["top_k"] == 1)
 
     def question(self) -> Question:
-        """Asks the reference about each token that the engine chose or gave a logprob for, or that has a bias."""
+        """Asks the reference about each token that the engine chose or gave a logprob for, or the request names."""
         rows = self.logprobs or [{} for _ in self.tokens]
-        biased = [int(token) for token in self.request.sampling.get("logit_bias") or ()]
-        asked = [sorted({token, *row, *biased}) for token, row in zip(self.tokens, rows)]
+        named = [int(token) for name in NAME_TOKENS for token in self.request.sampling.get(name) or ()]
+        asked = [sorted({token, *row, *named}) for token, row in zip(self.tokens, rows)]
         return Question(self.prompt, self.tokens, asked, self.request.adapter, self.request.medium)
 
 
@@ -87,6 +88,8 @@ def _samples_of_output(step: str, index: int, request: Request, output: Output, 
     """A chat request may have an empty `prompt`, and then any prompt in the output is accepted."""
     if not output.prompt or output.prompt != (request.prompt or output.prompt):
         raise Malformed("an output does not have its own request's prompt", step)
+    if request.abort_after is not None and not output.completions:
+        return []
     parameters = request.parameters(model.logprobs)
     if len(output.completions) != parameters.get("n", 1):
         raise Malformed(

@@ -84,6 +84,14 @@ class Workload:
         """The JSON data that `run` gets."""
         return None
 
+    def repeats_for(self, settings: Settings) -> float | None:
+        """For how many seconds `run` is called again and again on one engine. Each call is judged by itself."""
+        return None
+
+    def next_options(self, output: Any, settings: Settings) -> object:
+        """With `repeats_for`, what `run` gets after the call that returned `output`."""
+        return self.options(settings)
+
     def judge(self, output: Any, trial: Trial) -> Findings:
         """Check what `run` returned. An empty `Findings()` means that nothing is wrong."""
         raise NotImplementedError

@@ -11,6 +11,7 @@ Nothing here starts a process or touches a device. `loader.load` is the entry po
 
 The steps collect every mistake, and the loader raises one `MatrixError` that lists them with their lines.
 
-`vocabulary` has the names of statuses, modes and devices, which the whole harness shares. `shared_devices` handles a
-folder's `devices.yaml`. `discovered` writes new matrix files for `vllm-matrix init --discover`.
+`vocabulary` has the names of statuses, modes and devices, which the whole harness shares. `durations` reads a time such
+as `30m`. `shared_devices` handles a folder's `devices.yaml`. `discovered` writes new matrix files for
+`vllm-matrix init --discover`.
 """

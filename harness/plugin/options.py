@@ -15,17 +15,19 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:  # The `vllm-matrix` command imports this module too, and starts sooner without pytest.
     import pytest
 
+
 SUFFIXES = (".yaml", ".yml")
-_SECONDS_PER_SUFFIX = {"h": 3600, "m": 60, "s": 1, "": 1}
 
 
 def duration(text: str) -> float:
     """An argparse type: the seconds in a duration such as `90s` or `1h30m`. A plain number is seconds."""
-    parts = re.findall(r"(\d+(?:\.\d+)?)([hms]?)", text.lower())
-    # A bare number after a unit, as in 1h30, could be minutes or seconds.
-    if "".join(map("".join, parts)) != text.lower() or not parts or (len(parts) > 1 and not parts[-1][1]):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a duration such as 90s, 45m or 1h30m")
-    return sum(float(number) * _SECONDS_PER_SUFFIX[unit] for number, unit in parts)
+    # This module loads in every pytest run, so it imports the rest of the harness only when it is used.
+    from harness.matrix.durations import seconds_in
+
+    try:
+        return seconds_in(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def count(text: str) -> int:

@@ -58,6 +58,8 @@ def _group_key(plan: Plan) -> str | None:
         return None
     try:
         workloads = registry.for_case(settings)
+        if any(workload.repeats_for(settings) for workload in workloads):
+            return None
         # The model's task, such as text or pooling, is in the key: an engine is built only if its model has the task
         # that the first case's workload needs.
         needs = [merge(*(workload.engine for workload in workloads)), workloads[0].task]

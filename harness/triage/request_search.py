@@ -27,6 +27,8 @@ BuildCost = Literal["none", "failing", "all"]
 - `failing`: the failure kills the engine.
 - `all`: each proposal gets a fresh engine.
 """
+MANY = 16
+"""More calls or requests than this are dropped in groups at first, and are shortened only all together."""
 Proposals = Generator[Actions, bool, None]
 """A part of the search. It yields each proposal, and is sent whether that proposal failed."""
 
@@ -68,6 +70,7 @@ class RequestSearch:
             for index in reversed(range(len(self.best))):
                 if self._may_cut_failing_step or self.best[index].step != self.best[-1].step:
                     yield from self._fewest_requests(self.best, index)
+                    yield from self._simplest_timing(index)
                     yield from self._shortest(index)
             if self.best == before or self._build_cost != "none":
                 return
@@ -95,7 +98,7 @@ class RequestSearch:
             if subset != kept and (yield from self._try(propose(subset))):
                 kept = subset
                 break
-        size = len(kept) // 2 if self._build_cost == "all" else 1
+        size = len(kept) // 2 if self._build_cost == "all" or len(kept) > MANY else 1
         while size:
             spare = sorted(kept - needed)
             for start in range(0, len(spare), size):
@@ -140,7 +143,8 @@ class RequestSearch:
         wrong = self._wrong_request if index == len(actions) - 1 and self._wrong_request in indices else None
         singles = [{number} for number in indices] if wrong is None else [{wrong}]
         pairs = [] if wrong is None else [{wrong, number} for number in indices]
-        likely = [*singles, *pairs, *(set(indices[:size]) for size in indices[2:])]
+        sizes = [size for size in indices[2:] if size <= MANY or (size - 1).bit_count() == 1]
+        likely = [*singles[:MANY], *pairs[:MANY], *(set(indices[:size]) for size in sizes)]
         yield from self._smallest_subset(
             len(items),
             set(),
@@ -149,13 +153,25 @@ class RequestSearch:
         )
         self._wrong_request = None
 
+    def _simplest_timing(self, index: int) -> Proposals:
+        """For a trace, try without its aborts and preemptions, and with its requests arriving together."""
+        simplest: list[dict[str, Any]] = [{"abort_after": None}, {"preempt_after": None}, {"arrives": 0}]
+        for fields in simplest if self.best[index].method == "play" else ():
+            indices = range(len(self.best[index].requests))
+            each_alone = [[number] for number in indices] if self._build_cost == "none" and len(indices) <= MANY else []
+            for numbers in (indices, *each_alone):
+                requests = [
+                    replace(r, **fields) if n in numbers else r for n, r in enumerate(self.best[index].requests)
+                ]
+                yield from self._try(_with_items(self.best, index, requests))
+
     def _shortest(self, index: int) -> Proposals:
         """Shorten the outputs and the prompts of one call's requests: first all together, and then one by one."""
         action = self.best[index]
-        if action.method != "generate":
+        if action.method not in ("generate", "play"):
             return
         indices = range(len(action.requests))
-        each_alone = [[number] for number in indices] if self._build_cost == "none" and len(indices) > 1 else []
+        each_alone = [[number] for number in indices] if self._build_cost == "none" and 1 < len(indices) <= MANY else []
         yield from self._try(
             _with_items(self.best, index, [_with_prompt(_with_new_tokens(r, 1), 1) for r in action.requests])
         )

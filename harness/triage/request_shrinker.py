@@ -86,7 +86,7 @@ class RequestShrinker:
             if not any(line.startswith(dispatch.LINE) for line in lines):
                 return "the fallback does not depend on the requests"
         if self._status == "leaked":
-            return "a leak is measured only after the engine has exited"
+            return "a leak shows only over a whole soak, or after the engine has exited"
         if not actions:
             return "it fails before the first request"
         if any(action.method == "llm" for action in actions):  # The user's code used `vllm.LLM` directly.

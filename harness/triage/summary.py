@@ -48,11 +48,24 @@ def _describe_actions(actions: Sequence[Action], configuration: Configuration | 
     *earlier, last = actions
     steps = list(dict.fromkeys(repr(action.step) for action in earlier))
     after = f", after {_joined(steps) if len(steps) < 3 else count(len(earlier), 'other call')}" if steps else ""
-    if last.method == "generate":
-        return _describe_batch(last.requests, configuration) + after
+    if last.method in ("generate", "play"):
+        events = _describe_events(last.requests)
+        return _describe_batch(last.requests, None if events else configuration) + events + after
     if last.pooling:
         return f"in a batch of {count(len(last.pooling.texts), 'text')}{after}"
     return f"in the step {last.step!r}{after}"
+
+
+def _describe_events(requests: Sequence[Request]) -> str:
+    """Say what happens in a trace besides the start of its first requests. It is empty if nothing does."""
+    first, events = min(each.arrives for each in requests), []
+    for number, each in enumerate(requests, 1):
+        arrives = each.arrives - first
+        events += [f"request {number} arrives at step {arrives}"] * (arrives > 0)
+        for what, after in (("is aborted", each.abort_after), ("is preempted", each.preempt_after)):
+            events += [] if after is None else [f"request {number} {what} at step {arrives + after}"]
+    listed = _joined(events) if 0 < len(events) <= _MAX_LISTED else f"the trace has {len(events)} later events"
+    return f", where {listed}" if events else ""
 
 
 def _describe_batch(requests: Sequence[Request], configuration: Configuration | None) -> str:

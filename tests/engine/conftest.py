@@ -19,6 +19,8 @@ from harness.run.deciding import next_attempt
 assert next_attempt._may_be_from_a_shortcut
 next_attempt._may_be_from_a_shortcut = lambda record: False
 """
+NO_PREFIX_CACHE = {"enable_prefix_caching": False}
+"""The oldest vLLM's CPU kernel crashes when several requests share a prefix, as test_traffic.py shows."""
 
 
 def with_one_attempt(project):

@@ -8,7 +8,7 @@ import pytest
 from harness.matrix import loader
 from scripts import engines
 from tests.contract import environments, real, stand_ins
-from tests.engine.conftest import QUICK, on, with_one_attempt
+from tests.engine.conftest import NO_PREFIX_CACHE, QUICK, on, with_one_attempt
 from tests.engine.reproducing import assert_scripts_follow_the_faults
 from tests.engine.test_graphs import V2, on_simchip
 from tests.running import TESTS, Project
@@ -82,6 +82,9 @@ def test_the_cpu_keeps_its_claims(tmp_path, small, name, backend):
     project = on(name, tmp_path)
     project.env |= QUICK
     assert "Found the device cpu" in discover(project).stdout
+    if name == "oldest":
+        hook = f"def pytest_matrix_case_settings(case):\n    return {{'engine': {NO_PREFIX_CACHE}}}\n"
+        (tmp_path / "conftest.py").write_text(hook)
     files = "matrices", "more-matrices/cpu_features.yaml"
     run = project.run(*files, "-k", "not lora", "--matrix-strict", f"--matrix-model={small}")
     assert verdicts(run) == {

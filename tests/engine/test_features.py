@@ -35,6 +35,8 @@ SAMPLING_FAULTS = {
     "ignored_stop": sampling.ENDINGS,
     "one_seed_for_all_completions": sampling.SEEDS,
     "prompt_logprobs_a_token_late": sampling.PROMPT_LOGPROBS,
+    "ignored_allowed_tokens": sampling.ALLOWED,
+    "ignored_bad_words": sampling.BAD_WORD,
 }
 FAULTS = {
     "sampling": SAMPLING_FAULTS,
@@ -85,6 +87,20 @@ def test_each_fault_fails_its_workload_and_its_script(project, small, workload):
 
 
 @slow
+def test_faults_that_only_a_fused_sampler_has_and_a_temperature_that_is_too_high(project, small):
+    reused = [
+        "fused_with_one_random_number",
+        *(f"fused_with_one_number_for_each_{each}" for each in ("step", "request")),
+    ]
+    axes = EAGER | {"fault": faults("healthy_fused_sampler", *reused, "temperature_too_high"), "workload": "sampling"}
+    project.matrix(model=small, env=PLANTED, axes=axes)
+    run = with_one_attempt(project).run()
+    assert [status for status, _ in verdicts(run)] == ["supported", *["wrong_output"] * 4]
+    assert run.results.cases[0].steps_not_run == {}
+    assert_scripts_follow_the_faults(project, run, fork=True)
+
+
+@slow
 def test_text_is_blind_to_those_faults(project, small):
     planted = [name for each in FAULTS.values() for name in list(each)[:2]]
     project.matrix(model=small, env=PLANTED, axes=EAGER | {"fault": faults(*planted), "workload": "text"})
@@ -126,8 +142,8 @@ def test_a_case_runs_what_its_arguments_and_its_model_call_for(project, small):
     }
     project.matrix(env=QUICK, axes=EAGER | {"v": variants})
     assert [(case.status, case.workloads, case.unverified) for case in project.run().results.cases] == [
-        ("supported", ["text", "lora"], []),
-        ("supported", ["text", "structured_output"], []),
+        ("supported", ["text", "traffic", "lora"], []),
+        ("supported", ["text", "traffic", "structured_output"], []),
         ("supported", ["pooling"], []),
         ("supported", ["audio"], []),
         ("rejected", [], []),

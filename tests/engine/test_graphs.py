@@ -129,6 +129,15 @@ def test_lora_and_sleep_run_through_graphs(tmp_path, small, engine):
 
 
 @slow
+def test_sampling_says_which_of_the_v2_runners_samplers_drew(tmp_path, small):
+    project = on_simchip(V2, tmp_path)
+    project.matrix(model=small, axes=axes("FULL", workload="sampling"))
+    (case,) = project.run().results.cases
+    assert (case.status, case.unverified) == ("supported", [])
+    assert list(case.evidence["samplers"].values()) == [["draw"], *[["fused_draw"]] * 3, ["draw"]]
+
+
+@slow
 def test_faults_of_sleep_and_of_lora_in_a_graph(tmp_path, small):
     project = on_simchip(V1, tmp_path)
     include = [{"fault": "baked_adapters", "workload": "lora"}]

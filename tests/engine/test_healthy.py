@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from scripts import engines
-from tests.engine.conftest import QUICK, on, with_one_attempt
+from tests.engine.conftest import NO_PREFIX_CACHE, QUICK, on, with_one_attempt
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow]
 PROCESS = {"inside": {}, "apart": {"env": {"VLLM_ENABLE_V1_MULTIPROCESSING": "1"}}}
@@ -45,9 +45,8 @@ def test_across_dtypes_eager_and_compiled_in_process_and_not(project):
 @pytest.mark.parametrize("engine", ["current", "oldest"])
 def test_compiled_as_vllm_does_by_default(tmp_path, small, engine):
     project = on(engine, tmp_path)
-    project.matrix(
-        model=small, axes={"device": "cpu", "backend": ["auto", "FLASH_ATTN"], "cudagraph_mode": ["NONE", "FULL"]}
-    )
+    axes = {"device": "cpu", "backend": ["auto", "FLASH_ATTN"], "cudagraph_mode": ["NONE", "FULL"]}
+    project.matrix(model=small, engine=NO_PREFIX_CACHE if engine == "oldest" else {}, axes=axes)
     cases = margins(project.run("--matrix-strict"))
     assert [(case.status, case.outcome) for case in cases] == [("supported", "passed"), *[("fallback", "failed")] * 3]
     assert {case.effective["compilation_mode"] for case in cases} == {"DYNAMO_TRACE_ONCE"}
@@ -64,6 +63,7 @@ def test_the_oldest_vllms_kernel_that_cuts_off_bits_is_no_false_alarm(tmp_path):
     probe = subprocess.run([engines.engine("oldest"), "-c", CUTS_OFF_BITS], capture_output=True, text=True, check=True)
     project = on("oldest", tmp_path)
     kernels = {"its_own": {}, "of_torch": {"engine": {"compilation_config": {"custom_ops": ["all", "-rms_norm"]}}}}
-    project.matrix(env=QUICK, axes={"device": "cpu", "compilation_mode": "NONE", "dtype": "bfloat16", "v": kernels})
+    axes = {"device": "cpu", "compilation_mode": "NONE", "dtype": "bfloat16", "v": kernels, "workload": "text"}
+    project.matrix(env=QUICK, axes=axes)
     its_own = "wrong_output" if probe.stdout.split()[-1] == "True" else "supported"
     assert [case.status for case in margins(with_one_attempt(project).run())] == [its_own, "supported"]

@@ -11,7 +11,7 @@ import pytest
 
 from harness.workloads.serving import requests as serving
 from harness.workloads.text import plan as text_plan
-from tests.engine.conftest import PLANTED, QUICK, faults, on
+from tests.engine.conftest import NO_PREFIX_CACHE, PLANTED, QUICK, faults, on
 from tests.engine.reproducing import assert_scripts_follow_the_faults
 from tests.running import alive, wait_for
 
@@ -23,10 +23,13 @@ SERVED = {"device": "cpu", "compilation_mode": "NONE", "entrypoint": "server"}
 def test_it_is_read_back_and_judged_and_a_check_gets_its_client(tmp_path, small, engine):
     project = on(engine, tmp_path)
     (tmp_path / "matrices/own.py").write_text("def lists(client):\n    assert len(client.models.list().data) == 1\n")
-    project.matrix(model=small, env=QUICK, checks="own.py:lists", axes=SERVED | {"cudagraph_mode": "FULL"})
+    arguments = NO_PREFIX_CACHE if engine == "oldest" else {}
+    project.matrix(
+        model=small, env=QUICK, engine=arguments, checks="own.py:lists", axes=SERVED | {"cudagraph_mode": "FULL"}
+    )
     (case,) = project.run().results.cases
     assert (case.status, case.fallbacks) == ("fallback", ["cudagraph_mode: FULL -> NONE"])
-    assert (case.workloads, case.unverified) == (["text", "serving", "checks"], [])
+    assert (case.workloads, case.unverified) == (["text", "traffic", "serving", "checks"], [])
 
 
 def test_faults_behind_it_get_their_status(project, small):
@@ -36,7 +39,7 @@ def test_faults_behind_it_get_their_status(project, small):
         "ignored_abort": ("wrong_output", "WrongOutput", serving.ABORT),
         "nan": ("crashed", "ServerFailed", text_plan.FIRST),
     }
-    project.matrix(model=small, env=PLANTED, axes=SERVED | {"fault": faults(*expected, step=5)})
+    project.matrix(model=small, env=PLANTED, axes=SERVED | {"workload": "text", "fault": faults(*expected, step=5)})
     run = project.run("--matrix-isolate")
     cases = run.by("fault")
     assert {name: (case.status, case.cause.type, case.cause.step) for name, case in cases.items()} == expected

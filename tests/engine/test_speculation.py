@@ -36,8 +36,9 @@ def test_ngram_really_drafts_on_the_oldest_vllm(tmp_path, small):
     project = on("oldest", tmp_path)
     # In process, that release never hands the drafts to its scheduler.
     env = PLANTED | {"STAND_IN_CPU_SPECULATION": "1", "VLLM_ENABLE_V1_MULTIPROCESSING": "1"}
+    axes = EAGER | {"workload": "text"}
     project.matrix(
-        model=small, env=env, engine={"speculative_config": NGRAM}, prove={"acceptance_rate": 0.05}, axes=EAGER
+        model=small, env=env, engine={"speculative_config": NGRAM}, prove={"acceptance_rate": 0.05}, axes=axes
     )
     (case,) = project.run().results.cases
     assert (case.status, case.evidence["accepted_tokens"] > 0) == ("supported", True)

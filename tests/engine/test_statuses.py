@@ -3,7 +3,16 @@
 import pytest
 
 from harness.workloads.text import plan as text_plan
-from tests.engine.conftest import EAGER, PLANTED, QUICK, faults, faults_by_variable, on, with_one_attempt
+from tests.engine.conftest import (
+    EAGER,
+    NO_PREFIX_CACHE,
+    PLANTED,
+    QUICK,
+    faults,
+    faults_by_variable,
+    on,
+    with_one_attempt,
+)
 from tests.engine.reproducing import assert_scripts_follow_the_faults
 from tests.running import alive
 
@@ -30,7 +39,7 @@ def isolation(request):
 def test_a_fallback_says_what_really_ran(tmp_path, small, engine, backend):
     project = on(engine, tmp_path)
     axes = EAGER | {"backend": ["auto", "FLASH_ATTN"], "cudagraph_mode": ["NONE", "FULL"]}
-    project.matrix(model=small, env=QUICK, axes=axes)
+    project.matrix(model=small, env=QUICK, engine=NO_PREFIX_CACHE if engine == "oldest" else {}, axes=axes)
     run = project.run()
     assert run.code == 0
     assert [(case.status, case.fallbacks) for case in run.results.cases] == [
@@ -71,7 +80,8 @@ def test_a_context_that_is_too_long_to_score_is_tested_as_far_as_it_can_be(proje
     variants = faults("healthy", "ignored_window")
     # Two layers take little from distant tokens. In bfloat16 the fault would stay within the rounding error.
     engine = {"max_model_len": 32768, "dtype": "float32"}
-    project.matrix(model=str(models / "window"), env=PLANTED, engine=engine, axes=EAGER | {"v": variants})
+    axes = EAGER | {"v": variants, "workload": "text"}  # test_traffic.py goes to the end of such a context.
+    project.matrix(model=str(models / "window"), env=PLANTED, engine=engine, axes=axes)
     run = with_one_attempt(project).run()
     healthy, faulty = run.results.cases
     assert (healthy.status, text_plan.FULL in healthy.unverified) == ("supported", True)

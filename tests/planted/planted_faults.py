@@ -45,6 +45,7 @@ def register():
     from vllm.v1.worker.cpu_model_runner import CPUModelRunner
 
     importlib.import_module("planted_feature_faults").register(CPUModelRunner)
+    importlib.import_module("planted_traffic_faults").register(CPUModelRunner)
     if os.environ.get("STAND_IN_CPU_SPECULATION"):
         import stand_in_speculation
 

@@ -29,8 +29,8 @@ def does(engine=None, **options):
 
 
 def unproven(case):
-    """What is unverified, apart from the `additional_config` that steers the stand-in."""
-    return [name for name in case.unverified if not name.startswith("additional_config.")]
+    """What is unverified, apart from the `additional_config` that steers the stand-in, and its missing scheduler."""
+    return [name for name in case.unverified if not name.startswith(("additional_config.", "states of traffic"))]
 
 
 def asks_for_none(**options):
@@ -175,7 +175,12 @@ def test_strict_fails_a_flaky_case_and_wrong_output_drops_its_compile_cache(proj
     noted = VERIFIED | {"trace": str(tmp_path / "trace")}
     flaky = VERIFIED | {"fail": "crashed", "once": str(tmp_path / "once")}
     (project.root / "matrices/checks.py").write_text("def configured(llm):\n    assert llm.options['compiled']\n")
-    proven = {"checks": "checks.py:configured", "prove": {"arguments": "additional_config"}}
+    # The stand-in has no scheduler, so it could not show the states of `traffic`.
+    proven = {
+        "checks": "checks.py:configured",
+        "prove": {"arguments": "additional_config"},
+        "workload": {"run": "text"},
+    }
     project.stand_in({"right": noted, "wrong": noted | {"fail": "wrong_output"}, "flaky": flaky}, **proven)
     cases = project.run("--matrix-strict", "--matrix-retries=1").by("v")
     assert (cases["right"].outcome, cases["flaky"].status, cases["flaky"].outcome) == ("passed", "supported", "failed")

@@ -100,8 +100,8 @@ def test_its_engine_arguments_lie_between_the_devices_and_the_cases(cases):
 
 
 def test_a_case_that_names_none_runs_those_that_it_calls_for(cases):
-    assert (cases["called_for"].status, cases["called_for"].workloads) == ("supported", ["text", "echo"])
-    assert (cases["not_called_for"].status, cases["not_called_for"].workloads) == ("supported", ["text"])
+    assert (cases["called_for"].status, cases["called_for"].workloads) == ("supported", ["text", "traffic", "echo"])
+    assert (cases["not_called_for"].status, cases["not_called_for"].workloads) == ("supported", ["text", "traffic"])
 
 
 def test_its_judge_makes_wrong_output(cases):
@@ -126,7 +126,7 @@ def test_a_crash_of_the_engine_is_under_its_own_step_and_never_an_earlier_worklo
 
 def test_checks_get_the_engine_after_the_workloads(cases):
     case = cases["passes"]
-    assert (case.status, case.workloads) == ("supported", ["text", "checks"])
+    assert (case.status, case.workloads) == ("supported", ["text", "traffic", "checks"])
     assert case.evidence["checks"] == {"own_checks.py:passes": "passed"}
 
 
@@ -141,7 +141,7 @@ def test_a_checks_assertion_is_wrong_output_in_its_step_and_the_others_still_run
 def test_any_other_exception_of_a_check_is_a_crash(cases):
     case = cases["raises"]
     assert (case.status, case.cause.type, case.cause.step) == ("crashed", "ValueError", "own_checks.py:raises")
-    assert (case.workloads, case.evidence["workloads_unfinished"]) == (["text"], ["checks"])
+    assert (case.workloads, case.evidence["workloads_unfinished"]) == (["text", "traffic"], ["checks"])
 
 
 @pytest.mark.parametrize(("name", "value"), [("returns", "False"), ("awaits", "<coroutine")])
@@ -157,7 +157,7 @@ def test_optimizing_python_lets_no_check_pass_by_disarming_it(cases, name):
 
 def test_a_feature_that_cannot_be_judged_is_unverified_and_blocks_a_case_that_names_it(cases):
     extra, named = cases["unjudgeable_extra"], cases["unjudgeable_named"]
-    assert (extra.status, extra.workloads, "sampling" in extra.unverified) == ("supported", ["text"], True)
+    assert (extra.status, extra.workloads, "sampling" in extra.unverified) == ("supported", ["text", "traffic"], True)
     assert (named.status, named.cause.message) == ("blocked", extra.steps_not_run["sampling"])
 
 

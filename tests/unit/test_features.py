@@ -36,12 +36,13 @@ def test_an_argument_that_an_engine_could_ignore_unnoticed_is_not_proven_by_a_wo
         ({"engine": {"structured_outputs_config": {"backend": "xgrammar"}}}, ["structured_output"]),
         ({"engine": {"use_fp64_gumbel": True}}, ["sampling"]),
         ({"engine": {"override_generation_config": {"top_k": 3}}}, ["sampling"]),
+        ({"engine": {"enable_prompt_embeds": True, "reasoning_parser": "qwen3"}}, ["prompt_embeds"]),
         ({"entrypoint": "server", "checks": "f.py:a"}, ["serving", "checks"]),
     ],
 )
 def test_a_case_that_names_no_workload_gets_those_that_it_calls_for(settings, beside_text):
     names = chosen(**settings)
-    assert [name for name in names if name not in BY_THE_MODEL] == ["text", *beside_text]
+    assert [name for name in names if name not in BY_THE_MODEL] == ["text", "traffic", *beside_text]
     # The server cannot be judged on audio.
     assert set(names) >= BY_THE_MODEL - ({"audio"} if "entrypoint" in settings else set())
 

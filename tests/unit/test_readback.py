@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from harness import RequestsSeen
 from harness.child.protocol.engine import Activity, ResolvedConfig
 from harness.run.readback import findings
 from tests.unit.builders import IN_TREE, VENDOR, configuration, decode, graphs, mixed, plan, prefill, read_back, worker
@@ -112,6 +113,8 @@ def test_an_engine_that_failed_keeps_what_it_was_built_as():
 def test_the_evidence_adds_up_the_workers():
     counters = {"num_cudagraph_captured": 4, "num_aot_compiles": 1, "dynamo_graphs": 2, "fx_graph_cache_hits": 5}
     steps = [prefill(8, "piecewise"), mixed(8, "piecewise"), decode(4, "full")]
+    seen = RequestsSeen(["greedy"], prefix_hits=0, resumed=2, aborted=["queued"], new_blocks=1, highest_block=9)
+    steps[1:] = [replace(step, context=40, requests_seen=seen) for step in steps[1:]]
     busy, idle = worker("FULL_AND_PIECEWISE", steps, counters=counters), worker("FULL_AND_PIECEWISE", [])
     assert read(busy, busy, idle, draft_tokens=3, accepted_tokens=1, preemptions=7).evidence == {
         "platform": "CudaPlatform",
@@ -131,6 +134,10 @@ def test_the_evidence_adds_up_the_workers():
         "accepted_tokens": 1,
         "acceptance_rate": 0.3333,
         "preemptions": 7,
+        "reached": {
+            **{"context": 41, "batch": 4, "step_tokens": 8, "highest_block": 9, "blocks": None},
+            **{"preempted": 4, "aborted": 2},
+        },
     }
 
 

@@ -6,6 +6,7 @@ from harness.child.protocol.requests import Pooling, Request
 from harness.child.protocol.transcript import Action
 from harness.judging.findings import WrongOutput
 from harness.triage.request_search import RequestSearch
+from harness.triage.summary import describe_requests
 from harness.workloads.text import plan as text_plan
 from tests.unit import builders
 
@@ -110,3 +111,26 @@ def test_no_proposal_leaves_an_engine_asleep_or_asks_for_what_vllm_refuses():
 def test_texts_are_cut_down_like_requests():
     actions = (Action("pool", "s", pooling=Pooling("embed", list("abcd"))),)
     assert searched(actions, lambda each: "c" in each[0].pooling.texts)[0][0].pooling.texts == ["c"]
+
+
+def test_a_long_trace_is_cut_to_the_events_that_matter():
+    """The fault spoils a request that is running when another is aborted."""
+    requests = [
+        Request([number] * 40, 9, arrives=number, abort_after=2 if number % 7 == 3 else None) for number in range(200)
+    ]
+
+    def fails(actions):
+        trace = actions[-1].requests
+        aborts = [each.arrives + each.abort_after for each in trace if (each.abort_after or 99) < each.new_tokens]
+        others = [each for each in trace if each.abort_after is None]
+        return any(each.arrives <= at < each.arrives + each.new_tokens for each in others for at in aborts)
+
+    actions = (*[Action("play", "earlier", requests[:3])] * 40, Action("play", "trace", requests))
+    best, failed, passed = searched(actions, fails, wrong=WrongOutput("wrong", "trace", request=151))
+    (trace,) = best
+    assert sorted((len(each.prompt), each.arrives, each.abort_after or 0) for each in trace.requests) == [
+        (1, 0, 0),
+        (1, 0, 2),
+    ]
+    assert failed + passed < 80
+    assert describe_requests(best).endswith(" is aborted at step 2")

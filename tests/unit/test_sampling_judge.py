@@ -22,7 +22,11 @@ def judged(*batches, drawn=None, logprobs=0, log_total=4, before_the_stop=" a", 
     """Two draws at each temperature come first, which are too few to be wrong."""
     output = transcript(*drawn or draws(), *batches)
     score = functools.partial(reference, log_total=log_total, text=f"{before_the_stop}b c")
-    return Sampling().judge(output, trial(reference=score, settings={"judge": bounds}, logprobs=logprobs))
+    findings = Sampling().judge(output, trial(reference=score, settings={"judge": bounds}, logprobs=logprobs))
+    # So few draws cannot bound the temperature. test_sampling_paths.py tests that.
+    findings.steps_not_run.pop(TEMPERATURE, None)
+    findings.evidence.pop("temperature_proof", None)
+    return findings
 
 
 def limits(findings):

@@ -133,7 +133,7 @@ def without_adapter(request):
         (ignoring("frequency_penalty"), 2, True),
         (ignoring("seed"), None, False),
         (changing("temperature", lambda _: 0, lambda each: "n" in each), None, False),
-        (ignoring("n"), 16, False),
+        (ignoring("n"), 20, False),
         (ignoring("stop"), None, False),
         (ignoring("min_tokens"), None, False),
         (lambda each: replace(each, new_tokens=min(each.new_tokens, 31)), 0, False),

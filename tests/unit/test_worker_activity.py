@@ -75,10 +75,32 @@ def test_what_was_in_a_step(monkeypatch, drafts, second, requests, tokens, prefi
     worker = FakeWorker(monkeypatch, drafts)
     for scheduled in (FIRST, batch(), second):
         worker.execute_model(scheduled)
-    assert worker.recorder.report().steps == [
-        Step(2, 14, prefills=2, later_chunks=0, uniform=False, dispatch_mode="eager"),
-        Step(requests, tokens, prefills, later_chunks, uniform, "eager"),
-    ]
+    first, later = worker.recorder.report().steps
+    assert first == Step(2, 14, prefills=2, later_chunks=0, uniform=False, dispatch_mode="eager", context=8)
+    assert later == Step(requests, tokens, prefills, later_chunks, uniform, "eager", later.context)
+
+
+def test_steps_are_handed_out_once_and_can_be_forgotten(monkeypatch):
+    worker = FakeWorker(monkeypatch)
+    worker.execute_model(FIRST)
+    assert [len(worker.recorder.new_steps()) for _ in range(2)] == [1, 0]
+    worker.recorder.forget_steps()
+    worker.execute_model(batch(running={"a": (6, 1)}))
+    assert [step.context for step in worker.recorder.report().steps] == [7]
+    assert worker.recorder.new_steps() == worker.recorder.report().steps
+
+
+def test_a_step_names_the_functions_that_sampled_it_even_after_it(monkeypatch):
+    def flashinfer_sample(logits):
+        return "tokens"
+
+    sampler = Fake(flashinfer_sample=flashinfer_sample)
+    monkeypatch.setitem(sys.modules, "vllm.v1.worker.gpu.sample.sampler", sampler)
+    worker = FakeWorker(monkeypatch)
+    worker.execute_model(FIRST)
+    assert [sampler.flashinfer_sample("logits") for _ in range(2)] == ["tokens"] * 2
+    worker.execute_model(batch(running={"a": (6, 1)}))
+    assert [step.samplers for step in worker.recorder.report().steps] == [["flashinfer_sample"], []]
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import importlib
 import itertools
 import math
 import random
+import re
 from collections import Counter
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
@@ -25,7 +26,8 @@ VOCABULARY = 48
 
 class Tokenizer:
     def encode(self, text, **_):
-        return [sum(word.encode()) % VOCABULARY for word in text.split()]
+        words = text.split()
+        return [int(word[1:]) if re.fullmatch(r"w\d+", word) else sum(word.encode()) % VOCABULARY for word in words]
 
     def decode(self, tokens):
         return "".join(f" w{token}" for token in tokens)
@@ -119,6 +121,8 @@ class ToyDriver(Driver):
 
     def _complete(self, request, prompt, settings, chance):
         tokens, rows = [], []
+        if grammar := settings.get("structured_outputs"):
+            return Completion([1], [], grammar["choice"][0], "stop")
         for _ in range(request.new_tokens):
             logits, logprobs = self._model.row((tokens or prompt)[-1], request)
             tokens.append(_draw(_adjusted(logits, settings, prompt, tokens), settings, chance))
@@ -136,6 +140,11 @@ def _adjusted(logits, settings, prompt, tokens):
     logits = dict(logits)
     for token, bias in settings.get("logit_bias", {}).items():
         logits[int(token)] += bias
+    if allowed := settings.get("allowed_token_ids"):
+        logits = {token: logits[token] for token in allowed}
+    for *start, last in map(Tokenizer().encode, settings.get("bad_words", ())):
+        if tokens[len(tokens) - len(start) :] == start:
+            logits[last] = -math.inf
     if len(tokens) < settings.get("min_tokens", 0):
         logits.update(dict.fromkeys(settings["stop_token_ids"], -math.inf))
     if (penalty := settings["repetition_penalty"]) != 1:

@@ -18,6 +18,9 @@ def install() -> None:
     # vLLM 0.35 needs this one. Later releases use torch by themselves on a device that the kernel is not made for.
     topk_topp_sampler.apply_top_k_top_p_triton = apply_top_k_top_p
     sampler.gumbel_sample = draw
+    # vLLM then gives this function the batches that it would give to FlashInfer on CUDA.
+    sampler.flashinfer_sampler_supported = lambda *args, **kwargs: True
+    sampler.flashinfer_sample = fused_draw
 
 
 def token_logprobs(logits: torch.Tensor, token_ids: torch.Tensor) -> torch.Tensor:
@@ -68,3 +71,10 @@ def draw(
             generator = torch.Generator().manual_seed(hash((int(seeds[request]), int(positions[row]))))
             tokens[row] = logits[row].softmax(dim=-1).multinomial(1, generator=generator)
     return tokens
+
+
+def fused_draw(logits: torch.Tensor, k: Any, p: Any, *args: Any, **kwargs: Any) -> torch.Tensor:
+    """Apply top-k and top-p and sample in one call, with one random number for each row, as fused kernels do."""
+    totals = apply_top_k_top_p(logits, k, p).double().softmax(dim=-1).cumsum(dim=-1)
+    points = torch.rand(len(logits), 1, dtype=torch.float64) * totals[:, -1:]
+    return torch.searchsorted(totals, points, right=True).squeeze(1)

@@ -7,6 +7,7 @@ A matrix's `ranks` setting says how much work the last data-parallel rank gets: 
 from __future__ import annotations
 
 import asyncio
+import inspect
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
@@ -92,6 +93,10 @@ class DataParallel(Driver):
 
     def reset_prefix_cache(self) -> None:
         self._run(self.llm.reset_prefix_cache())
+
+    def preempt_running(self) -> None:
+        if "reset_running_requests" in inspect.signature(self.llm.reset_prefix_cache).parameters:
+            self._run(self.llm.reset_prefix_cache(reset_running_requests=True))
 
     def call_workers(self, method: Any, *args: Any) -> list[Any]:
         return list(self._run(self.llm.collective_rpc(method, args=args)))

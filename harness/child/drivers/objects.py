@@ -12,7 +12,11 @@ from ..protocol.requests import Completion, Logprobs, Output, Request
 
 def vllm_prompt(request: Request) -> Any:
     """Only a sound can be the `medium` here. An image is sent in a chat."""
-    tokens = {"prompt_token_ids": list(request.prompt)}
+    tokens: dict[str, object] = {"prompt_token_ids": list(request.prompt)}
+    if request.embeddings:
+        tokens = {"prompt_embeds": request.embeddings.as_tensor(request.prompt)}
+    if "cache_salt" in request.sampling:
+        tokens["cache_salt"] = request.sampling["cache_salt"]
     if request.medium is None:
         return tokens
     sound = request.medium.as_sound()
@@ -31,7 +35,7 @@ def sampling_params(request: Request, logprobs: int | None) -> Any:
     from vllm import SamplingParams
 
     parameters = request.parameters(logprobs)
-    # Only the server takes `cache_salt` here. A reproducing script may send a server's request to `LLM` instead.
+    # The server takes `cache_salt` among these parameters, and `LLM` takes it with the prompt.
     parameters.pop("cache_salt", None)
     if "logit_bias" in parameters:
         # The request came as JSON, in which every key is text.

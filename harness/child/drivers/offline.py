@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -74,6 +75,10 @@ class Offline(Driver):
 
     def reset_prefix_cache(self) -> None:
         self.llm.reset_prefix_cache()
+
+    def preempt_running(self) -> None:
+        if "reset_running_requests" in inspect.signature(self.llm.reset_prefix_cache).parameters:
+            self.llm.reset_prefix_cache(reset_running_requests=True)
 
     def call_workers(self, method: Any, *args: Any) -> list[Any]:
         return list(self.llm.collective_rpc(method, args=args))

@@ -86,6 +86,9 @@ class Driver(abc.ABC):
     @abc.abstractmethod
     def reset_prefix_cache(self) -> None: ...
 
+    def preempt_running(self) -> None:  # noqa: B027
+        """Preempt every running request. It does nothing if the engine has no way to do so, as in vLLM 0.11."""
+
     @abc.abstractmethod
     def call_workers(self, method: Any, *args: Any) -> list[Any]:
         """vLLM's `collective_rpc`. Under data parallelism all workers run it, but only the first rank's reply."""

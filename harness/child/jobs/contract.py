@@ -165,7 +165,7 @@ class _ContractRun:
 
         try:
             construct(
-                lambda kwargs: LLM(**kwargs), vllm_compat.arguments(self._job.arguments, self._job.modes), {}, stop
+                lambda kwargs: LLM(**kwargs), vllm_compat.arguments(self._job.arguments, self._job.modes), None, stop
             )
         except StopBeforeBuild as stopped:
             config = stopped.args[0]

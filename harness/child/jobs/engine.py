@@ -21,6 +21,7 @@ from ..drivers.choice import driver_for
 from ..drivers.offline import Offline
 from ..drivers.protocol import Driver
 from ..exceptions import CannotExercise
+from ..limits import Limits
 from ..protocol import wire
 from ..protocol.engine import (
     BuildDecision,
@@ -123,6 +124,8 @@ def run(job: EngineJob, channel: Channel) -> bool:
         if job.open_ended and not pending:  # The parent may have more workloads for this engine.
             channel.send(MoreWorkQuery())
             pending = _supported_by_model(channel.receive(MoreWork).work, configuration.tasks)
+            if pending and workers:  # Otherwise the record of a long run would grow without end.
+                driver.call_workers("matrix_forget_steps")
 
     channel.phase("shutdown")
     driver.close()
@@ -141,12 +144,12 @@ def _import_vllm() -> Platform:
 def _build(job: EngineJob, platform: Platform, channel: Channel) -> tuple[Driver, ResolvedConfig]:
     """Raises `StopBeforeBuild` if the parent, having seen the resolved configuration, wants no engine.
 
-    `job.use_small_limits` asks for a small context, token budget and graph sizes, which a few short requests can reach.
+    `job.use_small_limits` asks for the harness's own context, token budget and graph sizes, in place of vLLM's.
     """
     kwargs = vllm_compat.arguments(job.arguments, job.modes)
-    limits = vllm_compat.limits(kwargs) if job.use_small_limits else {}
-    if job.use_small_limits:
-        vllm_compat.shrink_graphs(kwargs)
+    limits = Limits(kwargs, platform) if job.use_small_limits else None
+    if limits:
+        vllm_compat.shrink_graphs(kwargs, limits.size.graph_requests)
     variables = vllm_compat.shrink_cpu_cache(kwargs) if platform.is_cpu else {}
     os.environ.update(variables)
     vllm_compat.instrument(kwargs)

@@ -190,6 +190,24 @@ class BuildDecision(Message):
 
 
 @dataclass(frozen=True)
+class RequestsSeen(Message):
+    """What a worker learnt about the requests of one forward pass, besides their sizes."""
+
+    kinds: list[str]
+    """Each kind of request in the batch, such as `greedy with logprobs`. vLLM picks its kernels by these."""
+    prefix_hits: int
+    """How many of the requests began with a hit in the prefix cache."""
+    resumed: int
+    """How many of the requests came back from a preemption in this step."""
+    aborted: list[str]
+    """Where each request was that has been aborted since the step before: `queued`, `in prefill` or `in decode`."""
+    new_blocks: int
+    """How many blocks of the KV cache the requests were given in this step."""
+    highest_block: int
+    """The largest id among those blocks, or 0."""
+
+
+@dataclass(frozen=True)
 class Step(Message):
     """One forward pass of a worker's model, over one batch."""
 
@@ -202,11 +220,17 @@ class Step(Message):
     uniform: bool
     """Whether each request had as many tokens as a decode has, which is one plus the speculative tokens."""
     dispatch_mode: DispatchMode
+    context: int = 0
+    """The number of tokens of the longest request, up to the end of this step."""
+    requests_seen: RequestsSeen | None = None
+    """None if the scheduler does not tell its workers as much as vLLM's own does."""
+    samplers: list[str] = field(default_factory=list)
+    """The functions that sampled this step's tokens, such as `flashinfer_sample`, as far as they are known."""
 
 
 @dataclass(frozen=True)
 class Activity(Message):
-    """What a worker has done since the engine was built."""
+    """What a worker has done since the engine was built. The two lists start anew after each `MoreWork`."""
 
     steps: list[Step] | None
     """None if the worker's forward passes could not be observed."""

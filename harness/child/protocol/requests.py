@@ -2,8 +2,8 @@
 
 The reference is the trusted model with which the engine's output is compared.
 
-The code that makes adapters, images and sounds is reached only through the methods of `Adapter` and `Medium`. A script
-that reproduces a failure thus contains that code only if one of its requests needs it.
+The code that makes adapters, images, sounds and embeddings is reached only through the methods of `Adapter`, `Medium`
+and `Embeddings`. A script that reproduces a failure thus contains that code only if one of its requests needs it.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from .. import embeddings
 from ..inputs import adapters, media
 from .wire import Arguments, Message
 
@@ -68,6 +69,22 @@ class Medium(Message):
 
 
 @dataclass(frozen=True)
+class Embeddings(Message):
+    """Says that a request's prompt is sent as embeddings in this dtype, and not as token ids."""
+
+    model: str
+    """The folder of the model."""
+    trust_remote_code: bool
+    dtype: str
+
+    def as_tensor(self, tokens: list[int]) -> Any:
+        return embeddings.embed(self.model, self.trust_remote_code, self.dtype, tokens)
+
+    def as_base64(self, tokens: list[int]) -> str:
+        return embeddings.as_base64(self.as_tensor(tokens))
+
+
+@dataclass(frozen=True)
 class Request(Message):
     """A request to generate. It is greedy and runs to its full length, unless `sampling` says otherwise."""
 
@@ -84,6 +101,13 @@ class Request(Message):
     """Whether the server is asked to stream the output. The offline engine ignores this."""
     rank: int | None = None
     """The data-parallel rank that gets the request."""
+    embeddings: Embeddings | None = None
+    arrives: int = 0
+    """In a trace, the number of engine steps that come before the request is sent. Only `Engine.play` reads it."""
+    abort_after: int | None = None
+    """In a trace, the request is aborted so many engine steps after it was sent, unless it has finished."""
+    preempt_after: int | None = None
+    """In a trace, all running requests are preempted so many engine steps after this one was sent."""
 
     def parameters(self, logprobs: int | None) -> Arguments:
         """All sampling parameters. `logprobs` is the number to ask for, unless `sampling` sets one."""
@@ -99,6 +123,9 @@ class Completion(Message):
     """One entry for each token, or none if no logprobs were asked for."""
     text: str = ""
     finish_reason: str | None = None
+    reasoning: str = ""
+    tool_calls: list[tuple[str, str]] = field(default_factory=list)
+    """Each call's function, and its arguments as JSON text. The server's parsers take these two out of `text`."""
 
 
 @dataclass(frozen=True)
@@ -109,6 +136,7 @@ class Output(Message):
     cached_tokens: int | None
     """How many tokens of the prompt came from the prefix cache."""
     completions: list[Completion]
+    """Empty if the request was aborted."""
     prompt_logprobs: list[Logprobs] = field(default_factory=list)
     """One entry for each token of the prompt except the first."""
     chunks: int = 1

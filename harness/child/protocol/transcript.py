@@ -21,10 +21,10 @@ from .wire import Message
 class Action(Message):
     """One call of a method of `Engine`, the class through which a workload uses vLLM."""
 
-    method: Literal["generate", "pool", "abort", "sleep", "wake", "reset_prefix_cache", "llm", "refused"]
+    method: Literal["generate", "play", "pool", "abort", "sleep", "wake", "reset_prefix_cache", "llm", "refused"]
     """`llm` means that the workload used the `vllm.LLM` object directly, so what it did cannot be repeated.
 
-    `refused` is no call. It says that the engine did not accept the `generate` just before it.
+    `refused` is no call. It says that the engine did not accept the `generate` or `play` just before it.
     """
     step: str
     requests: list[Request] = field(default_factory=list)
@@ -38,7 +38,7 @@ class Action(Message):
 
 @dataclass(frozen=True)
 class Batch:
-    """Requests that were sent together, and their outputs in the same order."""
+    """Requests that were sent in one call, and their outputs in the same order."""
 
     step: str
     requests: list[Request]
@@ -46,6 +46,8 @@ class Batch:
     counts: Counts
     """How much vLLM's metrics grew during this batch."""
     seconds: float = field(default=0, compare=False)
+    ends: list[int] = field(default_factory=list)
+    """For a trace, the engine step at which each request finished or was aborted."""
 
 
 @dataclass(frozen=True)

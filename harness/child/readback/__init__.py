@@ -7,7 +7,8 @@ It puts a `Worker` message together from the other modules:
 - `model` reads settings from the loaded weights, the KV cache and the process groups.
 - `features` finds which optional features, such as expert parallelism, are in use.
 - `backends` names the attention backends.
-- `activity` records every engine step. `replays` tells it when a graph is replayed.
+- `activity` records every engine step. `replays` tells it when a graph is replayed, `requests` what became of each
+  request, and `samplers` which functions drew the tokens.
 - `essentials` tells a release of vLLM that the harness cannot read from a vendor's own model runner.
 - `layers` records each layer's output, to find where wrong output begins.
 

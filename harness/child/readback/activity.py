@@ -10,11 +10,13 @@ import contextlib
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..protocol.engine import Activity, DispatchMode, Step
-from . import backends, replays
+from . import backends, replays, samplers
 from .optional import optional
+from .requests import RequestTracker, prompt_length
 
 
 class _ScheduledRequest(NamedTuple):
@@ -38,6 +40,10 @@ class StepRecorder:
         self._current_replays: Counter[str] = Counter()
         """The replays of the innermost wrapped call. vLLM 0.11 calls the drafter inside the target model's step."""
         self._prompt_lengths: dict[str, int] = {}
+        self._tracker = RequestTracker()
+        self._steps_handed_out = 0
+        self._samplers: list[str] = []
+        """The list of the latest step. vLLM samples either during `execute_model` or in a call after it."""
 
     def count_replays(self) -> None:
         """Start to count graph replays. Calling it again does no harm."""
@@ -50,10 +56,24 @@ class StepRecorder:
         optional(self.count_replays)
         optional(self._watch_steps, worker)
         optional(self._watch_drafter, worker)
+        samplers.listen(worker, self._on_sampler)
 
     def report(self) -> Activity:
-        """Return everything that was recorded since `watch`."""
+        """Return everything that was recorded since `watch` or `forget_steps`."""
         return Activity(self._steps, self._drafter, dict(self._target_replays) if self._can_count_replays else None)
+
+    def new_steps(self) -> list[Step] | None:
+        """Return the steps that were recorded since the last call."""
+        start, self._steps_handed_out = self._steps_handed_out, len(self._steps or ())
+        return None if self._steps is None else self._steps[start:]
+
+    def forget_steps(self) -> None:
+        """Empty the lists of steps. The counts of replays go on."""
+        self._steps, self._drafter, self._steps_handed_out = self._steps and [], [], 0
+
+    def _on_sampler(self, name: str) -> None:
+        if name not in self._samplers:
+            self._samplers.append(name)
 
     def _on_replay(self) -> None:
         # vLLM's forward context names the mode of a piecewise replay. Model runner V2 sets none for a full graph.
@@ -77,6 +97,8 @@ class StepRecorder:
 
         def recording(scheduler_output: Any, *args: Any, **kwargs: Any) -> Any:
             requests = optional(self._requests_of, scheduler_output)
+            seen = optional(self._tracker.follow, scheduler_output)
+            self._samplers = []
             with self._count_replays_within() as replayed:
                 output = execute(scheduler_output, *args, **kwargs)
             self._target_replays.update(replayed)
@@ -84,7 +106,8 @@ class StepRecorder:
                 # One unreadable step makes the whole record unknown, since that step could be the one that ran eagerly.
                 self._steps = None
             elif requests and self._steps is not None:
-                self._steps.append(_step(requests, decode_tokens, _dispatch_mode(replayed)))
+                step = _step(requests, decode_tokens, _dispatch_mode(replayed))
+                self._steps.append(replace(step, requests_seen=seen, samplers=self._samplers))
             return output
 
         worker.execute_model = recording
@@ -104,11 +127,13 @@ class StepRecorder:
         drafter.propose = recording
 
     def _requests_of(self, scheduled: Any) -> list[_ScheduledRequest]:
+        for finished in getattr(scheduled, "finished_req_ids", ()):
+            self._prompt_lengths.pop(finished, None)
         cached_reqs = scheduled.scheduled_cached_reqs
         cached = dict(zip(cached_reqs.req_ids, cached_reqs.num_computed_tokens))
         for new in scheduled.scheduled_new_reqs:
             cached[new.req_id] = new.num_computed_tokens
-            self._prompt_lengths[new.req_id] = len(new.prompt_token_ids or ())
+            self._prompt_lengths[new.req_id] = prompt_length(new)
         requests = []
         for request, tokens in scheduled.num_scheduled_tokens.items():
             drafts = len(scheduled.scheduled_spec_decode_tokens.get(request, ()))
@@ -132,4 +157,5 @@ def _step(requests: list[_ScheduledRequest], decode_tokens: int, dispatch_mode: 
         later_chunks=sum(each.prefilling and each.cached > 0 for each in requests),
         uniform=all(each.tokens == decode_tokens for each in requests),
         dispatch_mode=dispatch_mode,
+        context=max(each.cached + each.tokens for each in requests),
     )

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from ..protocol import wire
-from ..protocol.engine import Worker
+from ..protocol.engine import Activity, Worker
 from ..vllm_compat import USER_EXTENSION
 from . import backends, essentials, features, layers, model
 from .activity import StepRecorder
@@ -63,6 +63,13 @@ class Extension(_Base):  # type: ignore[misc]
         if folder:
             Path(folder, f"worker-{os.getpid()}.json").write_text(text)
         return text
+
+    def matrix_new_steps(self) -> str:
+        """Return an `Activity` as JSON text, with only the forward passes since the last call."""
+        return wire.encode(Activity(_recorder.new_steps(), [], None)).decode()
+
+    def matrix_forget_steps(self) -> None:
+        _recorder.forget_steps()
 
     def matrix_trace(self) -> None:
         """Start to record the output of each layer."""

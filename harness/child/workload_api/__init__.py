@@ -4,21 +4,25 @@ That file runs in the Python environment that has vLLM, where the package `harne
 file is imported, this module takes the place of `harness`. So `from harness import Request` works both there and in
 pytest's process.
 
-`Engine` sends requests to vLLM and records them. `Prompts` cuts prompts from the text in `prose`.
+`Engine` sends requests to vLLM and records them. `Prompts` cuts prompts from the text in `prose`. `forced_chats`
+makes a model give a chosen answer.
 """
 
 from ..exceptions import CannotExercise, RequestRefused
-from ..protocol.engine import Configuration, ModelInfo
-from ..protocol.requests import Adapter, Medium, Pooling, Request
+from ..protocol.engine import Configuration, ModelInfo, RequestsSeen, Step
+from ..protocol.requests import Adapter, Completion, Embeddings, Medium, Pooling, Request
 from ..protocol.transcript import Batch, Transcript
 from .engine import Engine
+from .forced_chats import send_forced_chats
 from .prompts import Prompts
 
 __all__ = [
     "Adapter",
     "Batch",
     "CannotExercise",
+    "Completion",
     "Configuration",
+    "Embeddings",
     "Engine",
     "Medium",
     "ModelInfo",
@@ -26,5 +30,8 @@ __all__ = [
     "Prompts",
     "Request",
     "RequestRefused",
+    "RequestsSeen",
+    "Step",
     "Transcript",
+    "send_forced_chats",
 ]

@@ -14,12 +14,15 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 from ..drivers.protocol import Driver
+from ..drivers.trace import play_trace
 from ..exceptions import EngineStalled, RequestRefused
 from ..origin import is_on_purpose
-from ..protocol.engine import Configuration, Counts, ModelInfo
-from ..protocol.requests import Pooling, Request
+from ..protocol import wire
+from ..protocol.engine import Configuration, Counts, ModelInfo, Step
+from ..protocol.requests import Output, Pooling, Request
 from ..protocol.transcript import AbortedBatch, Action, Batch, MemoryRelease, PoolingBatch, Transcript
 from ..readback.metrics import CACHE_USAGE, ENGINE_STEPS, RUNNING_REQUESTS, counts_of
+from ..readback.optional import optional
 from .prompts import Prompts
 from .prose import PROSE
 
@@ -87,18 +90,30 @@ class Engine:
         """
         routed = self.driver.route(requests)
         self._begin(Action("generate", step, routed), f"prompts of {[len(each.prompt) for each in routed]} tokens")
-        before, start = counts_of(self.driver.metrics()), time.perf_counter()
-        try:
-            outputs = self.driver.generate(routed, self.model.logprobs)
-        except RequestRefused:
-            self._parent.record(Action("refused", step))
-            raise
-        except EngineStalled as stalled:
-            raise EngineStalled(f"{stalled}; {free_blocks(self.configuration, self.driver.metrics())}") from None
-        seconds = time.perf_counter() - start
-        batch = Batch(step, routed, outputs, growth(before, counts_of(self.driver.metrics())), seconds)
-        self.transcript.batches.append(batch)
-        return batch
+        return self._batch(step, routed, lambda: (self.driver.generate(routed, self.model.logprobs), []))
+
+    def play(self, step: str, requests: Sequence[Request]) -> Batch:
+        """Play a trace: send and abort each request at its own engine step, and wait until all have ended."""
+        routed = self.driver.route(requests)
+        self._begin(Action("play", step, routed), f"a trace of {len(routed)} requests")
+        return self._batch(step, routed, lambda: play_trace(self.driver, routed, self.model.logprobs))
+
+    def new_steps(self) -> list[Step] | None:
+        """The first worker's forward passes since the last call. None if they cannot be recorded."""
+        answers = optional(self.driver.call_workers, "matrix_new_steps")
+        return wire.decode(answers[0]).steps if answers else None
+
+    def host_bytes(self) -> int:
+        """The host memory that all of the engine's processes hold now."""
+        import psutil  # vLLM depends on it.
+
+        own = psutil.Process()
+        readings = (optional(process.memory_info) for process in (own, *own.children(recursive=True)))
+        return sum(reading.rss for reading in readings if reading)
+
+    def device_bytes(self) -> int | None:
+        """The memory in use on the engine's devices now, or None if it cannot be read."""
+        return self._parent.memory_in_use()
 
     def refusal(self, step: str, request: Request) -> str | None:
         """The engine's reason for not accepting this request, or None if it does accept it.
@@ -164,6 +179,23 @@ class Engine:
         self._parent.reserve_host(exclusive=True)
         yield self._parent.calibrate
         self._parent.reserve_host(exclusive=False)
+
+    def _batch(self, step: str, requests: list[Request], send: Callable[[], tuple[list[Output], list[int]]]) -> Batch:
+        """Add what `send` gives to the transcript: the outputs, and for a trace the engine step at which each came."""
+        before, start = counts_of(self.driver.metrics()), time.perf_counter()
+        try:
+            outputs, ends = send()
+        except RequestRefused:
+            self._parent.record(Action("refused", step))
+            raise
+        except EngineStalled as stalled:
+            raise EngineStalled(f"{stalled}; {free_blocks(self.configuration, self.driver.metrics())}") from None
+        seconds = time.perf_counter() - start
+        # vLLM does not know the tokens of a prompt that it got as embeddings.
+        outputs = [replace(out, prompt=each.prompt) if each.embeddings else out for each, out in zip(requests, outputs)]
+        batch = Batch(step, requests, outputs, growth(before, counts_of(self.driver.metrics())), seconds, ends)
+        self.transcript.batches.append(batch)
+        return batch
 
     def _begin(self, action: Action, detail: str = "") -> None:
         self.step(action.step, detail)

@@ -16,6 +16,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
+from harness.matrix.durations import seconds_in
 from harness.matrix.schema.block import Block, Many, Name, Pattern, Text, Variables, as_list, fold_keys, one_of
 from harness.matrix.schema.checks import check_name
 from harness.matrix.schema.contract import (
@@ -94,6 +95,13 @@ def _growth(share: Any) -> float:
     return value
 
 
+def _duration(typed: Any) -> float:
+    try:
+        return seconds_in(str(typed))
+    except ValueError as error:
+        raise Mistake(str(error)) from None
+
+
 def _packages(value: Any) -> Any:
     """Accept a name or a list of names in place of a mapping, and refuse a name that no package can have."""
     packages = value if isinstance(value, dict) else dict.fromkeys(map(str, as_list(value)))
@@ -109,6 +117,7 @@ def _packages(value: Any) -> Any:
 Range = Annotated[Text | None, AfterValidator(_specifier)]
 Size = Annotated[int, BeforeValidator(_bytes), WithJsonSchema({"type": ["string", "integer"]})]
 Growth = Annotated[float, BeforeValidator(_growth), WithJsonSchema({"type": ["string", "number"]})]
+Duration = Annotated[Positive, BeforeValidator(_duration), WithJsonSchema({"type": ["string", "number"]})]
 BatchSize = Annotated[int, Field(ge=1, le=1024)]
 Packages = Annotated[dict[str, Range], BeforeValidator(_packages), AfterValidator(fold_keys)]
 
@@ -191,8 +200,10 @@ class WorkloadSettings(Block):
     """Your own prompts. The `text` workload sends them in an extra step, and judges the output as usual."""
     seed: Annotated[int, Field(ge=0, le=10**6)] = 0
     """The seed for the generated prompts, for sampling and for the LoRA adapters."""
+    duration: Duration | None = None
+    """A time such as `30m`. It makes `traffic` a soak, which goes on with new seeds for so long."""
     shrink: bool = True
-    """Use a small `max_model_len`, `max_num_batched_tokens` and graph capture sizes, unless `engine` sets them."""
+    """Use the harness's own context, batch, step budget and graph sizes, and not vLLM's, unless `engine` sets them."""
     ranks: Annotated[Literal["busy", "idle", "uneven"], one_of("ranks", ["busy", "idle", "uneven"])] = "busy"
     """Under data parallelism, the last rank gets every request (`busy`), none (`idle`), or short ones (`uneven`)."""
 
@@ -263,6 +274,11 @@ class Settings(EngineSettings):
         """Whether the case runs a plugin's code in place of an engine."""
         blocks = self.stubs, self.late.env, self.late.stubs, self.prepare, self.assign, self.call, self.then
         return self.contract or self.stage == "call" or any(blocks) or not self.check.empty()
+
+    def reasoning_parser(self) -> str | None:
+        """The name of the case's reasoning parser. vLLM takes it in two places."""
+        places = self.engine, self.engine.get("structured_outputs_config")
+        return next(filter(None, (each.get("reasoning_parser") for each in places if isinstance(each, dict))), None)
 
     def names_used(self) -> set[str]:
         """Return each `$name` that a contract case uses. A case without a `call` always uses `config`."""

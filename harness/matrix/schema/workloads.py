@@ -15,9 +15,13 @@ WORKLOAD_ENTRY_POINTS = "vllm_matrix.workloads"
 # A case runs its workloads in this order. The first one looks for faults in an engine's very first call.
 BUILT_IN = {
     "text": "harness.workloads.text:Text",
+    "traffic": "harness.workloads.traffic:Traffic",
     "sampling": "harness.workloads.sampling:Sampling",
     "structured_output": "harness.workloads.structured_output:StructuredOutput",
     "lora": "harness.workloads.lora:Lora",
+    "prompt_embeds": "harness.workloads.prompt_embeds:PromptEmbeds",
+    "tools": "harness.workloads.tools:Tools",
+    "reasoning": "harness.workloads.reasoning:Reasoning",
     "pooling": "harness.workloads.pooling:PoolingWorkload",
     "image": "harness.workloads.image:Image",
     "audio": "harness.workloads.audio:Audio",

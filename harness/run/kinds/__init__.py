@@ -3,6 +3,7 @@
 `protocol` has the interface that `run.attempt` calls.
 
 - `engine` builds an engine and runs workloads on it. `workloads` chooses them and checks their output.
+  `rounds` repeats one of them for a soak.
 - `config` only lets vLLM resolve its configuration.
 - `contract` calls one function of a plugin. `contract_checks` compares the result with what the case expects.
 

@@ -8,6 +8,7 @@ vLLM.
 
 from __future__ import annotations
 
+import functools
 import itertools
 from dataclasses import replace
 
@@ -20,7 +21,8 @@ from harness.results.record import Values
 from harness.run.context import Context
 from harness.run.kinds.invalid_arguments import invalid_argument
 from harness.run.kinds.protocol import Services, logged
-from harness.run.kinds.workloads import CaseWorkloads
+from harness.run.kinds.rounds import Rounds
+from harness.run.kinds.workloads import CaseWorkloads, plain_questions
 from harness.run.observing.observation import Observation
 from harness.run.planning.plan import Plan
 from harness.run.process.clock import OverBudget
@@ -49,6 +51,7 @@ class EngineCase:
         """The object that starts each child process. Its class determines which shortcuts it takes."""
         self._transformers = services.transformers
         self._workloads = CaseWorkloads(context, self._settings)
+        self._rounds = Rounds(self._workloads, functools.partial(self._judge_engine, is_running=True))
 
     @staticmethod
     def suits(context: Context) -> bool:
@@ -61,14 +64,19 @@ class EngineCase:
         if reuse_level.takes_shortcuts and self._settings.judge.reference == "transformers":
             # The reference loads while the engine builds.
             self._transformers.load(reference_job(context.models))
-        if self._settings.compile_cache == "any":
+        if self._settings.compile_cache == "any" and not self._workloads.repeated:
             return reuse_level.engine(context, reservation, job)
+        # An engine that runs a workload again and again is shared with no other case.
+        repeating = replace(context, more_work=self._rounds.more_work), reservation, replace(job, open_ended=True)
+        once = context, reservation, job
+        tested = repeating if self._workloads.repeated else once
         with reuse_level.empty_cache() as cache:
-            cold = reuse_level.build(context, reservation, job, cache)
-            if self._settings.compile_cache == "cold" or cold.failure:
+            if self._settings.compile_cache != "warm":
+                return reuse_level.build(*tested, cache)
+            if (cold := reuse_level.build(*once, cache)).failure:
                 return cold
             context.log.say("building again, with the compile cache that the first build left")
-            warm = reuse_level.build(context, reservation, job, cache)
+            warm = reuse_level.build(*tested, cache)
         return replace(warm, pids=cold.pids | warm.pids)
 
     def judge(self, observation: Observation) -> Findings:
@@ -86,9 +94,9 @@ class EngineCase:
         finally:
             if not self._reuse_level.takes_shortcuts:
                 self._transformers.forget()
-        return found | progress | from_log | _startup_costs(plan, observation)
+        return found | self._rounds.findings | progress | from_log | _startup_costs(plan, observation)
 
-    def _judge_engine(self, observation: Observation) -> Findings:
+    def _judge_engine(self, observation: Observation, is_running: bool = False) -> Findings:
         """Judge the output of each finished workload, and compare what the workers report with what was requested."""
         platform, resolved, read_back = observation.platform, observation.resolved, observation.read_back
         if not (platform and resolved and read_back):
@@ -118,6 +126,8 @@ class EngineCase:
             self._workloads.job,
             configuration,
             compare_settings(of_workloads, {}).effective,
+            functools.partial(plain_questions, finished, outputs, resolved.model),
+            is_device_taken=is_running,
         )
         reference = CaseReference(self._context, self._transformers, eager)
         judged = Findings()

@@ -9,16 +9,18 @@ feature is unverified if nothing showed that it took effect.
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from harness.child.protocol.engine import EngineJob, Task, WorkloadOutput, WorkloadSpec
+from harness.child.protocol.engine import EngineJob, ModelInfo, Task, WorkloadOutput, WorkloadSpec
+from harness.child.protocol.reference import Question
 from harness.child.protocol.transcript import Transcript
 from harness.errors import UserError
 from harness.judging import registry
 from harness.judging.failure import FailureKind, NoVerdict, RequirementNotMet, Unavailable
 from harness.judging.findings import Findings
+from harness.judging.samples import Malformed, samples_of
 from harness.judging.workload import Trial, Workload
 from harness.matrix.schema.settings import Settings, merge
 from harness.results.record import Judgement, Speed, Values
@@ -56,6 +58,9 @@ class CaseWorkloads:
             reasons = {workload: _skip_reason(workload, settings) for workload in chosen}
             self.all = [workload for workload in chosen if not reasons[workload]]
             self.job = engine_job(context, self.all)
+            timed = ((workload, workload.repeats_for(settings)) for workload in self.all)
+            self.repeated = next(((workload, seconds) for workload, seconds in timed if seconds), None)
+            """The workload that runs again and again, if there is one, and for how many seconds."""
         for workload, reason in reasons.items():
             if reason and workload.name in self._named:
                 raise RequirementNotMet(reason)
@@ -100,6 +105,11 @@ class CaseWorkloads:
             findings = replace(findings, unjudged=None) | Findings(steps_not_run={workload.name: failure.cause.message})
         return findings | Findings(unverified=tuple(findings.steps_not_run))
 
+    def next_options(self, workload: Workload, produced: WorkloadOutput) -> object:
+        with self._containing_errors():
+            output = messages.validate(workload.output, produced.output, f"the output of the workload {workload.name}")
+            return workload.next_options(output, self._context.plan.settings)
+
     def _judge(self, workload: Workload, produced: WorkloadOutput, trial: Trial) -> Findings:
         if produced.cannot_exercise:  # Why the workload could not test its feature on this engine.
             return Findings(unjudged=Unavailable("CannotExercise", produced.cannot_exercise, "generate").failure)
@@ -134,6 +144,20 @@ class CaseWorkloads:
             raise
         except BaseException as error:
             raise NoVerdict(internal_error(error, self._context.clock.phase)) from None
+
+
+def plain_questions(
+    workloads: Sequence[Workload], outputs: Mapping[str, WorkloadOutput], model: ModelInfo | None
+) -> list[Question]:
+    """What the token judge will ask the reference about these workloads' requests without an adapter or a medium."""
+    questions: list[Question] = []
+    for workload in workloads:
+        # Output that is malformed is left for the workload's own judge to report.
+        with contextlib.suppress(Malformed, messages.MalformedChildData):
+            if model and workload.output is Transcript:
+                transcript = messages.validate(Transcript, outputs[workload.name].output, "a transcript")
+                questions += [sample.question() for sample in samples_of(transcript, model)]
+    return [each for each in questions if not (each.adapter or each.medium)]
 
 
 def _skip_reason(workload: Workload, settings: Settings) -> str | None:

@@ -222,8 +222,8 @@ class _Observer:
         work = more_work(self._context, self.observation()) if more_work else []
         self._clock.enter("generate", self._context.plan.settings.timeouts.generate)
         if work:  # Forget the earlier work, so that the new work is observed as if it were the engine's first.
-            kept = [each for each in self.messages if not isinstance(each, (Action, WorkloadOutput, ReadBack))]
-            self.messages, self._complete = [*kept, *self.all_of(ReadBack)[-1:]], False
+            kept = [each for each in self.messages if isinstance(each, (Platform, EngineArguments, ResolvedConfig))]
+            self.messages, self._complete = [*kept, *map(_without_steps, self.all_of(ReadBack)[-1:])], False
         return work
 
     def _memory_in_use(self) -> int | None:
@@ -232,6 +232,15 @@ class _Observer:
         readings = hardware.device.memory(hardware.host, self._units)
         used = [reading.used_bytes for reading in readings if reading]
         return sum(used) if used and len(used) == len(readings) else None
+
+
+def _without_steps(read_back: ReadBack) -> ReadBack:
+    """The read-back as the workers would give it now. They forget their steps when the engine gets more work."""
+    workers = [
+        replace(each, activity=replace(each.activity, steps=each.activity.steps and [], drafter=[]))
+        for each in read_back.workers
+    ]
+    return replace(read_back, workers=workers)
 
 
 def cut_off(child: Child, clock: Clock) -> Failure:

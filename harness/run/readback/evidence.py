@@ -10,7 +10,7 @@ from typing import cast
 
 from pydantic import JsonValue
 
-from harness.child.protocol.engine import Platform, ReadBack, ResolvedConfig
+from harness.child.protocol.engine import Platform, ReadBack, ResolvedConfig, Step
 from harness.results.record import Values
 from harness.run.readback import effective
 from harness.run.readback.dispatch import Dispatch
@@ -48,6 +48,26 @@ def of_steps(read_back: ReadBack, dispatch: Dispatch) -> Values:
         "accepted_tokens": counts.accepted_tokens,
         "acceptance_rate": round((counts.accepted_tokens or 0) / drafts, 4) if drafts else None,
         "preemptions": counts.preemptions,
+        **({"reached": _reached(read_back, busy)} if busy else {}),
+    }
+
+
+def _reached(read_back: ReadBack, steps_of_workers: list[list[Step]]) -> Values:
+    """Return the sizes that the workers really met. The two counts are those of the worker that saw the most."""
+    steps = [step for steps in steps_of_workers for step in steps]
+    of_workers = [[step.requests_seen for step in steps if step.requests_seen] for steps in steps_of_workers]
+    seen = [each for each in of_workers if each]
+    configuration = read_back.workers[0].configuration
+    # The last token of a request is sampled from the last position that was computed, and takes one position more.
+    context = max(step.context for step in steps) + bool(configuration and "pooling" not in configuration.tasks)
+    return {
+        "context": min(context, configuration.max_model_len) if configuration else context,
+        "batch": max(step.requests for step in steps),
+        "step_tokens": max(step.tokens for step in steps),
+        "highest_block": max((step.highest_block for each in seen for step in each), default=0) or None,
+        "blocks": configuration.cache_blocks if configuration else None,
+        "preempted": max((sum(step.resumed for step in each) for each in seen), default=None),
+        "aborted": max((sum(len(step.aborted) for step in each) for each in seen), default=None),
     }
 
 

@@ -6,11 +6,12 @@ the engine under test produced for it. To score a question is to compute the ref
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
+from harness.child.fingerprint import digest
 from harness.child.protocol.engine import Configuration, EngineArguments, EngineJob, Modes, WorkloadSpec
-from harness.child.protocol.reference import REFERENCE_TOP_LOGPROBS, Question, Questions, Scores
+from harness.child.protocol.reference import REFERENCE_TOP_LOGPROBS, Question, Questions, Score, Scores
 from harness.judging.failure import NoVerdict, ReferenceFailed
 from harness.judging.findings import Findings
 from harness.judging.reference import EAGER_VLLM, ReferenceScores
@@ -37,13 +38,30 @@ class EagerReference:
     """What the engine under test was built from. `configuration` and `effective` (the values that ran) are its too."""
     configuration: Configuration
     effective: Values
+    expected_questions: Callable[[], Sequence[Question]] = tuple
+    """The questions that the case's other workloads will ask. Each build is slow, so the first answers these too."""
+    is_device_taken: bool = False
+    """Whether the engine under test is still running."""
     asked: EngineArguments | None = None
     """The arguments and environment variables of the reference's engine, once it has scored something."""
+    _scores: dict[str, Score] = field(default_factory=dict)
+    _last: ReferenceScores | None = None
 
     def score(self, questions: Sequence[Question], why: str) -> ReferenceScores:
-        """Build an engine and score the questions on it. `why` says why the default reference is not used."""
+        """Score the questions, on a new engine unless an earlier one has. `why` says why Transformers is not used."""
+        if self.is_device_taken:
+            raise ReferenceFailed(f"the eager reference needs the device, which the engine still has, and {why}")
         if any(question.medium for question in questions):
             raise ReferenceFailed(f"only Transformers can score the output for an image or a sound, and {why}")
+        keys = list(map(digest, questions))
+        if self._last is None or not self._scores.keys() >= set(keys):
+            wanted = {digest(each): each for each in (*questions, *self.expected_questions())}
+            missing = {key: question for key, question in wanted.items() if key not in self._scores}
+            self._last = self._score_on_a_new_engine(list(missing.values()), why)
+            self._scores.update(zip(missing, self._last.scores, strict=True))
+        return replace(self._last, scores=[self._scores[key] for key in keys])
+
+    def _score_on_a_new_engine(self, questions: Sequence[Question], why: str) -> ReferenceScores:
         tested_backends = str(self.effective.get("backend") or "").split("+")
         job = self._job(questions)
         observation, memory = self._observe(replace(job, avoid_backends=list(filter(None, tested_backends))))

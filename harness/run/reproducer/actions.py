@@ -9,14 +9,18 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from harness.child.protocol.requests import Request
 from harness.child.protocol.transcript import Action
 from harness.child.workload_api import Engine
 from harness.judging import registry
 from harness.judging.workload import Workload
 from harness.run.reproducer.details import AttemptDetails
 from harness.run.reproducer.literals import Code, Literals
+from harness.run.reproducer.prompts import TEXT, PromptWriter
 
 
 def action_lines(
@@ -33,6 +37,9 @@ def action_lines(
     by_workload = {name: list(group) for name, group in itertools.groupby(actions, lambda action: action.workload)}
     if wrong and wrong.workload:
         by_workload.setdefault(wrong.workload.name, [])
+    prompts = PromptWriter([request.prompt for action in actions for request in action.requests])
+    if prompts.text:
+        yield f"{TEXT} = {prompts.text}"
     for name, group in by_workload.items():
         yield from first_lines
         yield f"engine = {literal.call(Engine, *map(Code, ('driver', 'configuration()', 'model_info()')), parent)}"
@@ -41,10 +48,16 @@ def action_lines(
             yield f"output = {_run_call(registry.named(name), details, literal)}"
             continue
         for action in group:
-            arguments = [literal.lines(each) if isinstance(each, list) else each for each in action.arguments()]
+            requests = [_with_prompt_as_source(each, prompts) for each in action.requests]
+            arguments = [literal.lines(requests) if isinstance(each, list) else each for each in action.arguments()]
             yield literal.call(f"engine.{action.method}", *arguments)
         if is_judged and wrong:
             yield f"output = {literal.call('engine.transcript.of_step', wrong.step)}"
+
+
+def _with_prompt_as_source(request: Request, prompts: PromptWriter) -> Request:
+    source: Any = Code(prompts.source(request.prompt))
+    return replace(request, prompt=source)
 
 
 def _run_call(workload: Workload, details: AttemptDetails, literal: Literals) -> Code:

@@ -34,6 +34,7 @@ from harness.run.reproducer.judging import judge_lines
 from harness.run.reproducer.literals import Code, Literals
 from harness.run.reproducer.modules import HARNESS
 from harness.run.reproducer.portable import script_inputs
+from harness.run.reproducer.prompts import TEXT
 from harness.script.configuration import ConfigurationOnly
 from harness.script.main import WRONG, main, save_output, say, set_deadline
 from harness.script.parents import MemoryReadingParent, ScriptParent
@@ -46,7 +47,7 @@ It exits 1 while the failure is there, 0 once it is gone, and 125 if something e
 `run` has all that is done to the engine. The rest is copied from the code that found the failure.
 """'''
 _SCRIPT_GLOBALS = ("ENVIRONMENT", "ARGUMENTS", "run", "judge", "configuration", "model_info", "name", "value")
-_SCRIPT_LOCALS = ("driver", "engine", "output", "settings", "reference")
+_SCRIPT_LOCALS = ("driver", "engine", "output", "settings", "reference", TEXT)
 # Python's fault handler announces each of these signals, in whichever process gets it.
 _FATAL_SIGNALS = ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGFPE", "SIGILL")
 # Numbers, paths and masked secrets differ from one run or machine to the next.
@@ -71,6 +72,13 @@ def write(record: CaseResult, details: AttemptDetails, log: str, redactor: Redac
     """The script of a case whose status is in `HAS_A_SCRIPT`. Raises `NoScript` if there cannot be one."""
     if record.contract or details.plan.settings.is_contract_case():
         raise NoScript("a contract case runs a plugin's code under stubs, and builds no engine")
+    if (
+        (wrong := details.wrong)
+        and not wrong.judge
+        and wrong.workload
+        and wrong.workload.repeats_for(details.plan.settings)
+    ):
+        raise NoScript("it shows only over all rounds of the workload, and a script repeats one")
     if record.status == "leaked":
         raise NoScript("a leak shows only from outside the engine, in the vendor's own tool")
     return _Writer(record, details, redactor).script(log)

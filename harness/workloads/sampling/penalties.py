@@ -24,7 +24,7 @@ def judge_penalties(scored: ScoredSamples) -> Findings:
     unproven = dict.fromkeys(ADJUSTMENTS, "it changed no choice of this model's by more than rounding")
     for sample, score in scored.pairs:
         name = next((name for name in ADJUSTMENTS if name in sample.request.sampling), None)
-        if name is None or "min_tokens" in sample.request.sampling:
+        if name is None or sample.request.sampling.keys() & {"min_tokens", "bad_words"}:
             continue
         if name == "repetition_penalty" and score.positions[0].log_total is None:
             unproven[name] = "it works on logits, which this reference does not give"

@@ -25,8 +25,7 @@ class StructuredOutput(Workload):
         return self.is_switched_on(settings)
 
     def skip_reason(self, settings: Settings) -> str | None:
-        nested = settings.engine.get("structured_outputs_config")
-        if any(isinstance(each, dict) and each.get("reasoning_parser") for each in (settings.engine, nested)):
+        if settings.reasoning_parser():
             return "with a reasoning parser a grammar starts after the reasoning, which these requests never end"
         return None
 

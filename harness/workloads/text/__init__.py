@@ -7,12 +7,14 @@ that the requests reached those edges, such as a full context or a padded batch.
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
-from harness import Findings, Settings, Transcript, Trial, Workload, judge_tokens
+from harness import Findings, Prompts, Settings, Transcript, Trial, Workload, judge_tokens
 
 from .acceptance import judge_acceptance
 from .coverage import judge_coverage
+from .plan import FULL
 
 
 class Text(Workload):
@@ -30,4 +32,8 @@ class Text(Workload):
         return {"seed": workload.seed, "prompts": workload.prompts, "preempt": settings.prove.preemption}
 
     def judge(self, output: Transcript, trial: Trial) -> Findings:
+        named = trial.settings.workload.run
+        if trial.configuration.max_model_len > Prompts.MAX_SCORED_TOKENS and (not named or "traffic" in named):
+            # That workload goes to the end of the context, however long it is, and says so if it cannot.
+            output = replace(output, steps_not_run={k: v for k, v in output.steps_not_run.items() if k != FULL})
         return judge_tokens(output, trial) | judge_acceptance(output, trial) | judge_coverage(output, trial)

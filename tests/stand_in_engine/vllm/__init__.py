@@ -145,6 +145,8 @@ class LLM:
         self.queue = []
         self.request_counter = Namespace(counter=0)
         self.llm_engine = Namespace(engine_core=core, step=self._step, has_unfinished_requests=lambda: self.queue)
+        self.aborted = set()
+        self.llm_engine.abort_request = self.aborted.update
         self.calls = 0
         self.pace = 0 if is_reference else _next_pace()
         self.fail = None if is_reference else self.options.get("fail")
@@ -187,6 +189,8 @@ class LLM:
     def generate(self, prompts, params, **_):
         if self.fail == "refuses_requests":
             raise ValueError("the stand-in takes no such request")
+        if any(hasattr(each, "allowed_token_ids") or hasattr(each, "structured_outputs") for each in params):
+            raise ValueError("the stand-in masks no tokens")
         self.queue.append((self.request_counter.counter, prompts, params))
         self.request_counter.counter += len(prompts)
         return self._step() if self.options.get("changed") == "generate" else self._run_engine()
@@ -200,7 +204,7 @@ class LLM:
         outputs = self._outputs(prompts, params)
         for number, output in enumerate(outputs, first_id):
             output.request_id, output.finished = "new-" * (self.options.get("changed") == "ids") + str(number), True
-        return outputs
+        return [output for output in outputs if output.request_id not in self.aborted]
 
     def _outputs(self, prompts, params):
         if self.fail == "refuses_after_a_step":
@@ -235,6 +239,7 @@ def _module(name, **members):
 _module("config", CompilationConfig=CompilationConfig, CacheConfig=CacheConfig)
 _module("engine.arg_utils", EngineArgs=EngineArgs)
 _module("entrypoints.llm")
+_module("sampling_params", StructuredOutputsParams=dict)
 _module("platforms", current_platform=device.platform)
 _module("plugins", load_general_plugins=faults.at_import)
 _module("v1.metrics.reader", get_metrics_snapshot=list)

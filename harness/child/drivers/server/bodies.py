@@ -20,6 +20,12 @@ def generation_request(request: Request, logprobs: int | None, model: str) -> tu
     """Returns the path and the body of the HTTP request."""
     body = {**request.parameters(logprobs), **_AS_IDS, "stream": request.stream}
     body["model"] = request.adapter.lora_name() if request.adapter else model
+    if request.embeddings:
+        return "/v1/completions", {
+            **body,
+            "prompt": None,
+            "prompt_embeds": request.embeddings.as_base64(request.prompt),
+        }
     if request.chat is None:
         return "/v1/completions", {**body, "prompt": request.prompt}
     count = body["logprobs"]
@@ -46,17 +52,28 @@ def output_of(answers: Iterable[Any]) -> Output:
 
 def _completion(parts: list[Any]) -> Completion:
     """Join the parts of one choice. A stream has one part in each chunk."""
+    messages = [part.get("message") or part.get("delta") or {} for part in parts]
     return Completion(
         tokens=[token for part in parts for token in part.get("token_ids") or ()],
         logprobs=[row for part in parts for row in _rows(part.get("logprobs") or {})],
-        text="".join(map(_text, parts)),
+        text="".join(part.get("text") or message.get("content") or "" for part, message in zip(parts, messages)),
         finish_reason=parts[-1].get("finish_reason"),
+        # vLLM 0.11 has the second name.
+        reasoning="".join(each.get("reasoning") or each.get("reasoning_content") or "" for each in messages),
+        tool_calls=_tool_calls(messages),
     )
 
 
-def _text(part: Any) -> str:
-    message = part.get("message") or part.get("delta") or {}
-    return part.get("text") or message.get("content") or ""
+def _tool_calls(messages: list[Any]) -> list[tuple[str, str]]:
+    """A stream sends each call in pieces, which have the call's `index`."""
+    pieces: dict[int, list[Any]] = {}
+    for message in messages:
+        for number, call in enumerate(message.get("tool_calls") or ()):
+            pieces.setdefault(call.get("index", number), []).append(call.get("function") or {})
+    return [
+        ("".join(each.get("name") or "" for each in call), "".join(each.get("arguments") or "" for each in call))
+        for call in pieces.values()
+    ]
 
 
 def _rows(logprobs: Any) -> list[Logprobs]:

@@ -7,6 +7,7 @@ import contextlib
 import functools
 import json
 import os
+import resource
 import shutil
 import signal
 import sys
@@ -28,7 +29,8 @@ from .bodies import generation_request, output_of
 from .client import Connection
 from .command import resolve_flags, start_server
 
-MAX_CLIENTS = 64
+MAX_CLIENTS = 4096
+"""It must be above `max_num_seqs`, so that requests wait in vLLM's queue and not in ours."""
 WAIT_SECONDS = 0.05
 # These open the routes that call the workers, put the engine to sleep, and load adapters.
 DEVELOPMENT_ROUTES = {"VLLM_SERVER_DEV_MODE": "1", "VLLM_ALLOW_RUNTIME_LORA_UPDATING": "1"}
@@ -59,6 +61,9 @@ class Server(Driver):
         self._socket_path = f"{private_folder}/server.sock"
         self._adapters: set[Adapter] = set()
         self._submitted: dict[str, Submitted] = {}
+        # Each client needs a file descriptor, and the usual soft limit is 1,024.
+        most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
         self._clients = futures.ThreadPoolExecutor(MAX_CLIENTS)
         # A second API server would have metrics of its own, and refuses to load adapters.
         overrides = {"uds": self._socket_path, "api_server_count": 1, "enable_prompt_tokens_details": True}
@@ -122,6 +127,9 @@ class Server(Driver):
 
     def reset_prefix_cache(self) -> None:
         self._connect().post("/reset_prefix_cache")
+
+    def preempt_running(self) -> None:
+        self._connect().post("/reset_prefix_cache?reset_running_requests=true")
 
     def call_workers(self, method: Any, *args: Any) -> list[Any]:
         answer = self._connect().post("/collective_rpc", {"method": method, "args": args})
