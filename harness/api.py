@@ -34,6 +34,7 @@ from harness.devices.protocol import Unit as Unit
 from harness.errors import UserError as UserError
 from harness.judging.findings import Findings as Findings
 from harness.judging.forced_chats import judge_forced_chats as judge_forced_chats
+from harness.judging.parts import judge_parts as judge_parts
 from harness.judging.samples import Sample as Sample
 from harness.judging.scoring import Control as Control
 from harness.judging.scoring import ScoredSamples as ScoredSamples

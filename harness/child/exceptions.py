@@ -39,3 +39,7 @@ class EngineStalled(EngineCondition):
 
 class UnreadableVllm(EngineCondition):
     """This release of vLLM has changed an internal that the harness depends on. That is no failure of the device."""
+
+
+class NoMiniature(EngineCondition):
+    """No miniature (a small model with random weights) can be made as asked. That is no failure of the device."""

@@ -28,6 +28,7 @@ COMMANDS = {
     "list": "show the cases and what each expects, without starting an engine",
     "devices": "show which devices are here, and why each other one is not",
     "doctor": "check that vLLM and its plugins load, without building an engine",
+    "miniature": "write a small model of an architecture with random weights, or list the architectures",
     "report": "merge results into HTML, Markdown and CSV",
     "diff": "compare two results, and exit 1 for a regression",
     "accept": "write observed statuses into a matrix as expect rules, and remove those that no longer hold",

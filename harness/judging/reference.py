@@ -32,6 +32,10 @@ class ReferenceScores:
     """What was found out while scoring, such as a memory leak."""
     can_emulate_rounding: bool = False
     """Whether this reference can quickly imitate an engine's lower precision, as `Question.rounding` asks."""
+    is_dequantised: bool = False
+    """Whether this reference has the very weights of the quantised model, in float32."""
+    parts_to_prove: Sequence[str] = ()
+    """If the model's weights are random, the names of its parts that `Question.spoilt` can spoil."""
 
 
 class Reference(Protocol):

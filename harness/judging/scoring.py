@@ -43,6 +43,10 @@ class ScoredSamples:
     pairs: Sequence[tuple[Sample, Score]]
     """Each sample with the reference's scores for it."""
     tolerance: Tolerance
+    widest_tolerance: Tolerance
+    """It has the widest limits that any sample was given."""
+    parts_to_prove: Sequence[str] = ()
+    """If the model's weights are random, the names of its parts, for `judge_parts`."""
 
     @property
     def usual_margin(self) -> float:
@@ -145,10 +149,10 @@ def _judge_samples(
         return findings | Findings(
             no_proof="in this data type rounding moves the model's logprobs as far as a fault would"
         )
-    findings |= rules(ScoredSamples(list(zip(samples, scores)), tolerance)) if rules else _unchecked_steps(samples)
-    return findings | _judge_controls(
-        controls, control_scores, tolerance.with_fixed_limits(widest_limits(measurements))
-    )
+    widest = tolerance.with_fixed_limits(widest_limits(measurements))
+    passed = ScoredSamples(list(zip(samples, scores)), tolerance, widest, scored.parts_to_prove)
+    findings |= rules(passed) if rules else _unchecked_steps(samples)
+    return findings | _judge_controls(controls, control_scores, widest)
 
 
 def _exceeded(measurements: Sequence[Measurement]) -> Measurement | None:

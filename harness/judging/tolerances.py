@@ -81,6 +81,10 @@ class Tolerance:
 
 
 def tolerance_for(trial: Trial, scored: ReferenceScores) -> Tolerance:
+    if scored.is_dequantised:
+        # The weights are the same on both sides. But a quantised kernel may compute in 16 bits whatever the data type.
+        unquantised = replace(trial.configuration, quantization=None)
+        trial = replace(trial, configuration=unquantised, loaded_dtypes=[*trial.loaded_dtypes, "bfloat16"])
     rounding = rounding_of(trial.configuration, trial.loaded_dtypes) if scored.can_emulate_rounding else None
     precision = rounding.dtype if rounding else precision_of(trial)
     defaults = DEFAULT_LIMITS[precision]

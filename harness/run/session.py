@@ -33,6 +33,7 @@ from harness.run.planning.lost_units import LostUnits
 from harness.run.planning.machine import Machine
 from harness.run.planning.models import ModelFetcher
 from harness.run.planning.plan import Plan, make_plan
+from harness.run.process import folders
 from harness.run.process.clock import Clock, OverBudget
 from harness.run.process.launcher import Launcher
 from harness.run.process.log import Log
@@ -100,6 +101,7 @@ class Session:
         self._environment: str | None = None
         """The id of this machine's description in the results."""
         compile_cache.prune(compile_cache.root(self.machine.host.env))
+        folders.prune(folders.cache_root(self.machine.host.env).glob("miniatures/*/"), folders.KEEP_SECONDS)
 
     def begin(
         self, cases: Sequence[Case], revisions: Mapping[str, str], budget_end: float, speeds: Mapping[str, list[Speed]]
@@ -121,6 +123,7 @@ class Session:
         return {plan.case.name: number for number, group in enumerate(self._groups_of(cases)) for plan in group}
 
     def close(self) -> None:
+        self._models.close()
         self._isolated.transformers.close()
         self._reuse.forks.stop()
         self._launcher.close()
@@ -147,6 +150,7 @@ class Session:
                 plan = make_plan(case, self.machine, self._options.model)
                 if plan.settings.stage != "call":  # Such a case only calls a plugin's function.
                     self._models.fetch(plan, clock)
+        self._models.close()
 
     def blank(self, case: Case) -> CaseResult:
         """Return the masked record of a case that has not run."""

@@ -34,7 +34,10 @@ class HostReference:
 
     def score(self, questions: Sequence[Question]) -> ReferenceScores:
         scores = self._scorer.scores(questions)
-        return checked_scores(ReferenceScores(TRANSFORMERS, scores, can_emulate_rounding=True), questions)
+        scored = ReferenceScores(
+            TRANSFORMERS, scores, can_emulate_rounding=True, is_dequantised=self._job.is_dequantised()
+        )
+        return checked_scores(scored, questions)
 
     def pool(self, questions: PoolingQuestions) -> list[list[list[float]]]:
         return checked_vectors(Pooler(self._job).vectors(questions), questions)

@@ -37,7 +37,7 @@ def find(hub, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
 
     def first_answer(name, revision=None, needs_weights=True):
-        request = ModelRequest(name, revision, needs_weights, tmp_path / "matrices")
+        request = ModelRequest(name, revision, needs_weights, tmp_path / "matrices", tmp_path)
         return next(filter(None, (source(request, hub.download) for source in SOURCES)))
 
     return first_answer
@@ -98,4 +98,4 @@ def test_portable_arguments_name_each_model_as_another_machine_finds_it():
     named = {"model": "acme/tiny", "tokenizer": "/b", "speculative_config": {"model": "draft"}}
     assert models.portable(arguments) == named
     pinned = named | {"revision": "c0ffee", "speculative_config": {"model": "draft", "revision": "v2"}}
-    assert models.portable(arguments, with_revisions=True) == pinned
+    assert models.portable(arguments, for_vllm=True) == pinned

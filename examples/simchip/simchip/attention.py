@@ -28,8 +28,9 @@ class Attention(AttentionImpl):  # type: ignore[misc]
         *args: Any,
         **kwargs: Any,
     ) -> None:
-        if alibi_slopes or sliding_window or logits_soft_cap:
-            raise NotImplementedError("simchip's attention has no ALiBi, sliding window or soft cap")
+        if alibi_slopes or logits_soft_cap or kwargs.get("sinks") is not None:
+            raise NotImplementedError("simchip's attention has no ALiBi, soft cap or sinks")
+        self.window = sliding_window
         self.num_heads = num_heads
         self.head_size = head_size
         self.scale = scale
@@ -73,6 +74,8 @@ class Attention(AttentionImpl):  # type: ignore[misc]
         cached = kv_cache[used_blocks].transpose(0, 1).flatten(1, 2)[None, :, :length]
         keys, values = cached.chunk(2, dim=-1)
         causal = torch.ones(len(query), length, dtype=torch.bool).tril(length - len(query))
+        if self.window:
+            causal = causal.triu(length - len(query) - self.window + 1)
         attended = torch.nn.functional.scaled_dot_product_attention(
             query.transpose(0, 1)[None], keys, values, causal, scale=self.scale, enable_gqa=True
         )

@@ -11,7 +11,7 @@ from vllm.v1.worker.gpu_worker import Worker, init_worker_distributed_environmen
 from vllm.v1.worker.worker_base import CompilationTimes
 from vllm.v1.worker.workspace import init_workspace_manager
 
-from simchip import driver, kernels, runtime
+from simchip import driver, experts, kernels, runtime
 from simchip.graph import Graph
 from simchip.memory import Pool
 
@@ -25,6 +25,7 @@ MEMORY_SHARE = 0.92
 
 runtime.install()
 kernels.install()
+experts.install()
 
 
 class SimchipWorker(Worker):  # type: ignore[misc]

@@ -16,6 +16,7 @@ from typing import Any, get_args
 
 from .. import backend_choice
 from ..channel import Channel
+from ..miniatures import catalogue
 from ..protocol.discover import BackendCapabilities, DiscoveryJob, GraphSupport, PlatformCapabilities
 from ..readback.backends import name_of
 from ..readback.configuration import dtype_name, read_platform
@@ -59,8 +60,21 @@ def run(job: DiscoveryJob, channel: Channel) -> None:
         sleep=bool(current_platform.is_sleep_mode_available()),
         lora=bool(optional(current_platform.get_punica_wrapper)),  # vLLM's default method raises.
         inherited=[name for name in _MAY_BE_INHERITED if _is_inherited(platform_class, name, Platform)],
+        architectures={name: catalogue.can_be_made(name) for name in _architectures_of_plugins()},
     )
     channel.send(claims)
+
+
+def _architectures_of_plugins() -> list[str]:
+    """The architectures in vLLM's registry whose class is not one of vLLM's own."""
+    from vllm import ModelRegistry
+
+    # The registry has either a class, or the name of the module from which to import it.
+    modules = {
+        name: getattr(entry, "module_name", None) or entry.model_cls.__module__
+        for name, entry in ModelRegistry.models.items()
+    }
+    return sorted(name for name, module in modules.items() if not _is_vllms(module))
 
 
 def _is_inherited(platform_class: type, name: str, base: type) -> bool:

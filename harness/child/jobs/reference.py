@@ -1,7 +1,7 @@
 """Runs the default reference, the trusted model with which vLLM's output is compared: Transformers, float32, the CPU.
 
-This child process loads the model once, and then answers questions from pytest's process until it is stopped. A
-question asks for the logprobs of generated tokens, for a pooling model's vectors, or for the error of each layer.
+This child process loads a model, and answers questions from pytest's process until it is stopped or gets another
+model. A question asks for the logprobs of generated tokens, for a pooling model's vectors, or for each layer's error.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from ..protocol.reference import (
     Scores,
 )
 from ..protocol.wire import Message
-from ..references import language, layers
+from ..references import language, layers, parts
 from ..references.pooling import Pooler
 
 
@@ -29,21 +29,30 @@ def run(job: ReferenceJob, channel: Channel) -> None:
     import torch
 
     torch.set_grad_enabled(False)
+    next_job: ReferenceJob | None = job
+    while next_job:
+        next_job = _answer_questions(next_job, channel)
+
+
+def _answer_questions(job: ReferenceJob, channel: Channel) -> ReferenceJob | None:
+    """Returns the job for the next model, or None if this one cannot be run."""
     try:
         config = language.load_config(job)
-        reason = _why_cannot_run(job.model, config)
+        reason = _why_cannot_run(job.weights(), config)
     except ValueError as error:  # Transformers raises this for an architecture that it does not know.
         reason = str(error).splitlines()[0]
     if reason:
         channel.send(ReferenceReady(reason))
-        return
+        return None
     scorer = functools.cache(lambda: language.Scorer(job))
     pooler = functools.cache(lambda: Pooler(job))
-    if not _only_pools(config):
-        scorer()  # Load the model now, while the engine under test is still being built.
-    channel.send(ReferenceReady(cannot_run=None))
+    # This loads the model now, while the engine under test is still being built.
+    to_prove = [] if _only_pools(config) else parts.parts_to_prove(scorer().model, scorer().tokenizer)
+    channel.send(ReferenceReady(cannot_run=None, parts_to_prove=to_prove))
     while True:
         message = channel.receive(Message)
+        if isinstance(message, ReferenceJob):
+            return message
         if isinstance(message, Questions):
             channel.send(Scores(scorer().scores(message.questions)))
         elif isinstance(message, LayerQuestion):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from .common import Job
@@ -51,6 +51,8 @@ class PlatformCapabilities(Message):
     lora: bool
     inherited: list[str]
     """The attributes, such as `supported_dtypes`, that the platform does not set, so that vLLM's default was read."""
+    architectures: dict[str, bool] = field(default_factory=dict)
+    """Each model architecture that a plugin adds to vLLM or replaces in it, and whether it can be made a miniature."""
 
     def is_own_claim(self, attribute: str) -> bool:
         """Whether the platform's authors chose this answer. vLLM's defaults are written for its own platforms only."""

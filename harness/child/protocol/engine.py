@@ -53,8 +53,6 @@ class EngineImports(Job):
     """Tells a fork server to import vLLM. Each `EngineJob` can then start in a fork of that process."""
 
     module = "engine"
-    model: str
-    """This gives each model its own fork server, because vLLM caches facts about a model in the process."""
 
 
 @dataclass(frozen=True)
@@ -267,6 +265,8 @@ class Worker(Message):
     """Why each essential thing, such as the attention backend, could not be read."""
     has_vllms_runner: bool = False
     """Whether the model runner's class is one of vLLM's own."""
+    quantisation_methods: dict[str, str] | None = None
+    """For each class of layer in a quantised model, the method that it computes with."""
 
 
 @dataclass(frozen=True)

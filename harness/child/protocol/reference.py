@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
+from ..references.parts import spoilt
 from .common import Job
+from .miniature import DEQUANTISED
 from .requests import Adapter, Logprobs, Medium, Pooling
 from .wire import Arguments, Message
 
@@ -17,7 +21,7 @@ class ReferenceJob(Job):
     """Tells a child process to load a model in Transformers, send `ReferenceReady`, and answer until it is stopped.
 
     It answers `Questions` with `Scores`, `PoolingQuestions` with `PooledVectors`, and `LayerQuestion` with
-    `LayerErrors`.
+    `LayerErrors`. Another `ReferenceJob` makes it load that model in place of this one.
     """
 
     module = "reference"
@@ -26,11 +30,32 @@ class ReferenceJob(Job):
     trust_remote_code: bool
     hf_overrides: Arguments
 
+    def is_dequantised(self) -> bool:
+        """Whether the model is a quantised miniature, whose very weights the reference has in float32."""
+        return Path(self.model, DEQUANTISED).is_dir()
+
+    def weights(self) -> str:
+        """The folder from which the reference loads the model."""
+        return str(Path(self.model, DEQUANTISED)) if self.is_dequantised() else self.model
+
 
 @dataclass(frozen=True)
 class ReferenceReady(Message):
     cannot_run: str | None
     """Why the reference cannot run this model on this host. If this is set, the job ends."""
+    parts_to_prove: list[str] = field(default_factory=list)
+    """If the model's weights are random, the names of its parts that a `SpoiltPart` can spoil."""
+
+
+@dataclass(frozen=True)
+class SpoiltPart(Message):
+    """Makes one part of the reference wrong, to learn whether such a fault would show in the output."""
+
+    name: str
+
+    def applied_to(self, model: Any) -> Any:
+        """A context within which that part of this Transformers model is wrong."""
+        return spoilt(model, self.name)
 
 
 @dataclass(frozen=True)
@@ -57,6 +82,7 @@ class Question(Message):
     """The image or sound that came with the prompt."""
     rounding: Rounding | None = None
     """If this is set, the reference imitates the rounding of an engine with these dtypes."""
+    spoilt: SpoiltPart | None = None
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,7 @@ class Extension(_Base):  # type: ignore[misc]
             features_in_use=features.in_use(worker),
             read_errors=essentials.read_errors(worker),
             has_vllms_runner=essentials.has_vllms_runner(worker),
+            quantisation_methods=optional(model.quantisation_methods, worker),
         )
         text = wire.encode(reading).decode()
         if folder:

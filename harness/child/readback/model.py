@@ -137,6 +137,18 @@ def loaded_quantization(worker: Any) -> str | None:
     return "none" if layers and len(unquantised) == len(layers) else None
 
 
+def quantisation_methods(worker: Any) -> dict[str, str] | None:
+    """Return the method that each class of layer computes with, or None if the model is not meant to be quantised."""
+    if not worker.vllm_config.model_config.quantization:
+        return None
+    found: dict[str, set[str]] = {}
+    for layer in model_of(worker).modules():
+        # compressed-tensors has one method for all linear layers, whose `scheme` says what it does.
+        if (method := getattr(layer, "scheme", None) or getattr(layer, "quant_method", None)) is not None:
+            found.setdefault(type(layer).__name__, set()).add(type(method).__name__)
+    return {layer: "+".join(sorted(methods)) for layer, methods in sorted(found.items())}
+
+
 def loaded_block_size(worker: Any) -> int:
     groups = worker.model_runner.kv_cache_config.kv_cache_groups
     # vLLM 0.35 has the size on the group, and earlier releases on its `kv_cache_spec`.

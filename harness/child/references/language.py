@@ -12,7 +12,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..protocol.reference import REFERENCE_TOP_LOGPROBS, Position, Question, ReferenceJob, Score
+from ..protocol.reference import REFERENCE_TOP_LOGPROBS, Position, Question, ReferenceJob, Rounding, Score, SpoiltPart
 from ..protocol.requests import Adapter, Medium
 from .rounding import emulate_rounding
 
@@ -41,7 +41,7 @@ def model_class(config: Any) -> Any:
 def load_config(job: ReferenceJob) -> Any:
     from transformers import AutoConfig
 
-    return AutoConfig.from_pretrained(job.model, trust_remote_code=job.trust_remote_code, **job.hf_overrides)
+    return AutoConfig.from_pretrained(job.weights(), trust_remote_code=job.trust_remote_code, **job.hf_overrides)
 
 
 def score_with_texts(tokenizer: Any, question: Question, positions: list[Position]) -> Score:
@@ -55,10 +55,11 @@ def _batches(questions: Sequence[Question]) -> Iterator[list[int]]:
     short: dict[object, list[int]] = {}
     lengths = [len(question.prompt) + len(question.tokens) for question in questions]
     for number in sorted(range(len(questions)), key=lengths.__getitem__):
-        if questions[number].medium or lengths[number] > SHORT_TOKENS:
+        each = questions[number]
+        if each.medium or lengths[number] > SHORT_TOKENS:
             yield [number]
         else:
-            short.setdefault((questions[number].adapter, questions[number].rounding), []).append(number)
+            short.setdefault((each.adapter, each.rounding, each.spoilt), []).append(number)
     for numbers in short.values():
         yield from (numbers[start : start + BATCH_SIZE] for start in range(0, len(numbers), BATCH_SIZE))
 
@@ -71,9 +72,12 @@ class Scorer:
 
         config, trust = load_config(job), job.trust_remote_code
         self._job = job
-        self.model = model_class(config).from_pretrained(job.model, config=config, trust_remote_code=trust)
+        config.update(getattr(config, "reference_overrides", {}))  # A miniature may have these.
+        if getattr(config.get_text_config(), "attn_logit_softcapping", None):
+            config._attn_implementation = "eager"  # Transformers' default attention silently ignores this cap.
+        self.model = model_class(config).from_pretrained(job.weights(), config=config, trust_remote_code=trust)
         self.model.float().eval().requires_grad_(False)
-        self._tokenizer = AutoTokenizer.from_pretrained(job.tokenizer, trust_remote_code=trust)
+        self.tokenizer = AutoTokenizer.from_pretrained(job.tokenizer, trust_remote_code=trust)
         self._caches: dict[tuple[int, ...], Any] = {}
 
     def scores(self, questions: Sequence[Question]) -> list[Score]:
@@ -81,9 +85,9 @@ class Scorer:
         scores = {}
         for numbers in _batches(questions):
             batch = [questions[number] for number in numbers]
-            rounded = emulate_rounding(batch[0].rounding) if batch[0].rounding else contextlib.nullcontext()
-            with self.adapted(batch[0].adapter), rounded:
-                logits = self._logits(batch[0]) if len(batch) == 1 else self._padded_logits(batch)
+            first = batch[0]
+            with self.changed_by(first.adapter), self.changed_by(first.spoilt), self.rounded_like(first.rounding):
+                logits = self._padded_logits(batch) if len(batch) > 1 or first.spoilt else self._logits(first)
             for number, question, rows in zip(numbers, batch, logits):
                 scores[number] = self._score(question, rows[-len(question.tokens) :])
         return [scores[number] for number in range(len(questions))]
@@ -95,9 +99,9 @@ class Scorer:
         for token, asked, best, row, total in zip(question.tokens, question.asked, bests, logits, totals):
             ids = sorted({*asked, *best})
             logprobs = list(zip(ids, (row[ids] - total).tolist()))
-            texts = self._tokenizer.decode([token]), self._tokenizer.decode(best[:1])
+            texts = self.tokenizer.decode([token]), self.tokenizer.decode(best[:1])
             positions.append(Position(float(row[best[0]] - total), logprobs, *texts, float(total)))
-        return score_with_texts(self._tokenizer, question, positions)
+        return score_with_texts(self.tokenizer, question, positions)
 
     def _logits(self, question: Question) -> Any:
         import torch
@@ -107,7 +111,7 @@ class Scorer:
             return self.model(**self._multimodal_inputs(torch.tensor([prompt + tokens[:-1]]), question.medium)).logits
         cache = None if question.adapter or question.rounding else self._cache_after(tuple(prompt[:-1]))
         inputs = prompt + tokens[:-1] if cache is None else prompt[-1:] + tokens[:-1]
-        return self.model(torch.tensor([inputs]), past_key_values=cache, use_cache=True).logits
+        return self.model(torch.tensor([inputs]), past_key_values=cache, use_cache=cache is not None).logits
 
     def _padded_logits(self, batch: Sequence[Question]) -> list[Any]:
         """The logits of several sequences. Padding on the right needs no mask, because attention is causal."""
@@ -139,9 +143,14 @@ class Scorer:
 
         return AutoProcessor.from_pretrained(self._job.model, trust_remote_code=self._job.trust_remote_code)
 
-    def adapted(self, adapter: Adapter | None) -> Any:
-        """A context within which the model applies this LoRA adapter, if there is one."""
-        return adapter.applied_to(self.model) if adapter else contextlib.nullcontext()
+    def changed_by(self, change: Adapter | SpoiltPart | None) -> Any:
+        """A context within which the model has this LoRA adapter or this fault, if there is one."""
+        return change.applied_to(self.model) if change else contextlib.nullcontext()
+
+    def rounded_like(self, rounding: Rounding | None) -> Any:
+        """A context within which the model rounds as the engine does. A quantised miniature rounds activations too."""
+        activations = getattr(self.model.config, "quantised_activations", None)
+        return emulate_rounding(rounding, activations) if rounding else contextlib.nullcontext()
 
     def _cache_after(self, prefix: tuple[int, ...]) -> Any:
         """A copy of the KV cache after `prefix`.

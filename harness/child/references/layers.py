@@ -15,7 +15,6 @@ from typing import Any
 from ..protocol.reference import LayerError, LayerErrors, LayerQuestion
 from ..readback.layers import hook_parts
 from .language import Scorer
-from .rounding import emulate_rounding
 
 
 def errors(scorer: Scorer, question: LayerQuestion) -> LayerErrors:
@@ -24,7 +23,7 @@ def errors(scorer: Scorer, question: LayerQuestion) -> LayerErrors:
 
     steps = [step for file in sorted(Path(question.folder).iterdir()) for step in torch.load(file)]
     exact = _module_outputs(scorer, question, contextlib.nullcontext())
-    rounded = _module_outputs(scorer, question, emulate_rounding(question.rounding)) if question.rounding else exact
+    rounded = _module_outputs(scorer, question, scorer.rounded_like(question.rounding)) if question.rounding else exact
     found = []
     for name, expected in exact.items():
         if by_position := _errors_by_position(steps, name, expected, question.tokens):
@@ -40,7 +39,7 @@ def _module_outputs(scorer: Scorer, question: LayerQuestion, rounded: Any) -> di
 
     parts: dict[str, Any] = {}
     with contextlib.ExitStack() as stack:
-        stack.enter_context(scorer.adapted(question.adapter))
+        stack.enter_context(scorer.changed_by(question.adapter))
         for hook in hook_parts(scorer.model, parts.__setitem__):
             stack.enter_context(hook)
         with rounded:

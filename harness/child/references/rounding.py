@@ -12,8 +12,11 @@ from typing import Any
 from ..protocol.reference import Rounding
 
 
-def emulate_rounding(rounding: Rounding) -> Any:
-    """A context that rounds the inputs and outputs of matrix products and of attention, and each residual sum."""
+def emulate_rounding(rounding: Rounding, activations: str | None = None) -> Any:
+    """A context that rounds the inputs and outputs of matrix products and of attention, and each residual sum.
+
+    `activations` is the type to which the engine quantises the input of each linear layer, if it does.
+    """
     import torch
     from torch.nn import functional
 
@@ -33,6 +36,12 @@ def emulate_rounding(rounding: Rounding) -> Any:
         is_weight = isinstance(value, torch.nn.Parameter)
         return value.to(getattr(torch, rounding.dtype)).to(value.dtype) if is_weight else rounded(value)
 
+    def quantised(value: Any, dtype: Any) -> Any:
+        """Each token's values are scaled to fill the type's range."""
+        largest = (torch.finfo if dtype.is_floating_point else torch.iinfo)(dtype).max
+        step = value.abs().amax(-1, keepdim=True).clamp(min=1e-9) / largest / rounding.scale**0.1
+        return (value / step if dtype.is_floating_point else (value / step).round()).to(dtype).to(value.dtype) * step
+
     class Rounded(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
             kwargs = kwargs or {}
@@ -40,6 +49,8 @@ def emulate_rounding(rounding: Rounding) -> Any:
                 # A kernel for a quantised cache may quantise the queries too.
                 cached = [rounded(each, rounding.cache_dtype) for each in args[:3]]
                 return rounded(function(*cached, *args[3:], **kwargs))
+            if activations and function is functional.linear:
+                args = (quantised(args[0], getattr(torch, activations)), *args[1:])
             if function in products:
                 return rounded(function(*map(rounded_input, args), **kwargs))
             result = function(*args, **kwargs)

@@ -41,7 +41,7 @@ def longer(platform: DiscoveredPlatform, workloads: Mapping[str, str]) -> list[G
 
     `workloads` maps an engine argument to the name of the workload that exercises it.
     """
-    generated = _graph_modes(platform), _features(platform, workloads), _quantization(platform)
+    generated = _graph_modes(platform), _features(platform, workloads), _quantization(platform), _models(platform)
     return [matrix for matrix in generated if matrix]
 
 
@@ -170,6 +170,25 @@ def _quantization(platform: DiscoveredPlatform) -> GeneratedMatrix | None:
         axes={**_EAGER, "method": variants},
         commented_variants=unfinished,
         expect=rules,
+    )
+
+
+def _models(platform: DiscoveredPlatform) -> GeneratedMatrix | None:
+    """Test each architecture that a plugin adds or replaces, on a miniature: a small model with random weights."""
+    declared = platform.claims.architectures
+    variants = {name: {"model": f"miniature:{name}"} for name in declared if declared[name]}
+    if not variants:
+        return None
+    unfinished = {name: {"model": "YOUR_CHECKPOINT"} for name in declared if name not in variants}
+    return GeneratedMatrix(
+        "plugin_architectures",
+        "The model architectures that a plugin adds to vLLM or replaces in it",
+        notes=["No miniature can be made of those that are commented out, so each needs a checkpoint."]
+        if unfinished
+        else [],
+        axes={**_EAGER, "architecture": variants},
+        commented_variants=unfinished,
+        expect=[{"status": "supported", "reason": "A plugin registers its own class for it"}],
     )
 
 

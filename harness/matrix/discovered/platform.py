@@ -50,6 +50,7 @@ class DiscoveredPlatform:
             f"quantisations: {', '.join(claims.quantizations) or 'no list, so no claim'}",
             f"LoRA: {lora}",
             f"sleep: {_yes(claims.sleep)}{sleep_note}",
+            *([f"architectures of plugins: {', '.join(claims.architectures)}"] if claims.architectures else []),
         ]
 
     def _backend_fact(self, backend: BackendCapabilities) -> str:

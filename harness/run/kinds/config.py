@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from harness.child.protocol.engine import EngineImports
 from harness.judging.findings import Findings
 from harness.run.context import Context
 from harness.run.kinds.invalid_arguments import invalid_argument
@@ -11,7 +12,6 @@ from harness.run.observing.observation import Observation
 from harness.run.readback import effective
 from harness.run.readback.comparison import compare
 from harness.run.reserving.reservation import Needs, Reservation
-from harness.run.reuse.levels import imports_of
 
 
 class ConfigCase:
@@ -32,7 +32,7 @@ class ConfigCase:
     def observe(self, reservation: Reservation) -> Observation:
         """Resolve the configuration in a child process, and return what that process reported."""
         job = engine_job(self._context, workloads=[])
-        return self._reuse_level.ask(self._context, reservation, job, imports_of(job))
+        return self._reuse_level.ask(self._context, reservation, job, EngineImports())
 
     def judge(self, observation: Observation) -> Findings:
         """Find invalid arguments, and fallbacks: settings for which vLLM chose something other than the request."""

@@ -1,4 +1,4 @@
-"""Locks folders so that only one run at a time uses each, and removes old folders that are not locked."""
+"""Finds the cache folder, locks folders so that only one run at a time uses each, and removes old ones."""
 
 from __future__ import annotations
 
@@ -7,8 +7,17 @@ import fcntl
 import os
 import shutil
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+
+KEEP_SECONDS = 14 * 86400
+"""A cached folder that no run has used for this long is removed."""
+
+
+def cache_root(env: Mapping[str, str]) -> Path:
+    """Return the folder for all that the harness keeps from one run to the next."""
+    default = Path(env.get("XDG_CACHE_HOME") or Path.home() / ".cache", "vllm-matrix")
+    return Path(env.get("VLLM_MATRIX_CACHE") or default).absolute()
 
 
 @contextlib.contextmanager

@@ -26,6 +26,9 @@ from harness.run.process.clock import Clock
 from harness.run.process.log import Log
 from harness.run.process.scratch import Scratch
 
+HOST_ONLY = {"CUDA_VISIBLE_DEVICES": "", "TORCH_DEVICE_BACKEND_AUTOLOAD": "0", "HF_HUB_OFFLINE": "1"}
+"""With these environment variables, a job that uses Transformers stays off every accelerator and off the network."""
+
 M = TypeVar("M", bound=Message)
 
 

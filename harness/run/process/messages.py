@@ -18,6 +18,7 @@ from harness.child.protocol import (  # noqa: F401
     doctor,
     engine,
     fetch,
+    miniature,
     packages,
     reference,
     transcript,

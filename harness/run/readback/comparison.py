@@ -25,6 +25,7 @@ _RENAMED = {"auto_gptq": ("gptq", "gptq_marlin", "marlin"), "auto_awq": ("awq", 
 # A result shows these effective values even if the case did not request them.
 _SHOWN_IF_KNOWN = (
     "dtype",
+    "quantization",
     "block_size",
     "enable_prefix_caching",
     "enable_chunked_prefill",

@@ -20,7 +20,12 @@ from harness.run.readback.steps import batches_without_graph
 def of_build(read_back: ReadBack, platform: Platform, resolved: ResolvedConfig) -> Values:
     """Return what building the engine did: the numbers of workers, captured graphs and compiled functions."""
     captured = effective.counted(read_back, "num_cudagraph_captured")
+    methods = {name: each for worker in read_back.workers for name, each in (worker.quantisation_methods or {}).items()}
     return {
+        **(
+            {"architecture": resolved.model.architectures[0]} if resolved.model and resolved.model.architectures else {}
+        ),
+        **({"quantisation_methods": cast(JsonValue, methods)} if methods else {}),
         # Several platforms can run as one device, such as `CpuPlatform` and `ZenCpuPlatform` as `cpu`.
         "platform": platform.class_name,
         "engine_process": "in-process" if read_back.in_process else "multi-process",

@@ -13,6 +13,7 @@ from harness.matrix.cases.case import Case
 from harness.matrix.schema.settings import stubbed
 from harness.matrix.vocabulary import FAILING, WORKING, Status
 from harness.models import FetchedModels
+from harness.models.description import describe
 from harness.results.reading import has_verdict, is_red
 from harness.results.record import CaseResult, Judgement, Speed
 from harness.run.deciding.status import decide
@@ -56,7 +57,7 @@ def fetched(record: CaseResult, plan: Plan, models: FetchedModels) -> CaseResult
     """Return the record with what is known once the case's models are on disk."""
     # `settings` is a matrix with only this case, from which it can be run again.
     update = {"revisions": models.revisions, "arguments": models.engine, "settings": single_case_matrix(plan, models)}
-    return record.model_copy(update=update)
+    return record.model_copy(update=update | {"evidence": describe(str(models.engine.get("model")))})
 
 
 def stopped(record: CaseResult, failure: Failure) -> CaseResult:
@@ -112,7 +113,9 @@ def completed(record: CaseResult, observation: Observation, memory: MemoryReadin
         "speed": Speed.model_validate(findings.speed) if findings.speed else None,
         "steps_not_run": findings.steps_not_run,  # Each group of requests that did not run in full, and why.
         # A leak is still shown if a more serious failure decided the status.
-        "evidence": findings.evidence | ({"leak": leak} if leak and decision.status != "leaked" else {}),
+        "evidence": record.evidence
+        | findings.evidence
+        | ({"leak": leak} if leak and decision.status != "leaked" else {}),
         "arguments": (reported and reported.arguments) or record.arguments,
         "memory": list(memory.uses),
         "gate": memory.not_applied,  # Why the "memory gate", a check before and after the case, could not run.

@@ -9,7 +9,9 @@ The matrix is the user's YAML file of test cases. `plan.settings` has what it se
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 
+from harness.child.protocol.miniature import RECIPE_FILE
 from harness.child.protocol.reference import PoolingQuestions, Question
 from harness.judging.failure import ReferenceFailed
 from harness.judging.reference import ReferenceScores, UnusableAnswer, checked_scores, checked_vectors
@@ -36,6 +38,9 @@ class CaseReference:
             try:
                 scored = self._transformers.score(self.job, questions, self._context.clock)
             except CannotRunModel as why:
+                if Path(self.job.model, RECIPE_FILE).exists():
+                    # Only Transformers can prove that a miniature's random weights would show a fault.
+                    raise ReferenceFailed(f"only Transformers can judge a miniature, and {why}") from None
                 scored = self.eager.score(questions, why=str(why))
         try:
             return checked_scores(scored, questions)

@@ -30,12 +30,10 @@ from harness.judging.reference import TRANSFORMERS, ReferenceScores
 from harness.models import FetchedModels
 from harness.run.process.child import Child
 from harness.run.process.clock import Clock
-from harness.run.process.launcher import JobFailed, Launcher, answer_of
+from harness.run.process.launcher import HOST_ONLY, JobFailed, Launcher, answer_of
 from harness.run.process.log import Log
 
 MAX_CACHED_SCORES = 2000
-# The reference must not share the engine's faults, so it stays off every accelerator.
-_HOST_ONLY = {"CUDA_VISIBLE_DEVICES": "", "TORCH_DEVICE_BACKEND_AUTOLOAD": "0", "HF_HUB_OFFLINE": "1"}
 
 M = TypeVar("M", bound=Message)
 
@@ -64,7 +62,8 @@ class TransformersProcess:
     def __init__(self, launcher: Launcher, env: Mapping[str, str]) -> None:
         self._launcher = launcher
         # The reference may share the host's cores with an engine, so its idle threads must sleep and not spin.
-        self._env = {"OMP_WAIT_POLICY": "PASSIVE", **env, **_HOST_ONLY}
+        # It must not share the engine's faults, so it stays off every accelerator.
+        self._env = {"OMP_WAIT_POLICY": "PASSIVE", **env, **HOST_ONLY}
         self._child: Child | None = None
         self._model = ""
         """The key of the model that the process holds. The empty string means none."""
@@ -72,13 +71,22 @@ class TransformersProcess:
         self._cannot_run: dict[str, str] = {}
         """By model key, the reason why this host cannot run that model."""
         self._scores: dict[str, Score] = {}
+        self._parts_to_prove: dict[str, list[str]] = {}
+        """By model key, the parts of a model with random weights."""
+        self._ran_remote_code = False
 
     def load(self, job: ReferenceJob) -> str:
         """Start loading the model, without waiting for it. Returns a key that stands for the model."""
         model = digest(job)
-        if model != self._model and model not in self._cannot_run:
+        if model == self._model or model in self._cannot_run:
+            return model
+        # Importing Transformers takes longer than loading a small model. But a model's own code may have patched it.
+        if self._child and self._ready and not self._ran_remote_code:
+            self._child.send(job)
+        else:
             self.close()
-            self._child, self._model = self._launcher.start(job, self._env, Log()), model
+            self._child = self._launcher.start(job, self._env, Log())
+        self._model, self._ready, self._ran_remote_code = model, False, job.trust_remote_code
         return model
 
     def score(self, job: ReferenceJob, questions: Sequence[Question], clock: Clock) -> ReferenceScores:
@@ -90,7 +98,13 @@ class TransformersProcess:
         if missing := {key: question for key, question in zip(keys, questions, strict=True) if key not in self._scores}:
             scores = self._ask(Questions(list(missing.values())), Scores, clock).scores
             self._scores.update(zip(missing, scores, strict=True))
-        return ReferenceScores(TRANSFORMERS, [self._scores[key] for key in keys], can_emulate_rounding=True)
+        return ReferenceScores(
+            TRANSFORMERS,
+            [self._scores[key] for key in keys],
+            can_emulate_rounding=True,
+            is_dequantised=job.is_dequantised(),
+            parts_to_prove=self._parts_to_prove.get(model, ()),
+        )
 
     def pool(self, job: ReferenceJob, questions: PoolingQuestions, clock: Clock) -> list[list[list[float]]]:
         self._loaded(job)
@@ -132,9 +146,13 @@ class TransformersProcess:
 
     def _await_ready(self, clock: Clock) -> None:
         assert self._child is not None
-        if not self._ready and (reason := answer_of(self._child, ReferenceReady, clock).cannot_run):
-            self._cannot_run[self._model] = reason
-            raise CannotRunModel(reason)
+        if self._ready:
+            return
+        ready = answer_of(self._child, ReferenceReady, clock)
+        if ready.cannot_run:
+            self._cannot_run[self._model] = ready.cannot_run
+            raise CannotRunModel(ready.cannot_run)
+        self._parts_to_prove[self._model] = ready.parts_to_prove
         self._ready = True
 
     @contextlib.contextmanager

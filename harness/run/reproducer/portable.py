@@ -32,7 +32,7 @@ class ScriptInputs(Record):
 def script_inputs(
     arguments: Values, details: AttemptDetails, redactor: Redactor, more_variables: Mapping[str, str]
 ) -> ScriptInputs:
-    portable = details.models.portable(arguments, with_revisions=True)
+    portable = details.models.portable(arguments, for_vllm=True)
     masked = redactor.record(ScriptInputs(arguments=portable, environment={**_environment(details), **more_variables}))
     withheld = [name for name, value in (masked.arguments | masked.environment).items() if MASK in str(value)]
     return ScriptInputs(

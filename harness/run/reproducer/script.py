@@ -33,8 +33,8 @@ from harness.run.reproducer.fallbacks import fallback_check
 from harness.run.reproducer.judging import judge_lines
 from harness.run.reproducer.literals import Code, Literals
 from harness.run.reproducer.modules import HARNESS
-from harness.run.reproducer.portable import script_inputs
 from harness.run.reproducer.prompts import TEXT
+from harness.run.reproducer.portable import ScriptInputs, script_inputs
 from harness.script.configuration import ConfigurationOnly
 from harness.script.main import WRONG, main, save_output, say, set_deadline
 from harness.script.parents import MemoryReadingParent, ScriptParent
@@ -111,11 +111,19 @@ class _Writer:
         # This call is at the top level, because a worker that vLLM spawns runs only that part of the script.
         # It makes the engine listen only on the loopback address.
         on_loopback = literal.call(restrict_listeners)
+        # vLLM sends a function to its workers only with this environment variable.
+        variables = {"VLLM_ALLOW_INSECURE_SERIALIZATION": "1"} if self._calls_workers else {}
+        inputs = script_inputs(record.arguments, self._details, self._redactor, variables)
+        arguments = literal.table("ARGUMENTS", inputs.arguments)
+        made: list[str] = [on_loopback]
+        if not all(model.is_known_to_vllm for model in self._details.models.by_folder.values()):
+            # The arguments then call the function that makes a model, so they must come after its definition.
+            made, arguments = [on_loopback, arguments], "# ARGUMENTS is at the end of this file."
         functions = [_function("run()", body.run), *([_function("judge(output)", body.judge)] if body.judge else [])]
         self._bundle.add_methods_for("\n".join(functions))
         functions += self._facts_about_the_engine("\n".join(functions))
         ending = f'if __name__ == "__main__":\n    sys.exit({call_of_main})\n'
-        return "\n\n\n".join([self._head(), *functions, *self._copied_sources(), on_loopback, ending])
+        return "\n\n\n".join([self._head(inputs, arguments), *functions, *self._copied_sources(), *made, ending])
 
     def _build(self) -> list[str]:
         """The lines that create the driver: the object that builds the engine and passes requests to it."""
@@ -199,17 +207,14 @@ class _Writer:
         self._bundle.add_methods_for("\n".join(functions))
         return functions
 
-    def _head(self) -> str:
+    def _head(self, inputs: ScriptInputs, arguments: str) -> str:
         record, literal = self._record, self._literal
-        # vLLM sends a function to its workers only with this environment variable.
-        variables = {"VLLM_ALLOW_INSECURE_SERIALIZATION": "1"} if self._calls_workers else {}
-        inputs = script_inputs(record.arguments, self._details, self._redactor, variables)
         seen = record.cause.message if record.cause else "; ".join(record.fallbacks)
         notes = [f"# Case: {literal(record.name)}", f"# Seen: {record.status}, {literal(seen[:500])}"]
         notes += [f"# Left out, as secret: {literal(inputs.withheld)}"] * bool(inputs.withheld)
         data = [
             literal.table("ENVIRONMENT", inputs.environment),
-            literal.table("ARGUMENTS", inputs.arguments),
+            arguments,
             "# A variable that is already set keeps its value.",
             "for name, value in ENVIRONMENT.items():",
             "    if os.environ.setdefault(name, value) != value:",

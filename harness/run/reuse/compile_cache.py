@@ -16,7 +16,6 @@ from pathlib import Path
 
 from harness.run.process import folders
 
-KEEP_DAYS = 14
 _SUBFOLDERS = {"VLLM_CACHE_ROOT": "vllm", "TORCHINDUCTOR_CACHE_DIR": "inductor", "TRITON_CACHE_DIR": "triton"}
 _COMPLETE = "complete"
 """The name of the file that marks a cache as safe to use again."""
@@ -40,8 +39,7 @@ class Cache:
 
 def root(env: Mapping[str, str]) -> Path:
     """Return the folder that holds all lasting caches."""
-    default = Path(env.get("XDG_CACHE_HOME") or Path.home() / ".cache", "vllm-matrix")
-    return Path(env.get("VLLM_MATRIX_CACHE") or default) / "compile"
+    return folders.cache_root(env) / "compile"
 
 
 @contextlib.contextmanager
@@ -83,5 +81,5 @@ def _has_files(folder: Path) -> bool:
 
 
 def prune(caches: Path) -> None:
-    """Remove the caches that no run has used for `KEEP_DAYS`."""
-    folders.prune(caches.glob("*"), KEEP_DAYS * 86400)
+    """Remove the caches that no run has used for a while."""
+    folders.prune(caches.glob("*"), folders.KEEP_SECONDS)

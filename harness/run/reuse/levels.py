@@ -48,7 +48,7 @@ class Isolation:
 
     def build(self, context: Context, reservation: Reservation, job: EngineJob, cache: Cache) -> Observation:
         """Observe an engine job that must build a new engine, with this compile cache."""
-        child = self._start(context, reservation, job, imports_of(job))
+        child = self._start(context, reservation, job, EngineImports())
         return observe(context, reservation.units, child, lambda _: _permission(context, cache))
 
     def empty_cache(self) -> contextlib.AbstractContextManager[Cache]:
@@ -113,7 +113,7 @@ class Reuse(Forking):
                 return schedule.cases[len(finished)].work if len(finished) < len(schedule.cases) else []
 
             first_job = replace(schedule.job, work=schedule.cases[0].work, open_ended=len(schedule.cases) > 1)
-            child = self._start(context, reservation, first_job, imports_of(first_job))
+            child = self._start(context, reservation, first_job, EngineImports())
             observed = observe(replace(context, more_work=work_of_the_next_case), reservation.units, child, permit)
             if cache and not observed.failure:
                 cache.mark_complete()
@@ -177,11 +177,6 @@ def _with_shared_part(context: Context, unbuilt: Observation, shared: SharedPart
         startup=part.startup,
         provenance=replace(part.provenance, shortcuts=shortcuts, shared_with=shared.built_by, key=None),
     )
-
-
-def imports_of(job: EngineJob) -> EngineImports:
-    """Return the job that prepares a fork server for this engine job."""
-    return EngineImports(str(job.arguments["model"]))
 
 
 def _permission(context: Context, cache: Cache) -> BuildDecision:

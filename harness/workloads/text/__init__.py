@@ -2,7 +2,8 @@
 
 A workload is a set of requests and the check of their output. A case is one test of a matrix. `judge_tokens` compares
 the output with a trusted model's logprobs. `judge_acceptance` checks speculative decoding, and `judge_coverage` checks
-that the requests reached those edges, such as a full context or a padded batch.
+that the requests reached those edges, such as a full context or a padded batch. If the model's weights are random,
+`judge_parts` proves that they would show a fault.
 """
 
 from __future__ import annotations
@@ -11,6 +12,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness import Findings, Prompts, Settings, Transcript, Trial, Workload, judge_tokens
+=======
+from harness import Findings, Settings, Transcript, Trial, Workload, judge_parts, judge_tokens
 
 from .acceptance import judge_acceptance
 from .coverage import judge_coverage
@@ -36,4 +39,5 @@ class Text(Workload):
         if trial.configuration.max_model_len > Prompts.MAX_SCORED_TOKENS and (not named or "traffic" in named):
             # That workload goes to the end of the context, however long it is, and says so if it cannot.
             output = replace(output, steps_not_run={k: v for k, v in output.steps_not_run.items() if k != FULL})
-        return judge_tokens(output, trial) | judge_acceptance(output, trial) | judge_coverage(output, trial)
+        tokens = judge_tokens(output, trial, rules=lambda scored: judge_parts(scored, trial))
+        return tokens | judge_acceptance(output, trial) | judge_coverage(output, trial)
