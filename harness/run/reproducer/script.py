@@ -33,8 +33,8 @@ from harness.run.reproducer.fallbacks import fallback_check
 from harness.run.reproducer.judging import judge_lines
 from harness.run.reproducer.literals import Code, Literals
 from harness.run.reproducer.modules import HARNESS
-from harness.run.reproducer.prompts import TEXT
 from harness.run.reproducer.portable import ScriptInputs, script_inputs
+from harness.run.reproducer.prompts import TEXT
 from harness.script.configuration import ConfigurationOnly
 from harness.script.main import WRONG, main, save_output, say, set_deadline
 from harness.script.parents import MemoryReadingParent, ScriptParent

@@ -11,9 +11,7 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from harness import Findings, Prompts, Settings, Transcript, Trial, Workload, judge_tokens
-=======
-from harness import Findings, Settings, Transcript, Trial, Workload, judge_parts, judge_tokens
+from harness import Findings, Prompts, Settings, Transcript, Trial, Workload, judge_parts, judge_tokens
 
 from .acceptance import judge_acceptance
 from .coverage import judge_coverage
