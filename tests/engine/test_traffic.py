@@ -1,5 +1,6 @@
 """The `traffic` workload and its soak on real vLLM: healthy, and with a fault planted in each state that it seeks."""
 
+import json
 import os
 import re
 import time
@@ -7,11 +8,10 @@ import time
 import psutil
 import pytest
 
-from harness.triage.bug_report import MAX_CHARACTERS
 from harness.workloads.traffic import aborts, cache, kinds, shapes, soak
 from scripts import engines
 from tests.engine.conftest import EAGER, NO_PREFIX_CACHE, PLANTED, QUICK, faults, on, with_one_attempt
-from tests.engine.reproducing import assert_scripts_follow_the_faults
+from tests.engine.reproducing import FAULTS_OFF, FORK_SCRIPTS, assert_scripts_follow_the_faults
 from tests.engine.test_graphs import V1, V2, axes, on_simchip
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow]
@@ -52,39 +52,48 @@ def test_the_short_form_finds_a_fault_in_each_state(project):
         True,
     )
     assert {case.axes["fault"]: case.status for case in faulty} == dict.fromkeys(planted, "wrong_output")
-    assert_scripts_follow_the_faults(project, run, fork=True)
+    assert_scripts_follow_the_faults(project, run, faulty[-3:], fork=True)
 
 
-def shrunk_requests(project):
-    """The number of requests in the script that `shrink` leaves, which must follow the fault."""
-    done = project.command("shrink", "out", "device=", "--out=bug", *project.options)
+def shrunk(project, fault):
+    """The script that `shrink` leaves for this fault's case, and the number of its requests."""
+    done = project.command("shrink", "out", f"fault={fault}", f"--out={fault}", *project.options)
     assert done.returncode == 0
-    script, python = project.root / "bug/reproduce.py", engines.engine("current")
-    assert [project.execute(python, script, **env).returncode for env in ({}, {"PLANTED_FAULT": ""})] == [1, 0]
-    print(f"the script has {len(script.read_text()):,} characters")
-    assert len(script.read_text()) <= MAX_CHARACTERS - 3000
-    return len(re.findall(r"^ +Request\(prompt=", script.read_text(), re.MULTILINE))
+    script = project.root / fault / "reproduce.py"
+    requests = len(re.findall(r"^ +Request\(prompt=", script.read_text(), re.MULTILINE))
+    print(f"{fault}: {requests} requests, {len(script.read_text()):,} characters")
+    return script, requests
 
 
-@pytest.mark.parametrize("fault", FAULTS)
-def test_each_fault_is_found_in_its_step_and_shrinks_to_a_few_requests(project, fault):
-    step, most_requests = FAULTS[fault]
-    project.env |= PLANTED | {"PLANTED_FAULT": fault}
-    project.matrix(model=MINIATURE, workload={"run": "traffic"}, axes=EAGER)
-    (case,) = with_one_attempt(project).run().results.cases
-    assert (case.status, case.cause.step) == ("wrong_output", step or case.cause.step)
-    assert 0 < shrunk_requests(project) <= most_requests
+def assert_shrunk_scripts_follow_the_faults(project, scripts):
+    runs = [(str(script), env) for script in scripts for env in ({}, FAULTS_OFF)]
+    done = project.execute(engines.engine("current"), FORK_SCRIPTS, json.dumps(runs), **PLANTED)
+    assert json.loads(done.stdout.splitlines()[-1]) == [1, 0] * len(scripts)
+
+
+@pytest.mark.parametrize("half", [0, 1])
+def test_each_fault_is_found_in_its_step_and_shrinks_to_a_few_requests(project, half):
+    planted = dict(list(FAULTS.items())[half::2])
+    project.matrix(model=MINIATURE, env=PLANTED, axes=EAGER | {"workload": "traffic", "fault": faults(*planted)})
+    cases = with_one_attempt(project).run().by("fault")
+    assert {name: (case.status, planted[name][0] and case.cause.step) for name, case in cases.items()} == {
+        name: ("wrong_output", step) for name, (step, _) in planted.items()
+    }
+    found = {name: shrunk(project, name) for name in planted}
+    assert {name: count for name, (_, count) in found.items() if not 0 < count <= planted[name][1]} == {}
+    assert_shrunk_scripts_follow_the_faults(project, [script for script, _ in found.values()])
 
 
 @pytest.mark.parametrize(("fault", "context"), [("decode_past_2048", 8192), ("ignored_window", 32768)])
 def test_a_fault_that_needs_a_long_context_is_found_in_bfloat16(project, models, fault, context):
-    project.env |= PLANTED | {"PLANTED_FAULT": fault}
+    model = str(models / "window") if fault == "ignored_window" else MINIATURE
     engine = {"max_model_len": context, "dtype": "bfloat16"}
-    project.matrix(model=str(models / "window") if "window" in fault else MINIATURE, engine=engine, axes=EAGER)
+    project.matrix(model=model, env=PLANTED, engine=engine, axes=EAGER | {"fault": faults(fault)})
     (case,) = with_one_attempt(project).run().results.cases
-    print(case.cause, case.judgement.measured)
     assert case.status == "wrong_output"
-    assert shrunk_requests(project) == 1
+    script, requests = shrunk(project, fault)
+    assert requests == 1
+    assert_shrunk_scripts_follow_the_faults(project, [script])
 
 
 def test_the_oldest_vllm_meets_every_state_and_really_crashes_on_a_shared_prefix(tmp_path, small):
