@@ -208,3 +208,8 @@ expect:
     status: rejected
     error: {match: MoE backend}
     reason: vLLM has kernels for quantised experts only on some processors
+  - when: {device: cpu, model: [Gemma3ForCausalLM, MistralForCausalLM]}
+    versions: {vllm: "<0.11.1"}
+    status: rejected
+    error: {match: sliding window|VLLM_USE_V1}
+    reason: The CPU platform of vLLM 0.11.0 has no sliding window in the V1 engine

@@ -81,9 +81,18 @@ def test_each_fault_fails_exactly_the_architectures_that_have_its_part(project):
         for fault in FAULTS
         for name in axes["m"]
     }
-    with_scripts = {("swapped_experts", QWEN), ("scale_on_the_wrong_axis", INT8)}
-    cases = [case for case in run.results.cases if (case.axes["fault"], case.axes["m"]) in with_scripts]
-    assert_scripts_follow_the_faults(project, run, cases, fork=True)
+
+
+@slow
+def test_a_script_makes_the_same_miniature(project):
+    variants = {
+        name: {"model": f"miniature:{name}", **faults(fault)[fault]}
+        for name, fault in ((DEEPSEEK, "dropped_shared_expert"), (INT8, "scale_on_the_wrong_axis"))
+    }
+    project.matrix(env=PLANTED, workload=TEXT, axes=EAGER | {"m": variants})
+    run = offline(project).run()
+    assert run.statuses("m") == dict.fromkeys(variants, "wrong_output")
+    assert_scripts_follow_the_faults(project, run, fork=True)
 
 
 @slow
@@ -125,7 +134,7 @@ def test_every_workload_has_a_miniature(project):
 
 @slow
 def test_adapters_are_made_for_other_layer_names_than_llamas(project):
-    names = ["Phi3ForCausalLM", "OPTForCausalLM", QWEN, INT4]
+    names = ["Phi3ForCausalLM", "OPTForCausalLM", GEMMA, INT4]
     project.matrix(env=QUICK, engine={"max_loras": 3}, axes=EAGER | {"workload": "lora", "m": models(*names)})
     assert offline(project).run().statuses("m") == dict.fromkeys(names, "supported")
 
@@ -146,8 +155,7 @@ def test_five_families_pass_under_full_graphs(tmp_path, engine):
 def test_the_oldest_vllm_runs_the_miniatures_that_the_shipped_matrix_gives_it(tmp_path):
     project = offline(on("oldest", tmp_path))
     run = project.run(loader.shipped() / "architectures.yaml", "--device=cpu", "-k", "float32")
-    ran = {case.axes["model"]: case.status for case in run.results.cases if case.status != "skipped"}
-    assert (len(ran), set(ran.values())) == (9, {"supported"})
+    assert (run.code, [case.status for case in run.results.cases].count("supported")) == (0, 7)
 
 
 @slow
@@ -162,6 +170,6 @@ def test_what_the_cpus_rotary_kernel_gets_wrong_is_right_without_it(project):
 def test_discovery_adds_the_architectures_that_a_plugin_registers(project):
     project.env |= PLANTED | {"PLANTED_OWN_MODELS": "1"}
     assert project.command("init", "--discover", *project.options).returncode == 0
-    file = project.root / "matrices/cpu_plugin_architectures.yaml"
+    file = project.root / "more-matrices/cpu_plugin_architectures.yaml"
     assert [case.settings().model for case in loader.load(file).cases] == ["miniature:Qwen3ForCausalLM"]
     assert "# AcmeForCausalLM: {model: YOUR_CHECKPOINT}" in file.read_text()

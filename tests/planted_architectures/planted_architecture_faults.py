@@ -62,7 +62,7 @@ def in_shared_experts():
         model = original(*args, **kwargs)
         for name, module in model.named_modules():
             if active("dropped_shared_expert") and name.endswith(("shared_expert", "shared_experts", "shared_mlp")):
-                module.register_forward_hook(lambda module, inputs, output: output * 0)
+                module.register_forward_hook(lambda module, inputs, output: None if output is None else output * 0)
         return model
 
 
