@@ -24,7 +24,8 @@ FAULTS = {
     "last_row_of_a_full_batch": (shapes.BATCH_SIZES, 16),
     "batch_just_over_a_power_of_two": (shapes.BATCH_SIZES, 5),
     "crowd_on_one_prefix": (cache.SHARED_PREFIX, 5),
-    "last_block_is_not_there": (None, 5),
+    # Any step may be the first to come to that block, and then needs at most one request for each of the 24 blocks.
+    "last_block_is_not_there": (None, 24),
     "evicted_block_is_still_found": (cache.EVICTION, 6),
     "resumed_request": (cache.LAST_BLOCKS, 4),
     "after_an_abort_in_the_queue": (aborts.EARLY_ABORTS, 2),
@@ -146,7 +147,7 @@ def test_a_healthy_soak_passes_and_the_harness_does_not_grow(project):
 
 def test_a_soak_finds_a_leak_a_falling_rate_and_a_starved_request(project):
     grid = EAGER | {"fault": faults("leak_per_request", "slower_with_each_request", "newest_request_first")}
-    project.matrix(model=MINIATURE, env=PLANTED, workload={"run": "traffic", "duration": "20s"}, axes=grid)
+    project.matrix(model=MINIATURE, env=PLANTED, workload={"run": "traffic", "duration": "25s"}, axes=grid)
     run = with_one_attempt(project).run()
     leak, slower, starved = run.results.cases
     assert (leak.status, slower.cause.type, starved.cause.type) == ("leaked", "FallingRate", "Starvation")

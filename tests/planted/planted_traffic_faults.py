@@ -25,7 +25,7 @@ def register(runner_class):
             if active("leak_per_request"):
                 seen.leaked.append(b"\1" * 2**20)
             if active("slower_with_each_request"):
-                time.sleep(seen.count * 2e-6)
+                time.sleep(seen.count * 3e-6)
         return original(runner, step, *args, **kwargs)
 
     @wrap(runner_class, "initialize_kv_cache")

@@ -37,6 +37,8 @@ def verdict(findings):
         {"host_bytes": lambda minute: (900 + minute % 3 * minute * 50) * MIB},  # Peaks grow, and are given back.
         {"device_bytes": lambda minute: (minute > 30) * 500 * MIB},  # One step up is no trend.
         {"host_bytes": lambda minute: minute * 3 * MIB},
+        {"host_bytes": lambda minute: round(4000 * (1 - 0.9**minute)) * MIB},  # A large cache is still filling.
+        {"requests_per_second": lambda minute: 50 * 0.985**minute},
         {"requests_per_second": lambda minute: 50 if minute < 25 else 10},
         {"requests_per_second": lambda minute: 50 / (1 + minute), "host_speed": lambda minute: 9 / (1 + minute)},
     ],

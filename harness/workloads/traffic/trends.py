@@ -8,6 +8,7 @@ three periods. A trend counts only if the best reading of each period is worse t
 from __future__ import annotations
 
 import bisect
+import math
 from collections.abc import Sequence
 
 from harness import Findings, Transcript, Trial
@@ -21,8 +22,10 @@ MIN_GROWTH = 64 * MIB
 """A leak adds at least this much in each period."""
 RUNAWAY_GROWTH = 1024 * MIB
 """With so much growth in each period, the soak ends at once, before the leak fills the machine."""
-MIN_SLOWDOWN = 1.2
-"""A falling rate falls by at least this factor from each period to the next."""
+LEVELLING_OFF = 0.5
+"""A cache that is still filling grows ever more slowly. A leak keeps at least this share of its growth per request."""
+MIN_SLOWDOWN, MIN_TOTAL_SLOWDOWN = 1.1, 1.5
+"""A falling rate falls by at least these factors: from each period to the next, and from the first to the last."""
 MOST_BATCHES_AHEAD = 6
 """A request starves if so many full batches of equal requests arrive after it and finish before it."""
 
@@ -56,8 +59,10 @@ def judge_trends(readings: Sequence[Reading], duration: float) -> Findings:
             continue
         lowest = [min(period, key=lambda reading: reading[name]) for period in periods]
         summary[name] = [each[name] for each in lowest]
-        least_rise = min(later[name] - earlier[name] for earlier, later in zip(lowest, lowest[1:]))
-        if least_rise >= (MIN_GROWTH if is_over else RUNAWAY_GROWTH):
+        rises = [(b[name] - a[name], b["requests"] - a["requests"]) for a, b in zip(lowest, lowest[1:])]
+        first_pace, last_pace = (grown / requests for grown, requests in rises)
+        is_large = min(grown for grown, _ in rises) >= (MIN_GROWTH if is_over else RUNAWAY_GROWTH)
+        if is_large and last_pace >= LEVELLING_OFF * first_pace:
             grown, requests = (lowest[-1][key] - lowest[0][key] for key in (name, "requests"))
             each_request = f"{grown / requests / 1024:,.1f} KiB for each of {requests:,} requests"
             findings |= Findings(leak=f"{place} memory grew by {grown / MIB:,.0f} MiB during the soak: {each_request}")
@@ -66,7 +71,7 @@ def judge_trends(readings: Sequence[Reading], duration: float) -> Findings:
     summary["requests_per_second"] = [round(rate, 1) for rate in rates]
     # The engine is not blamed for as much as the host itself has slowed down.
     falls = [rates[n] / rates[n + 1] / max(speeds[n] / speeds[n + 1], 1) for n in range(PERIODS - 1)]
-    if is_over and min(falls) >= MIN_SLOWDOWN:
+    if is_over and min(falls) >= MIN_SLOWDOWN and math.prod(falls) >= MIN_TOTAL_SLOWDOWN:
         message = f"the rate fell from {rates[0]:,.1f} to {rates[-1]:,.1f} requests a second during the soak"
         findings |= Findings.wrong_output(message, type="FallingRate")
     return findings | Findings(evidence={"soak": summary})
