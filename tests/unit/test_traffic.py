@@ -102,6 +102,12 @@ def test_a_seed_gives_one_trace_and_another_seed_another():
     assert [each.arrives for each in first] != [each.arrives for each in other]
 
 
+@pytest.mark.parametrize(("drafts", "named", "has_draws"), [(0, False, True), (2, False, False), (2, True, True)])
+def test_under_speculation_only_the_long_form_draws_at_random(drafts, named, has_draws):
+    batches = played({"drafts": drafts}, named)[1].batches
+    assert any("temperature" in each.sampling for batch in batches for each in batch.requests) == has_draws
+
+
 def with_a_lower(name, value):
     """The scheduler keeps to a lower limit than the configuration has."""
     return lambda configured: ScheduledDriver(replace(configured, **{name: value}))

@@ -36,12 +36,11 @@ class Kinds:
         self._adapters = [Adapter(sender.engine.model.folder, seed) for seed in adapter_seeds]
         self._add("greedy")
         self._add("greedy", logprobs=None)
-        usual = {"temperature": 1, "top_k": TOP_K, "top_p": 0.95}
-        # `top_k` without `top_p` takes another path of the sampler, which only the long form tries.
-        other = usual if sender.is_short else {"temperature": 1, "top_k": TOP_K}
-        self._add("unseeded", **usual, logprobs=None)
-        self._add("unseeded", **other)
-        self._add("seeded", **other, seed=sender.seed)
+        # Under speculation, random draws go through the rejection sampler, which only the long form tries.
+        if not (sender.is_short and sender.sizes.configuration.drafts):
+            self._add("unseeded", temperature=1, top_k=TOP_K, top_p=0.95, logprobs=None)
+            self._add("unseeded", temperature=1, top_k=TOP_K)
+            self._add("seeded", temperature=1, top_k=TOP_K, seed=sender.seed)
         if not sender.is_short:  # Like a grammar, a mask is a feature that a case must ask for.
             self._add("masked", allowed_token_ids=sorted(set(sender.request(8, 1).prompt)), logprobs=None)
         if with_grammar and sender.sizes.longest >= 4 * GRAMMAR_TOKENS:
