@@ -74,6 +74,9 @@ WITH_RAY = {"simchip-ray": "vllm-0.36", "simchip-v1-ray": "current"}
 """The environments of `WITH_SIMCHIP`, with Ray as well."""
 WITHOUT_HARNESS = {"simchip-alone": "current"}
 """An environment with simchip but without the harness, like that of an engineer who only runs a reproducing script."""
+WITH_CONNECTORS = {"connectors": "current", "simchip-connectors": "current"}
+"""Environments with the packages of vLLM's NIXL and Mooncake connectors. The second has simchip and the harness too."""
+CONNECTORS = ["--no-deps", "nixl==1.5.1", "nixl-cu13==1.5.1", "mooncake-transfer-engine-non-cuda==0.3.13.post1"]
 RAY = "ray==2.61.0"
 LESS_GARBAGE_COLLECTION = (
     "import atexit, gc, os; os.environ.get('TEST_ENGINE_LESS_GC') and "
@@ -179,13 +182,17 @@ def engine(name: str) -> Path:
         simchip = ROOT / "examples/simchip"
         entry_points_of_simchip = (simchip / "pyproject.toml").read_text()
         return layer(name, engine(base), ["--no-deps", f"--editable={simchip}"], version=entry_points_of_simchip)
-    if base := (WITH_SIMCHIP | WITH_RAY).get(name):
+    # Mooncake's connector asks torch for the accelerator's index, which fails on a CPU. This plugin gives an answer.
+    connectors = [[*CONNECTORS, f"--editable={ROOT / 'tests/stand_in_device_index'}"]] * (name in WITH_CONNECTORS)
+    if name == "connectors":
+        return layer(name, engine(WITH_CONNECTORS[name]), *connectors)
+    if base := (WITH_SIMCHIP | WITH_RAY | WITH_CONNECTORS).get(name):
         projects = [ROOT, ROOT / "examples/simchip"]
         editable = [f"--editable={project}" for project in projects]
         # An editable install sees changes to the code, but must be repeated when the entry points change.
         entry_points = [(project / "pyproject.toml").read_text() for project in projects]
         ray = [RAY] if name in WITH_RAY else []
-        return layer(name, engine(base), [*editable, *ray], version=entry_points)
+        return layer(name, engine(base), [*editable, *ray], *connectors, version=entry_points)
     return environment(name, **ENGINES[name])
 
 

@@ -7,7 +7,8 @@ pytest's process runs this script through a symbolic link to this package, named
 folder goes on `sys.path`, so the engine sees none of the harness's other packages.
 
 `multiprocessing` imports this file again, as `__mp_main__`, in each worker that vLLM spawns. There it starts
-recording the worker's errors (`incidents`), and keeps the worker's ports on the loopback interface (`loopback`).
+recording the worker's errors (`incidents`), and keeps the worker's ports on the loopback interface (`loopback`
+and `connectors`).
 """
 
 import importlib
@@ -21,3 +22,4 @@ if __name__ == "__main__":
 elif __name__ == "__mp_main__":
     importlib.import_module("vllm_matrix_child.incidents").watch()
     importlib.import_module("vllm_matrix_child.loopback").restrict_listeners()
+    importlib.import_module("vllm_matrix_child.connectors").keep_on_loopback()

@@ -43,3 +43,7 @@ class UnreadableVllm(EngineCondition):
 
 class NoMiniature(EngineCondition):
     """No miniature (a small model with random weights) can be made as asked. That is no failure of the device."""
+
+
+class PrefillEngineFailed(ServerFailed):
+    """The prefill engine of a pair has exited, or has answered with an error."""

@@ -9,13 +9,16 @@ backend, graph mode and compilation mode. `kwargs` is the arguments for `vllm.LL
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import dataclasses
 import importlib
 import importlib.util
 import math
 import os
+import shutil
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from .protocol.engine import Modes
@@ -148,6 +151,18 @@ def without_our_extension(kwargs: Arguments) -> Arguments:
     """Return the arguments without the harness's worker extension, for use where the harness is not installed."""
     user_extension = {"worker_extension_cls": os.environ[USER_EXTENSION]} if USER_EXTENSION in os.environ else {}
     return {name: value for name, value in kwargs.items() if name != "worker_extension_cls"} | user_extension
+
+
+def carry_model_notes(new_root: str | None) -> None:
+    """Copy what vLLM has noted about model classes into the cache folder that the engine's processes will get.
+
+    Without the notes, each new process that resolves a configuration starts another one only to import the class.
+    """
+    from vllm import envs
+
+    with contextlib.suppress(OSError):
+        if new_root:
+            shutil.copytree(Path(envs.VLLM_CACHE_ROOT, "modelinfos"), Path(new_root, "modelinfos"), dirs_exist_ok=True)
 
 
 def drafts_with_logprobs() -> bool:

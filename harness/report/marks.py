@@ -51,7 +51,7 @@ MEANINGS: dict[DisplayStatus, str] = {
     "crashed": "an exception, a signal, or an exit with no result",
     "timeout": "a phase passed its deadline",
     "out_of_memory": "memory ran out",
-    "leaked": "the output is right, but device memory did not come back",
+    "leaked": "the output is right, but memory did not come back, or kept growing in a soak",
     "blocked": "no verdict: the device, the model or the platform was not available, or the harness failed",
     "skipped": "no verdict: the hardware, capability or package is absent",
     "not_run": "no verdict: selected, but never finished",

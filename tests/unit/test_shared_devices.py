@@ -8,7 +8,16 @@ from tests.commands import command
 from tests.running import STAND_IN, STAND_IN_SETTINGS
 
 ACME = "devices:\n  acme: {platform: cpu, env: {A: shared, B: shared}}\n"
-FOR_ANY_DEVICE = ["architectures", "engine_features", "features", "smoke", "speculative_decoding", "vendor_graph_modes"]
+FOR_ANY_DEVICE = [
+    "architectures",
+    "engine_features",
+    "features",
+    "kv_cache",
+    "parallelism",
+    "smoke",
+    "speculative_decoding",
+    "vendor_graph_modes",
+]
 
 
 @pytest.fixture

@@ -76,8 +76,11 @@ def test_what_was_in_a_step(monkeypatch, drafts, second, requests, tokens, prefi
     for scheduled in (FIRST, batch(), second):
         worker.execute_model(scheduled)
     first, later = worker.recorder.report().steps
-    assert first == Step(2, 14, prefills=2, later_chunks=0, uniform=False, dispatch_mode="eager", context=8)
-    assert later == Step(requests, tokens, prefills, later_chunks, uniform, "eager", later.context)
+    assert first == Step(
+        2, 14, prefills=2, later_chunks=0, uniform=False, dispatch_mode="eager", prefill_tokens=14, context=8
+    )
+    sizes = {name: getattr(later, name) for name in ("context", "prefill_tokens", "spared_tokens")}
+    assert later == Step(requests, tokens, prefills, later_chunks, uniform, "eager", **sizes)
 
 
 def test_steps_are_handed_out_once_and_can_be_forgotten(monkeypatch):

@@ -48,7 +48,20 @@ def test_what_the_layers_show(layer, seen):
 )
 def test_offloading_needs_bytes_that_were_moved(monkeypatch, offloader, seen):
     monkeypatch.setitem(sys.modules, "vllm.model_executor.offloader", Fake(get_offloader=lambda: offloader))
-    assert in_use(worker(offload_config=Fake(offload_backend="uva"))) == seen
+    assert in_use(with_weights_on("cuda", "cpu")) == seen
+
+
+@pytest.mark.parametrize("devices", [("cuda", "cuda"), ("cpu", "cpu")])
+def test_offloaded_bytes_prove_nothing_if_all_weights_lie_in_one_place(monkeypatch, devices):
+    offloader = Fake(cpu_offload_bytes=8)
+    monkeypatch.setitem(sys.modules, "vllm.model_executor.offloader", Fake(get_offloader=lambda: offloader))
+    assert in_use(with_weights_on(*devices)) == []
+
+
+def with_weights_on(*devices):
+    made = worker(offload_config=Fake(offload_backend="uva"))
+    made.model_runner = Fake(model=Fake(parameters=lambda: [Fake(device=Fake(type=each)) for each in devices]))
+    return made
 
 
 def test_context_parallelism_needs_a_process_group_of_that_size(monkeypatch):

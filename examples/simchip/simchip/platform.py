@@ -100,6 +100,11 @@ class SimchipPlatform(Platform):  # type: ignore[misc]
         return False
 
     @classmethod
+    def discover_numa_topology(cls) -> list[list[int]]:
+        """vLLM's NIXL connector asks this of a platform whose tensors are on the CPU, to pick a core for its thread."""
+        return []
+
+    @classmethod
     def import_kernels(cls) -> None:
         """Import nothing, because vLLM's compiled kernels are for other devices."""
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import pkgutil
 from typing import Any
 
 import torch
 from vllm.utils.torch_utils import set_random_seed
+from vllm.v1.kv_offload.factory import OffloadingSpecFactory
 from vllm.v1.worker.gpu_worker import Worker, init_worker_distributed_environment
 from vllm.v1.worker.worker_base import CompilationTimes
 from vllm.v1.worker.workspace import init_workspace_manager
@@ -26,6 +28,8 @@ MEMORY_SHARE = 0.92
 runtime.install()
 kernels.install()
 experts.install()
+# vLLM's own spec for offloading the KV cache works only on CUDA, ROCm and XPU.
+OffloadingSpecFactory._registry["CPUOffloadingSpec"] = lambda: pkgutil.resolve_name("simchip.offloading:OffloadingSpec")
 
 
 class SimchipWorker(Worker):  # type: ignore[misc]

@@ -37,6 +37,8 @@ def sampling_params(request: Request, logprobs: int | None) -> Any:
     parameters = request.parameters(logprobs)
     # The server takes `cache_salt` among these parameters, and `LLM` takes it with the prompt.
     parameters.pop("cache_salt", None)
+    if "kv_transfer_params" in parameters:
+        parameters["extra_args"] = {"kv_transfer_params": parameters.pop("kv_transfer_params")}
     if "logit_bias" in parameters:
         # The request came as JSON, in which every key is text.
         parameters["logit_bias"] = {int(token): bias for token, bias in parameters["logit_bias"].items()}
@@ -63,7 +65,8 @@ def output_from_vllm(result: Any) -> Output:
         for each in result.outputs
     ]
     cached = getattr(result, "num_cached_tokens", None)
-    return Output(list(result.prompt_token_ids or ()), cached, completions, logprob_rows(result.prompt_logprobs)[1:])
+    prompt, rows = list(result.prompt_token_ids or ()), logprob_rows(result.prompt_logprobs)[1:]
+    return Output(prompt, cached, completions, rows, kv_transfer_params=getattr(result, "kv_transfer_params", None))
 
 
 def logprob_rows(rows: Any) -> list[Logprobs]:

@@ -89,6 +89,10 @@ class Driver(abc.ABC):
     def preempt_running(self) -> None:  # noqa: B027
         """Preempt every running request. It does nothing if the engine has no way to do so, as in vLLM 0.11."""
 
+    def prefill_cache_usage(self) -> float | None:
+        """Wait for a pair's prefill engine to free its KV cache. Returns the share that stays in use, if known."""
+        return None
+
     @abc.abstractmethod
     def call_workers(self, method: Any, *args: Any) -> list[Any]:
         """vLLM's `collective_rpc`. Under data parallelism all workers run it, but only the first rank's reply."""

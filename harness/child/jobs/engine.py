@@ -10,19 +10,16 @@ from __future__ import annotations
 import dataclasses
 import importlib
 import os
-import traceback
-from pathlib import Path
 from typing import Any
 
-from .. import backend_choice, fingerprint, incidents, local_ray, vllm_compat
+from .. import backend_choice, fingerprint, local_ray, vllm_compat
 from ..channel import Channel
 from ..configure import StopBeforeBuild, construct
 from ..drivers.choice import driver_for
-from ..drivers.offline import Offline
+from ..drivers.pair import Pair
 from ..drivers.protocol import Driver
 from ..exceptions import CannotExercise
 from ..limits import Limits
-from ..protocol import wire
 from ..protocol.engine import (
     BuildDecision,
     CalibrationRequest,
@@ -36,14 +33,13 @@ from ..protocol.engine import (
     MemoryInUse,
     MemoryQuery,
     ModelInfo,
+    Modes,
     MoreWork,
     MoreWorkQuery,
     Platform,
-    ReadBack,
     ResolvedConfig,
     StepStarted,
     Task,
-    Worker,
     WorkloadOutput,
     WorkloadSpec,
     WorkloadStarted,
@@ -51,8 +47,7 @@ from ..protocol.engine import (
 from ..protocol.transcript import Action
 from ..protocol.wire import Arguments
 from ..readback.configuration import read_configuration, read_platform
-from ..readback.essentials import require_readable
-from ..readback.metrics import counts_of
+from ..reporter import Reporter
 from ..workload_api import Engine
 from ..workload_api.loading import load_requests
 
@@ -106,9 +101,9 @@ def run(job: EngineJob, channel: Channel) -> bool:
         return False
     assert resolved.model is not None
 
-    workers = _first_read_back(driver)
-    require_readable(platform, workers)
-    channel.send(ReadBack(workers, counts_of(driver.metrics()), driver.in_process(), final=False))
+    reporter = Reporter(driver, platform)
+    channel.send(first := reporter.read_back(final=False))
+    workers = first.workers
     # A worker may change the configuration after vLLM has resolved it.
     configuration = (workers and workers[0].configuration) or resolved.configuration
     pending = _supported_by_model(job.work, configuration.tasks)
@@ -118,14 +113,12 @@ def run(job: EngineJob, channel: Channel) -> bool:
         channel.phase("generate")
         channel.send(WorkloadStarted(work.name))
         channel.send(_run_workload(work, Engine(driver, configuration, resolved.model, _Parent(channel, work.name))))
-        readings = _read_back(driver) if workers else []
-        require_readable(platform, readings)
-        channel.send(ReadBack(readings, counts_of(driver.metrics()), driver.in_process(), final=not pending))
+        channel.send(reporter.read_back(final=not pending))
         if job.open_ended and not pending:  # The parent may have more workloads for this engine.
             channel.send(MoreWorkQuery())
             pending = _supported_by_model(channel.receive(MoreWork).work, configuration.tasks)
-            if pending and workers:  # Otherwise the record of a long run would grow without end.
-                driver.call_workers("matrix_forget_steps")
+            if pending:  # Otherwise the record of a long run would grow without end.
+                reporter.forget_steps()
 
     channel.phase("shutdown")
     driver.close()
@@ -146,13 +139,7 @@ def _build(job: EngineJob, platform: Platform, channel: Channel) -> tuple[Driver
 
     `job.use_small_limits` asks for the harness's own context, token budget and graph sizes, in place of vLLM's.
     """
-    kwargs = vllm_compat.arguments(job.arguments, job.modes)
-    limits = Limits(kwargs, platform) if job.use_small_limits else None
-    if limits:
-        vllm_compat.shrink_graphs(kwargs, limits.size.graph_requests)
-    variables = vllm_compat.shrink_cpu_cache(kwargs) if platform.is_cpu else {}
-    os.environ.update(variables)
-    vllm_compat.instrument(kwargs)
+    kwargs, limits, variables = _prepared(job.arguments, job.modes, job.use_small_limits, platform)
     sent: list[ResolvedConfig] = []
 
     def on_resolved(config: Any, arguments: Arguments) -> None:
@@ -171,15 +158,39 @@ def _build(job: EngineJob, platform: Platform, channel: Channel) -> tuple[Driver
         permission = channel.receive(BuildDecision)
         if not permission.build:
             raise StopBeforeBuild
+        if job.prefill or job.entrypoint == "server":
+            vllm_compat.carry_model_notes(permission.env.get("VLLM_CACHE_ROOT"))
         os.environ.update(permission.env)
         channel.phase("build")
         local_ray.start(config)
 
     def build(arguments: Arguments) -> Driver:
-        channel.send(EngineArguments(vllm_compat.without_our_extension(arguments), variables))
-        return driver_for(job.entrypoint, arguments)(arguments, job.ranks)
+        shown, driver = vllm_compat.without_our_extension(arguments), driver_for(job.entrypoint, arguments)
+        if not job.prefill:
+            channel.send(EngineArguments(shown, variables))
+            return driver(arguments, job.ranks)
+        # The prefill engine gets the limits that the harness chose for the decode engine, except for its cache's size.
+        chosen = {name: arguments[name] for name in arguments.keys() - kwargs.keys() if name.startswith("max_")}
+        prefill = chosen | _prepared(job.prefill.arguments, job.prefill.modes, job.use_small_limits, platform)[0]
+        channel.send(EngineArguments(shown, variables, vllm_compat.without_our_extension(prefill)))
+        drivers = driver_for(job.entrypoint, prefill), driver
+        return Pair(arguments, job.ranks, prefill=prefill, variables=job.prefill.variables, drivers=drivers)
 
     return construct(build, kwargs, limits, on_resolved, job.entrypoint == "server"), sent[0]
+
+
+def _prepared(
+    engine: Arguments, modes: Modes, use_small_limits: bool, platform: Platform
+) -> tuple[Arguments, Limits | None, dict[str, str]]:
+    """One engine's arguments for vLLM, the object that chooses its limits, and the variables that were set for it."""
+    kwargs = vllm_compat.arguments(engine, modes)
+    limits = Limits(kwargs, platform) if use_small_limits else None
+    if limits:
+        vllm_compat.shrink_graphs(kwargs, limits.size.graph_requests)
+    variables = vllm_compat.shrink_cpu_cache(kwargs) if platform.is_cpu else {}
+    os.environ.update(variables)
+    vllm_compat.instrument(kwargs)
+    return kwargs, limits, variables
 
 
 def _supported_by_model(work: list[WorkloadSpec], tasks: list[Task]) -> list[WorkloadSpec]:
@@ -219,25 +230,6 @@ def _logprobs_to_ask_for(config: Any) -> int | None:
     if config.speculative_config and not vllm_compat.drafts_with_logprobs():
         return None
     return TOP_LOGPROBS if model.max_logprobs < 0 else min(TOP_LOGPROBS, int(model.max_logprobs))
-
-
-def _first_read_back(driver: Driver) -> list[Worker]:
-    """A vendor's worker may lack the extension's methods. That is no crash: its settings are reported as unverified."""
-    try:
-        driver.call_workers("matrix_watch")
-        return _read_back(driver)
-    except Exception:
-        traceback.print_exc()
-        return []
-
-
-def _read_back(driver: Driver) -> list[Worker]:
-    if isinstance(driver, Offline):
-        return [wire.decode(text) for text in driver.call_workers("matrix_read_back", None)]
-    # The other drivers may have data-parallel ranks, of which only the first answers. So each worker writes a file.
-    folder = os.environ[incidents.JOB_FOLDER_VARIABLE]
-    driver.call_workers("matrix_read_back", folder)
-    return [wire.decode(path.read_text()) for path in sorted(Path(folder).glob("worker-*.json"))]
 
 
 def _run_workload(work: WorkloadSpec, engine: Engine) -> WorkloadOutput:

@@ -1,11 +1,11 @@
-"""Makes the routers of a miniature decisive, so that an engine picks the same experts in every data type.
+"""Makes a miniature (a small model with random weights) pick the same experts in every data type.
 
 A router scores all experts for a token, and the best few get the token. With random weights two scores are often
 nearly equal. Rounding then picks another expert, and a healthy engine gives very different output.
 
 So a few dimensions of the hidden state are reserved. Only the embedding writes to them, and the routers read only them.
 Their values in a token's embedding are called its code. The choice of experts then depends on the token alone, and each
-token gets a code for which no choice is close.
+token gets a code for which no two experts are nearly tied.
 """
 
 from __future__ import annotations
@@ -15,11 +15,13 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-CODE_SIZE = 16
+from ..exceptions import NoMiniature
+
+CODE_DIMENSIONS = 16
 MARGIN = 0.04
 """The least distance between a chosen score and one that is not chosen, in standard deviations of the scores."""
 SCALES = (1, 0.6, 1.6)
-"""A norm scales the code differently in each context. The choice must be the same at each of these scales."""
+"""A norm scales the code by a factor that depends on earlier tokens. Each of these must give the same choice."""
 ROUNDS = 100
 _ROUTER = re.compile(r"(.*?)\.(?:router|gate)(?:\.(?:gate|layer|classifier|wg|proj))?\.weight")
 
@@ -34,13 +36,16 @@ def routers_of(model: Any) -> dict[Any, Any]:
 
 
 def make_decisive(model: Any, run: Callable[[], Any], projections: Iterable[Any], norms: dict[str, int]) -> None:
-    """`projections` are the weights that add to the hidden state. `norms` has what each norm adds to its weight."""
+    """`run` makes one forward pass. `projections` are the weights that add to the hidden state.
+
+    `norms` has the offset of each norm's weight, which is 1 if it multiplies by `1 + weight` as Gemma's does.
+    """
     import torch
 
     generator = torch.Generator().manual_seed(0)
     embedding = model.get_input_embeddings().weight
     tokens, hidden = embedding.shape
-    reserved = torch.arange(CODE_SIZE) * (hidden // CODE_SIZE)
+    reserved = torch.arange(CODE_DIMENSIONS) * (hidden // CODE_DIMENSIONS)
     for weight in projections:
         weight.index_fill_(weight.shape.index(hidden), reserved, 0)
     for name, offset in norms.items():
@@ -50,7 +55,7 @@ def make_decisive(model: Any, run: Callable[[], Any], projections: Iterable[Any]
                 bias[reserved] = 0
 
     def draw_codes() -> Any:
-        return torch.randn(tokens, CODE_SIZE, generator=generator).bfloat16().float()
+        return torch.randn(tokens, CODE_DIMENSIONS, generator=generator).bfloat16().float()
 
     # A power of two scales a code without rounding it.
     size = 2.0 ** float(embedding.std().log2().round())
@@ -59,7 +64,7 @@ def make_decisive(model: Any, run: Callable[[], Any], projections: Iterable[Any]
     layers = routers_of(model)
     sizes = _input_sizes(layers, run, reserved)
     for layer, weight in layers.items():
-        rows = torch.randn(len(weight), CODE_SIZE, generator=generator) / (sizes[layer] * CODE_SIZE**0.5)
+        rows = torch.randn(len(weight), CODE_DIMENSIONS, generator=generator) / (sizes[layer] * CODE_DIMENSIONS**0.5)
         weight.zero_()
         # A layer norm subtracts the same number from every dimension. Rows that sum to zero ignore that.
         weight[:, reserved] = (rows - rows.mean(1, keepdim=True)).bfloat16().float()
@@ -77,11 +82,13 @@ def make_decisive(model: Any, run: Callable[[], Any], projections: Iterable[Any]
         new_margins = margins_of(candidates)
         is_better = new_margins > margins[close]
         codes[close[is_better]], margins[close[is_better]] = candidates[is_better], new_margins[is_better]
+    if margins.min() < MARGIN / 4:
+        raise NoMiniature("for some tokens its router stays nearly tied, so rounding would look like a fault")
     embedding[:, reserved] = size * codes
 
 
 def _input_sizes(layers: Iterable[Any], run: Callable[[], Any], reserved: Any) -> dict[Any, float]:
-    """The typical size that a code has when it reaches each layer of experts."""
+    """The standard deviation that a code has when it reaches each layer of experts."""
     sizes = {}
 
     def measure(layer: Any, inputs: Any) -> None:

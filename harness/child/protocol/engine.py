@@ -56,6 +56,16 @@ class EngineImports(Job):
 
 
 @dataclass(frozen=True)
+class PrefillEngine(Message):
+    """The second engine of a case, which computes each prompt's KV cache for the first to decode from."""
+
+    arguments: Arguments
+    modes: Modes
+    variables: dict[str, str | None]
+    """How its environment differs from the decode engine's. None removes a variable."""
+
+
+@dataclass(frozen=True)
 class EngineJob(Job):
     """Build an engine with these arguments, and run the workloads in `work` on it."""
 
@@ -74,6 +84,7 @@ class EngineJob(Job):
     """Use an attention backend other than these, if the platform offers one."""
     open_ended: bool = False
     """After the last workload, the child sends `MoreWorkQuery` instead of shutting the engine down."""
+    prefill: PrefillEngine | None = None
 
 
 @dataclass(frozen=True)
@@ -102,6 +113,8 @@ class EngineArguments(Message):
     arguments: Arguments
     variables: dict[str, str]
     """The environment variables that the child has set itself."""
+    prefill: Arguments | None = None
+    """In a pair of engines, the prefill engine's arguments."""
 
 
 @dataclass(frozen=True)
@@ -218,6 +231,10 @@ class Step(Message):
     uniform: bool
     """Whether each request had as many tokens as a decode has, which is one plus the speculative tokens."""
     dispatch_mode: DispatchMode
+    prefill_tokens: int = 0
+    """How many of the tokens belong to prefills."""
+    spared_tokens: int = 0
+    """How many tokens the requests that begin in this step had in the KV cache already."""
     context: int = 0
     """The number of tokens of the longest request, up to the end of this step."""
     requests_seen: RequestsSeen | None = None
@@ -236,6 +253,22 @@ class Activity(Message):
     """How each call of the speculative decoding drafter ran."""
     replays: dict[str, int] | None
     """The number of `full` and of `piecewise` graph replays of the target model. None if they cannot be counted."""
+
+
+@dataclass(frozen=True)
+class Placement(Message):
+    """A worker's ranks in a parallel engine, and the part of the model that it holds."""
+
+    data_rank: int
+    pipeline_rank: int
+    tensor_rank: int
+    layers: list[int]
+    shards: int | None
+    """Into how many shards a layer's weight is cut. None if the model has none of vLLM's linear layers."""
+    shard: int
+    """Which of them this worker holds."""
+    experts: list[int] | None
+    """With expert parallelism, the experts that it holds of a layer."""
 
 
 @dataclass(frozen=True)
@@ -267,6 +300,7 @@ class Worker(Message):
     """Whether the model runner's class is one of vLLM's own."""
     quantisation_methods: dict[str, str] | None = None
     """For each class of layer in a quantised model, the method that it computes with."""
+    placement: Placement | None = None
 
 
 @dataclass(frozen=True)
@@ -276,6 +310,7 @@ class Counts(Message):
     draft_tokens: int | None = None
     accepted_tokens: int | None = None
     preemptions: int | None = None
+    external_hits: int | None = None
 
 
 @dataclass(frozen=True)
@@ -291,6 +326,8 @@ class ReadBack(Message):
     """Whether the engine core runs in the child's own process."""
     final: bool
     """Whether the last workload has ended."""
+    prefill: ReadBack | None = None
+    """In a pair of engines, the same for the prefill engine. The other fields are then the decode engine's."""
 
 
 @dataclass(frozen=True)

@@ -101,6 +101,8 @@ class Request(Message):
     """Whether the server is asked to stream the output. The offline engine ignores this."""
     rank: int | None = None
     """The data-parallel rank that gets the request."""
+    role: Literal["prefill", "decode"] | None = None
+    """In a pair of engines, the one that runs the whole request alone. By default it goes through both."""
     embeddings: Embeddings | None = None
     arrives: int = 0
     """In a trace, the number of engine steps that come before the request is sent. Only `Engine.play` reads it."""
@@ -141,6 +143,8 @@ class Output(Message):
     """One entry for each token of the prompt except the first."""
     chunks: int = 1
     """The number of parts in which a stream delivered it."""
+    kv_transfer_params: Arguments | None = None
+    """From a prefill engine, where a decode engine finds the prompt's KV cache."""
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ class _ScheduledRequest(NamedTuple):
     prefilling: bool
     cached: int
     """How many of its tokens were in the KV cache before this step."""
+    is_new: bool = False
 
 
 class StepRecorder:
@@ -134,12 +135,12 @@ class StepRecorder:
         for new in scheduled.scheduled_new_reqs:
             cached[new.req_id] = new.num_computed_tokens
             self._prompt_lengths[new.req_id] = prompt_length(new)
-        requests = []
+        requests, new_ids = [], {new.req_id for new in scheduled.scheduled_new_reqs}
         for request, tokens in scheduled.num_scheduled_tokens.items():
             drafts = len(scheduled.scheduled_spec_decode_tokens.get(request, ()))
             # A preempted request recomputes its own output, several tokens at a time. That is a prefill too.
             prefilling = cached[request] < self._prompt_lengths[request] or tokens - drafts > 1
-            requests.append(_ScheduledRequest(tokens, prefilling, cached[request]))
+            requests.append(_ScheduledRequest(tokens, prefilling, cached[request], request in new_ids))
         return requests
 
 
@@ -157,5 +158,7 @@ def _step(requests: list[_ScheduledRequest], decode_tokens: int, dispatch_mode: 
         later_chunks=sum(each.prefilling and each.cached > 0 for each in requests),
         uniform=all(each.tokens == decode_tokens for each in requests),
         dispatch_mode=dispatch_mode,
+        prefill_tokens=sum(each.tokens for each in requests if each.prefilling),
+        spared_tokens=sum(each.cached for each in requests if each.is_new),
         context=max(each.cached + each.tokens for each in requests),
     )

@@ -17,7 +17,7 @@ from typing import Any
 from ..protocol import wire
 from ..protocol.engine import Activity, Worker
 from ..vllm_compat import USER_EXTENSION
-from . import backends, essentials, features, layers, model
+from . import backends, essentials, features, layers, model, placement
 from .activity import StepRecorder
 from .configuration import read_configuration
 from .optional import optional
@@ -59,6 +59,7 @@ class Extension(_Base):  # type: ignore[misc]
             read_errors=essentials.read_errors(worker),
             has_vllms_runner=essentials.has_vllms_runner(worker),
             quantisation_methods=optional(model.quantisation_methods, worker),
+            placement=optional(placement.of_worker, worker),
         )
         text = wire.encode(reading).decode()
         if folder:

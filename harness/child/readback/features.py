@@ -49,9 +49,17 @@ def _splits_experts(worker: Any) -> bool:
 
 
 def _offloads_weights(worker: Any) -> bool:
+    """Whether vLLM counts some weights as offloaded, and those lie in the host's memory while others do not."""
     # vLLM 0.11 has no offloader, and counts the bytes in a global variable.
     legacy_bytes = getattr(sys.modules.get("vllm.model_executor.models.utils"), "_CPU_OFFLOAD_BYTES", 0)
-    return bool(legacy_bytes or getattr(_offloader(), "cpu_offload_bytes", 0))
+    is_counted = bool(legacy_bytes or getattr(_offloader(), "cpu_offload_bytes", 0))
+    return is_counted and set(map(_lies_on_the_host, model_of(worker).parameters())) == {True, False}
+
+
+def _lies_on_the_host(weight: Any) -> bool:
+    # With unified addressing, a tensor in the host's memory says that it is on the device. vLLM marks those.
+    marks = ("_vllm_is_uva_offloaded", "_vllm_offloaded_cpu_data")
+    return bool(weight.device.type == "cpu") or any(hasattr(weight, mark) for mark in marks)
 
 
 def _prefetches_offloaded_layers(worker: Any) -> bool:

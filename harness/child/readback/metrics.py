@@ -15,10 +15,13 @@ CACHE_USAGE = "vllm:kv_cache_usage_perc"
 """The share of the KV cache's blocks that are in use, from 0 to 1. It is the only metric here that is no count."""
 ENGINE_STEPS = "vllm:iteration_tokens_total"
 """vLLM adds one observation to this histogram for each engine step that gives output."""
+EXTERNAL_HITS = "vllm:external_prefix_cache_hits"
+"""The number of prompt tokens whose KV cache a connector has offered to load."""
 _COUNTS_FIELDS = {
     "vllm:spec_decode_num_draft_tokens": "draft_tokens",
     "vllm:spec_decode_num_accepted_tokens": "accepted_tokens",
     "vllm:num_preemptions": "preemptions",
+    EXTERNAL_HITS: "external_hits",
 }
 
 

@@ -173,6 +173,11 @@ class Engine:
         self._begin(Action("reset_prefix_cache", step))
         self.driver.reset_prefix_cache()
 
+    def prefill_cache_usage(self, step: str) -> float | None:
+        """Wait for a pair's prefill engine to free its KV cache. Returns the share that stays in use, if known."""
+        self.step(step)
+        return self.driver.prefill_cache_usage()
+
     @contextlib.contextmanager
     def exclusive_host(self) -> Iterator[Callable[[], float]]:
         """Keep all other tests off this host's cores, for timing. It yields `Parent.calibrate`."""

@@ -20,7 +20,7 @@ from harness.matrix.schema.matrix_file import MatrixDefinition, Rule
 from harness.matrix.schema.settings import Settings, merge, satisfies_all, with_implied_stage
 from harness.matrix.vocabulary import AUTO, MODE_AXES, backend_name
 
-SETTINGS_IN_ID = frozenset({"model", "engine", "env", "workload", "entrypoint", "compile_cache"})
+SETTINGS_IN_ID = frozenset({"model", "engine", "env", "roles", "workload", "entrypoint", "compile_cache"})
 """The settings that decide what runs. If a label gives one, the case's id implies it, so nothing may replace it."""
 
 

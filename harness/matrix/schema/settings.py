@@ -14,7 +14,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
-from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
 from harness.matrix.durations import seconds_in
 from harness.matrix.schema.block import Block, Many, Name, Pattern, Text, Variables, as_list, fold_keys, one_of
@@ -232,11 +232,35 @@ class Proof(Block):
     """Engine arguments, such as `additional_config.fuse_moe`, that the case's `checks` show to be at work."""
 
 
+class RoleSettings(EngineSettings):
+    """What one engine of a pair has besides the case's own settings. A value here replaces the case's."""
+
+    env: Variables = {}
+    """Environment variables of this engine."""
+
+    @model_validator(mode="after")
+    def _has_no_model(self) -> RoleSettings:
+        if self.model:
+            raise Mistake("both roles run the same model, so name it beside 'roles' and not in a role")
+        return self
+
+
+class Roles(Block):
+    """Two engines, joined by the KV connector in their `kv_transfer_config`. Each request goes through both."""
+
+    prefill: RoleSettings = RoleSettings()
+    """It computes each prompt's KV cache."""
+    decode: RoleSettings = RoleSettings()
+    """It loads that cache, and generates."""
+
+
 class Settings(EngineSettings):
     """Everything that a case runs with."""
 
     env: Variables = {}
     """Environment variables of the engine."""
+    roles: Roles | None = None
+    """A prefill engine and a decode engine in place of one engine."""
     requires: Requires = Requires()
     stage: Annotated[Stage, one_of("stage", get_args(Stage))] = "generate"
     """`config` resolves vLLM's configuration and stops. A case with a `call` block has the stage `call`."""

@@ -22,6 +22,8 @@ BUILT_IN = {
     "prompt_embeds": "harness.workloads.prompt_embeds:PromptEmbeds",
     "tools": "harness.workloads.tools:Tools",
     "reasoning": "harness.workloads.reasoning:Reasoning",
+    "kv_offload": "harness.workloads.kv_offload:KvOffload",
+    "kv_transfer": "harness.workloads.kv_transfer:KvTransfer",
     "pooling": "harness.workloads.pooling:PoolingWorkload",
     "image": "harness.workloads.image:Image",
     "audio": "harness.workloads.audio:Audio",

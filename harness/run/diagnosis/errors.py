@@ -13,7 +13,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.child import origin
-from harness.child.exceptions import CannotExercise, EngineStalled, RequestRefused, ServerFailed, UnreadableVllm
+from harness.child.exceptions import (
+    CannotExercise,
+    EngineStalled,
+    PrefillEngineFailed,
+    RequestRefused,
+    ServerFailed,
+    UnreadableVllm,
+)
 from harness.child.protocol.common import Error, Raised
 from harness.devices.errors import ErrorPatterns, Meaning
 from harness.judging.failure import Failure, FailureKind
@@ -21,7 +28,9 @@ from harness.results.record import Cause
 from harness.run.diagnosis import import_errors
 
 # vLLM and its workers raise these types and messages when the real failure was in another process.
-_WRAPPER_TYPES = frozenset({"EngineDeadError", "EngineGenerateError", "CancelledError", ServerFailed.__name__})
+_WRAPPER_TYPES = frozenset(
+    {"EngineDeadError", "EngineGenerateError", "CancelledError", ServerFailed.__name__, PrefillEngineFailed.__name__}
+)
 _WRAPPER = re.compile(
     r"Engine core initialization failed|WorkerProc initialization failed|Worker failed with error|Executor failed"
     r"|Call to \w+ method failed|Server shutting down|^cancelled$|Connection (closed|reset) by (peer|remote)"

@@ -61,6 +61,9 @@ class EngineCase:
         """Build the engine and run the workloads. For `compile_cache: warm`, a first build fills the cache."""
         # A job tells a child process which model to load and what to run.
         context, reuse_level, job = self._context, self._reuse_level, self._workloads.job
+        if job.prefill:
+            variables = {**job.prefill.variables, **reservation.prefill_visibility}
+            job = replace(job, prefill=replace(job.prefill, variables=variables))
         if reuse_level.takes_shortcuts and self._settings.judge.reference == "transformers":
             # The reference loads while the engine builds.
             self._transformers.load(reference_job(context.models))
@@ -112,7 +115,15 @@ class EngineCase:
 
         def compare_settings(read_back: ReadBack, proved: Values) -> Findings:
             """`proved` has the value of each setting that a workload showed to be in effect."""
-            return readback.of_engine(self._plan_with_workloads(), platform, resolved, read_back, proved, exercised)
+            plan = self._context.plan
+            found = readback.of_engine(self._with_workloads(plan), platform, resolved, read_back, proved, exercised)
+            if not (plan.prefill and read_back.prefill):
+                return found
+            of_prefill = replace(read_back.prefill, final=read_back.final)
+            return readback.of_pair(
+                found,
+                readback.of_engine(self._with_workloads(plan.prefill), platform, resolved, of_prefill, {}, exercised),
+            )
 
         # A read-back is `final` if it was taken after the last workload ended.
         if not finished or observation.leaves_nothing_to_judge():
@@ -149,10 +160,10 @@ class EngineCase:
         # A workload can prove that a setting took effect. That is shown only if the case requested the setting.
         return compare_settings(of_workloads, judged.effective) | replace(judged, effective={})
 
-    def _plan_with_workloads(self) -> Plan:
+    def _with_workloads(self, plan: Plan) -> Plan:
         """The plan with the engine arguments that the workloads need, so that those are verified too."""
-        engine = merge(*(workload.engine for workload in self._workloads.all), self._settings.engine)
-        return replace(self._context.plan, settings=self._settings.model_copy(update={"engine": engine}))
+        engine = merge(*(workload.engine for workload in self._workloads.all), plan.settings.engine)
+        return replace(plan, settings=plan.settings.model_copy(update={"engine": engine}))
 
 
 def _trial(settings: Settings, observation: Observation, reference: CaseReference, read_back: ReadBack) -> Trial:

@@ -13,9 +13,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from harness.child.protocol.engine import EngineJob, ModelInfo, Task, WorkloadOutput, WorkloadSpec
+from harness.child.protocol.engine import EngineJob, ModelInfo, PrefillEngine, Task, WorkloadOutput, WorkloadSpec
 from harness.child.protocol.reference import Question
 from harness.child.protocol.transcript import Transcript
+from harness.child.protocol.wire import Arguments
 from harness.errors import UserError
 from harness.judging import registry
 from harness.judging.failure import FailureKind, NoVerdict, RequirementNotMet, Unavailable
@@ -26,24 +27,40 @@ from harness.matrix.schema.settings import Settings, merge
 from harness.results.record import Judgement, Speed, Values
 from harness.run.context import Context
 from harness.run.kinds.protocol import internal_error
+from harness.run.planning import roles
+from harness.run.planning.plan import Plan
 from harness.run.process import messages
 from harness.run.process.clock import OverBudget
 
 
 def engine_job(context: Context, workloads: Sequence[Workload]) -> EngineJob:
     plan, arguments = context.plan, context.models.engine
-    # `arguments` includes the device's defaults. A workload's arguments win over those, but not over the case's.
-    of_case = {name: value for name, value in arguments.items() if name == "model" or name in plan.settings.engine}
     return EngineJob(
         platform=plan.hardware.device.platform,
-        arguments=merge(arguments, *(workload.engine for workload in workloads), of_case),
+        arguments=_with_those_of_workloads(arguments, plan, workloads),
         modes=plan.engine.modes,  # The requested attention backend, graph mode and compilation mode.
         use_small_limits=plan.settings.workload.shrink,  # Lower limits such as `max_model_len`, to reach them quickly.
         ranks=plan.settings.workload.ranks,  # Which requests the last data-parallel rank gets.
         work=[WorkloadSpec(each.name, _module(each), each.options(plan.settings), each.task) for each in workloads],
         entrypoint=plan.settings.entrypoint,  # The interface of vLLM to use, such as `LLM` or `vllm serve`.
         open_ended=context.more_work is not None,  # The engine then asks for more work before it shuts down.
+        prefill=_prefill_engine(context, plan.prefill, workloads) if plan.prefill else None,
     )
+
+
+def _prefill_engine(context: Context, plan: Plan, workloads: Sequence[Workload]) -> PrefillEngine:
+    """`plan` is the prefill engine's. Where it has the same argument as the decode engine, it gets the same model."""
+    own, decodes = plan.engine.arguments, context.plan.engine.arguments
+    located = {name: value for name, value in context.models.engine.items() if own.get(name) == decodes.get(name)}
+    arguments = {name: value for name, value in own.items() if not name.endswith("revision")} | located
+    variables = roles.difference(context.plan.environment(), plan.environment())
+    return PrefillEngine(_with_those_of_workloads(arguments, plan, workloads), plan.engine.modes, variables)
+
+
+def _with_those_of_workloads(arguments: Arguments, plan: Plan, workloads: Sequence[Workload]) -> Arguments:
+    """`arguments` includes the device's defaults. A workload's arguments win over those, but not over the case's."""
+    of_case = {name: value for name, value in arguments.items() if name == "model" or name in plan.settings.engine}
+    return merge(arguments, *(workload.engine for workload in workloads), of_case)
 
 
 class CaseWorkloads:

@@ -15,6 +15,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+from harness.child.exceptions import PrefillEngineFailed
 from harness.child.protocol.common import Finished, Phase, Raised
 from harness.child.protocol.contract import ContractReport
 from harness.child.protocol.engine import (
@@ -159,7 +160,8 @@ class _Observer:
             output=self._child.last_output(),
             patterns=ErrorPatterns(errors_of(self._context.plan.hardware.device)),
         )
-        return diagnose(ending)
+        failure = diagnose(ending)
+        return _with_role(failure, ending) if self._context.plan.prefill else failure
 
     def _handle(self, message: Message) -> bool:
         """Store a message and answer it if necessary. Returns whether more messages can follow."""
@@ -280,6 +282,16 @@ def _is_unloaded_plugin(failure: Failure | None) -> bool:
     That explains a wrong platform, so it is reported instead.
     """
     return failure is not None and failure.kind is FailureKind.UNAVAILABLE
+
+
+def _with_role(failure: Failure | None, ending: JobEnding) -> Failure | None:
+    """Say in the message which engine of a pair failed. A hang may be either engine's, so it names none."""
+    if not (failure and failure.cause) or failure.kind is FailureKind.HANG:
+        return failure
+    errors = ending.raised.chain if ending.raised else []
+    role = "prefill" if any(error.type == PrefillEngineFailed.__name__ for error in errors) else "decode"
+    message = f"{failure.cause.message}\n(in the {role} engine)"
+    return replace(failure, cause=failure.cause.model_copy(update={"message": message}))
 
 
 def _with_step(failure: Failure | None, step: str | None) -> Failure | None:

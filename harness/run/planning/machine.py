@@ -30,7 +30,7 @@ from harness.run.process.launcher import JobFailed, Launcher
 
 LISTING_SECONDS = 120
 """How long the engine's interpreter may take to list its packages."""
-SHOWN_PACKAGES = ("vllm", "torch", "transformers", "triton", "ray")
+SHOWN_PACKAGES = ("vllm", "torch", "transformers", "triton", "ray", "nixl", "mooncake", "lmcache")
 """The results show the versions of these, of vLLM's plugins, and of all that `_SHOWN_DISTRIBUTIONS` matches."""
 _SHOWN_DISTRIBUTIONS = re.compile(r"(vllm|torch)[-_](?!matrix)|flashinfer|flash-attn|sglang|mooncake")
 _VLLM_AND_TORCH = re.compile(r"VLLM_(?!MATRIX_)|TORCH|PYTORCH_|TRITON_|SGLANG_|PYTHONPATH$|.*_VISIBLE_")

@@ -26,8 +26,10 @@ from harness.judging import registry
 from harness.judging.failure import RequirementNotMet, Unavailable
 from harness.matrix.cases.case import Case
 from harness.matrix.schema import checks
+from harness.matrix.schema.arguments import requested_modes
 from harness.matrix.schema.settings import Settings, merge, satisfies
 from harness.matrix.vocabulary import AUTO, CUSTOM, DEVICES
+from harness.run.planning import roles
 from harness.run.planning.machine import Hardware, Machine
 
 MEMORY_SHARE = 0.45
@@ -35,6 +37,9 @@ MEMORY_SHARE = 0.45
 VLLM_MEMORY_SHARE = 0.9
 """What vLLM's own default for that share is taken to be if it cannot be read. No known release has a lower one."""
 PARALLEL_SIZES = ("tensor_parallel_size", "pipeline_parallel_size", "data_parallel_size")
+
+ROLES = ("decode", "prefill")
+"""The engines of a pair, in the order of `Plan.engines`."""
 
 DEFAULT_VARIABLES = {
     # These three keep vLLM off the network. Without them it sends usage statistics,
@@ -62,6 +67,8 @@ class EnginePlan:
     """The environment variables that the device and the case set. None removes a variable."""
     unit_count: int
     """How many units this engine needs to itself."""
+    settings: Settings | None = None
+    """The case's settings, with those of this engine's role laid over them."""
 
     def uses_ray(self) -> bool:
         return _uses_ray(self.arguments)
@@ -84,7 +91,7 @@ class Plan:
     model: str
     """The model's hub name or folder. It is empty for a contract case that needs no model."""
     engines: tuple[EnginePlan, ...]
-    """The engines that run at the same time. Units and memory are reserved for all of them together."""
+    """One engine, or one for each of `ROLES`. Units and memory are reserved for all of them together."""
     units: tuple[Unit, ...]
     """All the units that meet the case's requirements."""
     unmet: str | None = None
@@ -95,9 +102,15 @@ class Plan:
 
     @property
     def engine(self) -> EnginePlan:
-        """The case's only engine. Code that uses this raises for a case with several, rather than ignore the others."""
-        (only,) = self.engines
-        return only
+        """The engine that gives the output: the only one, or the decode engine of a pair."""
+        return self.engines[0]
+
+    @property
+    def prefill(self) -> Plan | None:
+        """For a pair of engines, the plan as it would be if the prefill engine were the only one."""
+        if len(self.engines) == 1:
+            return None
+        return replace(self, settings=self.engines[1].settings or self.settings, engines=self.engines[1:])
 
     @property
     def unit_count(self) -> int:
@@ -134,18 +147,32 @@ def make_plan(case: Case, machine: Machine, model: str | None) -> Plan:
     if settings.contract:
         return _contract_plan(case, settings, machine, model)
     model = _model(case, settings, hardware, model)
+    if not settings.roles:
+        return _engine_plan(case, settings, machine, model, None)
+    decode, prefill = (_engine_plan(case, roles.settings_of(settings, role), machine, model, role) for role in ROLES)
+    engines = (decode.engine, prefill.engine)
+    units = _suitable_units(case, settings, hardware, sum(engine.unit_count for engine in engines))
+    return replace(decode, engines=engines, units=units)
+
+
+def _engine_plan(case: Case, settings: Settings, machine: Machine, model: str, role: str | None) -> Plan:
+    """Plan one engine as if it were the case's only one. `settings` must include those of its role."""
+    hardware = machine.hardware(case)
     defaults = _defaults_for(settings, model, hardware.device.defaults)
     engine = merge(defaults.engine, settings.engine)
     # The user's environment variables win over the device's defaults, and the case's over both.
     env = {name: value for name, value in defaults.env.items() if name not in machine.host.env} | settings.env
-    count = max(settings.requires.device_count, math.prod(parallel_size(engine.get(name)) for name in PARALLEL_SIZES))
+    count = max(
+        1 if role else settings.requires.device_count,
+        math.prod(parallel_size(engine.get(name)) for name in PARALLEL_SIZES),
+    )
     units = _suitable_units(case, settings, hardware, count)
     packages = machine.packages(env)
     if platform_name := settings.requires.platform_plugin:
         _plugin_names(platform_name, packages, machine.host.python)
     if unmet := _unmet_package(settings, packages, machine.host.python):
         raise RequirementNotMet(unmet)
-    modes = Modes(**case.modes(engine))
+    modes = Modes(**case.modes(engine) | (requested_modes(getattr(settings.roles, role).engine) if role else {}))
     env |= _backend_variables(packages, engine, modes)
     if defaults.eager and {modes.cudagraph_mode, modes.compilation_mode} <= {AUTO, "NONE"}:
         engine.setdefault("enforce_eager", True)
@@ -154,7 +181,7 @@ def make_plan(case: Case, machine: Machine, model: str | None) -> Plan:
     # In a matrix, null leaves the share to vLLM. Older releases refuse None, so the argument is left out.
     if engine.get("gpu_memory_utilization") is None:
         engine.pop("gpu_memory_utilization", None)
-    return Plan(case, settings, hardware, packages, model, (EnginePlan(engine, modes, env, count),), units)
+    return Plan(case, settings, hardware, packages, model, (EnginePlan(engine, modes, env, count, settings),), units)
 
 
 def _defaults_for(settings: Settings, model: str, defaults: Defaults) -> Defaults:
@@ -265,6 +292,9 @@ def _unmet_package(settings: Settings, packages: Packages, python: str) -> str |
         # Without Ray, vLLM raises an error that would look like the platform's refusal.
         if _uses_ray(settings.engine):
             needed.setdefault("ray", "")
+        package = roles.CONNECTOR_PACKAGES.get(roles.connector_of(settings.engine) or "")
+        if package and settings.stage == "generate":
+            needed.setdefault(package, "")
     for name, specifier in needed.items():
         if name not in packages.versions:
             hint = "; name the interpreter that has it with --matrix-python" if name == "vllm" else ""

@@ -14,11 +14,15 @@ from collections.abc import Iterator
 
 from pydantic import JsonValue
 
+from harness.judging import registry
 from harness.judging.findings import Findings
 from harness.matrix.vocabulary import AUTO, MODE_AXES
 from harness.results.record import Values
 from harness.run.planning.plan import Plan
 
+KV_LOAD = "kv_load"
+"""Among the requested and the effective values, this says whether a connector loaded some of the KV cache."""
+_CONNECTOR_ARGUMENTS = ("kv_transfer_config", "kv_offloading_size")
 _DTYPE_ALIASES = {"half": "float16", "float": "float32"}
 # vLLM replaces the quantisation names on the right by the one on the left (`override_quantization_method`).
 _RENAMED = {"auto_gptq": ("gptq", "gptq_marlin", "marlin"), "auto_awq": ("awq", "awq_marlin", "marlin")}
@@ -65,12 +69,25 @@ def requested(plan: Plan) -> Values:
         asked["flash_attn_version"] = attention["flash_attn_version"]
     if isinstance(plan.engine.arguments.get("speculative_config"), dict):
         asked["speculation"] = True
+    if _must_load_a_cache(plan):
+        asked[KV_LOAD] = True
     if settings.compile_cache == "warm":
         asked["compile_cache"] = "warm"
     if settings.prove.preemption:
         asked["preemption"] = True
     # `prove.effective` says what `auto` must resolve to. It does not replace a request: `compare` checks both.
     return asked | {name: value for name, value in settings.prove.effective.items() if asked.get(name, AUTO) == AUTO}
+
+
+def _must_load_a_cache(plan: Plan) -> bool:
+    """Whether this is the decode engine of a pair, or an engine that runs a workload which tests its offloading."""
+    settings = plan.settings
+    if settings.stage != "generate" or settings.roles:
+        return settings.stage == "generate" and plan.prefill is not None
+    if not any(map(settings.engine.get, _CONNECTOR_ARGUMENTS)):
+        return False
+    named = registry.named_by(settings)
+    return not named or any(name in workload.exercises for workload in named for name in _CONNECTOR_ARGUMENTS)
 
 
 def compare(plan: Plan, ran: Values) -> Findings:

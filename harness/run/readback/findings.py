@@ -15,8 +15,8 @@ from harness.judging.findings import Findings
 from harness.matrix.vocabulary import AUTO
 from harness.results.record import Values
 from harness.run.planning.plan import Plan
-from harness.run.readback import arguments, dispatch, effective, evidence
-from harness.run.readback.comparison import compare
+from harness.run.readback import arguments, dispatch, effective, evidence, kv_tokens, parallelism
+from harness.run.readback.comparison import KV_LOAD, compare, requested
 
 
 def of_engine(
@@ -48,7 +48,9 @@ def of_engine(
     if _replayed_unrequested_graphs(plan, read_back, steps):
         missed = (f"{dispatch.LINE}graphs were replayed, and the case asked for none",)
     ran |= proved | {"cudagraph_mode": steps.mode}
-    compared = compare(plan, ran)
+    tokens = kv_tokens.count(read_back) if KV_LOAD in requested(plan) else None
+    ran[KV_LOAD] = bool(tokens["loaded"]) if tokens else None
+    compared = compare(plan, ran) | parallelism.of_engine(plan, read_back)
     # An argument that is known to have been changed is reported as a fallback, and not as unverified too.
     changed = {line.partition(":")[0] for line in compared.fallbacks}
     unproven = arguments.unproven(plan.settings, read_back, ran, {*exercised, *proved})
@@ -57,18 +59,27 @@ def of_engine(
     return compared | Findings(
         fallbacks=missed,
         unverified=tuple(name for name in unproven if name not in changed),
-        evidence=built | evidence.of_steps(read_back, steps),
+        evidence=built | evidence.of_steps(read_back, steps) | ({"kv_tokens": tokens} if tokens else {}),
+    )
+
+
+def of_pair(decode: Findings, prefill: Findings) -> Findings:
+    """Join the findings of a pair's two engines. The prefill engine's are marked with its role."""
+    return decode | Findings(
+        fallbacks=tuple(f"prefill engine: {line}" for line in prefill.fallbacks),
+        unverified=tuple(f"prefill engine: {name}" for name in prefill.unverified),
+        evidence={"prefill_engine": {"effective": prefill.effective, **prefill.evidence}},
     )
 
 
 def _steps_should_use_graphs(plan: Plan, ran: Values, steps: dispatch.Dispatch) -> bool:
     """Whether a step that ran outside its graph is worth a fallback line."""
-    requested = plan.engine.modes.cudagraph_mode
+    mode = plan.engine.modes.cudagraph_mode
     # A plugin, such as vllm-mlu, may leave a graph mode in the configuration of an engine that has `enforce_eager`.
-    if requested == "NONE" or ran.get("enforce_eager"):
+    if mode == "NONE" or ran.get("enforce_eager"):
         return False
     # If a mode was requested and no step used a graph, the line `cudagraph_mode: FULL -> NONE` already says so.
-    return requested == AUTO or steps.mode != "NONE"
+    return mode == AUTO or steps.mode != "NONE"
 
 
 def _drafter_should_use_graphs(plan: Plan, ran: Values, read_back: ReadBack) -> bool:
@@ -86,7 +97,7 @@ def _replayed_unrequested_graphs(plan: Plan, read_back: ReadBack, steps: dispatc
     """Whether graphs were replayed in a case that asked for none, and no `cudagraph_mode` fallback reports that."""
     if not _replayed(read_back):
         return False
-    requested = plan.engine.modes.cudagraph_mode
-    if requested == "NONE":
+    mode = plan.engine.modes.cudagraph_mode
+    if mode == "NONE":
         return steps.mode is None
-    return requested == AUTO and bool(plan.settings.engine.get("enforce_eager"))
+    return mode == AUTO and bool(plan.settings.engine.get("enforce_eager"))

@@ -27,7 +27,9 @@ def part(spans: Sequence[Span]) -> ReadBack:
         activities = [(before.workers[rank].activity, after.workers[rank].activity) for before, after in spans]
         workers.append(replace(worker, activity=_activity(activities)))
     # `final` says that the workloads ran to their end.
-    return replace(last, workers=workers, counts=_counts(spans), final=True)
+    of_prefill = [(before.prefill, after.prefill) for before, after in spans if before.prefill and after.prefill]
+    prefill = part(of_prefill) if of_prefill else None
+    return replace(last, workers=workers, counts=_counts(spans), final=True, prefill=prefill)
 
 
 def _activity(spans: Sequence[tuple[Activity, Activity]]) -> Activity:

@@ -18,7 +18,8 @@ from harness.results.reading import has_verdict, is_red
 from harness.results.record import CaseResult, Judgement, Speed
 from harness.run.deciding.status import decide
 from harness.run.observing.observation import Observation
-from harness.run.planning.plan import Plan
+from harness.run.planning.plan import ROLES, Plan
+from harness.run.planning.roles import connector_of
 from harness.run.readback.comparison import requested
 from harness.run.recording.single_case_matrix import single_case_matrix
 from harness.run.reserving.reservation import MemoryReadings
@@ -44,12 +45,15 @@ def blank(case: Case) -> CaseResult:
 def planned(record: CaseResult, plan: Plan) -> CaseResult:
     """Return the record with the model, the requested values and the environment variables of the plan."""
     variables = plan.engine.variables | plan.settings.late.env  # The `late` ones are set after the imports.
-    update = {
+    update: dict[str, object] = {
         "model": plan.model or None,
         "requested": requested(plan),
         "env": {name: value for name, value in variables.items() if value is not None},
         "simulated": any(unit.simulated for unit in plan.units),  # A unit is one card or chip.
     }
+    if connector := connector_of(plan.engine.arguments):
+        transfer = {"connector": connector, "roles": [*reversed(ROLES)] if plan.prefill else []}
+        update["evidence"] = {"kv_transfer": transfer}
     return record.model_copy(update=update)
 
 
@@ -57,7 +61,7 @@ def fetched(record: CaseResult, plan: Plan, models: FetchedModels) -> CaseResult
     """Return the record with what is known once the case's models are on disk."""
     # `settings` is a matrix with only this case, from which it can be run again.
     update = {"revisions": models.revisions, "arguments": models.engine, "settings": single_case_matrix(plan, models)}
-    return record.model_copy(update=update | {"evidence": describe(str(models.engine.get("model")))})
+    return record.model_copy(update=update | {"evidence": record.evidence | describe(str(models.engine.get("model")))})
 
 
 def stopped(record: CaseResult, failure: Failure) -> CaseResult:

@@ -24,7 +24,14 @@ from harness.run.readback import effective
 from harness.run.reserving.reservation import MemoryReadings, Needs, Reservation, reserved
 from harness.run.reuse.levels import Isolation
 
-_ARGUMENTS_LEFT_OUT = ("speculative_config", "compilation_config", "data_parallel_size", "logprobs_mode")
+_ARGUMENTS_LEFT_OUT = (
+    "speculative_config",
+    "compilation_config",
+    "data_parallel_size",
+    "logprobs_mode",
+    "kv_transfer_config",
+    "kv_offloading_size",
+)
 # The reference's context is one token longer than the tested engine's, which may be more than the model declares.
 _EXTRA_ENV = {"VLLM_ALLOW_LONG_MAX_MODEL_LEN": "1"}
 
@@ -109,7 +116,15 @@ class EagerReference:
         )
         modes = Modes(self.tested.modes.backend, cudagraph_mode=AUTO, compilation_mode="NONE")
         work = [WorkloadSpec("score", "references.eager", Questions(list(questions)))]
-        return replace(self.tested, arguments=arguments, modes=modes, work=work, entrypoint="offline", open_ended=False)
+        return replace(
+            self.tested,
+            arguments=arguments,
+            modes=modes,
+            work=work,
+            entrypoint="offline",
+            open_ended=False,
+            prefill=None,
+        )
 
     def _observe(self, job: EngineJob) -> tuple[Observation, MemoryReadings]:
         def build(reservation: Reservation) -> Observation:

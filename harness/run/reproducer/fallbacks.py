@@ -13,10 +13,12 @@ from typing import Any
 
 from harness.child.protocol.engine import DispatchMode
 from harness.child.readback import backends, model
+from harness.child.readback.metrics import EXTERNAL_HITS
 from harness.results import fallbacks
 from harness.results.fallbacks import LOGGED
 from harness.results.record import CaseResult
 from harness.run.readback import dispatch
+from harness.run.readback.comparison import KV_LOAD
 from harness.run.reproducer.details import AttemptDetails, NoScript
 from harness.run.reproducer.literals import Code, Literals
 from harness.script import workers
@@ -39,7 +41,11 @@ _CONFIGURATION_READERS = {
     "kv_cache_dtype": (workers.configured, "cache_dtype"),
 }
 # A feature was really used if its Prometheus counter is above 0.
-_METRICS = {"speculation": "vllm:spec_decode_num_draft_tokens", "preemption": "vllm:num_preemptions"}
+_METRICS = {
+    "speculation": "vllm:spec_decode_num_draft_tokens",
+    "preemption": "vllm:num_preemptions",
+    KV_LOAD: EXTERNAL_HITS,
+}
 # A script cannot read these values from vLLM.
 _UNREADABLE = ("compile_cache", "data_parallel_size", "proposer", "scheduler", "largest_graph", "scheduling_policy")
 PROVED_BY_REQUESTS = (*_METRICS, "enable_prefix_caching")

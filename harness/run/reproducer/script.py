@@ -17,15 +17,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from harness.child.connectors import keep_on_loopback
 from harness.child.drivers.choice import driver_for
 from harness.child.drivers.data_parallel import DataParallel
 from harness.child.drivers.offline import Offline
+from harness.child.drivers.pair import Pair
 from harness.child.exceptions import EngineStalled
 from harness.child.loopback import restrict_listeners
 from harness.judging.scoring import judge_form, judge_tokens
 from harness.results.fallbacks import LOGGED, to_reproduce
 from harness.results.record import CaseResult, Cause
 from harness.results.redact import Redactor
+from harness.run.planning import roles
 from harness.run.reproducer.actions import action_lines
 from harness.run.reproducer.bundle import Bundle
 from harness.run.reproducer.details import AttemptDetails, NoScript
@@ -115,10 +118,10 @@ class _Writer:
         variables = {"VLLM_ALLOW_INSECURE_SERIALIZATION": "1"} if self._calls_workers else {}
         inputs = script_inputs(record.arguments, self._details, self._redactor, variables)
         arguments = literal.table("ARGUMENTS", inputs.arguments)
-        made: list[str] = [on_loopback]
+        made: list[str] = [on_loopback, *([literal.call(keep_on_loopback)] if self._details.plan.prefill else [])]
         if not all(model.is_known_to_vllm for model in self._details.models.by_folder.values()):
             # The arguments then call the function that makes a model, so they must come after its definition.
-            made, arguments = [on_loopback, arguments], "# ARGUMENTS is at the end of this file."
+            made, arguments = [*made, arguments], "# ARGUMENTS is at the end of this file."
         functions = [_function("run()", body.run), *([_function("judge(output)", body.judge)] if body.judge else [])]
         self._bundle.add_methods_for("\n".join(functions))
         functions += self._facts_about_the_engine("\n".join(functions))
@@ -137,7 +140,20 @@ class _Writer:
         if engine.uses_ray() and self._record.stage != "config":
             lines.append(self._literal.call(start_ray, engine.unit_count))
         ranks = [settings.workload.ranks] if driver is DataParallel else []  # How much work the last rank gets.
-        return [*lines, f"driver = {self._literal.call(driver, Code('ARGUMENTS'), *ranks)}"]
+        pair = self._pair(driver)
+        return [*lines, f"driver = {self._literal.call(Pair if pair else driver, Code('ARGUMENTS'), *ranks, **pair)}"]
+
+    def _pair(self, decode_driver: Any) -> dict[str, Any]:
+        """The further arguments of `Pair`, if the case has a prefill and a decode engine."""
+        plan, reported = self._details.plan, self._details.observation.engine_arguments
+        if not (plan.prefill and reported and reported.prefill) or self._record.stage == "config":
+            return {}
+        differing = roles.difference(plan.environment(), plan.prefill.environment())
+        inputs = script_inputs(reported.prefill, self._details, self._redactor, {})
+        variables = {name: value for name, value in differing.items() if self._redactor.text(str(value)) == str(value)}
+        entrypoint = "offline" if self._calls_workers else plan.settings.entrypoint
+        drivers = driver_for(entrypoint, reported.prefill), decode_driver
+        return {"prefill": inputs.arguments, "variables": variables, "drivers": drivers}
 
     def _actions(self, *first_lines: str) -> list[str]:
         """The lines that repeat the workloads' calls. Each workload begins with `first_lines`."""

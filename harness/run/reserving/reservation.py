@@ -13,8 +13,8 @@ from __future__ import annotations
 
 import contextlib
 import enum
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from harness.devices.gate import GateResult, shm_problem
 from harness.devices.lease import lease
@@ -49,6 +49,8 @@ class Reservation:
     units: tuple[Unit, ...] = ()
     locks: tuple[int, ...] = ()
     """The descriptors of the leases. A child that inherits them keeps the units leased until it exits."""
+    prefill_visibility: Mapping[str, str | None] = field(default_factory=dict)
+    """For a pair of engines, the variables that select the prefill engine's units. `env` selects the others."""
 
 
 @dataclass(frozen=True)
@@ -129,8 +131,10 @@ def _leased(context: Context, needs: Needs) -> Iterator[Reservation]:
         if hardware.lost.among(held.units):  # The case that held them before may have lost one.
             raise _UnitLost
         hardware.last_leased = held.units
-        env = with_variables(plan.environment(), hardware.device.visibility(hardware.host, held.units))
-        yield Reservation(env, held.units, held.fds)
+        own, of_prefill = held.units[: plan.engine.unit_count], held.units[plan.engine.unit_count :]
+        env = with_variables(plan.environment(), hardware.device.visibility(hardware.host, own))
+        prefill_visibility = hardware.device.visibility(hardware.host, of_prefill) if of_prefill else {}
+        yield Reservation(env, held.units, held.fds, prefill_visibility)
 
 
 def _ungated(

@@ -34,7 +34,8 @@ def judge_coverage(transcript: Transcript, trial: Trial) -> Findings:
 def _missed_targets(transcript: Transcript, trial: Trial) -> dict[str, str]:
     """The steps of the workload for which the workers show no engine step of the planned kind."""
     engine_steps, configured = trial.steps, trial.configuration
-    if not engine_steps:
+    # In a pair, one engine has the prefills and the other the decodes, and requests arrive as their caches do.
+    if not engine_steps or trial.settings.roles:
         return {}
     missed = {}
     largest, planned = max(step.requests for step in engine_steps), min(BATCH_SIZE, configured.max_num_seqs)

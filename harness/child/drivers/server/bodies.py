@@ -47,6 +47,7 @@ def output_of(answers: Iterable[Any]) -> Output:
         completions=[_completion([choice for choice in choices if choice["index"] == index]) for index in indexes],
         prompt_logprobs=[[(int(token), entry["logprob"]) for token, entry in row.items()] for row in prompt_rows[1:]],
         chunks=sum(bool(choice.get("token_ids")) for choice in choices),
+        kv_transfer_params=answers[-1].get("kv_transfer_params"),
     )
 
 

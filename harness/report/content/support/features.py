@@ -29,6 +29,7 @@ _TITLES = {
     "reasoning": "Reasoning output",
     "prompt_embeds": "Prompt embeddings",
     "kv_offload": "KV cache offloading",
+    "kv_transfer": "KV cache transfer",
     "sleep": "Sleep mode",
     "speed": "Timed generation",
     "serving": "Chat, streaming and aborts",

@@ -20,14 +20,14 @@ def topic(cases: Sequence[CaseResult]) -> Topic:
     models = Models(cases)
 
     def subjects_of(case: CaseResult) -> list[Subject]:
-        return [Subject((rank,), "", title, str(models(case)), unproven) for rank, title, unproven in _features(case)]
+        return [Subject((order,), "", title, str(models(case)), unproven) for order, title, unproven in _features(case)]
 
     introduction = "Transfer, offloading and prefix caching count as supported only if cached tokens were really used."
     return Topic("kv-cache", "KV cache by graph mode", "Feature", introduction, with_early_stops(subjects_of, cases))
 
 
 def _features(case: CaseResult) -> Iterator[tuple[int, str, str]]:
-    """Yield the rank and the title of each of the case's rows, and why the case does not prove it, if it does not."""
+    """Yield the sort order and the title of each of the case's rows, and why the case does not prove it, if so."""
     # Prefix caching is on by default, and so would otherwise give every model a row.
     if str(asked_for(case, "enable_prefix_caching")).lower() == "true" and _repeats_a_prompt(case):
         yield 0, "Prefix caching", "" if case.evidence.get("cached_tokens") else "no cache hit was recorded"
