@@ -31,7 +31,7 @@ include:
     cudagraph_mode: NONE
     entrypoint: [offline, server]
     workload: pooling
-    model: cross-encoder/ms-marco-MiniLM-L6-v2
+    model: miniature:BertForSequenceClassification
   - device: [cpu, cuda, rocm, xpu, npu, mlu, vacc, custom]
     cudagraph_mode: NONE
     entrypoint: server
