@@ -27,7 +27,6 @@ def read(engine, *workers, exercised=(), proved=None):
 @pytest.mark.parametrize(
     "engine",
     [
-        {"kv_transfer_config": {"kv_connector": "NixlConnector", "kv_role": "kv_both"}},
         {"cpu_offload_gb": 2},
         {"enable_expert_parallel": True},
         {"quantization": "fp8"},
@@ -43,6 +42,11 @@ def read(engine, *workers, exercised=(), proved=None):
 def test_a_value_that_only_stands_in_the_configuration_is_unverified(engine):
     found = read(engine)
     assert (found.unverified, found.fallbacks) == (tuple(engine), ())
+
+
+def test_a_connector_whose_loads_cannot_be_counted_is_unverified():
+    found = read({"kv_transfer_config": {"kv_connector": "NixlConnector", "kv_role": "kv_both"}})
+    assert (found.unverified, found.fallbacks) == (("kv_load", "kv_transfer_config"), ())
 
 
 @pytest.mark.parametrize(
@@ -110,8 +114,9 @@ def test_the_lists_hold_only_names_that_vllm_has():
 
 def test_the_shipped_matrices_set_only_arguments_that_the_workers_can_show():
     shown = ["dtype", "kv_cache_dtype", "tensor_parallel_size", "data_parallel_size", "enable_expert_parallel"]
-    reading = read_back(worker(features_in_use=shown))
+    reading = read_back(worker(features_in_use=[*shown, "pipeline_parallel_size"]))
+    by_workloads = ("kv_transfer_config", "kv_offloading_size")
     settings = [case.settings() for path in ROOT.glob("matrices/*.yaml") for case in loader.load(path).cases]
     engines = [each for each in settings if each.stage == "generate"]
     assert len(engines) > 100
-    assert {name for each in engines for name in arguments.unproven(each, reading, {}, ())} == set()
+    assert {name for each in engines for name in arguments.unproven(each, reading, {}, by_workloads)} == set()
