@@ -45,7 +45,7 @@ def test_a_value_that_only_stands_in_the_configuration_is_unverified(engine):
 
 
 def test_a_connector_whose_loads_cannot_be_counted_is_unverified():
-    found = read({"kv_transfer_config": {"kv_connector": "NixlConnector", "kv_role": "kv_both"}})
+    found = read({"kv_transfer_config": {"kv_connector": "ExampleConnector", "kv_role": "kv_both"}})
     assert (found.unverified, found.fallbacks) == (("kv_load", "kv_transfer_config"), ())
 
 
