@@ -59,6 +59,8 @@ bench: .venv/run
 	$(BIN)/python -m benchmarks.matrices rows $(if $(PYTHON),--python "$(PYTHON)")
 	$(BIN)/python -m benchmarks.matrices simchip
 	$(BIN)/python -m benchmarks.matrices features $(if $(PYTHON),--python "$(PYTHON)")
+	$(BIN)/python -m benchmarks.matrices architectures -k float32 $(if $(PYTHON),--python "$(PYTHON)")
+	$(BIN)/python -m benchmarks.busy_units
 
 example: .venv/tools
 	$(BIN)/python -m benchmarks.example

@@ -30,7 +30,8 @@ from tests.running import Project
 BARE = Path(__file__).with_name("bare_engine.py")
 QUIET = {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
 IN_PROCESS = {"VLLM_ENABLE_V1_MULTIPROCESSING": "0", "OMP_WAIT_POLICY": "PASSIVE"}
-WITHOUT_THE_DEVICE = ("fetch", "lease", "score")
+WITHOUT_THE_DEVICE = ("fetch", "prepare", "lease", "quiet", "score")
+DEVICE_AT_WORK = ("build", "generate", "shutdown")
 
 
 def plain_arguments(arguments):
@@ -58,6 +59,7 @@ SUITES = {
         baseline_arguments=dict,  # The row's own. Graphs of vLLM's default sizes would take 20 GB of a unit's 2.
     ),
     "features": Suite(loader.shipped() / "features.yaml", "cpu", "current", ("isolated",)),
+    "architectures": Suite(loader.shipped() / "architectures.yaml", "cpu", "current", ("isolated",)),
 }
 
 
@@ -134,6 +136,7 @@ class SuiteRunner:
         print(
             f"           {len(cases)} cells, {built} engines:", ", ".join(f"{n} {s:.0f} s" for n, s in phases.items())
         )
+        print(f"           held for {held / sum(phases[each] for each in DEVICE_AT_WORK):.2f} times the device's work")
         return seconds, cases
 
 

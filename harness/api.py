@@ -12,8 +12,8 @@ from pathlib import Path
 
 from harness.child.protocol.engine import Configuration as Configuration
 from harness.child.protocol.engine import ModelInfo as ModelInfo
-from harness.child.protocol.engine import RequestsSeen as RequestsSeen
-from harness.child.protocol.engine import Step as Step
+from harness.child.protocol.readback import RequestsSeen as RequestsSeen
+from harness.child.protocol.readback import Step as Step
 from harness.child.protocol.reference import PoolingQuestions as PoolingQuestions
 from harness.child.protocol.reference import Position as Position
 from harness.child.protocol.reference import Score as Score

@@ -10,19 +10,12 @@ from __future__ import annotations
 import contextlib
 import gc
 import os
-import re
 import socket
-import sys
-import threading
-from pathlib import Path
 
 from . import supervisor
 
 MAX_DESCRIPTORS = 200
 """The most file descriptors that one request can carry."""
-_HARMLESS_DEVICE = re.compile(r"/dev/(null|zero|u?random|tty|pts/|shm/)")
-_RUNTIMES = ("cuda", "xpu", "npu", "mlu", "vacc")
-"""The device namespaces of torch, as in `torch.cuda`."""
 
 
 def serve(descriptor: int) -> int:
@@ -71,18 +64,3 @@ def _fork_job(requests: socket.socket, job_taken_writer: int) -> int:
     os.dup2(output, 2)
     os.close(output)
     return channel
-
-
-def why_unsafe() -> str | None:
-    """Return why a fork of this process might behave differently from a new process, or None if it is safe."""
-    torch = sys.modules.get("torch")
-    for runtime in _RUNTIMES:
-        if getattr(vars(torch).get(runtime) if torch else None, "is_initialized", bool)():
-            return f"importing started the {runtime} runtime"
-    for descriptor in Path("/proc/self/fd").glob("*"):
-        target = str(descriptor.resolve())
-        if target.startswith("/dev/") and not _HARMLESS_DEVICE.match(target):
-            return f"importing opened {target}"
-    if threading.active_count() > 1:
-        return "importing started a thread"
-    return None

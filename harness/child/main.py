@@ -13,7 +13,7 @@ import sys
 import traceback
 from typing import Any
 
-from . import fork_server, incidents, loopback
+from . import fork_safety, fork_server, incidents, loopback
 from .channel import Channel
 from .protocol.common import Hello, Job, Preloaded, Start
 
@@ -48,7 +48,7 @@ def _serve(descriptor: int) -> int:
     channel = Channel(os.dup(descriptor))
     imports = _begin(channel)
     _module(imports).preload(imports)
-    channel.send(Preloaded(fork_server.why_unsafe()))
+    channel.send(Preloaded(fork_safety.why_unsafe()))
     return fork_server.serve(descriptor)
 
 

@@ -15,7 +15,8 @@ from .drivers.offline import Offline
 from .drivers.pair import Pair
 from .drivers.protocol import Driver
 from .protocol import wire
-from .protocol.engine import Platform, ReadBack, Worker
+from .protocol.engine import Platform
+from .protocol.readback import ReadBack, Worker
 from .readback.essentials import require_readable
 from .readback.metrics import counts_of
 

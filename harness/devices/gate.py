@@ -160,6 +160,14 @@ class Gate:
         result = self._result(units, readings, leaks, undecided)
         return replace(result, held_by_case=tuple(held_by_case), taken_by_others=". ".join(others) or None)
 
+    def is_as_before(self, units: Sequence[Unit]) -> bool:
+        """Whether each unit is known to have no more memory in use than `before` found."""
+        befores = [self._history[unit.key].before for unit in units]
+        return all(
+            before and now and now.used_bytes <= before.used_bytes + allowed_drift(now)
+            for before, now in zip(befores, self._read(units), strict=True)
+        )
+
     def read(self, units: Sequence[Unit]) -> list[Memory | None]:
         """Read each unit's memory now. A unit that could be read earlier is tried up to `READ_TRIES` times."""
         return self._wait(units, lambda unit, memory: False, SETTLE_SECONDS)

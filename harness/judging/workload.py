@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 if TYPE_CHECKING:
-    from harness.child.protocol.engine import Configuration, Entrypoint, ModelInfo, Step, Task
+    from harness.child.protocol.engine import Configuration, Entrypoint, ModelInfo, Task
+    from harness.child.protocol.readback import Step
     from harness.judging.findings import Findings
     from harness.judging.reference import Reference
     from harness.matrix.schema.settings import Settings

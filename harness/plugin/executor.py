@@ -17,6 +17,7 @@ import shlex
 import time
 from collections.abc import Generator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -37,14 +38,17 @@ from harness.plugin.messages import (
     SelectedCase,
     StopRun,
 )
+from harness.plugin.overlap import may_overlap
 from harness.plugin.time_limit import TimeLimit
 from harness.plugin.user_hooks import HookCaller, UserHooks
 from harness.report.terminal import printable
 from harness.results.record import CaseResult, MatrixInfo
+from harness.run.pipeline import CaseRun, Pipeline
 from harness.run.planning.lost_units import LostUnits
 from harness.run.process.launcher import engine_python
 from harness.run.recording import records
 from harness.run.recording.attempts import FinishedCase
+from harness.run.reserving.hooks import CaseHooks
 from harness.run.session import Options, Session
 
 
@@ -60,6 +64,8 @@ class Executor:
         """The names of the cases that `--matrix-sample` leaves out."""
         self._to_fetch: list[Case] = []
         """The cases whose models are downloaded together, before the first case runs."""
+        self._pipeline = Pipeline()
+        self._next_item: pytest.Item | None = None
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -171,6 +177,10 @@ class Executor:
         here = self._config.invocation_params.dir
         return os.path.relpath(path, here) if path.is_relative_to(here) else str(path)
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, nextitem: pytest.Item | None) -> None:
+        self._next_item = nextitem
+
     def run(self, item: CaseItem) -> CaseResult:
         """Run a case and have its result stored. For a case that a resumed run keeps, report the kept result."""
         case, session, agenda = item.case, self._session, self._agenda
@@ -197,23 +207,16 @@ class Executor:
 
     def _run_with_hooks(self, item: CaseItem, session: Session, agenda: Agenda) -> FinishedCase:
         case = item.case
-
-        def on_progress(so_far: FinishedCase) -> None:
-            so_far.record.rerun = self._rerun_command(case)
-            self._link.tell(CaseProgress(record=so_far.record, logs=so_far.logs))
-
-        def on_phase(phase: str) -> None:
-            self._link.tell(PhaseBegan(case=case.name, phase=phase))
-
         hooks = UserHooks(self._hooks, case)
         if stopped := self._stopped_by_hooks.get(case.name):
             finished = session.stopped(case, stopped)
         else:
             if self._to_fetch and not session.obstacle(case):
-                session.prefetch(self._to_fetch, on_phase)
+                session.prefetch(self._to_fetch, partial(self._tell_phase, case))
                 self._to_fetch = []
             limit = self._time_limit.start(item)  # It starts only now, since the fetch above is for all cases.
-            finished = session.run(case, hooks, on_phase, agenda.durations.get(case.name, 0), on_progress, limit)
+            following = self._to_begin_beside(item, session, agenda) if limit == math.inf else None
+            finished = self._pipeline.run(self._case_run(case, hooks, session, agenda, limit), following)
 
         def with_hook_outcomes() -> FinishedCase:
             record = finished.record
@@ -223,9 +226,32 @@ class Executor:
 
         if self._hooks.is_implemented("pytest_matrix_case_result"):
             # Store the result first, so that it is kept even if the run is killed while the hook runs.
-            on_progress(with_hook_outcomes())
+            self._tell_progress(case, with_hook_outcomes())
             hooks.result(finished.record)
         return with_hook_outcomes()
+
+    def _to_begin_beside(self, item: CaseItem, session: Session, agenda: Agenda) -> CaseRun | None:
+        """The case that follows `item` in this process, if the two may be in progress at once."""
+        following = self._next_item
+        if not isinstance(following, CaseItem):
+            return None
+        name = following.case.name
+        if name in agenda.kept or name in self._sampled_out or name in self._stopped_by_hooks:
+            return None
+        if not all(may_overlap(each) and session.may_overlap(each.case) for each in (item, following)):
+            return None
+        return self._case_run(following.case, CaseHooks(), session, agenda, limit=math.inf)
+
+    def _case_run(self, case: Case, hooks: CaseHooks, session: Session, agenda: Agenda, limit: float) -> CaseRun:
+        run = partial(session.run, case, hooks, last_duration=agenda.durations.get(case.name, 0), limit=limit)
+        return CaseRun(case.name, run, partial(self._tell_phase, case), partial(self._tell_progress, case))
+
+    def _tell_phase(self, case: Case, phase: str) -> None:
+        self._link.tell(PhaseBegan(case=case.name, phase=phase))
+
+    def _tell_progress(self, case: Case, so_far: FinishedCase) -> None:
+        so_far.record.rerun = self._rerun_command(case)
+        self._link.tell(CaseProgress(record=so_far.record, logs=so_far.logs))
 
     def _rerun_command(self, case: Case) -> str:
         """A shell command that runs this case alone, with the options of this run."""
@@ -251,6 +277,7 @@ class Executor:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, exitstatus: int) -> None:
+        self._pipeline.stop()
         if self._session:
             with contextlib.closing(self._session):
                 if exitstatus != pytest.ExitCode.INTERRUPTED:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import signal
 import threading
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 import pytest
@@ -55,6 +55,8 @@ class Link:
     exchange: Callable[[str], str]
     remote: bool
     """Whether the controller is in another process."""
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+    """A case that began early asks for the lost cards from another thread."""
 
     def ask_for_agenda(self, collected: Collected) -> Agenda | StopRun:
         """Report the selected cases, and get the order in which to run them."""
@@ -69,7 +71,8 @@ class Link:
         return answer.units if isinstance(answer, UnitsLost) else units
 
     def _send(self, request: Request) -> str:
-        return self.exchange(encode(_masked(request, current_mask())))
+        with self._lock:
+            return self.exchange(encode(_masked(request, current_mask())))
 
 
 def _masked(value: Any, mask: Mask) -> Any:

@@ -7,7 +7,7 @@ A shortcut saves time: a forked process, a warm compile cache, or an engine that
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from harness.child.protocol.engine import WorkloadSpec
 from harness.judging.workload import Workload
@@ -20,6 +20,7 @@ from harness.run.process.clock import Clock
 from harness.run.process.log import Log
 from harness.run.reserving.hooks import CaseHooks
 from harness.run.reserving.host_lock import HostLock
+from harness.run.reserving.turn import Turn
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Context:
     """Keeps other cases off the host's CPU cores while an engine is timed."""
     keep_failure: Callable[[CaseResult], None] = lambda record: None
     """Called with the case's result as soon as its status is known, to store it if it is a failure."""
+    turn: Turn = field(default_factory=Turn)
+    """Keeps this case's engine from running beside that of the process's other case."""
     workload: Workload | None = None
     """A workload to run in place of the case's. `vllm-matrix shrink` uses it to replay requests."""
     more_work: Callable[[Context, Observation], list[WorkloadSpec]] | None = None
@@ -43,5 +46,6 @@ class Context:
     """The shortcuts that this attempt may take."""
     neighbours: tuple[CaseWork, ...] = ()
     """The work of this case and of the cases that can run on its engine, in running order. See `run.neighbours`."""
+    is_first_attempt: bool = True
     reproduces: Schedule | None = None
     """The engine and the order of work of a failed attempt, which this one repeats to see if the failure comes back."""

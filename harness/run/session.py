@@ -28,7 +28,9 @@ from harness.run.context import Context
 from harness.run.deciding import expectation
 from harness.run.deciding.next_attempt import ALL_SHORTCUTS, DEVICE_LOST, OWN_ENGINE, NextAttempt, PastAttempt, conclude
 from harness.run.diagnosis.doctor import Doctor
+from harness.run.kinds.engine import EngineCase
 from harness.run.kinds.protocol import Services
+from harness.run.pipeline import Controls
 from harness.run.planning.lost_units import LostUnits
 from harness.run.planning.machine import Machine
 from harness.run.planning.models import ModelFetcher
@@ -44,6 +46,7 @@ from harness.run.references.transformers import TransformersProcess
 from harness.run.reserving import host_lock
 from harness.run.reserving.hooks import CaseHooks
 from harness.run.reserving.reservation import healthy_units
+from harness.run.reserving.turn import Turn
 from harness.run.reuse import compile_cache
 from harness.run.reuse.levels import Isolation, Reuse
 
@@ -122,6 +125,16 @@ class Session:
         """Return a number for each case's name. Cases with the same number can run on one engine in one process."""
         return {plan.case.name: number for number, group in enumerate(self._groups_of(cases)) for plan in group}
 
+    def may_overlap(self, case: Case) -> bool:
+        """Whether the case can run, and may be in progress beside another case of this process."""
+        if self._options.isolate or self.obstacle(case):
+            return False
+        settings = make_plan(case, self.machine, self._options.model).settings
+        try:  # A timed workload needs a quiet host, and a soak needs the reference while its engine runs.
+            return not any(each.is_timed or each.repeats_for(settings) for each in registry.for_case(settings))
+        except Exception:  # A vendor's workload can raise anything. Its case's attempt will report that.
+            return False
+
     def close(self) -> None:
         self._models.close()
         self._isolated.transformers.close()
@@ -179,36 +192,36 @@ class Session:
         self,
         case: Case,
         hooks: CaseHooks,
-        on_phase: Callable[[str], None],
+        controls: Controls,
         last_duration: float = 0,
-        on_progress: Callable[[FinishedCase], None] = lambda so_far: None,
         limit: float = math.inf,
     ) -> FinishedCase:
         """Run a case, and return its result.
 
-        `on_phase` is called as each phase begins. `on_progress` is called from time to time with the result that the
-        case would have if the run were killed at that moment.
-
         The case is not started if less of the time budget is left than its `last_duration`. If it takes more than
         `limit` seconds, its status is `timeout`.
         """
+        turn = controls.turn
+        turn.latest_start = self._budget_end - last_duration
+        turn.wait_to_prepare(Clock(stop=controls.stop))
         group = self._groups.pop(case.name, [])
-        progress = Progress(self._begun(case), self.redactor(case), on_progress, partial(self._settle, case))
+        progress = Progress(self._begun(case), self.redactor(case), controls.on_progress, partial(self._settle, case))
         is_limited = time.monotonic() + limit < self._budget_end
         if is_limited:  # The neighbours' work would use up this case's time.
             group = []
         end = time.monotonic() + limit if is_limited else self._budget_end
 
         def entered(phase: str) -> None:
-            on_phase(phase)
+            controls.on_phase(phase)
             progress.enter(phase)
 
-        clock = Clock(entered, end, progress.tick, f"its limit of {limit:g} s" if is_limited else "the time budget")
+        budget = f"its limit of {limit:g} s" if is_limited else "the time budget"
+        clock = Clock(entered, end, progress.tick, budget, controls.stop)
         try:
             plan = make_plan(case, self.machine, self._options.model)
-            if self._budget_end - time.monotonic() <= last_duration:
+            if time.monotonic() >= turn.latest_start:
                 return self.stopped(case, _OVER_BUDGET)
-            finished = self._run(plan, hooks, clock, progress, group)
+            finished = self._run(plan, hooks, clock, progress, group, turn)
         except NoVerdict as no_verdict:
             finished = FinishedCase(records.stopped(progress.record, no_verdict.failure))
         except OverBudget:
@@ -216,21 +229,28 @@ class Session:
         except KeyboardInterrupt:
             progress.report()
             raise
+        finally:
+            turn.release()
         timed_out = is_limited and was_cut_off(finished.record)
         record = records.timed_out(finished.record) if timed_out else finished.record
         return replace(finished, record=self.settled(case, record))
 
-    def _run(self, plan: Plan, hooks: CaseHooks, clock: Clock, progress: Progress, group: list[Plan]) -> FinishedCase:
+    def _run(
+        self, plan: Plan, hooks: CaseHooks, clock: Clock, progress: Progress, group: list[Plan], turn: Turn
+    ) -> FinishedCase:
         progress.record = records.planned(progress.record, plan)
         models = self._models.fetch(plan, clock)
         progress.record = records.fetched(progress.record, plan, models)
         context = Context(
-            plan, models, clock, Log(), hooks, self._isolated.host_lock(plan, clock), progress.keep_failure
+            plan, models, clock, Log(), hooks, self._isolated.host_lock(plan, clock), progress.keep_failure, turn
         )
         to_come = [each for each in group if each.case.name == plan.case.name or each.case.name in self._groups]
         if len(to_come) > 1:
             context = replace(context, neighbours=neighbours.work_of(context, to_come))
-        return self._make_attempts(context, progress)
+        job = EngineCase.job_to_start_early(context) if turn.is_early else None
+        early = replace(context, shortcuts=self._shortcuts)
+        with self._reuse.early_start(early, job) if job else contextlib.nullcontext():
+            return self._make_attempts(context, progress)
 
     def _groups_of(self, cases: Iterable[Case]) -> list[list[Plan]]:
         sharing = (case for case in cases if "workload" in case.axes and not self._options.isolate)
@@ -257,7 +277,7 @@ class Session:
                 if not attempts:
                     raise
                 break  # The end of the budget stops further attempts, but does not take away a result.
-            past.append(PastAttempt(attempts[-1].record, self._can_run_again(context.plan, attempts[-1].record)))
+            past.append(PastAttempt(attempts[-1].record, self._can_run_again(context, attempts[-1].record)))
             conclusion = conclude(past, self._options.retries, baselines)
             next_attempt = conclusion.next_attempt
 
@@ -267,12 +287,13 @@ class Session:
             record.speed.slower_twice = list(conclusion.slower_twice)
         if conclusion.blamed:
             record.evidence[BLAMED_SHORTCUT] = conclusion.blamed
-            self._stop_using(conclusion.blamed)
+            self._stop_using(conclusion.blamed, context)
         return finish(attempts, conclusion.deciding_index, self.secrets)
 
     def _attempt(
         self, context: Context, progress: Progress, next_attempt: NextAttempt, earlier: Sequence[AttemptResult]
     ) -> AttemptResult:
+        context.turn.take(context.clock)  # Until then, the other case can still find that a shortcut is faulty.
         plan, schedule = context.plan, None
         if next_attempt.reproduces is not None:  # The index of a failed attempt that this one repeats.
             failed = earlier[next_attempt.reproduces]
@@ -283,29 +304,36 @@ class Session:
         if context.hooks.prepares_units:  # The hook may prepare the units differently for each case.
             shortcuts &= OWN_ENGINE  # Keep only the shortcuts that share no engine.
         log = progress.log = Log(plan.settings.fallback_logs)
-        context = replace(context, plan=plan, log=log, shortcuts=shortcuts, reproduces=schedule)
+        context = replace(
+            context, plan=plan, log=log, shortcuts=shortcuts, is_first_attempt=not earlier, reproduces=schedule
+        )
         result = attempt(progress.record, context, self._reusing if shortcuts else self._isolated)
         self._settle(plan.case, result.record)
         return result
 
-    def _can_run_again(self, plan: Plan, record: CaseResult) -> bool:
+    def _can_run_again(self, context: Context, record: CaseResult) -> bool:
         """Whether the machine is fit for another attempt after the one that gave `record`."""
+        plan = context.plan
         if record.cause and record.cause.type == DEVICE_LOST:
             return len(healthy_units(plan)) >= plan.unit_count
         if record.status != "leaked":
             return True
-        self._reuse.forks.stop()  # The process that children are forked from may be what holds the memory.
+        with contextlib.suppress(OverBudget):
+            context.turn.take(context.clock)  # The other case's engine would end with its fork server.
+            self._reuse.forks.stop()  # The process that children are forked from may be what holds the memory.
         # The gate waits for free memory. `stuck` says that such a wait timed out, and the memory is still in use.
         is_still_in_use = any(plan.hardware.gate.stuck(unit, fresh=True) for unit in _on_its_units(plan, record).units)
         is_held_by_the_engine = is_still_in_use and any(use.held_by_case for use in record.memory)
         # If the engine ran other workloads, only another attempt can show whose leak it is.
         return not is_held_by_the_engine or OTHER_WORKLOADS in record.shortcuts
 
-    def _stop_using(self, shortcut: str) -> None:
+    def _stop_using(self, shortcut: str, context: Context) -> None:
         self._shortcuts -= {shortcut}
-        self._reuse.shared.forget(shortcut)
-        if shortcut == FORK:
-            self._reuse.forks.stop()
+        with contextlib.suppress(OverBudget):
+            context.turn.take(context.clock)  # The other case's engine would end with its fork server.
+            self._reuse.shared.forget(shortcut)
+            if shortcut == FORK:
+                self._reuse.forks.stop()
 
 
 def _on_its_units(plan: Plan, record: CaseResult) -> Plan:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from harness.child.protocol.engine import Configuration, Step
+from harness.child.protocol.engine import Configuration
+from harness.child.protocol.readback import Step
 from harness.child.protocol.requests import Request
 from harness.child.protocol.transcript import Action
 from harness.report.text import count

@@ -129,6 +129,25 @@ def test_replays_of_real_graphs_are_heard_however_they_are_held(units):
     assert (replays, on_the_gpu) == ({"full": 1, "piecewise": 2}, 4)
 
 
+@pytest.mark.parametrize(
+    ("statement", "is_safe"),
+    [
+        ("pynvml.nvmlInit()", True),
+        ("import os; os.environ['PYTORCH_NVML_BASED_CUDA_CHECK'] = '1'; assert torch.cuda.is_available()", True),
+        ("assert torch.cuda.is_available()", False),  # This initialises the driver, and torch does not note it.
+        ("ctypes.CDLL('libcuda.so.1').cuInit(0)", False),
+        ("torch.cuda.init()", False),
+    ],
+)
+def test_a_fork_is_called_safe_exactly_if_it_can_use_the_gpu(units, statement, is_safe):
+    script = Path(__file__).with_name("fork_on_cuda.py")
+    env = {**HOST.env, **CUDA.visibility(HOST, units), "PYTHONPATH": str(script.parents[2])}
+    done = supervised.run([sys.executable, str(script), statement], env, 180)
+    print(done.stdout, done.stderr)
+    opened, unsafe, works = json.loads(done.stdout)
+    assert ("/dev/nvidiactl" in opened, unsafe is None, works) == (True, is_safe, is_safe)
+
+
 @pytest.fixture
 def sglang(inventory, project):
     """SGLang as pytest's interpreter has it, with a copy of the pool's file that a test may change."""

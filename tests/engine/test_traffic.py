@@ -85,13 +85,24 @@ def test_each_fault_is_found_in_its_step_and_shrinks_to_a_few_requests(project, 
     assert_shrunk_scripts_follow_the_faults(project, [script for script, _ in found.values()])
 
 
+def with_a_window_of_1024(project):
+    """A miniature with few heads, because two layers of a trained model take ten minutes at 32,768 tokens."""
+    shape = {"model_type": "mistral", "architectures": ["MistralForCausalLM"], "head_dim": 64}
+    (project.root / "shape").mkdir()
+    (project.root / "shape/config.json").write_text(json.dumps(shape | {"num_key_value_heads": 32}))
+    assert project.command("miniature", "./shape", "--out=window", *project.options).returncode == 0
+    config = project.root / "window/config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"sliding_window": 1024}))
+    return str(config.parent)
+
+
 @pytest.mark.parametrize(("fault", "context"), [("decode_past_2048", 8192), ("ignored_window", 32768)])
-def test_a_fault_that_needs_a_long_context_is_found_in_bfloat16(project, models, fault, context):
-    model = str(models / "window") if fault == "ignored_window" else MINIATURE
-    engine = {"max_model_len": context, "dtype": "bfloat16"}
+def test_a_fault_that_needs_a_long_context_is_found_in_bfloat16(project, fault, context):
+    model = with_a_window_of_1024(project) if fault == "ignored_window" else MINIATURE
+    engine = {"max_model_len": context}
     project.matrix(model=model, env=PLANTED, engine=engine, axes=EAGER | {"fault": faults(fault)})
     (case,) = with_one_attempt(project).run().results.cases
-    assert case.status == "wrong_output"
+    assert (case.status, case.effective["dtype"]) == ("wrong_output", "bfloat16")
     script, requests = shrunk(project, fault)
     assert requests == 1
     assert_shrunk_scripts_follow_the_faults(project, [script])

@@ -1,5 +1,7 @@
 """Workloads that do or do not harm their neighbours on one engine. A run finds them by their entry points."""
 
+import json
+import time
 from pathlib import Path
 
 from harness import Findings, Workload
@@ -16,6 +18,19 @@ class Neighbour(Workload):
 
     def judge(self, output, trial):
         return Findings() if output else Findings.wrong_output("the answer was wrong")
+
+
+class SlowlyJudged(Neighbour):
+    """Its judge takes `judge_sleep` seconds, and then adds a line to the stand-in's trace."""
+
+    name = "slowly_judged"
+
+    def judge(self, output, trial):
+        options = trial.settings.engine["additional_config"]
+        time.sleep(options.get("judge_sleep", 0))
+        with Path(options["trace"]).open("a") as file:
+            print(json.dumps({"tag": options["tag"], "event": "judged", "end": time.time()}), file=file)
+        return super().judge(output, trial)
 
 
 def _named(name, **members):

@@ -8,18 +8,9 @@ from types import SimpleNamespace
 import yaml
 
 from harness.child import incidents
-from harness.child.protocol.engine import (
-    Activity,
-    Configuration,
-    Counts,
-    Graphs,
-    ModelInfo,
-    Platform,
-    ReadBack,
-    Step,
-    Worker,
-)
+from harness.child.protocol.engine import Configuration, Graphs, ModelInfo, Platform
 from harness.child.protocol.packages import Packages
+from harness.child.protocol.readback import Activity, Counts, ReadBack, Step, Worker
 from harness.child.protocol.reference import Position, Score
 from harness.child.protocol.requests import Completion, Output, Request
 from harness.child.protocol.transcript import Batch, Transcript

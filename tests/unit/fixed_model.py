@@ -1,6 +1,6 @@
 """Output that a test writes out token by token, and a reference that says the same at every position."""
 
-from harness.child.protocol.engine import Counts
+from harness.child.protocol.readback import Counts
 from harness.child.protocol.reference import Position, Score
 from harness.child.protocol.requests import Completion, Output, Request
 from harness.child.protocol.transcript import Batch

@@ -8,7 +8,7 @@ from collections import Counter, OrderedDict
 from types import SimpleNamespace as Fake
 
 from harness.child.protocol import wire
-from harness.child.protocol.engine import Activity
+from harness.child.protocol.readback import Activity
 from harness.child.readback.activity import StepRecorder
 from tests.unit.toy_engine import Model, ToyDriver, no_fault
 

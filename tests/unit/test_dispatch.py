@@ -2,7 +2,8 @@
 
 import pytest
 
-from harness.child.protocol.engine import Activity, ResolvedConfig
+from harness.child.protocol.engine import ResolvedConfig
+from harness.child.protocol.readback import Activity
 from harness.run.readback import dispatch, findings
 from tests.unit.builders import IN_TREE, VENDOR, decode, mixed, plan, prefill, read_back, worker
 

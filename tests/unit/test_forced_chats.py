@@ -7,7 +7,7 @@ import pytest
 
 from harness import Batch, Completion, Request, Settings, Transcript
 from harness.child.drivers.server.bodies import output_of
-from harness.child.protocol.engine import Counts
+from harness.child.protocol.readback import Counts
 from harness.child.protocol.requests import Output
 from harness.workloads.reasoning import Reasoning
 from harness.workloads.reasoning.requests import PARTS

@@ -21,6 +21,7 @@ from harness.run.kinds.protocol import Services
 from harness.run.observing.observation import CaseWork, Observation, Provenance, Schedule
 from harness.run.process.clock import Clock, OverBudget
 from harness.run.process.log import Log
+from harness.run.references.transformers import TransformersProcess
 from harness.run.reserving import reservation
 from harness.run.reserving.hooks import CaseHooks
 from harness.run.reserving.host_lock import HostLock
@@ -73,7 +74,8 @@ def run(monkeypatch, tmp_path):
         monkeypatch.setattr(EngineCase, "observe", lambda self, reserved: observation)
         clock, models = Clock(), FetchedModels({"model": "toy"})
         context = Context(plan(), models, clock, Log(), hooks or CaseHooks(), HostLock(clock, lambda: None), **changes)
-        return attempt.attempt(record("not_run"), context, Services(Reuse(None), None, None)).record
+        services = Services(Reuse(None), TransformersProcess(None, {}), None)
+        return attempt.attempt(record("not_run"), context, services).record
 
     return run
 

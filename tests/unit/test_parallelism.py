@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.child.protocol.engine import Placement
+from harness.child.protocol.readback import Placement
 from harness.run.readback import parallelism
 from tests.unit.builders import decode, plan, read_back, worker
 

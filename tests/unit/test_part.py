@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from harness.child.protocol.engine import Activity, Counts
+from harness.child.protocol.readback import Activity, Counts
 from harness.run.readback.part import part
 from tests.unit.builders import decode, prefill, read_back, worker
 

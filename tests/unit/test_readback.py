@@ -5,7 +5,8 @@ from dataclasses import replace
 import pytest
 
 from harness import RequestsSeen
-from harness.child.protocol.engine import Activity, ResolvedConfig
+from harness.child.protocol.engine import ResolvedConfig
+from harness.child.protocol.readback import Activity
 from harness.run.readback import findings
 from tests.unit.builders import IN_TREE, VENDOR, configuration, decode, graphs, mixed, plan, prefill, read_back, worker
 

@@ -66,7 +66,7 @@ def served(monkeypatch):
     """The driver, the stand-in server, and the arguments that the driver gave to that server."""
     started = SimpleNamespace()
 
-    def start_server(arguments):
+    def start_server(arguments, start_method):
         started.arguments = arguments
         server = started.server = socketserver.ThreadingUnixStreamServer(arguments["uds"], Handler)
         server.daemon_threads, server.seen = True, Counter()

@@ -7,7 +7,7 @@ import time
 import pytest
 from pydantic import ValidationError
 
-from harness.child.protocol.engine import Step
+from harness.child.protocol.readback import Step
 from harness.matrix.schema.settings import Settings
 from harness.run.process.clock import Clock, OverBudget
 from harness.run.reserving import host_lock

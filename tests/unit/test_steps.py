@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.child.protocol.engine import Step
+from harness.child.protocol.readback import Step
 from harness.run.readback.steps import batches_without_graph, graph_for, is_plain_decode, is_plain_prefill, step_kind
 from tests.unit.builders import decode, graphs, mixed, prefill
 

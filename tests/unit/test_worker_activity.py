@@ -5,7 +5,7 @@ from types import SimpleNamespace as Fake
 
 import pytest
 
-from harness.child.protocol.engine import Activity, Step
+from harness.child.protocol.readback import Activity, Step
 from harness.child.readback import replays
 from harness.child.readback.activity import StepRecorder
 

@@ -7,7 +7,7 @@ import pytest
 
 from harness.child import vllm_compat
 from harness.child.jobs.engine import _logprobs_to_ask_for
-from harness.child.protocol.engine import Counts
+from harness.child.protocol.readback import Counts
 from harness.child.protocol.requests import Request
 from harness.child.protocol.transcript import Action
 from harness.child.readback.metrics import ENGINE_STEPS, RUNNING_REQUESTS

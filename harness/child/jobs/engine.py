@@ -8,16 +8,18 @@ whose output the parent checks. The read-back is what vLLM's workers report abou
 from __future__ import annotations
 
 import dataclasses
+import gc
 import importlib
 import os
 from typing import Any
 
-from .. import backend_choice, fingerprint, local_ray, vllm_compat
+from .. import backend_choice, fingerprint, fork_safety, local_ray, runtime_guard, vllm_compat
 from ..channel import Channel
 from ..configure import StopBeforeBuild, construct
 from ..drivers.choice import driver_for
 from ..drivers.pair import Pair
 from ..drivers.protocol import Driver
+from ..drivers.server.driver import Server
 from ..exceptions import CannotExercise
 from ..limits import Limits
 from ..protocol.engine import (
@@ -126,11 +128,16 @@ def run(job: EngineJob, channel: Channel) -> bool:
 
 
 def _import_vllm() -> Platform:
-    from vllm.plugins import load_general_plugins
+    # Searches for garbage would take a third of the time of these imports, and find almost none.
+    gc.disable()
+    try:
+        from vllm.plugins import load_general_plugins
 
-    importlib.import_module("vllm.entrypoints.llm")
-    platform = read_platform()
-    load_general_plugins()
+        importlib.import_module("vllm.entrypoints.llm")
+        platform = read_platform()
+        load_general_plugins()
+    finally:
+        gc.enable()
     return platform
 
 
@@ -139,6 +146,7 @@ def _build(job: EngineJob, platform: Platform, channel: Channel) -> tuple[Driver
 
     `job.use_small_limits` asks for the harness's own context, token budget and graph sizes, in place of vLLM's.
     """
+    allow_device_use = runtime_guard.forbid_device_use() if job.starts_early else lambda: None
     kwargs, limits, variables = _prepared(job.arguments, job.modes, job.use_small_limits, platform)
     sent: list[ResolvedConfig] = []
 
@@ -150,7 +158,11 @@ def _build(job: EngineJob, platform: Platform, channel: Channel) -> tuple[Driver
                     vllm_compat.without_our_extension(arguments) | other_arguments, variables | other_variables
                 )
             )
-        resolved = ResolvedConfig(read_configuration(config), vllm_compat.chooses_graph_sizes(arguments))
+        resolved = ResolvedConfig(
+            read_configuration(config),
+            vllm_compat.chooses_graph_sizes(arguments),
+            has_started_runtime=fork_safety.started_runtime() is not None,
+        )
         if _supported_by_model(job.work, resolved.configuration.tasks):
             resolved = dataclasses.replace(resolved, identity=_identity(config, arguments), model=_model_info(config))
         sent.append(resolved)
@@ -158,8 +170,12 @@ def _build(job: EngineJob, platform: Platform, channel: Channel) -> tuple[Driver
         permission = channel.receive(BuildDecision)
         if not permission.build:
             raise StopBeforeBuild
+        allow_device_use()
         if job.prefill or job.entrypoint == "server":
             vllm_compat.carry_model_notes(permission.env.get("VLLM_CACHE_ROOT"))
+        is_one_server = job.entrypoint == "server" and not job.prefill
+        if is_one_server and permission.may_fork_server and not fork_safety.why_unsafe():
+            Server.start_method = "fork"
         os.environ.update(permission.env)
         channel.phase("build")
         local_ray.start(config)

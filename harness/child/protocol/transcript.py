@@ -12,7 +12,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from .engine import Counts
+from .readback import Counts
 from .requests import Output, Pooling, Request
 from .wire import Message
 

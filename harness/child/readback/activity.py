@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ..protocol.engine import Activity, DispatchMode, Step
+from ..protocol.readback import Activity, DispatchMode, Step
 from . import backends, replays, samplers
 from .optional import optional
 from .requests import RequestTracker, prompt_length

@@ -10,7 +10,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..exceptions import UnreadableVllm
-from ..protocol.engine import Platform, Worker
+from ..protocol.engine import Platform
+from ..protocol.readback import Worker
 from . import backends, model
 from .configuration import read_configuration
 

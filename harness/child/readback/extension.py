@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from ..protocol import wire
-from ..protocol.engine import Activity, Worker
+from ..protocol.readback import Activity, Worker
 from ..vllm_compat import USER_EXTENSION
 from . import backends, essentials, features, layers, model, placement
 from .activity import StepRecorder

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping
 
-from ..protocol.engine import Counts
+from ..protocol.readback import Counts
 from .optional import optional
 
 GENERATED_TOKENS = "vllm:generation_tokens"

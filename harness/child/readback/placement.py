@@ -9,7 +9,7 @@ import re
 import sys
 from typing import Any
 
-from ..protocol.engine import Placement
+from ..protocol.readback import Placement
 from .model import model_of
 
 _LAYER = re.compile(r"\.(\d+)\.")

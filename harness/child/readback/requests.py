@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from ..protocol.engine import RequestsSeen
+from ..protocol.readback import RequestsSeen
 
 
 @dataclass

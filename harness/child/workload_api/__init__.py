@@ -9,7 +9,8 @@ makes a model give a chosen answer.
 """
 
 from ..exceptions import CannotExercise, RequestRefused
-from ..protocol.engine import Configuration, ModelInfo, RequestsSeen, Step
+from ..protocol.engine import Configuration, ModelInfo
+from ..protocol.readback import RequestsSeen, Step
 from ..protocol.requests import Adapter, Completion, Embeddings, Medium, Pooling, Request
 from ..protocol.transcript import Batch, Transcript
 from .engine import Engine

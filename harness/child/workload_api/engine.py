@@ -18,7 +18,8 @@ from ..drivers.trace import play_trace
 from ..exceptions import EngineStalled, RequestRefused
 from ..origin import is_on_purpose
 from ..protocol import wire
-from ..protocol.engine import Configuration, Counts, ModelInfo, Step
+from ..protocol.engine import Configuration, ModelInfo
+from ..protocol.readback import Counts, Step
 from ..protocol.requests import Output, Pooling, Request
 from ..protocol.transcript import AbortedBatch, Action, Batch, MemoryRelease, PoolingBatch, Transcript
 from ..readback.metrics import CACHE_USAGE, ENGINE_STEPS, RUNNING_REQUESTS, counts_of

@@ -21,7 +21,7 @@ from dataclasses import dataclass, replace
 
 from harness.matrix.vocabulary import FAILING, NO_VERDICT
 from harness.results.fallbacks import LOGGED
-from harness.results.record import OTHER_WORKLOADS, SHARED_ENGINE, SHORTCUTS, CaseResult, Speed
+from harness.results.record import FORK, OTHER_WORKLOADS, SHARED_ENGINE, SHORTCUTS, CaseResult, Speed
 from harness.results.slowdowns import figures_slowed_by_engine, slowdowns, timed
 
 DEVICE_LOST = "DeviceLost"
@@ -212,7 +212,9 @@ def _retry(history: _AttemptHistory, result: Conclusion, first: int, retries: in
 
 def _may_be_from_a_shortcut(record: CaseResult) -> bool:
     if record.status in FAILING:
-        return bool(record.shortcuts)
+        # A known failure would otherwise cost a second build every night. A fork carries nothing from another case.
+        is_known = record.outcome == "xfailed" and record.shortcuts == [FORK]
+        return bool(record.shortcuts) and not is_known
     # Another case's workload may have left the engine refusing requests, or have logged a line which says that vLLM
     # ran something other than what was requested (a fallback).
     return OTHER_WORKLOADS in record.shortcuts and (record.status == "rejected" or bool(_logged_fallbacks(record)))

@@ -12,8 +12,9 @@ import functools
 import itertools
 from dataclasses import replace
 
-from harness.child.protocol.engine import ReadBack, Task
-from harness.judging.failure import Unavailable
+from harness.child.protocol.engine import EngineJob, Task
+from harness.child.protocol.readback import ReadBack
+from harness.judging.failure import NoVerdict, Unavailable
 from harness.judging.findings import Findings
 from harness.judging.workload import Trial
 from harness.matrix.schema.settings import Settings, merge
@@ -57,6 +58,19 @@ class EngineCase:
     def suits(context: Context) -> bool:
         return True
 
+    @staticmethod
+    def job_to_start_early(context: Context) -> EngineJob | None:
+        """The job that `observe` will give to `Reuse.engine`. None if the case goes another way, or cannot run."""
+        settings = context.plan.settings
+        builds_once = settings.stage == "generate" and settings.compile_cache == "any"
+        # A pair of engines builds its prefill engine before the other one has a configuration.
+        if not builds_once or settings.is_contract_case() or context.plan.prefill:
+            return None
+        try:
+            return CaseWorkloads(context, settings).job
+        except NoVerdict:  # The case's attempt will report the reason.
+            return None
+
     def observe(self, reservation: Reservation) -> Observation:
         """Build the engine and run the workloads. For `compile_cache: warm`, a first build fills the cache."""
         # A job tells a child process which model to load and what to run.
@@ -66,7 +80,7 @@ class EngineCase:
             job = replace(job, prefill=replace(job.prefill, variables=variables))
         if reuse_level.takes_shortcuts and self._settings.judge.reference == "transformers":
             # The reference loads while the engine builds.
-            self._transformers.load(reference_job(context.models))
+            self._transformers.preload(reference_job(context.models))
         if self._settings.compile_cache == "any" and not self._workloads.repeated:
             return reuse_level.engine(context, reservation, job)
         # An engine that runs a workload again and again is shared with no other case.
@@ -83,6 +97,8 @@ class EngineCase:
         return replace(warm, pids=cold.pids | warm.pids)
 
     def judge(self, observation: Observation) -> Findings:
+        if observation.outputs:
+            self._context.clock.enter("score")
         resolved = observation.resolved  # The configuration before the build, with vLLM's defaults filled in.
         tasks: list[Task] = resolved.configuration.tasks if resolved else ["text"]
         if resolved and not observation.failure:

@@ -15,11 +15,11 @@ from harness.child.protocol.engine import (
     EngineArguments,
     EngineJob,
     Platform,
-    ReadBack,
     ResolvedConfig,
     WorkloadOutput,
     WorkloadSpec,
 )
+from harness.child.protocol.readback import ReadBack
 from harness.child.protocol.transcript import Action
 from harness.judging.failure import Failure, FailureKind
 

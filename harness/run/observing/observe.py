@@ -30,13 +30,13 @@ from harness.child.protocol.engine import (
     MoreWork,
     MoreWorkQuery,
     Platform,
-    ReadBack,
     ResolvedConfig,
     StepStarted,
     WorkloadOutput,
     WorkloadSpec,
     WorkloadStarted,
 )
+from harness.child.protocol.readback import ReadBack
 from harness.child.protocol.transcript import Action
 from harness.child.protocol.wire import Message
 from harness.devices import registry
@@ -181,7 +181,8 @@ class _Observer:
                 self._building, self._complete = decision.build, not decision.build
                 if decision.build:
                     self._child.log = self.build_log
-                self._child.send(decision)
+                self._child.send(replace(decision, may_fork_server=self._child.forked))
+                self._context.turn.let_the_next_prepare()
             case WorkloadStarted(workload):
                 self.workload = workload
             case StepStarted(name):
@@ -206,6 +207,7 @@ class _Observer:
         phase = self._clock.phase
         if phase in ("configure", "build") or (phase == "import" and not self._child.forked):
             self._startup[phase] = self._startup.get(phase, 0) + time.monotonic() - self._clock.entered
+            self._startup[phase] += self._child.early_seconds.pop(phase, 0)
 
     def _lock_host(self, exclusive: bool) -> None:
         """Wait for the lock on the host's cores, which an engine that is being timed holds exclusively.

@@ -14,6 +14,7 @@ import shutil
 import socket
 import subprocess
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import psutil
@@ -62,6 +63,9 @@ class Child:
         self.returncode: int | None = None
         self.pids: set[int] = set()
         """The id of every process of the job that `processes` has found so far."""
+        self.early_seconds: dict[str, float] = {}
+        """The duration of each phase that the job went through before its case had the device."""
+        self._put_back: list[wire.Message] = []
         self._control = control
         self._output = output
         self._process = process
@@ -90,6 +94,8 @@ class Child:
 
         Raises `Expired` at the deadline of the clock's phase, and `OverBudget` at the whole run's time limit.
         """
+        if self._put_back:
+            return self._put_back.pop(0)
         while True:
             line, found, rest = self._received.partition(b"\n")
             if found:
@@ -115,6 +121,18 @@ class Child:
                 self._receive()
             elif self._control.fileno() in ready:
                 return None
+
+    def put_back(self, read: Sequence[wire.Message]) -> None:
+        """Make `next` return these messages again."""
+        self._put_back = list(read)
+
+    def is_closed(self) -> bool:
+        return self._incidents is not None
+
+    def has_ended(self) -> bool:
+        poll = select.poll()
+        poll.register(self._control, select.POLLIN)
+        return bool(poll.poll(0))
 
     def silence(self) -> float:
         """Return the seconds since the child last printed or sent anything."""
@@ -154,7 +172,7 @@ class Child:
 
     def close(self) -> None:
         """Kill what is left of the job, set `returncode`, and remove its folder. A second call does nothing."""
-        if self._incidents is not None:
+        if self.is_closed():
             return
         self.returncode = supervised.stop(self._control)
         if self._process:

@@ -7,6 +7,7 @@ uses that limit as the budget.
 from __future__ import annotations
 
 import math
+import threading
 import time
 from collections.abc import Callable
 
@@ -25,15 +26,18 @@ class Clock:
         budget_end: float = math.inf,
         on_wait: Callable[[], None] = lambda: None,
         budget: str = "the time budget",
+        stop: threading.Event | None = None,
     ) -> None:
         """`on_phase` is called as each phase begins, and `on_wait` several times a second while waiting for a child.
 
         `budget_end` is a time on the monotonic clock. `budget` says in messages which limit that is.
+        Setting `stop` does to a case in another thread what Ctrl-C does in the main thread.
         """
         self._on_phase = on_phase
         self.on_wait = on_wait
         self.budget = budget
         self._budget_end = budget_end
+        self._stop = stop or threading.Event()
         self._phases: dict[str, float] = {}
         self.phase = ""
         self.allowed = math.inf
@@ -60,6 +64,8 @@ class Clock:
 
     def check(self) -> None:
         """Raise `OverBudget` if the budget is used up."""
+        if self._stop.is_set():
+            raise KeyboardInterrupt
         if not self.budget_left():
             raise OverBudget
 

@@ -20,6 +20,7 @@ from harness.child.protocol import (  # noqa: F401
     fetch,
     miniature,
     packages,
+    readback,
     reference,
     transcript,
     wire,

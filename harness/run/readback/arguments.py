@@ -15,7 +15,7 @@ from collections.abc import Collection, Iterator
 
 from pydantic import JsonValue
 
-from harness.child.protocol.engine import ReadBack
+from harness.child.protocol.readback import ReadBack
 from harness.matrix.schema.settings import Settings
 from harness.matrix.vocabulary import AUTO
 from harness.results.record import Values

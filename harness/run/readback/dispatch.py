@@ -17,7 +17,8 @@ from dataclasses import dataclass, replace
 
 from pydantic import JsonValue
 
-from harness.child.protocol.engine import DispatchMode, Graphs, Platform, ReadBack, Step, Worker
+from harness.child.protocol.engine import Graphs, Platform
+from harness.child.protocol.readback import DispatchMode, ReadBack, Step, Worker
 from harness.run.readback import effective
 from harness.run.readback.steps import (
     DISPATCH_MODES,

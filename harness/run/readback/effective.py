@@ -10,7 +10,8 @@ from collections.abc import Iterable
 
 from pydantic import JsonValue
 
-from harness.child.protocol.engine import Configuration, Platform, ReadBack, Worker
+from harness.child.protocol.engine import Configuration, Platform
+from harness.child.protocol.readback import ReadBack, Worker
 from harness.matrix.vocabulary import COMPILATION_MODES
 from harness.results.record import Values
 

@@ -10,7 +10,8 @@ from typing import cast
 
 from pydantic import JsonValue
 
-from harness.child.protocol.engine import Platform, ReadBack, ResolvedConfig, Step
+from harness.child.protocol.engine import Platform, ResolvedConfig
+from harness.child.protocol.readback import ReadBack, Step
 from harness.results.record import Values
 from harness.run.readback import effective
 from harness.run.readback.dispatch import Dispatch

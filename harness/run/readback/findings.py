@@ -10,7 +10,8 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from harness.child.protocol.engine import Platform, ReadBack, ResolvedConfig
+from harness.child.protocol.engine import Platform, ResolvedConfig
+from harness.child.protocol.readback import ReadBack
 from harness.judging.findings import Findings
 from harness.matrix.vocabulary import AUTO
 from harness.results.record import Values

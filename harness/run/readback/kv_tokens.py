@@ -5,7 +5,7 @@ An engine that computes the whole prompt again gives right output too. So only t
 
 from __future__ import annotations
 
-from harness.child.protocol.engine import ReadBack
+from harness.child.protocol.readback import ReadBack
 from harness.results.record import Values
 
 

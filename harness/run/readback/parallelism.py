@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from harness.child.protocol.engine import Placement, ReadBack
+from harness.child.protocol.readback import Placement, ReadBack
 from harness.judging.findings import Findings
 from harness.results.record import Values
 from harness.run.planning.plan import PARALLEL_SIZES, Plan, parallel_size

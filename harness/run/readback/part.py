@@ -13,7 +13,7 @@ import dataclasses
 from collections.abc import Sequence
 from dataclasses import replace
 
-from harness.child.protocol.engine import Activity, Counts, ReadBack
+from harness.child.protocol.readback import Activity, Counts, ReadBack
 
 Span = tuple[ReadBack, ReadBack]
 """The read-backs from before and after one workload."""

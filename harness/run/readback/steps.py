@@ -6,7 +6,8 @@ full graph.
 
 from __future__ import annotations
 
-from harness.child.protocol.engine import DispatchMode, Graphs, Step
+from harness.child.protocol.engine import Graphs
+from harness.child.protocol.readback import DispatchMode, Step
 
 DISPATCH_MODES: tuple[DispatchMode, ...] = ("eager", "piecewise", "full")
 """Ordered by how much of a step is inside a graph, from nothing to all of it."""

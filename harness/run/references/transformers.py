@@ -8,6 +8,7 @@ model to load.
 from __future__ import annotations
 
 import contextlib
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar
 
@@ -28,10 +29,12 @@ from harness.child.protocol.wire import Message
 from harness.judging.failure import ReferenceFailed
 from harness.judging.reference import TRANSFORMERS, ReferenceScores
 from harness.models import FetchedModels
+from harness.run.context import Context
 from harness.run.process.child import Child
 from harness.run.process.clock import Clock
 from harness.run.process.launcher import HOST_ONLY, JobFailed, Launcher, answer_of
 from harness.run.process.log import Log
+from harness.run.reserving.turn import wait
 
 MAX_CACHED_SCORES = 2000
 
@@ -74,6 +77,33 @@ class TransformersProcess:
         self._parts_to_prove: dict[str, list[str]] = {}
         """By model key, the parts of a model with random weights."""
         self._ran_remote_code = False
+        self._in_use = threading.Lock()
+        self._to_preload: ReferenceJob | None = None
+
+    def preload(self, job: ReferenceJob) -> None:
+        """Start loading the model, as soon as the previous case has no more use for the process."""
+        self._to_preload = job
+        self._preload_if_unused()
+
+    @contextlib.contextmanager
+    def used_by(self, context: Context) -> Iterator[None]:
+        """Keep the process, and the model that it holds, for one case. The other case may have to finish first."""
+        if must_wait := not self._in_use.acquire(blocking=False):
+            # The other case may need both of these for an eager engine.
+            context.turn.release()
+            context.host_lock.release()
+            context.clock.enter("score")
+            wait(lambda seconds: self._in_use.acquire(timeout=seconds), context.clock)
+        try:
+            if must_wait:
+                context.host_lock.acquire_shared()
+            yield
+        finally:
+            self._in_use.release()
+        self._preload_if_unused()
+
+    def is_known_to_refuse(self, job: ReferenceJob) -> bool:
+        return digest(job) in self._cannot_run
 
     def load(self, job: ReferenceJob) -> str:
         """Start loading the model, without waiting for it. Returns a key that stands for the model."""
@@ -130,6 +160,15 @@ class TransformersProcess:
         if self._child:
             self._child.close()
         self._child, self._model, self._ready = None, "", False
+
+    def _preload_if_unused(self) -> None:
+        if self._in_use.acquire(blocking=False):
+            try:
+                job, self._to_preload = self._to_preload, None
+                if job:
+                    self.load(job)
+            finally:
+                self._in_use.release()
 
     def _loaded(self, job: ReferenceJob) -> str:
         model = self.load(job)

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from harness.child.protocol.engine import DispatchMode
+from harness.child.protocol.readback import DispatchMode
 from harness.child.readback import backends, model
 from harness.child.readback.metrics import EXTERNAL_HITS
 from harness.results import fallbacks

@@ -83,6 +83,10 @@ def reserved(
     """
     if needs is Needs.MEMORY and (problem := _shared_memory_problem(context)):
         return _never_started("SharedMemoryFull", problem), MemoryReadings()
+    if not context.turn.is_held:
+        context.host_lock.release()  # The case that has the turn may be waiting for this lock.
+        context.turn.take(context.clock)
+        context.host_lock.acquire_shared()
     while True:
         with contextlib.suppress(_UnitLost), _leased(context, needs) as reservation:
             try:
@@ -94,6 +98,17 @@ def reserved(
                 return before_teardown(observation, memory), memory
             finally:
                 context.hooks.after(reservation.units)
+
+
+def likely_reservation(plan: Plan) -> Reservation | None:
+    """What a case with one engine will get if the units of the last case are free. It holds no lease."""
+    hardware = plan.hardware
+    if not hardware.device.exclusive:
+        return Reservation(plan.environment())
+    units = hardware.last_leased
+    if len(units) != plan.unit_count or not set(units) <= set(plan.units):
+        return None
+    return Reservation(with_variables(plan.environment(), hardware.device.visibility(hardware.host, units)), units)
 
 
 def healthy_units(plan: Plan) -> list[Unit]:

@@ -6,5 +6,6 @@
 - `compile_cache` gives each distinct engine a compile cache that lasts between runs.
 - `shared_engines` keeps what an engine did, so that a case with the same engine and requests need not build it.
 
-`keys` defines when two engines, or two caches, are the same.
+`early_start` starts the child while the previous case still has the device. `keys` defines when two engines, or two
+caches, are the same.
 """

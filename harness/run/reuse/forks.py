@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import os
 import socket
+import threading
 from collections.abc import Mapping
 
 from harness.child.fingerprint import digest
@@ -21,9 +22,10 @@ from harness.run.process.clock import OverBudget
 from harness.run.process.launcher import JobFailed, Launcher, answer_of
 from harness.run.process.log import Log
 from harness.run.reserving.reservation import Reservation
+from harness.run.reserving.turn import wait
 
 MAX_SERVERS = 2
-"""How many fork servers may run at once. Each holds most of a gigabyte of host memory."""
+"""How many fork servers may run at once, unless more have a job. Each holds most of a gigabyte of host memory."""
 
 
 class ForkServers:
@@ -33,12 +35,29 @@ class ForkServers:
         """The running servers, by a digest of their imports and environment. The least recently used is first."""
         self._unforkable: dict[str, str] = {}
         """For each digest whose server was not safe to fork, the reason."""
+        self._jobs: dict[Child, str] = {}
+        """The forked jobs that may still be running, each with its server's digest."""
+        self._lock = threading.Lock()
+        """A case that starts early forks from another thread."""
 
     def fork(self, context: Context, reservation: Reservation, job: Job, imports: Job) -> Child | None:
         """Start `job` as a fork of a server that has the reservation's environment and has run `imports`.
 
         Return None if forking is not safe or the server has died. The caller then starts a new process.
         """
+        wait(lambda seconds: self._lock.acquire(timeout=seconds), context.clock)
+        try:
+            return self._fork(context, reservation, job, imports)
+        finally:
+            self._lock.release()
+
+    def stop(self) -> None:
+        """End the servers, and with them every job that they have forked."""
+        with self._lock:
+            while self._servers:
+                self._servers.popitem()[1].close()
+
+    def _fork(self, context: Context, reservation: Reservation, job: Job, imports: Job) -> Child | None:
         key = digest([imports, reservation.env])
         server = self._server(key, imports, reservation.env, context)
         if server is None:
@@ -60,19 +79,20 @@ class ForkServers:
                 os.close(output)
                 return None
         context.log.feed(server.log.text().encode())
-        return self._launcher.hand_over(job, control, channel, output, context.log)
-
-    def stop(self) -> None:
-        while self._servers:
-            self._servers.popitem()[1].close()
+        child = self._launcher.hand_over(job, control, channel, output, context.log)
+        self._jobs = {each: its_key for each, its_key in self._jobs.items() if not each.is_closed()} | {child: key}
+        return child
 
     def _server(self, key: str, imports: Job, env: Mapping[str, str], context: Context) -> Child | None:
         """Return the server for `key`, and start it if needed. Return None if it is not safe to fork."""
         if key in self._servers:
             self._servers[key] = self._servers.pop(key)
         elif key not in self._unforkable:
-            if len(self._servers) >= MAX_SERVERS:
-                self._servers.pop(next(iter(self._servers))).close()
+            # A job would end with its server.
+            in_use = {its_key for child, its_key in self._jobs.items() if not child.is_closed()}
+            unused = [each for each in self._servers if each not in in_use]
+            while unused and len(self._servers) >= MAX_SERVERS:
+                self._servers.pop(unused.pop(0)).close()
             with contextlib.ExitStack() as stack:
                 server = stack.enter_context(self._launcher.start(imports, env, Log(), role="server"))
                 if unsafe := _why_unsafe(server, context):

@@ -12,6 +12,7 @@ is the schedule of a failed attempt that is being repeated.
 from __future__ import annotations
 
 import contextlib
+import functools
 from dataclasses import replace
 
 from harness.child.protocol.common import Job
@@ -25,6 +26,7 @@ from harness.run.process.launcher import Launcher
 from harness.run.reserving.reservation import MemoryReadings, Reservation
 from harness.run.reuse import compile_cache, keys
 from harness.run.reuse.compile_cache import Cache
+from harness.run.reuse.early_start import EarlyStarts
 from harness.run.reuse.forks import ForkServers
 from harness.run.reuse.shared_engines import SharedEngines, SharedPart, split
 
@@ -60,6 +62,9 @@ class Isolation:
 
     def _start(self, context: Context, reservation: Reservation, job: Job, imports: Job) -> Child:
         context.clock.enter("import", context.plan.settings.timeouts.build)
+        return self._new_child(context, reservation, job, imports)
+
+    def _new_child(self, context: Context, reservation: Reservation, job: Job, imports: Job) -> Child:
         return self._launcher.start(job, reservation.env, context.log, reservation.locks)
 
 
@@ -72,10 +77,9 @@ class Forking(Isolation):
         super().__init__(launcher)
         self.forks = ForkServers(launcher)
 
-    def _start(self, context: Context, reservation: Reservation, job: Job, imports: Job) -> Child:
-        context.clock.enter("import", context.plan.settings.timeouts.build)
+    def _new_child(self, context: Context, reservation: Reservation, job: Job, imports: Job) -> Child:
         fork = self.forks.fork(context, reservation, job, imports) if FORK in context.shortcuts else None
-        return fork or super()._start(context, reservation, job, imports)
+        return fork or super()._new_child(context, reservation, job, imports)
 
 
 class Reuse(Forking):
@@ -84,6 +88,11 @@ class Reuse(Forking):
     def __init__(self, launcher: Launcher) -> None:
         super().__init__(launcher)
         self.shared = SharedEngines()
+        self._early = EarlyStarts(functools.partial(self._new_child, imports=EngineImports()))
+
+    def early_start(self, context: Context, job: EngineJob) -> contextlib.AbstractContextManager[None]:
+        """Import and configure now, without the device. A call of `engine` within the block goes on from there."""
+        return self._early.started(context, _first_job(self._schedule(context, job)))
 
     def engine(self, context: Context, reservation: Reservation, job: EngineJob) -> Observation:
         """Start the job, and let it build unless this process has already seen that engine do that work.
@@ -100,6 +109,7 @@ class Reuse(Forking):
             def permit(resolved: ResolvedConfig) -> BuildDecision:
                 nonlocal key, shared, cache
                 assert resolved.identity is not None
+                self._early.learn(context, reservation, resolved)
                 if SHARED_ENGINE in context.shortcuts and not context.reproduces:
                     key = keys.engine_key(context.plan, resolved.identity, reservation.units)
                     if shared := self.shared.take(context.plan.case.name, key, job.work):
@@ -112,8 +122,9 @@ class Reuse(Forking):
                 finished.append(observation)
                 return schedule.cases[len(finished)].work if len(finished) < len(schedule.cases) else []
 
-            first_job = replace(schedule.job, work=schedule.cases[0].work, open_ended=len(schedule.cases) > 1)
-            child = self._start(context, reservation, first_job, EngineImports())
+            first_job = _first_job(schedule)
+            child = self._early.take(context, reservation, first_job)
+            child = child or self._start(context, reservation, first_job, EngineImports())
             observed = observe(replace(context, more_work=work_of_the_next_case), reservation.units, child, permit)
             if cache and not observed.failure:
                 cache.mark_complete()
@@ -158,6 +169,11 @@ class Reuse(Forking):
             return self.empty_cache()
         root = compile_cache.root(context.plan.hardware.host.env)
         return compile_cache.persistent(root, key, self._launcher.scratch, as_left=context.reproduces is not None)
+
+
+def _first_job(schedule: Schedule) -> EngineJob:
+    """The job that builds the engine and runs the first case's work. It asks for the other cases' work later."""
+    return replace(schedule.job, work=schedule.cases[0].work, open_ended=len(schedule.cases) > 1)
 
 
 def _with_shared_part(context: Context, unbuilt: Observation, shared: SharedPart) -> Observation:

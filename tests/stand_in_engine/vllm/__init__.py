@@ -57,6 +57,7 @@ class EngineArgs:
         if options.get("fail") == "rejected" or given.get(options.get("refuses")):
             raise ValueError("the stand-in refuses")
         device.start(options)
+        faults.strike("configure", options)
         model = {
             "use_mla": False,
             "model": given.get("model"),

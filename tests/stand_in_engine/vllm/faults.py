@@ -9,7 +9,9 @@ import resource
 import signal
 import sys
 import tempfile
+import threading
 import time
+import types
 from pathlib import Path
 
 
@@ -84,6 +86,30 @@ def change_query(options):
     Path(options["memory"]).write_text(options["query"])
 
 
+def note_configuring(options):
+    """Takes `configure_sleep` seconds, and then adds a line to the trace."""
+    time.sleep(options.get("configure_sleep", 0))
+    _note(options, "configured")
+
+
+def use_the_runtime(options):
+    sys.modules["torch"].npu._lazy_init()
+    _note(options, "used the runtime")
+
+
+def crash_if_the_unit_is_busy(options):
+    lines = Path(options["trace"]).read_text().splitlines()
+    if sum('"start"' in line for line in lines) % 2:  # A build has begun, and has not ended.
+        _note(options, "found the unit busy")
+        crash(options)
+
+
+def _note(options, event):
+    if "trace" in options:
+        with Path(options["trace"]).open("a") as file:
+            print(json.dumps({"tag": options.get("tag"), "event": event, "end": time.time()}), file=file)
+
+
 def _text(options):
     return Path(options["file"]).read_text() if "file" in options else options["text"]
 
@@ -95,10 +121,15 @@ def _worker(target, options):
 
 
 def at_import():
-    """No case's options are known by then, so a variable asks for this one."""
+    """No case's options are known by then, so variables ask for these."""
     if "STAND_IN_HANGS_AT_IMPORT" in os.environ:
         print("loading the driver")
         hang({})
+    if "STAND_IN_RUNTIME" in os.environ:
+        torch = sys.modules.setdefault("torch", types.ModuleType("torch"))
+        vars(torch).update(float16="float16", npu=types.SimpleNamespace(_lazy_init=bool))
+    if "STAND_IN_THREAD" in os.environ:
+        threading.Thread(target=hang, args=({},), daemon=True).start()
 
 
 def in_a_batch(arguments, prompts):

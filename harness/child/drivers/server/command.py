@@ -56,13 +56,14 @@ def as_flags(arguments: dict[str, Any], parser_flags: set[str]) -> list[str]:
     return flags
 
 
-def start_server(flags: list[str]) -> Any:
-    """Start the server in a new interpreter, as a user would, and return its process.
+def start_server(flags: list[str], start_method: str) -> Any:
+    """Start the server with this method of `multiprocessing`, and return its process.
 
-    `multiprocessing` first runs the harness's main module there, which records the server's and workers' errors.
+    In a new interpreter, `multiprocessing` first runs the harness's main module, which records the errors there.
     """
     print(f"vllm-matrix: vllm serve {' '.join(flags)}")
-    process = multiprocessing.get_context("spawn").Process(target=_serve, args=(flags,))
+    context: Any = multiprocessing.get_context(start_method)
+    process = context.Process(target=_serve, args=(flags,))
     process.start()
     return process
 

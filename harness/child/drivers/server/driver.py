@@ -49,6 +49,8 @@ class Submitted:
 class Server(Driver):
     can_check_requests = False
     """The server cannot say whether it accepts a request without running the request."""
+    start_method = "spawn"
+    """With `fork`, the API server need not import vLLM again. vLLM itself still starts the engine's processes."""
 
     def __init__(self, arguments: Arguments, ranks: Ranks = "busy") -> None:
         """`arguments` are vLLM's. A `ranks` other than `busy` asks for less work on the last data-parallel rank."""
@@ -67,10 +69,10 @@ class Server(Driver):
         self._clients = futures.ThreadPoolExecutor(MAX_CLIENTS)
         # A second API server would have metrics of its own, and refuses to load adapters.
         overrides = {"uds": self._socket_path, "api_server_count": 1, "enable_prompt_tokens_details": True}
-        flags = resolve_flags({**arguments, **dict.fromkeys(ACCESS_OPTIONS), **overrides})
-        os.environ.update(DEVELOPMENT_ROUTES)
+        os.environ.update(DEVELOPMENT_ROUTES)  # Some releases read these as the server's modules are imported.
         os.environ.pop("VLLM_API_KEY", None)
-        self._process = start_server(flags)
+        flags = resolve_flags({**arguments, **dict.fromkeys(ACCESS_OPTIONS), **overrides})
+        self._process = start_server(flags, self.start_method)
         self._wait_until_healthy()
         self._model: str = json.loads(self._connect().get("/v1/models"))["data"][0]["id"]
 

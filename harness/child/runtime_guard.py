@@ -1,0 +1,34 @@
+"""Keeps a child process off the device while another engine has it. See `harness.run.reuse.early_start`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+
+from .fork_safety import RUNTIMES
+
+
+def forbid_device_use() -> Callable[[], None]:
+    """Make this process exit if torch is about to start a device's runtime. Return a function that allows it again.
+
+    pytest's process then starts the job again, once the device is free.
+    """
+    torch = vars(sys.modules["torch"]) if "torch" in sys.modules else {}
+    # Torch calls `_lazy_init` of a runtime before its first use of the device.
+    originals = {name: torch[name]._lazy_init for name in RUNTIMES if hasattr(torch.get(name), "_lazy_init")}
+    is_forbidden = True
+
+    def guarded(original: Callable[[], None]) -> Callable[[], None]:
+        # Code that is imported meanwhile may keep this function, so it must also work after `allow`.
+        return lambda: os._exit(0) if is_forbidden else original()
+
+    def allow() -> None:
+        nonlocal is_forbidden
+        is_forbidden = False
+        for name, original in originals.items():
+            torch[name]._lazy_init = original
+
+    for name, original in originals.items():
+        torch[name]._lazy_init = guarded(original)
+    return allow
