@@ -34,8 +34,8 @@ FAULTS = {
     "batch_of_only_unseeded_requests": (kinds.ALONE, 1),
     "beside_a_masked_request": (kinds.SIDE_BY_SIDE, 2),
 }
-SEEDS = int(os.environ.get("TRAFFIC_SEEDS", 100))
-SOAK = os.environ.get("TRAFFIC_SOAK", "3m")
+SEEDS = int(os.environ.get("TRAFFIC_SEEDS", 3))
+SOAK = os.environ.get("TRAFFIC_SOAK", "2m")
 MIB = 2**20
 
 
@@ -127,7 +127,7 @@ def test_the_oldest_vllm_meets_every_state_and_really_crashes_on_a_shared_prefix
 
 @pytest.mark.parametrize("engine", ["current", V1, V2])
 def test_healthy_seeds_raise_no_alarm(project, tmp_path, engine):
-    """The variable TRAFFIC_SEEDS sets their number."""
+    """The variable TRAFFIC_SEEDS sets their number. The soak below tries many more in the same time."""
     seeds = {f"s{seed}": {"workload": {"run": "traffic", "seed": seed}} for seed in range(SEEDS)}
     if engine == "current":
         project.matrix(model=MINIATURE, env=QUICK, axes=EAGER | {"v": seeds})
@@ -141,9 +141,14 @@ def test_healthy_seeds_raise_no_alarm(project, tmp_path, engine):
     assert len(cases) == SEEDS
 
 
-def test_a_healthy_soak_passes_and_the_harness_does_not_grow(project):
-    """The variable TRAFFIC_SOAK sets its duration."""
-    project.matrix(model=MINIATURE, env=QUICK, workload={"duration": SOAK}, axes=EAGER)
+@pytest.mark.parametrize("engine", ["current", V2])
+def test_a_healthy_soak_passes_and_the_harness_does_not_grow(project, tmp_path, engine):
+    """Each round has a new seed. The variable TRAFFIC_SOAK sets the duration."""
+    if engine == "current":
+        project.matrix(model=MINIATURE, env=QUICK, workload={"duration": SOAK}, axes=EAGER)
+    else:
+        project = on_simchip(engine, tmp_path)
+        project.matrix(model=MINIATURE, workload={"duration": SOAK}, axes=axes("FULL"))
     process = project.start("-m", "matrix", "-q")
     sizes, pytest_process = [], psutil.Process(process.pid)
     while pytest_process.status() != psutil.STATUS_ZOMBIE:
