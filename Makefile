@@ -29,12 +29,10 @@ matrix: .venv/run
 endif
 
 test: .venv/tools
-	$(BIN)/pytest tests $(ON_TWO_CORES) -m "not (engine or more or slow or plugins or actionlint)"
-	$(BIN)/pytest tests -m "engine and not (more or slow)"
+	$(BIN)/pytest tests $(ON_TWO_CORES) -m "not (more or slow or plugins or actionlint)"
 
 test-more: .venv/tools
-	$(BIN)/pytest tests $(ON_TWO_CORES) -m "more and not (engine or slow)"
-	$(BIN)/pytest tests -m "more and engine and not slow"
+	$(BIN)/pytest tests $(ON_TWO_CORES) -m "more and not (slow or plugins)"
 
 test-all: .venv/tools
 	$(BIN)/pytest tests $(ON_TWO_CORES) --ignore $(NEEDS_A_QUIET_MACHINE)

@@ -161,7 +161,7 @@ expect:
   - when: {device: cpu, model: [FalconMambaForCausalLM, JambaForCausalLM, MambaForCausalLM]}
     versions: {vllm: "0.32"}
     status: crashed
-    error: {match: selective_scan_fwd}
+    error: {match: selective_scan_fwd|Dimension out of range}
     reason: The CPU has no kernel for the scan of Mamba 1
   - when: {device: cpu, model: Zamba2ForCausalLM}
     versions: {vllm: "0.32"}

@@ -4,7 +4,7 @@ This is how a script that reproduces a failed test drives vLLM and checks its ou
 All definitions share the script's one namespace, so a name that is already taken gets a number.
 
 A script should fit into a bug report. So the harness's own code is copied without its docstrings, its comments and
-its functions' type annotations, and without the methods that nothing mentions.
+its functions' type annotations, and without the methods that nothing mentions. It is indented by two spaces.
 """
 
 from __future__ import annotations
@@ -188,7 +188,7 @@ class Bundle:
             text = re.sub(r"\n{3,}", "\n\n", text).replace(":\n\n", ":\n")
         if members and set(members) <= set(left_out):
             text += "\n    pass"
-        return _without_annotations(text) if _is_harness_file(file) else text
+        return _with_half_the_indent(_without_annotations(text)) if _is_harness_file(file) else text
 
 
 def _is_harness_file(file: SourceFile) -> bool:
@@ -210,6 +210,16 @@ def _without_annotations(source: str) -> str:
         up_to_the_name = lines[function.lineno - 1].partition("(")[0]
         lines[function.lineno - 1 : body_start - 1] = [f"{up_to_the_name}({ast.unparse(function.args)}):"]
     return "\n".join(lines)
+
+
+def _with_half_the_indent(source: str) -> str:
+    """A line that continues a string is left as it is, because its spaces may be a part of that string."""
+    strings = [each for each in ast.walk(ast.parse(source)) if isinstance(each, ast.Constant | ast.JoinedStr)]
+    in_strings = {number for each in strings for number in _line_numbers(each)[1:]}
+    return "\n".join(
+        line if number in in_strings else line[(len(line) - len(line.lstrip(" "))) // 2 :]
+        for number, line in enumerate(source.split("\n"), 1)
+    )
 
 
 def _docstrings(statement: ast.stmt) -> list[ast.stmt]:
