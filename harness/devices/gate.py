@@ -160,7 +160,7 @@ class Gate:
         result = self._result(units, readings, leaks, undecided)
         return replace(result, held_by_case=tuple(held_by_case), taken_by_others=". ".join(others) or None)
 
-    def is_as_before(self, units: Sequence[Unit]) -> bool:
+    def memory_is_unchanged(self, units: Sequence[Unit]) -> bool:
         """Whether each unit is known to have no more memory in use than `before` found."""
         befores = [self._history[unit.key].before for unit in units]
         return all(

@@ -62,7 +62,7 @@ def attempt(planned: CaseResult, context: Context, services: Services) -> Attemp
             # A failure leads to further attempts, and the next case should not come between those.
             is_clean = context.is_first_attempt and not (observation.failure or memory.leak or memory.lost)
             if is_clean and not _has_eager_reference(context, services):
-                context.turn.pass_on()
+                context.turn.let_the_next_start()
             findings = kind.judge(observation)
             context.host_lock.wait_for_background_work()
         if findings.wrong and observation.provenance.compile_cache:

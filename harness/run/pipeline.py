@@ -83,7 +83,7 @@ class _EarlyCase:
 
     def result(self) -> FinishedCase | None:
         """Wait for the case to end. None means that it ended before its turn, and so has not really been tried."""
-        self._previous.pass_on()
+        self._previous.let_the_next_start()
         try:
             while self._thread.is_alive():
                 self._send_reports()

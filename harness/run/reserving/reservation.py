@@ -100,7 +100,7 @@ def reserved(
                 context.hooks.after(reservation.units)
 
 
-def likely_reservation(plan: Plan) -> Reservation | None:
+def predicted_reservation(plan: Plan) -> Reservation | None:
     """What a case with one engine will get if the units of the last case are free. It holds no lease."""
     hardware = plan.hardware
     if not hardware.device.exclusive:

@@ -1,4 +1,4 @@
-"""Keeps the two cases that one pytest process has in progress from running their engines at the same time.
+"""A pytest process has two cases in progress. Only the one that has the turn may run an engine.
 
 While the engine of one case runs, the next case imports vLLM and resolves its configuration. While the output of the
 first is checked, the engine of the next runs. `run.pipeline` gives the second case a thread for that.
@@ -19,7 +19,7 @@ POLL_SECONDS = 0.05
 
 
 class Turn:
-    """One case's right to run an engine. Each method that waits raises `OverBudget` if the time runs out first."""
+    """One case's right to run an engine. Each method that waits raises `OverBudget` at the run's time limit."""
 
     def __init__(self, previous: Turn | None = None) -> None:
         """`previous` is the turn of the case before, if that case is still in progress."""
@@ -44,7 +44,7 @@ class Turn:
         if self.is_held:
             return
         if self._may_start and not self.was_taken:
-            clock.enter("lease")
+            clock.enter("lease")  # To the user, this is the same as waiting for a free card.
             wait(self._may_start.wait, clock)
             if time.monotonic() > self.latest_start:
                 raise OverBudget
@@ -56,14 +56,14 @@ class Turn:
     def let_the_next_prepare(self) -> None:
         self._next_may_prepare.set()
 
-    def pass_on(self) -> None:
-        """Let the next case run its engine. This case can take the turn again later."""
+    def let_the_next_start(self) -> None:
+        """Let the next case run its engine. This case can take the turn again later, as for a second attempt."""
         self.release()
         self._next_may_prepare.set()
         self._next_may_start.set()
 
     def release(self) -> None:
-        """Give up the turn. A next case that has not started its engine yet goes on waiting for `pass_on`."""
+        """Give up the turn. A next case that has not had its turn yet still waits for `let_the_next_start`."""
         if self.is_held:
             self.is_held = False
             self._lock.release()

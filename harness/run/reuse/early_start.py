@@ -1,8 +1,8 @@
-"""Starts a case's child process before the case has its units, and lets it run until it is ready to build the engine.
+"""Starts a case's child process before its cards are locked, and lets it run until it is ready to build the engine.
 
 The child imports vLLM and resolves the configuration while another engine has the units. It must take none of their
-memory, because that could make the other engine fail or look like its leak. So a child starts early only after one with
-the same environment has been seen to take none up to that point.
+memory, because that could make the other engine fail or be reported as its leak. So a child starts early only after
+one with the same environment has been seen to take none up to that point.
 
 An early child that fails in any way is thrown away, and the case starts again once it has its units. The busy device
 may have been the cause.
@@ -30,7 +30,7 @@ from harness.run.process.child import Child, Expired
 from harness.run.process.clock import Clock
 from harness.run.process.log import Log
 from harness.run.process.messages import MalformedChildData
-from harness.run.reserving.reservation import Reservation, likely_reservation
+from harness.run.reserving.reservation import Reservation, predicted_reservation
 
 PHASE = "prepare"
 """The phase that a case is in while its early child imports and configures."""
@@ -44,7 +44,8 @@ class _Waiting:
     started_with: str
     """A digest of the job, the environment, and whether the child could be forked."""
     lease_socket: socket.socket
-    """The child's supervisor has the other end. A lease that is sent here stays held until that process has exited."""
+    """The process that watches the child has the other end. A lock's descriptor that is sent here stays open until
+    that process has exited, even if pytest is killed."""
 
 
 class EarlyStarts:
@@ -52,22 +53,22 @@ class EarlyStarts:
         """`start` starts a child process."""
         self._start = start
         self._is_harmless: dict[str, bool] = {}
-        """By the digest of an environment, whether a child gets to its configuration without using the device."""
+        """For each environment's digest, whether a child gets to its configuration without using the device."""
         self._waiting: dict[str, _Waiting] = {}
-        """By the name of its case."""
+        """The key is the name of the child's case."""
 
     def learn(self, context: Context, reservation: Reservation, resolved: ResolvedConfig) -> None:
         """Note whether a child that has its units, and has just resolved its configuration, has begun to use them."""
         key = digest(reservation.env)
         if reservation.units and key not in self._is_harmless:
             gate = context.plan.hardware.gate
-            self._is_harmless[key] = not resolved.has_started_runtime and gate.is_as_before(reservation.units)
+            self._is_harmless[key] = not resolved.has_started_runtime and gate.memory_is_unchanged(reservation.units)
 
     @contextlib.contextmanager
     def started(self, context: Context, job: EngineJob) -> Iterator[None]:
         """Start `job` if that is safe. Within the block `take` can return its child, and afterwards it is killed."""
         with contextlib.ExitStack() as stack:
-            reservation = likely_reservation(context.plan)
+            reservation = predicted_reservation(context.plan)
             if reservation and (not reservation.units or self._is_harmless.get(digest(reservation.env))):
                 stack.callback(self._waiting.pop, context.plan.case.name, None)
                 with contextlib.suppress(NoVerdict, MalformedChildData):  # The usual start will report it.
@@ -75,7 +76,7 @@ class EarlyStarts:
             yield
 
     def take(self, context: Context, reservation: Reservation, job: EngineJob) -> Child | None:
-        """Return the case's early child, if it is the very one that the case would start now."""
+        """Return the case's early child, if it is alive and still has the right job and environment."""
         waiting = self._waiting.pop(context.plan.case.name, None)
         if waiting is None:
             return None
@@ -94,7 +95,7 @@ class EarlyStarts:
         stack.enter_context(ours)
         with theirs:
             try:
-                context.host_lock.acquire_shared()  # This waits while another process times an engine.
+                context.host_lock.acquire_shared()  # This waits while another process measures an engine's speed.
                 context.clock.enter(PHASE, context.plan.settings.timeouts.build)
                 with_socket = replace(reservation, locks=(theirs.fileno(),))
                 child = self._start(replace(context, log=Log()), with_socket, replace(job, starts_early=True))

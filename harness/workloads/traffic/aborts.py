@@ -23,14 +23,14 @@ def abort_early(sender: Sender, attempt: int) -> dict[str, str]:
     """Abort a line of long prompts. The first is in its prefill, and the last is still queued."""
     sizes = sender.sizes
     # In a very small engine this request would keep the others waiting, so only the first attempt has it.
-    bystanders = [] if attempt else [sender.short(1, 6 * sizes.decode_tokens)]
+    bystanders = [] if attempt else [sender.short_request(1, 6 * sizes.decode_tokens)]
     length = min(sizes.step_tokens * 4**attempt + 1, sizes.longest - 2)
     count = min((sizes.step_tokens // length + 2) * 4**attempt, 4 * sizes.batch + 2)
     line = timed([sender.request(length, 2) for _ in range(count)], arrives=1, abort_after=max(attempt, 1))
     # This one is aborted as soon as it is sent, before the engine can have run it.
-    unwanted = timed([sender.short(2, ENDLESS)], arrives=1, abort_after=0)
+    unwanted = timed([sender.short_request(2, ENDLESS)], arrives=1, abort_after=0)
     # These get the rows of the batch that were left, and the first also the blocks that were written before the abort.
-    heirs = [replace(line[0], abort_after=None), sender.short(3, 3)]
+    heirs = [replace(line[0], abort_after=None), sender.short_request(3, 3)]
     sender.send(EARLY_ABORTS, [*bystanders, *line, *unwanted, *timed(heirs, arrives=1 + max(attempt, 1))])
     splits = sizes.configuration.enable_chunked_prefill and sizes.most_prompt_tokens() > sizes.step_tokens
     return _missed(sender, "queued", *["in prefill"] * splits)
@@ -39,9 +39,9 @@ def abort_early(sender: Sender, attempt: int) -> dict[str, str]:
 def abort_in_decode(sender: Sender, attempt: int) -> dict[str, str]:
     """The aborted request is the batch's first, so vLLM moves another request into its row."""
     wait = 3 * 4**attempt
-    aborted = timed([sender.short(0, ENDLESS)], abort_after=wait)
-    bystanders = [sender.short(number, (wait + 3) * sender.sizes.decode_tokens) for number in (1, 2)]
-    sender.send(DECODE_ABORT, [*aborted, *bystanders, *timed([sender.short(3, 2)], arrives=wait + 1)])
+    aborted = timed([sender.short_request(0, ENDLESS)], abort_after=wait)
+    bystanders = [sender.short_request(number, (wait + 3) * sender.sizes.decode_tokens) for number in (1, 2)]
+    sender.send(DECODE_ABORT, [*aborted, *bystanders, *timed([sender.short_request(3, 2)], arrives=wait + 1)])
     # In a context of a few tokens, a request ends before it can be aborted.
     return _missed(sender, "in decode") if aborted[0].new_tokens > 4 * sender.sizes.decode_tokens else {}
 

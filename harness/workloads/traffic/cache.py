@@ -105,7 +105,7 @@ class CacheStates:
             new_tokens = 6 * 8**attempt * sizes.decode_tokens
             long = sender.request(min(sizes.block + 1, CASCADE_TOKENS), new_tokens)
             preempting = timed([long], preempt_after=sizes.steps_for(len(long.prompt)) + 2 * 4**attempt)
-            sender.send(PREEMPTION, [*preempting, sender.short(0, new_tokens)])
+            sender.send(PREEMPTION, [*preempting, sender.short_request(0, new_tokens)])
         if not self._has_resumed() and self._can_plan_overflow() and (attempt or not can_be_told):
             sender.send(PREEMPTION, self._overflowing(attempt))
         return {PREEMPTION: "no request came back from a preemption"} if is_owed and not self._has_resumed() else {}

@@ -100,7 +100,7 @@ class Kinds:
             abort_after = chance.randint(0, LATEST_ABORT) if chance.random() < 0.2 else None
             requests.append(replace(request, arrives=arrives, abort_after=abort_after))
         # A worker hears of an abort only with its next step, so a request comes after the last one.
-        sender.send(RANDOM, [*requests, replace(sender.short(0, 1), arrives=arrives + LATEST_ABORT)])
+        sender.send(RANDOM, [*requests, replace(sender.short_request(0, 1), arrives=arrives + LATEST_ABORT)])
         return {}
 
     def _add(self, kind: str, **sampling: Any) -> None:
@@ -112,7 +112,7 @@ class Kinds:
         if "seed" in sampling:
             # A prompt of one token cannot be split, which would crash a seeded request on the CPU in vLLM 0.32.
             return sender.request(1, new_tokens, **sampling)
-        request = sender.short(number, GRAMMAR_TOKENS if kind == "grammar" else new_tokens, **sampling)
+        request = sender.short_request(number, GRAMMAR_TOKENS if kind == "grammar" else new_tokens, **sampling)
         adapter = self._adapters[number % len(self._adapters)] if kind.startswith("adapter") else None
         if adapter:
             adapter.lora_path()  # If this raises, the request has not been recorded for a script yet.

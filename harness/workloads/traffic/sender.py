@@ -56,7 +56,7 @@ class Sender:
             self._prompts[length, variant] = self._source.cut(length, 1).prompt
         return Request(self._prompts[length, variant], new_tokens, {"cache_salt": next(self._salts), **sampling})
 
-    def short(self, number: int, new_tokens: int, **sampling: Any) -> Request:
+    def short_request(self, number: int, new_tokens: int, **sampling: Any) -> Request:
         """A request with one of a few short prompts. Consecutive numbers give different prompts."""
         return self.request(SHORT_LENGTHS[number % len(SHORT_LENGTHS)], new_tokens, **sampling)
 

@@ -1,7 +1,9 @@
-"""Drives the engine to its longest context, its largest batch and its fullest step, and over the edges on the way.
+"""Drives the engine to its longest context, its largest batch and its fullest step.
 
-Each public function is one attempt at some states. It returns those that the workers did not see, with the reason.
-Later attempts send more, because an engine in another process does not keep to the steps of a trace.
+It also tests both sides of each edge, which is a graph size, a block size or a power of two. A state is a condition to
+reach, such as a full batch. Each public function tries once to reach some states, and returns those that the workers
+did not see, with the reason. Later attempts send more, because an engine in another process may not get each request at
+the planned engine step.
 `sender.request(m, n)` has m prompt tokens and n new tokens.
 """
 
@@ -14,7 +16,7 @@ from harness import Request, RequestRefused
 from .sender import Sender, TooSlow, seen_in
 from .sizes import both_sides, divide_up, powers_of_two
 
-# The names of the steps of the workload, which are also those of the states.
+# The names of the parts of the workload, which are also those of the states.
 LENGTHS = "lengths at the edges"
 CONTEXT = "longest context"
 FULL_BATCH = "full batch"
@@ -33,7 +35,7 @@ TIMED_TOKENS = 200
 def reach_context(sender: Sender, attempt: int) -> dict[str, str]:
     """Decode across each block's end and power of two in turn, and then at the end of the context."""
     sizes, context = sender.sizes, sender.sizes.configuration.max_model_len
-    # `reach_lengths` has the powers of two that fit into one engine step.
+    # `reach_lengths` already tests the powers of two that fit into one engine step.
     edges = [edge for edge in powers_of_two(context) if edge > sizes.step_tokens or not sender.is_short]
     accepted, rates = min(context, SMALLEST_EDGE), []
     try:
@@ -65,7 +67,7 @@ def _fill_context(sender: Sender) -> int:
     choices = [count for count in CONTEXT_NEW_TOKENS if count <= context // 2] or [1]
     for new_tokens in choices:
         try:
-            sender.send(CONTEXT, [_with_a_distant_past(sender.request(context - new_tokens, new_tokens))])
+            sender.send(CONTEXT, [_with_a_distinct_start(sender.request(context - new_tokens, new_tokens))])
             break
         except RequestRefused:
             if new_tokens == choices[-1]:
@@ -73,8 +75,8 @@ def _fill_context(sender: Sender) -> int:
     return context if new_tokens == choices[0] else context - new_tokens
 
 
-def _with_a_distant_past(request: Request) -> Request:
-    """Replace all but the end of the prompt with runs of one token, each twice as long as the run after it.
+def _with_a_distinct_start(request: Request) -> Request:
+    """Replace all but the end of the prompt with repeated tokens, each repeated twice as often as the next.
 
     Attention gives much the same result for any long stretch of prose, so it would not show how far back it looks.
     Here the tokens beyond any window differ from those within it.
@@ -86,7 +88,7 @@ def _with_a_distant_past(request: Request) -> Request:
 
 
 def reach_lengths(sender: Sender, attempt: int) -> dict[str, str]:
-    """Prefill, alone, as many tokens as each graph, block and power of two has, and one more."""
+    """Send one prompt at a time, of N and of N + 1 tokens for each edge N."""
     sizes = sender.sizes
     edges = [*powers_of_two(sizes.step_tokens), *sizes.prefill_graphs(), sizes.block]
     for length in both_sides(edges, min(sizes.step_tokens + 1, sizes.longest - 2)):
@@ -102,7 +104,7 @@ def reach_batch_sizes(sender: Sender, attempt: int, copies: int) -> dict[str, st
     """
     sizes = sender.sizes
     if attempt == 0:
-        sender.send(BATCH_SIZES, [sender.short(0, 2)])
+        sender.send(BATCH_SIZES, [sender.short_request(0, 2)])
         blocks_each = max(sum(each.new_blocks for each in seen_in(sender.last_steps)), 1)
         sizes.batch = min(sizes.batch, max(sizes.blocks // blocks_each, 1) if sizes.blocks else sizes.batch)
     stages = max(sizes.setting("pipeline_parallel_size"), 1)
@@ -111,9 +113,12 @@ def reach_batch_sizes(sender: Sender, attempt: int, copies: int) -> dict[str, st
     wanted = _missed_batch_sizes(sender) if is_exact else sizes.batch_edges()
     if wanted:
         # The later a request comes, the longer it lives. So the groups end in order, however slowly they arrive.
-        lifetime = (sizes.steps_to_admit(wanted[-1], 5) + 1) * 8**attempt
+        # Each further attempt makes the requests live longer, and the gaps between the groups wider.
+        lifetime = (sizes.steps_to_admit(wanted[-1], tokens_each=5) + 1) * 8**attempt
         requests = [
-            sender.short(number, (lifetime + sum(size >= left for size in wanted) * 4**attempt) * sizes.decode_tokens)
+            sender.short_request(
+                number, (lifetime + sum(size >= left for size in wanted) * 4**attempt) * sizes.decode_tokens
+            )
             for number, left in enumerate(range(wanted[-1], 0, -1))
             for _ in range(copies)
         ]

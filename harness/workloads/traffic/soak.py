@@ -29,7 +29,7 @@ def finish_round(sender: Sender, earlier: list[Reading], started: float) -> list
     engine, batch = sender.engine, max(sender.sizes.batch, LEAST_BATCH)
     # A request runs for two engine steps, so half a batch in each step keeps the queue as long as it is.
     requests = [
-        replace(sender.short(number, 2), arrives=max(number - 2 * batch, 0) * 2 // batch)
+        replace(sender.short_request(number, 2), arrives=max(number - 2 * batch, 0) * 2 // batch)
         for number in range(STREAM_BATCHES * batch)
     ]
     stream = engine.play(STREAM, requests)
