@@ -138,7 +138,8 @@ exclude:
   - cudagraph_mode: FULL_DECODE_ONLY
     model: [BertModel, BertForSequenceClassification, ModernBertModel, Qwen2Model, RobertaModel, XLMRobertaModel]
 
-# docs/reference/miniatures.md has the evidence for each of these.
+# docs/reference/miniatures.md has the evidence for each of these. It also lists three crashes that come on only some
+# processors, and so have no rule.
 expect:
   - when: {device: cpu, model: [AXK1ForCausalLM, Glm4MoeLiteForCausalLM, Lfm2ForCausalLM, Lfm2MoeForCausalLM]}
     versions: {vllm: "0.32"}
@@ -168,11 +169,6 @@ expect:
     status: crashed
     error: {match: out of bounds}
     reason: vLLM indexes the final states by chunk, and the CPU's kernel gives one for each request
-  - when: {device: cpu, model: [Qwen3_5ForCausalLM, Qwen3_5MoeForCausalLM]}
-    versions: {vllm: "0.32"}
-    status: crashed
-    error: {match: expect x to be transposed}
-    reason: The CPU's convolution kernel refuses the layout of its input
   - when: {device: cpu, model: [Qwen3NextForCausalLM, Qwen3_5ForCausalLM, Qwen3_5MoeForCausalLM], dtype: float32}
     versions: {vllm: "0.32"}
     status: crashed
