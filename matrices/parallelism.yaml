@@ -37,7 +37,12 @@ exclude:
 
 include:
   # With its default compile mode the CPU warms the model up, which a pipeline needs. See the first rule below.
-  - {device: cpu, cudagraph_mode: NONE, compilation_mode: auto, model: dense, split: pipeline}
+  - device: cpu
+    cudagraph_mode: NONE
+    compilation_mode: auto
+    model: dense
+    split: pipeline
+    env: {TORCHDYNAMO_DISABLE: 0}
 
 expect:
   - when:
