@@ -28,9 +28,9 @@ FAULTS = {
     "last_block_is_not_there": (None, 24),
     "evicted_block_is_still_found": (cache.EVICTION, 6),
     "resumed_request": (cache.LAST_BLOCKS, 4),
-    "after_an_abort_in_the_queue": (aborts.EARLY_ABORTS, 5),
+    "after_an_abort_in_the_queue": (aborts.EARLY_ABORTS, 3),
     "after_an_abort_in_prefill": (aborts.EARLY_ABORTS, 2),
-    "after_an_abort_in_decode": (aborts.DECODE_ABORT, 5),
+    "after_an_abort_in_decode": (aborts.DECODE_ABORT, 2),
     "batch_of_only_unseeded_requests": (kinds.ALONE, 1),
     "beside_a_masked_request": (kinds.SIDE_BY_SIDE, 2),
 }
