@@ -19,6 +19,7 @@ from harness.child.fingerprint import digest
 from harness.judging import registry
 from harness.judging.failure import Failure, FailureKind, NoVerdict
 from harness.matrix.cases.case import Case
+from harness.matrix.schema.matrix_file import Rule
 from harness.results.reading import was_cut_off
 from harness.results.record import FORK, OTHER_WORKLOADS, CaseResult, Environment, Speed
 from harness.results.redact import Redactor
@@ -260,13 +261,17 @@ class Session:
         return self.blank(case).model_copy(update={"environment": self._environment})
 
     def _settle(self, case: Case, record: CaseResult) -> None:
+        expectation.settle(record, self._rule(case), self._options.strict)
+
+    def _rule(self, case: Case) -> Rule | None:
         has_version_rules = any(rule.versions for rule in case.rules())
         versions = self.machine.packages(case.as_written().get("env")).versions if has_version_rules else {}
-        expectation.settle(record, case.rule(versions), self._options.strict)
+        return case.rule(versions)
 
     def _make_attempts(self, context: Context, progress: Progress) -> FinishedCase:
         """Make the attempts that `conclude` asks for, and act on its conclusion."""
         baselines = self._earlier_speeds.get(context.plan.case.name, [])
+        rule = self._rule(context.plan.case)
         attempts: list[AttemptResult] = []
         past: list[PastAttempt] = []
         next_attempt: NextAttempt | None = NextAttempt(ALL_SHORTCUTS)
@@ -277,7 +282,9 @@ class Session:
                 if not attempts:
                     raise
                 break  # The end of the budget stops further attempts, but does not take away a result.
-            past.append(PastAttempt(attempts[-1].record, self._can_run_again(context, attempts[-1].record)))
+            latest = attempts[-1].record
+            has_named_error = latest.outcome == "xfailed" and rule is not None and rule.error is not None
+            past.append(PastAttempt(latest, self._can_run_again(context, latest), has_named_error))
             conclusion = conclude(past, self._options.retries, baselines)
             next_attempt = conclusion.next_attempt
 

@@ -101,6 +101,16 @@ def test_the_fork_server_of_a_running_engine_does_not_make_room_for_another(proj
     assert [(case.status, case.attempts) for case in project.run().results.cases] == [("supported", [])] * 3
 
 
+def test_only_a_failure_whose_error_a_rule_names_is_built_once(project):
+    expect = [
+        {"status": "crashed"},
+        {"when": {"v": "named"}, "status": "crashed", "error": {"match": "the stand-in crashes"}},
+    ]
+    path = with_cases(project, {"named": {"fail": "crashed"}, "any": {"fail": "crashed"}}, expect=expect)
+    assert project.run().code == 0
+    assert [line["tag"] for line in builds(path)] == ["named", "any", "any"]
+
+
 def test_a_run_that_stops_at_a_failure_builds_no_further_engine(project):
     path = with_cases(project, {"a": {"fail": "crashed"}, "b": {}})
     run = project.run("-x")

@@ -40,6 +40,8 @@ class PastAttempt:
     """Its `outcome` is filled in."""
     can_run_again: bool = True
     """False if it lost a unit and too few are left, or if a process that it leaked still holds the unit's memory."""
+    has_named_error: bool = False
+    """Whether it failed with the very error that its `expect` rule names."""
 
 
 @dataclass(frozen=True)
@@ -164,6 +166,9 @@ def _look_for_a_faulty_shortcut(history: _AttemptHistory, result: Conclusion) ->
     failed = history[index]
     if not (_may_be_from_a_shortcut(failed) and history.attempts[index].can_run_again):
         return result
+    # A known error would otherwise cost a second build every night. A fork carries nothing over from another case.
+    if history.attempts[index].has_named_error and failed.shortcuts == [FORK]:
+        return result
 
     def attempt_with(shortcuts: Sequence[str]) -> int | None:
         return history.verdict(NextAttempt(frozenset(shortcuts), reproduces=index))
@@ -212,9 +217,7 @@ def _retry(history: _AttemptHistory, result: Conclusion, first: int, retries: in
 
 def _may_be_from_a_shortcut(record: CaseResult) -> bool:
     if record.status in FAILING:
-        # A known failure would otherwise cost a second build every night. A fork carries nothing from another case.
-        is_known = record.outcome == "xfailed" and record.shortcuts == [FORK]
-        return bool(record.shortcuts) and not is_known
+        return bool(record.shortcuts)
     # Another case's workload may have left the engine refusing requests, or have logged a line which says that vLLM
     # ran something other than what was requested (a fallback).
     return OTHER_WORKLOADS in record.shortcuts and (record.status == "rejected" or bool(_logged_fallbacks(record)))
