@@ -34,6 +34,10 @@ FAULTS = {
     "batch_of_only_unseeded_requests": (kinds.ALONE, 1),
     "beside_a_masked_request": (kinds.SIDE_BY_SIDE, 2),
 }
+SLOW_TO_SHRINK = (
+    () if "TRAFFIC_SHRINK_ALL" in os.environ else ("last_block_is_not_there", "evicted_block_is_still_found")
+)
+"""These need a fresh engine for each smaller trace, and so over ten minutes. That variable shrinks them too."""
 SEEDS = int(os.environ.get("TRAFFIC_SEEDS", 3))
 SOAK = os.environ.get("TRAFFIC_SOAK", "2m")
 MIB = 2**20
@@ -80,7 +84,7 @@ def test_each_fault_is_found_in_its_step_and_shrinks_to_a_few_requests(project, 
     assert {name: (case.status, planted[name][0] and case.cause.step) for name, case in cases.items()} == {
         name: ("wrong_output", step) for name, (step, _) in planted.items()
     }
-    found = {name: shrunk(project, name) for name in planted}
+    found = {name: shrunk(project, name) for name in planted if name not in SLOW_TO_SHRINK}
     assert {name: count for name, (_, count) in found.items() if not 0 < count <= planted[name][1]} == {}
     assert_shrunk_scripts_follow_the_faults(project, [script for script, _ in found.values()])
 
