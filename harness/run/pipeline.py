@@ -78,16 +78,16 @@ class _EarlyCase:
         self._unsent: dict[str, Callable[[], None]] = {}
         """The latest report of each kind. `result` sends them, so that pytest is called only from its own thread."""
         self._outcome: FinishedCase | BaseException | None = None
-        self._thread = threading.Thread(target=self._run, args=(case,), name=f"vllm-matrix {case.name}", daemon=True)
-        self._thread.start()
+        # `Thread.join` will not do. After Ctrl-C has interrupted it, Python 3.11 takes the thread for ended.
+        self._has_ended = threading.Event()
+        threading.Thread(target=self._run, args=(case,), name=f"vllm-matrix {case.name}", daemon=True).start()
 
     def result(self) -> FinishedCase | None:
         """Wait for the case to end. None means that it ended before its turn, and so has not really been tried."""
         self._previous.let_the_next_start()
         try:
-            while self._thread.is_alive():
+            while not self._has_ended.wait(POLL_SECONDS):
                 self._send_reports()
-                self._thread.join(POLL_SECONDS)
         except KeyboardInterrupt:
             self.stop()
             self._send_reports()  # The last one has the log of the interrupted case.
@@ -99,7 +99,7 @@ class _EarlyCase:
 
     def stop(self) -> None:
         self._stop.set()
-        self._thread.join(STOP_SECONDS)
+        self._has_ended.wait(STOP_SECONDS)
 
     def _run(self, case: CaseRun) -> None:
         controls = Controls(
@@ -112,6 +112,7 @@ class _EarlyCase:
             self._outcome = case.run(controls)
         except BaseException as error:
             self._outcome = error
+        self._has_ended.set()
 
     def _send_reports(self) -> None:
         for kind in list(self._unsent):
