@@ -6,21 +6,7 @@ import os
 import socket
 from typing import TypeVar
 
-# Each of these modules defines the messages of one kind of job, such as `fetch`, which downloads a model.
-# A message can be decoded only after the module that defines its class has been imported.
-from .protocol import (  # noqa: F401
-    contract,
-    discover,
-    doctor,
-    engine,
-    fetch,
-    miniature,
-    packages,
-    readback,
-    reference,
-    transcript,
-    wire,
-)
+from .protocol import all_messages, wire  # noqa: F401
 from .protocol.common import Phase
 
 M = TypeVar("M", bound=wire.Message)

@@ -128,9 +128,12 @@ class Session:
 
     def may_overlap(self, case: Case) -> bool:
         """Whether the case can run, and may be in progress beside another case of this process."""
-        if self._options.isolate or self.obstacle(case):
+        if self._options.isolate:
             return False
-        settings = make_plan(case, self.machine, self._options.model).settings
+        try:
+            settings = make_plan(case, self.machine, self._options.model).settings
+        except NoVerdict:
+            return False
         try:  # A timed workload needs a quiet host, and a soak needs the reference while its engine runs.
             return not any(each.is_timed or each.repeats_for(settings) for each in registry.for_case(settings))
         except Exception:  # A vendor's workload can raise anything. Its case's attempt will report that.

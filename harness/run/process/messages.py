@@ -9,22 +9,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from harness.child import clipping
-
-# A message can be parsed only after the module that defines its class has been imported.
-from harness.child.protocol import (  # noqa: F401
-    common,
-    contract,
-    discover,
-    doctor,
-    engine,
-    fetch,
-    miniature,
-    packages,
-    readback,
-    reference,
-    transcript,
-    wire,
-)
+from harness.child.protocol import all_messages, wire  # noqa: F401
 
 T = TypeVar("T")
 

@@ -34,7 +34,7 @@ from harness.run.process.child import Child
 from harness.run.process.clock import Clock
 from harness.run.process.launcher import HOST_ONLY, JobFailed, Launcher, answer_of
 from harness.run.process.log import Log
-from harness.run.reserving.turn import wait
+from harness.run.reserving.turn import acquire
 
 MAX_CACHED_SCORES = 2000
 
@@ -93,7 +93,7 @@ class TransformersProcess:
             context.turn.release()
             context.host_lock.release()
             context.clock.enter("score")
-            wait(lambda seconds: self._in_use.acquire(timeout=seconds), context.clock)
+            acquire(self._in_use, context.clock)
         try:
             if must_wait:
                 context.host_lock.acquire_shared()

@@ -37,7 +37,7 @@ class Turn:
     def wait_to_prepare(self, clock: Clock) -> None:
         """Wait until the previous case has begun to build its engine."""
         if self._may_prepare:
-            wait(self._may_prepare.wait, clock)
+            _wait(self._may_prepare.wait, clock)
 
     def take(self, clock: Clock) -> None:
         """Wait until the other case runs no engine, and keep it from starting one."""
@@ -45,12 +45,12 @@ class Turn:
             return
         if self._may_start and not self.was_taken:
             clock.enter("lease")  # To the user, this is the same as waiting for a free card.
-            wait(self._may_start.wait, clock)
+            _wait(self._may_start.wait, clock)
             if time.monotonic() > self.latest_start:
                 raise OverBudget
         if not self._lock.acquire(blocking=False):
             clock.enter("lease")
-            wait(lambda seconds: self._lock.acquire(timeout=seconds), clock)
+            acquire(self._lock, clock)
         self.is_held = self.was_taken = True
 
     def let_the_next_prepare(self) -> None:
@@ -69,7 +69,12 @@ class Turn:
             self._lock.release()
 
 
-def wait(succeeds_within: Callable[[float], bool], clock: Clock) -> None:
+def acquire(lock: threading.Lock, clock: Clock) -> None:
+    """Wait for the lock, but no longer than the clock allows."""
+    _wait(lambda seconds: lock.acquire(timeout=seconds), clock)
+
+
+def _wait(succeeds_within: Callable[[float], bool], clock: Clock) -> None:
     """Call a function that waits for some seconds, until it returns true or the clock's time is up."""
     while not succeeds_within(POLL_SECONDS):
         clock.check()

@@ -22,7 +22,7 @@ from harness.run.process.clock import OverBudget
 from harness.run.process.launcher import JobFailed, Launcher, answer_of
 from harness.run.process.log import Log
 from harness.run.reserving.reservation import Reservation
-from harness.run.reserving.turn import wait
+from harness.run.reserving.turn import acquire
 
 MAX_SERVERS = 2
 """How many fork servers may run at once, unless more have a job. Each holds most of a gigabyte of host memory."""
@@ -45,7 +45,7 @@ class ForkServers:
 
         Return None if forking is not safe or the server has died. The caller then starts a new process.
         """
-        wait(lambda seconds: self._lock.acquire(timeout=seconds), context.clock)
+        acquire(self._lock, context.clock)
         try:
             return self._fork(context, reservation, job, imports)
         finally:
