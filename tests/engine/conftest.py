@@ -12,6 +12,8 @@ MAKE_MODELS = Path(__file__).with_name("make_models.py")
 # Asking for logprobs makes vLLM compile a function of its sampler, which takes half a minute on two cores.
 QUICK = {"TORCHDYNAMO_DISABLE": "1"}
 EAGER = {"device": "cpu", "compilation_mode": "NONE"}
+ONLY_TEXT = {"workload": "text"}
+"""For a test that is not about `traffic`, which takes minutes on a whole model."""
 PLANTED = {**QUICK, "PYTHONPATH": str(TESTS / "planted")}
 ONE_ATTEMPT = """
 from harness.run.deciding import next_attempt

@@ -10,7 +10,7 @@ from harness.workloads.lora import requests as lora
 from harness.workloads.sleep import requests as sleep
 from harness.workloads.text import plan as text_plan
 from scripts import engines
-from tests.engine.conftest import faults, faults_by_variable, with_one_attempt
+from tests.engine.conftest import ONLY_TEXT, faults, faults_by_variable, with_one_attempt
 from tests.engine.reproducing import assert_scripts_follow_the_faults
 from tests.running import TESTS, Project
 
@@ -75,7 +75,7 @@ def test_every_kind_of_step_runs_in_a_graph_and_a_fault_there_is_found(tmp_path,
 @pytest.mark.parametrize("engine", [V1, V2])
 def test_each_graph_fault_gets_its_status_and_does_no_harm_without_graphs(tmp_path, small, engine):
     project = on_simchip(engine, tmp_path)
-    project.matrix(model=small, env=PLANTED, axes=axes(["FULL", "NONE"], fault=faults(*GRAPH_FAULTS)))
+    project.matrix(model=small, env=PLANTED, axes=axes(["FULL", "NONE"], fault=faults(*GRAPH_FAULTS)) | ONLY_TEXT)
     run = with_one_attempt(project).run()
     cases = run.results.cases
     with_graphs, without = cases[: len(GRAPH_FAULTS)], cases[len(GRAPH_FAULTS) :]

@@ -1,11 +1,11 @@
-"""Healthy engines raise no false alarm. With `-s` this prints their margins."""
+"""Healthy engines raise no false alarm. With `-s` this prints their margins. test_traffic.py has those of `traffic`."""
 
 import subprocess
 
 import pytest
 
 from scripts import engines
-from tests.engine.conftest import NO_PREFIX_CACHE, QUICK, on, with_one_attempt
+from tests.engine.conftest import NO_PREFIX_CACHE, ONLY_TEXT, QUICK, on, with_one_attempt
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow]
 PROCESS = {"inside": {}, "apart": {"env": {"VLLM_ENABLE_V1_MULTIPROCESSING": "1"}}}
@@ -30,7 +30,7 @@ def test_across_dtypes_eager_and_compiled_in_process_and_not(project):
     compiled = {"compilation_mode": "VLLM_COMPILE", "env": {"TORCHDYNAMO_DISABLE": None}}
     project.matrix(
         env=QUICK,
-        axes={"device": "cpu", "compilation_mode": "NONE", "process": PROCESS, "dtype": DTYPES},
+        axes={"device": "cpu", "compilation_mode": "NONE", "process": PROCESS, "dtype": DTYPES} | ONLY_TEXT,
         include=[
             compiled | {"dtype": "float16", "process": "inside"},
             compiled | {"dtype": "float32", "process": "apart"},
@@ -53,7 +53,7 @@ def test_compiled_as_vllm_does_by_default(tmp_path, small, engine):
 
 
 def test_a_model_with_large_logits(project):
-    axes = {"device": "cpu", "compilation_mode": "NONE", "dtype": DTYPES}
+    axes = {"device": "cpu", "compilation_mode": "NONE", "dtype": DTYPES} | ONLY_TEXT
     project.matrix(model="openai-community/gpt2", env=QUICK, axes=axes)
     assert [case.status for case in margins(project.run())] == ["supported"] * 3
 
@@ -63,7 +63,7 @@ def test_the_oldest_vllms_kernel_that_cuts_off_bits_is_no_false_alarm(tmp_path):
     probe = subprocess.run([engines.engine("oldest"), "-c", CUTS_OFF_BITS], capture_output=True, text=True, check=True)
     project = on("oldest", tmp_path)
     kernels = {"its_own": {}, "of_torch": {"engine": {"compilation_config": {"custom_ops": ["all", "-rms_norm"]}}}}
-    axes = {"device": "cpu", "compilation_mode": "NONE", "dtype": "bfloat16", "v": kernels, "workload": "text"}
+    axes = {"device": "cpu", "compilation_mode": "NONE", "dtype": "bfloat16", "v": kernels} | ONLY_TEXT
     project.matrix(env=QUICK, axes=axes)
     its_own = "wrong_output" if probe.stdout.split()[-1] == "True" else "supported"
     assert [case.status for case in margins(with_one_attempt(project).run())] == [its_own, "supported"]

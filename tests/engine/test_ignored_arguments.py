@@ -1,4 +1,4 @@
-"""An argument that real vLLM ignores leaves its case unverified, although the output is right."""
+"""An argument that real vLLM ignores is unverified or a fallback, although the output is right."""
 
 import pytest
 
@@ -23,5 +23,6 @@ def test_only_an_argument_that_is_seen_at_work_passes_a_strict_run(project, smal
     cases = project.run("--matrix-strict").by("v")
     assert {label: (case.status, case.outcome, case.unverified) for label, case in cases.items()} == {
         "honoured": ("supported", "passed", []),
-        "ignored": ("supported", "failed", ["model_impl", "kv_transfer_config", "cpu_offload_gb"]),
+        "ignored": ("fallback", "failed", ["model_impl", "cpu_offload_gb"]),
     }
+    assert cases["ignored"].fallbacks == ["kv_load: True -> False"]

@@ -6,6 +6,7 @@ from harness.workloads.text import plan as text_plan
 from tests.engine.conftest import (
     EAGER,
     NO_PREFIX_CACHE,
+    ONLY_TEXT,
     PLANTED,
     QUICK,
     faults,
@@ -58,9 +59,8 @@ def test_a_fallback_says_what_really_ran(tmp_path, small, engine, backend):
 @pytest.mark.slow
 def test_each_step_of_the_workload_reveals_a_fault_that_no_other_does(project):
     engine = {"dtype": "bfloat16"}  # It has the widest tolerances.
-    project.matrix(
-        env=PLANTED, engine=engine, axes=EAGER | {"fault": faults("healthy", *STEP_FAULTS, "flat_probabilities")}
-    )
+    axes = EAGER | ONLY_TEXT | {"fault": faults("healthy", *STEP_FAULTS, "flat_probabilities")}
+    project.matrix(env=PLANTED, engine=engine, axes=axes)
     run = with_one_attempt(project).run()
     cases = run.by("fault")
     for fault, case in cases.items():
@@ -80,7 +80,7 @@ def test_a_context_that_is_too_long_to_score_is_tested_as_far_as_it_can_be(proje
     variants = faults("healthy", "ignored_window")
     # Two layers take little from distant tokens. In bfloat16 the fault would stay within the rounding error.
     engine = {"max_model_len": 32768, "dtype": "float32"}
-    axes = EAGER | {"v": variants, "workload": "text"}  # test_traffic.py goes to the end of such a context.
+    axes = EAGER | ONLY_TEXT | {"v": variants}  # test_traffic.py goes to the end of such a context.
     project.matrix(model=str(models / "window"), env=PLANTED, engine=engine, axes=axes)
     run = with_one_attempt(project).run()
     healthy, faulty = run.results.cases
