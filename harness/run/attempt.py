@@ -27,7 +27,7 @@ from harness.run.observing.observe import WRONG_PLATFORM
 from harness.run.process.clock import OverBudget
 from harness.run.recording import records
 from harness.run.recording.attempts import AttemptResult
-from harness.run.references.transformers import reference_job
+from harness.run.references.choice import reference_needs_the_device
 from harness.run.reproducer.details import AttemptDetails
 from harness.run.reserving.reservation import MemoryReadings, reserved
 from harness.run.reuse import compile_cache
@@ -61,7 +61,7 @@ def attempt(planned: CaseResult, context: Context, services: Services) -> Attemp
         with services.transformers.used_by(context):
             # A failure leads to further attempts, and the next case should not come between those.
             is_clean = context.is_first_attempt and not (observation.failure or memory.leak or memory.lost)
-            if is_clean and not _has_eager_reference(context, services):
+            if is_clean and not reference_needs_the_device(context, services.transformers):
                 context.turn.let_the_next_start()
             findings = kind.judge(observation)
             context.host_lock.wait_for_background_work()
@@ -94,14 +94,6 @@ def interim(planned: CaseResult, context: Context, services: Services, observati
     findings = EngineCase(context, services).judge(observation)
     record = records.completed(planned, observation, MemoryReadings(), findings)
     return AttemptResult(record, "", AttemptDetails(context.plan, context.models, observation, findings))
-
-
-def _has_eager_reference(context: Context, services: Services) -> bool:
-    """Whether the output will be compared with that of a second engine, which needs the device too."""
-    if context.plan.settings.stage != "generate" or not context.plan.model:
-        return False
-    is_refused = services.transformers.is_known_to_refuse(reference_job(context.models))
-    return is_refused or context.plan.settings.judge.reference == "eager"
 
 
 def _with_plugin_error(observation: Observation, context: Context, doctor: Doctor) -> Observation:

@@ -20,6 +20,15 @@ from harness.run.references.eager import EagerReference
 from harness.run.references.transformers import CannotRunModel, TransformersProcess, reference_job
 
 
+def reference_needs_the_device(context: Context, transformers: TransformersProcess) -> bool:
+    """Whether `CaseReference` is already known to ask vLLM in eager mode, which builds a second engine."""
+    if context.plan.settings.stage != "generate" or not context.plan.model:
+        return False
+    return context.plan.settings.judge.reference == "eager" or transformers.is_known_to_refuse(
+        reference_job(context.models)
+    )
+
+
 class CaseReference:
     """Asks Transformers, unless the matrix asks for vLLM in eager mode or Transformers cannot run the model."""
 

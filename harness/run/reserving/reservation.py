@@ -83,7 +83,7 @@ def reserved(
     """
     if needs is Needs.MEMORY and (problem := _shared_memory_problem(context)):
         return _never_started("SharedMemoryFull", problem), MemoryReadings()
-    if not context.turn.is_held:
+    if not context.turn.is_held:  # A case gives up its turn to be judged, and its eager reference needs it back.
         context.host_lock.release()  # The case that has the turn may be waiting for this lock.
         context.turn.take(context.clock)
         context.host_lock.acquire_shared()

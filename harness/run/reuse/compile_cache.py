@@ -19,6 +19,9 @@ from harness.run.process import folders
 _SUBFOLDERS = {"VLLM_CACHE_ROOT": "vllm", "TORCHINDUCTOR_CACHE_DIR": "inductor", "TRITON_CACHE_DIR": "triton"}
 _COMPLETE = "complete"
 """The name of the file that marks a cache as safe to use again."""
+_DROPPED = "dropped"
+"""The name of the file that overrules that mark. The next engine may already be running when the last one's output is
+found wrong, and it marks the cache as complete when it ends."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ def empty(scratch: Path) -> Iterator[Cache]:
 def persistent(caches: Path, key: str, scratch: Path, as_left: bool = False) -> Iterator[Cache]:
     """Lock and yield the cache for `key`, or an empty one if another run has it or its folder cannot be written.
 
-    A cache that is not marked complete is emptied first. `as_left` keeps its files, to see if they cause a failure.
+    A cache that is incomplete or dropped is emptied first. `as_left` keeps its files, to see if they cause a failure.
     """
     with contextlib.ExitStack() as stack:
         folder = caches / key
@@ -61,10 +64,13 @@ def persistent(caches: Path, key: str, scratch: Path, as_left: bool = False) -> 
             folder.mkdir(parents=True, exist_ok=True)
             stack.enter_context(folders.locked(folder))
             os.utime(folder)
-            cache = Cache(folder, warm=_has_files(folder) if as_left else (folder / _COMPLETE).exists())
+            is_safe = (folder / _COMPLETE).exists() and not (folder / _DROPPED).exists()
+            cache = Cache(folder, warm=_has_files(folder) if as_left else is_safe)
             (folder / _COMPLETE).unlink(missing_ok=True)
-            for part in () if cache.warm else _SUBFOLDERS.values():
-                shutil.rmtree(folder / part, ignore_errors=True)
+            if not cache.warm:
+                (folder / _DROPPED).unlink(missing_ok=True)
+                for part in _SUBFOLDERS.values():
+                    shutil.rmtree(folder / part, ignore_errors=True)
         except OSError:
             cache = stack.enter_context(empty(scratch))
         yield cache
@@ -73,11 +79,11 @@ def persistent(caches: Path, key: str, scratch: Path, as_left: bool = False) -> 
 def drop(folder: Path) -> None:
     """Make the next engine start with an empty cache. The code compiled here may be why some output was wrong."""
     with contextlib.suppress(OSError):
-        (folder / _COMPLETE).unlink()
+        (folder / _DROPPED).touch()
 
 
 def _has_files(folder: Path) -> bool:
-    return any(path.is_file() for path in folder.rglob("*"))
+    return any(path.is_file() for part in _SUBFOLDERS.values() for path in (folder / part).rglob("*"))
 
 
 def prune(caches: Path) -> None:
