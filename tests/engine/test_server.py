@@ -17,12 +17,20 @@ from tests.running import alive, wait_for
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow]
 SERVED = {"device": "cpu", "compilation_mode": "NONE", "entrypoint": "server"}
+CHECK = """
+import multiprocessing
+
+def lists(client):
+    assert len(client.models.list().data) == 1
+    (server,) = multiprocessing.active_children()
+    assert type(server).__name__ == "ForkProcess"
+"""
 
 
 @pytest.mark.parametrize("engine", ["current", "oldest"])
-def test_it_is_read_back_and_judged_and_a_check_gets_its_client(tmp_path, small, engine):
+def test_it_is_forked_read_back_and_judged_and_a_check_gets_its_client(tmp_path, small, engine):
     project = on(engine, tmp_path)
-    (tmp_path / "matrices/own.py").write_text("def lists(client):\n    assert len(client.models.list().data) == 1\n")
+    (tmp_path / "matrices/own.py").write_text(CHECK)
     arguments = NO_PREFIX_CACHE if engine == "oldest" else {}
     project.matrix(
         model=small, env=QUICK, engine=arguments, checks="own.py:lists", axes=SERVED | {"cudagraph_mode": "FULL"}
