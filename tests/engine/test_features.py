@@ -160,9 +160,11 @@ def test_the_oldest_vllm(tmp_path):
 
 
 @slow
-def test_the_shipped_matrix_meets_its_rules(project):
-    project.env |= QUICK
-    run = project.run(loader.shipped() / "features.yaml", "--device=cpu", "--matrix-strict")
+def test_the_shipped_matrix_meets_its_rules_with_no_network(project):
+    """`benchmarks.matrices features` runs it with its default models, which can take an hour."""
+    project.env |= QUICK | {"HF_HUB_OFFLINE": "1"}
+    options = "--device=cpu", "--matrix-strict", "--matrix-model=miniature:auto"
+    run = project.run(loader.shipped() / "features.yaml", *options)
     verdicts(run)
     assert run.code == 0
     assert {case.status for case in run.results.cases if not case.expected} == {"supported"}
