@@ -10,8 +10,9 @@ import threading
 from pathlib import Path
 
 RUNTIMES = ("cuda", "xpu", "npu", "mlu", "vacc")
-"""The device namespaces of torch, as in `torch.cuda`."""
-_HARMLESS_DEVICE = re.compile(r"/dev/(null|zero|u?random|tty|pts/|shm/)")
+"""The modules of torch that are checked, as in `torch.cuda`. Vendors' plugins add the last three to torch. Any other
+runtime is noticed by the file in `/dev` that it opens."""
+_HARMLESS_DEV_FILE = re.compile(r"/dev/(null|zero|u?random|tty|pts/|shm/)")
 # NVML, NVIDIA's library for monitoring, opens these when torch or vLLM counts the cards. vLLM itself forks its engine
 # core with them open, as long as CUDA has not been initialised.
 _OPENED_BY_NVML = re.compile(r"/dev/nvidia(ctl|\d+|-uvm|-caps/.+)$")
@@ -25,14 +26,17 @@ def started_runtime() -> str | None:
 
 
 def why_unsafe() -> str | None:
-    """Return why a fork of this process might behave differently from a new process, or None if it is safe."""
+    """Return why a fork of this process might behave differently from a new process, or None if it is safe.
+
+    Call it after importing vLLM and its plugins.
+    """
     if runtime := started_runtime():
         return f"importing started the {runtime} runtime"
     if _cuda_driver_is_initialised():
         return "importing initialised the CUDA driver"
     for descriptor in Path("/proc/self/fd").glob("*"):
         target = str(descriptor.resolve())
-        if target.startswith("/dev/") and not (_HARMLESS_DEVICE.match(target) or _OPENED_BY_NVML.match(target)):
+        if target.startswith("/dev/") and not (_HARMLESS_DEV_FILE.match(target) or _OPENED_BY_NVML.match(target)):
             return f"importing opened {target}"
     if threading.active_count() > 1:
         return "importing started a thread"
@@ -40,7 +44,10 @@ def why_unsafe() -> str | None:
 
 
 def _cuda_driver_is_initialised() -> bool:
-    """No fork can use CUDA after `cuInit`. Torch does not know of every such call, so the driver itself is asked."""
+    """If this process has called `cuInit`, its forks cannot use CUDA.
+
+    Torch does not know of every such call, so the driver itself is asked.
+    """
     try:
         driver = ctypes.CDLL("libcuda.so.1", mode=os.RTLD_NOLOAD)
     except OSError:  # This process has not loaded the driver.

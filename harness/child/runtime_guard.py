@@ -1,4 +1,4 @@
-"""Keeps a child process off the device while another engine has it. See `harness.run.reuse.early_start`."""
+"""Stops a child process from using the device while another engine uses it. See `harness.run.reuse.early_start`."""
 
 from __future__ import annotations
 
@@ -10,9 +10,10 @@ from .fork_safety import RUNTIMES
 
 
 def forbid_device_use() -> Callable[[], None]:
-    """Make this process exit if torch is about to start a device's runtime. Return a function that allows it again.
+    """Make this process exit if torch is about to start a device's runtime. Return a function that removes the guard.
 
-    pytest's process then starts the job again, once the device is free.
+    Call this after torch is imported, or it guards nothing. If this process exits, pytest's process gets no
+    configuration from it, and starts a new one for the same work once the device is free.
     """
     torch = vars(sys.modules["torch"]) if "torch" in sys.modules else {}
     # Torch calls `_lazy_init` of a runtime before its first use of the device.
@@ -20,7 +21,7 @@ def forbid_device_use() -> Callable[[], None]:
     is_forbidden = True
 
     def guarded(original: Callable[[], None]) -> Callable[[], None]:
-        # Code that is imported meanwhile may keep this function, so it must also work after `allow`.
+        # A module that is imported meanwhile may save a reference to the wrapper, so it must also work after `allow`.
         return lambda: os._exit(0) if is_forbidden else original()
 
     def allow() -> None:

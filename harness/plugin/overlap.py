@@ -1,6 +1,6 @@
-"""Says whether pytest allows a case to begin before the previous one has ended. See `harness.run.pipeline`.
+"""Says whether a project's hooks and marks allow a case to begin before the previous one has ended.
 
-A case is one test: one combination of a matrix's values. A unit is one card or chip that a case can have to itself.
+A case is one test: one combination of a matrix's values. `harness.run.pipeline` makes two cases overlap.
 """
 
 from __future__ import annotations
@@ -9,17 +9,17 @@ from harness.plugin.collection import CaseItem
 
 _AROUND_AN_ENGINE = ("pytest_matrix_case_setup", "pytest_matrix_case_teardown")
 _AROUND_A_TEST = ("pytest_runtest_protocol", "pytest_runtest_setup", "pytest_runtest_call", "pytest_runtest_teardown")
-_MAY_NOT_RUN = ("skip", "skipif", "xfail")
+_MARKS_THAT_CAN_SKIP = ("skip", "skipif", "xfail")
 
 
 def may_overlap(item: CaseItem) -> bool:
-    """False if a user's code could skip the case, limit its time, or expect the units to be idle around it."""
+    """False if a user's code could skip the case, limit its time, or expect idle cards before and after it."""
     hooks = item.config.hook
-    # These hooks may reset a unit, and must run in pytest's own thread.
+    # These hooks may reset a card, and must run in pytest's own thread.
     if any(getattr(hooks, name).get_hookimpls() for name in _AROUND_AN_ENGINE):
         return False
     implementers = (each.plugin_name for name in _AROUND_A_TEST for each in getattr(hooks, name).get_hookimpls())
     if any(name.endswith("conftest.py") for name in implementers):
         return False
-    # pytest-timeout's own settings are the same for every case. `Executor` learns of them from the running case.
-    return not any(item.get_closest_marker(name) for name in (*_MAY_NOT_RUN, "timeout"))
+    # Only the `timeout` mark is checked here. `plugin.executor` turns overlap off if every test has a time limit.
+    return not any(item.get_closest_marker(name) for name in (*_MARKS_THAT_CAN_SKIP, "timeout"))

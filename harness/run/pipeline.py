@@ -1,7 +1,7 @@
 """Begins the next case in a thread while the current one runs, so that the device does not wait for the host.
 
-pytest asks for one case at a time, and hears of no case before it has asked. `run.reserving.turn` says what the two
-cases may do at the same time.
+pytest asks for one case at a time, and gets no report about a case until it has asked for that case.
+`run.reserving.turn` says what the two cases may do at the same time.
 
 A case is one test: one combination of a matrix's values. Its turn is its right to run an engine.
 """
@@ -17,20 +17,20 @@ from harness.run.recording.attempts import FinishedCase
 from harness.run.reserving.turn import POLL_SECONDS, Turn
 
 STOP_SECONDS = 5.0
-"""How long to wait for a stopped case's thread. Its processes end with pytest in any case."""
+"""How long to wait for a stopped case's thread. Its processes always end when pytest exits."""
 
 
 @dataclass(frozen=True)
 class Controls:
-    """What a running case is given to report its progress, and to keep in step with the other case."""
+    """What a running case is given to report its progress, and to synchronise with the case that overlaps it."""
 
     on_phase: Callable[[str], None]
-    """Called as each phase begins."""
+    """Called as each phase begins, such as `build` or `generate`."""
     on_progress: Callable[[FinishedCase], None]
     """Called from time to time with the result that the case would have if the run were killed at that moment."""
     turn: Turn
     stop: threading.Event
-    """Once this is set, the case's next wait raises `KeyboardInterrupt`."""
+    """Once this is set, the case raises `KeyboardInterrupt` the next time that it waits."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Pipeline:
         self._early: _EarlyCase | None = None
 
     def run(self, case: CaseRun, following: CaseRun | None) -> FinishedCase:
-        """Return the result of `case`, which may have begun already. `following` begins beside it."""
+        """Return the result of `case`, which may have begun already. `following` begins in a background thread."""
         if self._early and self._early.name != case.name:  # Another pytest plugin has skipped or repeated a test.
             self.stop()
         early, self._early = self._early, None
@@ -78,12 +78,12 @@ class _EarlyCase:
         self._unsent: dict[str, Callable[[], None]] = {}
         """The latest report of each kind. `result` sends them, so that pytest is called only from its own thread."""
         self._outcome: FinishedCase | BaseException | None = None
-        # `Thread.join` will not do. After Ctrl-C has interrupted it, Python 3.11 takes the thread for ended.
+        # `Thread.join` is not used. After Ctrl-C has interrupted it, Python 3.11 reports a running thread as ended.
         self._has_ended = threading.Event()
         threading.Thread(target=self._run, args=(case,), name=f"vllm-matrix {case.name}", daemon=True).start()
 
     def result(self) -> FinishedCase | None:
-        """Wait for the case to end. None means that it ended before its turn, and so has not really been tried."""
+        """Wait for the case to end. None means that it ended before its turn, and the caller must run it again."""
         self._previous.let_the_next_start()
         try:
             while not self._has_ended.wait(POLL_SECONDS):
