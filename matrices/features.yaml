@@ -47,6 +47,11 @@ expect:
     versions: {vllm: "<0.33"}
     status: wrong_output
     reason: With every slot taken, the CPU's kernels give a request for the base model the last adapter
+  - when: {device: cpu, workload: sampling}
+    versions: {vllm: "<0.11.1"}
+    status: wrong_output
+    error: {match: repeated under their seeds}
+    reason: The CPU's sampler ignores every seed in a batch that also has a request without one
   - when: {device: vacc, workload: sleep}
     versions: {vllm: "<0.11.2"}  # The vendor's build of 0.11.0 calls itself 0.11.1.dev0.
     status: rejected

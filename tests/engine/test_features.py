@@ -17,6 +17,7 @@ pytestmark = pytest.mark.engine
 slow = pytest.mark.slow
 # The CPU's LoRA kernels take the index -1, which means no adapter, for the last slot. So that one must stay empty.
 SPARE_SLOT = {"max_loras": 3}
+MINIATURES = "--matrix-model=miniature:auto"
 # The step that each fault is found in.
 SAMPLING_FAULTS = {
     "ignored_temperature": sampling.TEMPERATURE,
@@ -151,23 +152,36 @@ def test_a_case_runs_what_its_arguments_and_its_model_call_for(project, small):
 
 
 @slow
-def test_the_oldest_vllm(tmp_path):
-    project = on("oldest", tmp_path)
-    workloads = ["text", "sampling", "structured_output", "lora", "pooling"]
-    # In bfloat16 one of its kernels is wrong, as test_healthy.py shows.
-    project.matrix(env=QUICK, engine=SPARE_SLOT | {"dtype": "float32"}, axes=EAGER | {"workload": workloads})
-    assert verdicts(project.run()) == [("supported", None)] * 5
+def test_the_oldest_vllm_is_right_but_ignores_a_seed_beside_a_request_without_one(tmp_path, small):
+    project = with_one_attempt(on("oldest", tmp_path))
+    workloads = ["sampling", "text", "structured_output", "lora"]
+    project.matrix(
+        model=small,
+        env=QUICK,
+        engine=SPARE_SLOT | {"dtype": "float32"},  # In bfloat16 one of its kernels is wrong, as test_healthy.py shows.
+        axes=EAGER | {"workload": workloads},
+        include={"workload": "pooling", "model": "sentence-transformers/all-MiniLM-L6-v2"},
+    )
+    assert verdicts(project.run()) == [("wrong_output", sampling.SEEDS), *[("supported", None)] * 4]
+    project.env |= QUICK
+    shipped = project.run(loader.shipped() / "features.yaml", "-k", "cpu and offline and sampling", MINIATURES)
+    assert [(case.status, case.outcome) for case in shipped.results.cases] == [("wrong_output", "xfailed")]
 
 
 @slow
 def test_the_shipped_matrix_meets_its_rules_with_no_network(project):
     """`benchmarks.matrices features` runs it with its default models, which can take an hour."""
     project.env |= QUICK | {"HF_HUB_OFFLINE": "1"}
-    options = "--device=cpu", "--matrix-strict", "--matrix-model=miniature:auto"
-    run = project.run(loader.shipped() / "features.yaml", *options)
+    run = project.run(loader.shipped() / "features.yaml", "--device=cpu", MINIATURES)
     verdicts(run)
     assert run.code == 0
     assert {case.status for case in run.results.cases if not case.expected} == {"supported"}
+    # Random weights seldom repeat a token or a phrase, and may not end a JSON document.
+    assert {name for case in run.results.cases for name in case.unverified} <= {
+        "bad phrase",
+        "presence_penalty",
+        "json",
+    }
 
 
 @slow
