@@ -177,11 +177,8 @@ def test_the_shipped_matrix_meets_its_rules_with_no_network(project):
     assert run.code == 0
     assert {case.status for case in run.results.cases if not case.expected} == {"supported"}
     # Random weights seldom repeat a token or a phrase, and may not end a JSON document.
-    assert {name for case in run.results.cases for name in case.unverified} <= {
-        "bad phrase",
-        "presence_penalty",
-        "json",
-    }
+    unverified = {name for case in run.results.cases for name in case.unverified}
+    assert unverified <= {"bad phrase", "presence_penalty", "json"}
 
 
 @slow
