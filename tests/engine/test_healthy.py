@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from scripts import engines
-from tests.engine.conftest import NO_PREFIX_CACHE, ONLY_TEXT, QUICK, on, with_one_attempt
+from tests.engine.conftest import NO_PREFIX_CACHE, ONLY_TEXT, PLANTED, QUICK, on, with_one_attempt
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow]
 PROCESS = {"inside": {}, "apart": {"env": {"VLLM_ENABLE_V1_MULTIPROCESSING": "1"}}}
@@ -67,3 +67,17 @@ def test_the_oldest_vllms_kernel_that_cuts_off_bits_is_no_false_alarm(tmp_path):
     project.matrix(env=QUICK, axes=axes)
     its_own = "wrong_output" if probe.stdout.split()[-1] == "True" else "supported"
     assert [case.status for case in margins(with_one_attempt(project).run())] == [its_own, "supported"]
+
+
+def test_the_fp8_cache_that_cuts_off_bits_is_no_false_alarm(project, whole_vocabulary):
+    """The CPU's kernel rounds keys and values towards zero. Two layers show that more than the whole model does."""
+    kernels = {"its_own": {}, "to_nearest": {"env": {"ROUND_THE_CACHE_TO_NEAREST": 1}}}
+    axes = {"device": "cpu", "compilation_mode": "NONE", "v": kernels}
+    project.matrix(model=whole_vocabulary, env=PLANTED, engine={"kv_cache_dtype": "fp8"}, axes=axes)
+    its_own, to_nearest = margins(with_one_attempt(project).run())
+    if its_own.status == "rejected" and "AVX-512" in its_own.cause.message:
+        pytest.skip("vLLM has no fp8 cache on this processor")
+    assert to_nearest.status == "supported"
+    # Whether the error passes a limit depends on the processor's other kernels.
+    errors = [case.judgement.measured["mean_logprob_error"] for case in (its_own, to_nearest)]
+    assert errors[0] > 1.5 * errors[1]

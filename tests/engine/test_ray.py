@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from harness.child import supervised
-from tests.engine.conftest import faults
+from tests.engine.conftest import ONLY_TEXT, faults
 from tests.engine.reproducing import assert_scripts_follow_the_faults
 from tests.engine.test_graphs import axes, on_simchip, ways
 from tests.running import TESTS, alive, wait_for
@@ -60,7 +60,7 @@ def test_a_matrix_may_name_a_cluster_that_has_never_seen_the_worker_extension(tm
     try:
         with os.fdopen(answer) as stream:
             access["RAY_ADDRESS"] = stream.readline().strip()
-        project.matrix(model=small, engine=RAY, env=access | OWN_PROCESS, axes=axes("NONE"))
+        project.matrix(model=small, engine=RAY, env=access | OWN_PROCESS, axes=axes("NONE") | ONLY_TEXT)
         (case,) = project.run("--matrix-strict").results.cases
     finally:
         supervised.stop(control)
@@ -109,7 +109,7 @@ def test_vllms_cpu_platform_refuses_ray(tmp_path, small):
 
 def test_a_platform_that_turns_ray_into_mp_falls_back(tmp_path, small):
     project = on_simchip(V1, tmp_path)
-    project.matrix(model=small, engine=RAY, env=PLANTED, axes=axes("NONE", fault=faults("becomes_mp")))
+    project.matrix(model=small, engine=RAY, env=PLANTED, axes=axes("NONE", fault=faults("becomes_mp")) | ONLY_TEXT)
     run = project.run()
     (case,) = run.results.cases
     assert (case.status, case.fallbacks) == ("fallback", ["distributed_executor_backend: ray -> mp"])

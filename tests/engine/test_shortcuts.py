@@ -28,10 +28,9 @@ def test_a_shipped_matrix_meets_its_rules_and_a_shared_engine_changes_nothing(pr
     path, options = loader.shipped() / f"{name}.yaml", ["--device=cpu", f"--matrix-model={model}"]
     if name in ("smoke", "speculative_decoding"):  # No row of these compiles the model.
         project.env |= QUICK
-    quick = project.run(path, *options, report="quick")
-    # A rule cannot know the processor, and vLLM refuses an FP8 cache on one that lacks these instructions.
-    red = [case for case in quick.results.cases if case.outcome != "passed"]
-    assert [case.id for case in red if not (case.status == "rejected" and "AVX-512" in case.cause.message)] == []
+    # The status of the fp8 cache depends on the processor and on the model. test_healthy.py has it.
+    quick = project.run(path, *options, "-k", "not fp8_kv_cache", report="quick")
+    assert [case.id for case in quick.results.cases if case.outcome != "passed"] == []
     assert all(case.shortcuts for case in quick.results.cases)
     sharing = {case.shared_with: case for case in quick.results.cases if case.shared_with}.values()
     if sharing:

@@ -50,6 +50,14 @@ def register():
         import stand_in_speculation
 
         stand_in_speculation.enable(CPUModelRunner)
+    if os.environ.get("ROUND_THE_CACHE_TO_NEAREST"):  # This is no fault. It mends one of vLLM's own.
+        import torch
+        from vllm import _custom_ops
+
+        @wrap(_custom_ops, "cpu_attn_reshape_and_cache")
+        def write_to_the_cache(original, key, value, *args, **kwargs):
+            key, value = (each.to(torch.float8_e4m3fn).to(each.dtype) for each in (key, value))
+            return original(key, value, *args, **kwargs)
 
     @wrap(CPUModelRunner, "load_model")
     def load_model(original, runner, *args, **kwargs):
