@@ -1,6 +1,8 @@
 """A case with a prefill and a decode engine: its plan, the way of each request, and the count of loaded tokens."""
 
 import itertools
+import os
+import socket
 from dataclasses import replace
 
 import pytest
@@ -89,6 +91,13 @@ def driver(monkeypatch):
     monkeypatch.setenv(connectors.NIXL_PORT, "")
     monkeypatch.delenv("VLLM_HOST_IP", raising=False)
     return pair.Pair({}, prefill={}, variables={}, drivers=(StandInEngine, StandInEngine))
+
+
+def test_a_connectors_port_is_kept_for_it_while_the_engines_build(driver):
+    address = "127.0.0.1", int(os.environ[connectors.NIXL_PORT])
+    with socket.socket() as another, pytest.raises(OSError, match="already in use"):
+        another.bind(address)
+    socket.create_server(address).close()
 
 
 def test_a_request_is_prefilled_for_one_token_and_decoded_from_where_that_left_its_cache(driver):

@@ -7,7 +7,6 @@ A request with a `role` is the exception: it runs on that one engine alone.
 
 from __future__ import annotations
 
-import contextlib
 import os
 import socket
 import time
@@ -63,7 +62,8 @@ class Pair(Driver):
         If either engine fails, the harness ends all processes of both.
         """
         transfer = {"engine_id": uuid.uuid4().hex, **(prefill.get("kv_transfer_config") or {})}
-        decode_port, prefill_port, bootstrap_port = _free_ports(3)
+        self._reserved_ports = [_reserve_a_port() for _ in range(3)]
+        decode_port, prefill_port, bootstrap_port = (str(each.getsockname()[1]) for each in self._reserved_ports)
         self._from_the_proxy: Arguments = {}
         if transfer.get("kv_connector") == "MooncakeConnector":
             # Mooncake's prefill engine does not say where the cache is, and leaves that to the proxy.
@@ -163,6 +163,8 @@ class Pair(Driver):
     def close(self) -> None:
         self.decode.close()
         self.prefill.close()
+        for reservation in self._reserved_ports:
+            reservation.close()
 
     def _send_to_decode(self, flight: _Flight) -> None:
         transfer = {"kv_transfer_params": flight.transfer_params} if flight.transfer_params else {}
@@ -195,7 +197,12 @@ def _for_prefill(flight: _Flight) -> Request:
     return replace(flight.request, new_tokens=1, sampling=sampling, stream=False)
 
 
-def _free_ports(count: int) -> list[str]:
-    with contextlib.ExitStack() as stack:
-        listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [str(listener.getsockname()[1]) for listener in listeners]
+def _reserve_a_port() -> socket.socket:
+    """While the returned socket is open, Linux gives its port only to a server that asks for that very number.
+
+    A connector listens only once its engine is built. Until then, any other socket could be given a free port.
+    """
+    reservation = socket.socket()
+    reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    reservation.bind(("127.0.0.1", 0))
+    return reservation
