@@ -71,13 +71,21 @@ def test_a_fresh_interpreter_gives_the_statuses_of_a_fork(project):
     assert (run.code, run.statuses("rule")) == (0, expected)
 
 
+# The harness kills a child as soon as it reports an exception. The child prints that first, so its data is saved then.
+START_COVERAGE = """
+import coverage, traceback
+
+measuring, print_exc = coverage.process_startup() or coverage.Coverage.current(), traceback.print_exc
+traceback.print_exc = lambda *args, **kwargs: (measuring.save(), print_exc(*args, **kwargs))
+"""
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", real.MATRICES)
 def test_every_branch_of_the_plugin_is_covered(project, name):
     installed, data = real.install(project, name), project.root / "measured"
     settings = f"[run]\nbranch = true\nparallel = true\npatch = _exit\ndata_file = {data}\ninclude = {installed.file}\n"
-    startup = "import coverage\n\ncoverage.process_startup()\n"
-    site = stand_ins.write(project.root / "site", {"coveragerc": settings, "sitecustomize.py": startup})
+    site = stand_ins.write(project.root / "site", {"coveragerc": settings, "sitecustomize.py": START_COVERAGE})
     (site / "coverage").symlink_to(Path(coverage.__file__).parent)
     project.env["COVERAGE_PROCESS_START"] = str(site / "coveragerc")
     assert installed.run(project).code == 0
