@@ -1,7 +1,8 @@
 """The entry script of a child process. The Python that has vLLM runs it as `boot.py job FD` or `boot.py server FD`.
 
 FD is the descriptor of a socket to pytest's process. `job` runs one job, such as testing one engine. `server` starts a
-fork server, which imports vLLM once and then forks a copy of itself for each job.
+fork server, which imports vLLM once and then forks a copy of itself for each job. A fork server itself runs
+`boot.py inspection FD`, which `inspection.py` explains.
 
 pytest's process runs this script through a symbolic link to this package, named `vllm_matrix_child`. Only the link's
 folder goes on `sys.path`, so the engine sees none of the harness's other packages.

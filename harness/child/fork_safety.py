@@ -10,8 +10,8 @@ import threading
 from pathlib import Path
 
 RUNTIMES = ("cuda", "xpu", "npu", "mlu", "vacc")
-"""The modules of torch that are checked, as in `torch.cuda`. Vendors' plugins add the last three to torch. Any other
-runtime is noticed by the file in `/dev` that it opens."""
+"""The modules of torch that are checked, as in `torch.cuda`. Vendors' plugins add the last three to torch. `why_unsafe`
+also notices any other runtime, by the file in `/dev` that it opens."""
 _HARMLESS_DEV_FILE = re.compile(r"/dev/(null|zero|u?random|tty|pts/|shm/)")
 # NVML, NVIDIA's library for monitoring, opens these when torch or vLLM counts the cards. vLLM itself forks its engine
 # core with them open, as long as CUDA has not been initialised.

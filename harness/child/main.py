@@ -13,13 +13,16 @@ import sys
 import traceback
 from typing import Any
 
-from . import fork_safety, fork_server, incidents, loopback
+from . import fork_safety, fork_server, incidents, inspection, loopback
 from .channel import Channel
 from .protocol.common import Hello, Job, Preloaded, Start
 
 
 def main(role: str, descriptor: int) -> None:
-    """Run as a `job` or as a fork `server`. `descriptor` is the socket to pytest's process."""
+    """Run as a `job`, a fork `server` or an `inspection` server. `descriptor` is the socket that requests come on."""
+    if role == "inspection":
+        inspection.serve(descriptor)
+        return
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     if role == "server":

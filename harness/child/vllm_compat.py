@@ -153,16 +153,20 @@ def without_our_extension(kwargs: Arguments) -> Arguments:
     return {name: value for name, value in kwargs.items() if name != "worker_extension_cls"} | user_extension
 
 
+def model_notes() -> Path:
+    """Return the folder in which vLLM keeps what it has noted about model classes. This does not import vLLM."""
+    default = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "vllm")
+    return Path(os.environ.get("VLLM_CACHE_ROOT", default), "modelinfos").expanduser()
+
+
 def carry_model_notes(new_root: str | None) -> None:
     """Copy what vLLM has noted about model classes into the cache folder that the engine's processes will get.
 
     Without the notes, each new process that resolves a configuration starts another one only to import the class.
     """
-    from vllm import envs
-
     with contextlib.suppress(OSError):
         if new_root:
-            shutil.copytree(Path(envs.VLLM_CACHE_ROOT, "modelinfos"), Path(new_root, "modelinfos"), dirs_exist_ok=True)
+            shutil.copytree(model_notes(), Path(new_root, "modelinfos"), dirs_exist_ok=True)
 
 
 def drafts_with_logprobs() -> bool:

@@ -21,6 +21,7 @@ from ..drivers.pair import Pair
 from ..drivers.protocol import Driver
 from ..drivers.server.driver import Server
 from ..exceptions import CannotExercise
+from ..inspection import InspectionServer
 from ..limits import Limits
 from ..protocol.engine import (
     BuildDecision,
@@ -85,8 +86,12 @@ class _Parent:
 
 def preload(imports: EngineImports) -> None:
     """Do everything that does not depend on a case's arguments, once for all the forks of this process."""
+    inspections = InspectionServer()
+    if not vllm_compat.model_notes().exists():  # The first case will need an inspection, and would wait for it.
+        inspections.import_now()
     platform = _import_vllm()
     vllm_compat.warm_up(plain_cpu=platform.in_tree and platform.name == "cpu")
+    inspections.take_over()
 
 
 def run(job: EngineJob, channel: Channel) -> bool:
