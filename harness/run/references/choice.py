@@ -24,9 +24,11 @@ def reference_needs_the_device(context: Context, transformers: TransformersProce
     """Whether `CaseReference` is already known to ask vLLM in eager mode, which builds a second engine."""
     if context.plan.settings.stage != "generate" or not context.plan.model:
         return False
-    return context.plan.settings.judge.reference == "eager" or transformers.is_known_to_refuse(
-        reference_job(context.models)
-    )
+    return _asks_for_eager(context) or transformers.is_known_to_refuse(reference_job(context.models))
+
+
+def _asks_for_eager(context: Context) -> bool:
+    return context.plan.settings.judge.reference == "eager"
 
 
 class CaseReference:
@@ -41,7 +43,7 @@ class CaseReference:
 
     def score(self, questions: Sequence[Question]) -> ReferenceScores:
         self._start_the_deadline()
-        if self._context.plan.settings.judge.reference == "eager":
+        if _asks_for_eager(self._context):
             scored = self.eager.score(questions, why="the matrix asks for it")
         else:
             try:
