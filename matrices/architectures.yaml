@@ -144,6 +144,7 @@ expect:
   - when: {device: cpu, model: [AXK1ForCausalLM, Glm4MoeLiteForCausalLM, Lfm2ForCausalLM, Lfm2MoeForCausalLM]}
     versions: {vllm: "0.32"}
     status: wrong_output
+    error: {match: first call}
     reason: The CPU's rotary embedding kernel is wrong for queries that have an axis for the heads
   - when: {device: cpu, model: Ernie4_5_MoeForCausalLM}
     versions: {vllm: "0.32"}
