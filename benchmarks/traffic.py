@@ -28,7 +28,7 @@ def timed(name, matrix, python, root):
     """Runs the matrix with empty caches, prints what it took, and returns its seconds."""
     project = Project(root / name)
     argv = [sys.executable, "-m", "pytest", "-m", "matrix", project.matrix(**matrix), "--device=cpu"]
-    seconds, peak = measure([*argv, f"--matrix-python={python}", "--matrix-report=out"], project.env, project.root)
+    seconds, peak, _ = measure([*argv, f"--matrix-python={python}", "--matrix-report=out"], project.env, project.root)
     case = store.load(project.root / "out").cases[0]
     phases = ", ".join(f"{phase} {each:.0f}" for phase, each in case.phases.items() if each >= 1)
     print(f"{name}: {seconds:.0f} s ({phases}), peak {peak:.1f} GiB, {case.status}, unverified {case.unverified}")

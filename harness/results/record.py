@@ -124,6 +124,7 @@ class Attempt(Record):
     duration: float = 0
     log: str | None = None
     shortcuts: list[str] = []
+    phases: dict[str, float] = {}
 
 
 class LastVerdict(Record):
