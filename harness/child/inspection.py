@@ -1,11 +1,11 @@
 """Saves most of the time that vLLM takes to inspect a model class that it has not seen before.
 
-For each such class, vLLM starts a new Python process, which imports vLLM, imports the class, and notes what the class
-supports. Importing vLLM is most of that work. So one process, the inspection server, does that import once, and each
-inspection is a fork of it.
+For each such class, vLLM starts a new Python process, which imports vLLM, imports the class, and records what the
+class supports. Importing vLLM is most of that work. So one process, the inspection server, does that import once, and
+each inspection is a fork of it.
 
-The inspection server is not a fork of the process that builds the engine, which has imported far more. A class that
-cannot be imported in a new process must fail here too.
+The inspection server is not a fork of the process that builds the engine, which has imported far more. Those
+imports could hide a circular import, which makes vLLM's own inspection fail.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ MODULE = "vllm.model_executor.models.registry"
 
 
 class InspectionServer:
-    """The link to an inspection server. Every later fork of this process can use it."""
+    """A connection to an inspection server. Every later fork of this process can use it."""
 
     def __init__(self) -> None:
         """Start the server. It imports nothing of vLLM until the first inspection, or `import_now`."""
@@ -41,27 +41,29 @@ class InspectionServer:
             self._process = subprocess.Popen(argv, stdin=quiet, stdout=quiet, stderr=quiet, pass_fds=[theirs.fileno()])
 
     def import_now(self) -> None:
-        """Make the server import vLLM without waiting for an inspection. It gets a request that has no task."""
+        """Send an empty request, which makes the server import vLLM now. The fork for it ends at once."""
         with contextlib.suppress(OSError), open(os.devnull, "rb") as nothing:  # noqa: PTH123
             socket.send_fds(self._requests, [b"."], [nothing.fileno()] * 3)
 
-    def take_over(self) -> None:
-        """From now on, send vLLM's inspections to the server. One that fails there is repeated in vLLM's own way.
+    def redirect_inspections(self) -> None:
+        """From now on, send vLLM's inspections to the server.
 
-        So every error that a user sees comes from the process that vLLM itself starts.
+        If one fails there, it runs again in a new process. So a user sees only errors that vLLM itself would give.
         """
         original = subprocess.run
 
         def run(*args: Any, **kwargs: Any) -> Any:
-            if args == ([sys.executable, "-m", MODULE],) and self._succeeds(kwargs.get("input") or b""):
+            # A fork would ignore any other option, such as `env` or `cwd`.
+            is_known_call = args == ([sys.executable, "-m", MODULE],) and kwargs.keys() == {"input", "capture_output"}
+            if is_known_call and self._run_in_fork(kwargs["input"]):
                 return subprocess.CompletedProcess(args[0], 0, b"", b"")
             return original(*args, **kwargs)
 
         subprocess.run = run
 
-    def _succeeds(self, task: bytes) -> bool:
-        """Whether a fork of the server did the task and exited with 0. vLLM then finds the answer in a file."""
-        # The fork is killed if `control` closes, as it does when this process is killed.
+    def _run_in_fork(self, task: bytes) -> bool:
+        """Give the task to a fork of the server, and return whether it exited with 0. Its answer goes to a file."""
+        # If the fork hangs, the case's deadline kills this process. That closes `control`, which kills the fork.
         control, their_control = socket.socketpair()
         channel, their_channel = socket.socketpair()
         with control, channel, contextlib.suppress(OSError):  # The server may have exited.
@@ -74,9 +76,10 @@ class InspectionServer:
 
 
 def serve(descriptor: int) -> None:
-    """Be the inspection server for the requests on the socket `descriptor`. Exit instead if forking is not safe."""
+    """Serve the inspection requests on the socket `descriptor`. Exit instead if forking is not safe."""
     select.select([descriptor], [], [])
-    # This is what `python -m` imports before it runs the module.
+    # `python -m` does these two things before it runs the module.
+    sys.path.insert(0, str(Path.cwd()))
     importlib.import_module(MODULE.rpartition(".")[0])
     if fork_safety.why_unsafe():
         return

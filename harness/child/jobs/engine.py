@@ -91,7 +91,7 @@ def preload(imports: EngineImports) -> None:
         inspections.import_now()
     platform = _import_vllm()
     vllm_compat.warm_up(plain_cpu=platform.in_tree and platform.name == "cpu")
-    inspections.take_over()
+    inspections.redirect_inspections()
 
 
 def run(job: EngineJob, channel: Channel) -> bool:
