@@ -1,4 +1,8 @@
-"""A case that is prepared while another has the device harms neither. On real vLLM and the simulated accelerator."""
+"""A case that starts early harms neither itself nor the case that is running.
+
+To start early is to import vLLM and resolve the configuration while another case's engine has the device. These tests
+run real vLLM on simchip, the simulated accelerator in `examples/`. A unit is one of its cards.
+"""
 
 import pytest
 

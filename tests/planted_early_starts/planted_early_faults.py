@@ -1,5 +1,6 @@
 """Platforms that cannot resolve a configuration beside another engine, planted in real vLLM on simchip.
 
+Simchip is the simulated accelerator in `examples/`, and a unit is one of its cards.
 A case has `additional_config: {tag: NAME, fault: FAULT}`. Its events are lines of the file that `PLANTED_TRACE` names.
 
 - `takes_memory` allocates device memory while the configuration is resolved.
