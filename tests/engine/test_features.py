@@ -61,7 +61,7 @@ def test_workloads_share_an_engine_and_each_has_its_own_status(project, small):
     workloads = ["text", "sampling", "structured_output", "lora", "sleep"]
     axes = EAGER | {"workload": workloads, "fault": faults_by_variable("swapped_adapters")}
     project.matrix(model=small, env=PLANTED, engine=SPARE_SLOT, axes=axes)
-    cases = project.run().by("workload")
+    cases = with_one_attempt(project).run().by("workload")
     assert {name: case.status for name, case in cases.items()} == {
         **dict.fromkeys(workloads[:3], "supported"),
         "lora": "wrong_output",

@@ -59,7 +59,7 @@ def verdict(case):
 def test_every_kind_of_step_runs_in_a_graph_and_a_fault_there_is_found(tmp_path, small):
     project = on_simchip(V1, tmp_path)
     project.matrix(model=small, env=PLANTED, axes=axes("FULL", fault=faults_by_variable("healthy", "baked_split")))
-    cases = project.run("--matrix-strict").by("fault")
+    cases = with_one_attempt(project).run("--matrix-strict").by("fault")
     healthy = cases["healthy"]
     assert (healthy.status, healthy.outcome, healthy.simulated, healthy.steps_not_run) == (
         "supported",

@@ -53,6 +53,7 @@ def offline(project):
     return with_one_attempt(project)
 
 
+@pytest.mark.more
 def test_each_part_of_a_miniature_is_proven_with_no_network(project):
     project.matrix(env=QUICK, workload=TEXT, axes=EAGER | {"m": models(QWEN, GEMMA, GRANITE, INT4)})
     cases = offline(project).run().by("m")

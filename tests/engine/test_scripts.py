@@ -25,6 +25,7 @@ def is_quiet(llm):
 """
 
 
+@pytest.mark.more
 def test_the_script_of_a_wrong_token_holds_the_judge_and_fits_into_a_bug_report(project, small):
     project.matrix(model=small, env=PLANTED, axes=EAGER | {"fault": faults("lone_prefill")})
     run = project.run()

@@ -4,6 +4,8 @@ import pytest
 
 from tests.running import wait_for
 
+pytestmark = pytest.mark.more
+
 # The first word of a case's label on the axis `v` names the hook that hangs for it.
 HANGING_HOOKS = """
 import pathlib, time

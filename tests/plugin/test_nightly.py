@@ -34,6 +34,7 @@ def test_a_failure_shows_its_cause_its_log_and_a_command_that_reruns_it(project)
 @pytest.mark.parametrize(
     ("number", "workers"), [(signal.SIGINT, 0), (signal.SIGTERM, 0), (signal.SIGKILL, 0), (signal.SIGKILL, 1)]
 )
+@pytest.mark.more
 def test_an_interrupted_run_leaves_no_process_and_resumes(project, tmp_path, number, workers):
     trace = tmp_path / "trace"
     noted = {"trace": str(trace)}
@@ -92,6 +93,7 @@ def test_a_pass_on_a_retry_is_flaky(project, tmp_path):
     assert "flaky" in run.output
 
 
+@pytest.mark.more
 def test_only_the_very_same_engine_is_shared_and_only_it_shares_a_cache(project, tmp_path):
     trace = tmp_path / "trace"
     variants = {"plain": {}, "variable": {"env": {"ANY": "1"}}, "setting": {"engine": {"seed": 1}}}
@@ -119,6 +121,7 @@ def test_an_import_that_opens_a_device_is_never_forked(project):
     assert "importing opened /dev/full" in run.log(case)
 
 
+@pytest.mark.more
 def test_a_budget_runs_failures_first_and_cuts_off_a_hang_which_goes_first_next_time(project, tmp_path):
     noted = {"trace": str(tmp_path / "trace")}
     variants = {"old": noted, "failed": noted | {"fail": "wrong_output"}}

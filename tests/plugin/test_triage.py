@@ -12,6 +12,8 @@ import yaml
 
 from tests.running import STAND_IN, STAND_IN_SETTINGS, Project
 
+pytestmark = pytest.mark.more
+
 SECRET = "s3cr3t-of-the-night"
 HOSTILE = "\"\"\"'''\n```\nimport os; os.mkdir('escaped') # \x1b[2J"
 FAULT = {"size": 3, "needs": {"seed": 7, "max_num_seqs": 12}}

@@ -8,8 +8,11 @@ import subprocess
 import sys
 
 import psutil
+import pytest
 
 from tests.running import STAND_IN_SETTINGS, builds, trace, wait_for
+
+pytestmark = pytest.mark.more
 
 SERVER = """
 import socket, sys
