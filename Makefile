@@ -56,8 +56,9 @@ mutate: .venv/mutate
 bench: .venv/run
 	$(BIN)/python -m benchmarks.matrices rows $(if $(PYTHON),--python "$(PYTHON)")
 	$(BIN)/python -m benchmarks.matrices simchip
+	$(BIN)/python -m benchmarks.matrices simchip --workload text
 	$(BIN)/python -m benchmarks.matrices features $(if $(PYTHON),--python "$(PYTHON)")
-	$(BIN)/python -m benchmarks.matrices architectures -k float32 $(if $(PYTHON),--python "$(PYTHON)")
+	$(BIN)/python -m benchmarks.matrices architectures --every 5 $(if $(PYTHON),--python "$(PYTHON)")
 	$(BIN)/python -m benchmarks.busy_units
 
 example: .venv/tools

@@ -1,4 +1,4 @@
-"""Measures how busy 8 simulated units are during a run of 200 cases, with and without the pipeline.
+"""Measures how busy 8 simulated units are during a run of 200 cases.
 
 The engine is the tests' stand-in, which only waits. So the host's cores are free, as they are on a real runner.
 A unit is busy from the start of a build to its end. The run lasts from pytest's start to its exit.
@@ -36,10 +36,10 @@ def share_busy(root, cases, conftest):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=200)
+    parser.add_argument("--without-pipeline", action="store_true")
     args = parser.parse_args()
-    for name, conftest in {"pipeline": "", "one case at a time": ONE_CASE_AT_A_TIME}.items():
-        with tempfile.TemporaryDirectory() as folder:
-            print(f"{name}: {share_busy(Path(folder), args.cases, conftest)}", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        print(share_busy(Path(folder), args.cases, ONE_CASE_AT_A_TIME if args.without_pipeline else ""))
 
 
 if __name__ == "__main__":
