@@ -41,6 +41,9 @@ def test_no_case_asks_for_what_the_class_refuses_unless_a_rule_expects_it(projec
     assert {result.name for result in results.cases} == cases.keys()
     assert {result.matrix for result in results.cases} == {"smoke", "features", "engine_features", "vendor_graph_modes"}
     for result in results.cases:
+        if result.axes.get("workload") == "reasoning":  # The vendor's vLLM is older than this case requires.
+            assert (result.status, "needs vllm >=0.12" in result.reason) == ("skipped", True)
+            continue
         if result.expected and result.expected.status == "crashed":  # That would come only with the requests.
             assert result.status == "supported", result.name
         else:
