@@ -41,8 +41,8 @@ def test_a_fallback_says_what_really_ran(tmp_path, small, engine, backend):
     project = on(engine, tmp_path)
     axes = EAGER | {"backend": ["auto", "FLASH_ATTN"], "cudagraph_mode": ["NONE", "FULL"]}
     project.matrix(model=small, env=QUICK, engine=NO_PREFIX_CACHE if engine == "oldest" else {}, axes=axes)
-    run = project.run("--matrix-strict")
-    assert (run.code, [case.outcome for case in run.results.cases]) == (1, ["passed", *["failed"] * 3])
+    run = project.run()
+    assert run.code == 0
     assert [(case.status, case.fallbacks) for case in run.results.cases] == [
         ("supported", []),
         ("fallback", ["cudagraph_mode: FULL -> NONE"]),
@@ -52,6 +52,8 @@ def test_a_fallback_says_what_really_ran(tmp_path, small, engine, backend):
     for case in run.results.cases:
         assert [case.effective[axis] for axis in ("backend", "cudagraph_mode")] == [backend, "NONE"]
         assert (case.unverified, case.steps_not_run, case.judgement.weaker) == ([], {}, None)
+    strict = project.run("--matrix-strict")
+    assert (strict.code, [case.outcome for case in strict.results.cases]) == (1, ["passed", *["failed"] * 3])
 
 
 @pytest.mark.slow
