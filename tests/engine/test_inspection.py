@@ -1,4 +1,7 @@
-"""vLLM's inspection of a model class runs in a fork, and a class that vLLM could not inspect still fails."""
+"""vLLM's inspection of a model class runs in a fork, and a class that vLLM could not inspect still fails.
+
+To inspect a class, vLLM imports it in a new process and records what it supports.
+"""
 
 import pytest
 
